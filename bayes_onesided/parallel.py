@@ -1,0 +1,67 @@
+"""Repeated work, on threads or on the user's executor, with results in a fixed order."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+_IN_FLIGHT = 64
+
+
+def cores() -> int:
+    """Return the number of cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def progress(total: int, label: str | None) -> tqdm:
+    """Return a bar that appears once the work has taken a few seconds; None means no bar."""
+    return tqdm(total=total, desc=label, delay=3, leave=False, disable=label is None)
+
+
+def spread[T](
+    function: Callable[..., T],
+    tasks: Iterable[tuple[Any, ...]],
+    executor: Executor | None = None,
+    *,
+    label: str | None = None,
+) -> Iterator[T]:
+    """Yield `function(*task)` for each task, in order.
+
+    Without an executor the tasks run on threads. A fixed order makes sums independent of the
+    executor. Few tasks are in flight at once, so memory stays bounded and Ctrl-C has little
+    to wait for.
+    """
+    tasks = list(tasks)
+    with ExitStack() as stack:
+        bar = stack.enter_context(progress(len(tasks), label))
+        ahead = _IN_FLIGHT
+        if executor is None:
+            if len(tasks) == 1 or cores() == 1:
+                for task in tasks:
+                    yield function(*task)
+                    bar.update()
+                return
+            # The tasks already fill the cores; threads inside BLAS would only compete with them.
+            stack.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+            executor = ThreadPoolExecutor(cores())
+            stack.callback(executor.shutdown, wait=False)
+            ahead = 2 * cores()
+        pending: deque[Future[T]] = deque()
+        stack.callback(lambda: [future.cancel() for future in pending])
+        for position in range(len(tasks)):
+            for task in tasks[position + len(pending) : position + ahead]:
+                pending.append(executor.submit(function, *task))
+            yield pending[0].result()
+            pending.popleft()
+            bar.update()
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
