@@ -1,0 +1,100 @@
+"""The proxy correction on its own, for one decision and any two proxies."""
+
+from collections.abc import Hashable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+import xarray as xr
+
+from bayes_onesided.improve.fit import ImprovementFit
+from bayes_onesided.improve.model import ImprovementModel
+from bayes_onesided.improve.settings import GivenProxies, Names
+from bayes_onesided.summaries import Displayed, intervals, tree
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ProxyEffect(Displayed):
+    """The mean outcome if everyone were given each action. NaN where it is not identified."""
+
+    _fit: ImprovementFit
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        """Draws of `outcome` by action, its `effect` against the first action, and `q` by x."""
+        draws = self._fit.idata.posterior.to_dataset().isel(time=0, drop=True)
+        outcome = draws["average_q"]
+        effect = outcome - outcome.isel(action=0, drop=True)
+        return tree(
+            posterior=xr.Dataset({"outcome": outcome, "effect": effect, "q": draws["q"]}),
+            constant_data=self._fit.idata["constant_data"].to_dataset(),
+        )
+
+    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Return each action's outcome and effect, beside the unadjusted figure, `naive`."""
+        naive = self._fit._values.baselines()["naive"][0].coefficients.average_q[0]
+        outcome, effect = (intervals(self.idata.posterior[v], prob) for v in ("outcome", "effect"))
+        parts = {
+            "outcome": outcome.assign(naive=naive),
+            "effect": effect.assign(naive=naive - naive[0]).iloc[1:],
+        }
+        return pd.concat(parts, names=["quantity"])
+
+    def diagnose(self) -> pd.DataFrame:
+        """Return each check, with its `figure`, `verdict` and `advice`."""
+        return self._fit.diagnose().droplevel("time")
+
+    def plot(self, *, prob: float = 0.9, ax: "Axes | None" = None) -> "Axes":
+        """Draw the mean outcome under each action."""
+        from bayes_onesided.plots.forest import forest
+
+        xlabel = f"mean {self._fit._problem.reward} if all got the action"
+        return forest(
+            self.idata.posterior["outcome"], row="action", xlabel=xlabel, prob=prob, ax=ax
+        )
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        return f"Proxy-corrected {self._fit._problem.reward}, with 90% intervals", self.summary()
+
+
+def proxy_effect(
+    data: Any,
+    *,
+    outcome: Hashable,
+    action: Hashable,
+    z: Names,
+    w: Names,
+    x: Names = (),
+    solver: str = "game",
+    n_states: int | None = None,
+    features: Any = None,
+    weights: Hashable | None = None,
+    draws: int = 1000,
+    random_seed: Any = None,
+    progressbar: bool = True,
+    executor: Executor | None = None,
+) -> ProxyEffect:
+    """Estimate E[outcome | do(action), x] despite a hidden confounder, from two proxies for it.
+
+    Given the confounder and `x`, the columns `w` must be independent of the action and of `z`,
+    and `z` must say nothing more of the outcome. `n_states` is the number of the confounder's
+    values, or one more than its dimension if all is linear; left out, it is as many as the
+    proxies clearly show. Other arguments are those of `ImprovementModel` and its `fit`.
+    """
+    model = ImprovementModel(
+        data,
+        action=action,
+        reward=outcome,
+        observed=x,
+        setting=GivenProxies(z, w, n_states, solver),
+        weights=weights,
+        features=features,
+    )
+    return ProxyEffect(
+        model.fit(draws=draws, random_seed=random_seed, progressbar=progressbar, executor=executor)
+    )

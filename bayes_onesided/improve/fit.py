@@ -1,0 +1,229 @@
+"""The posterior of Q, V and the advantage in the learner's observation space."""
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_onesided import columns
+from bayes_onesided.errors import DataError, warn
+from bayes_onesided.improve.checks import Check
+from bayes_onesided.improve.improvement import Improvement, improve
+from bayes_onesided.improve.posterior import over_draws
+from bayes_onesided.improve.problem import Problem
+from bayes_onesided.improve.values import Surface, Values
+from bayes_onesided.summaries import SAMPLE, Displayed, intervals, tree
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_LEAST_DRAWS = 20
+_MOST_ENTRIES = 200_000_000
+_ENTRY = ("time", "observation", "action")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ImprovementFit(Displayed):
+    """What each action is worth, given only what the learner sees.
+
+    `q` is the reward from a step onwards if the action is forced once and the incumbent then
+    carries on; `v` is the same with nothing forced; `advantage` is `q − v`. Entries that are not
+    identified are NaN.
+    """
+
+    _problem: Problem
+    _values: Values
+    _surfaces: list[Surface]
+    _seed: int
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        """Draws by time, observation and action, and `average_q` and `average_advantage`.
+
+        `constant_data` holds each observation's columns. Continuous observations are those
+        logged, evenly thinned if they are many; `predict` takes any rows.
+        """
+        posterior = self._label(self._surfaces)
+        seen = self._problem.observations.frame()
+        constants = {
+            str(name).replace("/", "_") + "_" * (name in _ENTRY): ("observation", np.array([*x]))
+            for name, x in seen.items()
+        }
+        coords = {"observation": posterior["observation"]}
+        return tree(posterior=posterior, constant_data=xr.Dataset(constants, coords=coords))
+
+    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Return a row for each time, observation and action: Q, V and the advantage."""
+        posterior = self.idata.posterior
+        advantage = posterior["advantage"]
+        table = intervals(advantage, prob).rename(columns={"mean": "advantage"})
+        q, v = xr.broadcast(posterior["q"], posterior["v"])
+        table.insert(0, "q", q.mean(SAMPLE).to_numpy().ravel())
+        table.insert(1, "v", v.mean(SAMPLE).to_numpy().ravel())
+        positive = (advantage > 0).where(advantage.notnull()).mean(SAMPLE)
+        return table.assign(p_positive=positive.to_numpy().ravel())
+
+    def as_printed(self) -> pd.DataFrame:
+        """Return point estimates of Q: `naive`, as `printed` in the paper, and `corrected`.
+
+        `printed_advantage` follows the paper's equation 4, which subtracts V twice.
+        """
+        named = self._values.baselines() | {"corrected": self._values.estimate}
+        points = {name: self._label(own).isel(chain=0, draw=0) for name, own in named.items()}
+        table = {name: own["q"] for name, own in points.items()} | {
+            "printed_advantage": points["printed"]["advantage"] - points["printed"]["v"],
+            "advantage": points["corrected"]["advantage"],
+        }
+        return xr.Dataset(table).to_dataframe(list(_ENTRY))
+
+    def predict(self, data: Any) -> xr.DataTree:
+        """Return draws of `q`, `v` and `advantage` for rows with the time and observed columns."""
+        frame = columns.as_frame(data)
+        shape = (self._draws, len(frame), self._problem.log.n_actions)
+        _require_room(*shape, remedy="Predict fewer rows at a time")
+        q, v = np.empty(shape), np.empty(shape[:2])
+        for t, rows, view in self._problem.by_step(frame):
+            q[:, rows], v[:, rows] = self._surfaces[t](view)
+        posterior = xr.Dataset(
+            {"q": ((*SAMPLE, "row", "action"), q[None]), "v": ((*SAMPLE, "row"), v[None])},
+            coords={"row": frame.index.to_numpy(), "action": self._problem.coords()["action"]},
+        )
+        return tree(posterior=posterior.assign(advantage=posterior["q"] - posterior["v"]))
+
+    def diagnose(self) -> pd.DataFrame:
+        """Return each check at each step, with its `figure`, `verdict` and `advice`."""
+        assumptions = self._problem.setting._untestable.items()
+        rows: list[tuple] = [(check.name, time, *check[1:]) for time, check in self._values.checks]
+        rows += [(name, "all", np.nan, "untestable", advice) for name, advice in assumptions]
+        table = pd.DataFrame(rows, columns=["check", "time", *Check._fields[1:]])
+        return table.set_index(["check", "time"])
+
+    def improve(
+        self,
+        *,
+        probability: float = 0.95,
+        method: str | None = None,
+        reward_range: tuple[float, float] | None = None,
+        random_seed: Any = None,
+        progressbar: bool = True,
+        executor: Executor | None = None,
+    ) -> Improvement:
+        """Learn a policy on half the episodes, and find a step that gains with `probability`.
+
+        `method="walk"`, the default for white and grey boxes, values each mixture by importance
+        weighting. `method="bound"` suits every setting but takes far smaller steps; it needs the
+        least and most that one step can earn, `reward_range`, by default as logged. Without a
+        `random_seed`, the fit's own seed splits the episodes.
+        """
+        if not 0.5 <= probability < 1:
+            raise ValueError(f"probability must be at least 0.5 and below 1; got {probability!r}.")
+        methods = ["walk", "bound"] if self._problem.setting._walks else ["bound"]
+        if method is not None and method not in methods:
+            raise ValueError(
+                f"In this setting, method must be {' or '.join(map(repr, methods))}; got "
+                f"{method!r}. The walk needs a white or grey box."
+            )
+        return improve(
+            self._problem,
+            probability=probability,
+            method=method or methods[0],
+            reward_range=reward_range,
+            draws=max(self._draws, min(100_000, round(10 / (1 - probability)))),
+            rng=np.random.default_rng(self._seed if random_seed is None else random_seed),
+            executor=executor,
+            label="Judging the policy" if progressbar else None,
+        )
+
+    def plot(
+        self, *, time: int | None = None, prob: float = 0.9, ax: "Axes | None" = None
+    ) -> "Axes":
+        """Draw each action's advantage, at one `time` or at all that fit.
+
+        A small table gets intervals, and one continuous column gets curves. Anything larger is
+        averaged over observations.
+        """
+        from bayes_onesided.plots.improve import advantages
+
+        posterior, seen = self.idata.posterior.to_dataset(), self._problem.observations
+        if time is not None:
+            if time not in (times := self._problem.log.times):
+                raise ValueError(f"time must be from {times[0]} to {times[-1]}; got {time!r}.")
+            posterior = posterior.sel(time=[time])
+        curve = len(seen.variables) == 1 and not seen.discrete
+        along = seen.frame().iloc[:, 0] if curve else None
+        label = f"advantage over the incumbent, in {self._problem.reward}"
+        return advantages(posterior, along=along, label=label, prob=prob, ax=ax)
+
+    @property
+    def _draws(self) -> int:
+        return len(self._surfaces[0].coefficients.v)
+
+    def _label(self, surfaces: list[Surface]) -> xr.Dataset:
+        seen = self._problem.observations
+        q, v = zip(*(surface(seen) for surface in surfaces), strict=True)
+        average_q, average_v = zip(*(s.coefficients[2:] for s in surfaces), strict=True)
+
+        def labelled(steps: tuple, *dims: str) -> xr.DataArray:
+            return xr.DataArray(np.stack(steps, axis=1)[None], dims=(*SAMPLE, "time", *dims))
+
+        draws = xr.Dataset(
+            {
+                "q": labelled(q, "observation", "action"),
+                "v": labelled(v, "observation"),
+                "average_q": labelled(average_q, "action"),
+            },
+            coords={"observation": seen.labels(), **self._problem.coords()},
+        )
+        return draws.assign(
+            advantage=draws["q"] - draws["v"],
+            average_advantage=draws["average_q"] - labelled(average_v),
+        )
+
+    def _display(self) -> tuple[str, Mapping[str, str]]:
+        known, checks = self.idata.posterior["q"][0, 0].notnull(), self.diagnose()
+        verdicts = {
+            verdict: ", ".join(own.index.unique("check"))
+            for verdict, own in checks.groupby("verdict")
+            if verdict != "ok"
+        }
+        return "ImprovementFit", {
+            "setting": repr(self._problem.setting),
+            "draws": f"{self._draws:,}, weighting {self._values.log.counts.sum():,} episodes",
+            "identified": f"{int(known.sum()):,} of {known.size:,} entries of Q",
+            **{str(verdict): names for verdict, names in verdicts.items()},
+        }
+
+
+def fit(
+    problem: Problem, *, draws: int, random_seed: Any, progressbar: bool, executor: Executor | None
+) -> ImprovementFit:
+    """Draw from the posterior, and warn once about each kind of check that does not pass."""
+    if not isinstance(draws, int | np.integer) or draws < _LEAST_DRAWS:
+        raise ValueError(f"draws must be a whole number, at least {_LEAST_DRAWS}; got {draws!r}.")
+    log, rng = problem.log, np.random.default_rng(random_seed)
+    seen = problem.observations
+    cells = max(len(seen), seen.cells if problem.recipe.crosses(seen) else 0)
+    _require_room(draws, cells * len(log.steps), log.n_actions, remedy="Use features='linear'")
+    values = problem.values(log, rng)
+    label = "Drawing" if progressbar else None
+    batches = over_draws(
+        values.coefficients, values.log, draws, rng, executor=executor, label=label
+    )
+    surfaces = values.surfaces(batches)
+    troubles = {c.name: (time, c) for time, c in reversed(values.checks) if c.verdict != "ok"}
+    for time, check in reversed(troubles.values()):
+        warn(f"At step {time}: {check.advice}" if len(log.steps) > 1 else check.advice)
+    return ImprovementFit(problem, values, surfaces, int(rng.integers(2**63)))
+
+
+def _require_room(draws: int, rows: int, actions: int, *, remedy: str) -> None:
+    if draws * rows * actions > _MOST_ENTRIES:
+        raise DataError(
+            f"{draws:,} draws for {rows:,} observations and {actions} actions pass the limit of "
+            f"{_MOST_ENTRIES:,} numbers. {remedy}, or take fewer draws."
+        )

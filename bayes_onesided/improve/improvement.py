@@ -1,0 +1,237 @@
+"""A policy learned on half the episodes, and the step that the other half supports."""
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_onesided import columns
+from bayes_onesided.arrays import Floats, Ints
+from bayes_onesided.errors import DataError
+from bayes_onesided.improve.checks import FEW_EFFECTIVE_ROWS, balance_check
+from bayes_onesided.improve.log import Log
+from bayes_onesided.improve.posterior import over_draws
+from bayes_onesided.improve.problem import Problem
+from bayes_onesided.improve.regression import Basis
+from bayes_onesided.improve.stepping import (
+    DEFER,
+    WALK,
+    Judge,
+    Policy,
+    curvature,
+    safe_step,
+    walked_step,
+)
+from bayes_onesided.summaries import SAMPLE, Displayed, figure, intervals, tree
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_LEAST_EPISODES = 60
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Improvement(Displayed):
+    """At each decision, consult the policy with probability `step`; otherwise change nothing.
+
+    `probability` is the posterior probability that this raises the total reward; from the bound
+    it is a lower limit. A `step` of 0 means that nothing is recommended, and `reason` says why.
+    In `idata`, `posterior` holds `slope`, the gain's slope at step 0, and `gain` per episode by
+    `step`; from the bound, `gain` is the least that the slope guarantees.
+    """
+
+    step: float
+    probability: float
+    reason: str
+    idata: xr.DataTree
+    _problem: Problem
+    _policy: Policy
+    _overridden: float  # the share of decisions that the policy would change, if always consulted
+    _method: str
+    _note: str
+
+    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Return one row: the step, its gain per episode, and the share of decisions changed."""
+        gain = intervals(self.idata.posterior["gain"].sel(step=self.step), prob).iloc[0]
+        row = {
+            "step": self.step,
+            "gain": gain["mean"],
+            "lower": gain["lower"],
+            "upper": gain["upper"],
+            "p_improvement": self.probability,
+            "share_overridden": self.step * self._overridden,
+        }
+        return pd.DataFrame([row], index=pd.Index([self._method], name="method"))
+
+    def rules(self) -> pd.DataFrame:
+        """Return the policy's `action`, and the `share` of each step's episodes that get it.
+
+        A missing action defers, and `follow` is the probability with which to follow the row.
+        Unless observations form a table, a row describes all that get one action, by each
+        continuous column's range and each discrete column's commonest level.
+        """
+        problem, log, parts = self._problem, self._problem.log, []
+        for t, time in enumerate(log.times):
+            view, counts = log.observations(t), log.counts[log.steps[t].episode]
+            choice = self._policy(t, view)
+            if view.discrete and problem.recipe.crosses(view):
+                rows, group = view.distinct()
+                labels = view[rows].labels()
+            else:
+                _, rows, group = np.unique(choice, return_index=True, return_inverse=True)
+                members = Basis.table(group, len(rows)).groups.values()
+                labels = [view[own].outline(counts[own]) for own in members]
+            index = pd.MultiIndex.from_product([[time], labels], names=["time", "observation"])
+            rules = {
+                "action": self._spell(choice[rows]),
+                "share": np.bincount(group, counts) / counts.sum(),
+                "follow": self.step * (choice[rows] != DEFER),
+            }
+            parts.append(pd.DataFrame(rules, index=index))
+        return pd.concat(parts)
+
+    def recommend(self, data: Any, *, mixed: bool = False, random_seed: Any = None) -> pd.Series:
+        """Return the policy's action for each row, or a missing value where it defers.
+
+        The evidence covers following this with probability `step`; `mixed=True` tosses that
+        coin for you. With a step of 0, every row defers.
+        """
+        frame = columns.as_frame(data)
+        choice = np.full(len(frame), DEFER)
+        for t, rows, view in self._problem.by_step(frame):
+            choice[rows] = self._policy(t, view)
+        chance = self.step if mixed else float(self.step > 0)
+        choice[np.random.default_rng(random_seed).random(len(frame)) >= chance] = DEFER
+        return pd.Series(self._spell(choice), index=frame.index, name=self._problem.log.action.name)
+
+    def plot(self, *, prob: float = 0.9, ax: "Axes | None" = None) -> "Axes":
+        """Draw the gain against the step, and mark the step that is recommended."""
+        from bayes_onesided.plots.improve import gain_by_step
+
+        kind = "gain" if self._method == "walk" else "guaranteed gain"
+        ylabel = f"{kind} in {self._problem.reward} per episode"
+        gain = self.idata.posterior["gain"]
+        return gain_by_step(gain, chosen=self.step, ylabel=ylabel, prob=prob, ax=ax)
+
+    def _spell(self, choice: Ints) -> Any:
+        return pd.array(list(self._problem.log.action.levels)).take(choice, allow_fill=True)
+
+    def _display(self) -> tuple[str, Mapping[str, str]]:
+        if not self.step:
+            return "No change is recommended", {"why": self.reason, "method": self._note}
+        row, least = self.summary().iloc[0], "" if self._method == "walk" else "at least "
+        return f"Consult the policy with probability {self.step:.3g}", {
+            "gain per episode": f"{least}{figure(row['gain'])} "
+            f"(90%: {figure(row['lower'])} to {figure(row['upper'])})",
+            "P(improvement)": f"{least}{self.probability:.3f}",
+            "decisions changed": f"{row['share_overridden']:.2%}",
+            "method": self._note,
+        }
+
+
+def improve(
+    problem: Problem,
+    *,
+    probability: float,
+    method: str,
+    reward_range: tuple[float, float] | None,
+    draws: int,
+    rng: np.random.Generator,
+    executor: Executor | None,
+    label: str | None,
+) -> Improvement:
+    """Learn a policy on one half of the episodes, and choose its step on the other."""
+    log = problem.log
+    if log.counts.sum() < _LEAST_EPISODES:
+        raise DataError(
+            f"The log has {log.counts.sum()} episodes, too few to learn a policy on one half and "
+            f"judge it on the other. Log at least {_LEAST_EPISODES}."
+        )
+    low, high = _reward_range(log, problem.reward, reward_range)
+    learning, judging = (problem.values(half, rng) for half in log.split(0.5, rng))
+    policy = Policy(learning.estimate, judging.estimate)
+    judge = Judge(judging, policy, walk=method == "walk")
+    batches = over_draws(judge, judging.log, draws, rng, executor=executor, label=label)
+    slopes, gains = zip(*batches, strict=True)
+    slope = np.concatenate(slopes)
+
+    if method == "walk":
+        steps, gain = WALK, np.concatenate(gains)
+        step, note = walked_step(gain, probability), "a walk in steps of 0.05"
+    else:
+        c = curvature(high - low, len(log.steps))
+        step = safe_step(float(np.quantile(slope, 1 - probability, method="lower")), c)
+        steps = _steps_around(step or safe_step(float(np.median(np.abs(slope))), c))
+        gain = slope[:, None] * steps - c * steps**2
+        source = "as logged" if reward_range is None else "as given"
+        note = f"the bound, for rewards from {figure(low)} to {figure(high)} ({source})"
+    reason = _objection(judge, policy)
+    if not (reason or step):
+        chance = (gain[:, 1] > 0).mean() if method == "walk" else (slope > 0).mean()
+        reason = (
+            f"On the held-out half, a small step gains with probability {chance:.2f}, short of "
+            f"{probability:g}. More episodes may settle it."
+        )
+    step = 0.0 if reason else step
+    posterior = xr.Dataset(
+        {"slope": (SAMPLE, slope[None]), "gain": ((*SAMPLE, "step"), gain[None])},
+        coords={"step": steps},
+    )
+    everything, consulted, agreed = judge.tallies()
+    return Improvement(
+        step=step,
+        probability=float((posterior["gain"].sel(step=step) > 0).mean()),
+        reason=reason,
+        idata=tree(posterior=posterior),
+        _problem=problem,
+        _policy=policy,
+        _overridden=(consulted - agreed) / everything,
+        _method=method,
+        _note=f"{note}, judged on {judging.log.counts.sum():,} held-out episodes",
+    )
+
+
+def _objection(judge: Judge, policy: Policy) -> str:
+    """Say why no step can be trusted, whatever the posterior shows; or return nothing."""
+    _, consulted, agreed = judge.tallies()
+    if not consulted:
+        pairs = zip(policy.learned, policy.judged, strict=True)
+        if any(all(np.isfinite(s.coefficients.q).any() for s in pair) for pair in pairs):
+            return "No identified action beat the incumbent on the half used for learning."
+        return "No step is identified in both halves of the episodes: see diagnose()."
+    if balances := judge.balances():
+        if (check := balance_check(balances)).verdict == "fail":
+            return check.advice
+        agreed = sum(balance.effective for balance in balances.values())
+    if agreed < FEW_EFFECTIVE_ROWS:
+        return (
+            f"The incumbent took the policy's action in {agreed:.0f} effective held-out steps, "
+            f"and it takes {FEW_EFFECTIVE_ROWS} to judge it."
+        )
+    return ""
+
+
+def _steps_around(step: float) -> Floats:
+    """Return steps up to twice `step`, itself among them."""
+    return np.unique(np.minimum(1, (step or 0.5) * 2 * WALK))
+
+
+def _reward_range(log: Log, name: Any, given: tuple[float, float] | None) -> tuple[float, float]:
+    rewards = [step.reward for step in log.steps]
+    if len(rewards[-1]) < len(rewards[0]):
+        rewards.append(np.zeros(1))  # what an episode earns once it has ended
+    low, high = min(float(r.min()) for r in rewards), max(float(r.max()) for r in rewards)
+    if given is None:
+        return low, high
+    if np.shape(given) != (2,) or not (
+        np.isfinite(given).all() and given[0] <= low <= high <= given[1]
+    ):
+        raise DataError(
+            f"reward_range must be a pair (least, most) that covers column {name!r}, where one "
+            f"step earns from {low:g} to {high:g}; got {given!r}."
+        )
+    return given

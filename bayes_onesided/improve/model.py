@@ -1,0 +1,114 @@
+"""The front door: a table of logged decisions in, a fit out."""
+
+from collections.abc import Hashable, Mapping
+from concurrent.futures import Executor
+from functools import cached_property
+from typing import Any
+
+from bayes_onesided import columns
+from bayes_onesided.improve.features import Recipe
+from bayes_onesided.improve.fit import ImprovementFit, fit
+from bayes_onesided.improve.log import read_log
+from bayes_onesided.improve.posterior import pymc_model
+from bayes_onesided.improve.problem import Problem
+from bayes_onesided.improve.settings import GreyBox, Names, Setting
+from bayes_onesided.summaries import Displayed
+
+
+class ImprovementModel(Displayed):
+    """Logged decisions of an incumbent who saw other things than the learner will.
+
+    Parameters
+    ----------
+    data
+        A pandas or Polars table with a row for each logged step.
+    action, reward
+        The discrete action that was taken, and what that one step earned.
+    observed
+        The columns that the learner will see when it acts. There may be none.
+    setting
+        What is known of the incumbent: `WhiteBox`, `GreyBox`, `ObservationProxies` or
+        `ActionProxies`.
+    episode, time
+        Each row's episode, and its step's number. Left out, each row is an episode. An episode
+        that is shorter than others counts as ended, and earns nothing afterwards.
+    weights
+        A column that counts repeats of each episode.
+    features
+        "table", "linear", "spline", "learned" or a scikit-learn transformer. By default,
+        discrete columns form a table if the log can fill it, and up to four continuous columns
+        get splines.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        *,
+        action: Hashable,
+        reward: Hashable,
+        observed: Names,
+        setting: Setting,
+        episode: Hashable | None = None,
+        time: Hashable | None = None,
+        weights: Hashable | None = None,
+        features: Any = None,
+    ) -> None:
+        if not isinstance(setting, Setting):
+            raise TypeError(
+                "setting must be a WhiteBox, GreyBox, ObservationProxies or ActionProxies, such "
+                f"as GreyBox(propensity='p'); got {setting!r}."
+            )
+        log = read_log(
+            columns.as_frame(data),
+            action=action,
+            reward=reward,
+            observed=columns.names(observed),
+            others=setting._columns(),
+            propensity=setting.propensity if isinstance(setting, GreyBox) else None,
+            episode=episode,
+            time=time,
+            weights=weights,
+        )
+        recipe = Recipe.of(features, int(log.counts.sum()))
+        self._problem = Problem(log, setting, recipe, reward, time)
+
+    @cached_property
+    def pymc_model(self) -> Any:
+        """For discrete columns, the Dirichlet-multinomial model of the distinct episodes."""
+        if not self._problem.log.tabular:
+            raise AttributeError(
+                "Only a log of discrete columns has a PyMC model. This one has a continuous "
+                "column, so its posterior is the Bayesian bootstrap."
+            )
+        return pymc_model(self._problem.log)
+
+    def fit(
+        self,
+        *,
+        draws: int = 1000,
+        random_seed: Any = None,
+        progressbar: bool = True,
+        executor: Executor | None = None,
+    ) -> ImprovementFit:
+        """Draw weights on whole episodes, and recompute Q under each. Draws are independent."""
+        return fit(
+            self._problem,
+            draws=draws,
+            random_seed=random_seed,
+            progressbar=progressbar,
+            executor=executor,
+        )
+
+    def _display(self) -> tuple[str, Mapping[str, str]]:
+        problem, log = self._problem, self._problem.log
+        seen = columns.listing(list(log.observed))
+        return "ImprovementModel", {
+            "episodes": f"{log.counts.sum():,} ({len(log.counts):,} distinct)",
+            "longest episode": f"{len(log.steps)} step{'s' * (len(log.steps) > 1)}",
+            "action": f"{log.action.name!r}: {columns.listing(list(log.action.levels))}",
+            "reward": repr(problem.reward),
+            "learner sees": seen or "nothing",
+            "features": problem.recipe.describe(log.observations(0)),
+            "setting": repr(problem.setting),
+            "posterior": "Dirichlet-multinomial" if log.tabular else "Bayesian bootstrap",
+        }

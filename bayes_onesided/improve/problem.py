@@ -1,0 +1,67 @@
+"""One checked log with its setting, and how to read further rows like it."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided import columns
+from bayes_onesided.arrays import Bools
+from bayes_onesided.errors import DataError
+from bayes_onesided.improve.features import Recipe
+from bayes_onesided.improve.log import Log, read_times
+from bayes_onesided.improve.settings import Setting
+from bayes_onesided.improve.values import Values
+from bayes_onesided.improve.views import View
+
+_MOST_ENTRIES = 10_000  # in one draw of Q, unless it is a table
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    log: Log
+    setting: Setting
+    recipe: Recipe
+    reward: Hashable
+    time: Hashable | None
+
+    def __post_init__(self) -> None:
+        """Refuse a log that does not suit the setting or the features."""
+        self.recipe.crosses(self.log.observations(0))
+        for t in range(min(2, len(self.log.steps))):
+            self.setting._views(self.log, t)
+
+    def values(self, log: Log, rng: np.random.Generator) -> Values:
+        return Values(log, self.setting, self.recipe, rng)
+
+    @cached_property
+    def observations(self) -> View:
+        """The distinct logged observations, evenly thinned if they are many and not a table."""
+        views = [self.log.observations(t) for t in range(len(self.log.steps))]
+        everything = View(views[0].variables, np.vstack([view.values for view in views]))
+        rows = everything.distinct()[0]
+        most = max(20, _MOST_ENTRIES // (len(views) * self.log.n_actions))
+        if len(rows) > most and not (everything.discrete and self.recipe.crosses(everything)):
+            rows = rows[np.linspace(0, len(rows) - 1, most).round().astype(int)]
+        return everything[rows]
+
+    def by_step(self, frame: pd.DataFrame) -> Iterator[tuple[int, Bools, View]]:
+        """Yield each step that new rows belong to, those rows, and their observations."""
+        view = View.read(frame, self.observations.variables)
+        times, t = self.log.times, np.zeros(len(frame), dtype=np.int64)
+        if self.time is not None:
+            clock = columns.column(frame, self.time)
+            t = read_times(clock) - times[0]
+            if (outside := (t < 0) | (t >= len(times))).any():
+                raise DataError(
+                    f"Column {self.time!r} has a step that the log never reached, first "
+                    f"{columns.first(clock, outside)}. Use steps from {times[0]} to {times[-1]}."
+                )
+        for step in np.unique(t):
+            yield int(step), t == step, view[t == step]
+
+    def coords(self) -> dict[str, Any]:
+        return {"time": self.log.times, "action": list(self.log.action.levels)}

@@ -1,0 +1,262 @@
+"""What is known of the incumbent. Each setting names its columns and builds its estimator."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from bayes_onesided import columns
+from bayes_onesided.arrays import Ints
+from bayes_onesided.errors import DataError
+from bayes_onesided.improve.black import ActionBridge, OutcomeBridge
+from bayes_onesided.improve.estimator import Cells, Estimator
+from bayes_onesided.improve.grey import Weighting
+from bayes_onesided.improve.log import Log
+from bayes_onesided.improve.solvers import SOLVERS
+from bayes_onesided.improve.views import Variable, View
+from bayes_onesided.improve.white import Backdoor, DensityRatio
+
+type Names = Hashable | Sequence[Hashable]
+
+_ENOUGH_STATES = {
+    "enough states": "The hidden state must have no more values than the proxies tell apart. "
+    "With too few, the answer is wrong however strong the proxies look."
+}
+_NO_MEMORY = {
+    "no memory": "The incumbent acts on its current view alone, and the hidden state holds all "
+    "of the past that matters."
+}
+
+
+class Setting(ABC):
+    """The base of the settings. Its methods are for the package's own use."""
+
+    _untestable: ClassVar[dict[str, str]]
+    _walks: ClassVar[bool] = False  # whether the logged action's probability can be had
+
+    def _columns(self) -> tuple[Hashable, ...]:
+        """Name the columns to read beside the learner's."""
+        return ()
+
+    @abstractmethod
+    def _views(self, log: Log, t: int) -> dict[str, View] | None:
+        """Return the view that plays each role at step `t`, or None if it is out of reach."""
+
+    @abstractmethod
+    def _estimator(self, cells: Cells, rng: np.random.Generator) -> Estimator: ...
+
+
+@dataclass(frozen=True)
+class WhiteBox(Setting):
+    """The log holds every column that the incumbent read, named in `incumbent`.
+
+    `method="regression"` averages an outcome model over the logged pairs of views.
+    `method="ratio"` averages it over shuffled pairs, weighted by a classifier's density ratio.
+    """
+
+    incumbent: Names
+    _: KW_ONLY
+    method: str = "regression"
+
+    _walks = True
+    _untestable: ClassVar = {
+        "nothing left out": "The incumbent must have read nothing beyond the columns named.",
+        **_NO_MEMORY,
+    }
+
+    def __post_init__(self) -> None:
+        _name_columns(self, "incumbent")
+        _choose("method", self.method, ("regression", "ratio"))
+
+    def _columns(self) -> tuple[Hashable, ...]:
+        return columns.names(self.incumbent)
+
+    def _views(self, log: Log, t: int) -> dict[str, View]:
+        theirs = log.steps[t].seen.without(log.observed)
+        both = {"both": theirs + log.observations(t)}
+        return both | {"incumbent": theirs} if self.method == "ratio" else both
+
+    def _estimator(self, cells: Cells, rng: np.random.Generator) -> Estimator:
+        return DensityRatio(cells, rng) if self.method == "ratio" else Backdoor(cells)
+
+
+@dataclass(frozen=True)
+class GreyBox(Setting):
+    """The column `propensity` holds the probability with which the logged action was taken."""
+
+    propensity: Hashable
+
+    _walks = True
+    _untestable: ClassVar = {
+        "true probabilities": "Each probability must be the one that the action was drawn with, "
+        "not an estimate from fewer columns."
+    }
+
+    def __post_init__(self) -> None:
+        if self.propensity is None or not isinstance(self.propensity, Hashable):
+            raise ValueError("propensity must name one column.")
+
+    def _views(self, log: Log, t: int) -> dict[str, View]:
+        return {}
+
+    def _estimator(self, cells: Cells, rng: np.random.Generator) -> Estimator:
+        return Weighting(cells)
+
+
+@dataclass(frozen=True)
+class ObservationProxies(Setting):
+    """A black box, where the learner sees something that the incumbent does not read.
+
+    `unread` names those observed columns. They and the previous observation are proxies for a
+    hidden state with `n_states` values; `last_action` adds the previous action to the latter.
+    The first step is not identified. `solver` is "game", "generative" or "two_stage".
+    """
+
+    unread: Names
+    _: KW_ONLY
+    n_states: int
+    solver: str = "game"
+    last_action: bool = False
+
+    _untestable: ClassVar = {
+        "unread": "The incumbent must ignore the unread columns, and their noise must be fresh "
+        "at each step.",
+        **_ENOUGH_STATES,
+        **_NO_MEMORY,
+    }
+
+    def __post_init__(self) -> None:
+        _name_columns(self, "unread")
+        _check_proxy_options(self.n_states, self.solver)
+
+    def _views(self, log: Log, t: int) -> dict[str, View] | None:
+        unread = columns.names(self.unread)
+        if strangers := [name for name in unread if name not in log.observed]:
+            raise DataError(
+                f"Column {strangers[0]!r} is named as unread but not as observed. "
+                "Add it to `observed`: the learner must see it."
+            )
+        _require_steps(log, 2, "the previous observation")
+        if t == 0:
+            return None
+        before, now = log.previous(t), log.observations(t)
+        z = before.seen + _actions(log, before.action) if self.last_action else before.seen
+        _require_levels(self.n_states, z, now.only(unread))
+        return {"x": now.without(unread), "z": z.tagged("previous"), "w": now.only(unread)}
+
+    def _estimator(self, cells: Cells, rng: np.random.Generator) -> Estimator:
+        return ActionBridge(cells, self.n_states, self.solver, rng)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActionProxies(Setting):
+    """A black box, where actions do not move the hidden state.
+
+    The previous and the next action are proxies for a hidden state with `n_states` values. The
+    first and last steps are not identified. `solver` is "game", "generative" or "two_stage".
+    """
+
+    n_states: int
+    solver: str = "game"
+
+    _untestable: ClassVar = {
+        "actions leave the state alone": "An action may change the reward, but neither the next "
+        "hidden state nor whether the episode ends.",
+        **_ENOUGH_STATES,
+        **_NO_MEMORY,
+    }
+
+    def __post_init__(self) -> None:
+        _check_proxy_options(self.n_states, self.solver)
+
+    def _views(self, log: Log, t: int) -> dict[str, View] | None:
+        _require_steps(log, 3, "the previous and the next action")
+        if t in (0, len(log.steps) - 1):
+            return None
+        z = _actions(log, log.previous(t).action)
+        _require_levels(self.n_states, z)
+        w = _actions(log, log.next_actions(t), "(ended)")
+        return {"x": log.observations(t), "z": z.tagged("previous"), "w": w.tagged("next")}
+
+    def _estimator(self, cells: Cells, rng: np.random.Generator) -> Estimator:
+        return OutcomeBridge(cells, self.n_states, self.solver, rng)
+
+
+@dataclass(frozen=True)
+class GivenProxies(Setting):
+    """The setting behind `proxy_effect`: the user names both proxies."""
+
+    z: Names
+    w: Names
+    n_states: int | None
+    solver: str
+
+    _untestable: ClassVar = {
+        "w is a bystander": "Given the hidden state and x, w must be independent of the action "
+        "and of z.",
+        "z leaves the outcome alone": "Given the hidden state, x and the action, z must say "
+        "nothing of the outcome.",
+        **_ENOUGH_STATES,
+    }
+
+    def __post_init__(self) -> None:
+        _name_columns(self, "z")
+        _name_columns(self, "w")
+        _check_proxy_options(2 if self.n_states is None else self.n_states, self.solver)
+
+    def _columns(self) -> tuple[Hashable, ...]:
+        return columns.names(self.z) + columns.names(self.w)
+
+    def _views(self, log: Log, t: int) -> dict[str, View]:
+        named = self._columns() + log.observed
+        if twice := [name for name in named if named.count(name) > 1]:
+            raise DataError(f"Column {twice[0]!r} is named twice. Give it one role: z, w or x.")
+        z, w = (log.steps[t].seen.only(columns.names(names)) for names in (self.z, self.w))
+        _require_levels(self.n_states or 2, z, w)
+        return {"x": log.observations(t), "z": z, "w": w}
+
+    def _estimator(self, cells: Cells, rng: np.random.Generator) -> Estimator:
+        return OutcomeBridge(cells, self.n_states, self.solver, rng)
+
+
+def _name_columns(setting: Setting, field: str) -> None:
+    if not (names := columns.names(getattr(setting, field))):
+        raise ValueError(f"{field} must name at least one column.")
+    object.__setattr__(setting, field, names)
+
+
+def _choose(name: str, value: str, options: Sequence[str]) -> None:
+    if value not in options:
+        raise ValueError(f"{name} must be one of {columns.listing(list(options))}; got {value!r}.")
+
+
+def _check_proxy_options(n_states: int, solver: str) -> None:
+    _choose("solver", solver, list(SOLVERS))
+    if not isinstance(n_states, int | np.integer) or n_states < 2:
+        raise ValueError(f"n_states must be a whole number, at least 2; got {n_states!r}.")
+
+
+def _actions(log: Log, actions: Ints, *more_levels: str) -> View:
+    variable = Variable(log.action.name, log.action.levels + more_levels)
+    return View((variable,), actions[:, None].astype(float))
+
+
+def _require_steps(log: Log, least: int, proxies: str) -> None:
+    if len(log.steps) < least:
+        raise DataError(
+            f"Episodes are too short for these proxies: using {proxies} takes {least} steps, and "
+            f"the longest episode has {len(log.steps)}. Name the `episode` and `time` columns of "
+            "a longer log, or name proxies of your own in proxy_effect."
+        )
+
+
+def _require_levels(n_states: int, *proxies: View) -> None:
+    for proxy in proxies:
+        if proxy.discrete and proxy.cells < n_states:
+            raise DataError(
+                f"The proxy {columns.listing(list(proxy.names))} has {proxy.cells} levels, "
+                f"too few to tell {n_states} hidden states apart. "
+                "Use a richer proxy or another setting."
+            )

@@ -1,0 +1,150 @@
+"""What a policy gains when it is consulted with probability ε, and how large ε may be."""
+
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+
+from bayes_onesided.arrays import Floats, Ints
+from bayes_onesided.improve.checks import Balance
+from bayes_onesided.improve.estimator import Draws
+from bayes_onesided.improve.regression import Basis, divide
+from bayes_onesided.improve.values import Surface, Values
+from bayes_onesided.improve.views import View
+
+DEFER = -1
+WALK = np.arange(21) / 20
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    """Takes the best action where its advantage is positive, and otherwise defers."""
+
+    learned: list[Surface]
+    judged: list[Surface]  # asked only whether an action is identified, never how good it is
+
+    def __call__(self, t: int, view: View) -> Ints:
+        if not len(view):
+            return np.empty(0, dtype=np.int64)
+        q, v = self.learned[t](view)
+        advantage = q[0] - v[0, :, None]
+        # A tie up to rounding, as when the incumbent already always takes the action, defers.
+        usable = np.isfinite(self.judged[t](view)[0][0]) & (advantage > 1e-9 * np.abs(q[0]))
+        return np.where(usable.any(axis=1), np.where(usable, advantage, 0).argmax(axis=1), DEFER)
+
+
+class Judge:
+    """Values a policy on episodes that it was not learned from."""
+
+    def __init__(self, values: Values, policy: Policy, *, walk: bool) -> None:
+        self.values, self.walk = values, walk
+        steps = list(enumerate(values.estimators))
+        size = values.log.n_actions + 1
+        # Tables by the policy's choice, with deferral first.
+        self._points = [Basis.table(policy(t, e.points) + 1, size) for t, e in steps]
+        self._cells = [
+            Basis.table(policy(t, e.cells.views["observed"]) + 1, size) for t, e in steps
+        ]
+        log = values.log
+        self._choice = np.concatenate([self._cells[t].strata[e.cells.of_row] - 1 for t, e in steps])
+        self._episode = np.concatenate([step.episode for step in log.steps])
+        self._agrees = self._choice == np.concatenate([step.action for step in log.steps])
+        self._reward = np.concatenate([step.reward for step in log.steps])
+        self._order = np.argsort(self._episode, kind="stable")
+        self._ends = np.cumsum(np.bincount(self._episode))
+
+    def tallies(self) -> tuple[float, float, float]:
+        """Return the numbers of all steps, those not deferred, and those where both agree."""
+        counts = self.values.log.counts[self._episode].astype(float)
+        return counts.sum(), counts[self._choice != DEFER].sum(), counts[self._agrees].sum()
+
+    def balances(self) -> dict[str, Balance]:
+        """Return the weights behind each of the policy's actions, where they are known."""
+        log, found = self.values.log, {}
+        for t, estimator in enumerate(self.values.estimators):
+            cells, step = estimator.cells, log.steps[t]
+            chance, counts = estimator.chances(cells.as_logged)[0], log.counts[step.episode]
+            choice = self._cells[t].strata[cells.of_row] - 1
+            for action in np.unique(choice[(choice == step.action) & np.isfinite(chance)]):
+                rows = choice == action
+                name = f"action {cells.levels[action]!r} at step {log.times[t]}"
+                found[name] = Balance.of(step.action[rows] == action, chance[rows], counts[rows])
+        return found
+
+    def __call__(self, weights: Floats) -> tuple[Floats, Floats | None]:
+        """Return the slope G by draw and, on a walk, the gain by draw and step."""
+        draws = [estimator.cells.weigh(weights) for estimator in self.values.estimators]
+        slope = self._summed_advantage(draws) / weights.sum(axis=1)
+        return slope, self._gains(weights, draws) if self.walk else None
+
+    def _summed_advantage(self, draws: list[Draws]) -> Floats:
+        total = np.zeros(len(draws[0].episodes))
+        for t, (estimator, own) in enumerate(zip(self.values.estimators, draws, strict=True)):
+            mass, v = self._cells[t].totals(own.mass), self._cells[t].fit(own.logged)
+            for group, target in enumerate(estimator.targets(own), start=1):
+                if group in self._cells[t].groups:
+                    q = self._points[t].fit(target)
+                    total += mass[:, group] * (q - v)[:, group, 0]
+        return total
+
+    def _gains(self, weights: Floats, draws: list[Draws]) -> Floats:
+        chances = [e.chances(own) for e, own in zip(self.values.estimators, draws, strict=True)]
+        # A step without rows has one draw of nothing, which the others' shape must absorb.
+        chance = np.hstack([own for own in chances if own.size])
+        tilt = np.where(self._agrees, 1 / chance, 0) - (self._choice != DEFER)
+        earned, added = _reweigh(
+            np.ascontiguousarray(weights),
+            np.ascontiguousarray(tilt[:, self._order]),
+            self._reward[self._order],
+            self._ends,
+            len(draws),
+            WALK,
+        )
+        mass = weights.sum(axis=1)[:, None, None] + added.cumsum(axis=1)
+        # If no episode follows the policy throughout, the mass at ε = 1 is rounding error.
+        value = divide(earned, np.where(mass > 1e-9 * mass[..., :1], mass, np.nan)).sum(axis=1)
+        return value - value[:, :1]
+
+
+@numba.njit(cache=True, nogil=True)
+def _reweigh(
+    weights: Floats, tilt: Floats, reward: Floats, ends: Ints, horizon: int, steps: Floats
+) -> tuple[Floats, Floats]:
+    """Carry each episode's weight through its factors 1 + ε·tilt.
+
+    Return the weighted reward and the change in total weight, by draw, time and ε.
+    """
+    earned = np.zeros((len(weights), horizon, len(steps)))
+    added = np.zeros_like(earned)
+    running = np.empty(len(steps))
+    for draw in range(len(weights)):
+        tilts, start = tilt[draw % len(tilt)], 0
+        for episode, end in enumerate(ends):
+            running[:] = weights[draw, episode]
+            for t in range(end - start):
+                own_tilt, own_reward = tilts[start + t], reward[start + t]
+                for i in range(len(steps)):
+                    change = running[i] * steps[i] * own_tilt
+                    running[i] += change
+                    added[draw, t, i] += change
+                    earned[draw, t, i] += running[i] * own_reward
+            start = end
+    return earned, added
+
+
+def walked_step(gain: Floats, probability: float) -> float:
+    """Raise ε for as long as a gain stays probable enough."""
+    passes = (gain[:, 1:] > 0).mean(axis=0) >= probability
+    return float(WALK[np.cumprod(passes).sum()])
+
+
+def curvature(reward_range: float, horizon: int) -> float:
+    """Return C, where the gain at ε is within Cε² of εG."""
+    return reward_range * horizon * (horizon**2 - 1) / 3
+
+
+def safe_step(slope: float, curvature: float) -> float:
+    """Return the ε in [0, 1] that maximises the guaranteed gain, εG − Cε²."""
+    if not slope > 0:
+        return 0.0
+    return 1.0 if slope >= 2 * curvature else slope / (2 * curvature)
