@@ -10,6 +10,7 @@ from bayes_onesided.arrays import Bools, Floats, Ints
 
 FEW_ROWS = 10
 FEW_EFFECTIVE_ROWS = 30
+_NEARLY_ALL = 0.9
 _LEAST_CHANCE = 0.01
 _BALANCE_LEVEL = 0.001
 _BALANCE_SLACK = 0.05
@@ -31,6 +32,25 @@ def judged(
     bad: Literal["warn", "fail"] = "warn",
 ) -> Check:
     return Check(name, float(figure), "ok" if good else bad, "" if good else advice)
+
+
+def rarity_checks(action: Ints, returns: Floats, counts: Ints, levels: tuple) -> list[Check]:
+    """Where nearly all returns are alike, as with clicks, count each action's exceptions.
+
+    Reweighting the log cannot imagine a return that an action was never seen to earn.
+    """
+    kind = np.unique(returns, return_inverse=True)[1]
+    sizes = np.bincount(kind, counts)
+    if not len(sizes) or sizes.max() < _NEARLY_ALL * sizes.sum():
+        return []
+    logged = np.unique(action)
+    exceptions = np.bincount(action, counts * (kind != sizes.argmax()))[logged]
+    advice = (
+        f"Nearly all returns are alike, and action {levels[logged[exceptions.argmin()]]!r} has "
+        f"only {exceptions.min():.0f} that differ. Unless its return is fixed, its intervals are "
+        "too narrow. Log more episodes or merge actions."
+    )
+    return [judged("rare returns", exceptions.min(), exceptions.min() >= FEW_ROWS, advice)]
 
 
 class Balance(NamedTuple):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from bayes_onesided.arrays import Floats
+from bayes_onesided.arrays import Floats, Ints
 from bayes_onesided.improve.checks import FEW_ROWS, Check, judged
 from bayes_onesided.improve.features import FeatureMap
 from bayes_onesided.improve.log import Log
@@ -102,8 +102,13 @@ class Estimator:
         return self.targets(draws)
 
     def chances(self, draws: Draws) -> Floats:
-        """Return the probability of the logged action, by draw and row; NaN if it is unknown."""
-        return np.full((1, len(self.cells.of_row)), np.nan)
+        """Return the logged action's probability by draw and group; NaN if it is unknown."""
+        return np.full((len(draws.mass), len(self.cells.action)), np.nan)
+
+    @property
+    def chance_groups(self) -> Ints:
+        """Each row's position in `chances`."""
+        return self.cells.of_row
 
     def checks(self) -> list[Check]:
         return []

@@ -18,7 +18,7 @@ KINDS = ("table", "linear", "spline", "learned")
 MOST_CELLS = 2_000
 MOST_FEATURES = 300
 _MOST_CURVES = 8  # strata that may each have a curve of their own
-_MOST_SPLINES = 4  # continuous columns, beyond which the default is linear
+_MOST_PROXY_CELLS = 64
 _KNOTS = (0.05, 0.275, 0.5, 0.725, 0.95)
 _TRAINING_ROWS = 5_000
 
@@ -58,17 +58,28 @@ class Recipe:
 
     features: Any
     most_cells: int
+    most_splines: int = 4  # continuous columns, beyond which the default is linear
 
     @classmethod
-    def of(cls, features: Any, episodes: int) -> "Recipe":
+    def of(cls, features: Any, episodes: int, n_actions: int) -> "Recipe":
         named = features is None or (isinstance(features, str) and features in KINDS)
         if not (named or hasattr(features, "fit_transform")):
             raise ValueError(
                 f"features must be one of {columns.listing(list(KINDS))} or a scikit-learn "
                 f"transformer; got {features!r}."
             )
-        fillable = MOST_CELLS if features == "table" else max(32, episodes // 50)
-        return cls(features, min(MOST_CELLS, fillable))
+        fillable = MOST_CELLS if features == "table" else max(64, episodes // 25) // n_actions
+        return cls(features, int(np.clip(fillable, 4, MOST_CELLS)))
+
+    def for_proxy(self, view: View, n_states: int) -> "Recipe":
+        """Return the recipe for a proxy, which stays linear if that can tell the states apart.
+
+        A bridge is an inverse problem, so needless flexibility costs it far more than it would
+        cost a regression.
+        """
+        enough = _continuous(view).shape[1] + 1 >= n_states
+        most_cells = min(self.most_cells, _MOST_PROXY_CELLS)
+        return Recipe(self.features, most_cells, 0 if enough else self.most_splines)
 
     def crosses(self, view: View) -> bool:
         """Tell whether the view's discrete columns form strata."""
@@ -86,7 +97,7 @@ class Recipe:
         """Return the treatment of the view's continuous columns."""
         if self.features is not None:
             return self.features
-        return "spline" if _continuous(view).shape[1] <= _MOST_SPLINES else "linear"
+        return "spline" if _continuous(view).shape[1] <= self.most_splines else "linear"
 
     def describe(self, view: View) -> str:
         if view.discrete:

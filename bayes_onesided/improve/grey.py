@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 
-from bayes_onesided.arrays import Floats
+import numpy as np
+
+from bayes_onesided.arrays import Floats, Ints
 from bayes_onesided.improve.checks import Check, weight_checks
 from bayes_onesided.improve.estimator import Cells, Draws, Estimator
 from bayes_onesided.improve.regression import Target
@@ -11,6 +13,7 @@ from bayes_onesided.improve.regression import Target
 class Weighting(Estimator):
     def __init__(self, cells: Cells) -> None:
         super().__init__(cells)
+        self._chances, self._groups = np.unique(cells.step.propensity, return_inverse=True)
         self._weight = cells.tally(1 / cells.step.propensity)
         self._weighted_returns = cells.tally(cells.step.returns / cells.step.propensity)
 
@@ -24,7 +27,11 @@ class Weighting(Estimator):
         return self.cells.by_action(Target(draws.mass, inflated))
 
     def chances(self, draws: Draws) -> Floats:
-        return self.cells.step.propensity[None]
+        return np.broadcast_to(self._chances, (len(draws.mass), len(self._chances)))
+
+    @property
+    def chance_groups(self) -> Ints:
+        return self._groups
 
     def checks(self) -> list[Check]:
         cells, step = self.cells, self.cells.step

@@ -69,7 +69,7 @@ class ImprovementModel(Displayed):
             time=time,
             weights=weights,
         )
-        recipe = Recipe.of(features, int(log.counts.sum()))
+        recipe = Recipe.of(features, int(log.counts.sum()), log.n_actions)
         self._problem = Problem(log, setting, recipe, reward, time)
 
     @cached_property

@@ -50,7 +50,9 @@ def moment(mass: Floats, left: Floats, right: Floats) -> Floats:
 
 def solve(gram: Floats, right: Floats) -> Floats:
     """Solve normal equations, with just enough ridge to survive redundant features."""
-    scale = np.abs(gram).max(axis=(-2, -1), keepdims=True)
+    # Each feature has its own scale, so that a weak proxy's faint signal is not shrunk.
+    diagonal = np.abs(np.diagonal(gram, axis1=-2, axis2=-1))[..., None]
+    scale = np.maximum(diagonal, 1e-3 * diagonal.max(axis=-2, keepdims=True))
     return np.linalg.solve(gram + _RIDGE * scale * np.eye(gram.shape[-1]), right)
 
 

@@ -40,6 +40,10 @@ class Setting(ABC):
         """Name the columns to read beside the learner's."""
         return ()
 
+    def _states(self) -> int:
+        """Return the number of hidden states that any proxies must tell apart."""
+        return getattr(self, "n_states", None) or 2
+
     @abstractmethod
     def _views(self, log: Log, t: int) -> dict[str, View] | None:
         """Return the view that plays each role at step `t`, or None if it is out of reach."""
@@ -214,7 +218,7 @@ class GivenProxies(Setting):
         if twice := [name for name in named if named.count(name) > 1]:
             raise DataError(f"Column {twice[0]!r} is named twice. Give it one role: z, w or x.")
         z, w = (log.steps[t].seen.only(columns.names(names)) for names in (self.z, self.w))
-        _require_levels(self.n_states or 2, z, w)
+        _require_levels(self._states(), z, w)
         return {"x": log.observations(t), "z": z, "w": w}
 
     def _estimator(self, cells: Cells, rng: np.random.Generator) -> Estimator:

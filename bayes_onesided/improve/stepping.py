@@ -1,11 +1,12 @@
 """What a policy gains when it is consulted with probability ε, and how large ε may be."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numba
 import numpy as np
 
-from bayes_onesided.arrays import Floats, Ints
+from bayes_onesided.arrays import Bools, Floats, Ints
 from bayes_onesided.improve.checks import Balance
 from bayes_onesided.improve.estimator import Draws
 from bayes_onesided.improve.regression import Basis, divide
@@ -33,6 +34,16 @@ class Policy:
         return np.where(usable.any(axis=1), np.where(usable, advantage, 0).argmax(axis=1), DEFER)
 
 
+class _Rows(NamedTuple):
+    """The held-out steps, episode after episode."""
+
+    ends: Ints  # where each episode stops
+    consulted: Bools  # the policy does not defer
+    agrees: Bools  # the policy's action is the logged one
+    group: Ints  # where to find that action's probability
+    reward: Floats
+
+
 class Judge:
     """Values a policy on episodes that it was not learned from."""
 
@@ -49,9 +60,16 @@ class Judge:
         self._choice = np.concatenate([self._cells[t].strata[e.cells.of_row] - 1 for t, e in steps])
         self._episode = np.concatenate([step.episode for step in log.steps])
         self._agrees = self._choice == np.concatenate([step.action for step in log.steps])
-        self._reward = np.concatenate([step.reward for step in log.steps])
-        self._order = np.argsort(self._episode, kind="stable")
-        self._ends = np.cumsum(np.bincount(self._episode))
+        order = np.argsort(self._episode, kind="stable")
+        sizes = [e.chances(e.cells.as_logged).shape[1] for _, e in steps]
+        groups = np.concatenate([e.chance_groups + sum(sizes[:t]) for t, e in steps])
+        self._rows = _Rows(
+            ends=np.cumsum(np.bincount(self._episode)),
+            consulted=(self._choice != DEFER)[order],
+            agrees=self._agrees[order],
+            group=groups[order],
+            reward=np.concatenate([step.reward for step in log.steps])[order],
+        )
 
     def tallies(self) -> tuple[float, float, float]:
         """Return the numbers of all steps, those not deferred, and those where both agree."""
@@ -63,7 +81,8 @@ class Judge:
         log, found = self.values.log, {}
         for t, estimator in enumerate(self.values.estimators):
             cells, step = estimator.cells, log.steps[t]
-            chance, counts = estimator.chances(cells.as_logged)[0], log.counts[step.episode]
+            chance = estimator.chances(cells.as_logged)[0, estimator.chance_groups]
+            counts = log.counts[step.episode]
             choice = self._cells[t].strata[cells.of_row] - 1
             for action in np.unique(choice[(choice == step.action) & np.isfinite(chance)]):
                 rows = choice == action
@@ -89,45 +108,36 @@ class Judge:
 
     def _gains(self, weights: Floats, draws: list[Draws]) -> Floats:
         chances = [e.chances(own) for e, own in zip(self.values.estimators, draws, strict=True)]
-        # A step without rows has one draw of nothing, which the others' shape must absorb.
-        chance = np.hstack([own for own in chances if own.size])
-        tilt = np.where(self._agrees, 1 / chance, 0) - (self._choice != DEFER)
-        earned, added = _reweigh(
-            np.ascontiguousarray(weights),
-            np.ascontiguousarray(tilt[:, self._order]),
-            self._reward[self._order],
-            self._ends,
-            len(draws),
-            WALK,
-        )
+        earned, added = _reweigh(weights, np.hstack(chances), self._rows, len(draws))
         mass = weights.sum(axis=1)[:, None, None] + added.cumsum(axis=1)
         # If no episode follows the policy throughout, the mass at ε = 1 is rounding error.
         value = divide(earned, np.where(mass > 1e-9 * mass[..., :1], mass, np.nan)).sum(axis=1)
         return value - value[:, :1]
 
 
-@numba.njit(cache=True, nogil=True)
-def _reweigh(
-    weights: Floats, tilt: Floats, reward: Floats, ends: Ints, horizon: int, steps: Floats
-) -> tuple[Floats, Floats]:
-    """Carry each episode's weight through its factors 1 + ε·tilt.
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _reweigh(weights: Floats, chances: Floats, rows: _Rows, horizon: int) -> tuple[Floats, Floats]:
+    """Carry each episode's weight through its factors 1 − ε + ε·1{agrees}/p.
 
     Return the weighted reward and the change in total weight, by draw, time and ε.
     """
-    earned = np.zeros((len(weights), horizon, len(steps)))
+    earned = np.zeros((len(weights), horizon, len(WALK)))
     added = np.zeros_like(earned)
-    running = np.empty(len(steps))
+    running = np.empty(len(WALK))
     for draw in range(len(weights)):
-        tilts, start = tilt[draw % len(tilt)], 0
-        for episode, end in enumerate(ends):
-            running[:] = weights[draw, episode]
-            for t in range(end - start):
-                own_tilt, own_reward = tilts[start + t], reward[start + t]
-                for i in range(len(steps)):
-                    change = running[i] * steps[i] * own_tilt
-                    running[i] += change
-                    added[draw, t, i] += change
-                    earned[draw, t, i] += running[i] * own_reward
+        start = 0
+        for episode, end in enumerate(rows.ends):
+            running.fill(weights[draw, episode])
+            for row in range(start, end):
+                t, reward = row - start, rows.reward[row]
+                if rows.consulted[row]:
+                    tilt = 1 / chances[draw, rows.group[row]] - 1 if rows.agrees[row] else -1.0
+                    for i in range(len(WALK)):
+                        change = running[i] * WALK[i] * tilt
+                        running[i] += change
+                        added[draw, t, i] += change
+                for i in range(len(WALK)):
+                    earned[draw, t, i] += running[i] * reward
             start = end
     return earned, added
 

@@ -1,14 +1,14 @@
 """Q and V at every step of a log, under any weights on its episodes."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from bayes_onesided.arrays import Floats
-from bayes_onesided.improve.checks import Check
+from bayes_onesided.improve.checks import Check, rarity_checks
 from bayes_onesided.improve.estimator import Cells, Estimator
 from bayes_onesided.improve.features import FeatureMap, Recipe, no_features
 from bayes_onesided.improve.log import Log, Step
@@ -17,8 +17,6 @@ from bayes_onesided.improve.settings import Setting
 from bayes_onesided.improve.views import View
 
 _TEACHING_SHARE = 1 / 3
-_PROXIES = ("z", "w")
-_MOST_PROXY_CELLS = 64
 
 
 class Coefficients(NamedTuple):
@@ -93,8 +91,12 @@ class Values:
     @cached_property
     def checks(self) -> list[tuple[int, Check]]:
         """Each check, with the user's number for its step."""
-        steps = zip(self.log.times.tolist(), self.estimators, strict=True)
-        return [(time, check) for time, estimator in steps for check in estimator.checks()]
+        log, found = self.log, []
+        for time, step, estimator in zip(log.times, log.steps, self.estimators, strict=True):
+            counts = log.counts[step.episode]
+            rarity = rarity_checks(step.action, step.returns, counts, log.action.levels)
+            found += [(int(time), check) for check in estimator.checks() + rarity]
+        return found
 
 
 def _regress(cells: Cells, logged: Target, basis: Basis, targets: Iterable[Target]) -> Coefficients:
@@ -115,9 +117,8 @@ def _estimator(
     lessons = {"observed": teacher.observations(t)} | (setting._views(teacher, t) or {})
     step, maps = teacher.steps[t], {}
     for role, view in lessons.items():
-        most = min(recipe.most_cells, _MOST_PROXY_CELLS) if role in _PROXIES else recipe.most_cells
         lesson = partial(_lesson, step, log.n_actions, view, lessons)
-        own = replace(recipe, most_cells=most)
+        own = recipe.for_proxy(view, setting._states()) if role in ("z", "w") else recipe
         maps[role] = own.fit(view, teacher.counts[step.episode], lesson, rng)
     cells = Cells(log, t, views, maps)
     return Estimator(cells) if roles is None else setting._estimator(cells, rng)

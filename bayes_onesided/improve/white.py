@@ -17,18 +17,33 @@ _MOST_PAIRS = 20_000
 
 
 class Backdoor(Estimator):
-    """Regress μ(a, o¹, o) = E[Y | a, o¹, o] on o, over the logged pairs of views."""
+    """Regress μ(a, o¹, o) = E[Y | a, o¹, o] on o, over the logged pairs of views.
+
+    A smooth μ is never quite right, so its residuals are added back, each over its action's
+    fitted probability. Either model then suffices. In a table the residuals are zero.
+    """
 
     def targets(self, draws: Draws) -> Iterator[Target]:
+        chances = self.chances(draws)
+        for action, coefficients in enumerate(self._outcome_models(draws)):
+            fitted = self.cells.bases["both"].predict(coefficients)
+            residual = np.where(self.cells.action == action, (draws.returns - fitted) / chances, 0)
+            yield self._average(draws, coefficients, residual)
+
+    def printed(self, draws: Draws) -> Iterator[Target]:
         for coefficients in self._outcome_models(draws):
-            yield Target(draws.mass, self.cells.bases["both"].predict(coefficients))
+            yield self._average(draws, coefficients, np.zeros_like(draws.mass))
 
     def chances(self, draws: Draws) -> Floats:
-        return self._cell_chances(draws)[:, self.cells.of_row]
+        chances = np.empty_like(draws.mass)
+        for action, (yes, no) in enumerate(self._classes(draws)):
+            model, taken = self._incumbent[action], self.cells.action == action
+            chances[:, taken] = expit(model.basis.predict(model.fit(yes, no))[:, taken])
+        return chances
 
     def checks(self) -> list[Check]:
         cells, logged = self.cells, self.cells.as_logged
-        chance = self._cell_chances(logged)[0]
+        chance = self.chances(logged)[0]
         weights = weight_checks(cells.action, chance, logged.mass[0], cells.levels)
         if cells.bases["both"].width == 1:
             # Frequencies balance exactly, but for empty cells, which are already set aside.
@@ -48,12 +63,9 @@ class Backdoor(Estimator):
         basis = self.cells.bases["both"]
         return [Classifier(basis, yes, no) for yes, no in self._classes(self.cells.as_logged)]
 
-    def _cell_chances(self, draws: Draws) -> Floats:
-        chances = np.empty_like(draws.mass)
-        for action, (yes, no) in enumerate(self._classes(draws)):
-            model, taken = self._incumbent[action], self.cells.action == action
-            chances[:, taken] = expit(model.basis.predict(model.fit(yes, no))[:, taken])
-        return chances
+    def _average(self, draws: Draws, coefficients: Floats, residual: Floats) -> Target:
+        """Return the target that averages one action's μ over the incumbent's view."""
+        return Target(draws.mass, self.cells.bases["both"].predict(coefficients) + residual)
 
 
 class DensityRatio(Backdoor):
@@ -96,15 +108,14 @@ class DensityRatio(Backdoor):
         logged = cells.as_logged.mass
         self._classifier = Classifier(stacked, *_classes(logged, self._unpaired(logged)))
 
-    def targets(self, draws: Draws) -> Iterator[Target]:
+    def _average(self, draws: Draws, coefficients: Floats, residual: Floats) -> Target:
         unpaired = self._unpaired(draws.mass)
         ratio = np.exp(self._pairs.predict(self._classifier.fit(*_classes(draws.mass, unpaired))))
         shape = (len(ratio), *self._partners.shape)
         mass = (unpaired * ratio).reshape(shape)
-        for coefficients in self._outcome_models(draws):
-            outcome = np.where(mass > 0, self._shuffled.predict(coefficients).reshape(shape), 0)
-            total = mass.sum(axis=1)
-            yield Target(total, divide((mass * outcome).sum(axis=1), total))
+        outcome = np.where(mass > 0, self._shuffled.predict(coefficients).reshape(shape), 0)
+        total, correction = mass.sum(axis=1), self._ours.fit(Target(draws.mass, residual))[..., 0]
+        return Target(total, divide((mass * outcome).sum(axis=1), total) + correction)
 
     def _unpaired(self, mass: Floats) -> Floats:
         """Return each shuffled pair's mass, scaled to the total of the logged pairs."""

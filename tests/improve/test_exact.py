@@ -89,7 +89,8 @@ def test_random_environments_with_three_actions_and_spare_levels(seed):
     )
     steps = world.enumerate()
     for setting in (WHITE, RATIO, GREY, readings(SOLVERS[seed % 3])):
-        assert_allclose(mean(fitted(steps, setting))[1], world.truth.q[1], atol=1e-5)
+        q = fitted(steps, setting).as_printed().loc[1, "corrected"]
+        assert_allclose(q, world.truth.q[1].to_numpy().ravel(), atol=1e-6)
 
 
 def test_the_incumbent_may_read_part_of_the_observation():

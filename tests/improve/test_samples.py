@@ -79,6 +79,16 @@ def test_two_continuous_views(setting):
     assert abs(fit.improve().summary()["gain"].item() - 0.5) < 0.2  # acting for the other half
 
 
+def test_a_wrong_outcome_model_is_rescued_by_the_fitted_probabilities():
+    rng = np.random.default_rng(16)
+    view = rng.uniform(-2, 2, 20_000)
+    table = pd.DataFrame({"incumbent_view": view, "action": rng.random(20_000) < expit(1.5 * view)})
+    table["reward"] = table["action"] * view**2
+    fit = fitted(table, WHITE, observed=[], features="linear", **ONE_STEP)
+    treated = fit.as_printed().iloc[1]
+    assert abs(treated["corrected"] - 4 / 3) < 0.1 < abs(treated["printed"] - 4 / 3)
+
+
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_the_action_bridge_with_a_continuous_reading(solver):
     world = replace(pomdp("clinic", continuous=True), horizon=2)
@@ -142,6 +152,12 @@ def test_draws_follow_the_conjugate_posterior_of_the_pymc_model():
     assert np.ptp(gaps) < 1e-6
 
 
+def test_the_prior_matters_as_it_should_in_a_tiny_log():
+    table = pd.DataFrame({"action": [0, 0, 0, 1], "reward": [0, 0, 1, 0], "propensity": 0.5})
+    v = fitted(table, observed=[], draws=20_000, **ONE_STEP).idata.posterior["v"]
+    assert stats.kstest(v.to_numpy().ravel(), stats.beta(1 + 1 / 3, 3 + 2 / 3).cdf).pvalue > 0.001
+
+
 def test_whole_episodes_are_weighted():
     once = pomdp("lending").sample(500, random_seed=10)
     thrice = pd.concat([once.assign(time=t) for t in range(3)])
@@ -189,6 +205,12 @@ def test_an_empty_cell_is_not_identified_and_spoils_no_other():
     assert np.isnan(mean(fit)[0]).tolist() == [[False, False], [True, False]]
     assert fit.improve().rules()["action"].tolist() == [0, pd.NA]
     assert fit.improve().step == 1
+
+
+def test_rare_rewards_are_reported():
+    clicks = pd.DataFrame({"action": np.arange(2_000) % 2, "propensity": 0.5})
+    with pytest.warns(ReliabilityWarning, match="action 0 has only 3 that differ"):
+        fitted(clicks.assign(reward=clicks.index < 6), observed=[], **ONE_STEP)
 
 
 def test_weak_proxies_are_reported():
