@@ -12,7 +12,7 @@ import xarray as xr
 from bayes_onesided import columns
 from bayes_onesided.arrays import Floats, Ints
 from bayes_onesided.errors import DataError
-from bayes_onesided.improve.checks import FEW_EFFECTIVE_ROWS, balance_check
+from bayes_onesided.improve.checks import FEW_EFFECTIVE_ROWS, FEW_ROWS, balance_check
 from bayes_onesided.improve.log import Log
 from bayes_onesided.improve.posterior import over_draws
 from bayes_onesided.improve.problem import Problem
@@ -203,6 +203,11 @@ def _objection(judge: Judge, policy: Policy) -> str:
         if any(all(np.isfinite(s.coefficients.q).any() for s in pair) for pair in pairs):
             return "No identified action beat the incumbent on the half used for learning."
         return "No step is identified in both halves of the episodes: see diagnose()."
+    if consulted - agreed < FEW_ROWS:
+        return (
+            f"The policy would change {consulted - agreed:.0f} held-out decisions, too few to "
+            "judge: the incumbent already does much the same."
+        )
     if balances := judge.balances():
         if (check := balance_check(balances)).verdict == "fail":
             return check.advice

@@ -190,7 +190,7 @@ def test_an_incumbent_that_never_explores_gets_no_recommendation(setting):
         fit = fitted(table, setting, **ONE_STEP)
     better = fit.improve()
     assert (better.step, better.probability) == (0, 0)
-    assert "not 1" in better.reason
+    assert "not 1" in better.reason or "already does much the same" in better.reason
     assert better.recommend(table).isna().all()
 
 
