@@ -185,3 +185,18 @@ def flags(series: pd.Series, what: str) -> Bools:
             "in every row."
         )
     return yes
+
+
+def blanks(series: pd.Series) -> Bools:
+    """Mark the cells that are missing or hold only spaces."""
+    if types.is_numeric_dtype(series):
+        return series.isna().to_numpy()
+    return series.isna().to_numpy() | (series.astype(str).str.strip() == "").to_numpy(dtype=bool)
+
+
+def empty_rows(frame: pd.DataFrame) -> Bools:
+    """Mark the rows that are blank in every column, as spreadsheets leave them."""
+    empty = np.ones(len(frame), dtype=bool)
+    for _, series in frame.items():
+        empty[empty] = blanks(series[empty])
+    return empty

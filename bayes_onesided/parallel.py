@@ -4,10 +4,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from functools import cache
 from typing import Any
 
+import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the thread pools are listed)
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
@@ -15,11 +16,13 @@ _IN_FLIGHT = 64
 
 
 def cores() -> int:
-    """Return the number of cores that this process may use."""
+    """Return the number of threads to use: `OMP_NUM_THREADS`, or else one for each core."""
+    if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
+        return max(1, int(limit))
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def progress(total: int, label: str | None) -> tqdm:
+def progress(total: int | None, label: str | None) -> tqdm:
     """Return a bar that appears once the work has taken a few seconds; None means no bar."""
     return tqdm(total=total, desc=label, delay=3, leave=False, disable=label is None)
 
@@ -47,8 +50,7 @@ def spread[T](
                     yield function(*task)
                     bar.update()
                 return
-            # The tasks already fill the cores; threads inside BLAS would only compete with them.
-            stack.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+            stack.enter_context(single_threaded())
             executor = ThreadPoolExecutor(cores())
             stack.callback(executor.shutdown, wait=False)
             ahead = 2 * cores()
@@ -60,6 +62,11 @@ def spread[T](
             yield pending[0].result()
             pending.popleft()
             bar.update()
+
+
+def single_threaded() -> AbstractContextManager[Any]:
+    """Hold BLAS to one thread. Our own tasks fill the cores, and its threads would compete."""
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 @cache
