@@ -1,0 +1,49 @@
+"""An event that happens or not."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logit
+
+from bayes_onesided.arrays import Floats
+from bayes_onesided.families.math import Tensor, expit, expm1, log, softplus
+from bayes_onesided.families.protocol import Calibration, Family, Law, Predictor
+from bayes_onesided.table import EVENT_LEVELS
+
+
+@dataclass(frozen=True)
+class Bernoulli(Family):
+    """Repaid or not, on the log-odds scale. The default for an outcome with two values."""
+
+    @property
+    def levels(self) -> Mapping[Hashable, float]:
+        return EVENT_LEVELS
+
+    def calibrate(self, y: Floats) -> Calibration:
+        return Calibration([Predictor("log_odds", centre=logit(y.mean()))])
+
+    def law(self, inputs: Sequence[Tensor], constants: Mapping[str, Tensor]) -> Law:
+        return _Coin(inputs[0], expit(inputs[0]))
+
+
+@dataclass(frozen=True)
+class _Coin(Law):
+    log_odds: Tensor
+    p: Tensor
+
+    def logp(self, y: Tensor) -> Tensor:
+        return y[0] * self.log_odds - softplus(self.log_odds)
+
+    def log_mgf(self, tilt: Tensor) -> Tensor:
+        # Equal to softplus(f + t) - softplus(f), at one logarithm a row for each new tilt.
+        return log(self._mgf(tilt))
+
+    def tilted_mean(self, tilt: Floats) -> Floats:
+        return self.p * np.exp(tilt) / self._mgf(tilt)
+
+    def sample(self, rng: np.random.Generator) -> Floats:
+        return rng.binomial(1, self.p).astype(float)
+
+    def _mgf(self, tilt: Tensor) -> Tensor:
+        return 1 + self.p * expm1(tilt)

@@ -1,0 +1,50 @@
+"""A bell curve."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_onesided.arrays import Floats
+from bayes_onesided.families.math import Tensor, log
+from bayes_onesided.families.protocol import Calibration, Family, Law, Predictor
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gaussian(Family):
+    """A normal law, the default for a numeric outcome.
+
+    With `varying_scale=True`, the log of its standard deviation has the same terms as its mean.
+    """
+
+    varying_scale: bool = False
+
+    def calibrate(self, y: Floats) -> Calibration:
+        spread = float(y.std())
+        sigma = Predictor(
+            "sigma", centre=np.log(spread), unit=0.5, varies=self.varying_scale, link="log"
+        )
+        return Calibration([Predictor("mean", centre=float(y.mean()), unit=spread), sigma])
+
+    def law(self, inputs: Sequence[Tensor], constants: Mapping[str, Tensor]) -> Law:
+        return Normal(*inputs)
+
+
+@dataclass(frozen=True)
+class Normal(Law):
+    mean: Tensor
+    sigma: Tensor
+
+    def logp(self, y: Tensor) -> Tensor:
+        z = (y[0] - self.mean) / self.sigma
+        return -0.5 * (z * z) - (log(self.sigma) + 0.5 * np.log(2 * np.pi))
+
+    def log_mgf(self, tilt: Tensor) -> Tensor:
+        spread = tilt * self.sigma
+        return tilt * self.mean + 0.5 * (spread * spread)
+
+    def tilted_mean(self, tilt: Floats) -> Floats:
+        return self.mean + tilt * self.sigma**2
+
+    def sample(self, rng: np.random.Generator) -> Floats:
+        return rng.normal(self.mean, self.sigma)

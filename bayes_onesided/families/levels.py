@@ -1,0 +1,56 @@
+"""Named levels, each with a score."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_onesided import columns
+from bayes_onesided.arrays import Floats
+from bayes_onesided.families.math import Tensor
+from bayes_onesided.families.mixture import Mixture, encode_parts, part_predictors
+from bayes_onesided.families.protocol import Calibration, Family, Law
+
+
+@dataclass(frozen=True)
+class Levels(Family):
+    """An outcome such as `Levels({"repaid": 1, "late": 0.5, "default": 0})`.
+
+    Selection acts on the score, and means are mean scores. Payoffs are given level by level,
+    and need not follow the scores.
+    """
+
+    scores: Mapping[Hashable, float]
+
+    def __post_init__(self) -> None:
+        scores = {columns.plain(level): float(score) for level, score in self.scores.items()}
+        if len({columns.level(level) for level in scores} - {None}) < len(scores):
+            raise ValueError(f"The levels {list(scores)} must differ by more than case or spaces.")
+        if len(set(scores.values())) < 2 or not np.isfinite(list(scores.values())).all():
+            raise ValueError("Levels needs finite scores, and at least two different ones.")
+        object.__setattr__(self, "scores", scores)
+
+    @property
+    def levels(self) -> Mapping[Hashable, float]:
+        return self.scores
+
+    def calibrate(self, y: Floats) -> Calibration:
+        predictors = part_predictors(y.astype(int), [str(level) for level in self.scores])
+        return Calibration(predictors, constants={"atoms": np.c_[list(self.scores.values())]})
+
+    def encode(self, y: Floats, constants: Mapping[str, Floats]) -> Floats:
+        part = y.astype(int)
+        return encode_parts(constants["atoms"][part, 0], 0 * y, part, len(self.scores))
+
+    def law(self, inputs: Sequence[Tensor], constants: Mapping[str, Tensor]) -> Law:
+        return _Choice(inputs, constants["atoms"])
+
+
+class _Choice(Mixture):
+    def tilted_outcomes(self, tilt: Floats) -> Sequence[Floats]:
+        masses = self._masses(tilt)[1]
+        total = sum(masses)
+        return [mass / total for mass in masses[1:]]
+
+    def sample(self, rng: np.random.Generator) -> Floats:
+        return self._sample_part(rng).astype(float)

@@ -1,0 +1,48 @@
+"""A count."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaln
+
+from bayes_onesided.arrays import Floats
+from bayes_onesided.families.math import Tensor, exp, expm1
+from bayes_onesided.families.protocol import Calibration, Family, Law, Predictor
+
+
+@dataclass(frozen=True)
+class Poisson(Family):
+    """A count, such as missed payments, with a log link."""
+
+    def calibrate(self, y: Floats) -> Calibration:
+        if (other := y[(y < 0) | (y != np.round(y))]).size:
+            raise ValueError(
+                f"it must hold counts (0, 1, 2, …), but has {other[0]:g}. For any other shape, "
+                "use bo.families.Binned()"
+            )
+        return Calibration([Predictor("log_rate", centre=np.log(y.mean()), unit=0.5)])
+
+    def encode(self, y: Floats, constants: Mapping[str, Floats]) -> Floats:
+        return np.stack([y, gammaln(y + 1)])
+
+    def law(self, inputs: Sequence[Tensor], constants: Mapping[str, Tensor]) -> Law:
+        return _Counts(inputs[0], exp(inputs[0]))
+
+
+@dataclass(frozen=True)
+class _Counts(Law):
+    log_rate: Tensor
+    rate: Tensor
+
+    def logp(self, y: Tensor) -> Tensor:
+        return y[0] * self.log_rate - self.rate - y[1]
+
+    def log_mgf(self, tilt: Tensor) -> Tensor:
+        return self.rate * expm1(tilt)
+
+    def tilted_mean(self, tilt: Floats) -> Floats:
+        return self.rate * np.exp(tilt)
+
+    def sample(self, rng: np.random.Generator) -> Floats:
+        return rng.poisson(self.rate).astype(float)

@@ -1,0 +1,81 @@
+"""What the package needs to know about an outcome law."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+import numpy as np
+
+from bayes_onesided.arrays import Floats
+from bayes_onesided.families.math import Tensor
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """One input of a law: `centre + unit * (terms @ coefficients)`, through its link.
+
+    Choose `centre` and `unit` so that coefficients near 1 are large. With `varies=False` it is
+    one number for everybody. With `link="log"` the law is handed its exponential.
+    """
+
+    name: str
+    centre: float = field(default=0.0, kw_only=True)
+    unit: float = field(default=1.0, kw_only=True)
+    varies: bool = field(default=True, kw_only=True)
+    link: Literal["identity", "log"] = field(default="identity", kw_only=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """What a family takes from the approved outcomes: its predictors, and any constant arrays."""
+
+    predictors: Sequence[Predictor]
+    constants: Mapping[str, Floats] = field(default_factory=dict, kw_only=True)
+
+
+class Law(Protocol):
+    """The outcome's law among the approved, one for each row, in the outcome's own units.
+
+    Write `logp` and `log_mgf` with arithmetic and `bo.families.math`. The other methods only
+    ever see NumPy arrays.
+    """
+
+    def logp(self, y: Tensor) -> Tensor:
+        """Return the log density. `y` is what `Family.encode` made, so `y[0]` is its first row."""
+
+    def log_mgf(self, tilt: Tensor) -> Tensor:
+        """Return K(tilt) = log E[exp(tilt * y[0])]."""
+
+    def tilted_mean(self, tilt: Floats) -> Floats:
+        """Return M(tilt) = K′(tilt), the mean of `y[0]` in the law tilted by exp(tilt * y[0])."""
+
+    def sample(self, rng: np.random.Generator) -> Floats:
+        """Draw an outcome for each row; for an outcome with levels, the level's position."""
+
+    def tilted_outcomes(self, tilt: Floats) -> Sequence[Floats]:
+        """Return the tilted mean of the outcome, or the probability of each level but the first."""
+        return [self.tilted_mean(tilt)]
+
+
+class Family(Protocol):
+    """A kind of outcome law. Subclass it as a frozen dataclass whose fields are its settings."""
+
+    @property
+    def name(self) -> str:
+        """The name under which a saved fit refers to the family."""
+        return type(self).__name__
+
+    @property
+    def levels(self) -> Mapping[Hashable, float] | None:
+        """Each level's score, or None if the outcome is a number."""
+        return None
+
+    def calibrate(self, y: Floats) -> Calibration:
+        """Set the predictors from the approved outcomes. Raise ValueError if they don't suit."""
+
+    def law(self, inputs: Sequence[Tensor], constants: Mapping[str, Tensor]) -> Law:
+        """Return the law, given each predictor's value for each row."""
+
+    def encode(self, y: Floats, constants: Mapping[str, Floats]) -> Floats:
+        """Return what `logp` needs, as (quantity, row). Selection acts on the first quantity."""
+        return y[None]
