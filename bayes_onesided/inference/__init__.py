@@ -1,0 +1,1 @@
+"""From a specification to draws: by NUTS, or by the fast path."""

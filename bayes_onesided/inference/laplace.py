@@ -1,0 +1,232 @@
+"""The fast path: a grid on γ, and a normal approximation to the rest at each of its points."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import CubicHermiteSpline, CubicSpline
+from scipy.linalg import LinAlgError, cho_solve, cholesky, solve_triangular
+
+from bayes_onesided.arrays import Floats
+from bayes_onesided.inference.derivatives import Quadratic, Surface
+from bayes_onesided.inference.scales import draw_scales, match_scales
+from bayes_onesided.likelihood import Draws
+from bayes_onesided.parallel import progress, single_threaded
+from bayes_onesided.specification import Specification
+
+_CLOSE = 0.02  # The Newton decrement, a squared distance in posterior SDs, that counts as arrived.
+_TAIL = 7.0  # How far the log posterior of γ falls before the grid ends.
+_MOST_STEPS = 60
+_CHECKED_DRAWS = 48
+_MOST_MISFIT = 0.5
+
+
+class Approximation(NamedTuple):
+    """Draws, how far the posterior is from normal given γ, and reasons to use NUTS instead."""
+
+    draws: Draws
+    misfit: float
+    problems: list[str]
+
+
+@dataclass(frozen=True, eq=False)
+class _Node:
+    """The normal approximation at one value of γ's normal score, `local.point[-1]`."""
+
+    local: Quadratic
+    precision: Floats
+    factor: Floats
+    """The Cholesky factor of the posterior precision of everything but γ."""
+    step: Floats
+    decrement: float
+
+    @classmethod
+    def at(cls, local: Quadratic, precision: Floats) -> "_Node":
+        factor = _cholesky((local.curvature + np.diag(precision))[:-1, :-1])
+        gradient = (local.gradient - precision * local.point)[:-1]
+        step = cho_solve((factor, True), gradient, check_finite=False)
+        return cls(local, precision, factor, step, float(step @ gradient))
+
+    @property
+    def score(self) -> float:
+        return float(self.local.point[-1])
+
+    @property
+    def mode(self) -> Floats:
+        return self.local.point + np.append(self.step, 0)
+
+    @property
+    def peak(self) -> float:
+        return _log_posterior(self.local, self.precision) + self.decrement / 2
+
+    @property
+    def log_evidence(self) -> float:
+        return self.peak - float(np.log(np.diag(self.factor)).sum())
+
+    @property
+    def drift(self) -> Floats:
+        """How the mode moves with γ's score."""
+        cross = self.local.curvature[:-1, -1]
+        return np.append(-cho_solve((self.factor, True), cross, check_finite=False), 1)
+
+    def profile(self) -> tuple[float, float]:
+        """Return the slope of the peak in γ's score, and a positive curvature for it."""
+        drift = self.drift
+        slope = drift @ (self.local.gradient - self.precision * self.local.point)
+        bend = drift @ self.local.curvature @ drift + drift**2 @ self.precision
+        return float(slope), max(float(bend), 1.0)
+
+
+class _Search:
+    """Newton's method over the grid."""
+
+    def __init__(self, surface: Surface, label: str | None) -> None:
+        self.surface, self.parameters = surface, surface.spec.parameters
+        self.scales = np.full(len(self.parameters.smooths), self.parameters.priors.smooth_scale)
+        self.bar = progress(None, label)
+        self.ended = True
+
+    @property
+    def precision(self) -> Floats:
+        return np.append(self.parameters.prior_sd(self.scales) ** -2, [1.0, 1.0])
+
+    def expand(self, point: Floats) -> Quadratic | None:
+        self.bar.update()
+        local = self.surface.expand(point)
+        return local if np.isfinite(local.value + local.curvature.sum()) else None
+
+    def settle(self, local: Quadratic, close: float = _CLOSE) -> _Node:
+        """Climb to the mode at this point's γ."""
+        precision, length = self.precision, 1.0
+        node = _Node.at(local, precision)
+        for _ in range(_MOST_STEPS):
+            if node.decrement < close:
+                break
+            tried = self.expand(node.local.point + length * np.append(node.step, 0))
+            if tried and _log_posterior(tried, precision) > _log_posterior(node.local, precision):
+                node, length = _Node.at(tried, precision), min(1.0, 2 * length)
+            else:
+                length /= 4
+        return node
+
+    def move(self, node: _Node, distance: float, close: float = _CLOSE) -> _Node:
+        """Return the node at a `distance` in γ's score, or nearer if that is out of reach."""
+        for _ in range(10):
+            if local := self.expand(node.mode + distance * node.drift):
+                return self.settle(local, close)
+            distance /= 4
+        return node
+
+    def summit(self) -> _Node:
+        """Find the posterior's peak, and the smooths' scales there."""
+        start = self.expand(np.zeros(len(self.precision)))
+        if start is None:
+            raise ValueError(
+                "The likelihood is not finite at the centre of the priors. Check that "
+                "Priors.selection is in the outcome's own units."
+            )
+        node, reach = self.settle(start, close=1.0), 1.0
+        for _ in range(_MOST_STEPS):
+            changed = self._rescale(node)
+            node = self.settle(node.local, close=1.0)
+            slope, bend = node.profile()
+            if slope**2 / bend < 0.25 or reach**2 * bend < 0.01:
+                if not changed:
+                    break
+                continue
+            tried = self.move(node, float(np.clip(slope / bend, -reach, reach)), close=1.0)
+            if tried.peak > node.peak:
+                node, reach = tried, 1.5 * reach
+            else:
+                reach = abs(tried.score - node.score) / 3
+        return self.settle(node.local)
+
+    def grid(self) -> list[_Node]:
+        """Walk down both sides of the peak, in steps that suit the local curvature."""
+        nodes = [self.summit()]
+        for side in () if self.surface.spec.selection.fixed else (-1, 1):
+            node = nodes[0]
+            for _ in range(_MOST_STEPS):
+                ahead = self.move(node, side * min(0.6, 1.3 / np.sqrt(node.profile()[1])))
+                if ahead is node:
+                    self.ended = False
+                    break
+                nodes.append(node := ahead)
+                if node.log_evidence < max(other.log_evidence for other in nodes) - _TAIL:
+                    break
+            else:
+                self.ended = False
+        return sorted(nodes, key=lambda node: node.score)
+
+    def _rescale(self, node: _Node) -> bool:
+        before = self.scales
+        for _ in range(3 if len(before) else 0):
+            node = _Node.at(node.local, self.precision)
+            covariance = cho_solve((node.factor, True), np.eye(len(node.factor)))
+            self.scales = match_scales(self.parameters, self.scales, node.mode, covariance)
+        return bool(np.any(np.abs(np.log(self.scales / before)) > 0.1))
+
+
+def approximate(
+    spec: Specification, *, draws: int, seed: int, progressbar: bool, executor: Executor | None
+) -> Approximation:
+    """Return independent draws from the approximation, and its check of itself."""
+    rng = np.random.default_rng(seed)
+    search = _Search(Surface(spec, executor), "Newton steps" if progressbar else None)
+    with search.bar, single_threaded():
+        nodes = search.grid()
+        grid = np.array([node.score for node in nodes])
+        if len(nodes) == 1:
+            points, peaks = np.tile(nodes[0].mode, (draws, 1)), np.full(draws, nodes[0].peak)
+        else:
+            scores = _draw_scores(grid, np.array([n.log_evidence for n in nodes]), draws, rng)
+            modes, drifts = [n.mode for n in nodes], [n.drift for n in nodes]
+            points = CubicHermiteSpline(grid, modes, drifts)(scores)
+            peaks = CubicSpline(grid, [node.peak for node in nodes])(scores)
+        noise = rng.standard_normal((draws, points.shape[1] - 1))
+        nearest = np.abs(points[:, -1:] - grid).argmin(axis=1)
+        for i, node in enumerate(nodes):
+            mine = nearest == i
+            points[mine, :-1] += solve_triangular(node.factor.T, noise[mine].T).T
+        coef = points[:, :-2]
+        drawn = Draws(
+            coef,
+            draw_scales(spec.parameters, coef, rng),
+            spec.selection.value(points[:, -1]),
+            spec.leak.value(points[:, -2]),
+        )
+
+        # Set the true log posterior of some draws against what the approximation claims.
+        some = slice(_CHECKED_DRAWS)
+        actual = search.surface.values(drawn[some]) - 0.5 * points[some] ** 2 @ search.precision
+        errors = actual - (peaks[some] - 0.5 * (noise[some] ** 2).sum(axis=1))
+    misfit = float(np.sqrt(np.mean(errors**2) / noise.shape[1]))
+    problems = []
+    if not search.ended or max(node.decrement for node in nodes) > 1:
+        problems.append("Newton's method did not settle at every value of γ")
+    if not misfit < _MOST_MISFIT:
+        problems.append(f"the posterior is far from normal given γ (misfit {misfit:.2g})")
+    return Approximation(drawn, misfit, problems)
+
+
+def _draw_scores(grid: Floats, log_mass: Floats, draws: int, rng: np.random.Generator) -> Floats:
+    """Draw from the interpolated posterior of γ's score, one draw in each slice of its mass."""
+    fine = np.linspace(grid[0], grid[-1], 2001)
+    density = np.exp(CubicSpline(grid, log_mass - log_mass.max())(fine))
+    below = np.concatenate([[0.0], np.cumsum(density[1:] + density[:-1])])
+    return np.interp((rng.permutation(draws) + rng.random(draws)) / draws, below / below[-1], fine)
+
+
+def _log_posterior(local: Quadratic, precision: Floats) -> float:
+    return local.value - 0.5 * float(local.point**2 @ precision)
+
+
+def _cholesky(matrix: Floats) -> Floats:
+    """Factor a precision matrix. Far from the mode it may need a ridge to be positive."""
+    ridge, size = 0.0, np.abs(np.diag(matrix)) + 1e-8
+    while True:
+        try:
+            return cholesky(matrix + np.diag(ridge * size), lower=True, check_finite=False)
+        except LinAlgError:
+            ridge = max(4 * ridge, 1e-3)
