@@ -1,0 +1,1 @@
+"""From draws to scores and weights: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Policies, payoffs, their values, and learning them."""
