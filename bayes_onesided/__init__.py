@@ -1,0 +1,53 @@
+"""Credible intervals for approval policies when outcomes are seen only for the approved."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from bayes_onesided.errors import DataError, ReliabilityWarning
+
+if TYPE_CHECKING:
+    from bayes_onesided import datasets, families, frequentist, improve, sensitivity
+    from bayes_onesided.fit import Fit, load
+    from bayes_onesided.model import OneSidedModel
+    from bayes_onesided.policies.inputs import Payoff
+    from bayes_onesided.policies.values import PolicyValues
+    from bayes_onesided.priors import Priors
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "DataError",
+    "Fit",
+    "OneSidedModel",
+    "Payoff",
+    "PolicyValues",
+    "Priors",
+    "ReliabilityWarning",
+    "datasets",
+    "families",
+    "frequentist",
+    "improve",
+    "load",
+    "sensitivity",
+]
+
+# Names load on first use, so that importing the package is quick. The rest are subpackages.
+_HOMES = {
+    "Fit": "fit",
+    "OneSidedModel": "model",
+    "Payoff": "policies.inputs",
+    "PolicyValues": "policies.values",
+    "Priors": "priors",
+    "load": "fit",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = import_module(f"{__name__}.{_HOMES.get(name, name)}")
+    return getattr(module, name) if name in _HOMES else module
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,69 @@
+"""A one-sided table whose hidden outcomes are known."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided.policies.inputs import outcome_as_payoff, read_payoff, read_policy
+from bayes_onesided.summaries import Displayed
+from bayes_onesided.table import Roles, Table, read_full_outcome, read_table
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Simulation(Displayed):
+    """A table in which the outcomes of the rejected are hidden, and the truth behind it.
+
+    Attributes
+    ----------
+    data
+        The table as a lender would have it.
+    roles
+        Its columns' roles, for `bo.OneSidedModel(simulation.data, **simulation.roles)`.
+    outcomes
+        Every row's outcome, the hidden ones too.
+    selection
+        The true γ.
+    policies
+        The policies that go with a named scenario.
+    """
+
+    data: pd.DataFrame
+    roles: Mapping[str, Any]
+    outcomes: pd.Series
+    selection: float
+    policies: Mapping[str, Callable[[pd.DataFrame], Any]] = field(default_factory=dict)
+    _population: Callable[[], pd.DataFrame] | None = None
+
+    def true_value(self, policy: Any = 1, *, payoff: Any = None) -> float:
+        """Return a policy's true value per applicant; by default, the true mean outcome.
+
+        For a named scenario this is over the population, so the policy and payoff must be
+        constants, column names or functions. After `hide_outcomes` it is over the table itself.
+        Without a payoff, the outcome is its own.
+        """
+        table, targets = self._truth
+        terms = outcome_as_payoff(table) if payoff is None else read_payoff(payoff, table)
+        decisions = np.where(table.approved, *read_policy(policy, table, "to be valued"))
+        return float(np.mean(decisions * (terms[0] + (terms[1:] * targets).sum(axis=0))))
+
+    @cached_property
+    def _truth(self) -> tuple[Table, np.ndarray]:
+        """Return the table with its true approvals, and everybody's targets."""
+        roles = Roles(**{key: self.roles.get(key) for key in ("outcome", "approved", "event")})
+        frame = self.data.copy() if self._population is None else self._population()
+        if self._population is None:
+            frame[roles.outcome] = self.outcomes.array
+        table = read_table(frame, roles, None, detect_event=True)
+        return table, read_full_outcome(frame[roles.outcome], roles.event)[None]
+
+    def _display(self) -> tuple[str, dict[str, str]]:
+        approved = self.data[self.roles["approved"]]
+        return "Simulation, with a simulated officer", {
+            "rows": f"{len(approved):,} applicants, {approved.sum():,} approved",
+            **{role: str(value) for role, value in self.roles.items()},
+            "true γ": f"{self.selection:.3g}",
+        }

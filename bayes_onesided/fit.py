@@ -1,0 +1,148 @@
+"""The second front door: a posterior, and all that can be asked of it."""
+
+from collections.abc import Hashable, Sequence
+from concurrent.futures import Executor
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayes_onesided import predictions, storage
+from bayes_onesided.description import describe
+from bayes_onesided.families import Family
+from bayes_onesided.idata import as_idata
+from bayes_onesided.policies.evaluation import Question
+from bayes_onesided.policies.values import MeanOutcome, PolicyValues
+from bayes_onesided.posterior import Posterior, as_seed, from_trace
+from bayes_onesided.priors import Priors
+from bayes_onesided.summaries import Displayed, figure
+
+
+class Fit(Displayed):
+    """A model's posterior. Made by `OneSidedModel.fit`, `Fit.from_idata` or `bo.load`."""
+
+    def __init__(self, posterior: Posterior) -> None:
+        self._posterior = posterior
+
+    @classmethod
+    def from_idata(
+        cls, model: Any, idata: xr.DataTree, *, random_seed: int | np.random.Generator | None = 0
+    ) -> "Fit":
+        """Take draws that you sampled from a `OneSidedModel`'s `pymc_model`.
+
+        `random_seed` sets the bootstrap weights of later calls.
+        """
+        posterior = from_trace(model._spec, idata, as_seed(random_seed))
+        posterior.warn_of_problems()
+        return cls(posterior)
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        """The draws as an ArviZ DataTree, in the user's units. γ is the variable `selection`.
+
+        `log_likelihood` has one joint term a row, named `row`. It is left out beyond 100 million
+        cells of draws by rows.
+        """
+        return as_idata(self._posterior)
+
+    @property
+    def priors(self) -> Priors:
+        """The priors, as given."""
+        return self._posterior.spec.priors
+
+    def mean(
+        self,
+        *,
+        by: Hashable | None = None,
+        estimator: str = "debiased",
+        executor: Executor | None = None,
+    ) -> MeanOutcome:
+        """Return the mean outcome among all, approved and rejected applicants.
+
+        The options are those of `evaluate`.
+        """
+        question = Question.mean(self._posterior.spec.table, by)
+        return MeanOutcome(self._checked(question, estimator, executor=executor))
+
+    def evaluate(
+        self,
+        policies: Any,
+        *,
+        payoff: Any = None,
+        by: Hashable | None = None,
+        estimator: str = "debiased",
+        outcome_range: tuple[float, float] | None = None,
+        executor: Executor | None = None,
+    ) -> PolicyValues:
+        """Return what each policy, and the status quo, earns per applicant.
+
+        Parameters
+        ----------
+        policies
+            A mapping from names to policies. A policy is a constant, a column name, an array, a
+            Series (aligned by index), or a function of the table, and gives booleans or
+            probabilities. A function gets a pandas table without the outcome. It may use the
+            approval column, so it is called twice, with that column set each way.
+        payoff
+            The gain from approving; rejecting gains 0. For an outcome with levels, a mapping from
+            each level to a number, a column name or an array. A numeric outcome is its own
+            payoff, or takes a `bo.Payoff`.
+        by
+            A column. Values are then per applicant in each of its groups.
+        estimator
+            `"debiased"` survives a wrong outcome law. `"eif"` skips the debiasing steps, and
+            `"plugin"` trusts the outcome law fully. `"missing_at_random"` is the usual doubly
+            robust estimate, for comparison.
+        outcome_range
+            The least and greatest possible values of a numeric outcome, for worst-case bounds.
+        executor
+            Runs the blocks of work. The default is a thread for each core.
+        """
+        question = Question.ask(self._posterior.spec.table, policies, payoff, by)
+        return self._checked(question, estimator, outcome_range=outcome_range, executor=executor)
+
+    def predict(self, data: Any = None, *, given: str = "all") -> predictions.Prediction:
+        """Return draws of the mean outcome, and of the past chance of approval, for each row.
+
+        The mean is among `"all"`, `"approved"` or `"rejected"` applicants like the row. `data`
+        defaults to the fitted table; new rows need only the covariates and shadows. These are
+        the model's own draws, so unlike policy values they rely on the outcome law.
+        """
+        return predictions.predict(self._posterior, data, given)
+
+    def posterior_predictive(
+        self, *, draws: int = 200, random_seed: int | np.random.Generator | None = None
+    ) -> xr.DataTree:
+        """Return simulated `approved` and `outcome` beside the observed, for `az.plot_ppc_dist`."""
+        rng = np.random.default_rng(self._posterior.seed if random_seed is None else random_seed)
+        return predictions.posterior_predictive(self._posterior, draws, rng)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one NetCDF file. It holds the applicants' rows, so guard it as you do the table."""
+        storage.save(self._posterior, path)
+
+    def _checked(self, question: Question, estimator: str, **options: Any) -> PolicyValues:
+        values = PolicyValues(self._posterior, question, estimator, **options)
+        values._warn()
+        return values
+
+    def _display(self) -> tuple[str, dict[str, str]]:
+        posterior = self._posterior
+        low, middle, high = map(figure, np.quantile(posterior.draws.selection, [0.05, 0.5, 0.95]))
+        lines = {
+            "draws": f"{len(posterior.draws):,}, by {posterior.method}",
+            "γ": f"{middle}, with 90% interval {low} to {high}",
+        }
+        if posterior.problems:
+            lines["warning"] = posterior.trouble
+        return "Fit", lines | describe(posterior.spec)
+
+
+def load(path: str | PathLike[str], *, families: Sequence[Family | type[Family]] = ()) -> Fit:
+    """Open a file written by `Fit.save`. Nothing in it is run as code.
+
+    If the fit used a family of your own, pass its class, or an instance, in `families`.
+    """
+    return Fit(storage.load(path, families))

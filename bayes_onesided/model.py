@@ -1,0 +1,150 @@
+"""The front door: a table and its roles."""
+
+from collections.abc import Hashable, Sequence
+from concurrent.futures import Executor
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayes_onesided import columns, posterior, predictions, specification
+from bayes_onesided.description import describe
+from bayes_onesided.errors import warn
+from bayes_onesided.families import Family
+from bayes_onesided.fit import Fit
+from bayes_onesided.inference import graph
+from bayes_onesided.priors import Priors
+from bayes_onesided.summaries import Displayed
+from bayes_onesided.table import Roles, columns_that_reveal_approval
+
+
+class OneSidedModel(Displayed):
+    """A model of approval, and of an outcome that is seen only for the approved.
+
+    It checks the table and chooses terms, but samples nothing. Its repr states every choice.
+
+    Parameters
+    ----------
+    data
+        A pandas or Polars table of every applicant, the rejected too. It is copied.
+    outcome
+        The outcome's column. Its values on rejected rows are never read.
+    approved
+        A yes/no column. If left out, the rows with an outcome are the approved.
+    covariates
+        Columns that may have driven approval.
+    shadow
+        Columns that predict the outcome but played no part in approval.
+    event
+        The level that counts as 1, for two labels such as good and bad.
+    family
+        The outcome's law, from `bo.families`. The default is Bernoulli for two values, else
+        Gaussian.
+    outcome_formula, approval_formula
+        Right-hand sides, such as `"s(age) + income * home"`, that replace the default terms.
+    identify
+        With `"shadow"`, γ is learned from the shadow alone. With `"formula"` it is also learned
+        from the shape of the terms, which must then be exactly right.
+    priors
+        A `bo.Priors`.
+    weights
+        A column of sampling weights, as when only some of the rejected were kept.
+    cluster
+        A column that marks rows that belong together, such as repeat applications.
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        *,
+        outcome: Hashable,
+        approved: Hashable | None = None,
+        covariates: Sequence[Hashable] = (),
+        shadow: Sequence[Hashable] = (),
+        event: Hashable | None = None,
+        family: Family | None = None,
+        outcome_formula: str | None = None,
+        approval_formula: str | None = None,
+        identify: str = "shadow",
+        priors: Priors | None = None,
+        weights: Hashable | None = None,
+        cluster: Hashable | None = None,
+    ) -> None:
+        roles = Roles(
+            outcome=outcome,
+            approved=approved,
+            covariates=columns.names(covariates),
+            shadow=columns.names(shadow),
+            event=event,
+            weights=weights,
+            cluster=cluster,
+        )
+        table, family = specification.read(data, roles, family)
+        terms = specification.read_terms(table, outcome_formula, approval_formula)
+        priors = Priors() if priors is None else priors
+        self._spec = specification.specify(table, terms, family, identify, priors)
+        if found := columns_that_reveal_approval(table):
+            warn(
+                f"Among the rejected, and only there, column {' and '.join(found)}. If it was "
+                "recorded after the decision, it gives the decision away: leave it out."
+            )
+
+    @property
+    def priors(self) -> Priors:
+        """The priors, as given."""
+        return self._spec.priors
+
+    @cached_property
+    def pymc_model(self) -> Any:
+        """The model as a plain `pm.Model`. Pass its draws to `Fit.from_idata`."""
+        return graph.build(self._spec)
+
+    def prior_predictive(
+        self, *, draws: int = 1000, random_seed: int | np.random.Generator | None = None
+    ) -> predictions.PriorPredictive:
+        """Return what the priors imply: approval rates, outcomes and the odds ratio of approval."""
+        return predictions.prior_predictive(self._spec, draws, np.random.default_rng(random_seed))
+
+    def fit(
+        self,
+        *,
+        method: str = "nuts",
+        draws: int | None = None,
+        chains: int = 2,
+        random_seed: int | np.random.Generator | None = None,
+        progressbar: bool = True,
+        executor: Executor | None = None,
+        **sampler_kwargs: Any,
+    ) -> Fit:
+        """Draw from the posterior.
+
+        Parameters
+        ----------
+        method
+            `"nuts"`, or `"laplace"` for the fast path, which warns when NUTS is needed.
+        draws, chains
+            `draws` are for each chain: by default 1,000 with NUTS and 500 on the fast path.
+        random_seed
+            The same seed gives the same draws, and the same numbers from all that follows.
+        progressbar
+            Whether this call, and later long calls on the fit, show their progress.
+        executor
+            Runs the fast path's sums over blocks of rows. The default is a thread for each core.
+        **sampler_kwargs
+            Passed to `nutpie.sample`, such as `tune`, `target_accept` and `cores`.
+        """
+        found = posterior.sample(
+            self._spec,
+            method=method,
+            draws=draws,
+            chains=chains,
+            random_seed=random_seed,
+            progressbar=progressbar,
+            executor=executor,
+            **sampler_kwargs,
+        )
+        found.warn_of_problems()
+        return Fit(found)
+
+    def _display(self) -> tuple[str, dict[str, str]]:
+        return "OneSidedModel", describe(self._spec)
