@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
 from functools import cache
+from itertools import islice
+from threading import current_thread
 from typing import Any
 
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the thread pools are listed)
@@ -13,6 +15,7 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 _IN_FLIGHT = 64
+_OUR_THREADS = "bayes-onesided"  # Work that is spread from one of them stays on it.
 
 
 def cores() -> int:
@@ -33,31 +36,35 @@ def spread[T](
     executor: Executor | None = None,
     *,
     label: str | None = None,
+    count: int | None = None,
 ) -> Iterator[T]:
     """Yield `function(*task)` for each task, in order.
 
     Without an executor the tasks run on threads. A fixed order makes sums independent of the
     executor. Few tasks are in flight at once, so memory stays bounded and Ctrl-C has little
-    to wait for.
+    to wait for. Given their `count`, tasks are made only as they are needed.
     """
-    tasks = list(tasks)
+    if count is None:
+        tasks = list(tasks)
+        count = len(tasks)
     with ExitStack() as stack:
-        bar = stack.enter_context(progress(len(tasks), label))
+        bar = stack.enter_context(progress(count, label))
         ahead = _IN_FLIGHT
         if executor is None:
-            if len(tasks) == 1 or cores() == 1:
+            if count == 1 or cores() == 1 or current_thread().name.startswith(_OUR_THREADS):
                 for task in tasks:
                     yield function(*task)
                     bar.update()
                 return
             stack.enter_context(single_threaded())
-            executor = ThreadPoolExecutor(cores())
+            executor = ThreadPoolExecutor(cores(), _OUR_THREADS)
             stack.callback(executor.shutdown, wait=False)
             ahead = 2 * cores()
         pending: deque[Future[T]] = deque()
         stack.callback(lambda: [future.cancel() for future in pending])
-        for position in range(len(tasks)):
-            for task in tasks[position + len(pending) : position + ahead]:
+        waiting = iter(tasks)
+        for _ in range(count):
+            for task in islice(waiting, ahead - len(pending)):
                 pending.append(executor.submit(function, *task))
             yield pending[0].result()
             pending.popleft()

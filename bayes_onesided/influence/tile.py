@@ -11,7 +11,7 @@ from bayes_onesided.arrays import Floats
 from bayes_onesided.influence.kernels import odds_gap
 from bayes_onesided.likelihood import Applicants, Draws, Likelihood, Rows, blocks
 
-_CELLS = 65_536
+_CELLS = 32_768
 
 
 class Eta(NamedTuple):

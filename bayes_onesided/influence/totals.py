@@ -8,7 +8,10 @@ import numpy as np
 
 from bayes_onesided.arrays import Floats, Ints
 from bayes_onesided.influence.estimators import Scorer
+from bayes_onesided.likelihood import blocks
 from bayes_onesided.parallel import spread
+
+_ROWS = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,21 +63,27 @@ def add_up(
     label: str | None = None,
 ) -> Totals:
     """Return the ledger's totals in each draw."""
-    pieces = scorer.pieces()
-    tasks = [(scorer.only(d).on(r), ledger.on(r), bootstrap) for d, r in pieces]
-    totals = _zeros(len(scorer.keys), ledger)
-    for (draws, _), part in zip(pieces, spread(_add_up, tasks, executor, label=label), strict=True):
+    count = len(scorer.rows)
+    # In the groups' order, a block of rows holds few groups.
+    order = np.argsort(ledger.group, kind="stable")
+    pieces = [
+        order[block] if ledger.groups > 1 else block
+        for block in blocks(count, min(_ROWS, -(-count // 2)))
+    ]
+    tasks = ((scorer.on(piece), ledger.on(piece), bootstrap) for piece in pieces)
+    parts = spread(_add_up, tasks, executor, label=label, count=len(pieces))
+    totals = _zeros(len(scorer.keys), ledger.groups, ledger)
+    for present, part in parts:
         for total, values in zip(totals, part, strict=True):
-            total[draws] += values
+            total[:, present] += values
     return totals
 
 
-def _add_up(scorer: Scorer, ledger: Ledger, bootstrap: bool) -> Totals:
-    order = np.argsort(ledger.group, kind="stable")
-    if ledger.groups > 1:
-        scorer, ledger = scorer.on(order), ledger.on(order)
+def _add_up(scorer: Scorer, ledger: Ledger, bootstrap: bool) -> tuple[Ints, Totals]:
+    """Return the groups that are present in rows sorted by group, and their totals."""
     rows, amounts = scorer.rows, ledger.amounts
-    edges = np.searchsorted(ledger.group, np.arange(ledger.groups + 1))
+    present, starts = np.unique(ledger.group, return_index=True)
+    spans = list(map(slice, starts, [*starts[1:], len(rows)]))
 
     def crossed(side: int, per_quantity: Floats) -> Floats:
         return (ledger.decisions[:, side, None] * per_quantity).reshape(-1, len(rows))
@@ -92,13 +101,12 @@ def _add_up(scorer: Scorer, ledger: Ledger, bootstrap: bool) -> Totals:
     slopes = [crossed(1, slope) for slope in amounts[:, 1:].swapaxes(0, 1)]
     magnitudes = crossed(1, magnitude)
 
-    totals = _zeros(len(scorer.keys), ledger)
+    totals = _zeros(len(scorer.keys), len(present), ledger)
     shape = (-1, *totals.kept.shape[2:])
     for batch, weights, scores in scorer.tiles():
         weights = weights if bootstrap else np.broadcast_to(rows.weight, weights.shape)
         gap, hidden = weights * scores.gap, [weights * part for part in scores.hidden]
-        for group in np.flatnonzero(np.diff(edges)):
-            these = slice(edges[group], edges[group + 1])
+        for group, these in enumerate(spans):
             sums = weights[:, these] @ known[:, these].T
             kept, added, size = np.split(sums[:, 1:], 3, axis=1)
             for part, slope in zip(hidden, slopes, strict=True):
@@ -107,9 +115,9 @@ def _add_up(scorer: Scorer, ledger: Ledger, bootstrap: bool) -> Totals:
             totals.weight[batch, group] = sums[:, 0]
             for total, values in zip(totals[1:], (kept, added, imbalance, size), strict=True):
                 total[batch, group] = values.reshape(shape)
-    return totals
+    return present, totals
 
 
-def _zeros(draws: int, ledger: Ledger) -> Totals:
-    shape = (draws, ledger.groups, len(ledger.decisions), len(ledger.amounts))
+def _zeros(draws: int, groups: int, ledger: Ledger) -> Totals:
+    shape = (draws, groups, len(ledger.decisions), len(ledger.amounts))
     return Totals(np.zeros(shape[:2]), *(np.zeros(shape) for _ in range(4)))
