@@ -1,0 +1,192 @@
+"""The front door: from the user's table to what the estimators need."""
+
+from collections.abc import Hashable, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayes_onesided import columns
+from bayes_onesided.arrays import Floats, Ints
+from bayes_onesided.design import Design, Term, default_terms, learn_design
+from bayes_onesided.errors import DataError
+from bayes_onesided.frequentist.equation import MOST_SELECTION, NoOverlapError, NoRootError, Sample
+from bayes_onesided.frequentist.estimates import Estimates
+from bayes_onesided.frequentist.methods import METHODS, Estimators
+from bayes_onesided.frequentist.nuisance import Learner
+from bayes_onesided.policies.evaluation import Question
+from bayes_onesided.priors import Priors
+from bayes_onesided.specification import read_terms
+from bayes_onesided.summaries import figure
+from bayes_onesided.table import Roles, Table, read_table
+
+
+def estimate(
+    data: Any,
+    *,
+    outcome: Hashable,
+    approved: Hashable | None = None,
+    covariates: Sequence[Hashable] = (),
+    shadow: Sequence[Hashable] = (),
+    event: Hashable | None = None,
+    policies: Any,
+    payoff: Any = None,
+    method: str = "efficient",
+    regressor: Any = None,
+    folds: int | None = None,
+    outcome_formula: str | None = None,
+    approval_formula: str | None = None,
+    weights: Hashable | None = None,
+    cluster: Hashable | None = None,
+    random_seed: int | np.random.Generator | None = 0,
+    executor: Executor | None = None,
+) -> Estimates:
+    """Estimate what each policy earns per applicant, by one of the paper's estimators.
+
+    The table and its roles are as for `OneSidedModel`, and `policies` and `payoff` as for
+    `Fit.evaluate`. If the approval model's equation has no root, a `DataError` says why.
+
+    Parameters
+    ----------
+    method
+        `"efficient"` uses the efficient influence function. `"ipw-efficient"` weights the
+        approved by the same approval model, and `"ipw-naive"` by one calibrated on the columns
+        themselves. `"dr"` is doubly robust but takes outcomes to be missing at random.
+    regressor
+        Any scikit-learn regressor, for the conditional means; for an outcome with two values it
+        may be a classifier. It is cloned. The default is a penalised additive spline model.
+    folds
+        The folds for cross-fitting; 1 means none. The default is 5 with a `regressor`, else 1.
+    outcome_formula
+        The terms that the regressor is given. The default is every covariate and shadow.
+    approval_formula
+        The terms of the approval model, besides the outcome. The default is a line in each
+        covariate, as in the paper.
+    random_seed
+        Sets the folds, and any `random_state` that the regressor leaves unset.
+    executor
+        Runs the folds' regressions. The default is a thread for each core.
+    """
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {METHODS}; got {method!r}.")
+    roles = Roles(
+        outcome=outcome,
+        approved=approved,
+        covariates=columns.names(covariates),
+        shadow=columns.names(shadow),
+        event=event,
+        weights=weights,
+        cluster=cluster,
+    )
+    table = read_table(data, roles, None, detect_event=True)
+    if not roles.shadow and method != "dr":
+        raise DataError(
+            f"method={method!r} learns selection from a shadow, and none is given. Name one with "
+            "shadow=, or take outcomes to be missing at random with method='dr'."
+        )
+    question = Question.ask(table, policies, payoff)
+    outcome_terms, approval_terms = read_terms(table, outcome_formula, approval_formula)
+    rng = np.random.default_rng(random_seed)
+    learner = Learner(
+        _read_regressor(regressor, table, rng),
+        _features(table, outcome_terms, built_in=regressor is None),
+        _assign_folds(table, (1 if regressor is None else 5) if folds is None else folds, rng),
+        None if weights is None else table.weight,
+        executor,
+    )
+    estimators = _prepare(table, approval_terms, learner)
+    try:
+        estimates = Estimates(table, question, estimators, method)
+    except NoOverlapError:
+        raise DataError(
+            "The approval model has no root: going by columns "
+            f"{columns.listing(list(roles.covariates))}, some rejected applicants are unlike any "
+            "approved one, as after a hard cut-off or in a level that was never approved. Leave "
+            "those applicants out, or use fewer terms."
+        ) from None
+    except NoRootError:
+        raise DataError(
+            f"Found no root of the estimating equation for γ within "
+            f"±{figure(MOST_SELECTION / estimators.step)}, so method={method!r} has no estimate. "
+            f"Shadow {columns.listing(list(roles.shadow))} may say too little about {outcome!r}, "
+            "or may have played a part in approval. Use a stronger shadow, or bo.OneSidedModel, "
+            "which needs no root."
+        ) from None
+    estimates._warn(estimators)
+    return estimates
+
+
+def _prepare(table: Table, approval_terms: tuple[Term, ...], learner: Learner) -> Estimators:
+    seen = table.outcome[table.approved]
+    centre, step = (0.0, 1.0) if table.levels else (float(seen.mean()), float(seen.std()))
+    # An orthonormal basis drops repeated columns, and leaves the fitted approval model the same.
+    matrix = _design(table, _straight(approval_terms))[1]
+    sizes, directions = np.linalg.eigh(matrix @ matrix.T / len(table))
+    kept = sizes > 1e-10 * sizes.max()
+    sample = Sample(
+        (directions[:, kept] / np.sqrt(sizes[kept])).T @ matrix,
+        np.nan_to_num((table.outcome - centre) / step),
+        table.approved.astype(float),
+        table.weight,
+    )
+    shadow = _design(table, _straight(default_terms(table.roles.shadow)))[1][1:]
+    return Estimators(sample, shadow, learner, bool(table.levels), centre, step)
+
+
+def _straight(terms: tuple[Term, ...]) -> tuple[Term, ...]:
+    """Make the default terms lines, without their smooths."""
+    return tuple(
+        tuple(replace(f, kind="plain") if f.kind == "default" else f for f in term)
+        for term in terms
+    )
+
+
+def _design(table: Table, terms: tuple[Term, ...]) -> tuple[Design, Floats]:
+    return learn_design(table.frame, list(terms), intercept=True, formula=terms, encoders={})
+
+
+def _features(table: Table, terms: tuple[Term, ...], *, built_in: bool) -> Floats:
+    """Return (row, column). For the built-in ridge, columns are scaled by their default priors."""
+    design, matrix = _design(table, terms if built_in else _straight(terms))
+    if built_in:
+        scales = Priors.coefficient_scale, Priors.smooth_scale
+        matrix *= np.c_[[scales[piece.penalised] for piece in design.pieces for _ in piece.labels]]
+    return matrix[1:].T if len(matrix) > 1 else matrix.T
+
+
+def _read_regressor(regressor: Any, table: Table, rng: np.random.Generator) -> Any:
+    """Return a seeded copy."""
+    from sklearn.base import clone, is_classifier
+    from sklearn.utils.validation import has_fit_parameter
+
+    if regressor is None:
+        return None
+    if isinstance(regressor, type) or not hasattr(regressor, "get_params"):
+        raise TypeError(
+            "regressor must be a scikit-learn estimator, such as RandomForestRegressor(); "
+            f"got {regressor!r}."
+        )
+    name = type(regressor).__name__
+    if is_classifier(regressor) and not (table.levels and hasattr(regressor, "predict_proba")):
+        raise TypeError(
+            f"{name} is a classifier, which needs predict_proba and an outcome with two values. "
+            "Pass a regressor."
+        )
+    if table.roles.weights is not None and not has_fit_parameter(regressor, "sample_weight"):
+        raise TypeError(
+            f"With weights=, the regressor's fit must take sample_weight; {name}'s does not."
+        )
+    unset = [
+        k for k, v in regressor.get_params().items() if k.endswith("random_state") and v is None
+    ]
+    return clone(regressor).set_params(**{key: int(rng.integers(2**31)) for key in unset})
+
+
+def _assign_folds(table: Table, folds: int, rng: np.random.Generator) -> Ints:
+    clusters = int(table.cluster.max()) + 1
+    if not isinstance(folds, int | np.integer) or not 1 <= folds <= min(clusters, 100):
+        raise ValueError(
+            f"folds must be a whole number from 1 to {min(clusters, 100)}; got {folds!r}."
+        )
+    return (rng.permutation(clusters) % folds)[table.cluster]
