@@ -1,0 +1,100 @@
+"""The test of the shadow assumption, in the directions that fitting γ has not used up."""
+
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+from scipy.special import ndtr, ndtri
+
+from bayes_onesided import columns
+from bayes_onesided.arrays import Floats
+from bayes_onesided.diagnostics.check import Check, grade, once
+from bayes_onesided.diagnostics.moments import centre, imbalance, plain_columns
+from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.root import Root, solve, solve_at
+from bayes_onesided.influence.tile import Tile
+from bayes_onesided.posterior import Posterior
+from bayes_onesided.specification import Specification
+
+_MOST_ROWS = 200_000
+_MOST_OF_A_KIND = 24
+_WIDENING = 5.0
+_WARN, _FAIL = 0.02, 0.002
+_BLIND_SPOT = (
+    "A straight-line leak of the only shadow looks exactly like γ, so no test can find it. Make "
+    "sure that nobody used it in deciding, and see what a leak would do with "
+    "bo.sensitivity.shadow_leak."
+)
+
+
+@once
+def shadow_assumption(posterior: Posterior) -> Check:
+    """Test the balance of each shadow, of its curves, and of its products with the covariates."""
+    spec, measure = posterior.spec, "p-value of the largest imbalance"
+    shadows = spec.table.roles.shadow
+    if not shadows:
+        return Check(measure, np.nan, "untestable", "The model has no shadow to test.")
+    root = _root(posterior)
+    functions = _functions(spec, root.tile)
+    leak_sd = float(posterior.draws.leak.std())
+    prior = Influence.of(posterior).prior
+    # A wider prior on γ keeps a mere conflict with the prior from passing for a leak.
+    prior = replace(prior, precision=np.append(prior.precision[:-1], _WIDENING**-2))
+    scores = imbalance(root, prior, np.array(list(functions.values())), leak_sd)
+    tested = np.isfinite(scores)
+    if not tested.any():
+        return Check(measure, np.nan, "untestable", _BLIND_SPOT)
+    names, scores = np.array(list(functions))[tested], scores[tested]
+    worst = np.argmax(np.abs(scores))
+    p = min(1.0, float(2 * len(scores) * ndtr(-abs(scores[worst]))))
+    limit = float(-ndtri(_WARN / 2 / len(scores)))
+    evidence = xr.Dataset({"score": ("term", scores)}, {"term": names}, {"limit": limit})
+
+    verdict = grade(p, warn=_WARN, fail=_FAIL)
+    if verdict != "ok":
+        cause = (
+            f"Either γ is not {spec.selection!r}, or a shadow leaks into approval"
+            if spec.selection.fixed
+            else f"The shadow ({columns.listing(list(shadows))}) may leak into approval"
+        )
+        advice = (
+            f"{cause}: the weighted approvals differ from the rejections in {str(names[worst])!r}, "
+            f"by {abs(scores[worst]):.1f} standard errors. A covariate or a product that is "
+            "missing from the approval model has the same effect. Add what the decision may have "
+            "used to the covariates, a doubtful shadow included, or allow for a leak with "
+            "bo.sensitivity.shadow_leak."
+        )
+        return Check(measure, p, verdict, advice, evidence)
+    if len(shadows) == 1 and not spec.selection.fixed:
+        advice = f"The part that can be tested shows no fault. {_BLIND_SPOT}"
+        return Check(measure, p, "untestable", advice, evidence)
+    advice = (
+        "Nothing contradicts the assumption. Leaks in proportion to each shadow's effect on the "
+        "outcome would still pass for γ; see bo.sensitivity.shadow_leak."
+    )
+    return Check(measure, p, "ok", advice, evidence)
+
+
+def _root(posterior: Posterior) -> Root:
+    """Return the score's root or, if none lies near the draws, that of b alone at γ's mean."""
+    influence, tile = Influence.of(posterior), centre(posterior, _MOST_ROWS)
+    root = influence.root if tile is influence.centre else solve(tile, influence.prior)
+    before, after = (influence.prior.position(eta)[0, -1] for eta in (tile.eta, root.eta))
+    if root.found and abs(after - before) < 2:
+        return root
+    mean = float(tile.draws.selection[0])
+    return solve_at(tile.likelihood, tile.rows, tile.draws, influence.prior, mean)
+
+
+def _functions(spec: Specification, tile: Tile) -> dict[str, Floats]:
+    design, rows = spec.designs.shadow, tile.rows
+    lines = plain_columns(design, rows.shadow, _MOST_OF_A_KIND)
+    curves, start = {}, 0
+    for piece in design.pieces:
+        if piece.name.startswith("s(") and piece.penalised:
+            for i, shape in enumerate(("bend", "twist")[: len(piece.labels)]):
+                curves[f"{shape} of {piece.name[2:-1]}"] = rows.shadow[start + i]
+        start += len(piece.labels)
+    covariates = plain_columns(spec.designs.covariates, rows.covariates, _MOST_OF_A_KIND)
+    products = {f"shadow × {name}": tile.direction[0] * x for name, x in covariates.items()}
+    return lines | dict(list(curves.items())[:_MOST_OF_A_KIND]) | products

@@ -1,0 +1,61 @@
+"""Did every kind of applicant have some chance of approval, and do a few rows carry the rest?"""
+
+import numpy as np
+import xarray as xr
+
+from bayes_onesided.diagnostics.check import Check, Verdict, grade, percent
+from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.policies.support import ALMOST_NEVER, NOTABLE_SHARE
+from bayes_onesided.posterior import Posterior
+
+_HEAVY_TAIL = 0.7
+_FEW = 0.25  # effective rows, as a share of the approved
+_LEAST_ROWS = 30
+
+
+def overlap(posterior: Posterior) -> Check:
+    """Measure the share of applicants like those who were almost never approved."""
+    tile = Influence.of(posterior).centre
+    rows, chance = tile.rows, tile.approval_probability[0]
+    rare = (chance < ALMOST_NEVER) * (1 - rows.approved)
+    share = float(np.average(rare, weights=rows.weight))
+    edges = np.linspace(0, 1, 51)
+    counts = {
+        name: ("chance", np.histogram(chance, edges, weights=rows.weight * side)[0])
+        for name, side in (("approved", rows.approved), ("rejected", 1 - rows.approved))
+    }
+    evidence = xr.Dataset(counts, {"chance": edges[:-1]}, {"limit": ALMOST_NEVER})
+    verdict = grade(share, warn=NOTABLE_SHARE, fail=5 * NOTABLE_SHARE)
+    advice = "Nearly every kind of applicant had some chance of approval."
+    if verdict != "ok":
+        advice = (
+            f"{percent(share)} of applicants were rejected with under a {ALMOST_NEVER:.0%} chance "
+            "of approval, as under a hard cut-off, so their outcomes are extrapolated. Keep them "
+            "out of new policies, or read the worst-case bounds in the values' summary()."
+        )
+    return Check("share of applicants almost never approved", share, verdict, advice, evidence)
+
+
+def weights(posterior: Posterior) -> Check:
+    """Measure the tail of 1 + o, the number of applicants for whom each approved row stands."""
+    from arviz_stats.base import array_stats
+
+    tile, measure = Influence.of(posterior).centre, "Pareto k of the weights"
+    approved = tile.rows.approved > 0
+    weight = (tile.rows.weight * (1 + tile.gap(tile.eta)[0]))[approved]
+    effective = weight.sum() ** 2 / (weight**2).sum()
+    # Weights that take a few values, as with categories alone, have no tail to fit.
+    if len(np.unique(weight)) < _LEAST_ROWS:
+        k = np.nan
+    else:
+        k = float(array_stats.pareto_khat(weight[None], r_eff=1, tail="right"))
+    advice = f"Weighted, the {len(weight):,} approved rows count as {effective:,.0f}."
+    verdict: Verdict = "ok"
+    if effective < _FEW * len(weight) or (k > _HEAVY_TAIL and effective < 2 * _FEW * len(weight)):
+        verdict = "warn"
+        advice += (
+            f" The heaviest carries {percent(weight.max() / weight.sum())} of all the weight, so "
+            "a few outcomes steer the answer and the interval may be too narrow. Prefer policies "
+            "that stay closer to past approvals, and compare with estimator='plugin'."
+        )
+    return Check(measure, k, verdict, advice)

@@ -1,0 +1,69 @@
+"""Is what the fit implies about the rejected believable?"""
+
+import numpy as np
+import xarray as xr
+
+from bayes_onesided.diagnostics.check import Check, Verdict, grade, once
+from bayes_onesided.diagnostics.moments import centre
+from bayes_onesided.policies.evaluation import Question
+from bayes_onesided.policies.values import MeanOutcome, PolicyValues
+from bayes_onesided.posterior import Posterior
+from bayes_onesided.sensitivity.leaks import explaining_leaks
+from bayes_onesided.summaries import figure
+
+_MOST_ROWS = 20_000
+
+
+def plausibility(posterior: Posterior, estimator: str = "debiased") -> Check:
+    """Set the rejects' implied outcome beside the missing-at-random one, and say what it takes."""
+    spec = posterior.spec
+    ratio, verdict = odds_ratio(posterior)
+    mean = MeanOutcome(PolicyValues(posterior, Question.mean(spec.table), estimator))
+    table = mean.summary()
+    rejected = table.loc["rejected"]
+    advice = (
+        f"The fit puts the mean of {spec.table.outcome_name} among the rejected at "
+        f"{figure(rejected['mean'])}, against {figure(rejected['missing_at_random'])} if outcomes "
+        f"were missing at random and {figure(table.loc['approved', 'mean'])} among the approved."
+    )
+    if verdict != "ok":
+        advice = (
+            f"The implied outcomes are hard to believe. {advice} The past decisions would have "
+            f"had to tell a good outcome from a bad one at odds of {ratio:,.0f} to 1, by means "
+            "outside the covariates."
+        )
+    if not spec.selection.fixed and (leaks := explaining_leaks(posterior)):
+        sizes = " and ".join(f"{leak:.2g} per SD of {name!r}" for name, leak in leaks.items())
+        advice += f" A leak into approval of δ = {sizes} would explain all of γ."
+    if verdict != "ok":
+        advice += (
+            " Unless you know that selection was so strong, suspect the shadow: add what the "
+            "decision used to the covariates, and run bo.sensitivity.shadow_leak."
+        )
+    evidence = xr.Dataset(
+        {
+            "mean": mean.idata["posterior"]["mean"],
+            "at_random": ("applicants", table["missing_at_random"].to_numpy()),
+        },
+        attrs={"outcome": spec.table.outcome_name},
+    )
+    measure = "odds ratio of approval between a good and a bad outcome"
+    return Check(measure, ratio, verdict, advice, evidence)
+
+
+@once
+def odds_ratio(posterior: Posterior) -> tuple[float, Verdict]:
+    """Return how sharply approval favoured one outcome among applicants who look alike.
+
+    The outcomes compared are the two levels, or else one residual SD above and below the mean.
+    A ratio that the user's own prior expects is never held against the fit.
+    """
+    spec, selection = posterior.spec, float(np.median(posterior.draws.selection))
+    step = spec.outcome_step
+    if len(spec.table.levels) != 2:
+        tile = centre(posterior, _MOST_ROWS)
+        residual = tile.rows.encoded[0] - tile.people.law.tilted_mean(np.zeros((1, 1)))[0]
+        step = 2 * np.sqrt(np.average(residual**2, weights=tile.rows.approved))
+    ratio = float(np.exp(min(abs(selection) * step, 20)))
+    expected = spec.priors.selection is not None and abs(spec.selection.score(selection)) < 1.645
+    return ratio, "ok" if expected else grade(ratio, warn=12, fail=20)

@@ -1,0 +1,103 @@
+"""How much of what is known about γ comes from the data, and how much from its prior?"""
+
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+
+from bayes_onesided import columns
+from bayes_onesided.diagnostics.check import Check, grade, once, percent
+from bayes_onesided.diagnostics.moments import centre
+from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.steps import information
+from bayes_onesided.likelihood import Draws
+from bayes_onesided.posterior import Posterior
+from bayes_onesided.summaries import figure
+
+_MOST_ROWS = 20_000
+_NOISE_DRAWS = 16
+_CONFLICT = 2.58  # prior predictive standard deviations
+_OWN_THE_PRIOR = (
+    "State your own belief with Priors.from_odds_ratio, and show the range of answers with "
+    "bo.sensitivity.selection."
+)
+
+
+@once
+def relevance(posterior: Posterior) -> Check:
+    """Set the information on γ, with b(u) projected out, against the prior's precision."""
+    spec, measure = posterior.spec, "the data's share of the information on γ"
+    shadows = list(spec.table.roles.shadow)
+    if spec.selection.fixed:
+        return Check(measure, np.nan, "untestable", "γ is fixed, so no shadow is needed.")
+    if not shadows:
+        shape = " and on the shape of the terms" if spec.identify == "formula" else ""
+        advice = f"The model has no shadow, so the answer rests on the prior on γ{shape}."
+        return Check(measure, 0.0, "fail", f"{advice} {_OWN_THE_PRIOR}")
+    gained = _information(posterior) * spec.selection.spread**2
+    share = gained / (1 + gained)
+    verdict = grade(share, warn=2 / 3, fail=1 / 2)
+    source = f"the shadow ({columns.listing(shadows)})"
+    if spec.identify == "formula":
+        source += ", with the shape of the terms,"
+    found = f"{source} supplies {percent(share)} of what is known about γ"
+    if verdict == "ok":
+        return Check(measure, share, verdict, f"T{found[1:]}.")
+    opening = "The answer is mostly prior" if verdict == "fail" else "The prior still counts"
+    advice = f"{opening}: {found}. Look for a shadow that predicts the outcome better."
+    return Check(measure, share, verdict, f"{advice} {_OWN_THE_PRIOR}")
+
+
+def prior(posterior: Posterior, estimator: str = "debiased") -> Check:
+    """Compare γ's draws with its prior, on the scale where that is a standard normal."""
+    belief, measure = posterior.spec.selection, "γ's posterior SD over its prior SD"
+    if belief.fixed:
+        advice = f"γ is {belief!r}, an assumption. Vary it with bo.sensitivity.selection."
+        return Check(measure, np.nan, "untestable", advice)
+    draws = Influence.of(posterior).scorer(estimator).selection
+    scores = belief.score(draws)
+    kept, shift = float(scores.std()), float(scores.mean())
+    grid = belief.value(np.linspace(-2.8, 2.8, 200))
+    evidence = xr.Dataset(
+        {"draws": ("sample", draws), "density": ("selection", np.exp(belief.log_density(grid)))},
+        coords={"selection": grid},
+    )
+    before, after = (
+        "{} to {}".format(*map(figure, ends))
+        for ends in (belief.value([-1.645, 1.645]), np.quantile(draws, [0.05, 0.95]))
+    )
+    moved = f"γ's 90% interval went from {before} in the prior to {after} in the posterior."
+    if kept**2 > 1 / 2:
+        opening = "The answer is mostly prior" if abs(shift) < 1.5 else "Only the prior bounds γ"
+        return Check(measure, kept, "fail", f"{opening}: {moved} {_OWN_THE_PRIOR}", evidence)
+    if abs(shift) > _CONFLICT * np.sqrt(1 - kept**2):
+        advice = (
+            f"The data and the prior disagree: {moved} Check that the prior is in the outcome's "
+            "own units and has the right sign, and try a wider one with bo.sensitivity.priors."
+        )
+        return Check(measure, kept, "warn", advice, evidence)
+    return Check(measure, kept, "ok", moved, evidence)
+
+
+def _information(posterior: Posterior) -> float:
+    """Return the information on γ, less what noise in the shadow's coefficients would feign.
+
+    It is taken at γ = 0, since far from there even a strong shadow's information fades.
+    """
+    tile, influence = centre(posterior, _MOST_ROWS), Influence.of(posterior)
+    point, fraction = influence.at_random.tile.draws, len(tile.rows) / len(influence.rows)
+
+    def left(draws: Draws) -> float:
+        whole = information(tile.likelihood, tile.rows, draws) / fraction
+        nuisance = whole[:-1, :-1] + np.diag(influence.prior.precision[:-1])
+        return whole[-1, -1] - whole[-1, :-1] @ np.linalg.solve(nuisance, whole[:-1, -1])
+
+    # Each draw's shadow coefficients come with their mirror image, so their mean is exact.
+    some = influence.draws.thinned(_NOISE_DRAWS // 2)
+    noise = np.zeros_like(some.coef)
+    for matrix, span in tile.likelihood.channels:
+        if matrix == "shadow":
+            noise[:, span] = (some.coef - point.coef)[:, span]
+    noisy = point[np.zeros(2 * len(some), dtype=int)]
+    noisy = replace(noisy, coef=noisy.coef + np.vstack([noise, -noise]))
+    return max(0.0, float(2 * left(point) - left(noisy)))

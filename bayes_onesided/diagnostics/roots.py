@@ -1,0 +1,107 @@
+"""Does the score for γ vanish once? If it does so twice, the data cannot tell which γ is true."""
+
+from dataclasses import replace
+
+import numpy as np
+import xarray as xr
+
+from bayes_onesided.beliefs import Belief
+from bayes_onesided.diagnostics.check import Check, once
+from bayes_onesided.diagnostics.moments import centre, imbalance
+from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.root import solve_at
+from bayes_onesided.policies.evaluation import Question, per_applicant, point_totals
+from bayes_onesided.posterior import Posterior
+from bayes_onesided.summaries import figure
+
+_MOST_ROWS = 40_000
+_MOST_POLICIES = 4
+_REACH, _POINTS = 2.5, 19  # in the prior's normal scores
+_NEAR, _CLEAR = 2.0, 3.0  # in standard errors
+_MEASURE = "roots of the score for γ"
+_SHOW_RANGE = "Show the range of answers with bo.sensitivity.selection."
+_SIMPLIFY = (
+    "This happens when the shadow moves the outcome's spread as well as its mean. If you can, "
+    "model a simpler outcome, such as repaid or not, and put the amounts in the payoff."
+)
+
+
+def one_root(posterior: Posterior, question: Question | None = None) -> Check:
+    """Count the roots. If there are several, value the question, or the mean, at each."""
+    spec = posterior.spec
+    if spec.selection.fixed or not spec.table.roles.shadow:
+        return Check(_MEASURE, np.nan, "untestable", "No shadow is used to learn γ.")
+    evidence = scan(posterior)
+    grid, score = evidence["selection"].to_numpy(), evidence["score"].to_numpy()
+    size = np.abs(score)
+    if len(size) < 3 or size.max() < _CLEAR:
+        advice = "The score is near zero over the prior's whole range: no γ is ruled out."
+        return Check(_MEASURE, np.nan, "untestable", advice, evidence)
+
+    remedy = _SHOW_RANGE if len(spec.table.levels) == 2 else f"{_SIMPLIFY} {_SHOW_RANGE}"
+    left = np.flatnonzero(np.diff(score > 0))
+    roots = grid[left] + np.diff(grid)[left] * size[left] / (size[left] + size[left + 1])
+    if len(roots) > 1:
+        values = "; ".join(_valued(posterior, question, root) for root in roots[:3])
+        advice = (
+            "The score for γ has a second root, so the data fit more than one answer and the "
+            f"interval may hold only one of them: {values}. {remedy}"
+        )
+        return Check(_MEASURE, len(roots), "fail", advice, evidence)
+    if len(roots) == 1:
+        advice = f"The score crosses zero once, near γ = {roots[0]:.2g}."
+        return Check(_MEASURE, 1, "ok", advice, evidence)
+
+    # The score may come back from zero without crossing it. It also fades at extreme γ.
+    rims = np.minimum(np.maximum.accumulate(size), np.maximum.accumulate(size[::-1])[::-1])
+    dip = np.argmax(rims - size)
+    if rims[dip] - size[dip] > 0.5 and size[dip] < _CLEAR:
+        advice = (
+            f"The score for γ nears zero at γ = {grid[dip]:.2g} and turns back: a double root, "
+            f"or two roots too close to tell apart. The interval cannot be trusted. {remedy}"
+        )
+        return Check(_MEASURE, 0, "fail", advice, evidence)
+    if size.min() > _NEAR and spec.leak.fixed:
+        advice = (
+            f"The score for γ has no root from {grid[0]:.2g} to {grid[-1]:.2g}: no such γ explains "
+            "how the shadow goes with approval. The shadow may leak, or the prior be too narrow."
+        )
+        return Check(_MEASURE, 0, "fail", advice, evidence)
+    advice = (
+        f"The score only fades towards γ = {grid[np.argmin(size)]:.2g}, so the data bound γ on one "
+        "side and the prior on the other. Try a wider prior with bo.sensitivity.priors."
+    )
+    return Check(_MEASURE, 0, "warn", advice, evidence)
+
+
+@once
+def scan(posterior: Posterior) -> xr.Dataset:
+    """Return the score for γ, in standard errors, over its prior's range, with b solved anew."""
+    tile, prior = centre(posterior, _MOST_ROWS), Influence.of(posterior).prior
+    drawn = prior.selection.score(posterior.draws.selection)
+    ends = min(-_REACH, drawn.min() - 0.5), max(_REACH, drawn.max() + 0.5)
+    grid = prior.selection.value(np.linspace(*ends, _POINTS))
+    score = np.full(_POINTS, np.nan)
+    for i, selection in enumerate(grid):
+        root = solve_at(tile.likelihood, tile.rows, tile.draws, prior, selection)
+        if root.found:
+            fixed = replace(prior, selection=Belief.of(selection))
+            score[i] = imbalance(root, fixed, root.tile.direction, 0.0)[0]
+    known = np.isfinite(score)
+    return xr.Dataset(
+        {"score": ("selection", score[known]), "draws": ("sample", posterior.draws.selection)},
+        {"selection": grid[known]},
+        {"limit": _NEAR},
+    )
+
+
+def _valued(posterior: Posterior, question: Question | None, selection: float) -> str:
+    influence, table = Influence.of(posterior), posterior.spec.table
+    tile, asked = influence.centre, question or Question.mean(table)
+    root = solve_at(tile.likelihood, tile.rows, tile.draws, influence.prior, selection)
+    values = per_applicant(point_totals(posterior, asked.ledger, root))[0, 0]
+    if question is None:
+        return f"at γ = {selection:.2g} the mean of {table.outcome_name} is {figure(values[1])}"
+    pairs = list(zip(question.names, values, strict=True))[1 : 1 + _MOST_POLICIES]
+    worth = " and ".join(f"{name!r} is worth {figure(value)}" for name, value in pairs)
+    return f"at γ = {selection:.2g}, {worth}"
