@@ -1,0 +1,104 @@
+"""The columns that a learned policy may use, read the same way in learning and on new rows."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided import columns
+from bayes_onesided.arrays import Floats
+from bayes_onesided.errors import DataError
+from bayes_onesided.table import Table
+
+MOST_FEATURES = 100
+MOST_LEVELS = 1000
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A column of `kind` "number", "yes/no", "category" or "ordered category".
+
+    `levels` are a category's, as the user spells them. `gaps` says whether any cell was empty.
+    """
+
+    name: Hashable
+    kind: str
+    gaps: bool
+    levels: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, series: pd.Series) -> "Feature":
+        gaps = columns.blanks(series)
+        if gaps.all():
+            raise DataError(f"Column {series.name!r} is empty in every row. Leave it out.")
+        if columns.is_numeric(series):
+            words = pd.api.types.infer_dtype(series) in ("boolean", "string", "categorical")
+            return cls(series.name, "yes/no" if words else "number", bool(gaps.any()))
+        ordered = isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered
+        distinct = series[~gaps].drop_duplicates()
+        spellings: dict[str, str] = {}
+        for value in distinct.sort_values() if ordered else distinct:
+            key = columns.label(value) or ""
+            spellings.setdefault(key, " ".join(value.split()) if isinstance(value, str) else key)
+        if len(spellings) > min(MOST_LEVELS, max(20, len(series) / 2)):
+            raise DataError(
+                f"Column {series.name!r} has {len(spellings):,} different labels in "
+                f"{len(series):,} rows, too many for a rule. Leave it out of features=, "
+                "or merge its labels into a few groups."
+            )
+        levels = tuple(spellings[key] for key in (spellings if ordered else sorted(spellings)))
+        return cls(
+            series.name, "ordered category" if ordered else "category", bool(gaps.any()), levels
+        )
+
+    def read(self, frame: pd.DataFrame) -> Floats:
+        """Return the numbers, or each level's position, with NaN for an empty cell."""
+        series = columns.column(frame, self.name)
+        values = self._positions(series) if self.levels else columns.numbers(series)
+        if not self.gaps and (gaps := np.isnan(values)).any():
+            raise DataError(
+                f"Column {self.name!r} is empty in {gaps.sum():,} rows, first "
+                f"{columns.first(series, gaps)}, but had no gaps in learning, so the policy "
+                "does not know what one means. Fill them in."
+            )
+        return values
+
+    def _positions(self, series: pd.Series) -> Floats:
+        codes, labels = columns.factorize(series)
+        known = {columns.label(level): i for i, level in enumerate(self.levels)}
+        values = np.array([*(known.get(label, -1) for label in labels), np.nan])[codes]
+        if (new := values == -1).any():
+            raise DataError(
+                f"Column {self.name!r} has a level not seen in learning: "
+                f"{columns.first(series, new)}. Recode it as one of "
+                f"{columns.listing(list(self.levels))}."
+            )
+        return values
+
+
+def choose_features(table: Table, given: Any) -> tuple[Feature, ...]:
+    """Return the named columns or, by default, the covariates and shadows."""
+    roles = table.roles
+    names = roles.covariates + roles.shadow if given is None else columns.names(given)
+    names = tuple(dict.fromkeys(names))
+    if not 0 < len(names) <= MOST_FEATURES:
+        raise DataError(
+            f"A policy is learned from 1 to {MOST_FEATURES} columns, not {len(names):,}. "
+            "Name them with features=."
+        )
+    for name in names:
+        if name in (roles.outcome, roles.approved):
+            raise DataError(
+                f"Column {name!r} records the past decision or its result, which a new "
+                "applicant does not have. Leave it out of features=."
+            )
+    return tuple(Feature.of(columns.column(table.frame, name)) for name in names)
+
+
+type Values = dict[Feature, Floats]
+
+
+def read_features(features: Sequence[Feature], frame: pd.DataFrame) -> Values:
+    return {feature: feature.read(frame) for feature in features}
