@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided import columns
+from bayes_onesided.policies import tree_json
 from bayes_onesided.policies.features import Feature, read_features
 from bayes_onesided.policies.held_out import HELD_OUT, IN_SAMPLE, LearnedValue
 from bayes_onesided.policies.inputs import STATUS_QUO
@@ -131,6 +132,15 @@ class LearnedPolicy(Displayed):
                 f"{MOST_LEAVES_DRAWN}. Read its rules(), or learn a smaller one."
             )
         return draw_tree(_boxes(tree.root, iter(self._leaf_notes())), ax=ax)
+
+    def to_json(self) -> str:
+        """Return the tree as JSON text with a format version. It holds the rules and no figures."""
+        return tree_json.dumps(self._tree("JSON form"))
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "LearnedPolicy":
+        """Read what `to_json` gave. No fit is needed, and nothing in the text is run as code."""
+        return cls(tree_json.loads(text))
 
     def _sentences(self) -> list[str]:
         tree = self._tree("rules")
