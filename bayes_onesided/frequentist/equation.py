@@ -59,7 +59,7 @@ class Equation:
         basis, rejected = sample.basis, weight * (1 - sample.approved)
 
         def loss(point: Solution) -> float:
-            return weight @ point.odds + rejected @ point.alpha
+            return float(weight @ point.odds + rejected @ point.alpha)
 
         point = Solution(self, np.zeros(len(basis)) if coef is None else coef, selection)
         for _ in range(_MOST_STEPS):
@@ -130,7 +130,7 @@ class Solution:
     def imbalance(self) -> float:
         """What is left of γ's equation."""
         equation = self.equation
-        return (equation.sample.weight * equation.share * equation.direction) @ self.gap
+        return float((equation.sample.weight * equation.share * equation.direction) @ self.gap)
 
     @cached_property
     def influence(self) -> Floats:

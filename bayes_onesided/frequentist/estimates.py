@@ -64,7 +64,7 @@ class Estimates(Displayed):
             self._value - self._value[0], self._influence - self._influence[0], prob
         )
         table[["gain", "gain_lower", "gain_upper"]] = gain[["estimate", "lower", "upper"]]
-        table["approval_rate"] = self._mean(np.where(self._table.approved, *self._sides))
+        table["approval_rate"] = self._approval_rate
         table["efficiency_bound"] = self._bound
         return table.set_axis(pd.Index(self._names, name="policy"))
 
@@ -82,6 +82,11 @@ class Estimates(Displayed):
     def _sides(self) -> Floats:
         """The decisions for those who were approved, and for those who were rejected."""
         return self._decisions.swapaxes(0, 1)
+
+    @property
+    def _approval_rate(self) -> Floats:
+        kept, added = self._sides
+        return self._mean(np.where(self._table.approved, kept, added))
 
     def _hidden(self, weighting: Weighting) -> Floats:
         return hidden_scores(weighting.gap, self._table.targets, [weighting.imputed])[0]
@@ -114,10 +119,8 @@ class Estimates(Displayed):
     def _warn(self, estimators: Estimators) -> None:
         """Warn of whatever makes a normal interval misleading."""
         added, rejected = self._sides[1], ~self._table.approved
-        reach = ratio(
-            self._mean(added * rejected * (estimators.chance < support.ALMOST_NEVER)),
-            self._mean(np.where(rejected, added, self._sides[0])),
-        )
+        unknown = rejected & (estimators.chance < support.ALMOST_NEVER)
+        reach = ratio(self._mean(added * unknown), self._approval_rate)
         if names := self._named(reach >= 5 * support.NOTABLE_SHARE):
             warn(
                 f"Poor overlap: over 5% of the approvals of {names} go to applicants like those "
