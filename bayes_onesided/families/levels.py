@@ -23,6 +23,11 @@ class Levels(Family):
     scores: Mapping[Hashable, float]
 
     def __post_init__(self) -> None:
+        if not hasattr(self.scores, "items"):
+            raise TypeError(
+                "Levels needs a mapping from each level to its score, such as "
+                f"{{'repaid': 1, 'late': 0.5, 'default': 0}}; got {self.scores!r}."
+            )
         scores = {columns.plain(level): float(score) for level, score in self.scores.items()}
         if len({columns.level(level) for level in scores} - {None}) < len(scores):
             raise ValueError(f"The levels {list(scores)} must differ by more than case or spaces.")

@@ -1,5 +1,6 @@
 """What the package needs to know about an outcome law."""
 
+from abc import abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
@@ -40,15 +41,19 @@ class Law(Protocol):
     ever see NumPy arrays.
     """
 
+    @abstractmethod
     def logp(self, y: Tensor) -> Tensor:
         """Return the log density. `y` is what `Family.encode` made, so `y[0]` is its first row."""
 
+    @abstractmethod
     def log_mgf(self, tilt: Tensor) -> Tensor:
         """Return K(tilt) = log E[exp(tilt * y[0])]."""
 
+    @abstractmethod
     def tilted_mean(self, tilt: Floats) -> Floats:
         """Return M(tilt) = K′(tilt), the mean of `y[0]` in the law tilted by exp(tilt * y[0])."""
 
+    @abstractmethod
     def sample(self, rng: np.random.Generator) -> Floats:
         """Draw an outcome for each row; for an outcome with levels, the level's position."""
 
@@ -70,9 +75,11 @@ class Family(Protocol):
         """Each level's score, or None if the outcome is a number."""
         return None
 
+    @abstractmethod
     def calibrate(self, y: Floats) -> Calibration:
         """Set the predictors from the approved outcomes. Raise ValueError if they don't suit."""
 
+    @abstractmethod
     def law(self, inputs: Sequence[Tensor], constants: Mapping[str, Tensor]) -> Law:
         """Return the law, given each predictor's value for each row."""
 
