@@ -33,6 +33,11 @@ class Calibration:
     predictors: Sequence[Predictor]
     constants: Mapping[str, Floats] = field(default_factory=dict, kw_only=True)
 
+    def __post_init__(self) -> None:
+        names = [predictor.name for predictor in self.predictors]
+        if len(set(names)) < len(names) or not any(p.varies for p in self.predictors):
+            raise ValueError(f"its predictors {names} need distinct names, and one must vary")
+
 
 class Law(Protocol):
     """The outcome's law among the approved, one for each row, in the outcome's own units.

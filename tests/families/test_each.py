@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 import bayes_onesided as bo
-from bayes_onesided.families import Binned, Family, Levels, LogNormal, Poisson, math
+from bayes_onesided.families import Binned, Family, Levels, LogNormal, Poisson, Predictor, math
 from bayes_onesided.families.jets import Jet
 from tests.families.cases import CASES
 
@@ -122,6 +122,12 @@ def test_an_unfinished_family_says_what_it_lacks():
 
     with pytest.raises(TypeError, match="law"):
         Unfinished()
+
+
+@pytest.mark.parametrize("predictors", [[Predictor("a", varies=False)], [Predictor("a")] * 2])
+def test_predictors_that_cannot_be_fitted_are_refused(predictors):
+    with pytest.raises(ValueError, match="distinct names, and one must vary"):
+        bo.families.Calibration(predictors)
 
 
 FORMULAS = {name: getattr(math, name) for name in math.__all__} | {

@@ -72,7 +72,7 @@ def small(request):
     return case, table, fit(table, case.family), RIVALS.get(request.param)
 
 
-@pytest.mark.filterwarnings("ignore:Estimated shape parameter")
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter", "ignore:The Gaussian law")
 def test_cross_validation_prefers_the_true_model(small):
     """The rival is another family or, failing that, a shadow shuffled to predict nothing."""
     case, table, found, rival = small
@@ -90,6 +90,7 @@ def test_arviz_draws_the_predictive_check(small):
     plt.close(figure)
 
 
+@pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
 def test_a_saved_fit_gives_the_same_answers(small, tmp_path):
     case, table, found, _ = small
     found.save(tmp_path / "fit.nc")
