@@ -1,0 +1,19 @@
+"""How far an answer moves when a prior or an assumption does.
+
+Each study takes a fit and returns a result with `.summary()`, `.plot()` and `.idata`. All take
+these options:
+
+policies, payoff
+    As for `Fit.evaluate`. Without policies, a study is of the mean outcome.
+estimator
+    As for `Fit.evaluate`.
+method
+    How to refit: `"laplace"`, `"nuts"`, or None for the way the fit was made.
+executor
+    Runs the settings side by side. By default they run in turn, each on all the cores.
+"""
+
+from bayes_onesided.sensitivity.assumptions import covariates, selection, shadow_leak
+from bayes_onesided.sensitivity.prior_studies import power_scale, priors
+
+__all__ = ["covariates", "power_scale", "priors", "selection", "shadow_leak"]

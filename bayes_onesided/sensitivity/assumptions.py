@@ -1,0 +1,201 @@
+"""The answer under other assumptions: a fixed γ, a leaking shadow, or other covariates."""
+
+from collections.abc import Hashable, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayes_onesided import columns
+from bayes_onesided.arrays import Floats
+from bayes_onesided.beliefs import Belief
+from bayes_onesided.design import default_terms
+from bayes_onesided.errors import DataError
+from bayes_onesided.posterior import Posterior
+from bayes_onesided.sensitivity.answers import (
+    AS_FITTED,
+    Setting,
+    Study,
+    Variant,
+    as_fitted,
+    labelled,
+    refitted,
+    refitted_under,
+    selection_label,
+)
+from bayes_onesided.sensitivity.leaks import explaining_leaks
+from bayes_onesided.sensitivity.results import Comparison, Curve
+from bayes_onesided.specification import Terms, read, specify
+
+if TYPE_CHECKING:
+    from bayes_onesided.fit import Fit
+
+_MOST_POINTS = 200
+_LEAK_REACH = (0.2, 1.0)  # the least and the most that a default grid of δ extends
+
+
+def selection(
+    fit: "Fit",
+    *,
+    grid: Sequence[float] | None = None,
+    policies: Any = None,
+    payoff: Any = None,
+    estimator: str = "debiased",
+    method: str | None = "laplace",
+    executor: Executor | None = None,
+) -> Curve:
+    """Return the values with γ fixed at each point of a `grid`, and the tipping points.
+
+    The curve does not rely on the shadow to find γ. The default grid spans 0, which is missing at
+    random, the posterior, and the middle of the prior. See `bo.sensitivity` for the options.
+    """
+    return selection_curve(Study.of(fit, policies, payoff, estimator, method, executor), grid)
+
+
+def shadow_leak(
+    fit: "Fit",
+    *,
+    grid: Sequence[float] | None = None,
+    prior: Any = None,
+    shadow: Hashable | None = None,
+    policies: Any = None,
+    payoff: Any = None,
+    estimator: str = "debiased",
+    method: str | None = "laplace",
+    executor: Executor | None = None,
+) -> Curve | Comparison:
+    """Return the values if one SD of a shadow adds δ to the log odds of approval.
+
+    Parameters
+    ----------
+    grid
+        Values of δ, for a curve with its tipping points. The default runs either side of 0, past
+        the leak that would explain all of γ.
+    prior
+        A distribution for δ, in place of a grid. The result then sets the values under it beside
+        those as fitted.
+    shadow
+        The shadow that leaks. The default is the fit's `leaking_shadow`, or else the first.
+
+    See `bo.sensitivity` for the other options.
+    """
+    study = Study.of(fit, policies, payoff, estimator, method, executor)
+    if prior is None:
+        return leak_curve(study, grid, shadow)
+    if grid is not None:
+        raise ValueError("Give either grid= or prior=, not both.")
+    name, belief = _leaking(study.posterior, shadow), Belief.of(prior)
+    leaky = replace(study.posterior.spec.priors, leak=belief, leaking_shadow=name)
+    settings: dict[str, Setting] = {
+        AS_FITTED: as_fitted,
+        repr(belief): partial(refitted_under, leaky),
+    }
+    return Comparison(study, "leak", settings)
+
+
+def covariates(
+    fit: "Fit",
+    *,
+    add: Sequence[Hashable] = (),
+    leave_out: Sequence[Hashable] | None = None,
+    policies: Any = None,
+    payoff: Any = None,
+    estimator: str = "debiased",
+    method: str | None = "laplace",
+    executor: Executor | None = None,
+) -> Comparison:
+    """Return the values with each covariate left out in turn, and each of `add` added in turn.
+
+    If an added column moves the answer, the shadow was standing in for it. `leave_out` names the
+    covariates to try without; the default is all. See `bo.sensitivity` for the options.
+    """
+    study = Study.of(fit, policies, payoff, estimator, method, executor)
+    spec = study.posterior.spec
+    roles, frame = spec.table.roles, spec.table.frame
+    settings: list[tuple[Hashable, Setting]] = [(AS_FITTED, as_fitted)]
+    for name in roles.covariates if leave_out is None else columns.names(leave_out):
+        if name not in roles.covariates:
+            raise DataError(
+                f"Column {name!r} is not a covariate, so it cannot be left out. "
+                f"Use any of {list(roles.covariates)!r}."
+            )
+        settings.append((f"without {name}", partial(_toggled, name)))
+    for name in columns.names(add):
+        read(frame, replace(roles, covariates=(*roles.covariates, name)), spec.family)  # Checks it.
+        settings.append((f"with {name}", partial(_toggled, name)))
+    return Comparison(study, "covariates", labelled(settings))
+
+
+def selection_curve(study: Study, grid: Sequence[float] | None = None) -> Curve:
+    """Do the work of `selection`."""
+    spec = study.posterior.spec
+    fitted = study.answer(as_fitted)["selection_debiased"]
+    if grid is None:
+        belief = spec.selection
+        if belief.fixed:
+            belief = spec.with_priors(replace(spec.priors, selection=None)).selection
+        ends = [0.0, *np.quantile(fitted, [0.005, 0.995]), *belief.value([-1.0, 1.0])]
+        points = _round_grid(min(ends), max(ends))
+    else:
+        points = _read_grid(grid)
+    settings = {x: partial(refitted_under, replace(spec.priors, selection=x)) for x in points}
+    return Curve(study, "selection", settings, selection_label(spec), fitted)
+
+
+def leak_curve(
+    study: Study, grid: Sequence[float] | None = None, shadow: Hashable | None = None
+) -> Curve:
+    """Do the work of `shadow_leak` over a grid."""
+    spec, name = study.posterior.spec, _leaking(study.posterior, shadow)
+    if grid is None:
+        reach = float(np.clip(abs(explaining_leaks(study.posterior).get(name, 0)), *_LEAK_REACH))
+        points = _round_grid(-reach, reach)
+    else:
+        points = _read_grid(grid)
+    leaky = replace(spec.priors, leaking_shadow=name)
+    settings = {x: partial(refitted_under, replace(leaky, leak=x)) for x in points}
+    return Curve(study, "leak", settings, f"δ: log odds of approval per SD of {name}")
+
+
+def _leaking(posterior: Posterior, shadow: Hashable | None) -> Hashable:
+    """Return the shadow that is to leak, having checked that it can."""
+    spec = posterior.spec
+    if not spec.table.roles.shadow:
+        raise DataError("The model has no shadow that could leak. Use bo.sensitivity.selection.")
+    choices = (shadow, spec.priors.leaking_shadow, spec.table.roles.shadow[0])
+    name = next(choice for choice in choices if choice is not None)
+    spec.with_priors(replace(spec.priors, leak=1.0, leaking_shadow=name))
+    return name
+
+
+def _toggled(name: Hashable, posterior: Posterior, method: str | None) -> Variant:
+    """Refit without a covariate and all its terms, or with a new one and its default terms."""
+    spec = posterior.spec
+    present = spec.table.roles.covariates
+    if name in present:
+        names = tuple(other for other in present if other != name)
+        sides = (tuple(t for t in side if all(f.column != name for f in t)) for side in spec.terms)
+    else:
+        names = (*present, name)
+        sides = (side + default_terms([name]) for side in spec.terms)
+    table = replace(spec.table, roles=replace(spec.table.roles, covariates=names))
+    changed = specify(table, Terms(*sides), spec.family, spec.identify, spec.priors)
+    return refitted(changed, posterior, method)
+
+
+def _read_grid(grid: Any) -> Floats:
+    points = np.asarray(grid, dtype=float)
+    if points.ndim != 1 or not np.isfinite(points).all() or not 1 <= len(points) <= _MOST_POINTS:
+        raise ValueError(f"grid must be a list of 1 to {_MOST_POINTS} finite numbers.")
+    return np.unique(points)
+
+
+def _round_grid(low: float, high: float) -> Floats:
+    """Return about ten multiples of a round step, from `low` or below to `high` or above."""
+    rough = (high - low) / 10
+    steps = 10 ** np.floor(np.log10(rough)) * np.array([1, 2, 2.5, 5, 10])
+    step = steps[np.argmax(steps >= rough)]
+    multiples = np.arange(np.floor(low / step + 1e-9), np.ceil(high / step - 1e-9) + 1)
+    return np.array([float(f"{x:.6g}") for x in multiples * step])

@@ -1,0 +1,105 @@
+"""The answer under other priors, and with the prior and the likelihood raised to a power."""
+
+import logging
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_onesided.errors import DataError
+from bayes_onesided.priors import Priors
+from bayes_onesided.sensitivity.answers import AS_FITTED, Setting, Study, as_fitted, labelled
+from bayes_onesided.sensitivity.results import Comparison, PowerScaling
+from bayes_onesided.sensitivity.reweighting import log_likelihood, under_priors, under_tempering
+from bayes_onesided.summaries import SAMPLE, tree
+
+if TYPE_CHECKING:
+    from bayes_onesided.fit import Fit
+
+
+def priors(
+    fit: "Fit",
+    alternatives: Mapping[Hashable, Priors],
+    *,
+    policies: Any = None,
+    payoff: Any = None,
+    estimator: str = "debiased",
+    method: str | None = None,
+    executor: Executor | None = None,
+) -> Comparison:
+    """Return the values, and the best policy, as fitted and under each named `Priors`.
+
+    The draws are reweighted where Pareto k allows, and the model is refitted elsewhere. The
+    summary says `how`. See `bo.sensitivity` for the options.
+    """
+    study = Study.of(fit, policies, payoff, estimator, method, executor)
+    if not isinstance(alternatives, Mapping) or not alternatives:
+        raise TypeError("Give the priors by name, such as {'at random': bo.Priors(selection=0)}.")
+    settings: list[tuple[Hashable, Setting]] = [(AS_FITTED, as_fitted)]
+    for name, given in alternatives.items():
+        study.posterior.spec.with_priors(given)  # Refuses what does not suit, before any work.
+        settings.append((name, partial(under_priors, given)))
+    return Comparison(study, "prior", labelled(settings))
+
+
+def power_scale(
+    fit: "Fit",
+    *,
+    powers: Sequence[float] = (0.8, 1.25),
+    policies: Any = None,
+    payoff: Any = None,
+    estimator: str = "debiased",
+    method: str | None = None,
+    executor: Executor | None = None,
+) -> PowerScaling:
+    """Weaken and strengthen the prior on γ, and the likelihood, by raising each to `powers`.
+
+    The summary has ArviZ's sensitivities and its diagnosis of conflict (Kallioinen, Paananen,
+    Bürkner and Vehtari, 2024). See `bo.sensitivity` for the options.
+    """
+    study = Study.of(fit, policies, payoff, estimator, method, executor)
+    spec = study.posterior.spec
+    if spec.selection.fixed:
+        raise DataError("γ is fixed, so it has no prior to scale. Use bo.sensitivity.selection.")
+    chosen = np.unique(np.asarray(powers, dtype=float))
+    if not (chosen.size and np.all((chosen >= 0.1) & (chosen <= 10))):
+        raise ValueError(f"powers must be numbers from 0.1 to 10; got {powers!r}.")
+    settings: dict[str, Setting] = {AS_FITTED: as_fitted}
+    for power in chosen:
+        scaled = replace(spec.priors, selection=spec.selection.powered(power))
+        settings[f"prior^{power:g}"] = partial(under_priors, scaled)
+    settings |= {f"likelihood^{power:g}": partial(under_tempering, power) for power in chosen}
+    return PowerScaling(study, settings, _diagnosis(study))
+
+
+def _diagnosis(study: Study) -> pd.DataFrame:
+    """Return ArviZ's table for γ and then each value.
+
+    ArviZ reweights finished draws, so the values are the plug-in ones, which follow the model's.
+    """
+    from arviz_stats import psense_summary
+
+    posterior = study.posterior
+    answer = replace(study, estimator="plugin").answer(as_fitted)
+    values = answer["value" if study.question else "mean"].transpose(*SAMPLE, ...)
+    quantities = np.dstack([answer["selection"], values])
+    prior = posterior.spec.selection.log_density(posterior.draws.selection)
+    idata = tree(
+        posterior=xr.Dataset({"quantity": ((*SAMPLE, "position"), quantities)}),
+        log_prior=xr.Dataset({"selection": (SAMPLE, posterior.by_chain(prior))}),
+        log_likelihood=xr.Dataset({"all": (SAMPLE, posterior.by_chain(log_likelihood(posterior)))}),
+    )
+    # ArviZ would repeat its diagnosis in a log message, and uses a name that xarray has retired.
+    logger = logging.getLogger(psense_summary.__module__)
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            return psense_summary(idata)
+    finally:
+        logger.disabled = was_disabled

@@ -1,0 +1,207 @@
+"""What the studies return."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_onesided.sensitivity import tipping
+from bayes_onesided.sensitivity.answers import AS_FITTED, Setting, Study, selection_label
+from bayes_onesided.summaries import SAMPLE, Displayed, figure, intervals
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Comparison(Displayed):
+    """The values, or the mean outcome, under each of several settings.
+
+    Attributes
+    ----------
+    idata
+        An ArviZ DataTree. `posterior` has the variables of `PolicyValues.idata` or, without
+        policies, the `mean`, with one more dimension for the setting. `selection` is the model's
+        γ under each.
+    """
+
+    def __init__(self, study: Study, dim: str, settings: Mapping[Any, Setting]) -> None:
+        self.idata, self._dim = study.run(dim, settings), dim
+        self._outcome = study.posterior.spec.table.outcome_name
+        self._selection_label = selection_label(study.posterior.spec)
+        self._var, self._of = ("value", "policy") if study.question else ("mean", "applicants")
+
+    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Return a row for each setting and policy.
+
+        `mean`, `sd`, `lower` and `upper` describe the value, and `gain` and `p_better` set it
+        against the status quo. `best` marks the highest mean in a setting, and `p_best` is the
+        probability of being the best. `selection` is the mean of the γ behind the values, and
+        `converged` the share of draws whose steps did. `how` is `reweighted` or `refitted`, by
+        `pareto_k`.
+        """
+        draws, stats = self._draws, self.idata["sample_stats"].to_dataset()
+        values = draws[self._var]
+        table, figures = intervals(values, prob), {}
+        if self._of == "policy":
+            gain = intervals(draws["gain"], prob)
+            table[["gain", "gain_lower", "gain_upper"]] = gain[["mean", "lower", "upper"]]
+            position = xr.DataArray(range(values.sizes["policy"]), [values["policy"]])
+            figures["p_better"] = (draws["gain"] > 0).mean(SAMPLE)
+            figures["p_best"] = (values.argmax("policy") == position).mean(SAMPLE)
+            figures["best"] = values.mean(SAMPLE).argmax("policy") == position
+        if self._dim != "selection":
+            figures["selection"] = draws["selection_debiased"].mean(SAMPLE)
+        figures |= {"converged": stats["converged"].mean(SAMPLE), "how": stats["how"]}
+        if stats["pareto_k"].notnull().any():
+            figures["pareto_k"] = stats["pareto_k"]
+        rows = values.isel(chain=0, draw=0, drop=True)
+        for name, column in figures.items():
+            table[name] = column.broadcast_like(rows).transpose(*rows.dims).to_numpy().ravel()
+        return table
+
+    def plot(
+        self, *, var: str | None = None, prob: float = 0.9, ax: "Axes | None" = None
+    ) -> "Axes":
+        """Draw the intervals under each setting.
+
+        `var` is `"value"`, `"gain"` or, without policies, `"mean"`; or `"selection"` for γ.
+        """
+        from bayes_onesided.plots.forest import forest
+
+        draws, label = self._plotted(var)
+        hue = self._of if self._of in draws.dims else None
+        reference = 0.0 if var in ("gain", "selection") else None
+        return forest(
+            draws, row=self._dim, hue=hue, xlabel=label, prob=prob, reference=reference, ax=ax
+        )
+
+    @property
+    def _draws(self) -> xr.Dataset:
+        return self.idata["posterior"].to_dataset()
+
+    def _plotted(self, var: str | None) -> tuple[xr.DataArray, str]:
+        labels = (
+            {"value": "Payoff per applicant", "gain": "Gain per applicant over the status quo"}
+            if self._of == "policy"
+            else {"mean": f"Mean of {self._outcome}"}
+        ) | {"selection": self._selection_label}
+        var = var or self._var
+        if var not in labels:
+            raise ValueError(f"var must be one of {list(labels)}; got {var!r}.")
+        draws = self._draws["selection_debiased" if var == "selection" else var]
+        return draws.isel(policy=slice(1, None)) if var == "gain" else draws, labels[var]
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        wanted = ["mean", "lower", "upper", "gain", "p_best", "best", "selection", "how"]
+        title = f"{self._plotted(None)[1]} by {self._dim}, with 90% intervals"
+        return title, self.summary().filter(wanted)
+
+
+class Curve(Comparison):
+    """The values, or the mean outcome, along a grid of γ or of δ.
+
+    Attributes
+    ----------
+    idata
+        As for a `Comparison`. A curve over γ also has `selection_fitted`, the fit's own draws.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        dim: str,
+        settings: Mapping[Any, Setting],
+        label: str,
+        fitted: xr.DataArray | None = None,
+    ) -> None:
+        super().__init__(study, dim, settings)
+        self._label, self._fitted = label, fitted
+        if fitted is not None:
+            self.idata["posterior"]["selection_fitted"] = fitted
+
+    def tipping_points(self) -> pd.DataFrame:
+        """Return the points `at` which the best policy changes, or a gain reaches zero.
+
+        `what` says which, and `below` and `above` how things stand on each side. For γ,
+        `p_beyond` is the fit's posterior probability of the less likely side.
+        """
+        if self._of != "policy":
+            return pd.DataFrame(columns=tipping.COLUMNS)
+        means = self._draws["value"].mean(SAMPLE)
+        table = tipping.tipping_points(
+            means[self._dim].to_numpy(), means.to_numpy(), means["policy"].to_numpy().tolist()
+        )
+        if self._fitted is not None:
+            below = np.array([float((self._fitted < at).mean()) for at in table["at"]])
+            table["p_beyond"] = np.minimum(below, 1 - below)
+        return table
+
+    def plot(
+        self, *, var: str | None = None, prob: float = 0.9, ax: "Axes | None" = None
+    ) -> "Axes":
+        """Draw the curves, the points where the best policy changes, and γ's posterior.
+
+        `var` is `"value"`, `"gain"` or, without policies, `"mean"`; or `"selection"` for γ.
+        """
+        from bayes_onesided.plots.sensitivity import curves
+
+        draws, label = self._plotted(var)
+        return curves(
+            draws,
+            along=self._dim,
+            xlabel=self._label,
+            ylabel=label,
+            prob=prob,
+            marks=self.tipping_points().query("what == 'best policy'")["at"].tolist(),
+            fitted=self._fitted,
+            reference=0.0 if var in ("gain", "selection") else None,
+            ax=ax,
+        )
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        table = self._draws[self._var].mean(SAMPLE).to_pandas()
+        title = f"{self._plotted(None)[1]} against {self._label}"
+        if self._of == "policy":
+            changes = [
+                f"from {row.below!r} to {row.above!r} at {figure(row.at)}"
+                for row in self.tipping_points().query("what == 'best policy'").itertuples()
+            ]
+            title += f". The best policy {'changes ' if changes else 'never changes'}"
+            title += ", and ".join(changes)
+        return title, pd.DataFrame(table)
+
+
+class PowerScaling(Comparison):
+    """γ and the values, with the prior on γ and the likelihood weakened and strengthened.
+
+    Attributes
+    ----------
+    idata
+        As for a `Comparison`, along the dimension `scaling`.
+    """
+
+    def __init__(
+        self, study: Study, settings: Mapping[str, Setting], diagnosis: pd.DataFrame
+    ) -> None:
+        super().__init__(study, "scaling", settings)
+        self._diagnosis = diagnosis
+
+    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Return a row for γ, which is `selection`, and for each policy.
+
+        `prior` and `likelihood` are ArviZ's sensitivities; from 0.05 on, they enter its
+        `diagnosis`. The interval is as fitted, and the last columns are the mean at each power.
+        """
+        draws = self._draws
+        selection = draws["selection"].expand_dims({self._of: ["selection"]}, axis=-1)
+        joined = xr.concat([selection, draws[self._var]], self._of)
+        table = intervals(joined.sel(scaling=AS_FITTED), prob).rename_axis("quantity")
+        means = joined.drop_sel(scaling=AS_FITTED).mean(SAMPLE)
+        table[means["scaling"].to_numpy().tolist()] = means.to_numpy().T
+        return pd.concat([self._diagnosis.set_axis(table.index), table], axis=1)
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        title = "Power-scaling: sensitivities, and the mean at each power"
+        return title, self.summary().drop(columns=["sd", "lower", "upper"])

@@ -1,0 +1,33 @@
+"""Where along a curve the decision would change."""
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided.arrays import Floats
+
+COLUMNS = ["at", "what", "below", "above"]
+_SUBDIVISIONS = 100
+
+
+def tipping_points(grid: Floats, values: Floats, names: list[str]) -> pd.DataFrame:
+    """Return where the best policy changes, and where a gain over the first policy reaches zero.
+
+    `values` is (point, policy), and is taken to be straight between the points.
+    """
+    positions = np.linspace(0, len(grid) - 1, (len(grid) - 1) * _SUBDIVISIONS + 1)
+    x, *lines = (np.interp(positions, range(len(grid)), y) for y in (grid, *values.T))
+
+    def crossing(i: int, difference: Floats) -> float:
+        return x[i] + (x[i + 1] - x[i]) * difference[i] / (difference[i] - difference[i + 1])
+
+    found, best = [], np.argmax(lines, axis=0)
+    for i in np.flatnonzero(np.diff(best)).tolist():
+        below, above = best[i], best[i + 1]
+        at = crossing(i, lines[below] - lines[above])
+        found.append((at, "best policy", names[below], names[above]))
+    for name, line in zip(names[1:], lines[1:], strict=True):
+        gain = line - lines[0]
+        for i in np.flatnonzero(np.diff(gain > 0)).tolist():
+            signs = ("positive", "negative") if gain[i] > 0 else ("negative", "positive")
+            found.append((crossing(i, gain), f"gain of {name}", *signs))
+    return pd.DataFrame(found, columns=COLUMNS).sort_values("at", kind="stable", ignore_index=True)
