@@ -35,7 +35,7 @@ def shadow_assumption(posterior: Posterior) -> Check:
     if not shadows:
         return Check(measure, np.nan, "untestable", "The model has no shadow to test.")
     root = _root(posterior)
-    functions = _functions(spec, root.tile)
+    functions = balanced_functions(spec, root.tile)
     leak_sd = float(posterior.draws.leak.std())
     prior = Influence.of(posterior).prior
     # A wider prior on γ keeps a mere conflict with the prior from passing for a leak.
@@ -86,7 +86,8 @@ def _root(posterior: Posterior) -> Root:
     return solve_at(tile.likelihood, tile.rows, tile.draws, influence.prior, mean)
 
 
-def _functions(spec: Specification, tile: Tile) -> dict[str, Floats]:
+def balanced_functions(spec: Specification, tile: Tile) -> dict[str, Floats]:
+    """Return the functions of x to test, by name."""
     design, rows = spec.designs.shadow, tile.rows
     lines = plain_columns(design, rows.shadow, _MOST_OF_A_KIND)
     curves, start = {}, 0

@@ -29,7 +29,9 @@ _PLAIN_SPREAD = 0.35  # a correlation
 def outcome_fit(posterior: Posterior) -> Check:
     """Rank each outcome among simulated ones, and test the ranks' shape, spread and mean."""
     spec, rng = posterior.spec, np.random.default_rng([posterior.seed, 3])
-    chosen = rng.permutation(np.flatnonzero(spec.table.approved))[:_MOST_ROWS]
+    shuffled = rng.permutation(np.flatnonzero(spec.table.approved))
+    one_a_cluster = np.sort(np.unique(spec.table.cluster[shuffled], return_index=True)[1])
+    chosen = shuffled[one_a_cluster[:_MOST_ROWS]]
     rows, y = spec.rows[chosen], spec.table.outcome[chosen]
     law = spec.likelihood.at(posterior.draws.mean(), rows).law
     excess = y - np.vstack([law.sample(rng) for _ in range(_REPLICATES)])
@@ -66,9 +68,9 @@ def outcome_fit(posterior: Posterior) -> Check:
     if p_mean < _LEVEL:
         faults.append(f"the mean misses {product!r}")
         remedies.append("that product in outcome_formula")
-    plain = (p_shape < _LEVEL and distance > _PLAIN_SHAPE) or (
-        p_spread < _LEVEL and strength > _PLAIN_SPREAD
-    )
+    lumpy = not spec.table.levels and len(np.unique(y)) <= 2 * _MOST_LEVELS
+    plain = p_shape < _LEVEL and (distance > _PLAIN_SHAPE or lumpy)
+    plain |= p_spread < _LEVEL and strength > _PLAIN_SPREAD
     advice = (
         f"The {spec.family.name} law does not fit {spec.table.roles.outcome!r}: "
         f"{'; '.join(faults)}. Try {' and '.join(remedies or ['more terms in outcome_formula'])}"

@@ -9,7 +9,7 @@ from bayes_onesided.policies.support import ALMOST_NEVER, NOTABLE_SHARE
 from bayes_onesided.posterior import Posterior
 
 _HEAVY_TAIL = 0.7
-_FEW = 0.25  # effective rows, as a share of the approved
+_FEW, _FEW_WITH_HEAVY_TAIL = 1 / 3, 1 / 2  # effective rows, as a share of the approved
 _LEAST_ROWS = 30
 
 
@@ -51,7 +51,7 @@ def weights(posterior: Posterior) -> Check:
         k = float(array_stats.pareto_khat(weight[None], r_eff=1, tail="right"))
     advice = f"Weighted, the {len(weight):,} approved rows count as {effective:,.0f}."
     verdict: Verdict = "ok"
-    if effective < _FEW * len(weight) or (k > _HEAVY_TAIL and effective < 2 * _FEW * len(weight)):
+    if effective < len(weight) * (_FEW_WITH_HEAVY_TAIL if k > _HEAVY_TAIL else _FEW):
         verdict = "warn"
         advice += (
             f" The heaviest carries {percent(weight.max() / weight.sum())} of all the weight, so "

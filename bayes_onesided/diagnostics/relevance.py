@@ -12,6 +12,7 @@ from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.steps import information
 from bayes_onesided.likelihood import Draws
 from bayes_onesided.posterior import Posterior
+from bayes_onesided.sensitivity.answers import selection_label
 from bayes_onesided.summaries import figure
 
 _MOST_ROWS = 20_000
@@ -61,6 +62,7 @@ def prior(posterior: Posterior, estimator: str = "debiased") -> Check:
     evidence = xr.Dataset(
         {"draws": ("sample", draws), "density": ("selection", np.exp(belief.log_density(grid)))},
         coords={"selection": grid},
+        attrs={"label": selection_label(posterior.spec)},
     )
     before, after = (
         "{} to {}".format(*map(figure, ends))

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
+from bayes_onesided.arrays import Bools, Floats, Ints
 from bayes_onesided.beliefs import Belief
 from bayes_onesided.diagnostics.check import Check, once
 from bayes_onesided.diagnostics.moments import centre, imbalance
@@ -12,12 +13,14 @@ from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.root import solve_at
 from bayes_onesided.policies.evaluation import Question, per_applicant, point_totals
 from bayes_onesided.posterior import Posterior
+from bayes_onesided.sensitivity.answers import selection_label
 from bayes_onesided.summaries import figure
 
 _MOST_ROWS = 40_000
 _MOST_POLICIES = 4
 _REACH, _POINTS = 2.5, 19  # in the prior's normal scores
-_NEAR, _CLEAR = 2.0, 3.0  # in standard errors
+_FAINT, _NEAR, _CLEAR = 1.0, 2.0, 3.0  # in standard errors
+_NARROW = 0.2  # the SD of γ's draws, in the prior's normal scores
 _MEASURE = "roots of the score for γ"
 _SHOW_RANGE = "Show the range of answers with bo.sensitivity.selection."
 _SIMPLIFY = (
@@ -39,7 +42,7 @@ def one_root(posterior: Posterior, question: Question | None = None) -> Check:
         return Check(_MEASURE, np.nan, "untestable", advice, evidence)
 
     remedy = _SHOW_RANGE if len(spec.table.levels) == 2 else f"{_SIMPLIFY} {_SHOW_RANGE}"
-    left = np.flatnonzero(np.diff(score > 0))
+    left = _crossings(score)
     roots = grid[left] + np.diff(grid)[left] * size[left] / (size[left] + size[left + 1])
     if len(roots) > 1:
         values = "; ".join(_valued(posterior, question, root) for root in roots[:3])
@@ -48,19 +51,26 @@ def one_root(posterior: Posterior, question: Question | None = None) -> Check:
             f"interval may hold only one of them: {values}. {remedy}"
         )
         return Check(_MEASURE, len(roots), "fail", advice, evidence)
+
+    # Two roots may merge: the score then nears zero and turns back, or lingers there although
+    # the draws claim to know γ well. Only that claim tells lingering from a weak shadow.
+    rims = np.minimum(np.maximum.accumulate(size), np.maximum.accumulate(size[::-1])[::-1])
+    dip = np.argmax(rims - size)
+    turns_back = not len(roots) and rims[dip] - size[dip] > 0.5 and size[dip] < _CLEAR
+    narrow = spec.leak.fixed and spec.selection.score(posterior.draws.selection).std() < _NARROW
+    lingers = narrow and size.min() < _NEAR and min(score.max(), -score.min()) < _NEAR
+    if turns_back or lingers:
+        ends = _stretch(size < _NEAR, dip if turns_back else np.argmax(size < _NEAR))
+        values = "; ".join(_valued(posterior, question, x) for x in np.unique(grid[ends]))
+        advice = (
+            "The score for γ nears zero without passing clearly through it. That is a double root, "
+            "or two roots too close to tell apart, so the interval may be misplaced and too "
+            f"narrow. The data allow that {values}. {remedy}"
+        )
+        return Check(_MEASURE, len(roots), "fail", advice, evidence)
     if len(roots) == 1:
         advice = f"The score crosses zero once, near γ = {roots[0]:.2g}."
         return Check(_MEASURE, 1, "ok", advice, evidence)
-
-    # The score may come back from zero without crossing it. It also fades at extreme γ.
-    rims = np.minimum(np.maximum.accumulate(size), np.maximum.accumulate(size[::-1])[::-1])
-    dip = np.argmax(rims - size)
-    if rims[dip] - size[dip] > 0.5 and size[dip] < _CLEAR:
-        advice = (
-            f"The score for γ nears zero at γ = {grid[dip]:.2g} and turns back: a double root, "
-            f"or two roots too close to tell apart. The interval cannot be trusted. {remedy}"
-        )
-        return Check(_MEASURE, 0, "fail", advice, evidence)
     if size.min() > _NEAR and spec.leak.fixed:
         advice = (
             f"The score for γ has no root from {grid[0]:.2g} to {grid[-1]:.2g}: no such γ explains "
@@ -91,8 +101,30 @@ def scan(posterior: Posterior) -> xr.Dataset:
     return xr.Dataset(
         {"score": ("selection", score[known]), "draws": ("sample", posterior.draws.selection)},
         {"selection": grid[known]},
-        {"limit": _NEAR},
+        {"limit": _NEAR, "label": selection_label(posterior.spec)},
     )
+
+
+def _crossings(score: Floats) -> Ints:
+    """Return the points after which the score changes sign.
+
+    At an extreme γ a few huge weights drown the score. So if it only just crosses at an end of
+    the range, having been clear of zero, that is not counted beside another root.
+    """
+    left = np.flatnonzero(np.diff(score > 0))
+    peaks = [lobe.max() for lobe in np.split(np.abs(score), left + 1)]
+    if len(left) > 1 and peaks[0] < _FAINT and peaks[1] > _CLEAR:
+        left = left[1:]
+    if len(left) > 1 and peaks[-1] < _FAINT and peaks[-2] > _CLEAR:
+        left = left[:-1]
+    return left
+
+
+def _stretch(marked: Bools, inside: np.intp) -> list[int]:
+    """Return the first and last positions of the run of marks around a position."""
+    others = np.flatnonzero(~marked)
+    before, after = others[others < inside], others[others > inside]
+    return [int(before.max(initial=-1)) + 1, int(after.min(initial=len(marked))) - 1]
 
 
 def _valued(posterior: Posterior, question: Question | None, selection: float) -> str:
@@ -104,4 +136,4 @@ def _valued(posterior: Posterior, question: Question | None, selection: float) -
         return f"at γ = {selection:.2g} the mean of {table.outcome_name} is {figure(values[1])}"
     pairs = list(zip(question.names, values, strict=True))[1 : 1 + _MOST_POLICIES]
     worth = " and ".join(f"{name!r} is worth {figure(value)}" for name, value in pairs)
-    return f"at γ = {selection:.2g}, {worth}"
+    return f"at γ = {selection:.2g} {worth}"

@@ -61,19 +61,7 @@ def diagnose(
     payoff: Any = None,
     executor: Executor | None = None,
 ) -> pd.DataFrame:
-    """Return a row for each check, with its `figure`, `verdict` and `advice`.
-
-    `measure` says what the figure is. A verdict is `ok`, `warn`, `fail` or `untestable`. Draw
-    the evidence behind a row with `plot_check`.
-
-    Parameters
-    ----------
-    policies, payoff
-        As for `evaluate`. The values at a second root, and the gap between the estimators, are
-        then those of the policies instead of the mean outcome.
-    executor
-        Runs the blocks of work. The default is a thread for each core.
-    """
+    """Return a row for each check."""
     checks = run_checks(posterior, read_question(posterior, policies, payoff), executor)
     fields = ("figure", "measure", "verdict", "advice")
     return Checks(
@@ -83,11 +71,7 @@ def diagnose(
 
 
 def plot_check(posterior: Posterior, check: str, *, ax: "Axes | None" = None) -> "Axes":
-    """Draw the evidence behind a row of `diagnose`.
-
-    `check` is `"prior"`, `"shadow assumption"`, `"one root"`, `"plausibility"`, `"overlap"` or
-    `"outcome fit"`.
-    """
+    """Draw the evidence behind a row of `diagnose`."""
     from bayes_onesided.plots.checks import PLOTS
 
     if check not in PLOTS:

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from bayes_onesided.plots.forest import forest
 from bayes_onesided.plots.style import BLUE, GREY, ORANGE, VERMILION, axes, text
 
-SELECTION = "γ: log odds of approval per unit of the outcome"
 _MOST_TERMS = 12
 
 
@@ -17,7 +16,7 @@ def _prior(evidence: xr.Dataset, ax: Axes | None) -> Axes:
     ax = axes(ax, height=3.4)
     ax.hist(evidence["draws"], bins=30, density=True, color=BLUE, label="posterior")
     ax.plot(evidence["selection"], evidence["density"], color=ORANGE, linewidth=2, label="prior")
-    ax.set(xlabel=SELECTION, ylabel="Density")
+    ax.set(xlabel=text(evidence.attrs["label"], 60), ylabel="Density")
     return _legend(ax)
 
 
@@ -43,7 +42,7 @@ def _scan(evidence: xr.Dataset, ax: Axes | None) -> Axes:
     low, high = np.quantile(evidence["draws"], [0.05, 0.95])
     ax.axvspan(low, high, color=ORANGE, alpha=0.3, linewidth=0, label="model's 90% interval")
     ax.plot(evidence["selection"], evidence["score"], "o-", color=BLUE, markersize=3)
-    ax.set(xlabel=SELECTION, ylabel="Score for γ (standard errors)")
+    ax.set(xlabel=text(evidence.attrs["label"], 60), ylabel="Score for γ (standard errors)")
     return _legend(ax)
 
 
