@@ -12,7 +12,7 @@ from bayes_onesided.families.protocol import Calibration, Family, Law
 
 _ATOMS = 32
 _SLICES = 8
-_LEAST_ROWS = 20
+_LEAST_ROWS = 50  # Each bin has a regression of its own, and a thin one only adds noise.
 
 
 @dataclass(frozen=True, kw_only=True)

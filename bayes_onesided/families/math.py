@@ -72,6 +72,12 @@ def log_gamma(x: Tensor) -> Tensor:
 
 def logsumexp(terms: Sequence[Tensor]) -> Tensor:
     """Return log Σ exp(term) over a list, without overflow."""
+    shift, exps = shifted_exps(terms)
+    return log(sum(exps)) + shift
+
+
+def shifted_exps(terms: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
+    """Return the largest term, as a constant, and the exponential of each term less that."""
     values = [term.value if isinstance(term, Jet) else term for term in terms]
     library = next((_library(value) for value in values if _library(value) is not np), np)
     shift = reduce(library.maximum, values)
@@ -79,7 +85,7 @@ def logsumexp(terms: Sequence[Tensor]) -> Tensor:
         from pytensor.gradient import disconnected_grad
 
         shift = disconnected_grad(shift)
-    return log(sum(exp(term - shift) for term in terms)) + shift
+    return shift, [exp(term - shift) for term in terms]
 
 
 def atoms_log_mgf(tilt: Tensor, atoms: Tensor) -> Tensor:

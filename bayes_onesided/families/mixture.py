@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayes_onesided.arrays import Floats, Ints
-from bayes_onesided.families.math import Tensor, atoms_log_mgf, atoms_mean, exp, log, logsumexp
+from bayes_onesided.families.math import Tensor, atoms_log_mgf, atoms_mean, log, shifted_exps
 from bayes_onesided.families.protocol import Law, Predictor
 
 
@@ -27,31 +27,33 @@ class Mixture(Law):
     def __init__(self, log_odds: Sequence[Tensor], atoms: Tensor) -> None:
         self.log_odds = log_odds
         self.atoms = [atoms[k] for k in range(len(log_odds) + 1)]
-        self.log_total = logsumexp([0.0, *log_odds])
-        self.p = [exp(odds - self.log_total) for odds in (0.0, *log_odds)]
+        # Odds, unlike probabilities, each depend on one predictor, which keeps derivatives few.
+        shift, self.odds = shifted_exps([0.0, *log_odds])
+        self.log_sum = log(sum(self.odds))
+        self.log_total = self.log_sum + shift
 
     def logp(self, y: Tensor) -> Tensor:
         return y[1] + sum(y[2 + k] * odds for k, odds in enumerate(self.log_odds)) - self.log_total
 
     def log_mgf(self, tilt: Tensor) -> Tensor:
         shift, masses = self._masses(tilt)
-        return log(sum(masses)) + shift
+        return log(sum(masses)) + shift - self.log_sum
 
     def tilted_mean(self, tilt: Floats) -> Floats:
         masses = self._masses(tilt)[1]
         means = (atoms_mean(tilt, atoms, atoms) for atoms in self.atoms)
-        return sum(mass * mean for mass, mean in zip(masses, means, strict=True)) / sum(masses)
+        total: Tensor = sum(mass * mean for mass, mean in zip(masses, means, strict=True))
+        return total / sum(masses)
 
     def sample(self, rng: np.random.Generator) -> Floats:
         part = self._sample_part(rng)
         return np.array(self.atoms)[part, rng.integers(len(self.atoms[0]), size=part.shape)]
 
     def _sample_part(self, rng: np.random.Generator) -> Ints:
-        below = np.cumsum(self.p[:-1], axis=0)
+        below = np.cumsum(self.odds[:-1], axis=0) / sum(self.odds)
         return (rng.random(below.shape[1:]) > below).sum(axis=0)
 
     def _masses(self, tilt: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """Return a shift, and each part's tilted mass divided by exp(shift)."""
-        logs = [atoms_log_mgf(tilt, atoms) for atoms in self.atoms]
-        shift = logsumexp(logs)
-        return shift, [p * exp(k - shift) for p, k in zip(self.p, logs, strict=True)]
+        """Return a shift, and each part's tilted odds divided by exp(shift)."""
+        shift, factors = shifted_exps([atoms_log_mgf(tilt, atoms) for atoms in self.atoms])
+        return shift, [odds * factor for odds, factor in zip(self.odds, factors, strict=True)]
