@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from bayes_onesided.families.math import Tensor, exp
 from bayes_onesided.priors import Priors
 
 
-class Variable(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Variable:
     """A variable of the posterior: `shift + factor * coef[index]`, exponentiated if `log`."""
 
     dims: tuple[str, ...]

@@ -120,7 +120,7 @@ def build(spec: Specification) -> Any:
 
         coef = pt.concatenate([outcome, approval])
         for name, variable in parameters.variables.items():
-            variable = variable._replace(shift=data[f"{name}_shift"], factor=data[f"{name}_factor"])
+            variable = replace(variable, shift=data[f"{name}_shift"], factor=data[f"{name}_factor"])
             pm.Deterministic(name, variable.report(coef), dims=variable.dims or None)
         pm.CustomDist(
             "row",

@@ -1,7 +1,7 @@
 """The fast path: a grid on γ, and a normal approximation to the rest at each of its points."""
 
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ _TAIL = 7.0  # How far the log posterior of γ falls before the grid ends.
 _MOST_STEPS = 60
 _CHECKED_DRAWS = 48
 _MOST_MISFIT = 0.5
+_NUDGE = 1e-4
 
 
 class Approximation(NamedTuple):
@@ -159,6 +160,21 @@ class _Search:
                 self.ended = False
         return sorted(nodes, key=lambda node: node.score)
 
+    def skew(self, node: _Node) -> Floats:
+        """Return the posterior mean less the mode, as far as lone parameters such as σ cause it.
+
+        A joint mode makes no allowance for degrees of freedom. The mean lies towards where the
+        other parameters have more room, which the slope of the log determinant measures.
+        """
+        slope = np.zeros(len(node.factor))
+        for matrix, span in self.surface.spec.likelihood.channels:
+            if matrix is None:
+                point = node.local.point.copy()
+                point[span] += _NUDGE
+                nudged = _Node.at(self.surface.expand(point), node.precision)
+                slope[span] = np.log(np.diag(node.factor) / np.diag(nudged.factor)).sum() / _NUDGE
+        return cho_solve((node.factor, True), slope)
+
     def _rescale(self, node: _Node) -> bool:
         before = self.scales
         for _ in range(3 if len(before) else 0):
@@ -200,6 +216,8 @@ def approximate(
         # Set the true log posterior of some draws against what the approximation claims.
         some = slice(_CHECKED_DRAWS)
         actual = search.surface.values(drawn[some]) - 0.5 * points[some] ** 2 @ search.precision
+        skew = search.skew(max(nodes, key=lambda node: node.log_evidence))
+        drawn = replace(drawn, coef=coef + skew[:-1])
         errors = actual - (peaks[some] - 0.5 * (noise[some] ** 2).sum(axis=1))
     misfit = float(np.sqrt(np.mean(errors**2) / noise.shape[1]))
     problems = []

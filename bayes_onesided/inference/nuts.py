@@ -42,6 +42,7 @@ def sample(
             raise
 
 
+@np.errstate(all="ignore")  # A chain that never moved has no variance.
 def problems(posterior: xr.Dataset, stats: xr.Dataset) -> list[str]:
     """Describe divergences and chains that disagree."""
     from arviz_stats.base import array_stats
@@ -54,7 +55,8 @@ def problems(posterior: xr.Dataset, stats: xr.Dataset) -> list[str]:
         values = draws.to_numpy().reshape(*draws.shape[:2], -1)
         values = values[..., np.ptp(values, axis=(0, 1)) > 0]
         if values.size and len(values) > 1 and values.shape[1] >= 4:
-            worst[name] = float(np.max(array_stats.rhat(values, chain_axis=0, draw_axis=1)))
+            rhats = array_stats.rhat(values, chain_axis=0, draw_axis=1)
+            worst[name] = float(np.where(np.isnan(rhats), np.inf, rhats).max())
     if worst and (rhat := max(worst.values())) > 1.05:
         found.append(f"R-hat is {rhat:.2f} for {max(worst, key=worst.__getitem__)}")
     return found
