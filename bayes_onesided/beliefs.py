@@ -120,6 +120,9 @@ def _tabulate(distribution: Any) -> Belief:
     quantiles = np.maximum.accumulate(np.ravel(distribution.ppf(ndtr(SCORES))).astype(float))
     if not np.isfinite(quantiles).all():
         raise ValueError(f"This {name} prior has quantiles that are not finite.")
+    for end, inner_end, bound in zip((0, -1), (1, -2), distribution.support, strict=True):
+        if np.isfinite(bound):  # A flat last cell keeps the continued line within the bound.
+            quantiles[end] = quantiles[inner_end]
     if inner := getattr(distribution, "dist", None):
         name += f" {type(inner).__name__}"
     pairs = zip(distribution.param_names, distribution.params, strict=True)

@@ -90,7 +90,7 @@ def read_table(
     approved = _read_approval(frame, roles)
     seen = frame[roles.outcome][approved]
     if roles.event is not None or (detect_event and _distinct(seen) == 2):
-        if levels not in (None, EVENT_LEVELS):
+        if levels is not None and levels is not EVENT_LEVELS:
             raise DataError(
                 f"Column {roles.outcome!r} has its levels from the family. Leave out event=."
             )
@@ -251,7 +251,7 @@ def _read_levels(
     if (position < 0).any():
         remedy = (
             "If the column has two values, say which counts as 1 with event=."
-            if levels == EVENT_LEVELS
+            if levels is EVENT_LEVELS
             else "Give that level a score, or correct the cell."
         )
         raise DataError(

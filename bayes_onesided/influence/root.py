@@ -15,6 +15,7 @@ from bayes_onesided.likelihood import Draws, Likelihood, Rows, blocks
 from bayes_onesided.parallel import spread
 
 _MOST_STEPS = 40
+_FARTHEST = 5.0  # in prior SDs of γ. Far enough out, every score fades to zero without a root.
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +63,10 @@ def solve(tile: Tile, prior: Prior) -> Root:
         return prior.penalised(score, position)[0]
 
     position = prior.position(tile.eta)
-    now = residual(position)
+    now, start = residual(position), position[0, -1]
     for _ in range(_MOST_STEPS):
+        if abs(position[0, -1] - start) > _FARTHEST:
+            break
         jacobian = _penalised_jacobian(Root(tile, prior.eta(position)), prior)
         if not np.isfinite(jacobian.sum() + now.sum()):
             break

@@ -15,6 +15,7 @@ ALMOST_NEVER = 0.02  # a past chance of approval
 NOTABLE_SHARE = 0.01  # of a policy's approvals
 _STANDARD_ERRORS = 4.0
 _NOTABLE_IMBALANCE = 0.03
+_LEAST_REJECTIONS = 30
 
 
 class Overlap(NamedTuple):
@@ -68,6 +69,9 @@ def outside_information(question: Question, totals: Totals) -> list[str]:
     imbalance, size = (part[..., [COUNT, PAYOFF]] for part in (totals.imbalance, totals.size))
     mean, sd = np.abs(np.median(imbalance, axis=0)), imbalance.std(axis=0)
     off = (mean > _STANDARD_ERRORS * sd) & (mean > _NOTABLE_IMBALANCE * size.mean(axis=0))
+    # The bootstrap cannot see rejections that did not happen, so it fails where they are few.
+    rejections = (size[..., :1] + np.maximum(imbalance[..., :1], 0)).mean(axis=0)
+    off &= rejections >= _LEAST_REJECTIONS
     return [name for name, bad in zip(question.names, off.any(axis=(0, 2)), strict=True) if bad]
 
 
