@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from bayes_onesided.fit import Fit, load
     from bayes_onesided.model import OneSidedModel
     from bayes_onesided.policies.inputs import Payoff
+    from bayes_onesided.policies.learned import LearnedPolicy
     from bayes_onesided.policies.values import PolicyValues
     from bayes_onesided.priors import Priors
 
@@ -18,6 +19,7 @@ __version__ = "0.1.0"
 __all__ = [
     "DataError",
     "Fit",
+    "LearnedPolicy",
     "OneSidedModel",
     "Payoff",
     "PolicyValues",
@@ -34,6 +36,7 @@ __all__ = [
 # Names load on first use, so that importing the package is quick. The rest are subpackages.
 _HOMES = {
     "Fit": "fit",
+    "LearnedPolicy": "policies.learned",
     "OneSidedModel": "model",
     "Payoff": "policies.inputs",
     "PolicyValues": "policies.values",

@@ -4,20 +4,28 @@ from collections.abc import Hashable, Sequence
 from concurrent.futures import Executor
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from bayes_onesided import predictions, storage
+from bayes_onesided import diagnostics, predictions, storage
 from bayes_onesided.description import describe
 from bayes_onesided.families import Family
 from bayes_onesided.idata import as_idata
+from bayes_onesided.policies import learning
+from bayes_onesided.policies.cutoffs import cutoffs
 from bayes_onesided.policies.evaluation import Question
+from bayes_onesided.policies.learned import LearnedPolicy
+from bayes_onesided.policies.strategy import StrategyCurve
 from bayes_onesided.policies.values import MeanOutcome, PolicyValues
 from bayes_onesided.posterior import Posterior, as_seed, from_trace
 from bayes_onesided.priors import Priors
 from bayes_onesided.summaries import Displayed, figure
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Fit(Displayed):
@@ -119,6 +127,137 @@ class Fit(Displayed):
         rng = np.random.default_rng(self._posterior.seed if random_seed is None else random_seed)
         return predictions.posterior_predictive(self._posterior, draws, rng)
 
+    def learn(
+        self,
+        *,
+        payoff: Any = None,
+        depth: int = learning.DEPTH,
+        features: Any = None,
+        min_leaf: float = learning.MIN_LEAF,
+        learner: Any = None,
+        draws: int = 200,
+        folds: int = 5,
+        estimator: str = "debiased",
+        executor: Executor | None = None,
+    ) -> LearnedPolicy:
+        """Return the approval rule with the greatest expected payoff, and how sure we are of it.
+
+        Parameters
+        ----------
+        payoff
+            The gain from approving, as in `evaluate`.
+        depth
+            1 or 2. Every tree of that depth is searched.
+        features
+            The columns that the rule may use: numbers, yes/no or categories, with or without gaps.
+            The default is the covariates and shadows. A column left out still serves the model.
+        min_leaf
+            The fewest rows in a leaf: a count, or a share if under 1.
+        learner
+            A scikit-learn classifier that takes sample weights, or a pipeline that ends in one, to
+            use in place of the exact search. `DecisionTreeClassifier(max_depth=4)` gives a deeper
+            tree. It is copied, not changed.
+        draws
+            In how many of the fit's draws to find the best rule, for `approval_probability`,
+            `feature_use` and `regret`. This takes most of the time, and 0 skips it.
+        folds
+            For the held-out value, rows (or clusters) are shuffled into this many folds, and each
+            is decided by a rule learned on the earlier ones.
+        estimator, executor
+            As in `evaluate`.
+        """
+        policy = learning.learn(
+            self._posterior,
+            payoff=payoff,
+            depth=depth,
+            features=features,
+            min_leaf=min_leaf,
+            learner=learner,
+            draws=draws,
+            folds=folds,
+            estimator=estimator,
+            executor=executor,
+        )
+        diagnostics.warn_cheaply(self._posterior, estimator)
+        return policy
+
+    def cutoffs(
+        self,
+        score: Hashable,
+        *,
+        higher_is_better: bool,
+        payoff: Any = None,
+        bad: Any = None,
+        at: Sequence[float] | None = None,
+        estimator: str = "debiased",
+        executor: Executor | None = None,
+    ) -> StrategyCurve:
+        """Return the value, approval rate and bad rate of each cut-off on a score.
+
+        Parameters
+        ----------
+        score
+            A numeric column with a value for every applicant. If it drove past approvals, it must
+            also be among the covariates.
+        higher_is_better
+            True approves scores at or above the cut-off, and False those at or below it.
+        payoff
+            The gain from approving, as in `evaluate`.
+        bad
+            What counts towards the bad rate: one or more levels of the outcome or, for a numeric
+            outcome, a function of it. By default, any outcome whose payoff is negative.
+        at
+            The cut-offs to try. The default is a round number near each percentile of the score,
+            or each of its values if there are at most 100.
+        estimator, executor
+            As in `evaluate`.
+        """
+        curve = cutoffs(
+            self._posterior,
+            score,
+            higher_is_better=higher_is_better,
+            payoff=payoff,
+            bad=bad,
+            at=at,
+            estimator=estimator,
+            executor=executor,
+        )
+        diagnostics.warn_cheaply(self._posterior, estimator)
+        return curve
+
+    def diagnose(
+        self, *, policies: Any = None, payoff: Any = None, executor: Executor | None = None
+    ) -> pd.DataFrame:
+        """Return a row for each check, with its `figure`, `verdict` and `advice`.
+
+        `measure` says what the figure is. A verdict is `ok`, `warn`, `fail` or `untestable`. Draw
+        the evidence behind a row with `plot_check`.
+
+        Parameters
+        ----------
+        policies, payoff
+            As for `evaluate`. The values at a second root, and the gap between the estimators, are
+            then those of the policies instead of the mean outcome.
+        executor
+            Runs the blocks of work. The default is a thread for each core.
+        """
+        return diagnostics.diagnose(
+            self._posterior, policies=policies, payoff=payoff, executor=executor
+        )
+
+    def plot_check(self, check: str, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the evidence behind a row of `diagnose`.
+
+        `check` is `"prior"`, `"shadow assumption"`, `"one root"`, `"plausibility"`, `"overlap"` or
+        `"outcome fit"`.
+        """
+        return diagnostics.plot_check(self._posterior, check, ax=ax)
+
+    def report(self, path: Any, **options: Any) -> Any:
+        from bayes_onesided.report import write_report
+
+        return write_report(self._posterior, path, **options)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write one NetCDF file. It holds the applicants' rows, so guard it as you do the table."""
         storage.save(self._posterior, path)
@@ -126,6 +265,7 @@ class Fit(Displayed):
     def _checked(self, question: Question, estimator: str, **options: Any) -> PolicyValues:
         values = PolicyValues(self._posterior, question, estimator, **options)
         values._warn()
+        diagnostics.warn_cheaply(self._posterior, estimator)
         return values
 
     def _display(self) -> tuple[str, dict[str, str]]:

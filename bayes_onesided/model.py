@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_onesided import columns, posterior, predictions, specification
 from bayes_onesided.description import describe
+from bayes_onesided.diagnostics import warn_of_misfit
 from bayes_onesided.errors import warn
 from bayes_onesided.families import Family
 from bayes_onesided.fit import Fit
@@ -144,6 +145,7 @@ class OneSidedModel(Displayed):
             **sampler_kwargs,
         )
         found.warn_of_problems()
+        warn_of_misfit(found)
         return Fit(found)
 
     def _display(self) -> tuple[str, dict[str, str]]:

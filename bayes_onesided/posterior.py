@@ -38,7 +38,7 @@ class Posterior:
     progressbar: bool = True
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
-    def by_chain(self, values: Floats) -> Floats:
+    def by_chain(self, values: np.ndarray) -> np.ndarray:
         """Split a leading axis of draws into (chain, draw)."""
         return values.reshape(self.chains, len(values) // self.chains, *values.shape[1:])
 

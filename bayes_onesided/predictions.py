@@ -37,7 +37,7 @@ class Prediction(Displayed):
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return each row's mean outcome with its interval, and its chance of approval."""
-        draws = self.idata["posterior"]
+        draws = self.idata["posterior"].to_dataset()
         table = intervals(draws["outcome"], prob).set_axis(self._index)
         return table.assign(approval_probability=draws["approval_probability"].mean(SAMPLE).data)
 
@@ -63,7 +63,7 @@ class PriorPredictive(Displayed):
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return each quantity's median and interval."""
-        prior = self.idata["prior"]
+        prior = self.idata["prior"].to_dataset()
         table = pd.concat([intervals(prior[name], prob) for name in prior.data_vars])
         return table.assign(median=[float(prior[name].median()) for name in prior.data_vars])
 

@@ -73,7 +73,7 @@ class Numeric:
         if self.gaps:
             notes.append(f"{self.gaps:,} missing values kept, with an indicator and the mean")
         if self.held:
-            notes.append(f"{self.held:,} extreme values held at a fence")
+            notes.append(f"extreme values held at a fence: {self.held:,}")
         if self.fences[0] == self.fences[1] and not self.gaps:
             notes.append("constant, so it has no effect")
         return notes

@@ -110,7 +110,7 @@ def learn_design(
 
     `encoders` is filled as factors are met, so that designs on one table can share them.
     """
-    present = {frozenset()} | {frozenset(factor.name for factor in term) for term in formula}
+    present = {frozenset(factor.name for factor in term) for term in ((), *formula)}
     for factor in dict.fromkeys(factor for term in terms for factor in term):
         if factor not in encoders:
             encoders[factor] = learn_encoder(frame, factor)

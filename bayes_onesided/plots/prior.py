@@ -27,6 +27,6 @@ def prior_histograms(prior: xr.Dataset, labels: dict[str, str], ax: Any) -> Any:
             panel.xaxis.set_minor_formatter(plain if high < 12 * low else NullFormatter())
         else:
             edges = np.linspace(low, high, 31)
-        axes(panel).hist(values, bins=edges, color=BLUE)
+        axes(panel).hist(values, bins=edges.tolist(), color=BLUE)
         panel.set(xlabel=text(label, 40), ylabel="Prior draws")
     return ax

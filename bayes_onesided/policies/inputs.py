@@ -44,7 +44,7 @@ def per_row(given: Any, table: Table, what: str) -> Floats:
                 f"Cannot use {given!r} as {what}. Give a number, a column name, or an array "
                 "with one entry a row."
             )
-        return np.broadcast_to(float(given), len(table))  # type: ignore[arg-type]
+        return np.broadcast_to(float(given), len(table))
     else:
         values = np.asarray(given)
         if values.ndim != 1 or len(values) not in (len(table), len(table.kept)):

@@ -60,6 +60,7 @@ class PolicyValues(Displayed):
             posterior, question.ledger, Influence.of(posterior).at_random
         )
         self.idata = value_draws(posterior, question, estimator, self._totals)
+        self._draws = self.idata["posterior"].to_dataset()
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for each policy, the status quo included.
@@ -72,7 +73,7 @@ class PolicyValues(Displayed):
         past chance of approval was under 2%. From 1% on, `flag` says so, and for a bounded
         outcome `worst_case` and `best_case` give the value if they all turn out badly or well.
         """
-        draws, label = self.idata["posterior"], self._question.labelled
+        draws, label = self._draws, self._question.labelled
         table, gain = intervals(draws["value"], prob), intervals(draws["gain"], prob)
         table[["gain", "gain_lower", "gain_upper"]] = gain[["mean", "lower", "upper"]]
         figures = {
@@ -99,13 +100,13 @@ class PolicyValues(Displayed):
         `p_better` is the probability that `a` earns more. `expected_loss` is the mean amount
         per applicant that choosing `a` forgoes, counting 0 where `a` is better.
         """
-        value = self.idata["posterior"]["value"]
+        value = self._draws["value"]
         difference = value.isel(policy=self._position(a), drop=True) - value.isel(
             policy=self._position(b), drop=True
         )
         table = intervals(difference.rename(f"{a} − {b}"), prob)
         table["p_better"] = (difference > 0).mean(SAMPLE).to_numpy()
-        table["expected_loss"] = np.maximum(-difference, 0).mean(SAMPLE).to_numpy()
+        table["expected_loss"] = (-difference).clip(min=0).mean(SAMPLE).to_numpy()
         return table.iloc[0] if self._question.by is None else self._named(table)
 
     def swap_set(self, name: str, *, prob: float = 0.9) -> pd.DataFrame:
@@ -152,7 +153,7 @@ class PolicyValues(Displayed):
         }
         if var not in labels:
             raise ValueError(f"var must be one of {list(labels)}; got {var!r}.")
-        draws, by = self.idata["posterior"][var], self._question.by
+        draws, by = self._draws[var], self._question.by
         ax = forest(
             draws,
             row="policy",
@@ -229,10 +230,11 @@ class MeanOutcome(Displayed):
             ),
             sample_stats=values.idata["sample_stats"].to_dataset(),
         )
+        self._draws = self.idata["posterior"].to_dataset()
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return each mean's interval, beside the figure if outcomes were missing at random."""
-        table = intervals(self.idata["posterior"]["mean"], prob)
+        table = intervals(self._draws["mean"], prob)
         return self._values._named(table.assign(missing_at_random=self._at_random))
 
     def plot(self, *, prob: float = 0.9, ax: "Axes | None" = None) -> "Axes":
@@ -241,7 +243,7 @@ class MeanOutcome(Displayed):
 
         by = self._values._question.by
         ax = forest(
-            self.idata["posterior"]["mean"],
+            self._draws["mean"],
             row="applicants",
             hue=None if by is None else "group",
             xlabel=self._title,

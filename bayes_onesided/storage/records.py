@@ -52,7 +52,7 @@ def frozen(value: Any) -> Any:
 def specification_record(spec: Specification) -> dict[str, Any]:
     kinds = {kind: name for name, kind in _ENCODERS.items()}
     family = spec.family
-    settings = (
+    settings: dict[str, Any] = (
         {f.name: getattr(family, f.name) for f in fields(family)} if is_dataclass(family) else {}
     )
     return {
@@ -90,7 +90,9 @@ def read_specification(
     record = frozen(record)
     table, family = read(frame, Roles(**record["roles"]), _family(record["family"], families))
     designs = Designs(*map(_design, record["designs"]))
-    priors = {k: Belief(**v) if isinstance(v, dict) else v for k, v in record["priors"].items()}
+    priors: Any = {
+        k: Belief(**v) if isinstance(v, dict) else v for k, v in record["priors"].items()
+    }
     return Specification(
         replace(table, kept=kept),
         designs,
@@ -120,7 +122,8 @@ def _family(record: dict[str, Any], families: Sequence[Any]) -> Family:
     settings = {
         k: dict(v["pairs"]) if isinstance(v, dict) else v for k, v in record["settings"].items()
     }
-    for offered in BUILT_IN if record["built_in"] else families:
+    known: Sequence[Any] = BUILT_IN if record["built_in"] else families
+    for offered in known:
         kind = offered if isinstance(offered, type) else type(offered)
         name = offered.name if isinstance(offered.name, str) else kind.__name__
         if name == record["name"]:
