@@ -1,0 +1,117 @@
+"""Coverage, width and error of 90% intervals for a policy's value, in every scenario.
+
+Set `BO_DATA` to include the real tables. `--only nuts` runs the scenarios that are fitted by NUTS.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+import bayes_onesided as bo
+from bayes_onesided.influence.estimators import Influence
+from case_studies.studies import harness, real_tables
+
+SIMULATED = (
+    *("case1", "case2", "strong", "skew", "hetero", "curved", "cutoff"),
+    *("weak", "none", "binary", "weakbin", "profit"),
+)
+DRAWS = 250
+
+
+@dataclass(frozen=True)
+class Scenario:
+    name: str
+    n: int
+    runs: int
+    method: str = "laplace"
+    family: bo.families.Family | None = None
+
+    def __call__(self, rng: np.random.Generator) -> dict[str, Any]:
+        world, policy, truth = draw(self.name, self.n, rng)
+        model = bo.OneSidedModel(world.data, **world.roles, family=self.family)
+        fit = model.fit(method=self.method, draws=DRAWS, random_seed=rng, progressbar=False)
+        values = fit.evaluate({"rule": policy}, payoff=own_payoff(world))
+        row = values.summary().loc["rule"]
+        return {
+            "error": row["mean"] - truth,
+            "covered": row["lower"] <= truth <= row["upper"],
+            "width": row["upper"] - row["lower"],
+            "converged": values.idata["sample_stats"]["converged"].mean(),
+            "usual error": row["missing_at_random"] - truth,
+            "usual width": usual_width(fit, policy(world.data)),
+        }
+
+
+def draw(name: str, n: int, rng: np.random.Generator) -> tuple[bo.datasets.Simulation, Any, float]:
+    """Return a table, the scenario's last policy, and that policy's true value."""
+    if name in real_tables.RESAMPLED:
+        world, truth = real_tables.resample(name, n, rng)
+        return world, real_tables.rule, truth
+    world = bo.datasets.simulate(name, n, random_seed=rng)
+    return world, [*world.policies.values()][-1], true_value(name)
+
+
+@cache
+def true_value(name: str) -> float:
+    """No scenario's policy looks at approval, so its value does not depend on γ."""
+    world = bo.datasets.simulate(name, random_seed=0)
+    return world.true_value([*world.policies.values()][-1])
+
+
+def own_payoff(world: bo.datasets.Simulation) -> dict[int, float] | None:
+    return {0: 0, 1: 1} if world.outcomes.nunique() == 2 else None
+
+
+def usual_width(fit: bo.Fit, decisions: pd.Series) -> float:
+    """Return the width of the doubly robust 90% interval that assumes missing at random."""
+    root = Influence.of(fit._posterior).at_random
+    scores = root.tile.rows.targets[0] + root.tile.scores(root.eta).hidden[0][0]
+    return 2 * ndtri(0.95) * (decisions * scores).sem()
+
+
+def scenarios() -> dict[str, Scenario]:
+    binned = bo.families.Binned()
+    found = {name: Scenario(name, 1000, 500) for name in SIMULATED}
+    if real_tables.available():
+        found |= {name: Scenario(name, 4000, 200) for name in real_tables.RESAMPLED}
+    found |= {f"{name}, large": Scenario(name, 10_000, 200) for name in ("curved", "profit")}
+    found["profit, binned"] = Scenario("profit", 1000, 500, family=binned)
+    found["profit, medium"] = Scenario("profit", 4000, 200)
+    found["profit, binned, medium"] = Scenario("profit", 4000, 200, family=binned)
+    return found | {
+        f"{name}, nuts": Scenario(name, 1000, 100, "nuts") for name in ("skew", "weak", "binary")
+    }
+
+
+def summarise(scenario: Scenario, runs: pd.DataFrame) -> dict[str, Any]:
+    digits = 3 if scenario.name == "case1" else 4
+    return {
+        "n": scenario.n,
+        "runs": len(runs),
+        "coverage": harness.mean(runs["covered"]),
+        "median width": round(runs["width"].median(), digits),
+        "RMSE": harness.rmse(runs["error"], digits),
+        "bias": harness.mean(runs["error"], digits),
+        "converged": round(runs["converged"].mean(), 3),
+        "usual coverage": harness.mean(runs["usual error"].abs() <= runs["usual width"] / 2, 2),
+        "usual width": round(runs["usual width"].median(), digits),
+        "usual RMSE": harness.rmse(runs["usual error"], digits),
+    }
+
+
+def main(arguments: list[str] | None = None) -> pd.DataFrame:
+    with harness.study("coverage", __doc__, arguments) as study:
+        rows = {}
+        for name, scenario in scenarios().items():
+            if study.wants(name) and ("nuts" in name) == ("nuts" in study.chosen.only):
+                scenario = replace(scenario, n=400) if study.chosen.quick else scenario
+                rows[name] = summarise(scenario, study.run(name, scenario, scenario.runs))
+        return study.publish(pd.DataFrame.from_dict(rows, orient="index"))
+
+
+if __name__ == "__main__":
+    main()
