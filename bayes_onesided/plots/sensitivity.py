@@ -48,7 +48,7 @@ def curves(
         heights, strip = _STRIP * counts / counts.max(), ax.get_xaxis_transform()
         bars = ax.stairs(heights, edges, fill=True, color=GREY, alpha=0.5, transform=strip)
         shown.append((bars, "posterior of γ"))
-    ax.set(xlabel=text(xlabel, 60), ylabel=f"{text(ylabel, 36)}\n(mean and {prob:.0%} interval)")
+    ax.set(xlabel=text(xlabel, 60), ylabel=f"{text(ylabel, 40)}\n(mean and {prob:.0%} interval)")
     if shown:
         handles, labels = zip(*shown, strict=True)
         ax.legend(handles, labels, frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=2)

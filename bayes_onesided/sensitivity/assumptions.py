@@ -156,7 +156,9 @@ def leak_curve(
         points = _read_grid(grid)
     leaky = replace(spec.priors, leaking_shadow=name)
     settings = {x: partial(refitted_under, replace(leaky, leak=x)) for x in points}
-    return Curve(study, "leak", settings, f"δ: log odds of approval per SD of {name}")
+    curve = Curve(study, "leak", settings, f"δ: log odds of approval per SD of {name}")
+    curve.idata["posterior"].attrs["shadow"] = str(name)
+    return curve
 
 
 def _leaking(posterior: Posterior, shadow: Hashable | None) -> Hashable:

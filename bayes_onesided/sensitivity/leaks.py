@@ -6,22 +6,26 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayes_onesided.arrays import Floats
 from bayes_onesided.errors import DataError
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.root import solve_at
 from bayes_onesided.posterior import Posterior
+from bayes_onesided.specification import Specification
 
 
-def explaining_leaks(posterior: Posterior) -> dict[Hashable, float]:
-    """Return each shadow's direct effect on approval, per SD, if γ were 0.
-
-    A shadow of unordered levels has no such number, and is left out.
-    """
-    spec, influence = posterior.spec, Influence.of(posterior)
+def scored_shadows(spec: Specification) -> dict[Hashable, Floats]:
+    """Return the shadows in SDs, but for those of unordered levels, whose leak is no number."""
     shadows = {}
     for name in spec.table.roles.shadow:
         with suppress(DataError):
             shadows[name] = spec.standardised(name, spec.table.frame)
+    return shadows
+
+
+def explaining_leaks(posterior: Posterior) -> dict[Hashable, float]:
+    """Return each scored shadow's direct effect on approval, per SD, if γ were 0."""
+    shadows, influence = scored_shadows(posterior.spec), Influence.of(posterior)
     if not shadows:
         return {}
 

@@ -14,6 +14,8 @@ from bayes_onesided.summaries import SAMPLE, Displayed, figure, intervals
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_MOST_DRAWN = 6  # policies beside the status quo: those that come nearest to being the best
+
 
 class Comparison(Displayed):
     """The values, or the mean outcome, under each of several settings.
@@ -66,7 +68,8 @@ class Comparison(Displayed):
     ) -> "Axes":
         """Draw the intervals under each setting.
 
-        `var` is `"value"`, `"gain"` or, without policies, `"mean"`; or `"selection"` for γ.
+        `var` is `"value"`, `"gain"` or, without policies, `"mean"`; or `"selection"` for γ. Of
+        many policies, the six that come nearest to being the best are drawn.
         """
         from bayes_onesided.plots.forest import forest
 
@@ -91,7 +94,12 @@ class Comparison(Displayed):
         if var not in labels:
             raise ValueError(f"var must be one of {list(labels)}; got {var!r}.")
         draws = self._draws["selection_debiased" if var == "selection" else var]
-        return draws.isel(policy=slice(1, None)) if var == "gain" else draws, labels[var]
+        if "policy" in draws.dims:
+            means = self._draws["value"].mean(SAMPLE)
+            behind = (means.max("policy") - means).min(self._dim).to_numpy()[1:]
+            rivals = 1 + np.sort(np.argsort(behind, kind="stable")[:_MOST_DRAWN])
+            draws = draws.isel(policy=rivals if var == "gain" else [0, *rivals])
+        return draws, labels[var]
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         wanted = ["mean", "lower", "upper", "gain", "p_best", "best", "selection", "how"]
@@ -143,7 +151,8 @@ class Curve(Comparison):
     ) -> "Axes":
         """Draw the curves, the points where the best policy changes, and γ's posterior.
 
-        `var` is `"value"`, `"gain"` or, without policies, `"mean"`; or `"selection"` for γ.
+        `var` is `"value"`, `"gain"` or, without policies, `"mean"`; or `"selection"` for γ. Of
+        many policies, the six that come nearest to being the best are drawn.
         """
         from bayes_onesided.plots.sensitivity import curves
 

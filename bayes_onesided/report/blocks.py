@@ -1,0 +1,75 @@
+"""What a page is made of. Every string in a block is plain text, which the template escapes."""
+
+from base64 import b64encode
+from collections.abc import Callable, Sequence
+from io import BytesIO
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_onesided.summaries import figure
+
+
+class Grid(NamedTuple):
+    """A table. The first cell of each row is its name."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+class Picture(NamedTuple):
+    """A plot as a data URI, so that nothing in it can run or load."""
+
+    source: str
+    caption: str
+
+
+class Section(NamedTuple):
+    """A heading over paragraphs, lists, tables and plots."""
+
+    title: str
+    blocks: Sequence[str | list[str] | Grid | Picture]
+
+
+def picture(draw: Callable[..., Any], caption: str) -> Picture:
+    """Call a `.plot` for the figure that it would make itself, and keep that out of notebooks."""
+    import matplotlib.pyplot as plt
+
+    # A fixed salt and no date make the same report the same file.
+    with plt.ioff(), plt.rc_context({"svg.hashsalt": "report", "svg.fonttype": "path"}):
+        canvas, buffer = draw().figure, BytesIO()
+        try:
+            bare = {"Date": None, "Creator": None}
+            canvas.savefig(buffer, format="svg", bbox_inches="tight", metadata=bare)
+        finally:
+            plt.close(canvas)
+    return Picture(f"data:image/svg+xml;base64,{b64encode(buffer.getvalue()).decode()}", caption)
+
+
+def amount(value: float, error: float = 0.0) -> str:
+    """Write a number to the second digit of its standard `error`, with a true minus sign."""
+    if not np.isfinite(value):
+        return "–"
+    if not error > 0:
+        return figure(value).replace("-", "−")
+    digits = int(np.clip(1 - np.floor(np.log10(error)), 0, 8))
+    return f"{value:z,.{digits}f}".replace("-", "−")
+
+
+def span(lower: float, upper: float, error: float) -> str:
+    return f"{amount(lower, error)} to {amount(upper, error)}"
+
+
+def chance(probability: float) -> str:
+    """Write a probability without claiming certainty."""
+    return (
+        "over 99%"
+        if probability > 0.99
+        else "under 1%"
+        if probability < 0.01
+        else f"{probability:.0%}"
+    )
+
+
+def quoted(name: Any) -> str:
+    return f"“{name}”"

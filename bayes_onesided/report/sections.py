@@ -1,0 +1,245 @@
+"""Each result, laid out as a section."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided.diagnostics.check import Check, percent
+from bayes_onesided.policies.held_out import HELD_OUT
+from bayes_onesided.policies.inputs import STATUS_QUO
+from bayes_onesided.policies.learned import MOST_LEAVES_DRAWN, LearnedPolicy
+from bayes_onesided.policies.rounding import exactly
+from bayes_onesided.policies.strategy import StrategyCurve
+from bayes_onesided.policies.values import MeanOutcome, PolicyValues
+from bayes_onesided.report.blocks import (
+    Grid,
+    Picture,
+    Section,
+    amount,
+    chance,
+    picture,
+    quoted,
+    span,
+)
+from bayes_onesided.sensitivity.results import Comparison, Curve, PowerScaling
+from bayes_onesided.specification import Specification
+
+_MOST_DRAWN = 40  # intervals in one plot
+_CUTOFF_ROWS = 9
+_CAPTIONS = {
+    "prior": "How far the data moved γ from what was believed beforehand.",
+    "shadow assumption": "If the shadow played no part in approval, the bars stay in the band.",
+    "one root": "The curve should cross zero once, within the interval.",
+    "plausibility": "The outcomes implied for the rejected, beside the usual estimate.",
+    "overlap": "Where only the rejected appear, no outcome was ever seen.",
+    "outcome fit": "If the outcome's law is right, the bars are level.",
+}
+_STUDIES = {
+    "selection": (
+        "If selection was stronger or weaker",
+        "γ is how strongly past decisions favoured higher outcomes, among applicants who look "
+        "alike in the data. At 0 they did not, which is what the usual reject inference assumes. "
+        "Here γ is held at each value in turn.",
+    ),
+    "leak": (
+        "If the shadow swayed past decisions",
+        "δ is the direct effect of the shadow on past approvals, which should be nil. The data "
+        "cannot rule such an effect out.",
+    ),
+    "prior": ("Under other priors", "Each prior is another belief held before seeing the data."),
+    "covariates": (
+        "With other covariates",
+        "If one column moves the answer far, so may another that was never recorded.",
+    ),
+    "scaling": (
+        "With the prior and the data given more or less weight",
+        "An answer that moves with the prior is partly belief.",
+    ),
+}
+
+
+def of_values(values: PolicyValues, title: str, prob: float) -> Section:
+    table = values.summary(prob=prob)
+    blocks: list[Any] = [
+        "Values are payoffs per applicant, counting 0 for a rejection. The last column is the "
+        "usual estimate, which takes the rejected to be like the approved who look the same.",
+        _value_grid(table, prob),
+    ]
+    if "flag" in table:
+        blocks.append([_extrapolated(row) for _, row in table[table["flag"] != ""].iterrows()])
+    if len(table) <= _MOST_DRAWN:
+        caption = "Each policy's gain over the status quo, with its uncertainty."
+        blocks.append(picture(partial(values.plot, var="gain", prob=prob), caption))
+    return Section(title, blocks)
+
+
+def of_mean(mean: MeanOutcome, prob: float) -> Section:
+    rows = [
+        [str(name), *_estimate(row), amount(row["missing_at_random"], row["sd"])]
+        for name, row in mean.summary(prob=prob).iterrows()
+    ]
+    header = ["Applicants", "Mean", f"{prob:.0%} interval", "If missing at random"]
+    note = "The last column takes the rejected to be like the approved who look the same."
+    return Section(mean._title, [note, Grid(header, rows)])
+
+
+def of_policy(policy: LearnedPolicy, prob: float) -> Section:
+    blocks: list[Any] = []
+    if policy.classifier is None:
+        rules = policy.rules().splitlines()
+        blocks.append(rules)
+        if 1 < len(rules) <= MOST_LEAVES_DRAWN:
+            blocks.append(picture(policy.plot, "The rule as a tree."))
+    else:
+        blocks.append(f"The rule is a {type(policy.classifier).__name__}.")
+    if policy._evidence:
+        blocks += [
+            f"Quote the {quoted(HELD_OUT)} row, which scores rules on applicants they had not "
+            "seen. Scoring a rule on the applicants that chose it flatters it.",
+            _value_grid(policy.value.summary(prob=prob), prob),
+        ]
+    return Section("The learned rule", blocks)
+
+
+def of_cutoffs(curve: StrategyCurve, prob: float) -> Section:
+    table = curve.summary(prob=prob)
+    best = int(table["value"].to_numpy().argmax())
+    shown = np.unique([*np.linspace(0, len(table) - 1, _CUTOFF_ROWS).round().astype(int), best])
+    rows, error = [], (table["value_upper"] - table["value_lower"]).iloc[best] / 4
+    for cutoff, row in table.iloc[shown].iterrows():
+        value = amount(row["value"], error), span(row["value_lower"], row["value_upper"], error)
+        rates = (
+            percent(row[name]) if pd.notna(row[name]) else "–"
+            for name in ("approval_rate", "bad_rate")
+        )
+        rows.append([exactly(cutoff), *value, chance(row["p_better"]), *rates])
+    header = [
+        "Cut-off",
+        "Value",
+        f"{prob:.0%} interval",
+        "Chance of a gain",
+        "Approved",
+        "Bad rate",
+    ]
+    rule = curve._score.rule(exactly(table.index[best]))
+    plot = picture(
+        partial(curve.plot, prob=prob), "What each cut-off would earn, approve and risk."
+    )
+    opening = f"{quoted(rule)} has the highest expected payoff. Picking the peak flatters it."
+    return Section("Cut-offs", [opening, Grid(header, rows), plot])
+
+
+def of_study(study: Comparison, prob: float) -> Section:
+    title, opening = _STUDIES[study._dim]
+    var = "gain" if study._of == "policy" and study._draws.sizes["policy"] > 1 else None
+    blocks: list[Any] = [opening]
+    if isinstance(study, Curve):
+        blocks += [tipping_sentences(study)] if var else []
+    else:
+        table = Comparison.summary(study, prob=prob)
+        rows = [[_name(row), *_estimate(row)] for _, row in table.iterrows()]
+        header = ["Setting", "Value" if var else "Mean", f"{prob:.0%} interval"]
+        if var:
+            header.append("Chance of being best")
+            rows = [[*row, chance(p)] for row, p in zip(rows, table["p_best"], strict=True)]
+        blocks.append(Grid(header, rows))
+    if isinstance(study, PowerScaling):
+        found = study.summary()["diagnosis"].replace("✓", "little sensitivity to the prior")
+        blocks.append([f"{name}: {diagnosis}" for name, diagnosis in found.items()])
+    plot = partial(study.plot, var=var, prob=prob)
+    return Section(title, [*blocks, picture(plot, "How the answer moves.")])
+
+
+def tipping_sentences(curve: Curve) -> list[str]:
+    """Say what would have to be true for another policy to be the best."""
+    draws, is_leak = curve._draws, curve._dim == "leak"
+    symbol, sentences = "δ" if is_leak else "γ", []
+    for _, row in curve.tipping_points().query("what == 'best policy'").iterrows():
+        if is_leak:
+            up, odds = row["at"] > 0, ""
+            effect = "raised" if up else "lowered"
+            cause = f"a higher {quoted(draws.attrs['shadow'])} itself {effect} the odds of approval"
+        else:
+            up = row["at"] > draws["selection_fitted"].median()
+            odds = f"; the chance is {chance(row['p_beyond'])}"
+            towards = "higher" if up else "lower"
+            cause = (
+                f"past decisions leaned more to a {towards} {quoted(curve._outcome)} than estimated"
+            )
+        near, far = ("below", "above") if up else ("above", "below")
+        sentences.append(
+            f"If {cause} ({symbol} {far} {amount(row['at'], abs(row['at']))}{odds}), "
+            f"{quoted(row[far])} would overtake {quoted(row[near])}."
+        )
+    grid = draws[curve._dim].to_numpy()
+    what = "direct effect of the shadow" if is_leak else "strength of past selection"
+    tried = f"{symbol} from {span(grid[0], grid[-1], 0)}"
+    return sentences or [f"The best policy is the same for every {what} that was tried ({tried})."]
+
+
+def check_pictures(checks: Mapping[str, Check]) -> dict[str, Picture]:
+    from bayes_onesided.plots.checks import PLOTS
+
+    return {
+        name: picture(partial(draw, evidence, None), _CAPTIONS[name])
+        for name, draw in PLOTS.items()
+        if (evidence := checks[name].evidence) is not None
+    }
+
+
+def assumptions(spec: Specification) -> list[str]:
+    """Return what must be true for the figures to hold."""
+    roles = spec.table.roles
+    covariates = ", ".join(map(quoted, roles.covariates))
+    known = f"the covariates ({covariates}) and the outcome" if covariates else "the outcome"
+    lines = []
+    if roles.shadow:
+        effect = "played no part" if spec.priors.leak == 0 else "played only the stated part, δ,"
+        lines.append(
+            f"The shadow ({', '.join(map(quoted, roles.shadow))}) helps to predict "
+            f"{quoted(roles.outcome)} but {effect} in past decisions: given {known}, it tells "
+            "nothing more about who was approved."
+        )
+    belief = "an assumption" if spec.selection.fixed else "which counts where the data say little"
+    return [
+        *lines,
+        f"The log odds of past approval followed {known}, with one slope, γ, for the outcome.",
+        f"The prior on γ is {spec.selection!r}, {belief}.",
+        "Every kind of applicant that a policy would approve had some chance of approval.",
+        "Future applicants are like those in the table, and a new policy does not change who "
+        "applies or how they behave.",
+    ]
+
+
+def _value_grid(table: pd.DataFrame, prob: float) -> Grid:
+    header = ["Policy", "Value", f"{prob:.0%} interval", "Gain", "Chance of a gain", "Approved"]
+    usual = "missing_at_random" in table
+    rows = []
+    for _, row in table.iterrows():
+        past = np.ravel(row.name)[0] == STATUS_QUO
+        gain = ["–", "–"] if past else [amount(row["gain"], row["sd"]), chance(row["p_better"])]
+        rows.append([_name(row), *_estimate(row), *gain, percent(row["approval_rate"])])
+        rows[-1] += [amount(row["missing_at_random"], row["sd"])] if usual else []
+    return Grid(header + ["If missing at random"] * usual, rows)
+
+
+def _estimate(row: pd.Series) -> tuple[str, str]:
+    return amount(row["mean"], row["sd"]), span(row["lower"], row["upper"], row["sd"])
+
+
+def _extrapolated(row: pd.Series) -> str:
+    sentence = (
+        f"{percent(row['unsupported'])} of the approvals of {quoted(_name(row))} go to applicants "
+        "of a kind that was almost never approved."
+    )
+    if pd.notna(row["worst_case"]):
+        bounds = span(row["worst_case"], row["best_case"], row["sd"])
+        sentence += f" If they all turn out badly, or all well, its value runs from {bounds}."
+    return sentence
+
+
+def _name(row: pd.Series) -> str:
+    return ": ".join(map(str, row.name)) if isinstance(row.name, tuple) else str(row.name)
