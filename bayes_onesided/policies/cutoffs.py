@@ -29,7 +29,6 @@ from bayes_onesided.summaries import SAMPLE, tree
 from bayes_onesided.table import Table
 
 POINTS, MOST_POINTS = 100, 1000
-_FEWEST_REJECTED = 30  # among a cut-off's approvals, for a check of balance to mean anything
 
 
 def cutoffs(
@@ -37,32 +36,13 @@ def cutoffs(
     score: Hashable,
     *,
     higher_is_better: bool,
-    payoff: Any = None,
-    bad: Any = None,
-    at: Sequence[float] | None = None,
-    estimator: str = "debiased",
-    executor: Executor | None = None,
+    payoff: Any,
+    bad: Any,
+    at: Sequence[float] | None,
+    estimator: str,
+    executor: Executor | None,
 ) -> StrategyCurve:
-    """Return the value, approval rate and bad rate of each cut-off on a score.
-
-    Parameters
-    ----------
-    score
-        A numeric column with a value for every applicant. If it drove past approvals, it must
-        also be among the covariates.
-    higher_is_better
-        True approves scores at or above the cut-off, and False those at or below it.
-    payoff
-        The gain from approving, as in `evaluate`.
-    bad
-        What counts towards the bad rate: one or more levels of the outcome or, for a numeric
-        outcome, a function of it. By default, any outcome whose payoff is negative.
-    at
-        The cut-offs to try. The default is a round number near each percentile of the score,
-        or each of its values if there are at most 100.
-    estimator, executor
-        As in `evaluate`.
-    """
+    """Do the work of `Fit.cutoffs`."""
     if not isinstance(higher_is_better, bool | np.bool_):
         raise TypeError(f"higher_is_better must be True or False; got {higher_is_better!r}.")
     table, sign = posterior.spec.table, 1.0 if higher_is_better else -1.0
@@ -97,8 +77,7 @@ def cutoffs(
     unsupported = np.nan_to_num(ratio(within(rare * size), within(size)))
     points = -sign * limits + 0.0
     if estimator != "missing_at_random":
-        rejected = within(np.bincount(group, ~table.approved))
-        checked = np.flatnonzero(rejected >= _FEWEST_REJECTED)
+        checked = reached > 0
         _warn_of_imbalance(score, points[checked], reached[checked], totals, Question([], ledger))
 
     curve = xr.Dataset(

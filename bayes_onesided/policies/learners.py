@@ -93,7 +93,7 @@ class WeightedClassifier:
         from sklearn.tree import DecisionTreeClassifier
 
         good, size = scores > 0, np.abs(scores)
-        if good.all() or not good.any() or (scores >= 0).all():
+        if not good.any() or (scores >= 0).all():
             return Tree(bool(good.any()))
         classifier, weights = clone(self.classifier), {self.keyword: size / size.mean()}
         if isinstance(classifier, DecisionTreeClassifier):

@@ -28,42 +28,17 @@ _MEAN_OF_DRAWS = 500
 def learn(
     posterior: Posterior,
     *,
-    payoff: Any = None,
-    depth: int = DEPTH,
-    features: Any = None,
-    min_leaf: float = MIN_LEAF,
-    learner: Any = None,
-    draws: int = 200,
-    folds: int = 5,
-    estimator: str = "debiased",
-    executor: Executor | None = None,
+    payoff: Any,
+    depth: int,
+    features: Any,
+    min_leaf: float,
+    learner: Any,
+    draws: int,
+    folds: int,
+    estimator: str,
+    executor: Executor | None,
 ) -> LearnedPolicy:
-    """Return the approval rule with the greatest expected payoff, and how sure we are of it.
-
-    Parameters
-    ----------
-    payoff
-        The gain from approving, as in `evaluate`.
-    depth
-        1 or 2. Every tree of that depth is searched.
-    features
-        The columns that the rule may use: numbers, yes/no or categories, with or without gaps.
-        The default is the covariates and shadows. A column left out still serves the model.
-    min_leaf
-        The fewest rows in a leaf: a count, or a share if under 1.
-    learner
-        A scikit-learn classifier that takes sample weights, or a pipeline that ends in one, to
-        use in place of the exact search. `DecisionTreeClassifier(max_depth=4)` gives a deeper
-        tree. It is copied, not changed.
-    draws
-        In how many of the fit's draws to find the best rule, for `approval_probability`,
-        `feature_use` and `regret`. This takes most of the time, and 0 skips it.
-    folds
-        For the held-out value, rows (or clusters) are shuffled into this many folds, and each
-        is decided by a rule learned on the earlier ones.
-    estimator, executor
-        As in `evaluate`.
-    """
+    """Do the work of `Fit.learn`."""
     table = posterior.spec.table
     for name, count, least in (("draws", draws, 0), ("folds", folds, 2)):
         if not isinstance(count, int | np.integer) or count < least:

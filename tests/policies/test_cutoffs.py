@@ -94,6 +94,28 @@ def test_bad_may_be_named(fit, curve):
         harmless.best(max_bad_rate=0.1)
 
 
+def test_bad_follows_the_outcomes_labels(loans, data):
+    repaid = data["y"].map({1: "Good", 0: "Bad"})
+    options = {"higher_is_better": True, "at": [-9, 0]}
+    fit = fitted(data.assign(y=repaid), **loans.roles, event="bad")
+    for bad in ("BAD", 1, None):
+        curve = fit.cutoffs("z", payoff={"good": 1, "bad": -1}, bad=bad, **options)
+        assert curve.summary()["bad_rate"].iloc[0] == pytest.approx(
+            1 - loans.outcomes.mean(), abs=0.04
+        )
+    three = repaid.mask((repaid == "Bad") & (data.index % 2 == 0), "Late")
+    levels = {"Good": 1, "Late": 0.1, "Bad": 0}
+    fit = fitted(data.assign(y=three), **loans.roles, family=bo.families.Levels(levels))
+    late, lost, either = (
+        fit.cutoffs("z", payoff={"good": 1, "late": 0, "bad": -1}, bad=bad, **options).summary()[
+            "bad_rate"
+        ]
+        for bad in ("late", None, ["late", "bad"])
+    )
+    np.testing.assert_allclose(late + lost, either, atol=1e-6)
+    np.testing.assert_allclose(late, lost, atol=0.04)
+
+
 @pytest.mark.parametrize(("bad", "below"), [(None, 0), (lambda y: y < -1, -1)])
 def test_the_bad_rate_of_a_numeric_outcome_counts_the_rejected(bad, below):
     case = bo.datasets.simulate("strong", 8000, random_seed=3)

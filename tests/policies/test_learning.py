@@ -137,7 +137,11 @@ def test_sampling_weights_steer_the_rule(loans):
 
 
 def test_units_and_executors_change_nothing(fit, policy):
-    with ThreadPoolExecutor(3) as pool:
+    class Pickling(ThreadPoolExecutor):
+        def submit(self, *task):
+            return super().submit(*pickle.loads(pickle.dumps(task)))
+
+    with Pickling(3) as pool:
         cents = fit.learn(payoff={1: 50, 0: -100}, draws=50, executor=pool)
     assert cents.rules() == policy.rules()
     pd.testing.assert_frame_equal(cents.feature_use(), policy.feature_use())
