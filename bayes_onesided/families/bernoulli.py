@@ -43,7 +43,7 @@ class _Coin(Law):
         return self.p * np.exp(tilt) / self._mgf(tilt)
 
     def sample(self, rng: np.random.Generator) -> Floats:
-        return rng.binomial(1, self.p).astype(float)
+        return np.asarray(rng.binomial(1, self.p), dtype=float)
 
     def _mgf(self, tilt: Tensor) -> Tensor:
         return 1 + self.p * expm1(tilt)

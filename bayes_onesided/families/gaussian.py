@@ -47,4 +47,4 @@ class Normal(Law):
         return self.mean + tilt * self.sigma**2
 
     def sample(self, rng: np.random.Generator) -> Floats:
-        return rng.normal(self.mean, self.sigma)
+        return np.asarray(rng.normal(self.mean, self.sigma))

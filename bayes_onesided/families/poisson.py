@@ -45,4 +45,4 @@ class _Counts(Law):
         return self.rate * np.exp(tilt)
 
     def sample(self, rng: np.random.Generator) -> Floats:
-        return rng.poisson(self.rate).astype(float)
+        return np.asarray(rng.poisson(self.rate), dtype=float)

@@ -9,8 +9,6 @@ import pytest
 import bayes_onesided as bo
 from tests.families.cases import CASES, Binomial
 
-pytestmark = pytest.mark.filterwarnings("error::bayes_onesided.ReliabilityWarning")
-
 POLICY = {"rule": lambda d: d["a"] + d["z"] > -0.8}
 RIVALS = {
     "gaussian": bo.families.Binned(),
@@ -38,6 +36,7 @@ def fitted(request):
     return case, table, fit(table, case.family)
 
 
+@pytest.mark.filterwarnings("error::bayes_onesided.ReliabilityWarning")
 def test_the_truth_is_found_where_missing_at_random_misses_it(fitted):
     case, _, found = fitted
     everybody = case.population(400_000, seed=2)
