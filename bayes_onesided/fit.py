@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from concurrent.futures import Executor
 from functools import cached_property
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from bayes_onesided.policies.strategy import StrategyCurve
 from bayes_onesided.policies.values import MeanOutcome, PolicyValues
 from bayes_onesided.posterior import Posterior, as_seed, from_trace
 from bayes_onesided.priors import Priors
+from bayes_onesided.sensitivity.results import Comparison
 from bayes_onesided.summaries import Displayed, figure
 
 if TYPE_CHECKING:
@@ -253,10 +255,52 @@ class Fit(Displayed):
         """
         return diagnostics.plot_check(self._posterior, check, ax=ax)
 
-    def report(self, path: Any, **options: Any) -> Any:
-        from bayes_onesided.report import write_report
+    def report(
+        self,
+        path: str | PathLike[str],
+        *,
+        values: PolicyValues | None = None,
+        policy: LearnedPolicy | None = None,
+        cutoffs: StrategyCurve | None = None,
+        sensitivity: Sequence[Comparison] | None = None,
+        title: str | None = None,
+        prob: float = 0.9,
+        executor: Executor | None = None,
+    ) -> Path:
+        """Write one HTML page with the recommendation, values, sensitivity, checks and assumptions.
 
-        return write_report(self._posterior, path, **options)
+        The page needs no network and runs no script. It holds no applicant's row. Returns the path.
+
+        Parameters
+        ----------
+        values
+            From this fit's `evaluate`. Without it, the recommendation concerns `policy` or, failing
+            that, the page describes the mean outcome.
+        policy, cutoffs
+            From `learn` and `cutoffs`. Each adds a section.
+        sensitivity
+            Results of `bo.sensitivity` to show. By default the curves over γ and over a leak are
+            computed, which takes about twenty quick refits; `[]` skips them.
+        title
+            The page's heading.
+        prob
+            The mass of every interval.
+        executor
+            Runs the refits and the blocks of work.
+        """
+        from bayes_onesided.report import write_report  # It loads matplotlib.
+
+        return write_report(
+            self._posterior,
+            path,
+            values=values,
+            policy=policy,
+            cutoffs=cutoffs,
+            sensitivity=sensitivity,
+            title=title,
+            prob=prob,
+            executor=executor,
+        )
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one NetCDF file. It holds the applicants' rows, so guard it as you do the table."""

@@ -27,7 +27,8 @@ def cores() -> int:
 
 def progress(total: int | None, label: str | None) -> tqdm:
     """Return a bar that appears once the work has taken a few seconds; None means no bar."""
-    return tqdm(total=total, desc=label, delay=3, leave=False, disable=label is None)
+    # Passing disable=False would override the user's TQDM_DISABLE.
+    return tqdm(total=total, desc=label, delay=3, leave=False) if label else tqdm(disable=True)
 
 
 def spread[T](
