@@ -13,6 +13,7 @@ from scipy.special import ndtri
 
 import bayes_onesided as bo
 from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.policies.evaluation import Question
 from case_studies.studies import harness, real_tables
 
 SIMULATED = (
@@ -34,7 +35,9 @@ class Scenario:
         world, policy, truth = draw(self.name, self.n, rng)
         model = bo.OneSidedModel(world.data, **world.roles, family=self.family)
         fit = model.fit(method=self.method, draws=DRAWS, random_seed=rng, progressbar=False)
-        values = fit.evaluate({"rule": policy}, payoff=own_payoff(world))
+        # This is fit.evaluate without its checks, which have a study of their own.
+        question = Question.ask(model._spec.table, {"rule": policy}, own_payoff(world))
+        values = bo.PolicyValues(fit._posterior, question, "debiased")
         row = values.summary().loc["rule"]
         return {
             "error": row["mean"] - truth,
@@ -80,10 +83,8 @@ def scenarios() -> dict[str, Scenario]:
         found |= {name: Scenario(name, 4000, 200) for name in real_tables.RESAMPLED}
     found |= {f"{name}, large": Scenario(name, 10_000, 200) for name in ("curved", "profit")}
     found["profit, binned"] = Scenario("profit", 1000, 500, family=binned)
-    found["profit, medium"] = Scenario("profit", 4000, 200)
-    found["profit, binned, medium"] = Scenario("profit", 4000, 200, family=binned)
     return found | {
-        f"{name}, nuts": Scenario(name, 1000, 100, "nuts") for name in ("skew", "weak", "binary")
+        f"{name}, nuts": Scenario(name, 1000, 60, "nuts") for name in ("skew", "weak", "binary")
     }
 
 

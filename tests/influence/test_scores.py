@@ -94,11 +94,13 @@ def test_debiased_draws_solve_their_own_weighted_equations(loan_fit):
         tile = Tile(influence.likelihood, rows, influence.draws[one])
         weighted = bootstrap_weights(influence.keys[one], rows.cluster, rows.weight) * tile.share
 
-        def equations(position, tile=tile, weighted=weighted, own=prior.take(one)):
+        def equations(position, tile, weighted, own):
             score = tile.efficient_score(own.eta(position[None]), weighted)
             return own.penalised(score, position[None])[0]
 
-        root = optimize.root(equations, prior.position(tile.eta)[0])
+        root = optimize.root(
+            equations, prior.position(tile.eta)[0], (tile, weighted, prior.take(one))
+        )
         exact = prior.eta(root.x[None]).selection.item()
         assert scorer.selection[i] == pytest.approx(exact, abs=0.3 * scorer.selection.std())
     assert scorer.converged.mean() > 0.9

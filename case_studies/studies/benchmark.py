@@ -1,0 +1,163 @@
+"""Time and memory of fitting and evaluating, with 8 covariates and default terms.
+
+Each measurement runs in a process of its own. Leave the machine idle. It needs Linux or macOS.
+"""
+
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+import bayes_onesided as bo
+from case_studies.studies import harness
+
+COVARIATES = [f"u{i}" for i in range(8)]
+PAYOFF = {1: 0.2, 0: -1.0}
+
+type Figures = dict[str, float]
+
+
+def book(n: int, *, binary: bool = True, seed: int = 0) -> pd.DataFrame:
+    """Return applicants whose columns have correlation 0.2, about 70% of them approved."""
+    rng = np.random.default_rng(seed)
+    x = np.sqrt(0.8) * rng.standard_normal((n, 9)) + np.sqrt(0.2) * rng.standard_normal((n, 1))
+    signal, logit = x @ [*np.linspace(0.6, -0.4, 8), 1], 0.5 * x[:, 0] - 0.3 * x[:, 3]
+    y = rng.random(n) < expit(1 + signal) if binary else signal + rng.standard_normal(n)
+    approved = rng.random(n) < expit(logit + (1.5 * y - 0.1 if binary else 0.6 * y + 1.1))
+    return pd.DataFrame(x, columns=[*COVARIATES, "z"]).assign(y=np.where(approved, y, np.nan))
+
+
+def model_of(table: pd.DataFrame) -> bo.OneSidedModel:
+    return bo.OneSidedModel(table, outcome="y", covariates=COVARIATES, shadow=["z"])
+
+
+def cutoffs(count: int) -> dict[str, Callable[[pd.DataFrame], Any]]:
+    return {f"z > {c:.2f}": lambda d, c=c: d["z"] > c for c in np.linspace(-1, 1, count)}
+
+
+def effective_draws(idata: Any) -> float:
+    import arviz as az
+
+    return az.ess(idata, var_names=["selection"])["selection"].item()
+
+
+def answer(
+    n: int, *, policies: int = 1, repeats: int = 1, method: str = "laplace", **options: Any
+) -> Figures:
+    """Go from a table to a summary, after a small run that compiles and loads everything."""
+    warm = model_of(book(1000)).fit(method=method, draws=200, random_seed=1, progressbar=False)
+    warm.evaluate(1, payoff=PAYOFF)
+    runs = []
+    for seed in range(repeats):
+        table, start = book(n, seed=seed), time.perf_counter()
+        fit = model_of(table).fit(method=method, random_seed=1, progressbar=False, **options)
+        fitted = time.perf_counter()
+        fit.evaluate(cutoffs(policies), payoff=PAYOFF).summary()
+        evaluated = time.perf_counter()
+        fit.evaluate(cutoffs(policies), payoff={1: 0.3, 0: -1.0}).summary()
+        again = time.perf_counter() - evaluated
+        runs.append({"seconds": evaluated - start, "fit": fitted - start, "second call": again})
+        if method == "nuts":
+            runs[-1]["effective draws"] = effective_draws(fit.idata)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return {
+        **pd.DataFrame(runs).median(),
+        "peak GB": peak / (1e9 if sys.platform == "darwin" else 1e6),
+    }
+
+
+def latent_model(model: bo.OneSidedModel) -> Any:
+    """The usual PyMC model: the same terms and priors, and an unknown outcome for each reject."""
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    rows, group = model._spec.rows, model._spec.parameters.group
+    terms, seen = np.vstack([rows.covariates, rows.shadow]), rows.approved == 1
+    y = rows.encoded[0][seen]
+    y, order = (y - y.mean()) / y.std(), np.argsort(~seen, kind="stable")
+    with pm.Model() as latent:
+        scales = pt.concatenate([pm.HalfNormal("scales", 0.5, shape=group.max() + 1), [2.5]])
+        coef = pm.Normal("raw", shape=len(group)) * scales[group]
+        mean = coef[: len(terms)] @ np.ascontiguousarray(terms[:, order])
+        sigma = pt.exp(0.5 * coef[len(terms)])
+        pm.Normal("seen", mean[: len(y)], sigma, observed=y)
+        outcome = pt.concatenate([y, pm.Normal("hidden", mean[len(y) :], sigma)])
+        base = coef[len(terms) + 1 :] @ np.ascontiguousarray(rows.approval[:, order])
+        pm.Bernoulli(
+            "approved", logit_p=base + pm.Normal("selection") * outcome, observed=seen[order]
+        )
+    return latent
+
+
+def against_latent(n: int, draws: int) -> Figures:
+    """Both run two chains of nutpie after 400 tuning draws. Compilation is left out."""
+    import nutpie
+
+    model = model_of(book(n, binary=False))
+    compiled = nutpie.compile_pymc_model(latent_model(model))
+    model_of(book(1000, binary=False)).fit(draws=100, progressbar=False)
+    start = time.perf_counter()
+    fit = model.fit(draws=draws, random_seed=1, progressbar=False)
+    middle = time.perf_counter()
+    trace = nutpie.sample(compiled, draws=draws, tune=400, chains=2, seed=1, progress_bar=False)
+    end = time.perf_counter()
+    ours, theirs = effective_draws(fit.idata), effective_draws(trace)
+    return {
+        "seconds": middle - start,
+        "effective draws": ours,
+        "latent seconds": end - middle,
+        "latent effective draws": theirs,
+        "ratio": ours / (middle - start) / (theirs / (end - middle)),
+    }
+
+
+def new_process(code: str, repeats: int) -> Figures:
+    """Time a whole Python process, once its caches on disk are warm."""
+    seconds = []
+    for _ in range(repeats + 1):
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-c", code], check=True)
+        seconds.append(time.perf_counter() - start)
+    return {"seconds": float(np.median(seconds[1:]))}
+
+
+def measurements(quick: bool) -> dict[str, Callable[[], Figures]]:
+    cut, repeats = (100, 1) if quick else (1, 3)
+    small = 1000 if quick else 5000
+    first = (
+        "from case_studies.studies.benchmark import *;"
+        f"model_of(book({small})).fit(method='laplace').evaluate(1, payoff=PAYOFF).summary()"
+    )
+    return {
+        "import": partial(new_process, "import bayes_onesided", repeats),
+        "laplace, first result": partial(new_process, first, repeats),
+        "laplace, 5,000 rows": partial(answer, small, repeats=repeats),
+        "laplace, 100,000 rows": partial(answer, 100_000 // cut, policies=10, repeats=repeats),
+        "laplace, 1,000,000 rows": partial(answer, 1_000_000 // cut, policies=10),
+        "laplace, 100,000 rows, 4,000 draws": partial(answer, 100_000 // cut, draws=2000),
+        "nuts, 5,000 rows": partial(answer, small, method="nuts", repeats=repeats),
+        "nuts, against latent outcomes": partial(against_latent, 2 * small, 100 if quick else 1000),
+    }
+
+
+def main(arguments: list[str] | None = None) -> pd.DataFrame:
+    with harness.study("benchmark", __doc__, arguments) as study:
+        rows = {}
+        for name, measure in measurements(study.chosen.quick).items():
+            if study.wants(name):
+                with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                    rows[name] = process.submit(measure).result()
+        return study.publish(pd.DataFrame.from_dict(rows, orient="index").round(2))
+
+
+if __name__ == "__main__":
+    main()
