@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from bayes_onesided.arrays import Bools, Floats, Ints
+from bayes_onesided.arrays import Bools
 from bayes_onesided.beliefs import Belief
 from bayes_onesided.diagnostics.check import Check, once
 from bayes_onesided.diagnostics.moments import centre, imbalance
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.root import solve_at
+from bayes_onesided.influence.tile import Tile
 from bayes_onesided.policies.evaluation import Question, per_applicant, point_totals
 from bayes_onesided.posterior import Posterior
 from bayes_onesided.sensitivity.answers import selection_label
@@ -19,8 +20,9 @@ from bayes_onesided.summaries import figure
 _MOST_ROWS = 40_000
 _MOST_POLICIES = 4
 _REACH, _POINTS = 2.5, 19  # in the prior's normal scores
-_FAINT, _NEAR, _CLEAR = 1.0, 2.0, 3.0  # in standard errors
-_NARROW = 0.2  # the SD of γ's draws, in the prior's normal scores
+_NEAR, _CLEAR = 2.0, 3.0  # in standard errors
+_LINGER = 7.0  # in SDs of γ's draws; a score that passes through is near zero for about 4
+_LEAST_SHARE = 0.04
 _MEASURE = "roots of the score for γ"
 _SHOW_RANGE = "Show the range of answers with bo.sensitivity.selection."
 _SIMPLIFY = (
@@ -42,7 +44,7 @@ def one_root(posterior: Posterior, question: Question | None = None) -> Check:
         return Check(_MEASURE, np.nan, "untestable", advice, evidence)
 
     remedy = _SHOW_RANGE if len(spec.table.levels) == 2 else f"{_SIMPLIFY} {_SHOW_RANGE}"
-    left = _crossings(score)
+    left = np.flatnonzero(np.diff(score > 0))
     roots = grid[left] + np.diff(grid)[left] * size[left] / (size[left] + size[left + 1])
     if len(roots) > 1:
         values = "; ".join(_valued(posterior, question, root) for root in roots[:3])
@@ -57,10 +59,10 @@ def one_root(posterior: Posterior, question: Question | None = None) -> Check:
     rims = np.minimum(np.maximum.accumulate(size), np.maximum.accumulate(size[::-1])[::-1])
     dip = np.argmax(rims - size)
     turns_back = not len(roots) and rims[dip] - size[dip] > 0.5 and size[dip] < _CLEAR
-    narrow = spec.leak.fixed and spec.selection.score(posterior.draws.selection).std() < _NARROW
-    lingers = narrow and size.min() < _NEAR and min(score.max(), -score.min()) < _NEAR
+    ends = _stretch(size < _NEAR, dip if turns_back else np.argmax(size < _NEAR))
+    long = np.ptp(grid[ends]) > _LINGER * posterior.draws.selection.std()
+    lingers = long and spec.leak.fixed and min(score.max(), -score.min()) < _NEAR
     if turns_back or lingers:
-        ends = _stretch(size < _NEAR, dip if turns_back else np.argmax(size < _NEAR))
         values = "; ".join(_valued(posterior, question, x) for x in np.unique(grid[ends]))
         advice = (
             "The score for γ nears zero without passing clearly through it. That is a double root, "
@@ -97,6 +99,8 @@ def scan(posterior: Posterior) -> xr.Dataset:
         if root.found:
             fixed = replace(prior, selection=Belief.of(selection))
             score[i] = imbalance(root, fixed, root.tile.direction, 0.0)[0]
+            if abs(score[i]) < _NEAR and _drowned(root.tile):
+                score[i] = np.nan
     known = np.isfinite(score)
     return xr.Dataset(
         {"score": ("selection", score[known]), "draws": ("sample", posterior.draws.selection)},
@@ -105,19 +109,11 @@ def scan(posterior: Posterior) -> xr.Dataset:
     )
 
 
-def _crossings(score: Floats) -> Ints:
-    """Return the points after which the score changes sign.
-
-    At an extreme γ a few huge weights drown the score. So if it only just crosses at an end of
-    the range, having been clear of zero, that is not counted beside another root.
-    """
-    left = np.flatnonzero(np.diff(score > 0))
-    peaks = [lobe.max() for lobe in np.split(np.abs(score), left + 1)]
-    if len(left) > 1 and peaks[0] < _FAINT and peaks[1] > _CLEAR:
-        left = left[1:]
-    if len(left) > 1 and peaks[-1] < _FAINT and peaks[-2] > _CLEAR:
-        left = left[:-1]
-    return left
+def _drowned(tile: Tile) -> bool:
+    """Tell whether rare huge weights drown the score, so that it is small without any balance."""
+    h = tile.direction[0]
+    weight = (1 - tile.approval_probability[0]) * (h - h.mean()) ** 2
+    return bool(tile.share[0] @ weight < _LEAST_SHARE * weight.sum())
 
 
 def _stretch(marked: Bools, inside: np.intp) -> list[int]:

@@ -45,27 +45,7 @@ def write_report(
     prob: float = 0.9,
     executor: Executor | None = None,
 ) -> Path:
-    """Write one HTML page with the recommendation, values, sensitivity, checks and assumptions.
-
-    The page needs no network and runs no script. It holds no applicant's row. Returns the path.
-
-    Parameters
-    ----------
-    values
-        From this fit's `evaluate`. Without it, the recommendation concerns `policy` or, failing
-        that, the page describes the mean outcome.
-    policy, cutoffs
-        From `learn` and `cutoffs`. Each adds a section.
-    sensitivity
-        Results of `bo.sensitivity` to show. By default the curves over γ and over a leak are
-        computed, which takes about twenty quick refits; `[]` skips them.
-    title
-        The page's heading.
-    prob
-        The mass of every interval.
-    executor
-        Runs the refits and the blocks of work.
-    """
+    """Write the page, and return its path."""
     tails(prob)
     target = Path(path)
     if not target.parent.is_dir():

@@ -127,6 +127,18 @@ def test_both_roots_are_found_where_quadrature_puts_them():
     assert found == pytest.approx(exact, abs=0.3)
 
 
+@pytest.mark.parametrize("n", [400, 2000])
+def test_a_score_drowned_by_heavy_weights_is_no_second_root(n, quick_fit):
+    rng, verdicts = np.random.default_rng(6), []
+    for _ in range(5):
+        a, z = rng.standard_normal((2, n))
+        y = rng.poisson(np.exp(0.3 - 0.2 * a - 0.4 * z))
+        data, roles = hidden(y, 1.2 + 0.4 * a - 0.5 * y, rng, {"a": a}, {"z": z})
+        fit = quick_fit(data, 20, **roles, family=bo.families.Poisson())
+        verdicts.append(roots.one_root(fit._posterior).verdict)
+    assert "fail" not in verdicts
+
+
 def test_the_values_at_each_root_are_those_of_the_policies():
     checks = fitted("two roots").diagnose(policies={"everyone": 1})
     assert "'everyone' is worth" in checks.loc["one root", "advice"]
