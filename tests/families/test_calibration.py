@@ -1,0 +1,29 @@
+"""The calibration study runs in its quick form, and can tell a wrong posterior from a right one."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from case_studies.studies import calibration
+
+
+@pytest.mark.parametrize(("only", "scenarios"), [("Gaussian", 3), ("Bernoulli, laplace", 2)])
+def test_the_quick_study(tmp_path, only, scenarios):
+    table = calibration.main(["--quick", "--only", only, "--output", str(tmp_path)])
+    assert len(table.xs("γ", level="quantity")) == scenarios
+    assert table["p of uniform ranks"].between(0, 1).all()
+
+
+def test_new_tables_leave_the_prior_as_it_was():
+    template = calibration.template("Gaussian", 200)
+    _, spec = calibration.simulate(template, np.random.default_rng(1))
+    assert not np.array_equal(spec.rows.encoded, template.rows.encoded)
+    assert spec.selection == template.selection
+    assert spec.likelihood.predictors == template.likelihood.predictors
+
+
+def test_ranks_that_crowd_the_ends_are_noticed():
+    ranks = pd.DataFrame({"even": range(100), "narrow": [0, 99] * 50, "warned": False})
+    table = calibration.summarise(ranks)
+    assert table["p of uniform ranks"].tolist() == [1, 0]
+    assert table["coverage"].str[:4].tolist() == ["0.90", "0.00"]
