@@ -72,7 +72,9 @@ def write_report(
     tipping = [
         sentence
         for study in studies
-        if isinstance(study, Curve) and study._of == "policy"
+        if question
+        and isinstance(study, Curve)
+        and list(study._draws.indexes.get("policy", [])) == question.names
         for sentence in sections.tipping_sentences(study)
     ]
     table = posterior.spec.table
@@ -118,7 +120,7 @@ def _results(
     mean = MeanOutcome(PolicyValues(posterior, Question.mean(table), "debiased", executor=executor))
     if policy and policy._evidence:
         honest = policy.value.summary(prob=prob).drop(index=IN_SAMPLE)
-        honest = honest.rename(index={HELD_OUT: "the learned rule"})
+        honest = honest.rename(index={HELD_OUT: "Learned rule"})
         found = verdict.on_policies(honest, _value_draws(policy.value), prob)
     else:
         found = verdict.on_mean(mean.summary(prob=prob), table.outcome_name, prob)

@@ -62,7 +62,7 @@ def test_the_page_has_the_recommendation_and_every_part(page, values, fit):
     assert f"Adopt “all {ODD}”." in page.text
     row = values.summary().iloc[1]
     assert f"{amount(row['lower'], row['sd'])} to {amount(row['upper'], row['sd'])}" in page.text
-    for heading in ("The learned rule", "Cut-offs", "stronger or weaker", "swayed", "Assumptions"):
+    for heading in ("The learned rule", "Cut-offs", "stronger or weaker", "swayed", "would change"):
         assert heading in page.text
     assert all(advice in page.text for advice in fit.diagnose()["advice"].drop("estimator gap"))
 
