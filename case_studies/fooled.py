@@ -77,6 +77,9 @@ bo.sensitivity.shadow_leak(fit, prior=pz.Normal(0, 0.2))
 #
 # Give up the shadow. Income becomes a covariate, and γ rests on a stated belief: that a loan which
 # would be charged off had between a third of, and the same, odds of passing the policy.
+#
+# The `weights` check found that a few approvals, far inside the region that the policy nearly
+# always refused, carry huge weights. So we follow its advice, and use the plug-in estimator.
 
 # %%
 humble = bo.OneSidedModel(
@@ -86,7 +89,7 @@ humble = bo.OneSidedModel(
     covariates=["inq_last_6mths", "dti", "revol_util", "log_income"],
     priors=bo.Priors.from_odds_ratio(1 / 3, 1),
 ).fit(method="laplace", draws=DRAWS, random_seed=0)
-humble.mean()
+humble.mean(estimator="plugin")
 
 # %% [markdown]
 # This answer is only as good as that belief, and the warning says so.

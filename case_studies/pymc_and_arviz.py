@@ -17,7 +17,7 @@ from typing import Any
 import arviz as az
 import numpy as np
 import pymc as pm
-from scipy.special import softmax
+from scipy.special import gammaln
 
 import bayes_onesided as bo
 from bayes_onesided.families import Calibration, Family, Law, Predictor, math
@@ -25,7 +25,7 @@ from bayes_onesided.families import Calibration, Family, Law, Predictor, math
 DRAWS = 200 if os.environ.get("BO_QUICK") == "1" else 1000
 
 people = bo.datasets.load("rand_hie").query("year == 1").sample(2000, random_state=0)
-people["visits"] = people["mdvis"].clip(upper=12)
+people["visits"] = people["mdvis"].clip(upper=8)  # 8 stands for 8 or more.
 world = bo.datasets.hide_outcomes(
     people, outcome="visits", intercept=1.5, selection=-0.2, effects={"xage": 0.3}, random_seed=0
 )
@@ -43,69 +43,69 @@ priors = bo.Priors(selection=pm.TruncatedNormal.dist(0, 0.2, lower=-0.5, upper=0
 # %% [markdown]
 # ## A family of our own
 #
-# Visits vary far more than a Poisson law allows. A family needs a log density and the cumulant
-# function K(t) = log E[exp(tY)]. Ours is a geometric law cut off at 12, with a separate weight on
-# the top value, which stands for "12 or more". Tilting it by t just adds t to its slope.
+# Far more people make no visit than a Poisson law allows, so we add a share who never go. A family
+# needs a log density, the cumulant function K(t) = log E[exp(tY)], its slope, and a way to sample.
+
 
 # %%
-COUNTS = range(13)
-
-
 @dataclass(frozen=True)
-class Geometric(Family):
+class ZeroInflated(Family):
     def calibrate(self, y):
-        slope = Predictor("slope", centre=-np.log1p(1 / y.mean()), unit=0.1)
-        return Calibration([slope, Predictor("top", varies=False)])
+        rate = Predictor("rate", centre=np.log(y.mean()), unit=0.5, link="log")
+        return Calibration([rate, Predictor("never", centre=-1, varies=False)])
 
     def encode(self, y, constants):
-        return np.stack([y, y == COUNTS[-1]])
+        return np.stack([y, y == 0, gammaln(y + 1)])
 
     def law(self, inputs, constants):
-        return Decay(*inputs)
+        return Visits(*inputs)
 
 
 @dataclass(frozen=True)
-class Decay(Law):
-    slope: Any
-    top: Any
+class Visits(Law):
+    rate: Any
+    never: Any  # the log odds of never going
 
     def logp(self, y):
-        return y[0] * self.slope + y[1] * self.top - math.logsumexp(self.log_weights(0.0))
+        poisson = y[0] * math.log(self.rate) - self.rate - y[2]
+        return poisson + y[1] * math.softplus(self.never + self.rate) - math.softplus(self.never)
 
     def log_mgf(self, tilt):
-        return math.logsumexp(self.log_weights(tilt)) - math.logsumexp(self.log_weights(0.0))
+        poisson = self.rate * math.expm1(tilt)
+        return poisson + math.softplus(self.never - poisson) - math.softplus(self.never)
 
     def tilted_mean(self, tilt):
-        return np.tensordot(COUNTS, softmax(self.log_weights(tilt), axis=0), 1)
+        return self.rate * np.exp(tilt) * math.expit(self.rate * np.expm1(tilt) - self.never)
 
     def sample(self, rng):
-        weights = np.array(self.log_weights(0.0))
-        return (weights + rng.gumbel(size=weights.shape)).argmax(axis=0).astype(float)
-
-    def log_weights(self, tilt):
-        weights = [k * (self.slope + tilt) for k in COUNTS]
-        return [*weights[:-1], weights[-1] + self.top]
+        return rng.poisson(self.rate) * (rng.random(self.rate.shape) > math.expit(self.never))
 
 
 # %% [markdown]
 # ## Comparing families
 #
 # The log likelihood has one term a row, for approval and outcome together, so `az.compare` works
-# as it does for any model.
+# as it does for any model. ArviZ may warn of a row that is too surprising to leave out cheaply.
 
 # %%
 models = {
     family.name: bo.OneSidedModel(world.data, **roles, family=family, priors=priors)
-    for family in (bo.families.Poisson(), Geometric())
+    for family in (bo.families.Poisson(), ZeroInflated())
 }
 fits = {name: m.fit(method="laplace", draws=DRAWS, random_seed=0) for name, m in models.items()}
 az.compare({name: fit.idata for name, fit in fits.items()})
+
+# %% [markdown]
+# The black line is the data, and the blue ones are simulations.
 
 # %%
 for name, fit in fits.items():
     plots = az.plot_ppc_dist(fit.posterior_predictive(), var_names=["outcome"], kind="ecdf")
     plots.viz["plot"]["outcome"].item().set(
-        title=name, xlabel="Visits, where seen", ylabel="Share with at most that many"
+        title=name,
+        xlabel="Visits, where seen",
+        ylabel="Share with at most that many",
+        yticks=[0, 0.5, 1],
     )
 
 # %% [markdown]
@@ -114,11 +114,11 @@ for name, fit in fits.items():
 # `pymc_model` is a plain `pm.Model`. Sample it as you like, and hand the draws back.
 
 # %%
-model = models["Geometric"]
+model = models["ZeroInflated"]
 with model.pymc_model:
     trace = pm.sample(DRAWS, tune=400, chains=2, nuts_sampler="nutpie", random_seed=0, quiet=True)
 fit = bo.Fit.from_idata(model, trace)
-az.summary(fit.idata, var_names=["selection", "top", "smooth_scale"], ci_prob=0.9)
+az.summary(fit.idata, var_names=["selection", "never", "smooth_scale"], ci_prob=0.9)
 
 # %% [markdown]
 # The true γ is −0.2. Whoever sampled them, the draws pass through the influence function in the
