@@ -91,7 +91,10 @@ def _double_regression(equation: Equation, y: Target, noise: Floats | None) -> F
         if noise is None:
             first = second = bridge_features(equation.x, expected[part])
         else:
-            first, second = (bridge_features(equation.x, expected[part] + own) for own in noise)
+            # Each draw deals the simulations to other rows, from its heaviest on, so that
+            # their error averages out over the draws and shows in the intervals.
+            rows = np.arange(len(equation.x)) - y.mass[part].argmax(axis=1)[:, None]
+            first, second = (bridge_features(equation.x, expected[part] + e[rows]) for e in noise)
         gram = (first * y.mass[part, :, None]).mT @ second
         right = (first + second).mT @ (y.mass[part] * y.value[part])[..., None]
         coefficients.append(solve(gram + gram.mT, right)[..., 0])
