@@ -10,6 +10,7 @@ from itertools import islice
 from threading import current_thread
 from typing import Any
 
+import numpy as np
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS before the thread pools are listed)
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
@@ -79,4 +80,6 @@ def single_threaded() -> AbstractContextManager[Any]:
 
 @cache
 def _thread_pools() -> ThreadpoolController:
+    # Once it has freed a large block, glibc reuses memory instead of mapping each tile anew.
+    np.empty(30_000_000, dtype=np.uint8)
     return ThreadpoolController()

@@ -11,7 +11,9 @@ from bayes_onesided.diagnostics.check import Check, once
 from bayes_onesided.diagnostics.moments import centre, imbalance
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.root import solve_at
+from bayes_onesided.influence.steps import Prior
 from bayes_onesided.influence.tile import Tile
+from bayes_onesided.parallel import spread
 from bayes_onesided.policies.evaluation import Question, per_applicant, point_totals
 from bayes_onesided.posterior import Posterior
 from bayes_onesided.sensitivity.answers import selection_label
@@ -93,20 +95,22 @@ def scan(posterior: Posterior) -> xr.Dataset:
     drawn = prior.selection.score(posterior.draws.selection)
     ends = min(-_REACH, drawn.min() - 0.5), max(_REACH, drawn.max() + 0.5)
     grid = prior.selection.value(np.linspace(*ends, _POINTS))
-    score = np.full(_POINTS, np.nan)
-    for i, selection in enumerate(grid):
-        root = solve_at(tile.likelihood, tile.rows, tile.draws, prior, selection)
-        if root.found:
-            fixed = replace(prior, selection=Belief.of(selection))
-            score[i] = imbalance(root, fixed, root.tile.direction, 0.0)[0]
-            if abs(score[i]) < _NEAR and _drowned(root.tile):
-                score[i] = np.nan
+    score = np.array(list(spread(_score_at, [(tile, prior, selection) for selection in grid])))
     known = np.isfinite(score)
     return xr.Dataset(
         {"score": ("selection", score[known]), "draws": ("sample", posterior.draws.selection)},
         {"selection": grid[known]},
         {"limit": _NEAR, "label": selection_label(posterior.spec)},
     )
+
+
+def _score_at(tile: Tile, prior: Prior, selection: float) -> float:
+    root = solve_at(tile.likelihood, tile.rows, tile.draws, prior, selection)
+    if not root.found:
+        return np.nan
+    fixed = replace(prior, selection=Belief.of(selection))
+    score = imbalance(root, fixed, root.tile.direction, 0.0)[0]
+    return np.nan if abs(score) < _NEAR and _drowned(root.tile) else score
 
 
 def _drowned(tile: Tile) -> bool:

@@ -11,7 +11,7 @@ from bayes_onesided.arrays import Floats
 from bayes_onesided.influence.kernels import odds_gap
 from bayes_onesided.likelihood import Applicants, Draws, Likelihood, Rows, blocks
 
-_CELLS = 32_768
+_CELLS = 131_072
 
 
 class Eta(NamedTuple):
@@ -32,7 +32,7 @@ class Scores(NamedTuple):
 
 
 def batches(draws: int, rows: int) -> list[slice]:
-    """Cut draws into batches whose tiles stay in the processor's cache."""
+    """Cut draws into batches whose tiles are small, yet worth a thread's while."""
     return list(blocks(draws, max(4, _CELLS // rows)))
 
 

@@ -182,15 +182,16 @@ def test_poor_overlap_is_flagged_with_bounds(quick_fit):
     assert row["best_case"] - row["worst_case"] == pytest.approx(row["unsupported"])
 
 
-def test_no_array_of_draws_by_rows_is_held(quick_fit):
-    world = bo.datasets.simulate("strong", 8000, random_seed=0)
-    fit = quick_fit(world.data, 500, **world.roles)
+def test_no_array_of_draws_by_rows_is_held(quick_fit, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    world = bo.datasets.simulate("strong", 10_000, random_seed=0)
+    fit = quick_fit(world.data, 1000, **world.roles)
     quick_fit(world.data[:500], 4, **world.roles).evaluate(1)  # Loads the kernels.
     tracemalloc.start()
     fit.evaluate(world.policies)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 1000 * 8000 * 8 / 2
+    assert peak < 2000 * 10_000 * 8 / 2
 
 
 @pytest.mark.parametrize(
