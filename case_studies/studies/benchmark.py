@@ -3,6 +3,7 @@
 Each measurement runs in a process of its own. Leave the machine idle. It needs Linux or macOS.
 """
 
+import os
 import resource
 import subprocess
 import sys
@@ -85,7 +86,7 @@ def latent_model(model: bo.OneSidedModel) -> Any:
     y = rows.encoded[0][seen]
     y, order = (y - y.mean()) / y.std(), np.argsort(~seen, kind="stable")
     with pm.Model() as latent:
-        scales = pt.concatenate([pm.HalfNormal("scales", 0.5, shape=group.max() + 1), [2.5]])
+        scales = pt.concatenate([pm.HalfNormal("scales", 0.5, shape=int(group.max()) + 1), [2.5]])
         coef = pm.Normal("raw", shape=len(group)) * scales[group]
         mean = coef[: len(terms)] @ np.ascontiguousarray(terms[:, order])
         sigma = pt.exp(0.5 * coef[len(terms)])
@@ -122,10 +123,10 @@ def against_latent(n: int, draws: int) -> Figures:
 
 def new_process(code: str, repeats: int) -> Figures:
     """Time a whole Python process, once its caches on disk are warm."""
-    seconds = []
+    seconds, settings = [], os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     for _ in range(repeats + 1):
         start = time.perf_counter()
-        subprocess.run([sys.executable, "-c", code], check=True)
+        subprocess.run([sys.executable, "-c", code], check=True, env=settings)
         seconds.append(time.perf_counter() - start)
     return {"seconds": float(np.median(seconds[1:]))}
 

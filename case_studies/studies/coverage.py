@@ -30,6 +30,7 @@ class Scenario:
     runs: int
     method: str = "laplace"
     family: bo.families.Family | None = None
+    seed: str = ""  # Scenarios that share one get the same tables.
 
     def __call__(self, rng: np.random.Generator) -> dict[str, Any]:
         world, policy, truth = draw(self.name, self.n, rng)
@@ -83,8 +84,10 @@ def scenarios() -> dict[str, Scenario]:
         found |= {name: Scenario(name, 4000, 200) for name in real_tables.RESAMPLED}
     found |= {f"{name}, large": Scenario(name, 10_000, 200) for name in ("curved", "profit")}
     found["profit, binned"] = Scenario("profit", 1000, 500, family=binned)
+    found["profit, medium"] = Scenario("profit", 4000, 200, seed="profit, medium")
+    found["profit, binned, medium"] = replace(found["profit, medium"], family=binned)
     return found | {
-        f"{name}, nuts": Scenario(name, 1000, 60, "nuts") for name in ("skew", "weak", "binary")
+        f"{name}, nuts": Scenario(name, 1000, 150, "nuts") for name in ("skew", "weak", "binary")
     }
 
 
@@ -110,7 +113,8 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
         for name, scenario in scenarios().items():
             if study.wants(name) and ("nuts" in name) == ("nuts" in study.chosen.only):
                 scenario = replace(scenario, n=400) if study.chosen.quick else scenario
-                rows[name] = summarise(scenario, study.run(name, scenario, scenario.runs))
+                runs = study.run(name, scenario, scenario.runs, scenario.seed)
+                rows[name] = summarise(scenario, runs)
         return study.publish(pd.DataFrame.from_dict(rows, orient="index"))
 
 
