@@ -105,7 +105,7 @@ def against_latent(n: int, draws: int) -> Figures:
 
     model = model_of(book(n, binary=False))
     compiled = nutpie.compile_pymc_model(latent_model(model))
-    model_of(book(1000, binary=False)).fit(draws=100, progressbar=False)
+    model_of(book(1000, binary=False)).fit(progressbar=False)
     start = time.perf_counter()
     fit = model.fit(draws=draws, random_seed=1, progressbar=False)
     middle = time.perf_counter()
