@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import jupytext
+from jupyter_client import KernelManager
 
 project = "bayes-onesided"
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
@@ -16,6 +17,9 @@ myst_heading_anchors = 3
 nb_execution_mode, nb_execution_timeout, nb_execution_in_temp = "force", 900, True
 nb_execution_raise_on_error, nb_merge_streams = True, True
 nb_execution_excludepatterns = []
+
+# myst-nb has no setting for this, and a kernel warns when its traffic is plain text.
+KernelManager.transport_encryption.default_value = "auto"
 
 os.environ["TQDM_DISABLE"] = "1"
 data = Path(os.environ.get("BO_DATA", ".")).resolve()
@@ -29,6 +33,7 @@ for source in [*sources.glob("*.py"), *sources.glob("improve/*.py")]:
     if text.startswith("# %%"):
         notebook = jupytext.reads(text, "py:percent")
         notebook.metadata["kernelspec"] = {"name": "python3", "display_name": "Python 3"}
+        notebook.metadata["language_info"] = {"name": "python"}
         jupytext.write(notebook, docs / "case-studies" / f"{source.stem}.ipynb")
         if not all((data / name).exists() for name in re.findall(r'/ "(\w+\.csv[.\w]*)"', text)):
             nb_execution_excludepatterns.append(f"{source.stem}.ipynb")

@@ -33,7 +33,7 @@ def test_the_quick_start_prints_and_plots(tmp_path, capsys):
 
 def test_imports_run_one_way():
     rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/layout.md").read_text(), re.MULTILINE)
-    order = [name for row in rows for name in re.findall(r"`(\w+)/?`", row)]
+    order = ["__version__", *(name for row in rows for name in re.findall(r"`(\w+)/?`", row))]
     package = Path(bo.__file__).parent
     for path in set(package.rglob("*.py")) - {package / "__init__.py"}:
         owner, tree = (

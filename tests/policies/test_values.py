@@ -174,7 +174,10 @@ def test_poor_overlap_is_flagged_with_bounds(quick_fit):
     world = bo.datasets.simulate("binary", 3000, random_seed=0)
     approved = world.data.approved & (world.data.a > -1)
     fit = quick_fit(world.data.assign(approved=approved), **world.roles)
-    with pytest.warns(bo.ReliabilityWarning, match="Poor overlap.*'all'"):
+    with (
+        pytest.warns(bo.ReliabilityWarning, match="'all' may be biased"),
+        pytest.warns(bo.ReliabilityWarning, match="Poor overlap.*'all'"),
+    ):
         table = fit.evaluate({"all": 1, "safe": lambda d: d.a > 0}, payoff={0: 0, 1: 1}).summary()
     row = table.loc["all"]
     assert list(table["flag"]) == ["", "poor overlap", ""]
