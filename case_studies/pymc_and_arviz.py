@@ -116,7 +116,7 @@ for name, fit in fits.items():
 # %%
 model = models["ZeroInflated"]
 with model.pymc_model:
-    trace = pm.sample(DRAWS, tune=400, chains=2, nuts_sampler="nutpie", random_seed=0, quiet=True)
+    trace = pm.sample(DRAWS, tune=400, chains=2, target_accept=0.95, random_seed=0, quiet=True)
 fit = bo.Fit.from_idata(model, trace)
 az.summary(fit.idata, var_names=["selection", "never", "smooth_scale"], ci_prob=0.9)
 
