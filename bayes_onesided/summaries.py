@@ -1,5 +1,6 @@
 """Draws as labelled trees, interval tables and notebook displays."""
 
+import textwrap
 from collections.abc import Mapping
 from html import escape
 
@@ -68,6 +69,30 @@ class Displayed:
             )
             table = f"<table>{''.join(rows)}</table>"
         return f'<div class="tex2jax_ignore"><p><b>{escape(title)}</b></p>{table}</div>'
+
+
+class Checks(pd.DataFrame):
+    """A DataFrame that shows its advice in full. Whatever is derived from it is a plain one."""
+
+    def __repr__(self) -> str:
+        if set(self.columns) - {"measure"} != {"figure", "verdict", "advice"}:
+            return super().__repr__()
+        lines = []
+        for label, row in self.iterrows():
+            name = "{} [time: {}]".format(*label) if isinstance(label, tuple) else label
+            measure = f": {row.measure}" if "measure" in row else ""
+            value = f"{measure} = {figure(row.figure)}" if pd.notna(row.figure) else ""
+            lines.append(f"{row.verdict:<12}{name}{value}")
+            lines += textwrap.wrap(
+                row.advice, 99, initial_indent=" " * 12, subsequent_indent=" " * 12
+            )
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        with pd.option_context("display.max_colwidth", None):
+            table = self.to_html(float_format=figure, na_rep="", border=0, justify="left")
+        left = table.replace("<td>", '<td style="text-align:left">')
+        return f'<div class="tex2jax_ignore">{left}</div>'
 
 
 def figure(value: float) -> str:

@@ -1,6 +1,5 @@
 """The checks together: as a table, as plots, and as warnings for those who never ask."""
 
-import textwrap
 from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import partial
@@ -23,35 +22,10 @@ from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.policies.evaluation import Question
 from bayes_onesided.posterior import Posterior
 from bayes_onesided.sensitivity.answers import read_question
-from bayes_onesided.summaries import figure
+from bayes_onesided.summaries import Checks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-
-class Checks(pd.DataFrame):
-    """A DataFrame that shows its advice in full. Whatever is derived from it is a plain one."""
-
-    def __repr__(self) -> str:
-        if not self._intact():
-            return super().__repr__()
-        lines = []
-        for name, row in self.iterrows():
-            value = f": {row.measure} = {figure(row.figure)}" if pd.notna(row.figure) else ""
-            lines.append(f"{row.verdict:<12}{name}{value}")
-            lines += textwrap.wrap(
-                row.advice, 99, initial_indent=" " * 12, subsequent_indent=" " * 12
-            )
-        return "\n".join(lines)
-
-    def _repr_html_(self) -> str:
-        with pd.option_context("display.max_colwidth", None):
-            table = self.to_html(float_format=figure, na_rep="", border=0, justify="left")
-        left = table.replace("<td>", '<td style="text-align:left">')
-        return f'<div class="tex2jax_ignore">{left}</div>'
-
-    def _intact(self) -> bool:
-        return {"figure", "measure", "verdict", "advice"} == set(self.columns)
 
 
 def diagnose(

@@ -12,7 +12,7 @@ import xarray as xr
 from bayes_onesided.improve.fit import ImprovementFit
 from bayes_onesided.improve.model import ImprovementModel
 from bayes_onesided.improve.settings import GivenProxies, Names
-from bayes_onesided.summaries import Displayed, intervals, tree
+from bayes_onesided.summaries import Checks, Displayed, intervals, tree
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,7 +47,7 @@ class ProxyEffect(Displayed):
 
     def diagnose(self) -> pd.DataFrame:
         """Return each check, with its `figure`, `verdict` and `advice`."""
-        return self._fit.diagnose().droplevel("time")
+        return Checks(self._fit.diagnose().droplevel("time"))
 
     def plot(self, *, prob: float = 0.9, ax: "Axes | None" = None) -> "Axes":
         """Draw the mean outcome under each action."""

@@ -17,7 +17,7 @@ from bayes_onesided.improve.improvement import Improvement, improve
 from bayes_onesided.improve.posterior import over_draws
 from bayes_onesided.improve.problem import Problem
 from bayes_onesided.improve.values import Surface, Values
-from bayes_onesided.summaries import SAMPLE, Displayed, intervals, tree
+from bayes_onesided.summaries import SAMPLE, Checks, Displayed, intervals, tree
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -101,7 +101,7 @@ class ImprovementFit(Displayed):
         rows: list[tuple] = [(check.name, time, *check[1:]) for time, check in self._values.checks]
         rows += [(name, "all", np.nan, "untestable", advice) for name, advice in assumptions]
         table = pd.DataFrame(rows, columns=["check", "time", *Check._fields[1:]])
-        return table.set_index(["check", "time"])
+        return Checks(table.set_index(["check", "time"]))
 
     def improve(
         self,

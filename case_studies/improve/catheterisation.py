@@ -5,23 +5,18 @@
 # record holds, and no probabilities were logged: a black box with one step.
 #
 # The data are from the SUPPORT study: Connors et al. (1996), *JAMA* 276, 889–897, distributed by
-# Vanderbilt Biostatistics. Put their `rhc.csv` (or `rhc.csv.gz`) in a folder, and name the folder
+# Vanderbilt Biostatistics. Compress their `rhc.csv` to `rhc.csv.gz`, and name its folder
 # in the environment variable `BO_DATA`. This shows a method; it is not medical evidence.
 
 # %%
 import os
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pandas as pd
 
 import bayes_onesided as bo
 
 DRAWS = 100 if os.environ.get("BO_QUICK") == "1" else 1000
-folder = os.environ.get("BO_DATA")
-path = next(Path(folder).glob("rhc.csv*"), None) if folder else None
-if path is None:
-    print("No data: set BO_DATA to a folder with rhc.csv or rhc.csv.gz. Nothing below will run.")
 
 # %% [markdown]
 # ## The roles
@@ -37,9 +32,9 @@ X = [
     *("age", "sex", "cat1", "ca", "dnr1", "surv2md1", "aps1", "scoma1", "das2d3pc", "meanbp1"),
     *("hrt1", "resp1", "temp1", "wblc1", "alb1", "bili1", "crea1", "sod1", "pot1"),
 ]
-if path:
-    patients = pd.read_csv(path).rename(columns={"t3d30": "days survived"})
-    print(patients.groupby("swang1")["days survived"].agg(["size", "mean"]).round(2))
+patients = pd.read_csv(Path(os.environ.get("BO_DATA", ".")) / "rhc.csv.gz")
+patients = patients.rename(columns={"t3d30": "days survived"})
+patients.groupby("swang1")["days survived"].agg(["size", "mean"]).round(2)
 
 # %% [markdown]
 # ## Adjusting for the record alone
@@ -47,18 +42,17 @@ if path:
 # If the record held all that the doctors saw, this would be a white box.
 
 # %%
-if path:
-    record = bo.improve.ImprovementModel(
-        patients,
-        action="swang1",
-        reward="days survived",
-        observed=["age", "surv2md1"],
-        setting=bo.improve.WhiteBox(X + Z + W),
-        features="linear",
-    ).fit(draws=DRAWS, random_seed=1)
-    days = record.idata.posterior["average_q"].sel(time=0)
-    effect = days.sel(action="RHC") - days.sel(action="No RHC")
-    print(f"Effect of catheterising: {effect.mean():.2f} days (sd {effect.std():.2f})")
+record = bo.improve.ImprovementModel(
+    patients,
+    action="swang1",
+    reward="days survived",
+    observed=["age", "surv2md1"],
+    setting=bo.improve.WhiteBox(X + Z + W),
+    features="linear",
+).fit(draws=DRAWS, random_seed=1)
+days = record.idata.posterior["average_q"].sel(time=0)
+effect = days.sel(action="RHC") - days.sel(action="No RHC")
+print(f"Effect of catheterising: {effect.mean():.2f} days (sd {effect.std():.2f})")
 
 # %% [markdown]
 # ## With proxies
@@ -66,28 +60,30 @@ if path:
 # `n_states=2` with linear features allows for one hidden dimension of illness.
 
 # %%
-if path:
-    effects = {
-        solver: bo.improve.proxy_effect(
-            patients,
-            outcome="days survived",
-            action="swang1",
-            z=Z,
-            w=W,
-            x=X,
-            n_states=2,
-            features="linear",
-            solver=solver,
-            draws=DRAWS,
-            random_seed=1,
-        )
-        for solver in ("game", "generative", "two_stage")
-    }
-    table = {solver: found.summary().loc["effect", "RHC"] for solver, found in effects.items()}
-    print(pd.DataFrame(table).T.round(2))
-    print(effects["game"].diagnose()[["figure", "verdict"]])
-    effects["game"].plot()
-    plt.show()
+effects = {
+    solver: bo.improve.proxy_effect(
+        patients,
+        outcome="days survived",
+        action="swang1",
+        z=Z,
+        w=W,
+        x=X,
+        n_states=2,
+        features="linear",
+        solver=solver,
+        draws=DRAWS,
+        random_seed=1,
+    )
+    for solver in ("game", "generative", "two_stage")
+}
+table = {solver: found.summary().loc["effect", "RHC"] for solver, found in effects.items()}
+pd.DataFrame(table).T.round(2)
+
+# %%
+ax = effects["game"].plot()
+
+# %%
+effects["game"].diagnose()
 
 # %% [markdown]
 # ## Could a simple rule improve on the doctors?
@@ -97,7 +93,4 @@ if path:
 # make a safe rule: that needs evidence from patients whom the rule was not fitted to.
 
 # %%
-if path:
-    better = record.improve()
-    print(better)
-    print(better.rules())
+record.improve()

@@ -7,6 +7,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
 
+from bayes_onesided import ReliabilityWarning
 from bayes_onesided.datasets.environments import pomdp
 from bayes_onesided.improve import proxy_effect
 from tests.improve.helpers import fitted, mean, model
@@ -88,3 +89,12 @@ def test_plots_draw_on_the_given_axes(fit):
         assert ax.get_xlabel().startswith(label)
         figure.canvas.draw()
         plt.close(figure)
+
+
+def test_the_checks_show_their_advice_in_full():
+    with pytest.warns(ReliabilityWarning):
+        checks = fitted(STEPS.iloc[:60], draws=20).diagnose()
+    advice = max(checks["advice"], key=len)
+    assert len(advice) > pd.get_option("display.max_colwidth")
+    assert advice in " ".join(repr(checks).split())
+    assert advice.split()[-1] in checks._repr_html_()
