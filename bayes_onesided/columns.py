@@ -64,6 +64,11 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
+def row_count(where: Bools) -> str:
+    """Say how many rows are marked."""
+    return f"{where.sum():,} {'row' if where.sum() == 1 else 'rows'}"
+
+
 def first(series: pd.Series, where: Bools) -> str:
     """Describe the first offending cell: its value and its row."""
     position = int(np.argmax(where))
@@ -154,7 +159,7 @@ def numbers(series: pd.Series) -> Floats:
         values = np.array([*(float(level(key) or "nan") for key in labels), np.nan])[codes]
     if (infinite := np.isinf(values)).any():
         raise DataError(
-            f"Column {series.name!r} is infinite in {infinite.sum():,} rows, first "
+            f"Column {series.name!r} is infinite in {row_count(infinite)}, first "
             f"{first(series, infinite)}. If it is the log of a zero, use log(1 + x); "
             "if the value is unknown, leave the cell empty."
         )
@@ -166,7 +171,7 @@ def complete(series: pd.Series, what: str) -> Floats:
     values = numbers(series)
     if (gaps := np.isnan(values)).any():
         raise DataError(
-            f"Column {series.name!r} ({what}) is empty in {gaps.sum():,} rows, first at row "
+            f"Column {series.name!r} ({what}) is empty in {row_count(gaps)}, first at row "
             f"{plain(series.index[np.argmax(gaps)])!r}. Give every row a value."
         )
     return values
@@ -180,7 +185,7 @@ def flags(series: pd.Series, what: str) -> Bools:
     if (other := ~(yes | no)).any():
         cause = "is empty" if codes[np.argmax(other)] < 0 else "is neither yes nor no"
         raise DataError(
-            f"Column {series.name!r} ({what}) {cause} in {other.sum():,} rows, first "
+            f"Column {series.name!r} ({what}) {cause} in {row_count(other)}, first "
             f"{first(series, other)}. Use 0/1, true/false, yes/no or approved/rejected "
             "in every row."
         )

@@ -1,5 +1,6 @@
 """Every choice that a model made, in words."""
 
+from bayes_onesided import columns
 from bayes_onesided.design import Design
 from bayes_onesided.specification import Specification
 
@@ -30,7 +31,7 @@ def describe(spec: Specification) -> dict[str, str]:
         lines["clusters"] = f"{roles.cluster}, {table.cluster.max() + 1:,} of them"
     if not table.kept.all():
         lines["empty rows"] = (
-            f"{(~table.kept).sum():,} rows with nothing in any column are left out"
+            f"{columns.row_count(~table.kept)} left out, with nothing in any column"
         )
     for encoder in (encoder for design in spec.designs for encoder in design.encoders):
         if notes := encoder.notes():

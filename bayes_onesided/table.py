@@ -119,7 +119,7 @@ def read_full_outcome(series: pd.Series, event: Hashable | None) -> Floats:
     """Return an outcome that is known for everybody: an event as 0 and 1, else the numbers."""
     if (gaps := columns.blanks(series)).any():
         raise DataError(
-            f"Column {series.name!r} is empty in {gaps.sum():,} rows, first "
+            f"Column {series.name!r} is empty in {columns.row_count(gaps)}, first "
             f"{columns.first(series, gaps)}. Start from a table in which every outcome is known."
         )
     is_event = event is not None or _distinct(series) == 2
@@ -174,7 +174,7 @@ def _rows_with_content(frame: pd.DataFrame, roles: Roles) -> Bools:
     empty = columns.empty_rows(frame)
     if empty.any() and roles.approved is None:
         raise DataError(
-            f"{empty.sum():,} rows are empty in every column, first row "
+            f"Every column is empty in {columns.row_count(empty)}, first row "
             f"{columns.plain(frame.index[np.argmax(empty)])!r}. With no outcome in "
             f"{roles.outcome!r} they would count as rejected applicants. Remove them with "
             "dropna(how='all'), or name an approval column with approved=."
@@ -289,7 +289,7 @@ def _read_clusters(frame: pd.DataFrame, name: Hashable | None) -> Ints:
     codes, labels = columns.factorize(series)
     if (codes < 0).any():
         raise DataError(
-            f"Column {name!r} (the cluster) is empty in {(codes < 0).sum():,} rows, first "
+            f"Column {name!r} (the cluster) is empty in {columns.row_count(codes < 0)}, first "
             f"{columns.first(series, codes < 0)}. Give each such row an identifier of its own."
         )
     if len(labels) < 10:

@@ -59,7 +59,7 @@ def test_messy_tables_give_the_clean_result(
 
 
 def test_left_out_rows_are_stated(loans, loan_roles):
-    assert "2 rows with nothing" in repr(bo.OneSidedModel(with_empty_rows(loans), **loan_roles))
+    assert "2 rows left out" in repr(bo.OneSidedModel(with_empty_rows(loans), **loan_roles))
 
 
 def test_approval_defaults_to_having_an_outcome(loans, loan_roles, loan_fit, quick_fit):
@@ -125,7 +125,11 @@ REFUSED = [
         "'tenure' holds numbers stored",
     ),
     (at("income", 4, "1,200"), {}, "'income' holds numbers stored"),
-    (lambda d: d.assign(home=[f"A{i}" for i in d.index]), {}, "'home'.*looks like an ID"),
+    (
+        lambda d: d.assign(home=[f"A{i}" for i in d.index]),
+        {},
+        "'home' has (\\S+) different labels in \\1 .*an ID",
+    ),
     (lambda d: d.assign(home=pd.Timestamp("2020-01-01")), {}, "'home' holds dates"),
     (lambda d: d.assign(amount=0), {"weights": "amount"}, "'amount'.*must be positive"),
     (
@@ -139,7 +143,7 @@ REFUSED = [
     (lambda d: d.iloc[:0], {}, "no rows"),
     (lambda d: pd.concat([d, d.income], axis=1), {}, "Two columns are named 'income'"),
     (lambda d: d.to_numpy(), {}, "Expected a pandas or Polars"),
-    (with_empty_rows, {"approved": None}, "2 rows are empty"),
+    (with_empty_rows, {"approved": None}, "Every column is empty in 2 rows"),
 ]
 
 

@@ -57,7 +57,7 @@ class Numeric:
         gaps = np.isnan(values)
         if gaps.any() and not self.gaps:
             raise DataError(
-                f"Column {series.name!r} is empty in {gaps.sum():,} rows, first "
+                f"Column {series.name!r} is empty in {columns.row_count(gaps)}, first "
                 f"{columns.first(series, gaps)}, but had no gaps in fitting, so the model "
                 "does not know what one means. Fill them in."
             )
@@ -167,9 +167,10 @@ def _learn_numeric(series: pd.Series, factor: Factor) -> Numeric:
 
 def _learn_categorical(series: pd.Series, factor: Factor) -> Categorical:
     codes, labels = _levels_of(series)
-    if factor.kind != "pooled" and len(labels) > max(20, len(series) / 2):
+    named = len(labels) - 1  # The last stands for an empty cell.
+    if factor.kind != "pooled" and named > max(20, len(series) / 2):
         raise DataError(
-            f"Column {series.name!r} has {len(labels):,} different labels in {len(series):,} "
+            f"Column {series.name!r} has {named:,} different labels in {len(series):,} "
             f"rows, such as {columns.plain(series.iloc[0])!r}, so it looks like an ID. Leave it "
             "out or, if it marks repeat applicants, pass it as cluster=."
         )

@@ -162,7 +162,7 @@ def _chances(frame: pd.DataFrame, name: Hashable) -> Floats:
     if (outside := (chances <= 0) | (chances > 1)).any():
         raise DataError(
             f"Column {name!r} (the logged action's probability) is outside (0, 1] in "
-            f"{outside.sum():,} rows, first {columns.first(series, outside)}. Give the "
+            f"{columns.row_count(outside)}, first {columns.first(series, outside)}. Give the "
             "probability of the action that was taken, as a fraction and not a percentage."
         )
     return chances
@@ -193,7 +193,7 @@ def _positions(
     episodes = pd.factorize(trimmed.mask(trimmed.isin([""])))[0]
     if (gaps := episodes < 0).any():
         raise DataError(
-            f"Column {episode!r} (the episode) is empty in {gaps.sum():,} rows, first "
+            f"Column {episode!r} (the episode) is empty in {columns.row_count(gaps)}, first "
             f"{columns.first(ids, gaps)}. Give every row its episode's id."
         )
     times = read_times(clock)
@@ -201,8 +201,9 @@ def _positions(
     t = times - start
     if (repeated := pd.DataFrame({"episode": episodes, "t": t}).duplicated().to_numpy()).any():
         raise DataError(
-            f"Column {time!r} repeats a step within an episode in {repeated.sum():,} rows, first "
-            f"{columns.first(clock, repeated)}. Keep one row for each {episode!r} and {time!r}."
+            f"Column {time!r} repeats a step within an episode in {columns.row_count(repeated)}, "
+            f"first {columns.first(clock, repeated)}. "
+            f"Keep one row for each {episode!r} and {time!r}."
         )
     if (late := t >= np.bincount(episodes)[episodes]).any():
         own = t[episodes == episodes[np.argmax(late)]]

@@ -155,7 +155,7 @@ def distinct(n: int, keys: Iterable[Floats | Ints]) -> tuple[Ints, Ints]:
 def _refuse_gaps(series: pd.Series, gaps: Bools) -> None:
     if gaps.any():
         raise DataError(
-            f"Column {series.name!r} is empty in {gaps.sum():,} rows, first at row "
+            f"Column {series.name!r} is empty in {columns.row_count(gaps)}, first at row "
             f"{columns.plain(series.index[np.argmax(gaps)])!r}. Give every row a value (for a "
             "category, one such as 'unknown'), or remove rows that are not logged steps."
         )

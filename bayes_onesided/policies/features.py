@@ -59,7 +59,7 @@ class Feature:
         values = self._positions(series) if self.levels else columns.numbers(series)
         if not self.gaps and (gaps := np.isnan(values)).any():
             raise DataError(
-                f"Column {self.name!r} is empty in {gaps.sum():,} rows, first "
+                f"Column {self.name!r} is empty in {columns.row_count(gaps)}, first "
                 f"{columns.first(series, gaps)}, but had no gaps in learning, so the policy "
                 "does not know what one means. Fill them in."
             )

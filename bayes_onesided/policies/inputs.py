@@ -56,7 +56,7 @@ def per_row(given: Any, table: Table, what: str) -> Floats:
         series = pd.Series(values, index=table.frame.index)
     if (gaps := columns.blanks(series)).any():
         raise DataError(
-            f"There are gaps in {what}: {gaps.sum():,} rows have no value, first row "
+            f"There are gaps in {what}: no value in {columns.row_count(gaps)}, first row "
             f"{columns.plain(series.index[np.argmax(gaps)])!r}. Give every applicant one, "
             "for instance with fillna()."
         )

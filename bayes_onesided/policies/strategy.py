@@ -13,7 +13,7 @@ from bayes_onesided.errors import DataError, warn
 from bayes_onesided.policies import support
 from bayes_onesided.policies.inputs import STATUS_QUO
 from bayes_onesided.policies.rounding import exactly
-from bayes_onesided.summaries import SAMPLE, Displayed, intervals
+from bayes_onesided.summaries import SAMPLE, Displayed, figure, intervals
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -203,4 +203,5 @@ class Cutoff(Displayed):
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         rule = self._score.rule(exactly(self.cutoff))
-        return f"{rule}, with 90% intervals", self.summary().drop(columns="sd")
+        table = self.summary().drop(columns="sd").map(figure, na_action="ignore")
+        return f"{rule}, with 90% intervals", table.astype(object).fillna("")

@@ -143,6 +143,7 @@ def test_best_is_the_most_valuable_cutoff_that_meets_the_caps(fit, data, curve):
     again = fit.evaluate({"new": best}, payoff=PAYOFF).summary().loc["new", "mean"]
     assert best.summary().loc["value", "mean"] == pytest.approx(again)
     assert f"score ≥ {best.cutoff:g}" in repr(best)
+    assert "NaN" not in repr(best)
 
 
 def test_a_cap_that_cannot_be_met_says_which_can(fit):
@@ -185,7 +186,7 @@ def test_poor_overlap_is_marked(loans):
     [
         ("y", {}, bo.DataError, "cannot be a score"),
         ("scor", {}, bo.DataError, "Did you mean 'score'"),
-        ("patchy", {}, bo.DataError, "empty in 1 rows, first at row 7"),
+        ("patchy", {}, bo.DataError, "empty in 1 row, first at row 7"),
         ("flat", {}, bo.DataError, "constant"),
         (np.zeros(3000), {}, bo.DataError, "name of a column"),
         ("score", {"higher_is_better": "no"}, TypeError, "True or False"),
