@@ -68,7 +68,6 @@ class Scenario:
     make: Callable[[int, Generator], Made]
     breaks: tuple[str, ...] = ()
     n: int = 2000
-    runs: int = 20
     priors: Mapping[str, Any] = field(default_factory=dict)
     settings: Mapping[str, Any] = field(default_factory=lambda: {"method": "laplace"})
 
@@ -87,10 +86,10 @@ class Scenario:
 
 
 SCENARIOS = {
-    "strong": Scenario(partial(named, "strong"), runs=50),
-    "binary": Scenario(partial(named, "binary"), runs=50),
-    "case2": Scenario(partial(named, "case2"), runs=50),
-    "two shadows": Scenario(two_shadows, runs=50),
+    "strong": Scenario(partial(named, "strong")),
+    "binary": Scenario(partial(named, "binary")),
+    "case2": Scenario(partial(named, "case2")),
+    "two shadows": Scenario(two_shadows),
     "irrelevant shadow": Scenario(partial(named, "none"), ("shadow relevance", "prior")),
     "one of two leaks": Scenario(partial(two_shadows, leak=0.5), ("shadow assumption",)),
     "hard cut-off": Scenario(hard_cut_off, ("overlap",)),
@@ -115,7 +114,7 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
         rows = {}
         for name, scenario in SCENARIOS.items():
             if running.wants(name):
-                runs = running.run(name, scenario, scenario.runs)
+                runs = running.run(name, scenario, 100)
                 fired = runs.drop(columns=["warned", "shift", "spread"]).isin(FIRED)
                 rows[name] = {
                     "runs": len(runs),
