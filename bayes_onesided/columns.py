@@ -69,10 +69,14 @@ def row_count(where: Bools) -> str:
     return f"{where.sum():,} {'row' if where.sum() == 1 else 'rows'}"
 
 
+def first_row(index: pd.Index, where: Bools) -> str:
+    """Quote the label of the first marked row."""
+    return repr(plain(index[np.argmax(where)]))
+
+
 def first(series: pd.Series, where: Bools) -> str:
     """Describe the first offending cell: its value and its row."""
-    position = int(np.argmax(where))
-    return f"{plain(series.iloc[position])!r} at row {plain(series.index[position])!r}"
+    return f"{plain(series.iloc[int(np.argmax(where))])!r} at row {first_row(series.index, where)}"
 
 
 def label(value: Any) -> str | None:
@@ -172,7 +176,7 @@ def complete(series: pd.Series, what: str) -> Floats:
     if (gaps := np.isnan(values)).any():
         raise DataError(
             f"Column {series.name!r} ({what}) is empty in {row_count(gaps)}, first at row "
-            f"{plain(series.index[np.argmax(gaps)])!r}. Give every row a value."
+            f"{first_row(series.index, gaps)}. Give every row a value."
         )
     return values
 

@@ -175,7 +175,7 @@ def _rows_with_content(frame: pd.DataFrame, roles: Roles) -> Bools:
     if empty.any() and roles.approved is None:
         raise DataError(
             f"Every column is empty in {columns.row_count(empty)}, first row "
-            f"{columns.plain(frame.index[np.argmax(empty)])!r}. With no outcome in "
+            f"{columns.first_row(frame.index, empty)}. With no outcome in "
             f"{roles.outcome!r} they would count as rejected applicants. Remove them with "
             "dropna(how='all'), or name an approval column with approved=."
         )
@@ -201,7 +201,7 @@ def _read_approval(frame: pd.DataFrame, roles: Roles) -> Bools:
     if (gaps := columns.blanks(seen)).any():
         raise DataError(
             f"Column {roles.outcome!r} is empty for {gaps.sum():,} of {len(seen):,} approved "
-            f"applicants, first at row {columns.plain(seen.index[np.argmax(gaps)])!r}. Dropping "
+            f"applicants, first at row {columns.first_row(seen.index, gaps)}. Dropping "
             "them, or recoding them as rejected or repaid, biases the answer, because which "
             "loans have ended depends on how they went. Fill in their outcomes, or keep only "
             "application periods whose loans have all ended."

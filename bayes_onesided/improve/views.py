@@ -156,6 +156,6 @@ def _refuse_gaps(series: pd.Series, gaps: Bools) -> None:
     if gaps.any():
         raise DataError(
             f"Column {series.name!r} is empty in {columns.row_count(gaps)}, first at row "
-            f"{columns.plain(series.index[np.argmax(gaps)])!r}. Give every row a value (for a "
+            f"{columns.first_row(series.index, gaps)}. Give every row a value (for a "
             "category, one such as 'unknown'), or remove rows that are not logged steps."
         )

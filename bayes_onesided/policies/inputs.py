@@ -57,7 +57,7 @@ def per_row(given: Any, table: Table, what: str) -> Floats:
     if (gaps := columns.blanks(series)).any():
         raise DataError(
             f"There are gaps in {what}: no value in {columns.row_count(gaps)}, first row "
-            f"{columns.plain(series.index[np.argmax(gaps)])!r}. Give every applicant one, "
+            f"{columns.first_row(series.index, gaps)}. Give every applicant one, "
             "for instance with fillna()."
         )
     return columns.numbers(series.rename(what if series.name is None else series.name))
@@ -177,7 +177,7 @@ def _aligned(series: pd.Series, table: Table, what: str) -> pd.Series:
     if (absent := ~index.isin(series.index)).any():
         raise DataError(
             f"The index of {what} lacks {absent.sum():,} of the table's {len(index):,} rows, first "
-            f"row {columns.plain(index[np.argmax(absent)])!r}. Give every applicant a value or, "
+            f"row {columns.first_row(index, absent)}. Give every applicant a value or, "
             "if it is in the table's order, pass it with .to_numpy()."
         )
     return series.reindex(index)
