@@ -1,4 +1,3 @@
-import json
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -11,8 +10,6 @@ import pytest
 import xarray as xr
 
 import bayes_onesided as bo
-
-HERE = Path(__file__).parent
 
 
 def test_a_loaded_fit_gives_the_same_numbers(loans, loan_roles, quick_fit, tmp_path):
@@ -81,12 +78,3 @@ def test_a_name_in_the_file_is_never_imported(loan_fit, tmp_path):
     tree.to_netcdf(path, engine="h5netcdf")
     with pytest.raises(bo.DataError, match="files hold no code"):
         bo.load(path)
-
-
-@pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
-def test_a_version_1_file_still_opens():
-    fit, expected = bo.load(HERE / "version1.nc"), json.loads((HERE / "version1.json").read_text())
-    rows = pd.DataFrame(expected["rows"])
-    np.testing.assert_allclose(fit.predict(rows).summary(), expected["predictions"], rtol=1e-6)
-    means = fit.mean().summary()
-    np.testing.assert_allclose(means["mean"], expected["means"], atol=0.2 * means["sd"].max())

@@ -1,0 +1,57 @@
+"""Files that the first release wrote must open whole, and mean what they meant to it."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayes_onesided as bo
+from tests.families.cases import Binomial
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
+
+FILES = Path(__file__).parent / "format1"
+SAID = json.loads((FILES / "said.json").read_text())
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
+@pytest.mark.parametrize("name", SAID)
+def test_a_fit_has_its_draws_its_table_and_its_priors(name, saved_again, tmp_path):
+    fit, said = bo.load(FILES / f"{name}.nc", families=[Binomial]), SAID[name]
+    if saved_again:
+        fit.save(tmp_path / "again.nc")
+        fit = bo.load(tmp_path / "again.nc", families=[Binomial])
+    for group in ("posterior", "log_prior"):
+        means = {key: draws.mean().item() for key, draws in fit.idata[group].items()}
+        assert means == pytest.approx(said[group])
+    # The likelihood of a row depends on how every one of its cells was read.
+    rows = fit.idata["log_likelihood"]["row"][0, 0, :20]
+    np.testing.assert_allclose(rows, said["log_likelihood"], rtol=1e-8)
+    assert repr(fit.priors).startswith(said["priors"].removesuffix(")"))
+    values = fit.evaluate(1, payoff=said["payoff"] and dict(said["payoff"])).summary()
+    assert values.loc["status quo", "missing_at_random"] == pytest.approx(said["status quo"])
+    assert np.isfinite(values["mean"]).all()
+
+
+@pytest.mark.parametrize("name", ["text", "labels"])
+def test_a_policy_decides_as_it_did(name):
+    policy = bo.LearnedPolicy.from_json((FILES / f"{name}-policy.json").read_text())
+    for rule in (policy, bo.LearnedPolicy.from_json(policy.to_json())):
+        assert rule(pd.DataFrame(SAID[name]["rows"])).tolist() == SAID[name]["decisions"]
+
+
+@pytest.mark.parametrize("name", ["text", "labels"])
+def test_new_rows_are_read_by_the_rules_of_the_fit(name):
+    fit, rows = bo.load(FILES / f"{name}.nc"), pd.DataFrame(SAID[name]["rows"]).assign(z=0.0)
+    assert fit.predict(rows).summary()["mean"].between(0, 1).all()
+    assert fit.learn(payoff={1: 0.2, 0: -1.0}, draws=0)(rows).dtype == bool
+
+
+def test_a_fit_predicts_as_it_did():
+    fit, expected = bo.load(FILES / "first.nc"), json.loads((FILES / "first.json").read_text())
+    rows = pd.DataFrame(expected["rows"])
+    np.testing.assert_allclose(fit.predict(rows).summary(), expected["predictions"], rtol=1e-6)
+    means = fit.mean().summary()
+    np.testing.assert_allclose(means["mean"], expected["means"], atol=0.2 * means["sd"].max())
