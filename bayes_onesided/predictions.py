@@ -214,7 +214,8 @@ def _unseen_effects(posterior: Posterior, frame: pd.DataFrame) -> list[tuple[int
     spec, rng = posterior.spec, np.random.default_rng([posterior.seed, 2])
     found = []
     for position, (matrix, span) in enumerate(spec.likelihood.channels):
-        for name, level in getattr(spec.designs, matrix).new_levels(frame) if matrix else ():
+        design = matrix and getattr(spec.designs, matrix)
+        for name, level in design.new_levels(frame, spec.table.reader) if design else ():
             groups = np.unique(spec.parameters.group[span])
             group = next(
                 g for g in groups if g >= 0 and spec.parameters.smooths[g].endswith(f": {name}")

@@ -17,6 +17,7 @@ from bayes_onesided.families import Bernoulli, Calibration, Family, Gaussian
 from bayes_onesided.likelihood import Features, Likelihood, Rows
 from bayes_onesided.parameters import Parameters, lay_out
 from bayes_onesided.priors import Priors
+from bayes_onesided.reader import READER, Reader
 from bayes_onesided.table import Roles, Table, read_table
 
 MOST_COEFFICIENTS = 2500
@@ -84,7 +85,9 @@ class Specification:
 
     def features(self, frame: pd.DataFrame) -> Features:
         """Return the matrices for new rows."""
-        covariates, shadow, approval = (design.matrix(frame) for design in self.designs)
+        covariates, shadow, approval = (
+            design.matrix(frame, self.table.reader) for design in self.designs
+        )
         return Features(covariates, shadow, approval, self._leak(frame))
 
     @cached_property
@@ -129,14 +132,12 @@ class Specification:
         Of two levels, the later in the alphabet counts as the higher.
         """
         fitted, wanted = self.table.frame[shadow], columns.column(frame, shadow)
-        if columns.is_numeric(fitted):
-            known, values = columns.numbers(fitted), columns.numbers(wanted)
-        elif len(labels := columns.factorize(fitted)[1]) == 2:
-            position = {label: float(i) for i, label in enumerate(labels)}
-            known, values = (
-                np.array([position.get(key, np.nan) for key in (*keys, "")])[codes]
-                for codes, keys in map(columns.factorize, (fitted, wanted))
-            )
+        reader = self.table.reader
+        if reader.is_numeric(fitted):
+            known, values = reader.numbers(fitted), reader.numbers(wanted)
+        elif len(labels := reader.factorize(fitted)[1]) == 2:
+            cause = "a level not seen in fitting"
+            known, values = (reader.positions(s, labels, cause) for s in (fitted, wanted))
         else:
             raise DataError(
                 f"Shadow column {shadow!r} has {len(labels)} unordered levels, so a leak of one "
@@ -161,16 +162,18 @@ class Specification:
         return self.standardised(shadows[0] if named is None else named, frame)
 
 
-def read(data: Any, roles: Roles, family: Family | None) -> tuple[Table, Family]:
+def read(
+    data: Any, roles: Roles, family: Family | None, reader: Reader = READER
+) -> tuple[Table, Family]:
     """Check the table for a family, choosing one if none is given."""
     if family is None:
-        table = read_table(data, roles, None, detect_event=True)
+        table = read_table(data, roles, None, reader, detect_event=True)
         return table, Bernoulli() if table.levels else Gaussian()
     if isinstance(family, type | str):
         raise TypeError(
             f"family must be an instance, such as bo.families.Binned(); got {family!r}."
         )
-    return read_table(data, roles, family.levels, detect_event=False), family
+    return read_table(data, roles, family.levels, reader, detect_event=False), family
 
 
 def read_terms(table: Table, outcome_formula: str | None, approval_formula: str | None) -> Terms:
@@ -221,7 +224,14 @@ def specify(
     without = [term for term in terms.outcome if term not in with_shadow]
     encoders: dict[Any, Any] = {}
     learned = [
-        learn_design(table.frame, chosen, intercept=intercept, formula=formula, encoders=encoders)
+        learn_design(
+            table.frame,
+            table.reader,
+            chosen,
+            intercept=intercept,
+            formula=formula,
+            encoders=encoders,
+        )
         for chosen, intercept, formula in (
             (without, True, terms.outcome),
             (with_shadow, False, terms.outcome),

@@ -10,6 +10,7 @@ import pandas as pd
 from bayes_onesided import columns
 from bayes_onesided.arrays import Bools, Floats, Ints
 from bayes_onesided.errors import DataError
+from bayes_onesided.reader import READER, Reader
 
 EVENT_LEVELS: Mapping[Hashable, float] = {0: 0.0, 1: 1.0}
 
@@ -45,6 +46,7 @@ class Table:
     weight: Floats
     cluster: Ints
     kept: Bools
+    reader: Reader
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -74,7 +76,12 @@ class Table:
 
 
 def read_table(
-    data: Any, roles: Roles, levels: Mapping[Hashable, float] | None, *, detect_event: bool
+    data: Any,
+    roles: Roles,
+    levels: Mapping[Hashable, float] | None,
+    reader: Reader = READER,
+    *,
+    detect_event: bool,
 ) -> Table:
     """Check the user's table.
 
@@ -87,64 +94,64 @@ def read_table(
     frame = frame.copy() if kept.all() else frame[kept].copy()
     if frame.empty:
         raise DataError("The table has no rows. Pass one row for every applicant.")
-    approved = _read_approval(frame, roles)
+    approved = _read_approval(reader, frame, roles)
     seen = frame[roles.outcome][approved]
-    if roles.event is not None or (detect_event and _distinct(seen) == 2):
+    if roles.event is not None or (detect_event and _distinct(reader, seen) == 2):
         if levels is not None and levels is not EVENT_LEVELS:
             raise DataError(
                 f"Column {roles.outcome!r} has its levels from the family. Leave out event=."
             )
-        values, names = _read_event(seen, roles.event)
+        values, names = _read_event(reader, seen, roles.event)
         scores = tuple(EVENT_LEVELS.values())
         if levels is None and not detect_event:
             names, scores = (), ()
     elif levels is not None:
-        values, names = _read_levels(seen, levels)
+        values, names = _read_levels(reader, seen, levels)
         scores = tuple(levels.values())
     else:
-        values, names, scores = _read_amounts(seen), (), ()
+        values, names, scores = _read_amounts(reader, seen), (), ()
     outcome = np.full(len(frame), np.nan)
     outcome[approved] = values
     for name in roles.shadow:
-        if _distinct(frame[name][approved]) < 2:
+        if _distinct(reader, frame[name][approved]) < 2:
             raise DataError(
                 f"Shadow column {name!r} is constant among the approved, so it cannot predict "
                 "the outcome. Choose a shadow that varies."
             )
-    weight, cluster = _read_weights(frame, roles.weights), _read_clusters(frame, roles.cluster)
-    return Table(frame, roles, approved, outcome, names, scores, weight, cluster, kept)
+    weight, cluster = (
+        _read_weights(reader, frame, roles.weights),
+        _read_clusters(reader, frame, roles.cluster),
+    )
+    return Table(frame, roles, approved, outcome, names, scores, weight, cluster, kept, reader)
 
 
 def read_full_outcome(series: pd.Series, event: Hashable | None) -> Floats:
     """Return an outcome that is known for everybody: an event as 0 and 1, else the numbers."""
-    if (gaps := columns.blanks(series)).any():
-        raise DataError(
-            f"Column {series.name!r} is empty in {columns.row_count(gaps)}, first "
-            f"{columns.first(series, gaps)}. Start from a table in which every outcome is known."
-        )
-    is_event = event is not None or _distinct(series) == 2
-    return _read_event(series, event)[0] if is_event else _read_amounts(series)
+    remedy = "Start from a table in which every outcome is known."
+    columns.refuse_gaps(series, columns.blanks(series), remedy)
+    is_event = event is not None or _distinct(READER, series) == 2
+    return _read_event(READER, series, event)[0] if is_event else _read_amounts(READER, series)
 
 
 def columns_that_reveal_approval(table: Table) -> list[str]:
     """Describe each column that is empty or constant among the rejected, and only there."""
-    found = []
+    found, reader = [], table.reader
     if (~table.approved).sum() >= 10:
         for name in (*table.roles.covariates, *table.roles.shadow):
             rejected, approved = (table.frame[name][table.approved == side] for side in (0, 1))
-            count = _distinct(rejected)
+            count = _distinct(reader, rejected)
             empty = columns.blanks(rejected)
             if empty.all() and not columns.blanks(approved).all():
                 found.append(f"{name!r} is empty")
-            elif count == 1 and not empty.any() and _distinct(approved) > 1:
+            elif count == 1 and not empty.any() and _distinct(reader, approved) > 1:
                 found.append(f"{name!r} is constant")
     return found
 
 
-def _distinct(series: pd.Series) -> int:
+def _distinct(reader: Reader, series: pd.Series) -> int:
     if pd.api.types.is_numeric_dtype(series):
         return int(series.nunique())
-    return len({columns.level(key) for key in columns.factorize(series)[1]})
+    return len({reader.level(key) for key in reader.factorize(series)[1]})
 
 
 def _require_distinct_roles(frame: pd.DataFrame, roles: Roles) -> None:
@@ -182,13 +189,13 @@ def _rows_with_content(frame: pd.DataFrame, roles: Roles) -> Bools:
     return ~empty
 
 
-def _read_approval(frame: pd.DataFrame, roles: Roles) -> Bools:
+def _read_approval(reader: Reader, frame: pd.DataFrame, roles: Roles) -> Bools:
     outcome = frame[roles.outcome]
     if roles.approved is None:
         approved = ~columns.blanks(outcome)
         source = f"Going by the gaps in column {roles.outcome!r}"
     else:
-        approved = columns.flags(frame[roles.approved], "the approval")
+        approved = reader.flags(frame[roles.approved], "the approval")
         source = f"Going by column {roles.approved!r}"
     if approved.all():
         raise DataError(
@@ -206,7 +213,7 @@ def _read_approval(frame: pd.DataFrame, roles: Roles) -> Bools:
             "loans have ended depends on how they went. Fill in their outcomes, or keep only "
             "application periods whose loans have all ended."
         )
-    if _distinct(seen) < 2:
+    if _distinct(reader, seen) < 2:
         raise DataError(
             f"Column {roles.outcome!r} is constant: it is {columns.plain(seen.iloc[0])!r} for "
             "every approved applicant, so there is nothing to learn. Use an outcome that varies."
@@ -214,13 +221,15 @@ def _read_approval(frame: pd.DataFrame, roles: Roles) -> Bools:
     return approved
 
 
-def _level_keys(seen: pd.Series) -> tuple[Ints, list[str]]:
-    codes, labels = columns.factorize(seen)
-    return codes, [columns.level(key) or key for key in labels]
+def _level_keys(reader: Reader, seen: pd.Series) -> tuple[Ints, list[str]]:
+    codes, labels = reader.factorize(seen)
+    return codes, [reader.level(key) or key for key in labels]
 
 
-def _read_event(seen: pd.Series, event: Hashable | None) -> tuple[Floats, tuple[str, ...]]:
-    codes, keys = _level_keys(seen)
+def _read_event(
+    reader: Reader, seen: pd.Series, event: Hashable | None
+) -> tuple[Floats, tuple[str, ...]]:
+    codes, keys = _level_keys(reader, seen)
     found = sorted(set(keys))
     if len(found) > 2:
         raise DataError(
@@ -232,7 +241,7 @@ def _read_event(seen: pd.Series, event: Hashable | None) -> tuple[Floats, tuple[
             f"Column {seen.name!r} has the values {columns.listing(found)}. Say which one "
             "counts as 1 with event=, since only you know which is the good one."
         )
-    one = "1" if event is None else columns.level(event)
+    one = "1" if event is None else reader.level(event)
     if one is None or one not in found:
         raise DataError(
             f"event={event!r} is not a value of column {seen.name!r} among the approved. "
@@ -243,10 +252,10 @@ def _read_event(seen: pd.Series, event: Hashable | None) -> tuple[Floats, tuple[
 
 
 def _read_levels(
-    seen: pd.Series, levels: Mapping[Hashable, float]
+    reader: Reader, seen: pd.Series, levels: Mapping[Hashable, float]
 ) -> tuple[Floats, tuple[str, ...]]:
-    codes, keys = _level_keys(seen)
-    names = tuple(columns.level(name) or "" for name in levels)
+    codes, keys = _level_keys(reader, seen)
+    names = tuple(reader.level(name) or "" for name in levels)
     position = np.array([names.index(key) if key in names else -1 for key in keys])[codes]
     if (position < 0).any():
         remedy = (
@@ -261,19 +270,19 @@ def _read_levels(
     return position.astype(float), names
 
 
-def _read_amounts(seen: pd.Series) -> Floats:
-    if not columns.is_numeric(seen):
+def _read_amounts(reader: Reader, seen: pd.Series) -> Floats:
+    if not reader.is_numeric(seen):
         raise DataError(
-            f"Column {seen.name!r} holds labels ({columns.listing(columns.factorize(seen)[1])}), "
+            f"Column {seen.name!r} holds labels ({columns.listing(reader.factorize(seen)[1])}), "
             "not numbers. Give each a score with family=bo.families.Levels({label: score})."
         )
-    return columns.numbers(seen)
+    return reader.numbers(seen)
 
 
-def _read_weights(frame: pd.DataFrame, name: Hashable | None) -> Floats:
+def _read_weights(reader: Reader, frame: pd.DataFrame, name: Hashable | None) -> Floats:
     if name is None:
         return np.ones(len(frame))
-    weight = columns.complete(frame[name], "the weights")
+    weight = reader.complete(frame[name], "the weights")
     if (weight <= 0).any():
         raise DataError(
             f"Column {name!r} (the weights) has {columns.first(frame[name], weight <= 0)}. "
@@ -282,16 +291,13 @@ def _read_weights(frame: pd.DataFrame, name: Hashable | None) -> Floats:
     return weight / weight.mean()
 
 
-def _read_clusters(frame: pd.DataFrame, name: Hashable | None) -> Ints:
+def _read_clusters(reader: Reader, frame: pd.DataFrame, name: Hashable | None) -> Ints:
     if name is None:
         return np.arange(len(frame))
     series = columns.column(frame, name)
-    codes, labels = columns.factorize(series)
-    if (codes < 0).any():
-        raise DataError(
-            f"Column {name!r} (the cluster) is empty in {columns.row_count(codes < 0)}, first "
-            f"{columns.first(series, codes < 0)}. Give each such row an identifier of its own."
-        )
+    codes, labels = reader.factorize(series)
+    remedy = "Give each such row an identifier of its own."
+    columns.refuse_gaps(series, codes < 0, remedy, "the cluster")
     if len(labels) < 10:
         raise DataError(
             f"Column {name!r} (the cluster) has only {len(labels)} values, too few to measure "

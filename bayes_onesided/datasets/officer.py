@@ -9,6 +9,7 @@ from scipy.special import expit
 from bayes_onesided import columns
 from bayes_onesided.datasets.simulation import Simulation
 from bayes_onesided.errors import DataError
+from bayes_onesided.reader import READER
 from bayes_onesided.table import read_full_outcome
 
 
@@ -36,7 +37,7 @@ def hide_outcomes(
     outcomes = columns.column(frame, outcome).copy()
     logit = intercept + selection * read_full_outcome(outcomes, event)
     for name, effect in (effects or {}).items():
-        values = columns.numbers(columns.column(frame, name))
+        values = READER.numbers(columns.column(frame, name))
         logit += effect * np.nan_to_num((values - np.nanmean(values)) / (np.nanstd(values) or 1))
     frame[approved] = np.random.default_rng(random_seed).random(len(frame)) < expit(logit)
     frame[outcome] = outcomes.where(frame[approved].to_numpy())

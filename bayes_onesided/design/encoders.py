@@ -11,6 +11,7 @@ from bayes_onesided.arrays import Floats, Ints
 from bayes_onesided.design.formula import Factor
 from bayes_onesided.design.spline import learn_spline, spline_basis
 from bayes_onesided.errors import DataError
+from bayes_onesided.reader import Reader
 
 SMOOTH_FROM = 10  # distinct values
 POOL_FROM = 13  # levels
@@ -51,16 +52,12 @@ class Numeric:
             pieces.append(Piece(f"s({name})", labels, [1.0] * len(labels), True))
         return pieces
 
-    def encode(self, frame: pd.DataFrame, reduced: bool) -> list[Floats]:
+    def encode(self, frame: pd.DataFrame, reader: Reader, reduced: bool) -> list[Floats]:
         series = columns.column(frame, self.factor.column)
-        values = _transformed(series, self.factor)
+        values = _transformed(reader, series, self.factor)
         gaps = np.isnan(values)
-        if gaps.any() and not self.gaps:
-            raise DataError(
-                f"Column {series.name!r} is empty in {columns.row_count(gaps)}, first "
-                f"{columns.first(series, gaps)}, but had no gaps in fitting, so the model "
-                "does not know what one means. Fill them in."
-            )
+        if not self.gaps:
+            columns.refuse_gaps(series, gaps, columns.NEW_GAPS.format("fitting"))
         x = np.where(gaps, 0.0, (np.clip(values, *self.fences) - self.centre) / self.unit)
         line = x if reduced else x + self.centre / self.unit
         matrices = [np.stack([line, gaps]) if self.gaps else line[None]]
@@ -94,14 +91,14 @@ class Categorical:
         title = f"pool({name})" if self.pooled else f"C({name})"
         return [Piece(title, labels, [1.0] * len(labels), self.pooled)]
 
-    def encode(self, frame: pd.DataFrame, reduced: bool) -> list[Floats]:
+    def encode(self, frame: pd.DataFrame, reader: Reader, reduced: bool) -> list[Floats]:
         wanted = np.arange(self._skipped(reduced), len(self.levels))
-        return [(self.positions(frame) == wanted[:, None]).astype(float)]
+        return [(self.positions(frame, reader) == wanted[:, None]).astype(float)]
 
-    def positions(self, frame: pd.DataFrame) -> Ints:
+    def positions(self, frame: pd.DataFrame, reader: Reader) -> Ints:
         """Return each row's level. New levels of a pooled column are numbered after the known."""
         series = columns.column(frame, self.factor.column)
-        codes, labels = _levels_of(series)
+        codes, labels = _levels_of(reader, series)
         known = {level: i for i, level in enumerate(self.levels)}
         position = np.array([known.setdefault(label, len(known)) for label in labels], dtype=int)
         new = position[codes] >= len(self.levels)
@@ -123,18 +120,18 @@ class Categorical:
 type Encoder = Numeric | Categorical
 
 
-def learn_encoder(frame: pd.DataFrame, factor: Factor) -> Encoder:
+def learn_encoder(frame: pd.DataFrame, reader: Reader, factor: Factor) -> Encoder:
     """Choose and calibrate the encoding of one factor."""
     series = columns.column(frame, factor.column)
     if factor.kind in ("category", "pooled"):
-        return _learn_categorical(series, factor)
-    if factor.kind == "smooth" or factor.transforms or columns.is_numeric(series):
-        return _learn_numeric(series, factor)
-    return _learn_categorical(series, factor)
+        return _learn_categorical(reader, series, factor)
+    if factor.kind == "smooth" or factor.transforms or reader.is_numeric(series):
+        return _learn_numeric(reader, series, factor)
+    return _learn_categorical(reader, series, factor)
 
 
-def _learn_numeric(series: pd.Series, factor: Factor) -> Numeric:
-    values = _transformed(series, factor)
+def _learn_numeric(reader: Reader, series: pd.Series, factor: Factor) -> Numeric:
+    values = _transformed(reader, series, factor)
     present = values[~np.isnan(values)]
     if not len(present):
         raise DataError(f"Column {series.name!r} is empty in every row. Leave it out.")
@@ -165,8 +162,8 @@ def _learn_numeric(series: pd.Series, factor: Factor) -> Numeric:
     )
 
 
-def _learn_categorical(series: pd.Series, factor: Factor) -> Categorical:
-    codes, labels = _levels_of(series)
+def _learn_categorical(reader: Reader, series: pd.Series, factor: Factor) -> Categorical:
+    codes, labels = _levels_of(reader, series)
     named = len(labels) - 1  # The last stands for an empty cell.
     if factor.kind != "pooled" and named > max(20, len(series) / 2):
         raise DataError(
@@ -180,13 +177,13 @@ def _learn_categorical(series: pd.Series, factor: Factor) -> Categorical:
     return Categorical(factor, tuple(labels[i] for i in order), pooled, gaps=int(counts[-1]))
 
 
-def _levels_of(series: pd.Series) -> tuple[Ints, list[str]]:
-    codes, labels = columns.factorize(series)
+def _levels_of(reader: Reader, series: pd.Series) -> tuple[Ints, list[str]]:
+    codes, labels = reader.factorize(series)
     return codes % (len(labels) + 1), [*labels, MISSING]
 
 
-def _transformed(series: pd.Series, factor: Factor) -> Floats:
-    raw = values = columns.numbers(series)
+def _transformed(reader: Reader, series: pd.Series, factor: Factor) -> Floats:
+    raw = values = reader.numbers(series)
     with np.errstate(all="ignore"):
         for step in factor.transforms:
             named = {"log": np.log, "log1p": np.log1p, "sqrt": np.sqrt}

@@ -14,6 +14,7 @@ from bayes_onesided.arrays import Floats, Ints
 from bayes_onesided.design.encoders import Categorical, Encoder, Piece, learn_encoder
 from bayes_onesided.design.formula import Factor, Term
 from bayes_onesided.errors import DataError
+from bayes_onesided.reader import Reader
 
 MOST_COLUMNS = 600
 MOST_CELLS = 600_000_000
@@ -54,14 +55,14 @@ class Design:
     def encoders(self) -> list[Encoder]:
         return [part.encoder for term in self.terms for part in term]
 
-    def matrix(self, frame: pd.DataFrame) -> Floats:
+    def matrix(self, frame: pd.DataFrame, reader: Reader) -> Floats:
         """Return the matrix for any table that has the columns."""
         matrix = np.ones((self.width, len(frame)))
         start, term, encoded = int(self.intercept), -1, []
         for block in self._blocks:
             if block.term != term:
                 term = block.term
-                encoded = [part.encoder.encode(frame, part.reduced) for part in self.terms[term]]
+                encoded = [e.encode(frame, reader, reduced) for e, reduced in self.terms[term]]
             chosen = (pieces[i] for pieces, i in zip(encoded, block.choice, strict=True))
             stop = start + len(block.piece.labels)
             matrix[start:stop] = reduce(_row_products, chosen)
@@ -70,12 +71,12 @@ class Design:
             matrix -= np.array(self.means)[:, None]
         return matrix
 
-    def new_levels(self, frame: pd.DataFrame) -> Iterator[tuple[str, Ints]]:
+    def new_levels(self, frame: pd.DataFrame, reader: Reader) -> Iterator[tuple[str, Ints]]:
         """For each pooled column, yield its piece's name and each row's new level, or -1."""
         for block in self._blocks:
             encoder, *others = (part.encoder for part in self.terms[block.term])
             if isinstance(encoder, Categorical) and encoder.pooled and not others:
-                position = encoder.positions(frame) - len(encoder.levels)
+                position = encoder.positions(frame, reader) - len(encoder.levels)
                 yield block.piece.name, np.maximum(position, -1)
 
     @cached_property
@@ -100,6 +101,7 @@ class Design:
 
 def learn_design(
     frame: pd.DataFrame,
+    reader: Reader,
     terms: list[Term],
     *,
     intercept: bool,
@@ -113,7 +115,7 @@ def learn_design(
     present = {frozenset(factor.name for factor in term) for term in ((), *formula)}
     for factor in dict.fromkeys(factor for term in terms for factor in term):
         if factor not in encoders:
-            encoders[factor] = learn_encoder(frame, factor)
+            encoders[factor] = learn_encoder(frame, reader, factor)
     design = Design(
         tuple(
             tuple(
@@ -132,7 +134,7 @@ def learn_design(
             f"{len(frame):,} rows by {design.width:,} design columns is more than the limit of "
             f"{MOST_CELLS:,} cells. Use fewer terms, or sample the rows and pass weights=."
         )
-    matrix = design.matrix(frame)
+    matrix = design.matrix(frame, reader)
     means = matrix.mean(axis=1)
     means[: int(intercept)] = 0.0
     matrix -= means[:, None]

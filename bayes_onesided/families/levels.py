@@ -10,6 +10,7 @@ from bayes_onesided.arrays import Floats
 from bayes_onesided.families.math import Tensor
 from bayes_onesided.families.mixture import Mixture, encode_parts, part_predictors
 from bayes_onesided.families.protocol import Calibration, Family, Law
+from bayes_onesided.reader import READER
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Levels(Family):
                 f"{{'repaid': 1, 'late': 0.5, 'default': 0}}; got {self.scores!r}."
             )
         scores = {columns.plain(level): float(score) for level, score in self.scores.items()}
-        if len({columns.level(level) for level in scores} - {None}) < len(scores):
+        if len({READER.level(level) for level in scores} - {None}) < len(scores):
             raise ValueError(f"The levels {list(scores)} must differ by more than case or spaces.")
         if len(set(scores.values())) < 2 or not np.isfinite(list(scores.values())).all():
             raise ValueError("Levels needs finite scores, and at least two different ones.")

@@ -143,7 +143,9 @@ def _straight(terms: tuple[Term, ...]) -> tuple[Term, ...]:
 
 
 def _design(table: Table, terms: tuple[Term, ...]) -> tuple[Design, Floats]:
-    return learn_design(table.frame, list(terms), intercept=True, formula=terms, encoders={})
+    return learn_design(
+        table.frame, table.reader, list(terms), intercept=True, formula=terms, encoders={}
+    )
 
 
 def _features(table: Table, terms: tuple[Term, ...], *, built_in: bool) -> Floats:

@@ -10,6 +10,7 @@ from bayes_onesided import columns
 from bayes_onesided.arrays import Bools, Floats, Ints
 from bayes_onesided.errors import DataError
 from bayes_onesided.improve.views import Variable, View, distinct
+from bayes_onesided.reader import READER
 
 MOST_ACTIONS = 100
 MOST_STEPS = 500
@@ -100,7 +101,7 @@ def read_log(
     seen = View.read(frame, (Variable.of(columns.column(frame, name)) for name in names))
     choices = _actions(columns.column(frame, action))
     actions = choices.read(frame[action]).astype(np.int64)
-    rewards = columns.complete(columns.column(frame, reward), "the reward")
+    rewards = READER.complete(columns.column(frame, reward), "the reward")
     chances = np.ones(len(frame)) if propensity is None else _chances(frame, propensity)
     episodes, t, start = _positions(frame, episode, time)
     counts = _counts(frame, weights, episodes)
@@ -141,8 +142,8 @@ def _actions(series: pd.Series) -> Variable:
             f"the limit is {MOST_ACTIONS}. Actions must be discrete: group them into bands."
         )
     declared = series.cat.categories if isinstance(series.dtype, pd.CategoricalDtype) else []
-    logged = {columns.level(level) for level in variable.levels} | {None}
-    if never := [level for level in declared if columns.level(level) not in logged]:
+    logged = {READER.level(level) for level in variable.levels} | {None}
+    if never := [level for level in declared if READER.level(level) not in logged]:
         raise DataError(
             f"Column {series.name!r} (the action) lists {columns.listing(never)} among its "
             "categories, but no row has it, and an action that was never logged cannot be valued. "
@@ -158,7 +159,7 @@ def _actions(series: pd.Series) -> Variable:
 
 def _chances(frame: pd.DataFrame, name: Hashable) -> Floats:
     series = columns.column(frame, name)
-    chances = columns.complete(series, "the logged action's probability")
+    chances = READER.complete(series, "the logged action's probability")
     if (outside := (chances <= 0) | (chances > 1)).any():
         raise DataError(
             f"Column {name!r} (the logged action's probability) is outside (0, 1] in "
@@ -170,7 +171,7 @@ def _chances(frame: pd.DataFrame, name: Hashable) -> Floats:
 
 def read_times(series: pd.Series) -> Ints:
     """Return the steps' numbers."""
-    times = columns.complete(series, "the step's number")
+    times = READER.complete(series, "the step's number")
     if (odd := (times % 1 != 0) | (np.abs(times) > 2**53)).any():
         raise DataError(
             f"Column {series.name!r} (the step's number) must hold whole numbers, but has "
@@ -191,11 +192,7 @@ def _positions(
     # Ids are compared exactly: in a random key, letter case tells episodes apart.
     trimmed = ids if pd.api.types.is_numeric_dtype(ids) else ids.astype("string").str.strip()
     episodes = pd.factorize(trimmed.mask(trimmed.isin([""])))[0]
-    if (gaps := episodes < 0).any():
-        raise DataError(
-            f"Column {episode!r} (the episode) is empty in {columns.row_count(gaps)}, first "
-            f"{columns.first(ids, gaps)}. Give every row its episode's id."
-        )
+    columns.refuse_gaps(ids, episodes < 0, "Give every row its episode's id.", "the episode")
     times = read_times(clock)
     start = int(times.min())
     t = times - start
@@ -226,7 +223,7 @@ def _counts(frame: pd.DataFrame, name: Hashable | None, episodes: Ints) -> Float
     if name is None:
         return counts
     series = columns.column(frame, name)
-    values = columns.complete(series, "the weights")
+    values = READER.complete(series, "the weights")
     if (odd := (values < 1) | (values % 1 != 0) | (values > 2**53)).any():
         raise DataError(
             f"Column {name!r} (the weights) must count repeats of an episode, but has "

@@ -11,10 +11,15 @@ import pandas as pd
 from bayes_onesided import columns
 from bayes_onesided.arrays import Bools, Floats, Ints
 from bayes_onesided.errors import DataError
+from bayes_onesided.reader import READER
 from bayes_onesided.summaries import figure
 
 FEW_VALUES = 10
 MOST_LEVELS = 200
+_FILL_IN = (
+    "Give every row a value (for a category, one such as 'unknown'), or remove rows that are "
+    "not logged steps."
+)
 
 
 @dataclass(frozen=True)
@@ -29,9 +34,9 @@ class Variable:
     def of(cls, series: pd.Series, *, few: int = FEW_VALUES) -> Self:
         """Take text, categories and numbers with at most `few` values as discrete."""
         categorical = isinstance(series.dtype, pd.CategoricalDtype)
-        numeric = columns.is_numeric(series)
-        keys = columns.numbers(series) if numeric else columns.factorize(series)[0]
-        _refuse_gaps(series, np.isnan(keys) if numeric else keys < 0)
+        numeric = READER.is_numeric(series)
+        keys = READER.numbers(series) if numeric else READER.factorize(series)[0]
+        columns.refuse_gaps(series, np.isnan(keys) if numeric else keys < 0, _FILL_IN)
         rows = np.unique(keys, return_index=True)[1]
         if numeric and not categorical and len(rows) > few:
             return cls(series.name)
@@ -47,24 +52,12 @@ class Variable:
 
     def read(self, series: pd.Series) -> Floats:
         """Return the column's numbers, or its levels' positions."""
-        if self.numeric:
-            values = columns.numbers(series)
-            _refuse_gaps(series, np.isnan(values))
-            if not self.levels:
-                return values
-            known = pd.Index(columns.numbers(pd.Series(self.levels)))
-            positions = known.get_indexer(pd.Index(values))
-        else:
-            codes, labels = columns.factorize(series)
-            _refuse_gaps(series, codes < 0)
-            known = pd.Index([columns.label(level) for level in self.levels])
-            positions = known.get_indexer(pd.Index(labels))[codes]
-        if (unseen := positions < 0).any():
-            raise DataError(
-                f"Column {series.name!r} has a value that the log never had, first "
-                f"{columns.first(series, unseen)}. Use one of {columns.listing(list(self.levels))}."
-            )
-        return positions.astype(float)
+        cells = pd.Series(READER.numbers(series), series.index) if self.numeric else series
+        columns.refuse_gaps(series, columns.blanks(cells), _FILL_IN)
+        if not self.levels:
+            return cells.to_numpy()
+        levels = READER.numbers(pd.Series(self.levels)).tolist() if self.numeric else self.levels
+        return READER.positions(cells.rename(series.name), levels, "a value that the log never had")
 
     def spell(self, values: Floats | Ints) -> pd.Index:
         """Undo `read`."""
@@ -150,12 +143,3 @@ def distinct(n: int, keys: Iterable[Floats | Ints]) -> tuple[Ints, Ints]:
     for key in keys:
         group = pd.factorize(group * n + pd.factorize(key, sort=True)[0], sort=True)[0]
     return np.unique(group, return_index=True)[1], group
-
-
-def _refuse_gaps(series: pd.Series, gaps: Bools) -> None:
-    if gaps.any():
-        raise DataError(
-            f"Column {series.name!r} is empty in {columns.row_count(gaps)}, first at row "
-            f"{columns.first_row(series.index, gaps)}. Give every row a value (for a "
-            "category, one such as 'unknown'), or remove rows that are not logged steps."
-        )

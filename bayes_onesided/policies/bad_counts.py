@@ -52,7 +52,7 @@ def _bad_levels(table: Table, payoff: Floats, bad: Any) -> Bools:
     if bad is None:
         return np.vstack([payoff[:1], payoff[0] + payoff[1:]]) < 0
     given = list(bad) if isinstance(bad, list | tuple | set) else [bad]
-    keys = {columns.level(level) for level in given}
+    keys = {table.reader.level(level) for level in given}
     coded = table.roles.event is not None and not keys <= set(table.levels)
     levels = ("0", "1") if coded else table.levels
     if not keys or not keys <= set(levels):

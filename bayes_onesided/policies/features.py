@@ -1,7 +1,7 @@
 """The columns that a learned policy may use, read the same way in learning and on new rows."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pandas as pd
 from bayes_onesided import columns
 from bayes_onesided.arrays import Floats
 from bayes_onesided.errors import DataError
+from bayes_onesided.reader import READER, Reader
 from bayes_onesided.table import Table
 
 MOST_FEATURES = 100
@@ -27,20 +28,21 @@ class Feature:
     kind: str
     gaps: bool
     levels: tuple[str, ...] = ()
+    reader: Reader = field(default=READER, compare=False, repr=False)
 
     @classmethod
-    def of(cls, series: pd.Series) -> "Feature":
+    def of(cls, series: pd.Series, reader: Reader = READER) -> "Feature":
         gaps = columns.blanks(series)
         if gaps.all():
             raise DataError(f"Column {series.name!r} is empty in every row. Leave it out.")
-        if columns.is_numeric(series):
+        if reader.is_numeric(series):
             words = pd.api.types.infer_dtype(series) in ("boolean", "string", "categorical")
-            return cls(series.name, "yes/no" if words else "number", bool(gaps.any()))
+            return cls(series.name, "yes/no" if words else "number", bool(gaps.any()), (), reader)
         ordered = isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered
         distinct = series[~gaps].drop_duplicates()
         spellings: dict[str, str] = {}
         for value in distinct.sort_values() if ordered else distinct:
-            key = columns.label(value) or ""
+            key = reader.label(value) or ""
             spellings.setdefault(key, " ".join(value.split()) if isinstance(value, str) else key)
         if len(spellings) > min(MOST_LEVELS, max(20, len(series) / 2)):
             raise DataError(
@@ -49,32 +51,18 @@ class Feature:
                 "or merge its labels into a few groups."
             )
         levels = tuple(spellings[key] for key in (spellings if ordered else sorted(spellings)))
-        return cls(
-            series.name, "ordered category" if ordered else "category", bool(gaps.any()), levels
-        )
+        kind = "ordered category" if ordered else "category"
+        return cls(series.name, kind, bool(gaps.any()), levels, reader)
 
     def read(self, frame: pd.DataFrame) -> Floats:
         """Return the numbers, or each level's position, with NaN for an empty cell."""
         series = columns.column(frame, self.name)
-        values = self._positions(series) if self.levels else columns.numbers(series)
-        if not self.gaps and (gaps := np.isnan(values)).any():
-            raise DataError(
-                f"Column {self.name!r} is empty in {columns.row_count(gaps)}, first "
-                f"{columns.first(series, gaps)}, but had no gaps in learning, so the policy "
-                "does not know what one means. Fill them in."
-            )
-        return values
-
-    def _positions(self, series: pd.Series) -> Floats:
-        codes, labels = columns.factorize(series)
-        known = {columns.label(level): i for i, level in enumerate(self.levels)}
-        values = np.array([*(known.get(label, -1) for label in labels), np.nan])[codes]
-        if (new := values == -1).any():
-            raise DataError(
-                f"Column {self.name!r} has a level not seen in learning: "
-                f"{columns.first(series, new)}. Recode it as one of "
-                f"{columns.listing(list(self.levels))}."
-            )
+        if self.levels:
+            values = self.reader.positions(series, self.levels, "a level not seen in learning")
+        else:
+            values = self.reader.numbers(series)
+        if not self.gaps:
+            columns.refuse_gaps(series, np.isnan(values), columns.NEW_GAPS.format("learning"))
         return values
 
 
@@ -94,7 +82,7 @@ def choose_features(table: Table, given: Any) -> tuple[Feature, ...]:
                 f"Column {name!r} records the past decision or its result, which a new "
                 "applicant does not have. Leave it out of features=."
             )
-    return tuple(Feature.of(columns.column(table.frame, name)) for name in names)
+    return tuple(Feature.of(columns.column(table.frame, name), table.reader) for name in names)
 
 
 type Values = dict[Feature, Floats]

@@ -35,7 +35,7 @@ def per_row(given: Any, table: Table, what: str) -> Floats:
                 f"Column {given!r} is the outcome, which nobody knows when they decide, "
                 f"so it cannot be {what}."
             )
-        return columns.complete(columns.column(table.frame, given), what)
+        return table.reader.complete(columns.column(table.frame, given), what)
     if isinstance(given, pd.Series):
         series = _aligned(given, table, what)
     elif np.ndim(given) == 0:
@@ -60,7 +60,7 @@ def per_row(given: Any, table: Table, what: str) -> Floats:
             f"{columns.first_row(series.index, gaps)}. Give every applicant one, "
             "for instance with fillna()."
         )
-    return columns.numbers(series.rename(what if series.name is None else series.name))
+    return table.reader.numbers(series.rename(what if series.name is None else series.name))
 
 
 def read_policy(policy: Any, table: Table, name: Hashable) -> Floats:
@@ -118,7 +118,7 @@ def read_payoff(payoff: Any, table: Table) -> Floats:
             f"Column {outcome!r} has levels, and only you know what each is worth. "
             f"Give the gain from approving at each level: {example}."
         )
-    given = {columns.level(level): amount for level, amount in payoff.items()}
+    given = {table.reader.level(level): amount for level, amount in payoff.items()}
     # With event=, the keys may also be 1 for the event and 0 for the other level.
     coded = table.roles.event is not None and set(given) == {"0", "1"} != set(table.levels)
     keys = ("0", "1") if coded else table.levels
@@ -147,7 +147,7 @@ def read_groups(by: Hashable | None, table: Table) -> tuple[Ints, list[Any]]:
             "For the approved and the rejected apart, see fit.mean() and values.swap_set()."
         )
     series = columns.column(table.frame, by)
-    codes, labels = columns.factorize(series)
+    codes, labels = table.reader.factorize(series)
     if len(labels) > MOST_GROUPS:
         raise DataError(
             f"Column {by!r} has {len(labels):,} values, and by= takes at most {MOST_GROUPS}. "

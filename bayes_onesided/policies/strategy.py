@@ -13,6 +13,7 @@ from bayes_onesided.errors import DataError, warn
 from bayes_onesided.policies import support
 from bayes_onesided.policies.inputs import STATUS_QUO
 from bayes_onesided.policies.rounding import exactly
+from bayes_onesided.reader import READER
 from bayes_onesided.summaries import SAMPLE, Displayed, figure, intervals
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ class Score(NamedTuple):
         return f"Approve if {self.name} {'≥' if self.higher_is_better else '≤'} {cutoff}"
 
     def read(self, frame: pd.DataFrame) -> Floats:
-        return columns.complete(columns.column(frame, self.name), "the score")
+        return READER.complete(columns.column(frame, self.name), "the score")
 
 
 class StrategyCurve(Displayed):

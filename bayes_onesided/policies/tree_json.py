@@ -10,6 +10,7 @@ from bayes_onesided import columns
 from bayes_onesided.errors import DataError
 from bayes_onesided.policies.features import Feature
 from bayes_onesided.policies.tree import Condition, Node, Split, Tree
+from bayes_onesided.reader import FIRST_READER
 
 FORMAT = "bayes-onesided policy"
 VERSION = 1
@@ -74,10 +75,12 @@ def _node_record(node: Node) -> Any:
 
 def _read_feature(record: Any) -> Feature:
     levels = _typed(record["levels"], list) if _HAS_LEVELS[record["kind"]] else []
-    if len({columns.label(_typed(level, str)) for level in levels}) < len(levels):
+    if len({FIRST_READER.label(_typed(level, str)) for level in levels}) < len(levels):
         raise ValueError(f"{record['name']!r} has a level twice")
     gaps = _typed(record["may_be_missing"], bool)
-    return Feature(_typed(record["name"], str, int, float), record["kind"], gaps, tuple(levels))
+    return Feature(
+        _typed(record["name"], str, int, float), record["kind"], gaps, tuple(levels), FIRST_READER
+    )
 
 
 def _read_node(record: Any, features: dict[Hashable, Feature]) -> Node:

@@ -123,7 +123,12 @@ def covariates(
             )
         settings.append((f"without {name}", partial(_toggled, name)))
     for name in columns.names(add):
-        read(frame, replace(roles, covariates=(*roles.covariates, name)), spec.family)  # Checks it.
+        read(
+            frame,
+            replace(roles, covariates=(*roles.covariates, name)),
+            spec.family,
+            spec.table.reader,
+        )
         settings.append((f"with {name}", partial(_toggled, name)))
     return Comparison(study, "covariates", labelled(settings))
 

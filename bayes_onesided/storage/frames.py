@@ -1,12 +1,14 @@
-"""The user's table as Parquet bytes, with its dtypes, index and column names."""
+"""The user's table as Parquet bytes, with its dtypes, and its names as JSON."""
 
 import io
 import json
+from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from bayes_onesided.storage.records import dumps, frozen
+from bayes_onesided.errors import DataError
 
 
 def to_bytes(frame: pd.DataFrame) -> tuple[bytes, dict[str, Any]]:
@@ -44,11 +46,38 @@ def to_bytes(frame: pd.DataFrame) -> tuple[bytes, dict[str, Any]]:
 def from_bytes(table: bytes, layout: dict[str, Any]) -> pd.DataFrame:
     stored = pd.read_parquet(io.BytesIO(table))
     for key in layout["mixed"]:
-        stored[key] = pd.Series([frozen(json.loads(cell)) for cell in stored[key]], dtype=object)
+        stored[key] = pd.Series(list(map(loads, stored[key])), dtype=object)
     for key, kind in layout["categories"].items():
         levels = from_bytes(bytes.fromhex(kind["table"]), kind["layout"])["level"]
         stored[key] = pd.Categorical.from_codes(stored[key], levels, ordered=kind["ordered"])
     depth = len(layout["index"])
     frame = stored.set_index(list(stored.columns[:depth]))
-    frame.index.names = frozen(layout["index"])
-    return frame.set_axis(list(frozen(layout["columns"])), axis="columns")
+    frame.index.names = layout["index"]
+    return frame.set_axis(list(layout["columns"]), axis="columns")
+
+
+def dumps(value: Any, default: Callable[[Any], Any] | None = None) -> str:
+    """Write JSON, with NumPy's values as plain ones and anything else through `default`."""
+
+    def plain(other: Any) -> Any:
+        if isinstance(other, np.ndarray | np.generic):
+            return other.tolist()
+        if default is None:
+            raise DataError(
+                f"Cannot save {other!r}. Column names, levels and a family's settings must be "
+                "text, numbers or lists of them."
+            )
+        return default(other)
+
+    return json.dumps(value, default=plain)
+
+
+def loads(text: str | bytes) -> Any:
+    """Read JSON, with its lists as tuples at any depth."""
+
+    def frozen(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: frozen(item) for key, item in value.items()}
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    return frozen(json.loads(text))

@@ -8,11 +8,12 @@ from scipy.special import expit
 import bayes_onesided as bo
 from bayes_onesided.design import default_terms, learn_design, parse
 from bayes_onesided.design.spline import learn_spline, spline_basis
+from bayes_onesided.reader import READER
 
 
 def learned(frame, formula=None):
     terms = default_terms(frame.columns) if formula is None else parse(formula, frame)
-    return learn_design(frame, list(terms), intercept=True, formula=terms, encoders={})
+    return learn_design(frame, READER, list(terms), intercept=True, formula=terms, encoders={})
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
@@ -57,7 +58,7 @@ def test_formulas_span_what_they_say(formula, target):
     design, matrix = learned(frame, formula)
     wanted = target(frame).to_numpy(dtype=float)
     np.testing.assert_allclose(np.linalg.lstsq(matrix.T, wanted)[0] @ matrix, wanted, atol=1e-8)
-    np.testing.assert_allclose(design.matrix(frame.iloc[[7]]), matrix[:, [7]])
+    np.testing.assert_allclose(design.matrix(frame.iloc[[7]], READER), matrix[:, [7]])
 
 
 def test_an_interaction_is_recovered_in_the_users_units(quick_fit):
