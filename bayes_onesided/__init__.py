@@ -7,12 +7,12 @@ from bayes_onesided.errors import DataError, ReliabilityWarning
 
 if TYPE_CHECKING:
     from bayes_onesided import datasets, families, frequentist, improve, sensitivity
+    from bayes_onesided.evaluation.inputs import Payoff
+    from bayes_onesided.evaluation.values import PolicyValues
     from bayes_onesided.fit import Fit, load
+    from bayes_onesided.learning.learned import LearnedPolicy
     from bayes_onesided.model import OneSidedModel
-    from bayes_onesided.policies.inputs import Payoff
-    from bayes_onesided.policies.learned import LearnedPolicy
-    from bayes_onesided.policies.values import PolicyValues
-    from bayes_onesided.priors import Priors
+    from bayes_onesided.specification.priors import Priors
 
 __version__ = "0.1.0"
 
@@ -36,11 +36,11 @@ __all__ = [
 # Names load on first use, so that importing the package is quick. The rest are subpackages.
 _HOMES = {
     "Fit": "fit",
-    "LearnedPolicy": "policies.learned",
+    "LearnedPolicy": "learning.learned",
     "OneSidedModel": "model",
-    "Payoff": "policies.inputs",
-    "PolicyValues": "policies.values",
-    "Priors": "priors",
+    "Payoff": "evaluation.inputs",
+    "PolicyValues": "evaluation.values",
+    "Priors": "specification.priors",
     "load": "fit",
 }
 

@@ -11,20 +11,21 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided import diagnostics, predictions, storage
-from bayes_onesided.description import describe
+from bayes_onesided import diagnostics, storage
+from bayes_onesided._util.display import Displayed, figure
+from bayes_onesided.evaluation.cutoffs import cutoffs
+from bayes_onesided.evaluation.question import Question
+from bayes_onesided.evaluation.strategy import StrategyCurve
+from bayes_onesided.evaluation.values import MeanOutcome, PolicyValues
 from bayes_onesided.families import Family
-from bayes_onesided.idata import as_idata
-from bayes_onesided.policies import learning
-from bayes_onesided.policies.cutoffs import cutoffs
-from bayes_onesided.policies.evaluation import Question
-from bayes_onesided.policies.learned import LearnedPolicy
-from bayes_onesided.policies.strategy import StrategyCurve
-from bayes_onesided.policies.values import MeanOutcome, PolicyValues
-from bayes_onesided.posterior import Posterior, as_seed, from_trace
-from bayes_onesided.priors import Priors
+from bayes_onesided.inference import predictions
+from bayes_onesided.inference.idata import as_idata
+from bayes_onesided.inference.posterior import Posterior, as_seed, from_trace
+from bayes_onesided.learning import recommend as learning
+from bayes_onesided.learning.learned import LearnedPolicy
 from bayes_onesided.sensitivity.results import Comparison
-from bayes_onesided.summaries import Displayed, figure
+from bayes_onesided.specification.description import describe
+from bayes_onesided.specification.priors import Priors
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from bayes_onesided import columns, posterior, predictions, specification
-from bayes_onesided.description import describe
+from bayes_onesided._util.display import Displayed
+from bayes_onesided.data import columns
+from bayes_onesided.data.table import Roles, columns_that_reveal_approval
 from bayes_onesided.diagnostics import warn_of_misfit
 from bayes_onesided.errors import warn
 from bayes_onesided.families import Family
 from bayes_onesided.fit import Fit
-from bayes_onesided.inference import graph
-from bayes_onesided.priors import Priors
-from bayes_onesided.summaries import Displayed
-from bayes_onesided.table import Roles, columns_that_reveal_approval
+from bayes_onesided.inference import graph, posterior, predictions
+from bayes_onesided.specification import spec as specification
+from bayes_onesided.specification.description import describe
+from bayes_onesided.specification.priors import Priors
 
 
 class OneSidedModel(Displayed):

@@ -12,8 +12,8 @@ import xarray as xr
 from numpy.typing import ArrayLike
 from scipy.stats import norm
 
-from bayes_onesided.arrays import Floats, Ints
-from bayes_onesided.summaries import Displayed
+from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.display import Displayed
 
 type Rule = ArrayLike | Callable[[pd.DataFrame], ArrayLike]
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from bayes_onesided import columns
+from bayes_onesided.data import columns
+from bayes_onesided.data.reader import READER
+from bayes_onesided.data.table import read_full_outcome
 from bayes_onesided.datasets.simulation import Simulation
 from bayes_onesided.errors import DataError
-from bayes_onesided.reader import READER
-from bayes_onesided.table import read_full_outcome
 
 
 def hide_outcomes(

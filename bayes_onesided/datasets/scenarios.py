@@ -10,7 +10,7 @@ from numpy.random import Generator
 from scipy.special import expit, ndtri
 from scipy.stats import qmc
 
-from bayes_onesided.arrays import Floats
+from bayes_onesided._util.arrays import Floats
 from bayes_onesided.datasets.simulation import Simulation
 
 type _Rule = Callable[[pd.DataFrame], Any]

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_onesided.policies.inputs import outcome_as_payoff, read_payoff, read_policy
-from bayes_onesided.summaries import Displayed
-from bayes_onesided.table import Roles, Table, read_full_outcome, read_table
+from bayes_onesided._util.display import Displayed
+from bayes_onesided.data.table import Roles, Table, read_full_outcome, read_table
+from bayes_onesided.evaluation.inputs import outcome_as_payoff, read_payoff, read_policy
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)

@@ -4,10 +4,10 @@ from concurrent.futures import Executor
 
 import numpy as np
 
-from bayes_onesided.diagnostics.check import Check
-from bayes_onesided.policies.evaluation import Question, draw_totals, per_applicant
-from bayes_onesided.posterior import Posterior
-from bayes_onesided.summaries import figure
+from bayes_onesided._util.checks import Check
+from bayes_onesided._util.display import figure
+from bayes_onesided.evaluation.question import Question, draw_totals, per_applicant
+from bayes_onesided.inference.posterior import Posterior
 
 
 def agreement(posterior: Posterior, question: Question | None, executor: Executor | None) -> Check:

@@ -6,15 +6,15 @@ import numpy as np
 import xarray as xr
 from scipy.special import ndtr, ndtri
 
-from bayes_onesided import columns
-from bayes_onesided.arrays import Floats
-from bayes_onesided.diagnostics.check import Check, grade, once
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.checks import Check, grade, once
+from bayes_onesided.data import columns
 from bayes_onesided.diagnostics.moments import centre, imbalance, plain_columns
+from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.root import Root, solve, solve_at
 from bayes_onesided.influence.tile import Tile
-from bayes_onesided.posterior import Posterior
-from bayes_onesided.specification import Specification
+from bayes_onesided.specification.spec import Specification
 
 _MOST_ROWS = 200_000
 _MOST_OF_A_KIND = 24

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bayes_onesided.diagnostics.check import Check, grade, percent
+from bayes_onesided._util.checks import Check, grade, percent
+from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.posterior import Posterior
 
 _LEAST_EFFECTIVE = 200
 

@@ -5,13 +5,13 @@ If the approval model is right, A·o − (1 − A) has mean zero against any fun
 
 import numpy as np
 
-from bayes_onesided.arrays import Floats
-from bayes_onesided.design import Design
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided.data.design import Design
+from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.root import Root
 from bayes_onesided.influence.steps import Prior
 from bayes_onesided.influence.tile import Tile, weighted_products
-from bayes_onesided.posterior import Posterior
 
 
 def centre(posterior: Posterior, most: int) -> Tile:

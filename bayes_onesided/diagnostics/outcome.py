@@ -6,13 +6,13 @@ import numpy as np
 import xarray as xr
 from scipy.special import kolmogorov, ndtr
 
-from bayes_onesided.arrays import Floats
-from bayes_onesided.diagnostics.check import Check, once
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.checks import Check, once
 from bayes_onesided.diagnostics.moments import plain_columns
 from bayes_onesided.families import Binned, Gaussian, LogNormal, Poisson
-from bayes_onesided.likelihood import Rows
-from bayes_onesided.posterior import Posterior
-from bayes_onesided.specification import Specification
+from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.specification.likelihood import Rows
+from bayes_onesided.specification.spec import Specification
 
 # With more rows than this, the tests would find faults too small to matter.
 _MOST_ROWS = 4000

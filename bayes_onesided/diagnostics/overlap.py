@@ -3,10 +3,10 @@
 import numpy as np
 import xarray as xr
 
-from bayes_onesided.diagnostics.check import Check, Verdict, grade, percent
+from bayes_onesided._util.checks import Check, Verdict, grade, percent
+from bayes_onesided.evaluation.support import ALMOST_NEVER, NOTABLE_SHARE
+from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.policies.support import ALMOST_NEVER, NOTABLE_SHARE
-from bayes_onesided.posterior import Posterior
 
 _HEAVY_TAIL = 0.7
 _FEW, _FEW_WITH_HEAVY_TAIL = 1 / 3, 1 / 2  # effective rows, as a share of the approved

@@ -3,13 +3,13 @@
 import numpy as np
 import xarray as xr
 
-from bayes_onesided.diagnostics.check import Check, Verdict, grade, once
+from bayes_onesided._util.checks import Check, Verdict, grade, once
+from bayes_onesided._util.display import figure
+from bayes_onesided.diagnostics.leaks import explaining_leaks
 from bayes_onesided.diagnostics.moments import centre
-from bayes_onesided.policies.evaluation import Question
-from bayes_onesided.policies.values import MeanOutcome, PolicyValues
-from bayes_onesided.posterior import Posterior
-from bayes_onesided.sensitivity.leaks import explaining_leaks
-from bayes_onesided.summaries import figure
+from bayes_onesided.evaluation.question import Question
+from bayes_onesided.evaluation.values import MeanOutcome, PolicyValues
+from bayes_onesided.inference.posterior import Posterior
 
 _MOST_ROWS = 20_000
 

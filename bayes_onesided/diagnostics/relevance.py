@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from bayes_onesided import columns
-from bayes_onesided.diagnostics.check import Check, grade, once, percent
+from bayes_onesided._util.checks import Check, grade, once, percent
+from bayes_onesided._util.display import figure
+from bayes_onesided.data import columns
 from bayes_onesided.diagnostics.moments import centre
+from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.steps import information
-from bayes_onesided.likelihood import Draws
-from bayes_onesided.posterior import Posterior
 from bayes_onesided.sensitivity.answers import selection_label
-from bayes_onesided.summaries import figure
+from bayes_onesided.specification.likelihood import Draws
 
 _MOST_ROWS = 20_000
 _NOISE_DRAWS = 16

@@ -5,19 +5,19 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from bayes_onesided.arrays import Bools
-from bayes_onesided.beliefs import Belief
-from bayes_onesided.diagnostics.check import Check, once
+from bayes_onesided._util.arrays import Bools
+from bayes_onesided._util.checks import Check, once
+from bayes_onesided._util.display import figure
+from bayes_onesided._util.parallel import spread
 from bayes_onesided.diagnostics.moments import centre, imbalance
+from bayes_onesided.evaluation.question import Question, per_applicant, point_totals
+from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.root import solve_at
 from bayes_onesided.influence.steps import Prior
 from bayes_onesided.influence.tile import Tile
-from bayes_onesided.parallel import spread
-from bayes_onesided.policies.evaluation import Question, per_applicant, point_totals
-from bayes_onesided.posterior import Posterior
 from bayes_onesided.sensitivity.answers import selection_label
-from bayes_onesided.summaries import figure
+from bayes_onesided.specification.beliefs import Belief
 
 _MOST_ROWS = 40_000
 _MOST_POLICIES = 4

@@ -7,22 +7,22 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from bayes_onesided._util.checks import Check
+from bayes_onesided._util.display import Checks
 from bayes_onesided.diagnostics import computation
 from bayes_onesided.diagnostics.agreement import agreement
 from bayes_onesided.diagnostics.assumption import shadow_assumption
-from bayes_onesided.diagnostics.check import Check
 from bayes_onesided.diagnostics.outcome import outcome_fit
 from bayes_onesided.diagnostics.overlap import overlap, weights
 from bayes_onesided.diagnostics.plausibility import odds_ratio, plausibility
 from bayes_onesided.diagnostics.relevance import prior, relevance
 from bayes_onesided.diagnostics.roots import one_root
 from bayes_onesided.errors import warn
+from bayes_onesided.evaluation.question import Question
 from bayes_onesided.families import Gaussian
+from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.policies.evaluation import Question
-from bayes_onesided.posterior import Posterior
 from bayes_onesided.sensitivity.answers import read_question
-from bayes_onesided.summaries import Checks
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

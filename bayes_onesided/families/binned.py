@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_onesided.arrays import Floats, Ints
+from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided.families.math import Tensor
 from bayes_onesided.families.mixture import Mixture, encode_parts, part_predictors
 from bayes_onesided.families.protocol import Calibration, Family, Law

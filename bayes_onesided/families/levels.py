@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_onesided import columns
-from bayes_onesided.arrays import Floats
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided.data import columns
+from bayes_onesided.data.reader import READER
 from bayes_onesided.families.math import Tensor
 from bayes_onesided.families.mixture import Mixture, encode_parts, part_predictors
 from bayes_onesided.families.protocol import Calibration, Family, Law
-from bayes_onesided.reader import READER
 
 
 @dataclass(frozen=True)

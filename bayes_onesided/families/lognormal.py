@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_onesided.arrays import Floats
+from bayes_onesided._util.arrays import Floats
 from bayes_onesided.families.gaussian import Gaussian, Normal
 from bayes_onesided.families.math import Tensor
 from bayes_onesided.families.protocol import Calibration, Family, Law

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayes_onesided.arrays import Floats, Ints
+from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided.families.math import Tensor, atoms_log_mgf, atoms_mean, log, shifted_exps
 from bayes_onesided.families.protocol import Law, Predictor
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln
 
-from bayes_onesided.arrays import Floats
+from bayes_onesided._util.arrays import Floats
 from bayes_onesided.families.math import Tensor, exp, expm1
 from bayes_onesided.families.protocol import Calibration, Family, Law, Predictor
 

@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from bayes_onesided.arrays import Floats
+from bayes_onesided._util.arrays import Floats
 from bayes_onesided.families.math import Tensor
 
 

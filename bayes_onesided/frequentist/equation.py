@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import brentq
 
-from bayes_onesided.arrays import Floats
+from bayes_onesided._util.arrays import Floats
 from bayes_onesided.influence.kernels import odds_gap
 from bayes_onesided.influence.tile import weighted_products
 

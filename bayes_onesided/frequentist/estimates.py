@@ -4,17 +4,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from bayes_onesided import columns
-from bayes_onesided.arrays import Floats
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.display import Displayed, figure, tails
+from bayes_onesided.data import columns
+from bayes_onesided.data.table import Table
 from bayes_onesided.errors import warn
+from bayes_onesided.evaluation import support
+from bayes_onesided.evaluation.inputs import STATUS_QUO
+from bayes_onesided.evaluation.question import PAYOFF, Question, ratio
 from bayes_onesided.frequentist.methods import Estimators, Weighting
 from bayes_onesided.influence.tile import hidden_scores
 from bayes_onesided.influence.totals import seen_amounts
-from bayes_onesided.policies import support
-from bayes_onesided.policies.evaluation import PAYOFF, Question, ratio
-from bayes_onesided.policies.inputs import STATUS_QUO
-from bayes_onesided.summaries import Displayed, figure, tails
-from bayes_onesided.table import Table
 
 _WEAK = 1.0  # the standard error of γ, for one step of the outcome
 _STANDARD_ERRORS = 4.0

@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from bayes_onesided import columns
-from bayes_onesided.arrays import Floats, Ints
-from bayes_onesided.design import Design, Term, default_terms, learn_design
+from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.display import figure
+from bayes_onesided.data import columns
+from bayes_onesided.data.design import Design, Term, default_terms, learn_design
+from bayes_onesided.data.table import Roles, Table, read_table
 from bayes_onesided.errors import DataError
+from bayes_onesided.evaluation.question import Question
 from bayes_onesided.frequentist.equation import MOST_SELECTION, NoOverlapError, NoRootError, Sample
 from bayes_onesided.frequentist.estimates import Estimates
 from bayes_onesided.frequentist.methods import METHODS, Estimators
 from bayes_onesided.frequentist.nuisance import Learner
-from bayes_onesided.policies.evaluation import Question
-from bayes_onesided.priors import Priors
-from bayes_onesided.specification import read_terms
-from bayes_onesided.summaries import figure
-from bayes_onesided.table import Roles, Table, read_table
+from bayes_onesided.specification.priors import Priors
+from bayes_onesided.specification.spec import read_terms
 
 
 def estimate(

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from bayes_onesided.arrays import Bools, Floats
+from bayes_onesided._util.arrays import Bools, Floats
 from bayes_onesided.families import Bernoulli
 from bayes_onesided.frequentist.equation import Equation, NoRootError, Sample, Solution
 from bayes_onesided.frequentist.nuisance import Learner, PseudoOutcomes

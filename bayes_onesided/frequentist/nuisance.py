@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from bayes_onesided.arrays import Bools, Floats, Ints
+from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided._util.parallel import spread
 from bayes_onesided.errors import DataError
-from bayes_onesided.parallel import spread
 
 LEAST_PROBABILITY = 0.005
 _MOST_EXPONENT = 10.0

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 import xarray as xr
 
+from bayes_onesided._util.display import Checks, Displayed, intervals, tree
 from bayes_onesided.improve.fit import ImprovementFit
 from bayes_onesided.improve.model import ImprovementModel
 from bayes_onesided.improve.settings import GivenProxies, Names
-from bayes_onesided.summaries import Checks, Displayed, intervals, tree
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided import columns
+from bayes_onesided._util.display import SAMPLE, Checks, Displayed, intervals, tree
+from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError, warn
-from bayes_onesided.improve.checks import Check
+from bayes_onesided.improve.estimators.checks import Check
 from bayes_onesided.improve.improvement import Improvement, improve
 from bayes_onesided.improve.posterior import over_draws
 from bayes_onesided.improve.problem import Problem
 from bayes_onesided.improve.values import Surface, Values
-from bayes_onesided.summaries import SAMPLE, Checks, Displayed, intervals, tree
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided import columns
-from bayes_onesided.arrays import Floats, Ints
+from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.display import SAMPLE, Displayed, figure, intervals, tree
+from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
-from bayes_onesided.improve.checks import FEW_EFFECTIVE_ROWS, FEW_ROWS, balance_check
-from bayes_onesided.improve.log import Log
+from bayes_onesided.improve.data.log import Log
+from bayes_onesided.improve.estimators.checks import FEW_EFFECTIVE_ROWS, FEW_ROWS, balance_check
+from bayes_onesided.improve.estimators.regression import Basis
 from bayes_onesided.improve.posterior import over_draws
 from bayes_onesided.improve.problem import Problem
-from bayes_onesided.improve.regression import Basis
 from bayes_onesided.improve.stepping import (
     DEFER,
     WALK,
@@ -26,7 +27,6 @@ from bayes_onesided.improve.stepping import (
     safe_step,
     walked_step,
 )
-from bayes_onesided.summaries import SAMPLE, Displayed, figure, intervals, tree
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

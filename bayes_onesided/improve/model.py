@@ -5,14 +5,14 @@ from concurrent.futures import Executor
 from functools import cached_property
 from typing import Any
 
-from bayes_onesided import columns
-from bayes_onesided.improve.features import Recipe
+from bayes_onesided._util.display import Displayed
+from bayes_onesided.data import columns
+from bayes_onesided.improve.data.log import read_log
+from bayes_onesided.improve.estimators.features import Recipe
 from bayes_onesided.improve.fit import ImprovementFit, fit
-from bayes_onesided.improve.log import read_log
 from bayes_onesided.improve.posterior import pymc_model
 from bayes_onesided.improve.problem import Problem
 from bayes_onesided.improve.settings import GreyBox, Names, Setting
-from bayes_onesided.summaries import Displayed
 
 
 class ImprovementModel(Displayed):

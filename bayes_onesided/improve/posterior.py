@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bayes_onesided.arrays import Floats, Ints
-from bayes_onesided.improve.log import Log
-from bayes_onesided.improve.regression import BLOCK
-from bayes_onesided.parallel import spread
+from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.parallel import spread
+from bayes_onesided.improve.data.log import Log
+from bayes_onesided.improve.estimators.regression import BLOCK
 
 _MOST_DRAWS_AT_ONCE = 250
 _BREAKS = 60  # of a stick, after which about e⁻⁶⁰ of it is left

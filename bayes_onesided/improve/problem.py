@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_onesided import columns
-from bayes_onesided.arrays import Bools
+from bayes_onesided._util.arrays import Bools
+from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
-from bayes_onesided.improve.features import Recipe
-from bayes_onesided.improve.log import Log, read_times
+from bayes_onesided.improve.data.log import Log, read_times
+from bayes_onesided.improve.data.views import View
+from bayes_onesided.improve.estimators.features import Recipe
 from bayes_onesided.improve.settings import Setting
 from bayes_onesided.improve.values import Values
-from bayes_onesided.improve.views import View
 
 _MOST_ENTRIES = 10_000  # in one draw of Q, unless it is a table
 

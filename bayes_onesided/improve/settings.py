@@ -7,16 +7,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayes_onesided import columns
-from bayes_onesided.arrays import Ints
+from bayes_onesided._util.arrays import Ints
+from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
-from bayes_onesided.improve.black import ActionBridge, OutcomeBridge
-from bayes_onesided.improve.estimator import Cells, Estimator
-from bayes_onesided.improve.grey import Weighting
-from bayes_onesided.improve.log import Log
-from bayes_onesided.improve.solvers import SOLVERS
-from bayes_onesided.improve.views import Variable, View
-from bayes_onesided.improve.white import Backdoor, DensityRatio
+from bayes_onesided.improve.data.log import Log
+from bayes_onesided.improve.data.views import Variable, View
+from bayes_onesided.improve.estimators.black import ActionBridge, OutcomeBridge
+from bayes_onesided.improve.estimators.estimator import Cells, Estimator
+from bayes_onesided.improve.estimators.grey import Weighting
+from bayes_onesided.improve.estimators.solvers import SOLVERS
+from bayes_onesided.improve.estimators.white import Backdoor, DensityRatio
 
 type Names = Hashable | Sequence[Hashable]
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from bayes_onesided.arrays import Bools, Floats, Ints
-from bayes_onesided.improve.checks import Balance
-from bayes_onesided.improve.estimator import Draws
-from bayes_onesided.improve.regression import Basis, divide
+from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided.improve.data.views import View
+from bayes_onesided.improve.estimators.checks import Balance
+from bayes_onesided.improve.estimators.estimator import Draws
+from bayes_onesided.improve.estimators.regression import Basis, divide
 from bayes_onesided.improve.values import Surface, Values
-from bayes_onesided.improve.views import View
 
 DEFER = -1
 WALK = np.arange(21) / 20

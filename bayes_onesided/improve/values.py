@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_onesided.arrays import Floats
-from bayes_onesided.improve.checks import Check, rarity_checks
-from bayes_onesided.improve.estimator import Cells, Estimator
-from bayes_onesided.improve.features import FeatureMap, Recipe, no_features
-from bayes_onesided.improve.log import Log, Step
-from bayes_onesided.improve.regression import Basis, Target, tensor
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided.improve.data.log import Log, Step
+from bayes_onesided.improve.data.views import View
+from bayes_onesided.improve.estimators.checks import Check, rarity_checks
+from bayes_onesided.improve.estimators.estimator import Cells, Estimator
+from bayes_onesided.improve.estimators.features import FeatureMap, Recipe, no_features
+from bayes_onesided.improve.estimators.regression import Basis, Target, tensor
 from bayes_onesided.improve.settings import Setting
-from bayes_onesided.improve.views import View
 
 _TEACHING_SHARE = 1 / 3
 

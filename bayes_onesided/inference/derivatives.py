@@ -9,11 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_onesided.arrays import Floats
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.parallel import spread
 from bayes_onesided.families.jets import Jet
-from bayes_onesided.likelihood import Channel, Draws, Likelihood, Rows, blocks, joint_logp
-from bayes_onesided.parallel import spread
-from bayes_onesided.specification import Specification
+from bayes_onesided.specification.likelihood import (
+    Channel,
+    Draws,
+    Likelihood,
+    Rows,
+    blocks,
+    joint_logp,
+)
+from bayes_onesided.specification.spec import Specification
 
 
 class Quadratic(NamedTuple):

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from bayes_onesided.beliefs import interpolate
-from bayes_onesided.likelihood import Features, joint_logp
-from bayes_onesided.specification import Specification
+from bayes_onesided.specification.beliefs import interpolate
+from bayes_onesided.specification.likelihood import Features, joint_logp
+from bayes_onesided.specification.spec import Specification
 
 _ROW_DIMS = {
     "covariates": ("covariate_column", "applicant"),

@@ -8,12 +8,12 @@ import numpy as np
 from scipy.interpolate import CubicHermiteSpline, CubicSpline
 from scipy.linalg import LinAlgError, cho_solve, cholesky, solve_triangular
 
-from bayes_onesided.arrays import Floats
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.parallel import progress, single_threaded
 from bayes_onesided.inference.derivatives import Quadratic, Surface
 from bayes_onesided.inference.scales import draw_scales, match_scales
-from bayes_onesided.likelihood import Draws
-from bayes_onesided.parallel import progress, single_threaded
-from bayes_onesided.specification import Specification
+from bayes_onesided.specification.likelihood import Draws
+from bayes_onesided.specification.spec import Specification
 
 _CLOSE = 0.02  # The Newton decrement, a squared distance in posterior SDs, that counts as arrived.
 _TAIL = 7.0  # How far the log posterior of γ falls before the grid ends.

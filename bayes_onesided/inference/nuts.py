@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayes_onesided._util.parallel import single_threaded
 from bayes_onesided.inference import graph
-from bayes_onesided.parallel import single_threaded
-from bayes_onesided.specification import Specification
+from bayes_onesided.specification.spec import Specification
 
 _MOST_COMPILED = 16
 _compiled: dict[Hashable, Any] = {}

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import softmax
 
-from bayes_onesided.arrays import Floats
-from bayes_onesided.parameters import Parameters
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided.specification.parameters import Parameters
 
 _GRID = np.geomspace(1e-3, 20, 160)
 

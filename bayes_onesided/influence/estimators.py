@@ -7,14 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_onesided.arrays import Bools, Floats, Ints
-from bayes_onesided.beliefs import Belief
+from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence import steps
 from bayes_onesided.influence.kernels import bootstrap_weights
 from bayes_onesided.influence.root import Root, linearised, solve, solve_at
 from bayes_onesided.influence.tile import Eta, Scores, Tile, batches
-from bayes_onesided.likelihood import Draws, Likelihood, Rows, blocks
-from bayes_onesided.posterior import Posterior
+from bayes_onesided.specification.beliefs import Belief
+from bayes_onesided.specification.likelihood import Draws, Likelihood, Rows, blocks
 
 ESTIMATORS = ("debiased", "eif", "plugin", "missing_at_random")
 

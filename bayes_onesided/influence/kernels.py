@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from bayes_onesided.arrays import Floats, Ints
+from bayes_onesided._util.arrays import Floats, Ints
 
 _MOST_LOG_ODDS = 50.0
 

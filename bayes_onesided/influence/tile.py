@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from bayes_onesided.arrays import Floats
+from bayes_onesided._util.arrays import Floats
 from bayes_onesided.influence.kernels import odds_gap
-from bayes_onesided.likelihood import Applicants, Draws, Likelihood, Rows, blocks
+from bayes_onesided.specification.likelihood import Applicants, Draws, Likelihood, Rows, blocks
 
 _CELLS = 131_072
 

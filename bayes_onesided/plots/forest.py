@@ -4,8 +4,8 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from bayes_onesided._util.display import SAMPLE, tails
 from bayes_onesided.plots.style import COLOURS, GREY, axes, text
-from bayes_onesided.summaries import SAMPLE, tails
 
 _MARKERS = "osD^vP"
 

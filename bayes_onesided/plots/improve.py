@@ -5,9 +5,9 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
+from bayes_onesided._util.display import SAMPLE, tails
 from bayes_onesided.plots.forest import forest
 from bayes_onesided.plots.style import GREY, VERMILION, axes, line_style, text
-from bayes_onesided.summaries import SAMPLE, tails
 
 _MOST_ROWS = 24
 _MOST_SERIES = 6

@@ -7,8 +7,8 @@ import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from bayes_onesided._util.display import SAMPLE, tails
 from bayes_onesided.plots.style import GREY, axes, line_style, text
-from bayes_onesided.summaries import SAMPLE, tails
 
 _STRIP = 0.16  # the share of the axes' height that the histogram takes
 

@@ -8,8 +8,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from bayes_onesided._util.display import SAMPLE, tails
 from bayes_onesided.plots.style import BLUE, GREY, ORANGE, axes, text
-from bayes_onesided.summaries import SAMPLE, tails
 
 
 def panels(count: int, given: Any) -> list[Any]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_onesided.summaries import figure
+from bayes_onesided._util.display import figure
 
 
 class Grid(NamedTuple):

@@ -12,23 +12,23 @@ import numpy as np
 import xarray as xr
 
 from bayes_onesided import __version__
-from bayes_onesided.description import describe
+from bayes_onesided._util.display import tails
+from bayes_onesided.diagnostics.leaks import scored_shadows
 from bayes_onesided.diagnostics.suite import run_checks
 from bayes_onesided.errors import DataError
-from bayes_onesided.policies import support
-from bayes_onesided.policies.evaluation import Question
-from bayes_onesided.policies.held_out import HELD_OUT, IN_SAMPLE
-from bayes_onesided.policies.learned import LearnedPolicy
-from bayes_onesided.policies.strategy import StrategyCurve
-from bayes_onesided.policies.values import MeanOutcome, PolicyValues
-from bayes_onesided.posterior import Posterior
+from bayes_onesided.evaluation import support
+from bayes_onesided.evaluation.question import Question
+from bayes_onesided.evaluation.strategy import StrategyCurve
+from bayes_onesided.evaluation.values import MeanOutcome, PolicyValues
+from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.learning.held_out import HELD_OUT, IN_SAMPLE
+from bayes_onesided.learning.learned import LearnedPolicy
 from bayes_onesided.report import sections, verdict
 from bayes_onesided.report.blocks import Section, amount, quoted
 from bayes_onesided.sensitivity.answers import Study
 from bayes_onesided.sensitivity.assumptions import leak_curve, selection_curve
-from bayes_onesided.sensitivity.leaks import scored_shadows
 from bayes_onesided.sensitivity.results import Comparison, Curve
-from bayes_onesided.summaries import tails
+from bayes_onesided.specification.description import describe
 
 _CURVE_DRAWS = 400
 

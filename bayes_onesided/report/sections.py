@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_onesided.diagnostics.check import Check, percent
-from bayes_onesided.policies.held_out import HELD_OUT
-from bayes_onesided.policies.inputs import STATUS_QUO
-from bayes_onesided.policies.learned import MOST_LEAVES_DRAWN, LearnedPolicy
-from bayes_onesided.policies.rounding import exactly
-from bayes_onesided.policies.strategy import StrategyCurve
-from bayes_onesided.policies.values import MeanOutcome, PolicyValues
+from bayes_onesided._util.checks import Check, percent
+from bayes_onesided.evaluation.inputs import STATUS_QUO
+from bayes_onesided.evaluation.rounding import exactly
+from bayes_onesided.evaluation.strategy import StrategyCurve
+from bayes_onesided.evaluation.values import MeanOutcome, PolicyValues
+from bayes_onesided.learning.held_out import HELD_OUT
+from bayes_onesided.learning.learned import MOST_LEAVES_DRAWN, LearnedPolicy
 from bayes_onesided.report.blocks import (
     Grid,
     Picture,
@@ -25,7 +25,7 @@ from bayes_onesided.report.blocks import (
     span,
 )
 from bayes_onesided.sensitivity.results import Comparison, Curve, PowerScaling
-from bayes_onesided.specification import Specification
+from bayes_onesided.specification.spec import Specification
 
 _MOST_DRAWN = 40  # intervals in one plot
 _CUTOFF_ROWS = 9

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided.diagnostics.check import Check, percent
-from bayes_onesided.policies.inputs import STATUS_QUO
-from bayes_onesided.policies.support import NOTABLE_SHARE
+from bayes_onesided._util.checks import Check, percent
+from bayes_onesided.evaluation.inputs import STATUS_QUO
+from bayes_onesided.evaluation.support import NOTABLE_SHARE
 from bayes_onesided.report.blocks import amount, chance, quoted, span
 
 _SURE = 0.9

@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided import columns
+from bayes_onesided._util.display import SAMPLE, tree
+from bayes_onesided._util.parallel import progress, spread
+from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError, warn
+from bayes_onesided.evaluation.question import Question
+from bayes_onesided.evaluation.values import MeanOutcome, PolicyValues
 from bayes_onesided.families import LogNormal
-from bayes_onesided.parallel import progress, spread
-from bayes_onesided.policies.evaluation import Question
-from bayes_onesided.policies.values import MeanOutcome, PolicyValues
-from bayes_onesided.posterior import Posterior
-from bayes_onesided.priors import Priors
-from bayes_onesided.specification import Specification
-from bayes_onesided.summaries import SAMPLE, tree
+from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.specification.priors import Priors
+from bayes_onesided.specification.spec import Specification
 
 AS_FITTED = "as fitted"
 

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayes_onesided import columns
-from bayes_onesided.arrays import Floats
-from bayes_onesided.beliefs import Belief
-from bayes_onesided.design import default_terms
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided.data import columns
+from bayes_onesided.data.design import default_terms
+from bayes_onesided.diagnostics.leaks import explaining_leaks
 from bayes_onesided.errors import DataError
-from bayes_onesided.posterior import Posterior
+from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.sensitivity.answers import (
     AS_FITTED,
     Setting,
@@ -25,9 +25,9 @@ from bayes_onesided.sensitivity.answers import (
     refitted_under,
     selection_label,
 )
-from bayes_onesided.sensitivity.leaks import explaining_leaks
 from bayes_onesided.sensitivity.results import Comparison, Curve
-from bayes_onesided.specification import Terms, read, specify
+from bayes_onesided.specification.beliefs import Belief
+from bayes_onesided.specification.spec import Terms, read, specify
 
 if TYPE_CHECKING:
     from bayes_onesided.fit import Fit

@@ -12,12 +12,12 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_onesided._util.display import SAMPLE, tree
 from bayes_onesided.errors import DataError
-from bayes_onesided.priors import Priors
 from bayes_onesided.sensitivity.answers import AS_FITTED, Setting, Study, as_fitted, labelled
 from bayes_onesided.sensitivity.results import Comparison, PowerScaling
 from bayes_onesided.sensitivity.reweighting import log_likelihood, under_priors, under_tempering
-from bayes_onesided.summaries import SAMPLE, tree
+from bayes_onesided.specification.priors import Priors
 
 if TYPE_CHECKING:
     from bayes_onesided.fit import Fit

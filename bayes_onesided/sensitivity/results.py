@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_onesided._util.display import SAMPLE, Displayed, figure, intervals
 from bayes_onesided.sensitivity import tipping
 from bayes_onesided.sensitivity.answers import AS_FITTED, Setting, Study, selection_label
-from bayes_onesided.summaries import SAMPLE, Displayed, figure, intervals
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,14 +8,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayes_onesided.arrays import Floats
-from bayes_onesided.beliefs import Belief
-from bayes_onesided.idata import log_prior
-from bayes_onesided.likelihood import blocks
-from bayes_onesided.posterior import Posterior
-from bayes_onesided.priors import Priors
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided.inference.idata import log_prior
+from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.sensitivity.answers import Variant, refitted
-from bayes_onesided.specification import Specification
+from bayes_onesided.specification.beliefs import Belief
+from bayes_onesided.specification.likelihood import blocks
+from bayes_onesided.specification.priors import Priors
+from bayes_onesided.specification.spec import Specification
 
 # Stricter than the usual 0.7: the ends of an interval need the tails, and a refit is cheap.
 _MOST_K = 0.5

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayes_onesided.arrays import Floats
+from bayes_onesided._util.arrays import Floats
 
 COLUMNS = ["at", "what", "below", "above"]
 _SUBDIVISIONS = 100

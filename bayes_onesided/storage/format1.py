@@ -11,19 +11,19 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayes_onesided.beliefs import Belief
-from bayes_onesided.design import Design, Factor
-from bayes_onesided.design.encoders import Categorical, Encoder, Numeric
-from bayes_onesided.design.matrix import Part
+from bayes_onesided.data.design import Design, Factor
+from bayes_onesided.data.design.encoders import Categorical, Encoder, Numeric
+from bayes_onesided.data.design.matrix import Part
+from bayes_onesided.data.reader import FIRST_READER
+from bayes_onesided.data.table import Roles
 from bayes_onesided.errors import DataError
 from bayes_onesided.families import BUILT_IN, Calibration, Family, Predictor
-from bayes_onesided.likelihood import Draws
-from bayes_onesided.posterior import Posterior
-from bayes_onesided.priors import Priors
-from bayes_onesided.reader import FIRST_READER
-from bayes_onesided.specification import Designs, Specification, read
+from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.specification.beliefs import Belief
+from bayes_onesided.specification.likelihood import Draws
+from bayes_onesided.specification.priors import Priors
+from bayes_onesided.specification.spec import Designs, Specification, read
 from bayes_onesided.storage import frames
-from bayes_onesided.table import Roles
 
 type Record = dict[str, Any]
 

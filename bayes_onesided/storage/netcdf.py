@@ -9,7 +9,7 @@ from typing import Any
 import xarray as xr
 
 from bayes_onesided.errors import DataError
-from bayes_onesided.posterior import Posterior
+from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.storage import format1, writing
 
 FORMAT = "bayes-onesided fit"

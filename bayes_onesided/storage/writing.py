@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayes_onesided.beliefs import Belief
-from bayes_onesided.design.encoders import Encoder, Numeric
+from bayes_onesided.data.design.encoders import Encoder, Numeric
 from bayes_onesided.families import BUILT_IN, Family
-from bayes_onesided.posterior import Posterior
-from bayes_onesided.specification import Specification
+from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.specification.beliefs import Belief
+from bayes_onesided.specification.spec import Specification
 from bayes_onesided.storage import frames
 
 VERSION = 1

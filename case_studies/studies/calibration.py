@@ -14,9 +14,9 @@ from scipy import stats
 from scipy.special import expit
 
 import bayes_onesided as bo
-from bayes_onesided import posterior
-from bayes_onesided.likelihood import Draws
-from bayes_onesided.specification import Specification
+from bayes_onesided.inference import posterior
+from bayes_onesided.specification.likelihood import Draws
+from bayes_onesided.specification.spec import Specification
 from case_studies.studies import harness
 
 SCENARIOS = {"Bernoulli": "binary", "Gaussian": "strong"}

@@ -17,11 +17,11 @@ import preliz as pz
 from scipy.interpolate import PchipInterpolator
 
 import bayes_onesided as bo
-from bayes_onesided.beliefs import Belief
 from bayes_onesided.diagnostics.assumption import balanced_functions
 from bayes_onesided.diagnostics.moments import imbalance
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.root import solve_at
+from bayes_onesided.specification.beliefs import Belief
 from case_studies.studies import real_tables
 from case_studies.studies.harness import mean, study
 

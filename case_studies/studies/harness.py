@@ -17,7 +17,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from bayes_onesided import ReliabilityWarning
-from bayes_onesided.parallel import spread
+from bayes_onesided._util.parallel import spread
 
 type Trial = Callable[[np.random.Generator], dict[str, Any]]
 

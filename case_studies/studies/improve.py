@@ -19,6 +19,7 @@ import pandas as pd
 from scipy.special import expit
 from scipy.stats import norm
 
+from bayes_onesided._util.parallel import progress
 from bayes_onesided.datasets.environments import Environment, pomdp
 from bayes_onesided.errors import ReliabilityWarning
 from bayes_onesided.improve import (
@@ -29,7 +30,6 @@ from bayes_onesided.improve import (
     WhiteBox,
     proxy_effect,
 )
-from bayes_onesided.parallel import progress
 
 DRAWS = 200
 TAILS = [0.05, 0.95]

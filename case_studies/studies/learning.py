@@ -15,11 +15,11 @@ import numpy as np
 import pandas as pd
 
 import bayes_onesided as bo
-from bayes_onesided.policies.axes import Sample
-from bayes_onesided.policies.features import Feature, read_features
-from bayes_onesided.policies.learned import LearnedPolicy
-from bayes_onesided.policies.learners import ExactTree
-from bayes_onesided.policies.learning import DEPTH, MIN_LEAF
+from bayes_onesided.learning.features import Feature, read_features
+from bayes_onesided.learning.learned import LearnedPolicy
+from bayes_onesided.learning.learners import ExactTree
+from bayes_onesided.learning.recommend import DEPTH, MIN_LEAF
+from bayes_onesided.learning.tree.axes import Sample
 from case_studies.studies.harness import Study, mean, study
 
 FREQUENTIST = ("efficient", "ipw-efficient", "ipw-naive", "dr")

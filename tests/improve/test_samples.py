@@ -13,7 +13,7 @@ from scipy.special import expit
 from bayes_onesided.datasets.environments import pomdp
 from bayes_onesided.errors import ReliabilityWarning
 from bayes_onesided.improve import proxy_effect
-from bayes_onesided.improve.regression import Basis, Classifier, Target
+from bayes_onesided.improve.estimators.regression import Basis, Classifier, Target
 from tests.improve.helpers import GREY, RATIO, SOLVERS, WHITE, coin, fitted, mean, model, readings
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.errors.ReliabilityWarning")

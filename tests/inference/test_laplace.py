@@ -5,7 +5,7 @@ from scipy.special import expit, softmax
 
 import bayes_onesided as bo
 from bayes_onesided.inference.derivatives import Surface
-from bayes_onesided.likelihood import Draws
+from bayes_onesided.specification.likelihood import Draws
 
 
 def test_the_gradient_and_curvature_match_finite_differences():

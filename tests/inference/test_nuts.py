@@ -12,7 +12,7 @@ from scipy import stats
 
 import bayes_onesided as bo
 from bayes_onesided.inference import nuts
-from bayes_onesided.posterior import from_trace
+from bayes_onesided.inference.posterior import from_trace
 from case_studies.studies import agreement
 
 PAYOFF = {0: 0, 1: 1}

@@ -5,7 +5,7 @@ import preliz as pz
 import pytest
 
 import bayes_onesided as bo
-from bayes_onesided.sensitivity.leaks import explaining_leaks
+from bayes_onesided.diagnostics.leaks import explaining_leaks
 from bayes_onesided.sensitivity.tipping import tipping_points
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")

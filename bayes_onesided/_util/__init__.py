@@ -1,0 +1,1 @@
+"""Plumbing: arrays, parallel work, display, checks and seeds."""

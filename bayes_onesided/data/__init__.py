@@ -1,0 +1,1 @@
+"""The user's table, checked once, and its columns as matrices."""

@@ -1,0 +1,100 @@
+"""Finding the user's columns, and describing their cells in messages."""
+
+import difflib
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from bayes_onesided._util.arrays import Bools
+from bayes_onesided.errors import DataError
+
+NEW_GAPS = "It had no gaps in {}, so nothing says what one means. Fill them in."
+
+
+def as_frame(data: Any) -> pd.DataFrame:
+    """Return the user's pandas or Polars table as a pandas frame. The caller must not change it."""
+    if not isinstance(data, pd.DataFrame):
+        if not (hasattr(data, "to_pandas") and hasattr(data, "columns")):
+            raise DataError(
+                f"Expected a pandas or Polars DataFrame, not a {type(data).__name__}. "
+                "For one row of a pandas table, use table.iloc[[i]]."
+            )
+        data = data.to_pandas()
+    if data.columns.has_duplicates:
+        name = data.columns[data.columns.duplicated()][0]
+        raise DataError(f"Two columns are named {name!r}. Rename or drop one of them.")
+    return data
+
+
+def names(given: Any) -> tuple[Hashable, ...]:
+    """Return column names as a tuple, so that one name need not be wrapped in a list."""
+    if given is None:
+        return ()
+    return (given,) if isinstance(given, str | int) else tuple(given)
+
+
+def column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
+    """Return a column, or suggest the nearest name."""
+    if name in frame.columns:
+        return frame[name]
+    known = {str(other).strip().casefold(): other for other in frame.columns}
+    near = difflib.get_close_matches(str(name).strip().casefold(), known, n=1, cutoff=0.5)
+    remedy = (
+        f"Did you mean {known[near[0]]!r}?"
+        if near
+        else f"Its columns are {listing(list(frame.columns))}."
+    )
+    raise DataError(f"The table has no column {name!r}. {remedy}")
+
+
+def listing(items: list[Any], most: int = 8) -> str:
+    """Quote a few items for a message."""
+    shown = ", ".join(repr(plain(item)) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def plain(value: Any) -> Any:
+    """Turn a NumPy scalar into the Python value that reads well in a message or in JSON."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def row_count(where: Bools) -> str:
+    """Say how many rows are marked."""
+    return f"{where.sum():,} {'row' if where.sum() == 1 else 'rows'}"
+
+
+def first_row(index: pd.Index, where: Bools) -> str:
+    """Quote the label of the first marked row."""
+    return repr(plain(index[np.argmax(where)]))
+
+
+def first(series: pd.Series, where: Bools) -> str:
+    """Describe the first offending cell: its value and its row."""
+    return f"{plain(series.iloc[int(np.argmax(where))])!r} at row {first_row(series.index, where)}"
+
+
+def refuse_gaps(series: pd.Series, gaps: Bools, remedy: str, what: str = "") -> None:
+    """Refuse a column that has empty cells. `what` says what the column is for."""
+    if gaps.any():
+        raise DataError(
+            f"Column {series.name!r}{what and f' ({what})'} is empty in {row_count(gaps)}, first "
+            f"at row {first_row(series.index, gaps)}. {remedy}"
+        )
+
+
+def blanks(series: pd.Series) -> Bools:
+    """Mark the cells that are missing or hold only spaces."""
+    if types.is_numeric_dtype(series):
+        return series.isna().to_numpy()
+    return series.isna().to_numpy() | (series.astype(str).str.strip() == "").to_numpy(dtype=bool)
+
+
+def empty_rows(frame: pd.DataFrame) -> Bools:
+    """Mark the rows that are blank in every column, as spreadsheets leave them."""
+    empty = np.ones(len(frame), dtype=bool)
+    for _, series in frame.items():
+        empty[empty] = blanks(series[empty])
+    return empty

@@ -1,0 +1,196 @@
+"""One column to a few matrix columns, by rules learned from the fitted table."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided.data import columns
+from bayes_onesided.data.design.formula import Factor
+from bayes_onesided.data.design.spline import learn_spline, spline_basis
+from bayes_onesided.data.reader import Reader
+from bayes_onesided.errors import DataError
+
+SMOOTH_FROM = 10  # distinct values
+POOL_FROM = 13  # levels
+MISSING = "(missing)"
+
+
+class Piece(NamedTuple):
+    """Matrix columns that share a prior. `units` are the user's units in one unit of each."""
+
+    name: str
+    labels: list[str]
+    units: list[float]
+    penalised: bool
+
+
+@dataclass(frozen=True)
+class Numeric:
+    """A standardised line, an indicator for gaps if there were any, and perhaps a smooth.
+
+    Values are held within `fences`, far outside the bulk, so that no single one steers a term.
+    """
+
+    factor: Factor
+    fences: tuple[float, float]
+    centre: float
+    unit: float
+    gaps: int
+    held: int
+    knots: tuple[float, ...]
+    basis: tuple[tuple[float, ...], ...]
+
+    def pieces(self, reduced: bool) -> list[Piece]:
+        name = self.factor.name
+        labels = [name, f"{name}[{MISSING}]"][: 1 + bool(self.gaps)]
+        pieces = [Piece(name, labels, [self.unit, 1.0][: len(labels)], False)]
+        if self.knots:
+            labels = [f"s({name})[{i + 1}]" for i in range(len(self.basis[0]))]
+            pieces.append(Piece(f"s({name})", labels, [1.0] * len(labels), True))
+        return pieces
+
+    def encode(self, frame: pd.DataFrame, reader: Reader, reduced: bool) -> list[Floats]:
+        series = columns.column(frame, self.factor.column)
+        values = _transformed(reader, series, self.factor)
+        gaps = np.isnan(values)
+        if not self.gaps:
+            columns.refuse_gaps(series, gaps, columns.NEW_GAPS.format("fitting"))
+        x = np.where(gaps, 0.0, (np.clip(values, *self.fences) - self.centre) / self.unit)
+        line = x if reduced else x + self.centre / self.unit
+        matrices = [np.stack([line, gaps]) if self.gaps else line[None]]
+        if self.knots:
+            matrices.append(spline_basis(x, np.array(self.knots), np.array(self.basis)) * ~gaps)
+        return matrices
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.gaps:
+            notes.append(f"{self.gaps:,} missing values kept, with an indicator and the mean")
+        if self.held:
+            notes.append(f"extreme values held at a fence: {self.held:,}")
+        if self.fences[0] == self.fences[1] and not self.gaps:
+            notes.append("constant, so it has no effect")
+        return notes
+
+
+@dataclass(frozen=True)
+class Categorical:
+    """Indicators of levels, commonest first. Pooled levels share a learned scale."""
+
+    factor: Factor
+    levels: tuple[str, ...]
+    pooled: bool
+    gaps: int
+
+    def pieces(self, reduced: bool) -> list[Piece]:
+        name = self.factor.name
+        labels = [f"{name}[{level}]" for level in self.levels[self._skipped(reduced) :]]
+        title = f"pool({name})" if self.pooled else f"C({name})"
+        return [Piece(title, labels, [1.0] * len(labels), self.pooled)]
+
+    def encode(self, frame: pd.DataFrame, reader: Reader, reduced: bool) -> list[Floats]:
+        wanted = np.arange(self._skipped(reduced), len(self.levels))
+        return [(self.positions(frame, reader) == wanted[:, None]).astype(float)]
+
+    def positions(self, frame: pd.DataFrame, reader: Reader) -> Ints:
+        """Return each row's level. New levels of a pooled column are numbered after the known."""
+        series = columns.column(frame, self.factor.column)
+        codes, labels = _levels_of(reader, series)
+        known = {level: i for i, level in enumerate(self.levels)}
+        position = np.array([known.setdefault(label, len(known)) for label in labels], dtype=int)
+        new = position[codes] >= len(self.levels)
+        if new.any() and not self.pooled:
+            raise DataError(
+                f"Column {series.name!r} has a level not seen in fitting: "
+                f"{columns.first(series, new)}. Recode it as one of "
+                f"{columns.listing(list(self.levels))}, or fit with pool() around this column."
+            )
+        return position[codes]
+
+    def notes(self) -> list[str]:
+        return [f"{self.gaps:,} missing values kept, as a level of their own"] if self.gaps else []
+
+    def _skipped(self, reduced: bool) -> int:
+        return int(reduced and not self.pooled)
+
+
+type Encoder = Numeric | Categorical
+
+
+def learn_encoder(frame: pd.DataFrame, reader: Reader, factor: Factor) -> Encoder:
+    """Choose and calibrate the encoding of one factor."""
+    series = columns.column(frame, factor.column)
+    if factor.kind in ("category", "pooled"):
+        return _learn_categorical(reader, series, factor)
+    if factor.kind == "smooth" or factor.transforms or reader.is_numeric(series):
+        return _learn_numeric(reader, series, factor)
+    return _learn_categorical(reader, series, factor)
+
+
+def _learn_numeric(reader: Reader, series: pd.Series, factor: Factor) -> Numeric:
+    values = _transformed(reader, series, factor)
+    present = values[~np.isnan(values)]
+    if not len(present):
+        raise DataError(f"Column {series.name!r} is empty in every row. Leave it out.")
+    distinct, counts = np.unique(present, return_counts=True)
+    # A column that is mostly one value takes its spread from the other values.
+    commonest = distinct[np.argmax(counts)]
+    spread = present[present != commonest] if 0.5 < counts.max() / len(present) < 1 else present
+    low = min(np.quantile(spread, 0.01, method="higher"), commonest if counts.max() > 1 else np.inf)
+    high = max(np.quantile(spread, 0.99, method="lower"), commonest if counts.max() > 1 else low)
+    low, high = min(low, high), max(low, high)
+    fences = (float(2 * low - high), float(2 * high - low))
+    tamed = np.clip(present, *fences)
+    centre = float(tamed.mean())
+    unit = float(np.ptp(tamed) if len(distinct) <= 2 else tamed.std()) or 1.0
+    knots, basis = np.empty(0), np.empty((0, 0))
+    least = {"default": SMOOTH_FROM, "smooth": 3}.get(factor.kind, np.inf)
+    if len(distinct) >= least:
+        knots, basis = learn_spline((tamed - centre) / unit)
+    return Numeric(
+        factor,
+        fences,
+        centre,
+        unit,
+        gaps=len(values) - len(present),
+        held=int((tamed != present).sum()),
+        knots=tuple(knots.tolist()),
+        basis=tuple(map(tuple, basis.tolist())),
+    )
+
+
+def _learn_categorical(reader: Reader, series: pd.Series, factor: Factor) -> Categorical:
+    codes, labels = _levels_of(reader, series)
+    named = len(labels) - 1  # The last stands for an empty cell.
+    if factor.kind != "pooled" and named > max(20, len(series) / 2):
+        raise DataError(
+            f"Column {series.name!r} has {named:,} different labels in {len(series):,} "
+            f"rows, such as {columns.plain(series.iloc[0])!r}, so it looks like an ID. Leave it "
+            "out or, if it marks repeat applicants, pass it as cluster=."
+        )
+    counts = np.bincount(codes, minlength=len(labels))
+    order = [i for i in np.argsort(-counts, kind="stable") if counts[i]]
+    pooled = factor.kind == "pooled" or (factor.kind != "category" and len(order) >= POOL_FROM)
+    return Categorical(factor, tuple(labels[i] for i in order), pooled, gaps=int(counts[-1]))
+
+
+def _levels_of(reader: Reader, series: pd.Series) -> tuple[Ints, list[str]]:
+    codes, labels = reader.factorize(series)
+    return codes % (len(labels) + 1), [*labels, MISSING]
+
+
+def _transformed(reader: Reader, series: pd.Series, factor: Factor) -> Floats:
+    raw = values = reader.numbers(series)
+    with np.errstate(all="ignore"):
+        for step in factor.transforms:
+            named = {"log": np.log, "log1p": np.log1p, "sqrt": np.sqrt}
+            values = named[step](values) if step in named else values ** int(step)
+    if (undefined := ~np.isfinite(values) & ~np.isnan(raw)).any():
+        raise DataError(
+            f"{factor.name} is not finite where column {series.name!r} is "
+            f"{columns.first(series, undefined)}. Use log1p() for zeros, or s() for any shape."
+        )
+    return values

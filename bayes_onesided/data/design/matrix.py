@@ -1,0 +1,154 @@
+"""Terms to one centred matrix, stored as (column, row)."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided.data.design.encoders import Categorical, Encoder, Piece, learn_encoder
+from bayes_onesided.data.design.formula import Factor, Term
+from bayes_onesided.data.reader import Reader
+from bayes_onesided.errors import DataError
+
+MOST_COLUMNS = 600
+MOST_CELLS = 600_000_000
+
+
+class Part(NamedTuple):
+    """An encoder within a term. It is `reduced` if the term without it is in the model too."""
+
+    encoder: Encoder
+    reduced: bool
+
+
+class _Block(NamedTuple):
+    piece: Piece
+    term: int
+    choice: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """How a table becomes a matrix. `means` are the fitted table's column means."""
+
+    terms: tuple[tuple[Part, ...], ...]
+    intercept: bool
+    means: tuple[float, ...] = ()
+
+    @cached_property
+    def pieces(self) -> list[Piece]:
+        """The matrix's columns in order, in runs that share a prior."""
+        intercept = [Piece("intercept", ["intercept"], [1.0], False)] if self.intercept else []
+        return intercept + [block.piece for block in self._blocks]
+
+    @property
+    def width(self) -> int:
+        return sum(len(piece.labels) for piece in self.pieces)
+
+    @property
+    def encoders(self) -> list[Encoder]:
+        return [part.encoder for term in self.terms for part in term]
+
+    def matrix(self, frame: pd.DataFrame, reader: Reader) -> Floats:
+        """Return the matrix for any table that has the columns."""
+        matrix = np.ones((self.width, len(frame)))
+        start, term, encoded = int(self.intercept), -1, []
+        for block in self._blocks:
+            if block.term != term:
+                term = block.term
+                encoded = [e.encode(frame, reader, reduced) for e, reduced in self.terms[term]]
+            chosen = (pieces[i] for pieces, i in zip(encoded, block.choice, strict=True))
+            stop = start + len(block.piece.labels)
+            matrix[start:stop] = reduce(_row_products, chosen)
+            start = stop
+        if self.means:
+            matrix -= np.array(self.means)[:, None]
+        return matrix
+
+    def new_levels(self, frame: pd.DataFrame, reader: Reader) -> Iterator[tuple[str, Ints]]:
+        """For each pooled column, yield its piece's name and each row's new level, or -1."""
+        for block in self._blocks:
+            encoder, *others = (part.encoder for part in self.terms[block.term])
+            if isinstance(encoder, Categorical) and encoder.pooled and not others:
+                position = encoder.positions(frame, reader) - len(encoder.levels)
+                yield block.piece.name, np.maximum(position, -1)
+
+    @cached_property
+    def _blocks(self) -> list[_Block]:
+        blocks: dict[frozenset[str], _Block] = {}
+        for position, term in enumerate(self.terms):
+            options = [part.encoder.pieces(part.reduced) for part in term]
+            for choice in product(*(range(len(pieces)) for pieces in options)):
+                chosen = [pieces[i] for pieces, i in zip(options, choice, strict=True)]
+                _refuse_width(math.prod(len(piece.labels) for piece in chosen), chosen[0].name)
+                piece = Piece(
+                    ":".join(piece.name for piece in chosen),
+                    [":".join(names) for names in product(*(piece.labels for piece in chosen))],
+                    [math.prod(units) for units in product(*(piece.units for piece in chosen))],
+                    any(piece.penalised for piece in chosen),
+                )
+                if piece.labels:
+                    key = frozenset(piece.name for piece in chosen)
+                    blocks.setdefault(key, _Block(piece, position, choice))
+        return list(blocks.values())
+
+
+def learn_design(
+    frame: pd.DataFrame,
+    reader: Reader,
+    terms: list[Term],
+    *,
+    intercept: bool,
+    formula: tuple[Term, ...],
+    encoders: dict[Factor, Encoder],
+) -> tuple[Design, Floats]:
+    """Return the design for some `terms` of a `formula`, and its matrix on the fitted table.
+
+    `encoders` is filled as factors are met, so that designs on one table can share them.
+    """
+    present = {frozenset(factor.name for factor in term) for term in ((), *formula)}
+    for factor in dict.fromkeys(factor for term in terms for factor in term):
+        if factor not in encoders:
+            encoders[factor] = learn_encoder(frame, reader, factor)
+    design = Design(
+        tuple(
+            tuple(
+                Part(encoders[factor], frozenset(f.name for f in term if f != factor) in present)
+                for factor in term
+            )
+            for term in terms
+        ),
+        intercept,
+    )
+    if design.pieces:
+        widest = max(design.pieces, key=lambda piece: len(piece.labels))
+        _refuse_width(design.width, widest.name)
+    if design.width * len(frame) > MOST_CELLS:
+        raise DataError(
+            f"{len(frame):,} rows by {design.width:,} design columns is more than the limit of "
+            f"{MOST_CELLS:,} cells. Use fewer terms, or sample the rows and pass weights=."
+        )
+    matrix = design.matrix(frame, reader)
+    means = matrix.mean(axis=1)
+    means[: int(intercept)] = 0.0
+    matrix -= means[:, None]
+    return replace(design, means=tuple(means.tolist())), matrix
+
+
+def _refuse_width(width: int, widest: str) -> None:
+    if width > MOST_COLUMNS:
+        raise DataError(
+            f"The design has {width:,} columns or more, and the limit is {MOST_COLUMNS}. The "
+            f"widest term is {widest!r}. Merge its rare levels, use fewer covariates, or give "
+            "formulas with linear terms in place of the smooths."
+        )
+
+
+def _row_products(left: Floats, right: Floats) -> Floats:
+    return (left[:, None] * right[None]).reshape(len(left) * len(right), -1)

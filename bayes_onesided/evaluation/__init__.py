@@ -1,0 +1,1 @@
+"""Policies and payoffs in; values, means, cut-offs and bounds out."""

@@ -1,0 +1,154 @@
+"""The strategy curve: what each cut-off on a score would earn, approve and let through."""
+
+from collections.abc import Hashable, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.display import SAMPLE, tree
+from bayes_onesided.data.table import Table
+from bayes_onesided.errors import DataError, warn
+from bayes_onesided.evaluation import support
+from bayes_onesided.evaluation.bad_counts import bad_amounts, bad_totals
+from bayes_onesided.evaluation.inputs import read_payoff
+from bayes_onesided.evaluation.question import (
+    COUNT,
+    PAYOFF,
+    Question,
+    draw_totals,
+    make_ledger,
+    ratio,
+)
+from bayes_onesided.evaluation.rounding import exactly, roundest
+from bayes_onesided.evaluation.strategy import Score, StrategyCurve
+from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.influence.totals import Totals
+
+POINTS, MOST_POINTS = 100, 1000
+
+
+def cutoffs(
+    posterior: Posterior,
+    score: Hashable,
+    *,
+    higher_is_better: bool,
+    payoff: Any,
+    bad: Any,
+    at: Sequence[float] | None,
+    estimator: str,
+    executor: Executor | None,
+) -> StrategyCurve:
+    """Do the work of `Fit.cutoffs`."""
+    if not isinstance(higher_is_better, bool | np.bool_):
+        raise TypeError(f"higher_is_better must be True or False; got {higher_is_better!r}.")
+    table, sign = posterior.spec.table, 1.0 if higher_is_better else -1.0
+    ranking = Score(score, bool(higher_is_better))
+    # Risk rises down the ranking, whichever way the score runs.
+    risk = -sign * _read_score(table, ranking)
+    limits = _usual_limits(risk, table.weight) if at is None else np.unique(-sign * _read_at(at))
+    band = np.searchsorted(limits, risk)
+    present, group = np.unique(band, return_inverse=True)
+
+    amounts = read_payoff(payoff, table)
+    ledger = make_ledger(table, np.ones((1, 2, len(table))), amounts, group)
+    ledger = replace(
+        ledger, amounts=np.vstack([ledger.amounts, bad_amounts(posterior, amounts, bad)])
+    )
+    totals = draw_totals(posterior, ledger, estimator, executor)
+    reached = np.searchsorted(present, np.arange(len(limits)), side="right")
+
+    def within(by_band: Floats) -> Floats:
+        """Add up (..., band) over the bands that each cut-off approves."""
+        return np.insert(by_band.cumsum(axis=-1), 0, 0.0, axis=-1)[..., reached]
+
+    kept, added = (part[:, :, 0].transpose(2, 0, 1) for part in (totals.kept, totals.added))
+    bad_kept, bad_added = (part[..., 0] for part in bad_totals(table, totals))
+    weight = totals.weight.sum(axis=1, keepdims=True)
+    new = _figures(within(kept + added), within(bad_kept + bad_added), weight)
+    past = _figures(kept.sum(axis=-1, keepdims=True), bad_kept.sum(axis=-1, keepdims=True), weight)
+    new["gain"] = new["value"] - past["value"]
+
+    rare = support.overlap(posterior, Question(["everyone"], ledger), None).share[:, 0]
+    size = np.bincount(group, table.weight)
+    unsupported = np.nan_to_num(ratio(within(rare * size), within(size)))
+    points = -sign * limits + 0.0
+    if estimator != "missing_at_random":
+        checked = reached > 0
+        _warn_of_imbalance(score, points[checked], reached[checked], totals, Question([], ledger))
+
+    curve = xr.Dataset(
+        {name: ((*SAMPLE, "cutoff"), posterior.by_chain(v)) for name, v in new.items()},
+        coords={"cutoff": points},
+    ).assign({f"status_quo_{k}": (SAMPLE, posterior.by_chain(v[:, 0])) for k, v in past.items()})
+    constant = xr.Dataset({"unsupported": ("cutoff", unsupported)}, coords={"cutoff": points})
+    idata = tree(
+        posterior=curve.sortby("cutoff").assign_attrs(estimator=estimator),
+        constant_data=constant.sortby("cutoff"),
+    )
+    return StrategyCurve(idata, ranking)
+
+
+def _read_score(table: Table, ranking: Score) -> Floats:
+    score = ranking.name
+    if not isinstance(score, Hashable) or callable(score):
+        raise DataError(
+            f"The score must be the name of a column, not a {type(score).__name__}. "
+            "Add it to the table before you build the model."
+        )
+    if score in (table.roles.outcome, table.roles.approved):
+        raise DataError(
+            f"Column {score!r} records the past decision or its result, so it cannot be a score."
+        )
+    values = ranking.read(table.frame)
+    if values.min() == values.max():
+        raise DataError(f"Column {score!r} (the score) is constant, so it ranks nobody.")
+    return values
+
+
+def _read_at(at: Sequence[float]) -> Floats:
+    points = np.asarray(at, dtype=float).ravel()
+    if not 0 < len(points) <= MOST_POINTS or not np.isfinite(points).all():
+        raise ValueError(f"at must hold from 1 to {MOST_POINTS:,} finite cut-offs.")
+    return points
+
+
+def _usual_limits(risk: Floats, weight: Floats) -> Floats:
+    """Return a round number near each percentile. The last approves everybody."""
+    distinct, position = np.unique(risk, return_inverse=True)
+    if len(distinct) <= POINTS:
+        return distinct
+    share = np.bincount(position, weight).cumsum() / weight.sum()
+    windows = (np.arange(1, POINTS)[:, None] + [-0.3, 0.3]) / POINTS
+    low, high = np.searchsorted(share, windows).T
+    above = np.append(distinct, distinct[-1] + (distinct[-1] - distinct[0]) / POINTS)
+    ends = zip(above[np.append(low, -2)], above[np.append(high + 1, -1)], strict=True)
+    return np.unique([roundest(float(start), float(end)) for start, end in ends])
+
+
+def _figures(sums: Floats, bad: Floats, weight: Floats) -> dict[str, Floats]:
+    return {
+        "value": sums[PAYOFF] / weight,
+        "approval_rate": sums[COUNT] / weight,
+        "bad_rate": np.clip(ratio(bad, sums[COUNT]), 0, 1),
+    }
+
+
+def _warn_of_imbalance(
+    score: Hashable, points: Floats, reached: Ints, totals: Totals, question: Question
+) -> None:
+    def as_policies(by_band: Floats) -> Floats:
+        return by_band.cumsum(axis=1)[:, reached - 1].swapaxes(1, 2)
+
+    totals = totals._replace(imbalance=as_policies(totals.imbalance), size=as_policies(totals.size))
+    names = [exactly(point) for point in points.tolist()]
+    if off := support.outside_information(replace(question, names=names), totals):
+        warn(
+            f"The strategy curve may be biased: at {len(off):,} cut-offs, from {off[0]} to "
+            f"{off[-1]}, the weighted past approvals do not stand in for the past rejections. "
+            f"If {score!r} or the payoff drove approval, it must be among the covariates; if it "
+            "is, overlap may be poor. See also fit.diagnose()."
+        )

@@ -1,0 +1,124 @@
+"""Policies and a payoff, through a posterior, to labelled draws of their values."""
+
+from collections.abc import Hashable, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.display import SAMPLE, tree
+from bayes_onesided.data.table import Table
+from bayes_onesided.errors import DataError
+from bayes_onesided.evaluation.inputs import (
+    outcome_as_payoff,
+    read_groups,
+    read_payoff,
+    read_policies,
+)
+from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.root import Root
+from bayes_onesided.influence.totals import Ledger, Totals, add_up
+
+COUNT, OUTCOME, PAYOFF = range(3)
+_MOST_CELLS = 100_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Question:
+    """Policies, a payoff and groups, read and checked against a table.
+
+    The ledger's quantities are the `COUNT`, the `OUTCOME` and the `PAYOFF` of those approved.
+    """
+
+    names: list[str]
+    ledger: Ledger
+    by: Hashable | None = None
+    groups: list[Any] = field(default_factory=list)
+
+    @classmethod
+    def ask(
+        cls, table: Table, policies: Any, payoff: Any, by: Hashable | None = None
+    ) -> "Question":
+        """Read the user's arguments."""
+        if isinstance(policies, Mapping) and len(policies) * len(table) > _MOST_CELLS:
+            raise DataError(
+                f"{len(policies):,} policies on {len(table):,} rows pass the limit of "
+                f"{_MOST_CELLS:,} decisions. Evaluate them in several calls; the draws stay paired."
+            )
+        return cls.of(table, read_policies(policies, table), read_payoff(payoff, table), by)
+
+    @classmethod
+    def mean(cls, table: Table, by: Hashable | None = None) -> "Question":
+        """Ask for the mean outcome, which is the value of approving everyone."""
+        return cls.of(table, read_policies({"all": 1}, table), outcome_as_payoff(table), by)
+
+    @classmethod
+    def of(
+        cls, table: Table, decisions: dict[str, Floats], payoff: Floats, by: Hashable | None
+    ) -> "Question":
+        group, labels = read_groups(by, table)
+        ledger = make_ledger(table, np.stack(list(decisions.values())), payoff, group)
+        return cls(list(decisions), ledger, by, labels)
+
+    def labelled(self, values: Floats, posterior: Posterior | None = None) -> xr.DataArray:
+        """Label (draw, group, policy), or (group, policy) if there is no posterior."""
+        array = xr.DataArray(
+            values if posterior is None else posterior.by_chain(values),
+            dims=(*(() if posterior is None else SAMPLE), "group", "policy"),
+            coords={"policy": self.names},
+        ).transpose(..., "policy", "group")
+        return array.squeeze("group") if self.by is None else array.assign_coords(group=self.groups)
+
+
+def make_ledger(table: Table, decisions: Floats, payoff: Floats, group: Ints) -> Ledger:
+    """Return the ledger of counts, outcomes and payoffs."""
+    count = np.zeros_like(payoff)
+    count[0] = 1.0
+    amounts = np.stack([count, outcome_as_payoff(table), payoff])
+    return Ledger(decisions, amounts, group, int(group.max()) + 1)
+
+
+def draw_totals(
+    posterior: Posterior, ledger: Ledger, estimator: str, executor: Executor | None = None
+) -> Totals:
+    """Return the ledger's totals in each draw."""
+    scorer = Influence.of(posterior).scorer(estimator, executor)
+    label = "Evaluating" if posterior.progressbar else None
+    return add_up(scorer, ledger, executor=executor, label=label)
+
+
+def point_totals(posterior: Posterior, ledger: Ledger, root: Root) -> Totals:
+    """Return the ledger's totals at one root of the score, without the bootstrap."""
+    return add_up(Influence.of(posterior).point_scorer(root), ledger, bootstrap=False)
+
+
+def per_applicant(totals: Totals, quantity: int = PAYOFF) -> Floats:
+    """Return a quantity's total for each applicant, as (draw, group, policy)."""
+    return (totals.kept + totals.added)[..., quantity] / totals.weight[..., None]
+
+
+def ratio(top: Floats, bottom: Floats) -> Floats:
+    """Return a mean among some people, or NaN if there are none."""
+    return np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0)
+
+
+def value_draws(
+    posterior: Posterior, question: Question, estimator: str, totals: Totals
+) -> xr.DataTree:
+    """Return the groups of `PolicyValues.idata` that hold draws."""
+    value, rate = per_applicant(totals), per_applicant(totals, COUNT)
+    named = {
+        "value": value,
+        "gain": value - value[..., :1],
+        "approval_rate": rate,
+        "approved_outcome": ratio(per_applicant(totals, OUTCOME), rate),
+    }
+    scorer = Influence.of(posterior).scorer(estimator)
+    draws = xr.Dataset({name: question.labelled(v, posterior) for name, v in named.items()})
+    draws["selection_debiased"] = (SAMPLE, posterior.by_chain(scorer.selection))
+    stats = xr.Dataset({"converged": (SAMPLE, posterior.by_chain(scorer.converged))})
+    return tree(posterior=draws.assign_attrs(estimator=estimator), sample_stats=stats)

@@ -1,0 +1,208 @@
+"""The strategy curve and its best cut-off, as the user gets them."""
+
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.display import SAMPLE, Displayed, figure, intervals
+from bayes_onesided.data import columns
+from bayes_onesided.data.reader import READER
+from bayes_onesided.errors import DataError, warn
+from bayes_onesided.evaluation import support
+from bayes_onesided.evaluation.inputs import STATUS_QUO
+from bayes_onesided.evaluation.rounding import exactly
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_LABELS = {
+    "value": "Payoff per applicant",
+    "gain": "Gain per applicant over the status quo",
+    "approval_rate": "Approval rate",
+    "bad_rate": "Bad rate among the approved",
+}
+_PANELS = ("value", "approval_rate", "bad_rate")
+_ROWS_SHOWN = 11
+
+
+class Score(NamedTuple):
+    """A column, and which way it runs."""
+
+    name: Hashable
+    higher_is_better: bool
+
+    def rule(self, cutoff: str) -> str:
+        return f"Approve if {self.name} {'≥' if self.higher_is_better else '≤'} {cutoff}"
+
+    def read(self, frame: pd.DataFrame) -> Floats:
+        return READER.complete(columns.column(frame, self.name), "the score")
+
+
+class StrategyCurve(Displayed):
+    """Draws of what each cut-off on a score would do. Made by `Fit.cutoffs`.
+
+    Attributes
+    ----------
+    idata
+        An ArviZ DataTree. `posterior` holds `value`, `gain`, `approval_rate` and `bad_rate` by
+        `cutoff`, and `status_quo_value`, `status_quo_approval_rate` and `status_quo_bad_rate`.
+    """
+
+    def __init__(self, idata: xr.DataTree, score: Score) -> None:
+        self.idata, self._score = idata, score
+        self._draws = idata["posterior"].to_dataset()
+        self._unsupported = idata["constant_data"].dataset["unsupported"]
+
+    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Return a row for each cut-off: each figure's mean, and its `_lower` and `_upper` bound.
+
+        `p_better` is the probability of earning more than the status quo. `unsupported` is the
+        share of approvals that go to rejected applicants whose past chance was under 2%.
+        """
+        draws, table = self._draws, {}
+        for name in _LABELS:
+            bounds = intervals(draws[name], prob)
+            table[name] = bounds["mean"]
+            table |= {f"{name}_{end}": bounds[end] for end in ("lower", "upper")}
+        return pd.DataFrame(table).assign(
+            p_better=(draws["gain"] > 0).mean(SAMPLE).to_numpy(),
+            unsupported=self._unsupported.to_numpy(),
+        )
+
+    def best(
+        self,
+        *,
+        max_approval_rate: float | None = None,
+        max_bad_rate: float | None = None,
+        probability: float = 0.9,
+    ) -> "Cutoff":
+        """Return the cut-off with the greatest mean value among those that meet the caps.
+
+        Each cap must hold with at least this posterior `probability`. The result is a policy.
+        """
+        if not 0 < probability <= 1:
+            raise ValueError(f"probability must lie in (0, 1], such as 0.9; got {probability!r}.")
+        draws = self._draws
+        given = {"approval_rate": max_approval_rate, "bad_rate": max_bad_rate}
+        caps = {name: cap for name, cap in given.items() if cap is not None}
+        if "bad_rate" in caps and not draws["status_quo_bad_rate"].any():
+            raise DataError(
+                "No past approval counts as bad, so a cap on the bad rate would mean nothing. "
+                "Say which outcomes are bad, with fit.cutoffs(..., bad=...)."
+            )
+        allowed = np.ones(draws.sizes["cutoff"], dtype=bool)
+        for name, cap in caps.items():
+            if not 0 <= cap <= 1:
+                raise ValueError(f"max_{name} must be a share from 0 to 1; got {cap!r}.")
+            met = (draws[name] <= cap).mean(SAMPLE).to_numpy() >= probability
+            if not (allowed & met).any():
+                needed = draws[name].isel(cutoff=allowed).fillna(1)
+                least = needed.quantile(probability, SAMPLE, method="higher").min().item()
+                raise ValueError(
+                    f"No cut-off meets max_{name}={cap!r} with probability {probability:g}. The "
+                    f"tightest cap that one meets is {np.ceil(least * 1e4) / 1e4:g}. Loosen a cap, "
+                    "or lower probability=."
+                )
+            allowed &= met
+        position = int(np.where(allowed, draws["value"].mean(SAMPLE), -np.inf).argmax())
+        chosen = Cutoff(self._score, draws.isel(cutoff=position), caps)
+        share = self._unsupported[position].item()
+        if share >= 5 * support.NOTABLE_SHARE:
+            warn(
+                f"Poor overlap: {share:.0%} of this cut-off's approvals go to applicants like "
+                "those the past rule almost never approved, so their outcomes are extrapolated. "
+                "For worst-case bounds, pass it to fit.evaluate()."
+            )
+        return chosen
+
+    def plot(
+        self,
+        *,
+        var: str | None = None,
+        prob: float = 0.9,
+        ax: "Axes | Sequence[Axes] | None" = None,
+    ) -> "Axes | Figure":
+        """Draw the value, approval rate and bad rate in three panels, and return the Figure.
+
+        With `var`, which may also be `"gain"`, draw that one alone and return its Axes. `ax` is
+        three Axes or one; one without `var` gets the value.
+        """
+        from bayes_onesided.plots.strategy import curve, panels
+
+        if var is not None and var not in _LABELS:
+            raise ValueError(f"var must be one of {list(_LABELS)}; got {var!r}.")
+        draws, share = self._draws, self._unsupported
+
+        def draw(name: str, canvas: Any, first: bool) -> "Axes":
+            return curve(
+                draws[name],
+                past=0 * draws["status_quo_value"]
+                if name == "gain"
+                else draws[f"status_quo_{name}"],
+                doubtful=share >= support.NOTABLE_SHARE,
+                xlabel=self._score.rule("this cut-off"),
+                ylabel=_LABELS[name],
+                percent=name.endswith("rate"),
+                prob=prob,
+                legend=first,
+                ax=canvas,
+            )
+
+        if var is not None or (ax is not None and np.ndim(ax) == 0):  # type: ignore[arg-type]
+            return draw(var or "value", ax, True)
+        canvases = panels(len(_PANELS), ax)
+        for name, canvas in zip(_PANELS, canvases, strict=True):
+            draw(name, canvas, name == _PANELS[0])
+        for canvas in canvases[:-1] if ax is None else ():
+            canvas.set_xlabel("")
+        return canvases[0].figure
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        table = self.summary()
+        rows = np.unique(np.linspace(0, len(table) - 1, _ROWS_SHOWN).round().astype(int))
+        shown = ["value", "value_lower", "value_upper", "p_better", "approval_rate", "bad_rate"]
+        title = f"{self._score.rule('cutoff')}: {len(rows)} of {len(table):,} cut-offs"
+        return f"{title}, with 90% intervals", table.iloc[rows][shown]
+
+
+class Cutoff(Displayed):
+    """A policy that approves by one cut-off on a score. Made by `StrategyCurve.best`.
+
+    Attributes
+    ----------
+    cutoff
+        The worst score that is approved.
+    """
+
+    def __init__(self, score: Score, draws: xr.Dataset, caps: dict[str, float]) -> None:
+        self.cutoff: float = draws["cutoff"].item()
+        self._score, self._draws, self._caps = score, draws, caps
+
+    def __call__(self, data: Any) -> pd.Series:
+        """Return True for each row to approve."""
+        frame = columns.as_frame(data)
+        score = self._score.read(frame)
+        approve = score >= self.cutoff if self._score.higher_is_better else score <= self.cutoff
+        return pd.Series(approve, index=frame.index, name="approve")
+
+    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Return each figure's interval, the status quo's mean, and the chance of meeting a cap."""
+        draws = self._draws
+        table = pd.concat([intervals(draws[name], prob) for name in _LABELS])
+        table[STATUS_QUO] = pd.Series({n: draws[f"status_quo_{n}"].mean().item() for n in _PANELS})
+        table.loc["gain", STATUS_QUO] = 0.0
+        if self._caps:
+            table["cap"] = pd.Series(self._caps)
+            held = {name: (draws[name] <= cap).mean().item() for name, cap in self._caps.items()}
+            table["p_within_cap"] = pd.Series(held)
+        return table
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        rule = self._score.rule(exactly(self.cutoff))
+        table = self.summary().drop(columns="sd").map(figure, na_action="ignore")
+        return f"{rule}, with 90% intervals", table.astype(object).fillna("")

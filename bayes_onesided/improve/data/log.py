@@ -1,0 +1,239 @@
+"""The log, checked: its distinct episodes, how often each occurred, and their steps."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided.data import columns
+from bayes_onesided.data.reader import READER
+from bayes_onesided.errors import DataError
+from bayes_onesided.improve.data.views import Variable, View, distinct
+
+MOST_ACTIONS = 100
+MOST_STEPS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """What happened at one time, a row for each episode still running, in order of episode."""
+
+    episode: Ints
+    action: Ints
+    reward: Floats
+    returns: Floats  # the reward from this step onwards
+    propensity: Floats  # ones, unless it was logged
+    seen: View
+
+    def __getitem__(self, rows: Ints | Bools) -> "Step":
+        return Step(**{name: values[rows] for name, values in vars(self).items()})
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """Episodes sorted by their content, so that the table's order cannot matter."""
+
+    counts: Ints
+    steps: tuple[Step, ...]
+    times: Ints  # the user's number for each step
+    action: Variable
+    observed: tuple[Hashable, ...]
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.action.levels)
+
+    @property
+    def tabular(self) -> bool:
+        return self.steps[0].seen.discrete
+
+    def observations(self, t: int) -> View:
+        """Return what the learner saw at step `t`."""
+        return self.steps[t].seen.only(self.observed)
+
+    def previous(self, t: int) -> Step:
+        """Return the step before `t`, for the episodes still running at `t`."""
+        before = self.steps[t - 1]
+        return before[np.searchsorted(before.episode, self.steps[t].episode)]
+
+    def next_actions(self, t: int) -> Ints:
+        """Return the action after step `t`, or `n_actions` where the episode ended."""
+        actions = np.full(len(self.counts), self.n_actions)
+        actions[self.steps[t + 1].episode] = self.steps[t + 1].action
+        return actions[self.steps[t].episode]
+
+    def split(self, share: float, rng: np.random.Generator) -> tuple["Log", "Log"]:
+        """Send each episode to the first part with probability `share`."""
+        first = rng.binomial(self.counts, share)
+        return self._recounted(first), self._recounted(self.counts - first)
+
+    def _recounted(self, counts: Ints) -> "Log":
+        kept = counts > 0
+        position = np.cumsum(kept) - 1
+        steps = (replace(s, episode=position[s.episode])[kept[s.episode]] for s in self.steps)
+        return replace(self, counts=counts[kept], steps=tuple(steps))
+
+
+def read_log(
+    frame: pd.DataFrame,
+    *,
+    action: Hashable,
+    reward: Hashable,
+    observed: Sequence[Hashable],
+    others: Sequence[Hashable] = (),
+    propensity: Hashable | None = None,
+    episode: Hashable | None = None,
+    time: Hashable | None = None,
+    weights: Hashable | None = None,
+) -> Log:
+    """Check the table, and merge its identical episodes."""
+    if frame.empty:
+        raise DataError("The table has no rows. Give it one row for each logged step.")
+    names = tuple(dict.fromkeys([*observed, *others]))
+    for name, role in ((action, "action"), (reward, "reward")):
+        if name in names:
+            raise DataError(
+                f"Column {name!r} is the {role}, so nobody saw it before acting. "
+                "Remove it from the columns that were seen."
+            )
+    seen = View.read(frame, (Variable.of(columns.column(frame, name)) for name in names))
+    choices = _actions(columns.column(frame, action))
+    actions = choices.read(frame[action]).astype(np.int64)
+    rewards = READER.complete(columns.column(frame, reward), "the reward")
+    chances = np.ones(len(frame)) if propensity is None else _chances(frame, propensity)
+    episodes, t, start = _positions(frame, episode, time)
+    counts = _counts(frame, weights, episodes)
+
+    content = distinct(len(frame), [actions, rewards, chances, *seen.values.T])[1]
+    order = np.argsort(t, kind="stable")
+    rows_by_step = np.split(order, np.cumsum(np.bincount(t))[:-1])
+    example, kind = _distinct_episodes(episodes, content, rows_by_step)
+    steps, later = [], np.zeros(len(example))
+    for rows in reversed(rows_by_step):
+        rows = rows[example[kind[episodes[rows]]] == episodes[rows]]
+        rows = rows[np.argsort(kind[episodes[rows]])]
+        running = kind[episodes[rows]]
+        later[running] += rewards[rows]
+        steps.append(
+            Step(running, actions[rows], rewards[rows], later[running], chances[rows], seen[rows])
+        )
+    merged = np.bincount(kind, counts).astype(np.int64)
+    return Log(merged, tuple(steps[::-1]), start + np.arange(len(steps)), choices, tuple(observed))
+
+
+def _distinct_episodes(
+    episodes: Ints, content: Ints, rows_by_step: list[Ints]
+) -> tuple[Ints, Ints]:
+    history = np.zeros(episodes.max() + 1, dtype=np.int64)
+    for rows in rows_by_step:
+        running = episodes[rows]
+        extended = distinct(len(rows), [history[running], content[rows]])[1]
+        history[running] = history.max() + 1 + extended
+    return distinct(len(history), [history])
+
+
+def _actions(series: pd.Series) -> Variable:
+    variable = Variable.of(series, few=MOST_ACTIONS)
+    if not 0 < len(variable.levels) <= MOST_ACTIONS:
+        raise DataError(
+            f"Column {series.name!r} (the action) has {series.nunique():,} different values, and "
+            f"the limit is {MOST_ACTIONS}. Actions must be discrete: group them into bands."
+        )
+    declared = series.cat.categories if isinstance(series.dtype, pd.CategoricalDtype) else []
+    logged = {READER.level(level) for level in variable.levels} | {None}
+    if never := [level for level in declared if READER.level(level) not in logged]:
+        raise DataError(
+            f"Column {series.name!r} (the action) lists {columns.listing(never)} among its "
+            "categories, but no row has it, and an action that was never logged cannot be valued. "
+            "Log it, or drop it with .cat.remove_unused_categories()."
+        )
+    if len(variable.levels) == 1:
+        raise DataError(
+            f"Column {series.name!r} (the action) is {variable.levels[0]!r} in every row, and an "
+            "action that was never logged cannot be valued. Include rows with the other actions."
+        )
+    return variable
+
+
+def _chances(frame: pd.DataFrame, name: Hashable) -> Floats:
+    series = columns.column(frame, name)
+    chances = READER.complete(series, "the logged action's probability")
+    if (outside := (chances <= 0) | (chances > 1)).any():
+        raise DataError(
+            f"Column {name!r} (the logged action's probability) is outside (0, 1] in "
+            f"{columns.row_count(outside)}, first {columns.first(series, outside)}. Give the "
+            "probability of the action that was taken, as a fraction and not a percentage."
+        )
+    return chances
+
+
+def read_times(series: pd.Series) -> Ints:
+    """Return the steps' numbers."""
+    times = READER.complete(series, "the step's number")
+    if (odd := (times % 1 != 0) | (np.abs(times) > 2**53)).any():
+        raise DataError(
+            f"Column {series.name!r} (the step's number) must hold whole numbers, but has "
+            f"{columns.first(series, odd)}. Number each episode's steps 0, 1, 2 and so on."
+        )
+    return times.astype(np.int64)
+
+
+def _positions(
+    frame: pd.DataFrame, episode: Hashable | None, time: Hashable | None
+) -> tuple[Ints, Ints, int]:
+    """Return each row's episode and step, both counted from 0, and the first step's number."""
+    if episode is None and time is None:
+        return np.arange(len(frame)), np.zeros(len(frame), dtype=np.int64), 0
+    if episode is None or time is None:
+        raise DataError("Name both `episode` and `time`, or neither if each row is an episode.")
+    ids, clock = columns.column(frame, episode), columns.column(frame, time)
+    # Ids are compared exactly: in a random key, letter case tells episodes apart.
+    trimmed = ids if pd.api.types.is_numeric_dtype(ids) else ids.astype("string").str.strip()
+    episodes = pd.factorize(trimmed.mask(trimmed.isin([""])))[0]
+    columns.refuse_gaps(ids, episodes < 0, "Give every row its episode's id.", "the episode")
+    times = read_times(clock)
+    start = int(times.min())
+    t = times - start
+    if (repeated := pd.DataFrame({"episode": episodes, "t": t}).duplicated().to_numpy()).any():
+        raise DataError(
+            f"Column {time!r} repeats a step within an episode in {columns.row_count(repeated)}, "
+            f"first {columns.first(clock, repeated)}. "
+            f"Keep one row for each {episode!r} and {time!r}."
+        )
+    if (late := t >= np.bincount(episodes)[episodes]).any():
+        own = t[episodes == episodes[np.argmax(late)]]
+        raise DataError(
+            f"Column {time!r} misses step {start + np.setdiff1d(np.arange(len(own)), own)[0]} of "
+            f"episode {columns.first(ids, late)}. Each episode must run from {start} without "
+            f"gaps: add the missing rows, or renumber with table.sort_values({time!r})"
+            f".groupby({episode!r}).cumcount()."
+        )
+    if (beyond := t >= MOST_STEPS).any():
+        raise DataError(
+            f"Column {time!r} runs past the limit of {MOST_STEPS} steps an episode, first "
+            f"{columns.first(clock, beyond)}. Use coarser steps or shorter episodes."
+        )
+    return episodes, t, start
+
+
+def _counts(frame: pd.DataFrame, name: Hashable | None, episodes: Ints) -> Floats:
+    counts = np.ones(episodes.max() + 1)
+    if name is None:
+        return counts
+    series = columns.column(frame, name)
+    values = READER.complete(series, "the weights")
+    if (odd := (values < 1) | (values % 1 != 0) | (values > 2**53)).any():
+        raise DataError(
+            f"Column {name!r} (the weights) must count repeats of an episode, but has "
+            f"{columns.first(series, odd)}. Use whole numbers from 1: multiply shares by the "
+            "number of episodes and round them, and remove episodes that never occurred."
+        )
+    counts[episodes] = values
+    if (varies := counts[episodes] != values).any():
+        raise DataError(
+            f"Column {name!r} (the weights) varies within an episode, first "
+            f"{columns.first(series, varies)}. Give all steps of an episode the same count."
+        )
+    return counts

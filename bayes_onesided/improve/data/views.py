@@ -1,0 +1,145 @@
+"""What someone saw: a few of the user's columns, as one matrix."""
+
+import math
+from collections.abc import Collection, Hashable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided._util.display import figure
+from bayes_onesided.data import columns
+from bayes_onesided.data.reader import READER
+from bayes_onesided.errors import DataError
+
+FEW_VALUES = 10
+MOST_LEVELS = 200
+_FILL_IN = (
+    "Give every row a value (for a category, one such as 'unknown'), or remove rows that are "
+    "not logged steps."
+)
+
+
+@dataclass(frozen=True)
+class Variable:
+    """How to read one column. A discrete column is read as positions in `levels`."""
+
+    name: Hashable
+    levels: tuple[Any, ...] = ()  # as the user spelled them; empty for a continuous column
+    numeric: bool = True
+
+    @classmethod
+    def of(cls, series: pd.Series, *, few: int = FEW_VALUES) -> Self:
+        """Take text, categories and numbers with at most `few` values as discrete."""
+        categorical = isinstance(series.dtype, pd.CategoricalDtype)
+        numeric = READER.is_numeric(series)
+        keys = READER.numbers(series) if numeric else READER.factorize(series)[0]
+        columns.refuse_gaps(series, np.isnan(keys) if numeric else keys < 0, _FILL_IN)
+        rows = np.unique(keys, return_index=True)[1]
+        if numeric and not categorical and len(rows) > few:
+            return cls(series.name)
+        if len(rows) > MOST_LEVELS:
+            raise DataError(
+                f"Column {series.name!r} has {len(rows):,} different values, such as "
+                f"{columns.first(series, np.ones(1, dtype=bool))}, and the limit is "
+                f"{MOST_LEVELS}. Merge the rare ones, or leave the column out if it is an id."
+            )
+        spellings = (columns.plain(value) for value in series.iloc[rows])
+        levels = tuple(value.strip() if isinstance(value, str) else value for value in spellings)
+        return cls(series.name, levels, numeric)
+
+    def read(self, series: pd.Series) -> Floats:
+        """Return the column's numbers, or its levels' positions."""
+        cells = pd.Series(READER.numbers(series), series.index) if self.numeric else series
+        columns.refuse_gaps(series, columns.blanks(cells), _FILL_IN)
+        if not self.levels:
+            return cells.to_numpy()
+        levels = READER.numbers(pd.Series(self.levels)).tolist() if self.numeric else self.levels
+        return READER.positions(cells.rename(series.name), levels, "a value that the log never had")
+
+    def spell(self, values: Floats | Ints) -> pd.Index:
+        """Undo `read`."""
+        return pd.Index(self.levels).take(values.astype(int)) if self.levels else pd.Index(values)
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """Rows of several variables."""
+
+    variables: tuple[Variable, ...]
+    values: Floats
+
+    @classmethod
+    def read(cls, frame: pd.DataFrame, variables: Iterable[Variable]) -> Self:
+        variables = tuple(variables)
+        values = [variable.read(columns.column(frame, variable.name)) for variable in variables]
+        return cls(variables, np.column_stack([np.empty((len(frame), 0)), *values]))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Ints | Bools) -> "View":
+        return View(self.variables, self.values[rows])
+
+    def __add__(self, other: "View") -> "View":
+        return View(self.variables + other.variables, np.hstack([self.values, other.values]))
+
+    @property
+    def names(self) -> tuple[Hashable, ...]:
+        return tuple(variable.name for variable in self.variables)
+
+    @property
+    def discrete(self) -> bool:
+        return all(variable.levels for variable in self.variables)
+
+    @property
+    def cells(self) -> int:
+        """The number of combinations of the discrete variables' levels."""
+        return math.prod(len(variable.levels) or 1 for variable in self.variables)
+
+    def only(self, names: Collection[Hashable]) -> "View":
+        kept = [i for i, name in enumerate(self.names) if name in names]
+        return View(tuple(self.variables[i] for i in kept), self.values[:, kept])
+
+    def without(self, names: Collection[Hashable]) -> "View":
+        return self.only([name for name in self.names if name not in names])
+
+    def tagged(self, tag: str) -> "View":
+        """Rename the variables, to tell another step's values from this one's."""
+        return View(tuple(replace(v, name=(tag, v.name)) for v in self.variables), self.values)
+
+    def distinct(self) -> tuple[Ints, Ints]:
+        return distinct(len(self), self.values.T)
+
+    def frame(self) -> pd.DataFrame:
+        """Return the rows as the user wrote them."""
+        spelled = {v.name: v.spell(self.values[:, i]) for i, v in enumerate(self.variables)}
+        return pd.DataFrame(spelled, index=range(len(self)))
+
+    def labels(self) -> list[str]:
+        """Return a line such as "ward=east, age=71" for each row."""
+        parts = [
+            [f"{name}={x:.10g}" if isinstance(x, float) else f"{name}={x}" for x in values]
+            for name, values in self.frame().items()
+        ]
+        return [", ".join(row) for row in zip(*parts, strict=True)] or ["all"] * len(self)
+
+    def outline(self, counts: Ints) -> str:
+        """Describe all rows in one line, by ranges and commonest levels."""
+        parts = [
+            f"{v.name} most often {v.levels[np.bincount(x.astype(int), counts).argmax()]}"
+            if v.levels
+            else f"{v.name} from {figure(x.min())} to {figure(x.max())}"
+            for v, x in zip(self.variables, self.values.T, strict=True)
+        ]
+        return ", ".join(parts) or "all"
+
+
+def distinct(n: int, keys: Iterable[Floats | Ints]) -> tuple[Ints, Ints]:
+    """Return one row for each combination of keys, in sorted order, and each row's combination."""
+    group = np.zeros(n, dtype=np.int64)
+    for key in keys:
+        group = pd.factorize(group * n + pd.factorize(key, sort=True)[0], sort=True)[0]
+    return np.unique(group, return_index=True)[1], group

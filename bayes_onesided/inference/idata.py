@@ -1,0 +1,42 @@
+"""A posterior as ArviZ expects it."""
+
+import numpy as np
+import xarray as xr
+
+from bayes_onesided._util.display import SAMPLE, tree
+from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.inference.predictions import MOST_CELLS, observed_data
+from bayes_onesided.specification.likelihood import blocks
+
+
+def as_idata(posterior: Posterior) -> xr.DataTree:
+    """Return the draws with their log prior and, unless it is too large, their log likelihood."""
+    observed = observed_data(posterior.spec)
+    groups = {"posterior": posterior.dataset, "log_prior": log_prior(posterior)}
+    if posterior.stats:
+        groups["sample_stats"] = posterior.stats
+    rows, draws = posterior.spec.rows, posterior.draws
+    if len(rows) * len(draws) <= MOST_CELLS:
+        terms = np.empty((len(draws), len(rows)))
+        for block in blocks(len(rows), 256):
+            terms[:, block] = posterior.spec.likelihood.row_terms(draws, rows[block])
+        groups["log_likelihood"] = xr.Dataset(
+            {"row": ((*SAMPLE, "applicant"), posterior.by_chain(terms))},
+            coords={"applicant": observed["applicant"]},
+        )
+    return tree(**groups, observed_data=observed)
+
+
+def log_prior(posterior: Posterior) -> xr.Dataset:
+    """Return the log prior of each variable that is not fixed, up to constants."""
+    spec, draws, named = posterior.spec, posterior.draws, posterior.dataset
+    coef, scales = spec.parameters.log_prior(draws.coef, draws.scales)
+    terms = {name: coef[:, v.index] for name, v in spec.parameters.variables.items()}
+    if spec.parameters.smooths:
+        terms["smooth_scale"] = scales
+    for name, belief in (("selection", spec.selection), ("leak", spec.leak)):
+        if not belief.fixed:
+            terms[name] = belief.log_density(getattr(draws, name))
+    return xr.Dataset(
+        {name: named[name].copy(data=posterior.by_chain(v)) for name, v in terms.items()}
+    )

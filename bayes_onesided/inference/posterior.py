@@ -1,0 +1,176 @@
+"""One frozen record of a model and its draws, and how to refit it."""
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.display import SAMPLE
+from bayes_onesided.errors import DataError, warn
+from bayes_onesided.inference import laplace, nuts
+from bayes_onesided.specification.likelihood import Draws
+from bayes_onesided.specification.spec import Specification
+
+DEFAULT_DRAWS = {"nuts": 1000, "laplace": 500}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Posterior:
+    """`draws` run through the chains in turn. `seed` also sets the bootstrap weights.
+
+    `problems` are what the sampler found wrong with its own run. `memo` holds what later
+    layers derive from the record, so that they do it once.
+    """
+
+    spec: Specification
+    draws: Draws
+    chains: int
+    seed: int
+    method: str
+    stats: xr.Dataset
+    problems: tuple[str, ...]
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    progressbar: bool = True
+    memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
+
+    def by_chain(self, values: np.ndarray) -> np.ndarray:
+        """Split a leading axis of draws into (chain, draw)."""
+        return values.reshape(self.chains, len(values) // self.chains, *values.shape[1:])
+
+    @cached_property
+    def dataset(self) -> xr.Dataset:
+        """The draws under their names, in the user's units."""
+        parameters, draws = self.spec.parameters, self.draws
+        named: dict[str, tuple[tuple[str, ...], Floats]] = {"selection": ((), draws.selection)}
+        if self.spec.priors.leak != 0:
+            named["leak"] = ((), draws.leak)
+        named |= {name: (v.dims, v.report(draws.coef)) for name, v in parameters.variables.items()}
+        if parameters.smooths:
+            named["smooth_scale"] = (("smooth",), draws.scales)
+        return xr.Dataset(
+            {
+                name: (SAMPLE + dims, self.by_chain(values))
+                for name, (dims, values) in named.items()
+            },
+            coords={dim: labels for dim, labels in parameters.coords.items() if labels},
+        )
+
+    def refit(self, spec: Specification, method: str | None = None) -> "Posterior":
+        """Fit another specification with as many draws and the same seed, quietly."""
+        method = method or self.method
+        return sample(
+            spec,
+            method=method,
+            draws=len(self.draws) // self.chains,
+            chains=self.chains,
+            random_seed=self.seed,
+            progressbar=False,
+            **(self.settings if method == self.method else {}),
+        )
+
+    def warn_of_problems(self) -> None:
+        if self.problems:
+            warn(f"{self.trouble}.")
+
+    @property
+    def trouble(self) -> str:
+        """The `problems` and their remedy, as one message."""
+        found = " and ".join(self.problems)
+        if self.method == "laplace":
+            return f"The fast path may be inaccurate: {found}. Refit with method='nuts'"
+        return (
+            f"The sampler may have missed part of the posterior: {found}. Refit with "
+            "target_accept=0.95 and a larger tune=, or with fewer terms or tighter priors"
+        )
+
+
+def sample(
+    spec: Specification,
+    *,
+    method: str,
+    draws: int | None,
+    chains: int,
+    random_seed: int | np.random.Generator | None,
+    progressbar: bool,
+    executor: Executor | None = None,
+    **settings: Any,
+) -> Posterior:
+    """Draw from a specification's posterior."""
+    if method not in DEFAULT_DRAWS:
+        raise ValueError(f"method must be 'nuts' or 'laplace'; got {method!r}.")
+    draws = DEFAULT_DRAWS[method] if draws is None else draws
+    if draws < 4 or chains < 1:
+        raise ValueError(f"Need at least 4 draws and 1 chain; got {draws} and {chains}.")
+    seed = as_seed(random_seed)
+    if method == "nuts":
+        if executor is not None:
+            raise TypeError("executor= is for method='laplace'. NUTS runs its chains on threads.")
+        trace = nuts.sample(
+            spec, draws=draws, chains=chains, seed=seed, progressbar=progressbar, **settings
+        )
+        return replace(from_trace(spec, trace, seed), settings=settings, progressbar=progressbar)
+    if settings:
+        raise TypeError(f"method='laplace' takes no sampler settings; got {', '.join(settings)}.")
+    found = laplace.approximate(
+        spec, draws=draws * chains, seed=seed, progressbar=progressbar, executor=executor
+    )
+    return Posterior(
+        spec=spec,
+        draws=found.draws,
+        chains=chains,
+        seed=seed,
+        method=method,
+        stats=xr.Dataset(attrs={"misfit": found.misfit}),
+        problems=tuple(found.problems),
+        progressbar=progressbar,
+    )
+
+
+def from_trace(spec: Specification, trace: xr.DataTree, seed: int) -> Posterior:
+    """Read draws of the specification's PyMC model."""
+    parameters, named = spec.parameters, trace["posterior"].to_dataset()
+    count = named.sizes["chain"] * named.sizes["draw"]
+
+    def read(name: str, shape: tuple[int, ...]) -> Floats:
+        if name not in named or named[name].shape[2:] != shape:
+            raise DataError(
+                f"The draws have no variable {name!r} of shape {shape}. Sample this model's "
+                "pymc_model, and keep its deterministic variables."
+            )
+        return named[name].to_numpy().reshape(count, *shape)
+
+    coef = np.empty((count, len(parameters.group)))
+    for name, variable in parameters.variables.items():
+        coef[:, variable.index] = variable.internal(read(name, variable.index.shape))
+    smooths = len(parameters.smooths)
+    draws = Draws(
+        coef,
+        read("smooth_scale", (smooths,)) if smooths else np.empty((count, 0)),
+        read("selection", ()),
+        np.zeros(count) if spec.priors.leak == 0 else read("leak", ()),
+    )
+    stats = trace["sample_stats"].to_dataset() if "sample_stats" in trace else xr.Dataset()
+    numeric = [name for name, v in stats.items() if v.dims == SAMPLE and v.dtype.kind in "biuf"]
+    stats = stats[numeric].drop_attrs()
+    posterior = Posterior(
+        spec=spec,
+        draws=draws,
+        chains=named.sizes["chain"],
+        seed=seed,
+        method="nuts",
+        stats=stats,
+        problems=(),
+    )
+    return replace(posterior, problems=tuple(nuts.problems(posterior.dataset, stats)))
+
+
+def as_seed(random_seed: int | np.random.Generator | None) -> int:
+    """Return an integer seed, drawing one if none is given."""
+    if isinstance(random_seed, int | np.integer) and 0 <= random_seed < 2**63:
+        return int(random_seed)
+    return int(np.random.default_rng(random_seed).integers(2**63))

@@ -1,0 +1,226 @@
+"""What the model itself says of applicants, before or after seeing the table."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import expit
+
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.display import SAMPLE, Displayed, intervals, tree
+from bayes_onesided.data import columns
+from bayes_onesided.errors import DataError
+from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.specification.likelihood import Applicants, Draws, blocks
+from bayes_onesided.specification.spec import Specification
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_CELLS = 100_000_000
+GIVEN = ("all", "approved", "rejected")
+
+
+class Prediction(Displayed):
+    """Draws for each row. Made by `Fit.predict`.
+
+    Attributes
+    ----------
+    idata
+        An ArviZ DataTree whose `posterior` holds `outcome`, the mean outcome among applicants
+        like the row, and `approval_probability`, both by `applicant`.
+    """
+
+    def __init__(self, idata: xr.DataTree, index: pd.Index, title: str) -> None:
+        self.idata, self._index, self._title = idata, index, title
+
+    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Return each row's mean outcome with its interval, and its chance of approval."""
+        draws = self.idata["posterior"].to_dataset()
+        table = intervals(draws["outcome"], prob).set_axis(self._index)
+        return table.assign(approval_probability=draws["approval_probability"].mean(SAMPLE).data)
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        title = f"{self._title}, with 90% intervals ({len(self._index):,} rows)"
+        head = self.idata.isel(applicant=slice(10))
+        return title, Prediction(head, self._index[:10], title).summary()
+
+
+class PriorPredictive(Displayed):
+    """What the priors imply for this table. Made by `OneSidedModel.prior_predictive`.
+
+    Attributes
+    ----------
+    idata
+        An ArviZ DataTree whose `prior` holds `selection`, the `odds_ratio` of approval for one
+        step in the outcome, the `approval_rate`, and the mean outcome among the approved and
+        the rejected.
+    """
+
+    def __init__(self, idata: xr.DataTree, labels: dict[str, str]) -> None:
+        self.idata, self._labels = idata, labels
+
+    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Return each quantity's median and interval."""
+        prior = self.idata["prior"].to_dataset()
+        table = pd.concat([intervals(prior[name], prob) for name in prior.data_vars])
+        return table.assign(median=[float(prior[name].median()) for name in prior.data_vars])
+
+    def plot(self, *, ax: "Any | None" = None) -> "Axes":
+        """Draw four histograms, on four given Axes or on a new figure. Return the Axes."""
+        from bayes_onesided.plots.prior import prior_histograms
+
+        return prior_histograms(self.idata["prior"].to_dataset(), self._labels, ax)
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        title = f"What the priors imply, with 90% intervals. {self._labels['odds_ratio']}"
+        return title, self.summary()[["median", "lower", "upper"]]
+
+
+def predict(posterior: Posterior, data: Any, given: str) -> Prediction:
+    """Return the draws for the fitted rows, or for new ones."""
+    if given not in GIVEN:
+        raise ValueError(f"given must be one of {GIVEN}; got {given!r}.")
+    spec, draws = posterior.spec, posterior.draws
+    frame = spec.table.frame if data is None else columns.as_frame(data)
+    if not 0 < len(frame) * len(draws) <= MOST_CELLS:
+        raise DataError(
+            f"A prediction of {len(frame):,} rows by {len(draws):,} draws is empty or too large "
+            f"for memory: the limit is {MOST_CELLS:,} cells. Pass between 1 and "
+            f"{MOST_CELLS // len(draws):,} rows at a time."
+        )
+    features = spec.rows if data is None else spec.features(frame)
+    unseen = _unseen_effects(posterior, frame)
+    outcome, approval = np.empty((2, len(draws), len(frame)))
+    for block in blocks(len(frame), 256):
+        linear = spec.likelihood.linear(draws.coef, features[block])
+        for channel, effects, level in unseen:
+            linear[channel] += effects[:, level[block]]
+        people = spec.likelihood.applicants(linear, draws.leak[:, None] * features.leak[block])
+        approval[:, block], means = _means(spec, people, draws)
+        outcome[:, block] = means[given]
+    named = {"outcome": outcome, "approval_probability": approval}
+    dataset = xr.Dataset(
+        {name: ((*SAMPLE, "applicant"), posterior.by_chain(v)) for name, v in named.items()},
+        coords={"applicant": row_labels(frame.index)},
+    )
+    title = f"Mean of {spec.table.outcome_name} among {given} applicants like each row"
+    return Prediction(tree(posterior=dataset), frame.index, title)
+
+
+def prior_predictive(spec: Specification, count: int, rng: np.random.Generator) -> PriorPredictive:
+    """Draw parameters from the priors, and average what they imply over the table."""
+    parameters, table = spec.parameters, spec.table
+    scales = spec.priors.smooth_scale * np.abs(
+        rng.standard_normal((count, len(parameters.smooths)))
+    )
+    draws = Draws(
+        rng.normal(0, parameters.prior_sd(scales)),
+        scales,
+        spec.selection.value(rng.standard_normal(count)),
+        spec.leak.value(rng.standard_normal(count)),
+    )
+    rows = spec.rows[:: 1 + len(table) // 2000]
+    with np.errstate(all="ignore"):
+        approval, means = _means(spec, spec.likelihood.at(draws, rows), draws)
+        named = {
+            "selection": draws.selection,
+            "odds_ratio": np.exp(draws.selection * spec.outcome_step),
+            "approval_rate": approval @ rows.weight / rows.weight.sum(),
+        }
+        for side, chance in (("approved", approval), ("rejected", 1 - approval)):
+            weight = rows.weight * (chance + 1e-300)
+            named[f"{side}_outcome"] = (weight * means[side]).sum(axis=1) / weight.sum(axis=1)
+    step = "between the two levels" if len(table.levels) == 2 else "for one SD"
+    labels = {
+        "odds_ratio": f"Odds ratio of approval {step} of {table.roles.outcome}",
+        "approval_rate": "Share of applicants approved",
+        "approved_outcome": f"Mean of {table.outcome_name} among the approved",
+        "rejected_outcome": f"Mean of {table.outcome_name} among the rejected",
+    }
+    prior = xr.Dataset({name: (SAMPLE, values[None]) for name, values in named.items()})
+    return PriorPredictive(tree(prior=prior), labels)
+
+
+def posterior_predictive(posterior: Posterior, count: int, rng: np.random.Generator) -> xr.DataTree:
+    """Simulate everybody's approval, and the outcomes of those who were in fact approved."""
+    spec, draws = posterior.spec, posterior.draws.thinned(count)
+    table, rows = spec.table, spec.rows
+    if len(draws) * len(table) > MOST_CELLS:
+        raise DataError(
+            f"{len(draws):,} draws of {len(table):,} rows pass the limit of {MOST_CELLS:,} cells. "
+            f"Use draws={MOST_CELLS // len(table)} or fewer."
+        )
+    approved, outcome = np.empty((2, len(draws), len(table)))
+    for block in blocks(len(table), 1024):
+        people = spec.likelihood.at(draws, rows[block])
+        approved[:, block] = rng.binomial(1, expit(people.approval_logit(draws.selection[:, None])))
+        outcome[:, block] = people.law.sample(rng)
+    observed = observed_data(spec)
+    simulated = {
+        "approved": approved.astype(int),
+        "outcome": _scored(spec, outcome[:, table.approved]),
+    }
+    dataset = xr.Dataset(
+        {name: (SAMPLE + observed[name].dims, v[None]) for name, v in simulated.items()},
+        coords=observed.coords,
+    )
+    return tree(posterior_predictive=dataset, observed_data=observed)
+
+
+def observed_data(spec: Specification) -> xr.Dataset:
+    """Return everybody's approval, and the approved's outcomes, by score if they are levels."""
+    table, labels = spec.table, row_labels(spec.table.frame.index)
+    return xr.Dataset(
+        {
+            "approved": ("applicant", table.approved.astype(int)),
+            "outcome": ("approved_applicant", _scored(spec, table.outcome[table.approved])),
+        },
+        coords={"applicant": labels, "approved_applicant": labels[table.approved]},
+    )
+
+
+def row_labels(index: pd.Index) -> np.ndarray:
+    """Return the index as a coordinate, or positions if it cannot serve as one."""
+    usable = index.is_unique and index.inferred_type in ("integer", "string") and not index.hasnans
+    return np.array(index.tolist()) if usable else np.arange(len(index))
+
+
+def _scored(spec: Specification, outcome: Floats) -> Floats:
+    return np.array(spec.table.scores)[outcome.astype(int)] if spec.table.levels else outcome
+
+
+def _means(
+    spec: Specification, people: Applicants, draws: Draws
+) -> tuple[Floats, dict[str, Floats]]:
+    """Return P(A = 1 | x), and the mean outcome for each of `GIVEN`."""
+    gamma, (constant, *slopes) = draws.selection[:, None], spec.table.outcome_terms
+    approved, rejected = (
+        constant + sum(a * m for a, m in zip(slopes, people.law.tilted_outcomes(t), strict=True))
+        for t in (0 * gamma, -gamma)
+    )
+    approval = expit(people.approval_logit(gamma))
+    everyone = approval * approved + (1 - approval) * rejected
+    return approval, dict(zip(GIVEN, (everyone, approved, rejected), strict=True))
+
+
+def _unseen_effects(posterior: Posterior, frame: pd.DataFrame) -> list[tuple[int, Floats, Any]]:
+    """Draw effects for the levels of pooled columns that fitting never saw.
+
+    Each entry is a channel, effects as (draw, level), and each row's level. Level -1 is a
+    known one, and gets nothing.
+    """
+    spec, rng = posterior.spec, np.random.default_rng([posterior.seed, 2])
+    found = []
+    for position, (matrix, span) in enumerate(spec.likelihood.channels):
+        design = matrix and getattr(spec.designs, matrix)
+        for name, level in design.new_levels(frame, spec.table.reader) if design else ():
+            groups = np.unique(spec.parameters.group[span])
+            group = next(
+                g for g in groups if g >= 0 and spec.parameters.smooths[g].endswith(f": {name}")
+            )
+            effects = rng.standard_normal((len(posterior.draws), level.max() + 2))
+            effects[:, -1] = 0.0
+            found.append((position, effects * posterior.draws.scales[:, [group]], level))
+    return found

@@ -1,0 +1,1 @@
+"""Learned policies, their held-out value and their regret."""

@@ -1,0 +1,92 @@
+"""The columns that a learned policy may use, read the same way in learning and on new rows."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided.data import columns
+from bayes_onesided.data.reader import READER, Reader
+from bayes_onesided.data.table import Table
+from bayes_onesided.errors import DataError
+
+MOST_FEATURES = 100
+MOST_LEVELS = 1000
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A column of `kind` "number", "yes/no", "category" or "ordered category".
+
+    `levels` are a category's, as the user spells them. `gaps` says whether any cell was empty.
+    """
+
+    name: Hashable
+    kind: str
+    gaps: bool
+    levels: tuple[str, ...] = ()
+    reader: Reader = field(default=READER, compare=False, repr=False)
+
+    @classmethod
+    def of(cls, series: pd.Series, reader: Reader = READER) -> "Feature":
+        gaps = columns.blanks(series)
+        if gaps.all():
+            raise DataError(f"Column {series.name!r} is empty in every row. Leave it out.")
+        if reader.is_numeric(series):
+            words = pd.api.types.infer_dtype(series) in ("boolean", "string", "categorical")
+            return cls(series.name, "yes/no" if words else "number", bool(gaps.any()), (), reader)
+        ordered = isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered
+        distinct = series[~gaps].drop_duplicates()
+        spellings: dict[str, str] = {}
+        for value in distinct.sort_values() if ordered else distinct:
+            key = reader.label(value) or ""
+            spellings.setdefault(key, " ".join(value.split()) if isinstance(value, str) else key)
+        if len(spellings) > min(MOST_LEVELS, max(20, len(series) / 2)):
+            raise DataError(
+                f"Column {series.name!r} has {len(spellings):,} different labels in "
+                f"{len(series):,} rows, too many for a rule. Leave it out of features=, "
+                "or merge its labels into a few groups."
+            )
+        levels = tuple(spellings[key] for key in (spellings if ordered else sorted(spellings)))
+        kind = "ordered category" if ordered else "category"
+        return cls(series.name, kind, bool(gaps.any()), levels, reader)
+
+    def read(self, frame: pd.DataFrame) -> Floats:
+        """Return the numbers, or each level's position, with NaN for an empty cell."""
+        series = columns.column(frame, self.name)
+        if self.levels:
+            values = self.reader.positions(series, self.levels, "a level not seen in learning")
+        else:
+            values = self.reader.numbers(series)
+        if not self.gaps:
+            columns.refuse_gaps(series, np.isnan(values), columns.NEW_GAPS.format("learning"))
+        return values
+
+
+def choose_features(table: Table, given: Any) -> tuple[Feature, ...]:
+    """Return the named columns or, by default, the covariates and shadows."""
+    roles = table.roles
+    names = roles.covariates + roles.shadow if given is None else columns.names(given)
+    names = tuple(dict.fromkeys(names))
+    if not 0 < len(names) <= MOST_FEATURES:
+        raise DataError(
+            f"A policy is learned from 1 to {MOST_FEATURES} columns, not {len(names):,}. "
+            "Name them with features=."
+        )
+    for name in names:
+        if name in (roles.outcome, roles.approved):
+            raise DataError(
+                f"Column {name!r} records the past decision or its result, which a new "
+                "applicant does not have. Leave it out of features=."
+            )
+    return tuple(Feature.of(columns.column(table.frame, name), table.reader) for name in names)
+
+
+type Values = dict[Feature, Floats]
+
+
+def read_features(features: Sequence[Feature], frame: pd.DataFrame) -> Values:
+    return {feature: feature.read(frame) for feature in features}

@@ -1,0 +1,137 @@
+"""What a learned policy earns on applicants that it has not seen."""
+
+from concurrent.futures import Executor
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided._util.display import SAMPLE, Displayed, intervals, tree
+from bayes_onesided._util.parallel import spread
+from bayes_onesided.errors import DataError
+from bayes_onesided.evaluation.inputs import STATUS_QUO, status_quo
+from bayes_onesided.evaluation.question import COUNT, PAYOFF, Question, make_ledger
+from bayes_onesided.evaluation.values import PolicyValues
+from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.learning.learners import Learner
+from bayes_onesided.learning.tree.axes import Sample
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+HELD_OUT, IN_SAMPLE = "held out", "in sample"
+
+
+def shuffle_into_folds(cluster: Ints, folds: int, rng: np.random.Generator) -> Ints:
+    """Return each row's fold. A cluster's rows stay together."""
+    clusters = int(cluster.max()) + 1
+    if folds > clusters:
+        raise DataError(
+            f"{folds:,} folds need as many rows or clusters, and the table has {clusters:,}. "
+            "Use fewer folds."
+        )
+    return (rng.permutation(clusters) % folds)[cluster]
+
+
+def held_out_decisions(
+    learner: Learner,
+    sample: Sample,
+    scores: Floats,
+    fold: Ints,
+    executor: Executor | None,
+    label: str | None,
+) -> Bools:
+    """Decide each fold but the first by a rule learned on the folds before it.
+
+    With ordinary cross-validation the folds' errors would be correlated, because each fold
+    helps to choose the others' rules, and the interval would be too narrow.
+    """
+    decisions = np.zeros(len(sample), dtype=bool)
+    tasks = [(learner, sample, scores, fold, k) for k in range(1, int(fold.max()) + 1)]
+    for k, decided in enumerate(spread(_decide_fold, tasks, executor, label=label), start=1):
+        decisions[fold == k] = decided
+    return decisions
+
+
+def _decide_fold(learner: Learner, sample: Sample, scores: Floats, fold: Ints, k: int) -> Bools:
+    rule, these = learner(sample.take(fold < k), scores[fold < k]), fold == k
+    return rule.decide({f: sample.values[f][these] for f in rule.features}, int(these.sum()))
+
+
+class LearnedValue(Displayed):
+    """What a learned policy earns per applicant, as `LearnedPolicy.value`.
+
+    Quote the `held out` row. It is the value of the learning procedure, whose rules saw fewer
+    rows than the final one, so it errs on the low side. The `in sample` row scores the final
+    rule on the rows that chose it, and flatters it.
+
+    Attributes
+    ----------
+    idata
+        An ArviZ DataTree whose `posterior` holds `value`, `gain` and `approval_rate` by `policy`.
+        Each gain is over the status quo on the same rows, so `held out` omits the first fold.
+    """
+
+    def __init__(self, idata: xr.DataTree) -> None:
+        self.idata = idata
+
+    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Return the value and the gain, each with its interval, and the chance of a gain."""
+        draws = self.idata["posterior"].dataset
+        table, gain = intervals(draws["value"], prob), intervals(draws["gain"], prob)
+        table[["gain", "gain_lower", "gain_upper"]] = gain[["mean", "lower", "upper"]]
+        return table.assign(
+            p_better=(draws["gain"] > 0).mean(SAMPLE).to_numpy(),
+            approval_rate=draws["approval_rate"].mean(SAMPLE).to_numpy(),
+        )
+
+    def plot(self, *, prob: float = 0.9, ax: "Axes | None" = None) -> "Axes":
+        """Draw the three values' intervals."""
+        from bayes_onesided.plots.forest import forest
+
+        value = self.idata["posterior"].dataset["value"]
+        past = float(value.sel(policy=STATUS_QUO).mean())
+        return forest(
+            value, row="policy", xlabel="Payoff per applicant", prob=prob, reference=past, ax=ax
+        )
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        title = "Value per applicant, with 90% intervals (the in-sample value is too high)"
+        return title, self.summary().drop(columns="sd")
+
+
+def learned_value(
+    posterior: Posterior,
+    payoff: Floats,
+    *,
+    held_out: Bools,
+    in_sample: Bools,
+    fold: Ints,
+    estimator: str,
+    executor: Executor | None,
+) -> LearnedValue:
+    """Evaluate both sets of decisions, with the warnings that `Fit.evaluate` would give."""
+    table, names = posterior.spec.table, [STATUS_QUO, HELD_OUT, IN_SAMPLE]
+    decisions = np.stack([status_quo(table), [held_out] * 2, [in_sample] * 2])
+    ledger = make_ledger(table, decisions, payoff, (fold > 0).astype(int))
+    question = Question(names, ledger, "fold", ["first", "later"])
+    values = PolicyValues(posterior, question, estimator, executor=executor)
+    values._warn()
+    sums, weight = values._totals.kept + values._totals.added, values._totals.weight
+    whole = sums.sum(axis=1) / weight.sum(axis=1)[:, None, None]
+    later = sums[:, 1] / weight[:, 1, None, None]
+    means = np.stack([whole[:, 0], later[:, 1], whole[:, 2]], axis=1)
+    past = np.stack([whole[:, 0], later[:, 0], whole[:, 0]], axis=1)
+    named = {
+        "value": means[..., PAYOFF],
+        "gain": (means - past)[..., PAYOFF],
+        "approval_rate": means[..., COUNT],
+    }
+    draws = xr.Dataset(
+        {name: ((*SAMPLE, "policy"), posterior.by_chain(v)) for name, v in named.items()},
+        coords={"policy": names},
+        attrs={"estimator": estimator},
+    )
+    return LearnedValue(tree(posterior=draws))

@@ -1,0 +1,215 @@
+"""A learned policy, as the user gets it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided._util.display import Displayed, figure
+from bayes_onesided.data import columns
+from bayes_onesided.evaluation.inputs import STATUS_QUO
+from bayes_onesided.learning.features import Feature, read_features
+from bayes_onesided.learning.held_out import HELD_OUT, IN_SAMPLE, LearnedValue
+from bayes_onesided.learning.learners import Classifier, Rule
+from bayes_onesided.learning.rivals import Regret
+from bayes_onesided.learning.tree import json_format as tree_json
+from bayes_onesided.learning.tree.rules import Node, Split, Tree
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from bayes_onesided.plots.tree import Box
+
+MOST_LEAVES_DRAWN = 32
+_MOST_RULES_SHOWN = 16
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Evidence:
+    """What the fit says of a rule. `leaves` holds a few phrases about each leaf of a tree."""
+
+    features: tuple[Feature, ...]
+    value: LearnedValue
+    rivals: list[Rule]
+    regret: Regret | None
+    leaves: list[list[str]]
+    one_sign: bool
+
+
+class Text(str):
+    """A string that a notebook shows without quotes or escapes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+class LearnedPolicy(Displayed):
+    """An approval rule. Made by `Fit.learn` or `LearnedPolicy.from_json`.
+
+    Call it on a table to get True for each applicant to approve, or pass it to `Fit.evaluate`.
+    It keeps none of the applicants' rows.
+    """
+
+    def __init__(self, rule: Rule, evidence: Evidence | None = None) -> None:
+        self._rule, self._evidence = rule, evidence
+
+    def __call__(self, data: Any) -> pd.Series:
+        """Decide each row of a table, which needs only the columns that the rule uses."""
+        frame = columns.as_frame(data)
+        decisions = self._rule.decide(read_features(self._rule.features, frame), len(frame))
+        return pd.Series(decisions, index=frame.index, name="approve")
+
+    @property
+    def value(self) -> LearnedValue:
+        """The payoff per applicant on held-out rows, beside the in-sample figure."""
+        return self._learned("value").value
+
+    @property
+    def regret(self) -> Regret:
+        """The payoff per applicant forgone against the best policy of the same class."""
+        regret = self._learned("regret", with_draws=True).regret
+        assert regret is not None
+        return regret
+
+    @property
+    def classifier(self) -> Any:
+        """The fitted copy of `learner`, or None if the policy is a tree."""
+        return self._rule.fitted if isinstance(self._rule, Classifier) else None
+
+    def approval_probability(self, data: Any) -> pd.Series:
+        """Return, for each row, the probability that the best policy of the class approves it.
+
+        This is the share of draws whose best rule does. Those may use any of the `features`.
+        """
+        rivals = self._learned("approval_probability", with_draws=True).rivals
+        frame = columns.as_frame(data)
+        used = tuple(dict.fromkeys(feature for rule in rivals for feature in rule.features))
+        values, votes = read_features(used, frame), np.zeros(len(frame))
+        for rule in rivals:
+            votes += rule.decide(values, len(frame))
+        return pd.Series(votes / len(rivals), index=frame.index, name="approval_probability")
+
+    def feature_use(self) -> pd.DataFrame:
+        """Return the share of draws whose best tree splits on each feature `anywhere`, and `first`.
+
+        `recommended` marks the features of this policy's own tree.
+        """
+        own = self._tree("splits").features
+        evidence = self._learned("feature_use", with_draws=True)
+        trees = [rule for rule in evidence.rivals if isinstance(rule, Tree)]
+        anywhere = Counter(feature for tree in trees for feature in tree.features)
+        first = Counter(feature for tree in trees for feature in tree.features[:1])
+        table = pd.DataFrame(
+            [
+                (anywhere[f] / len(trees), first[f] / len(trees), f in own)
+                for f in evidence.features
+            ],
+            index=pd.Index(
+                [f.name for f in evidence.features], name="feature", tupleize_cols=False
+            ),
+            columns=["anywhere", "first", "recommended"],
+        )
+        return table.sort_values(["anywhere", "first"], ascending=False, kind="stable")
+
+    def rules(self) -> str:
+        """Return a line for each leaf. The words decide exactly as the tree does."""
+        return Text("\n".join(self._sentences()))
+
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the tree, with each leaf's share of the applicants and how sure its decision is.
+
+        "Sure" is how often a draw's best rule decides an applicant of that leaf the same way.
+        """
+        from bayes_onesided.plots.tree import draw_tree
+
+        tree = self._tree("tree to draw")
+        if len(tree.leaves) > MOST_LEAVES_DRAWN:
+            raise ValueError(
+                f"The tree has {len(tree.leaves):,} leaves, and a plot can show "
+                f"{MOST_LEAVES_DRAWN}. Read its rules(), or learn a smaller one."
+            )
+        return draw_tree(_boxes(tree.root, iter(self._leaf_notes())), ax=ax)
+
+    def to_json(self) -> str:
+        """Return the tree as JSON text with a format version. It holds the rules and no figures."""
+        return tree_json.dumps(self._tree("JSON form"))
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "LearnedPolicy":
+        """Read what `to_json` gave. No fit is needed, and nothing in the text is run as code."""
+        return cls(tree_json.loads(text))
+
+    def _sentences(self) -> list[str]:
+        tree = self._tree("rules")
+        if isinstance(tree.root, Split) or self._evidence is None:
+            return tree.sentences()
+        reason = "no split was found to earn more"
+        if self._evidence.one_sign:
+            reason = f"the payoff is never {'negative' if tree.root else 'positive'}"
+        return [f"{tree.sentences()[0]}: {reason}"]
+
+    def _leaf_notes(self) -> list[list[str]]:
+        return self._evidence.leaves if self._evidence else [[] for _ in self._sentences()]
+
+    def _tree(self, wanted: str) -> Tree:
+        if not isinstance(self._rule, Tree):
+            raise TypeError(
+                f"This policy is a {type(self.classifier).__name__}, so it has no {wanted}. "
+                "Leave out learner=, or pass a DecisionTreeClassifier."
+            )
+        return self._rule
+
+    def _learned(self, wanted: str, with_draws: bool = False) -> Evidence:
+        if self._evidence is None:
+            raise AttributeError(
+                f"A policy read from JSON holds only its rules, so it has no {wanted}. "
+                "To value it on a table, pass it to fit.evaluate()."
+            )
+        if with_draws and not self._evidence.rivals:
+            raise AttributeError(
+                f"This policy was learned with draws=0, so it has no {wanted}. "
+                "Learn it again with draws=200."
+            )
+        return self._evidence
+
+    def _display(self) -> tuple[str, dict[str, str]]:
+        lines = {}
+        if isinstance(self._rule, Tree):
+            rules = list(zip(self._sentences(), self._leaf_notes(), strict=True))
+            for number, (sentence, notes) in enumerate(rules[:_MOST_RULES_SHOWN], start=1):
+                lines[f"rule {number}"] = sentence + (f"  [{', '.join(notes)}]" if notes else "")
+            if len(rules) > _MOST_RULES_SHOWN:
+                lines["more"] = f"see rules() for all {len(rules):,}"
+        else:
+            lines["classifier"] = " ".join(repr(self.classifier).split())
+        if self._evidence:
+            values = self.value.summary()
+            lines["value, held out"] = _with_interval(values.loc[HELD_OUT])
+            lines["value, in sample"] = _with_interval(values.loc[IN_SAMPLE])
+            lines[STATUS_QUO] = _with_interval(values.loc[STATUS_QUO])
+            if self._evidence.regret:
+                lines["regret"] = _with_interval(self.regret.summary().iloc[0])
+        return "LearnedPolicy", lines
+
+
+def _with_interval(row: Any) -> str:
+    mean, lower, upper = (figure(row[name]) for name in ("mean", "lower", "upper"))
+    return f"{mean} per applicant, with 90% interval {lower} to {upper}"
+
+
+def _boxes(node: Node, notes: Iterator[list[str]]) -> "Box":
+    from bayes_onesided.plots.tree import Box
+
+    if not isinstance(node, Split):
+        return Box(["Approve" if node else "Reject", *next(notes)], approve=node)
+    branches = tuple(
+        (
+            test.predicate.removeprefix("is ").replace(" or is missing", " or missing"),
+            _boxes(child, notes),
+        )
+        for test, child in node.branches
+    )
+    return Box([str(node.test.feature.name)], branches)

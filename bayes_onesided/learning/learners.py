@@ -1,0 +1,144 @@
+"""Ways to find a rule whose approvals have a large total score."""
+
+from dataclasses import dataclass
+from itertools import starmap
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided._util.arrays import Bools, Floats
+from bayes_onesided.learning.features import Feature, Values
+from bayes_onesided.learning.tree.axes import Sample
+from bayes_onesided.learning.tree.rules import Tree
+from bayes_onesided.learning.tree.search import Cut, Runner, search
+
+
+class Rule(Protocol):
+    """Decides rows, given the values of its `features`."""
+
+    @property
+    def features(self) -> tuple[Feature, ...]: ...
+
+    def decide(self, values: Values, rows: int) -> Bools: ...
+
+
+class Learner(Protocol):
+    def __call__(self, sample: Sample, scores: Floats, run: Runner = starmap) -> Rule: ...
+
+
+@dataclass(frozen=True)
+class Always:
+    """The only sensible learner when the payoff has one sign."""
+
+    approve: bool
+
+    def __call__(self, sample: Sample, scores: Floats, run: Runner = starmap) -> Tree:
+        return Tree(self.approve)
+
+
+@dataclass(frozen=True)
+class ExactTree:
+    """The best tree in which each leaf holds at least `leaf_share` of the rows."""
+
+    depth: int
+    leaf_share: float
+
+    def __call__(self, sample: Sample, scores: Floats, run: Runner = starmap) -> Tree:
+        features, ranks = sample.axes(scores)
+        min_leaf = max(1, int(np.ceil(round(self.leaf_share * len(sample), 6))))
+        top = search(ranks, scores, depth=self.depth, min_leaf=min_leaf, run=run)
+        return sample.tree(top, features, ranks)
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedClassifier:
+    """Classifies the score's sign with its size as the weight (Chu et al., Proposition 5.3).
+
+    `keyword` is the name under which the classifier's `fit` takes the weights.
+    """
+
+    classifier: Any
+    keyword: str
+
+    @classmethod
+    def of(cls, given: Any, seed: int) -> "WeightedClassifier":
+        """Check and copy the user's classifier, and seed whatever in it has no seed."""
+        from sklearn.base import clone, is_classifier
+        from sklearn.pipeline import Pipeline
+        from sklearn.utils.validation import has_fit_parameter
+
+        if isinstance(given, type) or not hasattr(given, "get_params") or not is_classifier(given):
+            raise TypeError(
+                "learner must be a scikit-learn classifier, such as "
+                f"DecisionTreeClassifier(max_depth=3); got {given!r}."
+            )
+        last, keyword = given, "sample_weight"
+        if isinstance(given, Pipeline):
+            last, keyword = given[-1], f"{given.steps[-1][0]}__sample_weight"
+        if not has_fit_parameter(last, "sample_weight"):
+            raise TypeError(
+                f"{type(last).__name__} takes no sample_weight, so it cannot tell a large gain "
+                "from a small one. Choose a classifier whose fit() does."
+            )
+        unseeded = [
+            name
+            for name, value in given.get_params().items()
+            if name.endswith("random_state") and value is None
+        ]
+        return cls(clone(given).set_params(**dict.fromkeys(unseeded, seed)), keyword)
+
+    def __call__(self, sample: Sample, scores: Floats, run: Runner = starmap) -> Rule:
+        from sklearn.base import clone
+        from sklearn.tree import DecisionTreeClassifier
+
+        good, size = scores > 0, np.abs(scores)
+        if not good.any() or (scores >= 0).all():
+            return Tree(bool(good.any()))
+        classifier, weights = clone(self.classifier), {self.keyword: size / size.mean()}
+        if isinstance(classifier, DecisionTreeClassifier):
+            features, ranks = sample.axes(scores)
+            nodes = classifier.fit(ranks.T, good, **weights).tree_
+            return sample.tree(_as_cuts(nodes, 0), features, ranks)
+        fillers = {
+            feature: 0.0 if np.isnan(column).all() else float(np.nanmedian(column))
+            for feature, column in sample.values.items()
+        }
+        return Classifier(classifier.fit(_matrix(sample.values, fillers), good, **weights), fillers)
+
+
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """A fitted classifier as a rule. `fillers` stand in for missing numbers."""
+
+    fitted: Any
+    fillers: dict[Feature, float]
+
+    @property
+    def features(self) -> tuple[Feature, ...]:
+        return tuple(self.fillers)
+
+    def decide(self, values: Values, rows: int) -> Bools:
+        decisions = self.fitted.predict(_matrix(values, self.fillers)) if rows else []
+        return np.asarray(decisions, dtype=bool)
+
+
+def _matrix(values: Values, fillers: dict[Feature, float]) -> pd.DataFrame:
+    """Return the numbers, and an indicator for each level and for each column's gaps."""
+    named: dict[str, Any] = {}
+    for feature, filler in fillers.items():
+        column = values[feature]
+        if not feature.levels:
+            named[f"{feature.name}"] = np.nan_to_num(column, nan=filler)
+        named |= {f"{feature.name}={level}": column == i for i, level in enumerate(feature.levels)}
+        if feature.gaps:
+            named[f"{feature.name} is missing"] = np.isnan(column)
+    return pd.DataFrame(named, dtype=float)
+
+
+def _as_cuts(nodes: Any, node: int) -> Cut | bool:
+    low, high = nodes.children_left[node], nodes.children_right[node]
+    if low == high:
+        return bool(nodes.value[node, 0].argmax())
+    rank = int(nodes.threshold[node])
+    return Cut(int(nodes.feature[node]), rank, _as_cuts(nodes, low), _as_cuts(nodes, high))

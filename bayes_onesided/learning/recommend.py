@@ -1,0 +1,133 @@
+"""From a posterior and a payoff to a recommended policy."""
+
+from concurrent.futures import Executor
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayes_onesided._util.arrays import Bools, Floats
+from bayes_onesided._util.parallel import spread
+from bayes_onesided.data.table import Table
+from bayes_onesided.evaluation.inputs import read_payoff
+from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.learning.features import choose_features, read_features
+from bayes_onesided.learning.held_out import held_out_decisions, learned_value, shuffle_into_folds
+from bayes_onesided.learning.learned import Evidence, LearnedPolicy
+from bayes_onesided.learning.learners import Always, ExactTree, Learner, WeightedClassifier
+from bayes_onesided.learning.rivals import Regret, Rivals, find_rivals
+from bayes_onesided.learning.row_scores import mean_scores, thinned
+from bayes_onesided.learning.tree.axes import Sample
+from bayes_onesided.learning.tree.rules import Tree
+
+DEPTH, MIN_LEAF = 2, 0.01
+_MEAN_OF_DRAWS = 500
+
+
+def learn(
+    posterior: Posterior,
+    *,
+    payoff: Any,
+    depth: int,
+    features: Any,
+    min_leaf: float,
+    learner: Any,
+    draws: int,
+    folds: int,
+    estimator: str,
+    executor: Executor | None,
+) -> LearnedPolicy:
+    """Do the work of `Fit.learn`."""
+    table = posterior.spec.table
+    for name, count, least in (("draws", draws, 0), ("folds", folds, 2)):
+        if not isinstance(count, int | np.integer) or count < least:
+            raise ValueError(f"{name} must be a whole number, at least {least}; got {count!r}.")
+    rng = np.random.default_rng([posterior.seed, 2])
+    fold = shuffle_into_folds(table.cluster, folds, rng)
+    find = _choose_learner(learner, depth, min_leaf, len(table), int(rng.integers(2**31)))
+    amounts = read_payoff(payoff, table)
+    chosen = choose_features(table, features)
+    sample = Sample.of(read_features(chosen, table.frame))
+    if (sign := _only_sign(amounts, table)) is not None:
+        find = Always(sign)
+
+    def label(text: str) -> str | None:
+        return text if posterior.progressbar else None
+
+    scorer = Influence.of(posterior).scorer(estimator, executor)
+    scores = mean_scores(thinned(scorer, _MEAN_OF_DRAWS), amounts, executor, label("Scoring"))
+    rule = find(sample, scores, partial(spread, executor=executor, label=label("Searching")))
+    decisions = rule.decide(sample.values, len(table))
+    value = learned_value(
+        posterior,
+        amounts,
+        held_out=held_out_decisions(find, sample, scores, fold, executor, label("Holding out")),
+        in_sample=decisions,
+        fold=fold,
+        estimator=estimator,
+        executor=executor,
+    )
+    rivals = None
+    if draws:
+        some = thinned(scorer, draws)
+        rivals = find_rivals(find, sample, some, amounts, rule, executor, label("Redrawing"))
+    evidence = Evidence(
+        features=chosen,
+        value=value,
+        rivals=rivals.rules if rivals else [],
+        regret=Regret(rivals.regret) if rivals else None,
+        leaves=_leaf_figures(rule, sample, table.weight, decisions, rivals)
+        if isinstance(rule, Tree)
+        else [],
+        one_sign=sign is not None,
+    )
+    return LearnedPolicy(rule, evidence)
+
+
+def _choose_learner(learner: Any, depth: int, min_leaf: float, rows: int, seed: int) -> Learner:
+    if learner is not None:
+        if (depth, min_leaf) != (DEPTH, MIN_LEAF):
+            raise ValueError(
+                "depth and min_leaf are for the exact search. With learner=, set them on the "
+                "classifier, as in DecisionTreeClassifier(max_depth=3, min_samples_leaf=50)."
+            )
+        return WeightedClassifier.of(learner, seed)
+    if depth not in (1, 2):
+        raise ValueError(
+            f"depth must be 1 or 2; got {depth!r}. For a deeper tree, pass "
+            "learner=sklearn.tree.DecisionTreeClassifier(max_depth=...)."
+        )
+    share = min_leaf if min_leaf < 1 else min_leaf / rows
+    if not 0 < share <= 0.5:
+        raise ValueError(
+            f"min_leaf must be a number of rows from 1 to {rows // 2:,}, which is half the "
+            f"table, or a share above 0 and up to 0.5; got {min_leaf!r}."
+        )
+    return ExactTree(depth, share)
+
+
+def _only_sign(payoff: Floats, table: Table) -> bool | None:
+    """Return False if approving never gains, True if it never loses, and otherwise None.
+
+    A row's score can have the other sign even so, and a search would chase that noise.
+    """
+    seen = table.targets[:, table.approved]
+    ends = np.eye(len(seen) + 1)[:, 1:] if table.levels else np.array([[seen.min()], [seen.max()]])
+    possible = payoff[0] + ends @ payoff[1:]
+    return False if (possible <= 0).all() else True if (possible >= 0).all() else None
+
+
+def _leaf_figures(
+    tree: Tree, sample: Sample, weight: Floats, decisions: Bools, rivals: Rivals | None
+) -> list[list[str]]:
+    """Describe each leaf's size, and how often the draws' rules decide its applicants alike."""
+    leaf = tree.leaf_of(sample.values, len(sample))
+    size = np.bincount(leaf, weight)
+    figures = [[f"{share:.1%} of applicants"] for share in size / size.sum()]
+    if rivals:
+        approving = rivals.votes / len(rivals.rules)
+        agreeing = np.bincount(leaf, weight * np.where(decisions, approving, 1 - approving)) / size
+        for lines, share in zip(figures, agreeing, strict=True):
+            lines.append(f"{share:.0%} sure")
+    return figures

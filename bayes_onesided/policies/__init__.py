@@ -1,1 +1,0 @@
-"""Policies, payoffs, their values, and learning them."""

@@ -1,0 +1,1 @@
+"""Priors, parameters and the likelihood: the model as arrays."""

@@ -1,0 +1,130 @@
+"""A prior on one number, held as its quantile function."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri_exp
+
+from bayes_onesided._util.arrays import Floats
+
+SCORES = np.linspace(-6, 6, 481)
+STEP = float(SCORES[1] - SCORES[0])
+
+
+@dataclass(frozen=True, repr=False)
+class Belief:
+    """The quantiles F⁻¹(Φ(t)) at the normal `SCORES` t, joined by lines and continued beyond them.
+
+    Every prior is a standard normal in t. So the sampler, the grid and the scoring steps need
+    no case for each distribution, a new prior needs no new compilation, and a saved prior is
+    plain numbers. The table is exact for a normal prior and for a fixed value.
+    """
+
+    description: str
+    quantiles: tuple[float, ...]
+
+    @classmethod
+    def normal(cls, mean: float, sd: float) -> "Belief":
+        return cls(f"Normal(mu={mean:.3g}, sigma={sd:.3g})", tuple((mean + sd * SCORES).tolist()))
+
+    @classmethod
+    def of(cls, given: Any) -> "Belief":
+        """Convert a number, a PreliZ distribution or a `pm.X.dist(...)`."""
+        if isinstance(given, Belief):
+            return given
+        if isinstance(given, int | float | np.number):
+            if not np.isfinite(given):
+                raise ValueError(f"A fixed value must be finite; got {given!r}.")
+            return cls(f"fixed at {given:g}", (float(given),) * len(SCORES))
+        return _tabulate(given)
+
+    def __repr__(self) -> str:
+        return self.description
+
+    @cached_property
+    def table(self) -> Floats:
+        return np.array(self.quantiles)
+
+    @property
+    def fixed(self) -> bool:
+        return self.quantiles[0] == self.quantiles[-1]
+
+    @property
+    def spread(self) -> float:
+        """Half the width of the central 68% interval: the standard deviation of a normal prior."""
+        return float(self.value(1.0) - self.value(-1.0)) / 2
+
+    def value(self, score: Any) -> Floats:
+        """Return the value at normal score t."""
+        return interpolate(self.table, np.asarray(score, dtype=float), np)
+
+    def slope(self, score: Any) -> Floats:
+        """Return the derivative of `value`, smoothed across the table's joints."""
+        return np.interp(score, SCORES, np.gradient(self.table, STEP))
+
+    def score(self, value: Any) -> Floats:
+        """Return the normal score of a value; 0 if the belief is fixed."""
+        value = np.asarray(value, dtype=float)
+        if self.fixed:
+            return np.zeros_like(value)
+        inside = np.clip(value, self.table[0], self.table[-1])
+        score = np.interp(inside, self.table, SCORES)
+        return score + (value - inside) / np.maximum(self.slope(score), 1e-12 * self.spread)
+
+    def log_density(self, value: Any) -> Floats:
+        """Return the log density of a belief that is not fixed."""
+        score = self.score(value)
+        slope = np.maximum(self.slope(score), 1e-12 * self.spread)
+        return -0.5 * score**2 - np.log(slope * np.sqrt(2 * np.pi))
+
+    def powered(self, power: float) -> "Belief":
+        """Return the belief whose density is proportional to this one's raised to `power`."""
+        if self.fixed:
+            return self
+        edges = np.linspace(-15, 15, 6001)
+        middle = (edges[1:] + edges[:-1]) / 2
+        slope = np.maximum(self.slope(middle), 1e-300)
+        log_mass = -0.5 * power * middle**2 + (1 - power) * np.log(slope)
+        log_mass -= np.logaddexp.reduce(log_mass)
+        below = np.logaddexp.accumulate(log_mass)[:-1]
+        above = np.logaddexp.accumulate(log_mass[::-1])[::-1][1:]
+        scores = np.sign(above - below) * ndtri_exp(np.minimum(below, above))
+        quantiles = self.value(np.interp(SCORES, scores, edges[1:-1]))
+        return Belief(f"{self.description} to the power {power:g}", tuple(quantiles.tolist()))
+
+
+def interpolate(table: Any, score: Any, library: Any) -> Any:
+    """Read a table of quantiles at a normal score, with NumPy or PyTensor as the `library`."""
+    position = (score - SCORES[0]) / STEP
+    cell = library.clip(library.floor(position), 0, len(SCORES) - 2).astype("int64")
+    return table[cell] + (position - cell) * (table[cell + 1] - table[cell])
+
+
+def _tabulate(distribution: Any) -> Belief:
+    if hasattr(distribution, "owner"):
+        import preliz
+
+        distribution = preliz.from_pymc(distribution)
+    if getattr(distribution, "kind", None) != "continuous" or not distribution.is_frozen:
+        raise TypeError(
+            "A prior must be a number, or a continuous distribution with all its parameters, "
+            f"such as preliz.Normal(0, 1) or pm.Normal.dist(0, 1); got {distribution!r}."
+        )
+    name = type(distribution).__name__
+    if any(np.size(parameter) != 1 for parameter in distribution.params):
+        raise TypeError(f"A prior must describe one number, but this {name} has several.")
+    if name == "Normal":
+        return Belief.normal(float(distribution.mu), float(distribution.sigma))
+    quantiles = np.maximum.accumulate(np.ravel(distribution.ppf(ndtr(SCORES))).astype(float))
+    if not np.isfinite(quantiles).all():
+        raise ValueError(f"This {name} prior has quantiles that are not finite.")
+    for end, inner_end, bound in zip((0, -1), (1, -2), distribution.support, strict=True):
+        if np.isfinite(bound):  # A flat last cell keeps the continued line within the bound.
+            quantiles[end] = quantiles[inner_end]
+    if inner := getattr(distribution, "dist", None):
+        name += f" {type(inner).__name__}"
+    pairs = zip(distribution.param_names, distribution.params, strict=True)
+    settings = ", ".join(f"{key}={float(value):.3g}" for key, value in pairs)
+    return Belief(f"{name}({settings})", tuple(quantiles.tolist()))

@@ -1,0 +1,51 @@
+"""Every choice that a model made, in words."""
+
+from bayes_onesided.data import columns
+from bayes_onesided.data.design import Design
+from bayes_onesided.specification.spec import Specification
+
+
+def describe(spec: Specification) -> dict[str, str]:
+    """Return labelled lines for a repr or a report."""
+    table, roles, priors = spec.table, spec.table.roles, spec.priors
+    source = "those with an outcome" if roles.approved is None else f"by {roles.approved}"
+    lines = {
+        "rows": f"{len(table):,} applicants, {table.approved.sum():,} approved ({source})",
+        "outcome": f"{table.outcome_name}, {spec.family!r}",
+        "shadow": ", ".join(map(str, roles.shadow)) or _without_shadow(spec),
+        "outcome terms": _terms(spec.designs.covariates, spec.designs.shadow),
+        "approval terms": f"{_terms(spec.designs.approval)} + γ·outcome",
+        "identify": "shadow: γ is learned from the shadow alone"
+        if spec.identify == "shadow"
+        else "formula: γ is also learned from the shape of the terms",
+        "prior on γ": f"{spec.selection!r}" + (", the default" if priors.selection is None else ""),
+        "other priors": f"coefficients Normal(0, {priors.coefficient_scale:g}), "
+        f"smooth scales HalfNormal({priors.smooth_scale:g})",
+    }
+    if priors.leak != 0:
+        leaking = roles.shadow[0] if priors.leaking_shadow is None else priors.leaking_shadow
+        lines["leak δ"] = f"{spec.leak!r}, per SD of {leaking}"
+    if roles.weights is not None:
+        lines["weights"] = f"{roles.weights}, scaled to mean 1"
+    if roles.cluster is not None:
+        lines["clusters"] = f"{roles.cluster}, {table.cluster.max() + 1:,} of them"
+    if not table.kept.all():
+        lines["empty rows"] = (
+            f"{columns.row_count(~table.kept)} left out, with nothing in any column"
+        )
+    for encoder in (encoder for design in spec.designs for encoder in design.encoders):
+        if notes := encoder.notes():
+            lines[f"column {encoder.factor.name}"] = "; ".join(notes)
+    return lines
+
+
+def _without_shadow(spec: Specification) -> str:
+    if spec.identify == "shadow":
+        return "none, so γ rests on its prior"
+    return "none, so γ rests on its prior and on the shape of the terms"
+
+
+def _terms(*designs: Design) -> str:
+    names = [piece.name for design in designs for piece in design.pieces]
+    shown = (name for name in names[1:] if f"s({name})" not in names)
+    return " + ".join(["1", *shown])

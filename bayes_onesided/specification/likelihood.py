@@ -1,0 +1,189 @@
+"""The likelihood, written once for NumPy arrays, PyTensor variables and jets."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided.families import Family, Law, Predictor
+from bayes_onesided.families.math import Tensor, exp, softplus
+
+BLOCK = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """What is known of applicants before the decision, with rows on the last axis.
+
+    The outcome's terms are split into those with a `shadow` and the other `covariates`.
+    `leak` is the standardised shadow that δ multiplies.
+    """
+
+    covariates: Floats
+    shadow: Floats
+    approval: Floats
+    leak: Floats
+
+    def __len__(self) -> int:
+        return len(self.leak)
+
+    def __getitem__(self, rows: Any) -> Self:
+        return type(self)(*(getattr(self, field.name)[..., rows] for field in fields(self)))
+
+
+@dataclass(frozen=True, eq=False)
+class Rows(Features):
+    """The fitted table as arrays. Where rejected, `encoded` holds a filler and `targets` 0."""
+
+    approved: Floats
+    encoded: Floats
+    targets: Floats
+    weight: Floats
+    cluster: Ints
+
+
+def blocks(rows: int, size: int = BLOCK) -> Iterator[slice]:
+    """Cut rows into nearly equal slices of at most `size`."""
+    edges = np.linspace(0, rows, -(-rows // size) + 1).astype(int).tolist()
+    return map(slice, edges[:-1], edges[1:])
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Parameters on the internal scale, with draws on the first axis.
+
+    `coef` runs through the `Likelihood.channels`; `scales` are those of the penalised terms.
+    """
+
+    coef: Floats
+    scales: Floats
+    selection: Floats
+    leak: Floats
+
+    def __len__(self) -> int:
+        return len(self.selection)
+
+    def __getitem__(self, draws: Any) -> "Draws":
+        return Draws(*(getattr(self, field.name)[draws] for field in fields(self)))
+
+    def mean(self) -> "Draws":
+        """Return the mean as a single draw."""
+        return Draws(*(getattr(self, f.name).mean(axis=0, keepdims=True) for f in fields(self)))
+
+    def thinned(self, most: int) -> "Draws":
+        """Return at most `most` evenly spaced draws."""
+        return self[np.linspace(0, len(self) - 1, min(most, len(self))).astype(int)]
+
+
+class Channel(NamedTuple):
+    """Coefficients, and the field of `Features` that they multiply (None for a lone number)."""
+
+    matrix: str | None
+    span: slice
+
+
+@dataclass(frozen=True)
+class _Certain:
+    """A stand-in for the law at z̄ that turns α(u) into b(u), with the outcome centred."""
+
+    value: Tensor
+
+    def log_mgf(self, tilt: Tensor) -> Tensor:
+        return tilt * self.value
+
+    def tilted_mean(self, tilt: Floats) -> Floats:
+        return self.value + 0 * tilt
+
+
+class Applicants(NamedTuple):
+    """The model for each row: the approved `law` at x, the `anchor` at (u, z̄), and b(u) + δz."""
+
+    law: Law
+    anchor: Law | _Certain
+    base: Tensor
+
+    def alpha(self, selection: Tensor) -> Tensor:
+        """Return α, where logit φ = α + γy."""
+        return self.base + self.anchor.log_mgf(-selection)
+
+    def approval_logit(self, selection: Tensor) -> Tensor:
+        """Return logit P(A = 1 | x)."""
+        return self.alpha(selection) - self.law.log_mgf(-selection)
+
+
+@dataclass(frozen=True, eq=False)
+class Likelihood:
+    """How coefficients and rows combine. It holds no rows, so it is cheap to send to a worker.
+
+    `widths` are those of the covariate, shadow and approval matrices. `centre` is None if γ is
+    learned from the shadow alone, and otherwise the mean of what selection acts on.
+    """
+
+    family: Family
+    predictors: Sequence[Predictor]
+    constants: Mapping[str, Tensor]
+    widths: tuple[int, int, int]
+    centre: Tensor | None
+
+    @cached_property
+    def channels(self) -> list[Channel]:
+        """Each predictor's channels in turn, then the approval model's."""
+        covariates, shadow, approval = self.widths
+        layout: list[tuple[str | None, int]] = []
+        for predictor in self.predictors:
+            terms = [("covariates", covariates), ("shadow", shadow)]
+            layout += [term for term in terms if term[1]] if predictor.varies else [(None, 1)]
+        channels, start = [], 0
+        for matrix, width in [*layout, ("approval", approval)]:
+            channels.append(Channel(matrix, slice(start, start + width)))
+            start += width
+        return channels
+
+    @property
+    def approval_span(self) -> slice:
+        return self.channels[-1].span
+
+    def linear(self, coef: Tensor, rows: Features) -> list[Tensor]:
+        """Return each channel's value for each row. `coef` may have a leading axis of draws."""
+        return [
+            coef[..., span] @ getattr(rows, matrix) if matrix else coef[..., span.start, None]
+            for matrix, span in self.channels
+        ]
+
+    def applicants(self, linear: Sequence[Tensor], offset: Tensor) -> Applicants:
+        """Return the model for each row, from `linear` and the leak's offset δz."""
+        channels = iter(linear)
+        at_x, at_anchor = [], []
+        for predictor in self.predictors:
+            anchor = predictor.centre + predictor.unit * next(channels)
+            full = anchor
+            if predictor.varies and self.widths[1]:
+                full = anchor + predictor.unit * next(channels)
+            at_x.append(exp(full) if predictor.link == "log" else full)
+            at_anchor.append(exp(anchor) if predictor.link == "log" else anchor)
+        return Applicants(
+            self.family.law(at_x, self.constants),
+            self.family.law(at_anchor, self.constants)
+            if self.centre is None
+            else _Certain(self.centre),
+            next(channels) + offset,
+        )
+
+    def at(self, draws: Draws, rows: Features) -> Applicants:
+        """Return the model for each draw and row."""
+        offset = draws.leak[:, None] * rows.leak if draws.leak.any() else 0.0
+        return self.applicants(self.linear(draws.coef, rows), offset)
+
+    def row_terms(self, draws: Draws, rows: Rows) -> Floats:
+        """Return the log likelihood of each row under each draw."""
+        people = self.at(draws, rows)
+        logit = people.approval_logit(draws.selection[:, None])
+        return joint_logp(rows.approved, logit, people.law.logp(rows.encoded), rows.weight)
+
+
+def joint_logp(approved: Tensor, logit: Tensor, outcome_logp: Tensor, weight: Tensor) -> Tensor:
+    """Return a row's term: its approval, and its outcome if it was approved."""
+    return weight * (approved * (logit + outcome_logp) - softplus(logit))

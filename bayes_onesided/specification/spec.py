@@ -1,0 +1,248 @@
+"""A table, its designs, a family and priors: everything that defines a posterior."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided.data import columns
+from bayes_onesided.data.design import Design, Term, default_terms, learn_design, parse
+from bayes_onesided.data.reader import READER, Reader
+from bayes_onesided.data.table import Roles, Table, read_table
+from bayes_onesided.errors import DataError
+from bayes_onesided.families import Bernoulli, Calibration, Family, Gaussian
+from bayes_onesided.specification.beliefs import Belief
+from bayes_onesided.specification.likelihood import Features, Likelihood, Rows
+from bayes_onesided.specification.parameters import Parameters, lay_out
+from bayes_onesided.specification.priors import Priors
+
+MOST_COEFFICIENTS = 2500
+
+
+class Designs(NamedTuple):
+    """The designs behind the three matrices of `Features`."""
+
+    covariates: Design
+    shadow: Design
+    approval: Design
+
+
+class Terms(NamedTuple):
+    """The terms of the outcome law and of b(u)."""
+
+    outcome: tuple[Term, ...]
+    approval: tuple[Term, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    """A model, checked and ready to fit. `matrices` are the designs' on the fitted table."""
+
+    table: Table
+    designs: Designs
+    matrices: tuple[Floats, ...]
+    family: Family
+    calibration: Calibration
+    identify: str
+    priors: Priors
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.priors, Priors):
+            raise TypeError(f"priors must be a bo.Priors, not a {type(self.priors).__name__}.")
+        self._leak(self.table.frame.iloc[:1])
+
+    def with_priors(self, priors: Priors) -> "Specification":
+        return replace(self, priors=priors)
+
+    @property
+    def terms(self) -> Terms:
+        covariates, shadow, approval = (
+            tuple(tuple(part.encoder.factor for part in term) for term in design.terms)
+            for design in self.designs
+        )
+        return Terms(covariates + shadow, approval)
+
+    @cached_property
+    def rows(self) -> Rows:
+        table = self.table
+        filled = np.where(table.approved, table.outcome, table.outcome[table.approved].min())
+        covariates, shadow, approval = self.matrices
+        return Rows(
+            covariates,
+            shadow,
+            approval,
+            leak=self._leak(table.frame),
+            approved=table.approved.astype(float),
+            encoded=self.family.encode(filled, self.calibration.constants),
+            targets=table.targets,
+            weight=table.weight,
+            cluster=table.cluster,
+        )
+
+    def features(self, frame: pd.DataFrame) -> Features:
+        """Return the matrices for new rows."""
+        covariates, shadow, approval = (
+            design.matrix(frame, self.table.reader) for design in self.designs
+        )
+        return Features(covariates, shadow, approval, self._leak(frame))
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        covariates, shadow, approval = (design.width for design in self.designs)
+        return Likelihood(
+            self.family,
+            tuple(self.calibration.predictors),
+            self.calibration.constants,
+            (covariates, shadow, approval),
+            None if self.identify == "shadow" else float(self._selected_on.mean()),
+        )
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        outcome = self.designs.covariates.pieces + self.designs.shadow.pieces
+        return lay_out(
+            self.calibration.predictors, outcome, self.designs.approval.pieces, self.priors
+        )
+
+    @cached_property
+    def outcome_step(self) -> float:
+        """A natural difference in what selection acts on: between two levels, else one SD."""
+        two_levels = len(self.table.levels) == 2
+        return float(np.ptp(self.table.scores) if two_levels else self._selected_on.std())
+
+    @cached_property
+    def selection(self) -> Belief:
+        """The prior on γ."""
+        if self.priors.selection is not None:
+            return Belief.of(self.priors.selection)
+        return Belief.normal(0, (2 if len(self.table.levels) == 2 else 1) / self.outcome_step)
+
+    @cached_property
+    def leak(self) -> Belief:
+        """The prior on δ."""
+        return Belief.of(self.priors.leak)
+
+    def standardised(self, shadow: Hashable, frame: pd.DataFrame) -> Floats:
+        """Return a shadow of numbers or two levels in standard deviations, 0 where it is empty.
+
+        Of two levels, the later in the alphabet counts as the higher.
+        """
+        fitted, wanted = self.table.frame[shadow], columns.column(frame, shadow)
+        reader = self.table.reader
+        if reader.is_numeric(fitted):
+            known, values = reader.numbers(fitted), reader.numbers(wanted)
+        elif len(labels := reader.factorize(fitted)[1]) == 2:
+            cause = "a level not seen in fitting"
+            known, values = (reader.positions(s, labels, cause) for s in (fitted, wanted))
+        else:
+            raise DataError(
+                f"Shadow column {shadow!r} has {len(labels)} unordered levels, so a leak of one "
+                "number has no meaning for it. Give its levels scores, or merge them into two."
+            )
+        return np.nan_to_num((values - np.nanmean(known)) / np.nanstd(known))
+
+    @property
+    def _selected_on(self) -> Floats:
+        return self.rows.encoded[0][self.table.approved]
+
+    def _leak(self, frame: pd.DataFrame) -> Floats:
+        shadows, named = self.table.roles.shadow, self.priors.leaking_shadow
+        if named is not None and named not in shadows:
+            raise DataError(
+                f"leaking_shadow={named!r} is not a shadow. Use one of {list(shadows)!r}."
+            )
+        if self.priors.leak == 0:
+            return np.zeros(len(frame))
+        if not shadows:
+            raise DataError("The priors have a leak, but the model has no shadow. Use leak=0.")
+        return self.standardised(shadows[0] if named is None else named, frame)
+
+
+def read(
+    data: Any, roles: Roles, family: Family | None, reader: Reader = READER
+) -> tuple[Table, Family]:
+    """Check the table for a family, choosing one if none is given."""
+    if family is None:
+        table = read_table(data, roles, None, reader, detect_event=True)
+        return table, Bernoulli() if table.levels else Gaussian()
+    if isinstance(family, type | str):
+        raise TypeError(
+            f"family must be an instance, such as bo.families.Binned(); got {family!r}."
+        )
+    return read_table(data, roles, family.levels, reader, detect_event=False), family
+
+
+def read_terms(table: Table, outcome_formula: str | None, approval_formula: str | None) -> Terms:
+    """Return the formulas' terms, or the defaults, after checking each column's role."""
+    roles = table.roles
+    modelled = roles.covariates + roles.shadow
+    terms = Terms(
+        default_terms(modelled) if outcome_formula is None else parse(outcome_formula, table.frame),
+        default_terms(roles.covariates)
+        if approval_formula is None
+        else parse(approval_formula, table.frame),
+    )
+    in_outcome, in_approval = ([f.column for term in side for f in term] for side in terms)
+    for name in in_approval:
+        if name in roles.shadow:
+            raise DataError(
+                f"Shadow column {name!r} is in approval_formula, but a shadow must have played "
+                "no part in approval. Take it out; to allow a direct effect, use Priors(leak=...)."
+            )
+    for name in in_outcome + in_approval:
+        if name not in modelled:
+            raise DataError(
+                f"Column {name!r} is in a formula, but is neither a covariate nor a shadow. "
+                "List it in covariates= or shadow=. The outcome enters approval by itself."
+            )
+    for name in roles.shadow:
+        if name not in in_outcome:
+            raise DataError(
+                f"Shadow column {name!r} is not in outcome_formula, so it could tell nothing "
+                "about selection. Add it to the formula."
+            )
+    return terms
+
+
+def specify(
+    table: Table, terms: Terms, family: Family, identify: str, priors: Priors
+) -> Specification:
+    """Learn the designs and calibrate the family."""
+    if identify not in ("shadow", "formula"):
+        raise ValueError(f"identify must be 'shadow' or 'formula'; got {identify!r}.")
+    try:
+        calibration = family.calibrate(table.outcome[table.approved])
+    except ValueError as error:
+        raise DataError(
+            f"Column {table.roles.outcome!r} does not suit the {family.name} family: {error}."
+        ) from error
+    with_shadow = [t for t in terms.outcome if any(f.column in table.roles.shadow for f in t)]
+    without = [term for term in terms.outcome if term not in with_shadow]
+    encoders: dict[Any, Any] = {}
+    learned = [
+        learn_design(
+            table.frame,
+            table.reader,
+            chosen,
+            intercept=intercept,
+            formula=formula,
+            encoders=encoders,
+        )
+        for chosen, intercept, formula in (
+            (without, True, terms.outcome),
+            (with_shadow, False, terms.outcome),
+            (list(terms.approval), True, terms.approval),
+        )
+    ]
+    designs, matrices = Designs(*(pair[0] for pair in learned)), tuple(pair[1] for pair in learned)
+    spec = Specification(table, designs, matrices, family, calibration, identify, priors)
+    if (count := len(spec.parameters.group)) > MOST_COEFFICIENTS:
+        raise DataError(
+            f"The {family.name} family needs {count:,} coefficients for these terms, and the "
+            f"limit is {MOST_COEFFICIENTS:,}. Use fewer terms, levels or bins."
+        )
+    return spec
