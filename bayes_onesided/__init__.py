@@ -8,7 +8,7 @@ from bayes_onesided.errors import DataError, ReliabilityWarning
 if TYPE_CHECKING:
     from bayes_onesided import datasets, families, frequentist, improve, sensitivity
     from bayes_onesided.evaluation.inputs import Payoff
-    from bayes_onesided.evaluation.values import PolicyValues
+    from bayes_onesided.evaluation.results import PolicyValues
     from bayes_onesided.fit import Fit, load
     from bayes_onesided.learning.learned import LearnedPolicy
     from bayes_onesided.model import OneSidedModel
@@ -39,7 +39,7 @@ _HOMES = {
     "LearnedPolicy": "learning.learned",
     "OneSidedModel": "model",
     "Payoff": "evaluation.inputs",
-    "PolicyValues": "evaluation.values",
+    "PolicyValues": "evaluation.results",
     "Priors": "specification.priors",
     "load": "fit",
 }

@@ -2,40 +2,45 @@
 
 from collections.abc import Hashable, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided import diagnostics, storage
-from bayes_onesided._util.display import Displayed, figure
+from bayes_onesided import storage
+from bayes_onesided._util.checks import Answer, warn
+from bayes_onesided._util.display import Axes, Displayed, figure, record_of, tails
+from bayes_onesided._util.seeds import as_seed
+from bayes_onesided.diagnostics.suite import Examiner, as_table
 from bayes_onesided.evaluation.cutoffs import cutoffs
-from bayes_onesided.evaluation.question import Question
-from bayes_onesided.evaluation.strategy import StrategyCurve
-from bayes_onesided.evaluation.values import MeanOutcome, PolicyValues
+from bayes_onesided.evaluation.question import Question, read_question
+from bayes_onesided.evaluation.results import MeanOutcome, PolicyValues
+from bayes_onesided.evaluation.strategy import Score, StrategyCurve
+from bayes_onesided.evaluation.values import evaluate, means
 from bayes_onesided.families import Family
 from bayes_onesided.inference import predictions
 from bayes_onesided.inference.idata import as_idata
-from bayes_onesided.inference.posterior import Posterior, as_seed, from_trace
-from bayes_onesided.learning import recommend as learning
-from bayes_onesided.learning.learned import LearnedPolicy
+from bayes_onesided.inference.posterior import Posterior, from_trace
+from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.learning import recommend
+from bayes_onesided.learning.learned import Learned, LearnedPolicy
 from bayes_onesided.sensitivity.results import Comparison
+from bayes_onesided.sensitivity.review import review
 from bayes_onesided.specification.description import describe
 from bayes_onesided.specification.priors import Priors
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 class Fit(Displayed):
     """A model's posterior. Made by `OneSidedModel.fit`, `Fit.from_idata` or `bo.load`."""
 
     def __init__(self, posterior: Posterior) -> None:
-        self._posterior = posterior
+        self._posterior, self._influence = posterior, Influence(posterior)
+        self._examiner = Examiner(self._influence)
 
     @classmethod
     def from_idata(
@@ -46,7 +51,7 @@ class Fit(Displayed):
         `random_seed` sets the bootstrap weights of later calls.
         """
         posterior = from_trace(model._spec, idata, as_seed(random_seed))
-        posterior.warn_of_problems()
+        warn(posterior.doubts)
         return cls(posterior)
 
     @cached_property
@@ -75,7 +80,8 @@ class Fit(Displayed):
         The options are those of `evaluate`.
         """
         question = Question.mean(self._posterior.spec.table, by)
-        return MeanOutcome(self._checked(question, estimator, executor=executor))
+        values = evaluate(self._influence, question, estimator, executor)
+        return MeanOutcome(self._checked(means(values)))
 
     def evaluate(
         self,
@@ -112,7 +118,8 @@ class Fit(Displayed):
             Runs the blocks of work. The default is a thread for each core.
         """
         question = Question.ask(self._posterior.spec.table, policies, payoff, by)
-        return self._checked(question, estimator, outcome_range=outcome_range, executor=executor)
+        values = evaluate(self._influence, question, estimator, executor, outcome_range)
+        return PolicyValues(self._checked(values))
 
     def predict(self, data: Any = None, *, given: str = "all") -> predictions.Prediction:
         """Return draws of the mean outcome, and of the past chance of approval, for each row.
@@ -134,9 +141,9 @@ class Fit(Displayed):
         self,
         *,
         payoff: Any = None,
-        depth: int = learning.DEPTH,
+        depth: int = recommend.DEPTH,
         features: Any = None,
-        min_leaf: float = learning.MIN_LEAF,
+        min_leaf: float = recommend.MIN_LEAF,
         learner: Any = None,
         draws: int = 200,
         folds: int = 5,
@@ -169,20 +176,9 @@ class Fit(Displayed):
         estimator, executor
             As in `evaluate`.
         """
-        policy = learning.learn(
-            self._posterior,
-            payoff=payoff,
-            depth=depth,
-            features=features,
-            min_leaf=min_leaf,
-            learner=learner,
-            draws=draws,
-            folds=folds,
-            estimator=estimator,
-            executor=executor,
-        )
-        diagnostics.warn_cheaply(self._posterior, estimator)
-        return policy
+        search = recommend.Search(depth, features, min_leaf, learner, draws, folds)
+        rule, evidence = recommend.learn(self._influence, payoff, search, estimator, executor)
+        return LearnedPolicy(Learned(rule, evidence and self._checked(evidence)))
 
     def cutoffs(
         self,
@@ -215,18 +211,9 @@ class Fit(Displayed):
         estimator, executor
             As in `evaluate`.
         """
-        curve = cutoffs(
-            self._posterior,
-            score,
-            higher_is_better=higher_is_better,
-            payoff=payoff,
-            bad=bad,
-            at=at,
-            estimator=estimator,
-            executor=executor,
-        )
-        diagnostics.warn_cheaply(self._posterior, estimator)
-        return curve
+        ranking = Score(score, higher_is_better)
+        curve = cutoffs(self._influence, ranking, payoff, bad, at, estimator, executor)
+        return StrategyCurve(self._checked(curve))
 
     def diagnose(
         self, *, policies: Any = None, payoff: Any = None, executor: Executor | None = None
@@ -244,17 +231,16 @@ class Fit(Displayed):
         executor
             Runs the blocks of work. The default is a thread for each core.
         """
-        return diagnostics.diagnose(
-            self._posterior, policies=policies, payoff=payoff, executor=executor
-        )
+        question = read_question(self._posterior.spec.table, policies, payoff)
+        return as_table(self._examiner.all(question, executor))
 
-    def plot_check(self, check: str, *, ax: "Axes | None" = None) -> "Axes":
+    def plot_check(self, check: str, *, ax: Axes | None = None) -> Axes:
         """Draw the evidence behind a row of `diagnose`.
 
         `check` is `"prior"`, `"shadow assumption"`, `"one root"`, `"plausibility"`, `"overlap"` or
         `"outcome fit"`.
         """
-        return diagnostics.plot_check(self._posterior, check, ax=ax)
+        return self._examiner.plot(check, ax)
 
     def report(
         self,
@@ -289,29 +275,32 @@ class Fit(Displayed):
         executor
             Runs the refits and the blocks of work.
         """
-        from bayes_onesided.report import write_report  # It loads matplotlib.
+        from bayes_onesided.report.page import render  # It loads matplotlib.
 
-        return write_report(
-            self._posterior,
-            path,
-            values=values,
-            policy=policy,
-            cutoffs=cutoffs,
-            sensitivity=sensitivity,
-            title=title,
-            prob=prob,
-            executor=executor,
+        tails(prob)
+        if not (target := Path(path)).parent.is_dir():
+            raise FileNotFoundError(f"Cannot write {str(target)!r}: its folder does not exist.")
+        given: Any = [sensitivity] if isinstance(sensitivity, Comparison) else sensitivity
+        found = review(
+            self._examiner,
+            record_of(values, PolicyValues, "values", "fit.evaluate"),
+            record_of(policy, LearnedPolicy, "policy", "fit.learn"),
+            record_of(cutoffs, StrategyCurve, "cutoffs", "fit.cutoffs"),
+            given and [record_of(s, Comparison, "sensitivity", "bo.sensitivity") for s in given],
+            executor,
         )
+        target.write_text(render(found, title, prob), encoding="utf-8")
+        return target
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one NetCDF file. It holds the applicants' rows, so guard it as you do the table."""
         storage.save(self._posterior, path)
 
-    def _checked(self, question: Question, estimator: str, **options: Any) -> PolicyValues:
-        values = PolicyValues(self._posterior, question, estimator, **options)
-        values._warn()
-        diagnostics.warn_cheaply(self._posterior, estimator)
-        return values
+    def _checked[A: Answer](self, record: A) -> A:
+        """Add the fit's own doubts to a record's, and warn of them all."""
+        record = replace(record, doubts=record.doubts + self._examiner.doubts(record.estimator))
+        warn(record.doubts)
+        return record
 
     def _display(self) -> tuple[str, dict[str, str]]:
         posterior = self._posterior

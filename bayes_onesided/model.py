@@ -7,17 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from bayes_onesided._util.checks import Doubt, warn
 from bayes_onesided._util.display import Displayed
 from bayes_onesided.data import columns
 from bayes_onesided.data.table import Roles, columns_that_reveal_approval
-from bayes_onesided.diagnostics import warn_of_misfit
-from bayes_onesided.errors import warn
 from bayes_onesided.families import Family
 from bayes_onesided.fit import Fit
 from bayes_onesided.inference import graph, posterior, predictions
-from bayes_onesided.specification import spec as specification
 from bayes_onesided.specification.description import describe
 from bayes_onesided.specification.priors import Priors
+from bayes_onesided.specification.spec import read, read_terms, specify
 
 
 class OneSidedModel(Displayed):
@@ -72,24 +71,18 @@ class OneSidedModel(Displayed):
         weights: Hashable | None = None,
         cluster: Hashable | None = None,
     ) -> None:
-        roles = Roles(
-            outcome=outcome,
-            approved=approved,
-            covariates=columns.names(covariates),
-            shadow=columns.names(shadow),
-            event=event,
-            weights=weights,
-            cluster=cluster,
-        )
-        table, family = specification.read(data, roles, family)
-        terms = specification.read_terms(table, outcome_formula, approval_formula)
+        named = columns.names(covariates), columns.names(shadow)
+        roles = Roles(outcome, approved, *named, event, weights, cluster)
+        table, family = read(data, roles, family)
+        terms = read_terms(table, outcome_formula, approval_formula)
         priors = Priors() if priors is None else priors
-        self._spec = specification.specify(table, terms, family, identify, priors)
+        self._spec = specify(table, terms, family, identify, priors)
         if found := columns_that_reveal_approval(table):
-            warn(
+            message = (
                 f"Among the rejected, and only there, column {' and '.join(found)}. If it was "
                 "recorded after the decision, it gives the decision away: leave it out."
             )
+            warn([Doubt(message)])
 
     @property
     def priors(self) -> Priors:
@@ -145,9 +138,9 @@ class OneSidedModel(Displayed):
             executor=executor,
             **sampler_kwargs,
         )
-        found.warn_of_problems()
-        warn_of_misfit(found)
-        return Fit(found)
+        fit = Fit(found)
+        warn(found.doubts + fit._examiner.misfit())
+        return fit
 
     def _display(self) -> tuple[str, dict[str, str]]:
         return "OneSidedModel", describe(self._spec)

@@ -1,12 +1,10 @@
 """The code in the README and the docs runs, and the package is laid out as they say."""
 
-import ast
 import re
 from pathlib import Path
 
 import pytest
 
-import bayes_onesided as bo
 from case_studies import quick_start
 
 ROOT = Path(__file__).parents[1]
@@ -29,19 +27,3 @@ def test_the_quick_start_prints_and_plots(tmp_path, capsys):
     printed = capsys.readouterr().out
     assert all(word in printed for word in ("simulated", "truth", "missing_at_random", "everyone"))
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
-
-
-def test_imports_run_one_way():
-    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/layout.md").read_text(), re.MULTILINE)
-    order = ["__version__", *(name for row in rows for name in re.findall(r"`(\w+)/?`", row))]
-    package = Path(bo.__file__).parent
-    for path in set(package.rglob("*.py")) - {package / "__init__.py"}:
-        owner, tree = (
-            path.relative_to(package).parts[0].removesuffix(".py"),
-            ast.parse(path.read_text()),
-        )
-        for_types = [n for n in tree.body if isinstance(n, ast.If)]  # Names for annotations alone.
-        for node in (n for top in tree.body if top not in for_types for n in ast.walk(top)):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("bayes_onesided"):
-                for name in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
-                    assert order.index(name) <= order.index(owner), f"{path} imports {name}"

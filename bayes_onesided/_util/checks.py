@@ -1,13 +1,17 @@
-"""The one kind of record that every check returns."""
+"""Checks and doubts, and the one place where a doubt becomes a warning."""
 
-from collections.abc import Callable
+import textwrap
+import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import wraps
+from pathlib import Path
 from typing import Literal
 
+import pandas as pd
 import xarray as xr
 
-from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided._util.display import figure
+from bayes_onesided.errors import ReliabilityWarning
 
 type Verdict = Literal["ok", "warn", "fail", "untestable"]
 
@@ -23,6 +27,38 @@ class Check:
     evidence: xr.Dataset | None = None
 
 
+@dataclass(frozen=True)
+class Doubt:
+    """A reason not to trust an answer, or only the values of some `policies` in it.
+
+    `check` names the row of `Fit.diagnose` that raised it, if one did.
+    """
+
+    message: str
+    policies: tuple[str, ...] = ()
+    check: str = ""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Answer:
+    """What every record of a fit carries. `fit` is the fingerprint of the fit that made it."""
+
+    fit: str
+    estimator: str
+    doubts: tuple[Doubt, ...]
+
+
+def warn(doubts: Iterable[Doubt]) -> None:
+    """Warn of each doubt, and once of all failed checks, at the user's line and not at ours."""
+    distinct = list(dict.fromkeys(doubts))
+    messages = [doubt.message for doubt in distinct if not doubt.check]
+    if failed := [doubt.message for doubt in distinct if doubt.check]:
+        messages.append("\n".join([*failed, "See fit.diagnose() for all the checks."]))
+    ours = (str(Path(__file__).parents[1] / "_")[:-1],)
+    for message in messages:
+        warnings.warn(message, ReliabilityWarning, skip_file_prefixes=ours)
+
+
 def grade(figure: float, *, warn: float, fail: float) -> Verdict:
     """Return the verdict on a figure that gets worse in the direction from `warn` to `fail`."""
     sign = 1 if fail > warn else -1
@@ -36,14 +72,25 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.095 else f"{share:.0%}"
 
 
-def once[T](function: Callable[[Posterior], T]) -> Callable[[Posterior], T]:
-    """Keep a function's result with the posterior."""
-    key = f"{function.__module__}.{function.__name__}"
+class Checks(pd.DataFrame):
+    """A DataFrame that shows its advice in full. Whatever is derived from it is a plain one."""
 
-    @wraps(function)
-    def remembered(posterior: Posterior) -> T:
-        if key not in posterior.memo:
-            posterior.memo[key] = function(posterior)
-        return posterior.memo[key]
+    def __repr__(self) -> str:
+        if set(self.columns) - {"measure"} != {"figure", "verdict", "advice"}:
+            return super().__repr__()
+        lines = []
+        for label, row in self.iterrows():
+            name = "{} [time: {}]".format(*label) if isinstance(label, tuple) else label
+            measure = f": {row.measure}" if "measure" in row else ""
+            value = f"{measure} = {figure(row.figure)}" if pd.notna(row.figure) else ""
+            lines.append(f"{row.verdict:<12}{name}{value}")
+            lines += textwrap.wrap(
+                row.advice, 99, initial_indent=" " * 12, subsequent_indent=" " * 12
+            )
+        return "\n".join(lines)
 
-    return remembered
+    def _repr_html_(self) -> str:
+        with pd.option_context("display.max_colwidth", None):
+            table = self.to_html(float_format=figure, na_rep="", border=0, justify="left")
+        left = table.replace("<td>", '<td style="text-align:left">')
+        return f'<div class="tex2jax_ignore">{left}</div>'

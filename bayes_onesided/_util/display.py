@@ -1,12 +1,17 @@
 """Draws as labelled trees, interval tables and notebook displays."""
 
-import textwrap
 from collections.abc import Mapping
 from html import escape
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+
+if TYPE_CHECKING:
+    import matplotlib.axes
+
+type Axes = matplotlib.axes.Axes  # Evaluated lazily, so naming it does not load matplotlib.
 
 SAMPLE = ("chain", "draw")
 
@@ -29,6 +34,13 @@ def intervals(draws: xr.DataArray, prob: float) -> pd.DataFrame:
         {"mean": flat.mean(axis=0), "sd": flat.std(axis=0), "lower": lower, "upper": upper},
         index=labels[0] if len(labels) == 1 else pd.MultiIndex.from_product(labels),
     )
+
+
+def gain_table(draws: xr.Dataset, prob: float) -> pd.DataFrame:
+    """Return the interval of `value`, then `gain` with its own, and the chance of a gain."""
+    table, gain = intervals(draws["value"], prob), intervals(draws["gain"], prob)
+    table[["gain", "gain_lower", "gain_upper"]] = gain[["mean", "lower", "upper"]]
+    return table.assign(p_better=(draws["gain"] > 0).mean(SAMPLE).to_numpy().ravel())
 
 
 def tree(**groups: xr.Dataset) -> xr.DataTree:
@@ -71,28 +83,18 @@ class Displayed:
         return f'<div class="tex2jax_ignore"><p><b>{escape(title)}</b></p>{table}</div>'
 
 
-class Checks(pd.DataFrame):
-    """A DataFrame that shows its advice in full. Whatever is derived from it is a plain one."""
+class Result[R](Displayed):
+    """Presents a frozen record, and computes nothing of its own."""
 
-    def __repr__(self) -> str:
-        if set(self.columns) - {"measure"} != {"figure", "verdict", "advice"}:
-            return super().__repr__()
-        lines = []
-        for label, row in self.iterrows():
-            name = "{} [time: {}]".format(*label) if isinstance(label, tuple) else label
-            measure = f": {row.measure}" if "measure" in row else ""
-            value = f"{measure} = {figure(row.figure)}" if pd.notna(row.figure) else ""
-            lines.append(f"{row.verdict:<12}{name}{value}")
-            lines += textwrap.wrap(
-                row.advice, 99, initial_indent=" " * 12, subsequent_indent=" " * 12
-            )
-        return "\n".join(lines)
+    def __init__(self, record: R) -> None:
+        self._record = record
 
-    def _repr_html_(self) -> str:
-        with pd.option_context("display.max_colwidth", None):
-            table = self.to_html(float_format=figure, na_rep="", border=0, justify="left")
-        left = table.replace("<td>", '<td style="text-align:left">')
-        return f'<div class="tex2jax_ignore">{left}</div>'
+
+def record_of(result: Result | None, kind: type, argument: str, maker: str) -> Any:
+    """Return the record behind a result that the user hands back as an `argument`."""
+    if result is not None and not isinstance(result, kind):
+        raise TypeError(f"{argument}= takes what {maker} returns, not a {type(result).__name__}.")
+    return None if result is None else result._record
 
 
 def figure(value: float) -> str:

@@ -1,7 +1,7 @@
 """Finding the user's columns, and describing their cells in messages."""
 
 import difflib
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -82,6 +82,15 @@ def refuse_gaps(series: pd.Series, gaps: Bools, remedy: str, what: str = "") -> 
         raise DataError(
             f"Column {series.name!r}{what and f' ({what})'} is empty in {row_count(gaps)}, first "
             f"at row {first_row(series.index, gaps)}. {remedy}"
+        )
+
+
+def refuse_unknown(series: pd.Series, new: Bools, levels: Sequence[Any], cause: str) -> None:
+    """Refuse the cells that are none of the known `levels`."""
+    if new.any():
+        raise DataError(
+            f"Column {series.name!r} has {cause}, first {first(series, new)}. Recode it as one "
+            f"of {listing(list(levels))}."
         )
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api import types
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
-from bayes_onesided.data.columns import first, listing, refuse_gaps, row_count
+from bayes_onesided.data.columns import first, refuse_gaps, refuse_unknown, row_count
 from bayes_onesided.errors import DataError
 
 _NUMBER_AS_TEXT = r"[-+(]?\s*[$€£]?\s*[-+]?\.?\d[\d,.'\s]*(e[-+]?\d+)?\s*[%$€£]?\)?"
@@ -56,11 +56,7 @@ class Reader:
         codes, labels = self.factorize(series)
         known = {self.label(level): i for i, level in enumerate(levels)}
         values = np.array([*(known.get(label, -1) for label in labels), np.nan])[codes]
-        if (new := values == -1).any():
-            raise DataError(
-                f"Column {series.name!r} has {cause}: {first(series, new)}. Recode it as one of "
-                f"{listing(list(levels))}."
-            )
+        refuse_unknown(series, values == -1, levels, cause)
         return values
 
     def is_numeric(self, series: pd.Series) -> bool:

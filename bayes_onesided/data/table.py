@@ -15,7 +15,7 @@ from bayes_onesided.errors import DataError
 EVENT_LEVELS: Mapping[Hashable, float] = {0: 0.0, 1: 1.0}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Roles:
     """Which column plays which part."""
 

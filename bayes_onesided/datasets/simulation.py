@@ -53,10 +53,7 @@ class Simulation(Displayed):
     @cached_property
     def _truth(self) -> tuple[Table, np.ndarray]:
         """Return the table with its true approvals, and everybody's targets."""
-        given = self.roles
-        roles = Roles(
-            outcome=given["outcome"], approved=given["approved"], event=given.get("event")
-        )
+        roles = Roles(self.roles["outcome"], self.roles["approved"], event=self.roles.get("event"))
         frame = self.data.copy() if self._population is None else self._population()
         if self._population is None:
             frame[roles.outcome] = self.outcomes.array

@@ -7,15 +7,15 @@ import numpy as np
 from bayes_onesided._util.checks import Check
 from bayes_onesided._util.display import figure
 from bayes_onesided.evaluation.question import Question, draw_totals, per_applicant
-from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.influence.estimators import Influence
 
 
-def agreement(posterior: Posterior, question: Question | None, executor: Executor | None) -> Check:
+def agreement(influence: Influence, question: Question | None, executor: Executor | None) -> Check:
     """Compare the `eif` and `debiased` medians, for the question's policies or for the mean."""
-    table = posterior.spec.table
+    table = influence.spec.table
     asked = question or Question.mean(table)
     before, after = (
-        per_applicant(draw_totals(posterior, asked.ledger, estimator, executor))[:, 0]
+        per_applicant(draw_totals(influence, asked.ledger, estimator, executor))[:, 0]
         for estimator in ("eif", "debiased")
     )
     spread = np.subtract(*np.quantile(after, [0.84, 0.16], axis=0)) / 2

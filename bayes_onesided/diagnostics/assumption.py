@@ -7,10 +7,9 @@ import xarray as xr
 from scipy.special import ndtr, ndtri
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided._util.checks import Check, grade, once
+from bayes_onesided._util.checks import Check, grade
 from bayes_onesided.data import columns
 from bayes_onesided.diagnostics.moments import centre, imbalance, plain_columns
-from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.root import Root, solve, solve_at
 from bayes_onesided.influence.tile import Tile
@@ -27,17 +26,16 @@ _BLIND_SPOT = (
 )
 
 
-@once
-def shadow_assumption(posterior: Posterior) -> Check:
+def shadow_assumption(influence: Influence) -> Check:
     """Test the balance of each shadow, of its curves, and of its products with the covariates."""
-    spec, measure = posterior.spec, "p-value of the largest imbalance"
+    spec, measure = influence.spec, "p-value of the largest imbalance"
     shadows = spec.table.roles.shadow
     if not shadows:
         return Check(measure, np.nan, "untestable", "The model has no shadow to test.")
-    root = _root(posterior)
+    root = _root(influence)
     functions = balanced_functions(spec, root.tile)
-    leak_sd = float(posterior.draws.leak.std())
-    prior = Influence.of(posterior).prior
+    leak_sd = float(influence.posterior.draws.leak.std())
+    prior = influence.prior
     # A wider prior on γ keeps a mere conflict with the prior from passing for a leak.
     prior = replace(prior, precision=np.append(prior.precision[:-1], _WIDENING**-2))
     scores = imbalance(root, prior, np.array(list(functions.values())), leak_sd)
@@ -75,9 +73,9 @@ def shadow_assumption(posterior: Posterior) -> Check:
     return Check(measure, p, "ok", advice, evidence)
 
 
-def _root(posterior: Posterior) -> Root:
+def _root(influence: Influence) -> Root:
     """Return the score's root or, if none lies near the draws, that of b alone at γ's mean."""
-    influence, tile = Influence.of(posterior), centre(posterior, _MOST_ROWS)
+    tile = centre(influence, _MOST_ROWS)
     root = influence.root if tile is influence.centre else solve(tile, influence.prior)
     before, after = (influence.prior.position(eta)[0, -1] for eta in (tile.eta, root.eta))
     if root.found and abs(after - before) < 2:

@@ -3,31 +3,33 @@
 import numpy as np
 
 from bayes_onesided._util.checks import Check, grade, percent
-from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
 
 _LEAST_EFFECTIVE = 200
 
 
-def sampler(posterior: Posterior) -> Check:
+def sampler(influence: Influence) -> Check:
     """Check the draws themselves."""
-    if posterior.method == "laplace":
-        measure, value = "the fast path's misfit", posterior.stats.attrs.get("misfit", np.nan)
+    if influence.posterior.method == "laplace":
+        measure, value = (
+            "the fast path's misfit",
+            influence.posterior.stats.attrs.get("misfit", np.nan),
+        )
         advice = "Given γ, the posterior is close enough to normal for the fast path."
     else:
-        measure, value = "smallest effective sample size", _effective_draws(posterior)
+        measure, value = "smallest effective sample size", _effective_draws(influence)
         advice = "No draw diverged, and nothing suggests that the chains disagree."
-    if posterior.problems:
-        return Check(measure, value, "fail", f"{posterior.trouble}.")
-    if posterior.method != "laplace" and value < _LEAST_EFFECTIVE:
+    if influence.posterior.problems:
+        return Check(measure, value, "fail", f"{influence.posterior.trouble}.")
+    if influence.posterior.method != "laplace" and value < _LEAST_EFFECTIVE:
         advice = "The ends of the intervals are noisy with so few draws. Refit with more draws=."
         return Check(measure, value, "warn", advice)
     return Check(measure, value, "ok", advice)
 
 
-def steps(posterior: Posterior, estimator: str = "debiased") -> Check:
+def steps(influence: Influence, estimator: str = "debiased") -> Check:
     """Check that the draws reached the roots of their scores."""
-    share = float(1 - Influence.of(posterior).scorer(estimator).converged.mean())
+    share = float(1 - influence.scorer(estimator).converged.mean())
     verdict = grade(share, warn=0.1, fail=0.25)
     advice = (
         "The debiasing steps converged in nearly every draw."
@@ -39,10 +41,10 @@ def steps(posterior: Posterior, estimator: str = "debiased") -> Check:
     return Check("share of draws that did not converge", share, verdict, advice)
 
 
-def _effective_draws(posterior: Posterior) -> float:
+def _effective_draws(influence: Influence) -> float:
     from arviz_stats.base import array_stats
 
-    draws = posterior.draws
+    draws = influence.posterior.draws
     values = np.c_[draws.coef, draws.selection, draws.leak]
-    values = posterior.by_chain(values[:, np.ptp(values, axis=0) > 0])
+    values = influence.posterior.by_chain(values[:, np.ptp(values, axis=0) > 0])
     return float(np.min(array_stats.ess(values, chain_axis=0, draw_axis=1)))

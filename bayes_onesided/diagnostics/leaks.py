@@ -8,7 +8,6 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided.errors import DataError
-from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.root import solve_at
 from bayes_onesided.specification.spec import Specification
@@ -23,9 +22,9 @@ def scored_shadows(spec: Specification) -> dict[Hashable, Floats]:
     return shadows
 
 
-def explaining_leaks(posterior: Posterior) -> dict[Hashable, float]:
+def explaining_leaks(influence: Influence) -> dict[Hashable, float]:
     """Return each scored shadow's direct effect on approval, per SD, if γ were 0."""
-    shadows, influence = scored_shadows(posterior.spec), Influence.of(posterior)
+    shadows = scored_shadows(influence.spec)
     if not shadows:
         return {}
 

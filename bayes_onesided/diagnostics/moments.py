@@ -7,19 +7,20 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided.data.design import Design
-from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.root import Root
 from bayes_onesided.influence.steps import Prior
 from bayes_onesided.influence.tile import Tile, weighted_products
 
 
-def centre(posterior: Posterior, most: int) -> Tile:
+def centre(influence: Influence, most: int) -> Tile:
     """Return the posterior mean on all rows, or on a random `most` of them."""
-    whole = Influence.of(posterior).centre
+    whole = influence.centre
     if len(whole.rows) <= most:
         return whole
-    chosen = np.random.default_rng([posterior.seed, 2]).choice(len(whole.rows), most, replace=False)
+    chosen = np.random.default_rng([influence.posterior.seed, 2]).choice(
+        len(whole.rows), most, replace=False
+    )
     return Tile(whole.likelihood, whole.rows[np.sort(chosen)], whole.draws)
 
 

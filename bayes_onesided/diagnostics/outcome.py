@@ -7,10 +7,10 @@ import xarray as xr
 from scipy.special import kolmogorov, ndtr
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided._util.checks import Check, once
+from bayes_onesided._util.checks import Check
 from bayes_onesided.diagnostics.moments import plain_columns
 from bayes_onesided.families import Binned, Gaussian, LogNormal, Poisson
-from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.specification.likelihood import Rows
 from bayes_onesided.specification.spec import Specification
 
@@ -25,9 +25,9 @@ _PLAIN_SHAPE = 0.12  # a distance between distribution functions
 _PLAIN_SPREAD = 0.35  # a correlation
 
 
-@once
-def outcome_fit(posterior: Posterior) -> Check:
+def outcome_fit(influence: Influence) -> Check:
     """Rank each outcome among simulated ones, and test the ranks' shape, spread and mean."""
+    posterior = influence.posterior
     spec, rng = posterior.spec, np.random.default_rng([posterior.seed, 3])
     shuffled = rng.permutation(np.flatnonzero(spec.table.approved))
     one_a_cluster = np.sort(np.unique(spec.table.cluster[shuffled], return_index=True)[1])

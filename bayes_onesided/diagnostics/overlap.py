@@ -5,7 +5,6 @@ import xarray as xr
 
 from bayes_onesided._util.checks import Check, Verdict, grade, percent
 from bayes_onesided.evaluation.support import ALMOST_NEVER, NOTABLE_SHARE
-from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
 
 _HEAVY_TAIL = 0.7
@@ -13,9 +12,9 @@ _FEW, _FEW_WITH_HEAVY_TAIL = 1 / 3, 1 / 2  # effective rows, as a share of the a
 _LEAST_ROWS = 30
 
 
-def overlap(posterior: Posterior) -> Check:
+def overlap(influence: Influence) -> Check:
     """Measure the share of applicants like those who were almost never approved."""
-    tile = Influence.of(posterior).centre
+    tile = influence.centre
     rows, chance = tile.rows, tile.approval_probability[0]
     rare = (chance < ALMOST_NEVER) * (1 - rows.approved)
     share = float(np.average(rare, weights=rows.weight))
@@ -36,11 +35,11 @@ def overlap(posterior: Posterior) -> Check:
     return Check("share of applicants almost never approved", share, verdict, advice, evidence)
 
 
-def weights(posterior: Posterior) -> Check:
+def weights(influence: Influence) -> Check:
     """Measure the tail of 1 + o, the number of applicants for whom each approved row stands."""
     from arviz_stats.base import array_stats
 
-    tile, measure = Influence.of(posterior).centre, "Pareto k of the weights"
+    tile, measure = influence.centre, "Pareto k of the weights"
     approved = tile.rows.approved > 0
     weight = (tile.rows.weight * (1 + tile.gap(tile.eta)[0]))[approved]
     effective = weight.sum() ** 2 / (weight**2).sum()

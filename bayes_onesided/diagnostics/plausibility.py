@@ -3,22 +3,23 @@
 import numpy as np
 import xarray as xr
 
-from bayes_onesided._util.checks import Check, Verdict, grade, once
+from bayes_onesided._util.checks import Check, Verdict, grade
 from bayes_onesided._util.display import figure
 from bayes_onesided.diagnostics.leaks import explaining_leaks
 from bayes_onesided.diagnostics.moments import centre
 from bayes_onesided.evaluation.question import Question
-from bayes_onesided.evaluation.values import MeanOutcome, PolicyValues
-from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.evaluation.results import MeanOutcome
+from bayes_onesided.evaluation.values import evaluate, means
+from bayes_onesided.influence.estimators import Influence
 
 _MOST_ROWS = 20_000
 
 
-def plausibility(posterior: Posterior, estimator: str = "debiased") -> Check:
+def plausibility(influence: Influence, estimator: str = "debiased") -> Check:
     """Set the rejects' implied outcome beside the missing-at-random one, and say what it takes."""
-    spec = posterior.spec
-    ratio, verdict = odds_ratio(posterior)
-    mean = MeanOutcome(PolicyValues(posterior, Question.mean(spec.table), estimator))
+    spec = influence.spec
+    ratio, verdict = odds_ratio(influence)
+    mean = MeanOutcome(means(evaluate(influence, Question.mean(spec.table), estimator)))
     table = mean.summary()
     rejected = table.loc["rejected"]
     advice = (
@@ -32,7 +33,7 @@ def plausibility(posterior: Posterior, estimator: str = "debiased") -> Check:
             f"had to tell a good outcome from a bad one at odds of {ratio:,.0f} to 1, by means "
             "outside the covariates."
         )
-    if not spec.selection.fixed and (leaks := explaining_leaks(posterior)):
+    if not spec.selection.fixed and (leaks := explaining_leaks(influence)):
         sizes = " and ".join(f"{leak:.2g} per SD of {name!r}" for name, leak in leaks.items())
         advice += f" A leak into approval of δ = {sizes} would explain all of γ."
     if verdict != "ok":
@@ -51,17 +52,16 @@ def plausibility(posterior: Posterior, estimator: str = "debiased") -> Check:
     return Check(measure, ratio, verdict, advice, evidence)
 
 
-@once
-def odds_ratio(posterior: Posterior) -> tuple[float, Verdict]:
+def odds_ratio(influence: Influence) -> tuple[float, Verdict]:
     """Return how sharply approval favoured one outcome among applicants who look alike.
 
     The outcomes compared are the two levels, or else one residual SD above and below the mean.
     A ratio that the user's own prior expects is never held against the fit.
     """
-    spec, selection = posterior.spec, float(np.median(posterior.draws.selection))
+    spec, selection = influence.spec, float(np.median(influence.posterior.draws.selection))
     step = spec.outcome_step
     if len(spec.table.levels) != 2:
-        tile = centre(posterior, _MOST_ROWS)
+        tile = centre(influence, _MOST_ROWS)
         residual = tile.rows.encoded[0] - tile.people.law.tilted_mean(np.zeros((1, 1)))[0]
         step = 2 * np.sqrt(np.average(residual**2, weights=tile.rows.approved))
     ratio = float(np.exp(min(abs(selection) * step, 20)))

@@ -5,14 +5,13 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from bayes_onesided._util.checks import Check, grade, once, percent
+from bayes_onesided._util.checks import Check, grade, percent
 from bayes_onesided._util.display import figure
 from bayes_onesided.data import columns
 from bayes_onesided.diagnostics.moments import centre
-from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.steps import information
-from bayes_onesided.sensitivity.answers import selection_label
+from bayes_onesided.specification.description import selection_label
 from bayes_onesided.specification.likelihood import Draws
 
 _MOST_ROWS = 20_000
@@ -24,10 +23,9 @@ _OWN_THE_PRIOR = (
 )
 
 
-@once
-def relevance(posterior: Posterior) -> Check:
+def relevance(influence: Influence) -> Check:
     """Set the information on γ, with b(u) projected out, against the prior's precision."""
-    spec, measure = posterior.spec, "the data's share of the information on γ"
+    spec, measure = influence.spec, "the data's share of the information on γ"
     shadows = list(spec.table.roles.shadow)
     if spec.selection.fixed:
         return Check(measure, np.nan, "untestable", "γ is fixed, so no shadow is needed.")
@@ -35,7 +33,7 @@ def relevance(posterior: Posterior) -> Check:
         shape = " and on the shape of the terms" if spec.identify == "formula" else ""
         advice = f"The model has no shadow, so the answer rests on the prior on γ{shape}."
         return Check(measure, 0.0, "fail", f"{advice} {_OWN_THE_PRIOR}")
-    gained = _information(posterior) * spec.selection.spread**2
+    gained = _information(influence) * spec.selection.spread**2
     share = gained / (1 + gained)
     verdict = grade(share, warn=2 / 3, fail=1 / 2)
     source = f"the shadow ({columns.listing(shadows)})"
@@ -49,20 +47,20 @@ def relevance(posterior: Posterior) -> Check:
     return Check(measure, share, verdict, f"{advice} {_OWN_THE_PRIOR}")
 
 
-def prior(posterior: Posterior, estimator: str = "debiased") -> Check:
+def prior(influence: Influence, estimator: str = "debiased") -> Check:
     """Compare γ's draws with its prior, on the scale where that is a standard normal."""
-    belief, measure = posterior.spec.selection, "γ's posterior SD over its prior SD"
+    belief, measure = influence.spec.selection, "γ's posterior SD over its prior SD"
     if belief.fixed:
         advice = f"γ is {belief!r}, an assumption. Vary it with bo.sensitivity.selection."
         return Check(measure, np.nan, "untestable", advice)
-    draws = Influence.of(posterior).scorer(estimator).selection
+    draws = influence.scorer(estimator).selection
     scores = belief.score(draws)
     kept, shift = float(scores.std()), float(scores.mean())
     grid = belief.value(np.linspace(-2.8, 2.8, 200))
     evidence = xr.Dataset(
         {"draws": ("sample", draws), "density": ("selection", np.exp(belief.log_density(grid)))},
         coords={"selection": grid},
-        attrs={"label": selection_label(posterior.spec)},
+        attrs={"label": selection_label(influence.spec)},
     )
     before, after = (
         "{} to {}".format(*map(figure, ends))
@@ -81,12 +79,12 @@ def prior(posterior: Posterior, estimator: str = "debiased") -> Check:
     return Check(measure, kept, "ok", moved, evidence)
 
 
-def _information(posterior: Posterior) -> float:
+def _information(influence: Influence) -> float:
     """Return the information on γ, less what noise in the shadow's coefficients would feign.
 
     It is taken at γ = 0, since far from there even a strong shadow's information fades.
     """
-    tile, influence = centre(posterior, _MOST_ROWS), Influence.of(posterior)
+    tile = centre(influence, _MOST_ROWS)
     point, fraction = influence.at_random.tile.draws, len(tile.rows) / len(influence.rows)
 
     def left(draws: Draws) -> float:

@@ -6,18 +6,17 @@ import numpy as np
 import xarray as xr
 
 from bayes_onesided._util.arrays import Bools
-from bayes_onesided._util.checks import Check, once
+from bayes_onesided._util.checks import Check
 from bayes_onesided._util.display import figure
 from bayes_onesided._util.parallel import spread
 from bayes_onesided.diagnostics.moments import centre, imbalance
 from bayes_onesided.evaluation.question import Question, per_applicant, point_totals
-from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.root import solve_at
 from bayes_onesided.influence.steps import Prior
 from bayes_onesided.influence.tile import Tile
-from bayes_onesided.sensitivity.answers import selection_label
 from bayes_onesided.specification.beliefs import Belief
+from bayes_onesided.specification.description import selection_label
 
 _MOST_ROWS = 40_000
 _MOST_POLICIES = 4
@@ -33,12 +32,12 @@ _SIMPLIFY = (
 )
 
 
-def one_root(posterior: Posterior, question: Question | None = None) -> Check:
+def one_root(influence: Influence, question: Question | None = None) -> Check:
     """Count the roots. If there are several, value the question, or the mean, at each."""
-    spec = posterior.spec
+    spec = influence.spec
     if spec.selection.fixed or not spec.table.roles.shadow:
         return Check(_MEASURE, np.nan, "untestable", "No shadow is used to learn γ.")
-    evidence = scan(posterior)
+    evidence = scan(influence)
     grid, score = evidence["selection"].to_numpy(), evidence["score"].to_numpy()
     size = np.abs(score)
     if len(size) < 3 or size.max() < _CLEAR:
@@ -49,7 +48,7 @@ def one_root(posterior: Posterior, question: Question | None = None) -> Check:
     left = np.flatnonzero(np.diff(score > 0))
     roots = grid[left] + np.diff(grid)[left] * size[left] / (size[left] + size[left + 1])
     if len(roots) > 1:
-        values = "; ".join(_valued(posterior, question, root) for root in roots[:3])
+        values = "; ".join(_valued(influence, question, root) for root in roots[:3])
         advice = (
             "The score for γ has a second root, so the data fit more than one answer and the "
             f"interval may hold only one of them: {values}. {remedy}"
@@ -62,10 +61,10 @@ def one_root(posterior: Posterior, question: Question | None = None) -> Check:
     dip = np.argmax(rims - size)
     turns_back = not len(roots) and rims[dip] - size[dip] > 0.5 and size[dip] < _CLEAR
     ends = _stretch(size < _NEAR, dip if turns_back else np.argmax(size < _NEAR))
-    long = np.ptp(grid[ends]) > _LINGER * posterior.draws.selection.std()
+    long = np.ptp(grid[ends]) > _LINGER * influence.posterior.draws.selection.std()
     lingers = long and spec.leak.fixed and min(score.max(), -score.min()) < _NEAR
     if turns_back or lingers:
-        values = "; ".join(_valued(posterior, question, x) for x in np.unique(grid[ends]))
+        values = "; ".join(_valued(influence, question, x) for x in np.unique(grid[ends]))
         advice = (
             "The score for γ nears zero without passing clearly through it. That is a double root, "
             "or two roots too close to tell apart, so the interval may be misplaced and too "
@@ -88,19 +87,21 @@ def one_root(posterior: Posterior, question: Question | None = None) -> Check:
     return Check(_MEASURE, 0, "warn", advice, evidence)
 
 
-@once
-def scan(posterior: Posterior) -> xr.Dataset:
+def scan(influence: Influence) -> xr.Dataset:
     """Return the score for γ, in standard errors, over its prior's range, with b solved anew."""
-    tile, prior = centre(posterior, _MOST_ROWS), Influence.of(posterior).prior
-    drawn = prior.selection.score(posterior.draws.selection)
+    tile, prior = centre(influence, _MOST_ROWS), influence.prior
+    drawn = prior.selection.score(influence.posterior.draws.selection)
     ends = min(-_REACH, drawn.min() - 0.5), max(_REACH, drawn.max() + 0.5)
     grid = prior.selection.value(np.linspace(*ends, _POINTS))
     score = np.array(list(spread(_score_at, [(tile, prior, selection) for selection in grid])))
     known = np.isfinite(score)
     return xr.Dataset(
-        {"score": ("selection", score[known]), "draws": ("sample", posterior.draws.selection)},
+        {
+            "score": ("selection", score[known]),
+            "draws": ("sample", influence.posterior.draws.selection),
+        },
         {"selection": grid[known]},
-        {"limit": _NEAR, "label": selection_label(posterior.spec)},
+        {"limit": _NEAR, "label": selection_label(influence.spec)},
     )
 
 
@@ -127,11 +128,11 @@ def _stretch(marked: Bools, inside: np.intp) -> list[int]:
     return [int(before.max(initial=-1)) + 1, int(after.min(initial=len(marked))) - 1]
 
 
-def _valued(posterior: Posterior, question: Question | None, selection: float) -> str:
-    influence, table = Influence.of(posterior), posterior.spec.table
+def _valued(influence: Influence, question: Question | None, selection: float) -> str:
+    table = influence.spec.table
     tile, asked = influence.centre, question or Question.mean(table)
     root = solve_at(tile.likelihood, tile.rows, tile.draws, influence.prior, selection)
-    values = per_applicant(point_totals(posterior, asked.ledger, root))[0, 0]
+    values = per_applicant(point_totals(influence, asked.ledger, root))[0, 0]
     if question is None:
         return f"at γ = {selection:.2g} the mean of {table.outcome_name} is {figure(values[1])}"
     pairs = list(zip(question.names, values, strict=True))[1 : 1 + _MOST_POLICIES]

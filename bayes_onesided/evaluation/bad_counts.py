@@ -8,19 +8,18 @@ from bayes_onesided._util.arrays import Bools, Floats
 from bayes_onesided.data import columns
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
-from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.totals import Totals, seen_amounts
 
 
-def bad_amounts(posterior: Posterior, payoff: Floats, bad: Any) -> Floats:
+def bad_amounts(influence: Influence, payoff: Floats, bad: Any) -> Floats:
     """Return quantities to put last in a ledger, from whose totals `bad_totals` counts.
 
     With levels, being bad is linear in the targets, like a payoff. For a number it is not, so
     its score A·b + (A·o − (1 − A))·(b − m) is put together from b, which marks the bad among the
     approved, and a guess m of b from x. Any guess is consistent, and a good one lowers the noise.
     """
-    table = posterior.spec.table
+    table = influence.spec.table
     if table.levels:
         is_bad = _bad_levels(table, payoff, bad).astype(float)
         return np.vstack([is_bad[:1], is_bad[1:] - is_bad[0]])[None]
@@ -35,7 +34,7 @@ def bad_amounts(posterior: Posterior, payoff: Floats, bad: Any) -> Floats:
     else:
         seen[table.approved] = bad(table.outcome[table.approved])
     amounts = np.zeros((2, *payoff.shape))
-    amounts[:, 0] = seen, _guess(posterior, payoff, seen)
+    amounts[:, 0] = seen, _guess(influence, payoff, seen)
     return amounts
 
 
@@ -63,12 +62,12 @@ def _bad_levels(table: Table, payoff: Floats, bad: Any) -> Bools:
     return np.repeat([[level in keys] for level in levels], len(table), axis=1)
 
 
-def _guess(posterior: Posterior, payoff: Floats, seen: Bools) -> Floats:
+def _guess(influence: Influence, payoff: Floats, seen: Bools) -> Floats:
     """Regress being bad on the model's imputed outcome and payoff, by the odds of rejection."""
     from scipy.stats import rankdata
     from sklearn.linear_model import LogisticRegression
 
-    centre, approved = Influence.of(posterior).centre, posterior.spec.table.approved
+    centre, approved = influence.centre, influence.spec.table.approved
     if seen[approved].all() or not seen.any():
         return np.full(len(seen), float(seen.any()))
     outcome = centre.imputed(centre.eta)[0][0]

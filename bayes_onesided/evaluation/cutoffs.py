@@ -1,6 +1,6 @@
 """The strategy curve: what each cut-off on a score would earn, approve and let through."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
@@ -8,45 +8,38 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.arrays import Floats, Ints, ratio
+from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.display import SAMPLE, tree
 from bayes_onesided.data.table import Table
-from bayes_onesided.errors import DataError, warn
+from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.bad_counts import bad_amounts, bad_totals
 from bayes_onesided.evaluation.inputs import read_payoff
-from bayes_onesided.evaluation.question import (
-    COUNT,
-    PAYOFF,
-    Question,
-    draw_totals,
-    make_ledger,
-    ratio,
-)
+from bayes_onesided.evaluation.question import COUNT, PAYOFF, Question, draw_totals, make_ledger
 from bayes_onesided.evaluation.rounding import exactly, roundest
-from bayes_onesided.evaluation.strategy import Score, StrategyCurve
-from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.influence.totals import Totals
+from bayes_onesided.evaluation.strategy import Score, Strategy
+from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.totals import Ledger, Totals
 
 POINTS, MOST_POINTS = 100, 1000
 
 
 def cutoffs(
-    posterior: Posterior,
-    score: Hashable,
-    *,
-    higher_is_better: bool,
+    influence: Influence,
+    ranking: Score,
     payoff: Any,
     bad: Any,
     at: Sequence[float] | None,
     estimator: str,
     executor: Executor | None,
-) -> StrategyCurve:
+) -> Strategy:
     """Do the work of `Fit.cutoffs`."""
+    score, higher_is_better = ranking
     if not isinstance(higher_is_better, bool | np.bool_):
         raise TypeError(f"higher_is_better must be True or False; got {higher_is_better!r}.")
+    posterior = influence.posterior
     table, sign = posterior.spec.table, 1.0 if higher_is_better else -1.0
-    ranking = Score(score, bool(higher_is_better))
     # Risk rises down the ranking, whichever way the score runs.
     risk = -sign * _read_score(table, ranking)
     limits = _usual_limits(risk, table.weight) if at is None else np.unique(-sign * _read_at(at))
@@ -56,9 +49,9 @@ def cutoffs(
     amounts = read_payoff(payoff, table)
     ledger = make_ledger(table, np.ones((1, 2, len(table))), amounts, group)
     ledger = replace(
-        ledger, amounts=np.vstack([ledger.amounts, bad_amounts(posterior, amounts, bad)])
+        ledger, amounts=np.vstack([ledger.amounts, bad_amounts(influence, amounts, bad)])
     )
-    totals = draw_totals(posterior, ledger, estimator, executor)
+    totals = draw_totals(influence, ledger, estimator, executor)
     reached = np.searchsorted(present, np.arange(len(limits)), side="right")
 
     def within(by_band: Floats) -> Floats:
@@ -72,13 +65,12 @@ def cutoffs(
     past = _figures(kept.sum(axis=-1, keepdims=True), bad_kept.sum(axis=-1, keepdims=True), weight)
     new["gain"] = new["value"] - past["value"]
 
-    rare = support.overlap(posterior, Question(["everyone"], ledger), None).share[:, 0]
+    rare = support.overlap(influence, Question(["everyone"], ledger), None).share[:, 0]
     size = np.bincount(group, table.weight)
     unsupported = np.nan_to_num(ratio(within(rare * size), within(size)))
     points = -sign * limits + 0.0
-    if estimator != "missing_at_random":
-        checked = reached > 0
-        _warn_of_imbalance(score, points[checked], reached[checked], totals, Question([], ledger))
+    checked = (reached > 0) & (estimator != "missing_at_random")
+    doubts = (*_imbalance(score, points[checked], reached[checked], totals, ledger),)
 
     curve = xr.Dataset(
         {name: ((*SAMPLE, "cutoff"), posterior.by_chain(v)) for name, v in new.items()},
@@ -89,7 +81,9 @@ def cutoffs(
         posterior=curve.sortby("cutoff").assign_attrs(estimator=estimator),
         constant_data=constant.sortby("cutoff"),
     )
-    return StrategyCurve(idata, ranking)
+    return Strategy(
+        fit=posterior.fingerprint, estimator=estimator, doubts=doubts, idata=idata, score=ranking
+    )
 
 
 def _read_score(table: Table, ranking: Score) -> Floats:
@@ -137,16 +131,16 @@ def _figures(sums: Floats, bad: Floats, weight: Floats) -> dict[str, Floats]:
     }
 
 
-def _warn_of_imbalance(
-    score: Hashable, points: Floats, reached: Ints, totals: Totals, question: Question
-) -> None:
+def _imbalance(
+    score: Hashable, points: Floats, reached: Ints, totals: Totals, ledger: Ledger
+) -> Iterator[Doubt]:
     def as_policies(by_band: Floats) -> Floats:
         return by_band.cumsum(axis=1)[:, reached - 1].swapaxes(1, 2)
 
     totals = totals._replace(imbalance=as_policies(totals.imbalance), size=as_policies(totals.size))
     names = [exactly(point) for point in points.tolist()]
-    if off := support.outside_information(replace(question, names=names), totals):
-        warn(
+    if off := support.outside_information(Question(names, ledger), totals):
+        yield Doubt(
             f"The strategy curve may be biased: at {len(off):,} cut-offs, from {off[0]} to "
             f"{off[-1]}, the weighted past approvals do not stand in for the past rejections. "
             f"If {score!r} or the payoff drove approval, it must be among the covariates; if it "

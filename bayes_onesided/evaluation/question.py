@@ -9,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from bayes_onesided._util.arrays import Floats, Ints
-from bayes_onesided._util.display import SAMPLE, tree
+from bayes_onesided._util.display import SAMPLE
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.inputs import (
@@ -82,43 +82,28 @@ def make_ledger(table: Table, decisions: Floats, payoff: Floats, group: Ints) ->
     return Ledger(decisions, amounts, group, int(group.max()) + 1)
 
 
+def read_question(table: Table, policies: Any, payoff: Any) -> Question | None:
+    """Read the user's policies and payoff. None stands for the mean outcome."""
+    if policies is not None:
+        return Question.ask(table, policies, payoff)
+    if payoff is not None:
+        raise DataError("A payoff needs policies to value, such as policies={'everyone': 1}.")
+    return None
+
+
 def draw_totals(
-    posterior: Posterior, ledger: Ledger, estimator: str, executor: Executor | None = None
+    influence: Influence, ledger: Ledger, estimator: str, executor: Executor | None = None
 ) -> Totals:
     """Return the ledger's totals in each draw."""
-    scorer = Influence.of(posterior).scorer(estimator, executor)
-    label = "Evaluating" if posterior.progressbar else None
+    scorer, label = influence.scorer(estimator, executor), influence.posterior.bar("Evaluating")
     return add_up(scorer, ledger, executor=executor, label=label)
 
 
-def point_totals(posterior: Posterior, ledger: Ledger, root: Root) -> Totals:
+def point_totals(influence: Influence, ledger: Ledger, root: Root) -> Totals:
     """Return the ledger's totals at one root of the score, without the bootstrap."""
-    return add_up(Influence.of(posterior).point_scorer(root), ledger, bootstrap=False)
+    return add_up(influence.point_scorer(root), ledger, bootstrap=False)
 
 
 def per_applicant(totals: Totals, quantity: int = PAYOFF) -> Floats:
     """Return a quantity's total for each applicant, as (draw, group, policy)."""
     return (totals.kept + totals.added)[..., quantity] / totals.weight[..., None]
-
-
-def ratio(top: Floats, bottom: Floats) -> Floats:
-    """Return a mean among some people, or NaN if there are none."""
-    return np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0)
-
-
-def value_draws(
-    posterior: Posterior, question: Question, estimator: str, totals: Totals
-) -> xr.DataTree:
-    """Return the groups of `PolicyValues.idata` that hold draws."""
-    value, rate = per_applicant(totals), per_applicant(totals, COUNT)
-    named = {
-        "value": value,
-        "gain": value - value[..., :1],
-        "approval_rate": rate,
-        "approved_outcome": ratio(per_applicant(totals, OUTCOME), rate),
-    }
-    scorer = Influence.of(posterior).scorer(estimator)
-    draws = xr.Dataset({name: question.labelled(v, posterior) for name, v in named.items()})
-    draws["selection_debiased"] = (SAMPLE, posterior.by_chain(scorer.selection))
-    stats = xr.Dataset({"converged": (SAMPLE, posterior.by_chain(scorer.converged))})
-    return tree(posterior=draws.assign_attrs(estimator=estimator), sample_stats=stats)

@@ -1,6 +1,7 @@
 """The strategy curve and its best cut-off, as the user gets them."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -8,16 +9,16 @@ import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided._util.display import SAMPLE, Displayed, figure, intervals
+from bayes_onesided._util.checks import Answer, Doubt, warn
+from bayes_onesided._util.display import SAMPLE, Axes, Displayed, Result, figure, intervals
 from bayes_onesided.data import columns
 from bayes_onesided.data.reader import READER
-from bayes_onesided.errors import DataError, warn
+from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.inputs import STATUS_QUO
 from bayes_onesided.evaluation.rounding import exactly
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _LABELS = {
@@ -43,7 +44,13 @@ class Score(NamedTuple):
         return READER.complete(columns.column(frame, self.name), "the score")
 
 
-class StrategyCurve(Displayed):
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Strategy(Answer):
+    idata: xr.DataTree
+    score: Score
+
+
+class StrategyCurve(Result[Strategy]):
     """Draws of what each cut-off on a score would do. Made by `Fit.cutoffs`.
 
     Attributes
@@ -53,10 +60,11 @@ class StrategyCurve(Displayed):
         `cutoff`, and `status_quo_value`, `status_quo_approval_rate` and `status_quo_bad_rate`.
     """
 
-    def __init__(self, idata: xr.DataTree, score: Score) -> None:
-        self.idata, self._score = idata, score
-        self._draws = idata["posterior"].to_dataset()
-        self._unsupported = idata["constant_data"].dataset["unsupported"]
+    def __init__(self, record: Strategy) -> None:
+        super().__init__(record)
+        self.idata, self._score = record.idata, record.score
+        self._draws = self.idata["posterior"].to_dataset()
+        self._unsupported = self.idata["constant_data"].dataset["unsupported"]
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for each cut-off: each figure's mean, and its `_lower` and `_upper` bound.
@@ -113,11 +121,12 @@ class StrategyCurve(Displayed):
         chosen = Cutoff(self._score, draws.isel(cutoff=position), caps)
         share = self._unsupported[position].item()
         if share >= 5 * support.NOTABLE_SHARE:
-            warn(
+            message = (
                 f"Poor overlap: {share:.0%} of this cut-off's approvals go to applicants like "
                 "those the past rule almost never approved, so their outcomes are extrapolated. "
                 "For worst-case bounds, pass it to fit.evaluate()."
             )
+            warn([Doubt(message)])
         return chosen
 
     def plot(
@@ -125,7 +134,7 @@ class StrategyCurve(Displayed):
         *,
         var: str | None = None,
         prob: float = 0.9,
-        ax: "Axes | Sequence[Axes] | None" = None,
+        ax: Axes | Sequence[Axes] | None = None,
     ) -> "Axes | Figure":
         """Draw the value, approval rate and bad rate in three panels, and return the Figure.
 
@@ -138,7 +147,7 @@ class StrategyCurve(Displayed):
             raise ValueError(f"var must be one of {list(_LABELS)}; got {var!r}.")
         draws, share = self._draws, self._unsupported
 
-        def draw(name: str, canvas: Any, first: bool) -> "Axes":
+        def draw(name: str, canvas: Any, first: bool) -> Axes:
             return curve(
                 draws[name],
                 past=0 * draws["status_quo_value"]

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.arrays import Floats, ratio
+from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
-from bayes_onesided.evaluation.question import COUNT, PAYOFF, Question, ratio
-from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.evaluation.question import COUNT, PAYOFF, Question
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.totals import Totals, seen_amounts
 
@@ -31,10 +31,10 @@ class Overlap(NamedTuple):
 
 
 def overlap(
-    posterior: Posterior, question: Question, outcome_range: tuple[float, float] | None
+    influence: Influence, question: Question, outcome_range: tuple[float, float] | None
 ) -> Overlap:
     """Measure each policy's reach into applicants like those who were almost never approved."""
-    influence, ledger = Influence.of(posterior), question.ledger
+    ledger = question.ledger
     rows, payoff = influence.rows, ledger.amounts[PAYOFF]
     rare = influence.centre.approval_probability[0] < ALMOST_NEVER
     unknown = rare * (1 - rows.approved)
@@ -45,7 +45,7 @@ def overlap(
         return np.stack([np.bincount(ledger.group, rows.weight * t) for t in terms], axis=1)
 
     share = ratio(total(0.0, unknown), total(rows.approved, 1 - rows.approved))
-    extremes = _extreme_targets(posterior, outcome_range)
+    extremes = _extreme_targets(influence.spec.table, outcome_range)
     if extremes is None:
         return Overlap(np.nan_to_num(share), share * np.nan, share * np.nan)
     root = influence.root if influence.root.found else None
@@ -75,11 +75,8 @@ def outside_information(question: Question, totals: Totals) -> list[str]:
     return [name for name, bad in zip(question.names, off.any(axis=(0, 2)), strict=True) if bad]
 
 
-def _extreme_targets(
-    posterior: Posterior, outcome_range: tuple[float, float] | None
-) -> Floats | None:
+def _extreme_targets(table: Table, outcome_range: tuple[float, float] | None) -> Floats | None:
     """Return the targets at each outcome that could be the worst or the best."""
-    table = posterior.spec.table
     if table.levels:
         return np.eye(len(table.levels))[:, 1:]
     if outcome_range is None:

@@ -140,6 +140,10 @@ class Solution:
         jacobian = weighted_products(instruments, sample.weight * self.odds, self._terms)
         return np.linalg.pinv(jacobian / len(self.gap), rtol=1e-12) @ (instruments * self.gap)
 
+    @property
+    def selection_influence(self) -> Floats:
+        return self.influence[len(self.coef) :]
+
     def correction(self, factor: Floats) -> Floats:
         """Return what estimating η adds to the influence function of the mean of factor·gap."""
         slope = -(factor * self.equation.sample.weight * self.odds) @ self._terms.T

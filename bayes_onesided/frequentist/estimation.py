@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.checks import warn
 from bayes_onesided._util.display import figure
+from bayes_onesided._util.seeds import seeded, shuffle_into_folds
 from bayes_onesided.data import columns
 from bayes_onesided.data.design import Design, Term, default_terms, learn_design
 from bayes_onesided.data.table import Roles, Table, read_table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.question import Question
 from bayes_onesided.frequentist.equation import MOST_SELECTION, NoOverlapError, NoRootError, Sample
-from bayes_onesided.frequentist.estimates import Estimates
 from bayes_onesided.frequentist.methods import METHODS, Estimators
 from bayes_onesided.frequentist.nuisance import Learner
+from bayes_onesided.frequentist.results import Estimates
+from bayes_onesided.frequentist.values import point_values
 from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import read_terms
 
@@ -70,15 +73,8 @@ def estimate(
     """
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}; got {method!r}.")
-    roles = Roles(
-        outcome=outcome,
-        approved=approved,
-        covariates=columns.names(covariates),
-        shadow=columns.names(shadow),
-        event=event,
-        weights=weights,
-        cluster=cluster,
-    )
+    named = columns.names(covariates), columns.names(shadow)
+    roles = Roles(outcome, approved, *named, event, weights, cluster)
     table = read_table(data, roles, None, detect_event=True)
     if not roles.shadow and method != "dr":
         raise DataError(
@@ -97,7 +93,7 @@ def estimate(
     )
     estimators = _prepare(table, approval_terms, learner)
     try:
-        estimates = Estimates(table, question, estimators, method)
+        found = point_values(table, question, estimators, method)
     except NoOverlapError:
         raise DataError(
             "The approval model has no root: going by columns "
@@ -113,8 +109,8 @@ def estimate(
             "or may have played a part in approval. Use a stronger shadow, or bo.OneSidedModel, "
             "which needs no root."
         ) from None
-    estimates._warn(estimators)
-    return estimates
+    warn(found.doubts)
+    return Estimates(found)
 
 
 def _prepare(table: Table, approval_terms: tuple[Term, ...], learner: Learner) -> Estimators:
@@ -159,7 +155,7 @@ def _features(table: Table, terms: tuple[Term, ...], *, built_in: bool) -> Float
 
 def _read_regressor(regressor: Any, table: Table, rng: np.random.Generator) -> Any:
     """Return a seeded copy."""
-    from sklearn.base import clone, is_classifier
+    from sklearn.base import is_classifier
     from sklearn.utils.validation import has_fit_parameter
 
     if regressor is None:
@@ -179,10 +175,7 @@ def _read_regressor(regressor: Any, table: Table, rng: np.random.Generator) -> A
         raise TypeError(
             f"With weights=, the regressor's fit must take sample_weight; {name}'s does not."
         )
-    unset = [
-        k for k, v in regressor.get_params().items() if k.endswith("random_state") and v is None
-    ]
-    return clone(regressor).set_params(**{key: int(rng.integers(2**31)) for key in unset})
+    return seeded(regressor, lambda: rng.integers(2**31))
 
 
 def _assign_folds(table: Table, folds: int, rng: np.random.Generator) -> Ints:
@@ -191,4 +184,4 @@ def _assign_folds(table: Table, folds: int, rng: np.random.Generator) -> Ints:
         raise ValueError(
             f"folds must be a whole number from 1 to {min(clusters, 100)}; got {folds!r}."
         )
-    return (rng.permutation(clusters) % folds)[table.cluster]
+    return shuffle_into_folds(table.cluster, folds, rng)

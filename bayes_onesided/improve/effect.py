@@ -4,18 +4,16 @@ from collections.abc import Hashable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided._util.display import Checks, Displayed, intervals, tree
+from bayes_onesided._util.checks import Checks
+from bayes_onesided._util.display import Axes, Displayed, intervals, tree
 from bayes_onesided.improve.fit import ImprovementFit
 from bayes_onesided.improve.model import ImprovementModel
 from bayes_onesided.improve.settings import GivenProxies, Names
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,7 +47,7 @@ class ProxyEffect(Displayed):
         """Return each check, with its `figure`, `verdict` and `advice`."""
         return Checks(self._fit.diagnose().droplevel("time"))
 
-    def plot(self, *, prob: float = 0.9, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw the mean outcome under each action."""
         from bayes_onesided.plots.forest import forest
 

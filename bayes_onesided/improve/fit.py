@@ -4,23 +4,20 @@ from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided._util.display import SAMPLE, Checks, Displayed, intervals, tree
+from bayes_onesided._util.checks import Checks, Doubt, warn
+from bayes_onesided._util.display import SAMPLE, Axes, Displayed, intervals, tree
 from bayes_onesided.data import columns
-from bayes_onesided.errors import DataError, warn
-from bayes_onesided.improve.estimators.checks import Check
+from bayes_onesided.errors import DataError
 from bayes_onesided.improve.improvement import Improvement, improve
 from bayes_onesided.improve.posterior import over_draws
 from bayes_onesided.improve.problem import Problem
 from bayes_onesided.improve.values import Surface, Values
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _LEAST_DRAWS = 20
 _MOST_ENTRIES = 200_000_000
@@ -98,9 +95,11 @@ class ImprovementFit(Displayed):
     def diagnose(self) -> pd.DataFrame:
         """Return each check at each step, with its `figure`, `verdict` and `advice`."""
         assumptions = self._problem.setting._untestable.items()
-        rows: list[tuple] = [(check.name, time, *check[1:]) for time, check in self._values.checks]
+        rows: list[tuple] = [
+            (c.measure, time, c.figure, c.verdict, c.advice) for time, c in self._values.checks
+        ]
         rows += [(name, "all", np.nan, "untestable", advice) for name, advice in assumptions]
-        table = pd.DataFrame(rows, columns=["check", "time", *Check._fields[1:]])
+        table = pd.DataFrame(rows, columns=["check", "time", "figure", "verdict", "advice"])
         return Checks(table.set_index(["check", "time"]))
 
     def improve(
@@ -139,9 +138,7 @@ class ImprovementFit(Displayed):
             label="Judging the policy" if progressbar else None,
         )
 
-    def plot(
-        self, *, time: int | None = None, prob: float = 0.9, ax: "Axes | None" = None
-    ) -> "Axes":
+    def plot(self, *, time: int | None = None, prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw each action's advantage, at one `time` or at all that fit.
 
         A small table gets intervals, and one continuous column gets curves. Anything larger is
@@ -215,9 +212,9 @@ def fit(
         values.coefficients, values.log, draws, rng, executor=executor, label=label
     )
     surfaces = values.surfaces(batches)
-    troubles = {c.name: (time, c) for time, c in reversed(values.checks) if c.verdict != "ok"}
-    for time, check in reversed(troubles.values()):
-        warn(f"At step {time}: {check.advice}" if len(log.steps) > 1 else check.advice)
+    troubles = {c.measure: (time, c) for time, c in reversed(values.checks) if c.verdict != "ok"}
+    steps = "At step {}: " if len(log.steps) > 1 else ""
+    warn(Doubt(steps.format(time) + check.advice) for time, check in reversed(troubles.values()))
     return ImprovementFit(problem, values, surfaces, int(rng.integers(2**63)))
 
 

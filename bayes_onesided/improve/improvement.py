@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.arrays import Floats, Ints
-from bayes_onesided._util.display import SAMPLE, Displayed, figure, intervals, tree
+from bayes_onesided._util.display import SAMPLE, Axes, Displayed, figure, intervals, tree
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
 from bayes_onesided.improve.data.log import Log
@@ -27,9 +27,6 @@ from bayes_onesided.improve.stepping import (
     safe_step,
     walked_step,
 )
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _LEAST_EPISODES = 60
 
@@ -108,7 +105,7 @@ class Improvement(Displayed):
         choice[np.random.default_rng(random_seed).random(len(frame)) >= chance] = DEFER
         return pd.Series(self._spell(choice), index=frame.index, name=self._problem.log.action.name)
 
-    def plot(self, *, prob: float = 0.9, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw the gain against the step, and mark the step that is recommended."""
         from bayes_onesided.plots.improve import gain_by_step
 

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.checks import Check
 from bayes_onesided.improve.data.log import Log, Step
 from bayes_onesided.improve.data.views import View
-from bayes_onesided.improve.estimators.checks import Check, rarity_checks
+from bayes_onesided.improve.estimators.checks import rarity_checks
 from bayes_onesided.improve.estimators.estimator import Cells, Estimator
 from bayes_onesided.improve.estimators.features import FeatureMap, Recipe, no_features
 from bayes_onesided.improve.estimators.regression import Basis, Target, tensor

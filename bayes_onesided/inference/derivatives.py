@@ -1,7 +1,4 @@
-"""The log likelihood with its gradient and curvature, summed over blocks of rows.
-
-A point is the coefficients, then the normal scores of δ and γ, so that its prior is normal.
-"""
+"""The log likelihood with its gradient and curvature, summed over blocks of rows."""
 
 from concurrent.futures import Executor
 from dataclasses import dataclass
@@ -9,23 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.arrays import Floats, blocks
 from bayes_onesided._util.parallel import spread
 from bayes_onesided.families.jets import Jet
-from bayes_onesided.specification.likelihood import (
-    Channel,
-    Draws,
-    Likelihood,
-    Rows,
-    blocks,
-    joint_logp,
-)
+from bayes_onesided.specification.likelihood import Channel, Draws, Likelihood, Rows, joint_logp
+from bayes_onesided.specification.parameters import Parts
 from bayes_onesided.specification.spec import Specification
 
 
 class Quadratic(NamedTuple):
     """The log likelihood around `point`. `curvature` is minus its Hessian."""
 
+    parts: Parts
     point: Floats
     value: float
     gradient: Floats
@@ -40,14 +32,16 @@ class Surface:
     executor: Executor | None
 
     def expand(self, point: Floats) -> Quadratic:
-        spec = self.spec
-        beliefs = (spec.leak, point[-2]), (spec.selection, point[-1])
+        spec, parts = self.spec, self.spec.parameters.parts
+        beliefs = (spec.leak, point[parts.leak]), (spec.selection, point[parts.selection])
         ends = [(float(belief.value(t)), float(belief.slope(t))) for belief, t in beliefs]
-        tasks = [(spec.likelihood, rows, point[:-2], *ends) for rows in self._blocks()]
+        tasks = [
+            (spec.likelihood, rows, parts, point[parts.coef], *ends) for rows in self._blocks()
+        ]
         value, gradient, curvature = 0.0, np.zeros(len(point)), np.zeros((len(point),) * 2)
         for part in spread(_expand_block, tasks, self.executor):
             value, gradient, curvature = value + part[0], gradient + part[1], curvature + part[2]
-        return Quadratic(point, value, gradient, curvature)
+        return Quadratic(parts, point, value, gradient, curvature)
 
     def values(self, draws: Draws) -> Floats:
         """Return the log likelihood of each draw."""
@@ -70,13 +64,14 @@ def _sum_block(likelihood: Likelihood, rows: Rows, draws: Draws) -> Floats:
 def _expand_block(
     likelihood: Likelihood,
     rows: Rows,
+    parts: Parts,
     coef: Floats,
     leak: tuple[float, float],
     selection: tuple[float, float],
 ) -> tuple[float, Floats, Floats]:
     """`leak` and `selection` are each a value and its slope in the normal score."""
-    size, count = len(coef), len(likelihood.channels)
-    channels = [*likelihood.channels, *(Channel(None, slice(i, i + 1)) for i in (size, size + 1))]
+    count, lone = len(likelihood.channels), (parts.leak, parts.selection)
+    channels = [*likelihood.channels, *(Channel(None, slice(i, i + 1)) for i in lone)]
     linear = [Jet(value, {i: 1.0}) for i, value in enumerate(likelihood.linear(coef, rows))]
     delta, gamma = (
         Jet(np.float64(value), {count + i: slope} if slope else {})
@@ -89,7 +84,7 @@ def _expand_block(
 
     ones = np.ones((1, len(rows)))
     matrices = [getattr(rows, matrix) if matrix else ones for matrix, _ in channels]
-    gradient, curvature = np.zeros(size + 2), np.zeros((size + 2, size + 2))
+    gradient, curvature = np.zeros(parts.size), np.zeros((parts.size, parts.size))
     for i, slope in terms.first.items():
         gradient[channels[i].span] = matrices[i] @ slope
     for (i, j), bend in terms.second.items():

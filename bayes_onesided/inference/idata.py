@@ -3,10 +3,10 @@
 import numpy as np
 import xarray as xr
 
+from bayes_onesided._util.arrays import blocks
 from bayes_onesided._util.display import SAMPLE, tree
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.inference.predictions import MOST_CELLS, observed_data
-from bayes_onesided.specification.likelihood import blocks
 
 
 def as_idata(posterior: Posterior) -> xr.DataTree:

@@ -33,7 +33,7 @@ class Approximation(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Node:
-    """The normal approximation at one value of γ's normal score, `local.point[-1]`."""
+    """The normal approximation at one value of γ's normal score."""
 
     local: Quadratic
     precision: Floats
@@ -44,14 +44,15 @@ class _Node:
 
     @classmethod
     def at(cls, local: Quadratic, precision: Floats) -> "_Node":
-        factor = _cholesky((local.curvature + np.diag(precision))[:-1, :-1])
-        gradient = (local.gradient - precision * local.point)[:-1]
+        rest = local.parts.nuisance
+        factor = _cholesky((local.curvature + np.diag(precision))[rest, rest])
+        gradient = (local.gradient - precision * local.point)[rest]
         step = cho_solve((factor, True), gradient, check_finite=False)
         return cls(local, precision, factor, step, float(step @ gradient))
 
     @property
     def score(self) -> float:
-        return float(self.local.point[-1])
+        return float(self.local.point[self.local.parts.selection])
 
     @property
     def mode(self) -> Floats:
@@ -68,7 +69,7 @@ class _Node:
     @property
     def drift(self) -> Floats:
         """How the mode moves with γ's score."""
-        cross = self.local.curvature[:-1, -1]
+        cross = self.local.curvature[self.local.parts.nuisance, self.local.parts.selection]
         return np.append(-cho_solve((self.factor, True), cross, check_finite=False), 1)
 
     def profile(self) -> tuple[float, float]:
@@ -188,7 +189,7 @@ def approximate(
     spec: Specification, *, draws: int, seed: int, progressbar: bool, executor: Executor | None
 ) -> Approximation:
     """Return independent draws from the approximation, and its check of itself."""
-    rng = np.random.default_rng(seed)
+    rng, parts = np.random.default_rng(seed), spec.parameters.parts
     search = _Search(Surface(spec, executor), "Newton steps" if progressbar else None)
     with search.bar, single_threaded():
         nodes = search.grid()
@@ -200,24 +201,24 @@ def approximate(
             modes, drifts = [n.mode for n in nodes], [n.drift for n in nodes]
             points = CubicHermiteSpline(grid, modes, drifts)(scores)
             peaks = CubicSpline(grid, [node.peak for node in nodes])(scores)
-        noise = rng.standard_normal((draws, points.shape[1] - 1))
-        nearest = np.abs(points[:, -1:] - grid).argmin(axis=1)
+        noise = rng.standard_normal((draws, parts.nuisance.stop))
+        nearest = np.abs(points[:, [parts.selection]] - grid).argmin(axis=1)
         for i, node in enumerate(nodes):
             mine = nearest == i
-            points[mine, :-1] += solve_triangular(node.factor.T, noise[mine].T).T
-        coef = points[:, :-2]
+            points[mine, parts.nuisance] += solve_triangular(node.factor.T, noise[mine].T).T
+        coef = points[:, parts.coef]
         drawn = Draws(
             coef,
             draw_scales(spec.parameters, coef, rng),
-            spec.selection.value(points[:, -1]),
-            spec.leak.value(points[:, -2]),
+            spec.selection.value(points[:, parts.selection]),
+            spec.leak.value(points[:, parts.leak]),
         )
 
         # Set the true log posterior of some draws against what the approximation claims.
         some = slice(_CHECKED_DRAWS)
         actual = search.surface.values(drawn[some]) - 0.5 * points[some] ** 2 @ search.precision
         skew = search.skew(max(nodes, key=lambda node: node.log_evidence))
-        drawn = replace(drawn, coef=coef + skew[:-1])
+        drawn = replace(drawn, coef=coef + skew[parts.coef])
         errors = actual - (peaks[some] - 0.5 * (noise[some] ** 2).sum(axis=1))
     misfit = float(np.sqrt(np.mean(errors**2) / noise.shape[1]))
     problems = []

@@ -4,14 +4,17 @@ from collections.abc import Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.display import SAMPLE
-from bayes_onesided.errors import DataError, warn
+from bayes_onesided._util.seeds import as_seed
+from bayes_onesided.errors import DataError
 from bayes_onesided.inference import laplace, nuts
 from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.spec import Specification
@@ -23,8 +26,7 @@ DEFAULT_DRAWS = {"nuts": 1000, "laplace": 500}
 class Posterior:
     """`draws` run through the chains in turn. `seed` also sets the bootstrap weights.
 
-    `problems` are what the sampler found wrong with its own run. `memo` holds what later
-    layers derive from the record, so that they do it once.
+    `problems` are what the sampler found wrong with its own run.
     """
 
     spec: Specification
@@ -36,7 +38,6 @@ class Posterior:
     problems: tuple[str, ...]
     settings: Mapping[str, Any] = field(default_factory=dict)
     progressbar: bool = True
-    memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     def by_chain(self, values: np.ndarray) -> np.ndarray:
         """Split a leading axis of draws into (chain, draw)."""
@@ -73,9 +74,18 @@ class Posterior:
             **(self.settings if method == self.method else {}),
         )
 
-    def warn_of_problems(self) -> None:
-        if self.problems:
-            warn(f"{self.trouble}.")
+    @cached_property
+    def fingerprint(self) -> str:
+        """What tells these draws from any others. It survives saving."""
+        return sha256(self.draws.coef.tobytes() + self.draws.selection.tobytes()).hexdigest()
+
+    @property
+    def doubts(self) -> tuple[Doubt, ...]:
+        return (Doubt(f"{self.trouble}."),) if self.problems else ()
+
+    def bar(self, label: str) -> str | None:
+        """Return the label of a progress bar, or None if the user wants none."""
+        return label if self.progressbar else None
 
     @property
     def trouble(self) -> str:
@@ -167,10 +177,3 @@ def from_trace(spec: Specification, trace: xr.DataTree, seed: int) -> Posterior:
         problems=(),
     )
     return replace(posterior, problems=tuple(nuts.problems(posterior.dataset, stats)))
-
-
-def as_seed(random_seed: int | np.random.Generator | None) -> int:
-    """Return an integer seed, drawing one if none is given."""
-    if isinstance(random_seed, int | np.integer) and 0 <= random_seed < 2**63:
-        return int(random_seed)
-    return int(np.random.default_rng(random_seed).integers(2**63))

@@ -1,22 +1,19 @@
 """What the model itself says of applicants, before or after seeing the table."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 from scipy.special import expit
 
-from bayes_onesided._util.arrays import Floats
-from bayes_onesided._util.display import SAMPLE, Displayed, intervals, tree
+from bayes_onesided._util.arrays import Floats, blocks
+from bayes_onesided._util.display import SAMPLE, Axes, Displayed, intervals, tree
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.specification.likelihood import Applicants, Draws, blocks
+from bayes_onesided.specification.likelihood import Applicants, Draws
 from bayes_onesided.specification.spec import Specification
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 MOST_CELLS = 100_000_000
 GIVEN = ("all", "approved", "rejected")
@@ -67,7 +64,7 @@ class PriorPredictive(Displayed):
         table = pd.concat([intervals(prior[name], prob) for name in prior.data_vars])
         return table.assign(median=[float(prior[name].median()) for name in prior.data_vars])
 
-    def plot(self, *, ax: "Any | None" = None) -> "Axes":
+    def plot(self, *, ax: "Any | None" = None) -> Axes:
         """Draw four histograms, on four given Axes or on a new figure. Return the Axes."""
         from bayes_onesided.plots.prior import prior_histograms
 

@@ -7,14 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence import steps
 from bayes_onesided.influence.kernels import bootstrap_weights
 from bayes_onesided.influence.root import Root, linearised, solve, solve_at
 from bayes_onesided.influence.tile import Eta, Scores, Tile, batches
 from bayes_onesided.specification.beliefs import Belief
-from bayes_onesided.specification.likelihood import Draws, Likelihood, Rows, blocks
+from bayes_onesided.specification.likelihood import Draws, Likelihood, Rows
 
 ESTIMATORS = ("debiased", "eif", "plugin", "missing_at_random")
 
@@ -75,12 +75,12 @@ class Scorer:
 
 
 class Influence:
-    """All that the estimators derive from a posterior and that no policy changes."""
+    """What the estimators derive from a posterior, whatever the policy. A fit owns one."""
 
     def __init__(self, posterior: Posterior) -> None:
-        spec = posterior.spec
+        self.posterior, self.spec = posterior, (spec := posterior.spec)
         self.likelihood, self.rows, self.draws = spec.likelihood, spec.rows, posterior.draws
-        self.label = "Debiasing" if posterior.progressbar else None
+        self.label = posterior.bar("Debiasing")
         sd = spec.parameters.prior_sd(self.draws.scales.mean(axis=0))[self.likelihood.approval_span]
         if spec.identify == "shadow":
             self._add_anchor_column()
@@ -93,12 +93,6 @@ class Influence:
         self._many_rows = len(self.rows) > steps.ONE_BLOCK and spec.leak.fixed
         self._sharp = self.draws.selection.std() * spec.outcome_step < _LINEAR_SPREAD
         self._scorers: dict[str, Scorer] = {}
-
-    @classmethod
-    def of(cls, posterior: Posterior) -> "Influence":
-        if cls not in posterior.memo:
-            posterior.memo[cls] = cls(posterior)
-        return posterior.memo[cls]
 
     @cached_property
     def centre(self) -> Tile:

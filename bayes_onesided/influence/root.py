@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.arrays import Floats, Ints, blocks
 from bayes_onesided._util.parallel import spread
 from bayes_onesided.influence.kernels import bootstrap_weights
 from bayes_onesided.influence.steps import Prior
 from bayes_onesided.influence.tile import Eta, Scores, Tile, hidden_scores, weighted_products
 from bayes_onesided.specification.beliefs import Belief
-from bayes_onesided.specification.likelihood import Draws, Likelihood, Rows, blocks
+from bayes_onesided.specification.likelihood import Draws, Likelihood, Rows
 
 _MOST_STEPS = 40
 _FARTHEST = 5.0  # in prior SDs of γ. Far enough out, every score fades to zero without a root.

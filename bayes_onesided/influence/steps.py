@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks
 from bayes_onesided._util.parallel import spread
 from bayes_onesided.influence.kernels import bootstrap_weights
 from bayes_onesided.influence.tile import Eta, Tile, batches, weighted_products
 from bayes_onesided.specification.beliefs import Belief
-from bayes_onesided.specification.likelihood import Draws, Likelihood, Rows, blocks
+from bayes_onesided.specification.likelihood import Draws, Likelihood, Rows
 
 ONE_BLOCK = 20_000
 _MOST_TRIES = 8

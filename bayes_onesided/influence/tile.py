@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.arrays import Floats, blocks
 from bayes_onesided.influence.kernels import odds_gap
-from bayes_onesided.specification.likelihood import Applicants, Draws, Likelihood, Rows, blocks
+from bayes_onesided.specification.likelihood import Applicants, Draws, Likelihood, Rows
 
 _CELLS = 131_072
 

@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.arrays import Floats, Ints, blocks
 from bayes_onesided._util.parallel import spread
 from bayes_onesided.influence.estimators import Scorer
-from bayes_onesided.specification.likelihood import blocks
 
 _ROWS = 2048
 

@@ -1,38 +1,23 @@
 """What a learned policy earns on applicants that it has not seen."""
 
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
-from bayes_onesided._util.display import SAMPLE, Displayed, intervals, tree
+from bayes_onesided._util.checks import Doubt
+from bayes_onesided._util.display import SAMPLE, Axes, Displayed, gain_table, tree
 from bayes_onesided._util.parallel import spread
-from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.inputs import STATUS_QUO, status_quo
 from bayes_onesided.evaluation.question import COUNT, PAYOFF, Question, make_ledger
-from bayes_onesided.evaluation.values import PolicyValues
-from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.evaluation.values import evaluate
+from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.learning.learners import Learner
 from bayes_onesided.learning.tree.axes import Sample
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 HELD_OUT, IN_SAMPLE = "held out", "in sample"
-
-
-def shuffle_into_folds(cluster: Ints, folds: int, rng: np.random.Generator) -> Ints:
-    """Return each row's fold. A cluster's rows stay together."""
-    clusters = int(cluster.max()) + 1
-    if folds > clusters:
-        raise DataError(
-            f"{folds:,} folds need as many rows or clusters, and the table has {clusters:,}. "
-            "Use fewer folds."
-        )
-    return (rng.permutation(clusters) % folds)[cluster]
 
 
 def held_out_decisions(
@@ -79,15 +64,10 @@ class LearnedValue(Displayed):
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return the value and the gain, each with its interval, and the chance of a gain."""
-        draws = self.idata["posterior"].dataset
-        table, gain = intervals(draws["value"], prob), intervals(draws["gain"], prob)
-        table[["gain", "gain_lower", "gain_upper"]] = gain[["mean", "lower", "upper"]]
-        return table.assign(
-            p_better=(draws["gain"] > 0).mean(SAMPLE).to_numpy(),
-            approval_rate=draws["approval_rate"].mean(SAMPLE).to_numpy(),
-        )
+        draws = self.idata["posterior"].to_dataset()
+        return gain_table(draws, prob).assign(approval_rate=draws["approval_rate"].mean(SAMPLE))
 
-    def plot(self, *, prob: float = 0.9, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw the three values' intervals."""
         from bayes_onesided.plots.forest import forest
 
@@ -103,23 +83,22 @@ class LearnedValue(Displayed):
 
 
 def learned_value(
-    posterior: Posterior,
+    influence: Influence,
     payoff: Floats,
-    *,
     held_out: Bools,
     in_sample: Bools,
     fold: Ints,
     estimator: str,
     executor: Executor | None,
-) -> LearnedValue:
-    """Evaluate both sets of decisions, with the warnings that `Fit.evaluate` would give."""
+) -> tuple[xr.DataTree, tuple[Doubt, ...]]:
+    """Evaluate both sets of decisions, with the doubts that `Fit.evaluate` would have."""
+    posterior = influence.posterior
     table, names = posterior.spec.table, [STATUS_QUO, HELD_OUT, IN_SAMPLE]
     decisions = np.stack([status_quo(table), [held_out] * 2, [in_sample] * 2])
     ledger = make_ledger(table, decisions, payoff, (fold > 0).astype(int))
     question = Question(names, ledger, "fold", ["first", "later"])
-    values = PolicyValues(posterior, question, estimator, executor=executor)
-    values._warn()
-    sums, weight = values._totals.kept + values._totals.added, values._totals.weight
+    values = evaluate(influence, question, estimator, executor)
+    sums, weight = values.totals.kept + values.totals.added, values.totals.weight
     whole = sums.sum(axis=1) / weight.sum(axis=1)[:, None, None]
     later = sums[:, 1] / weight[:, 1, None, None]
     means = np.stack([whole[:, 0], later[:, 1], whole[:, 2]], axis=1)
@@ -134,4 +113,4 @@ def learned_value(
         coords={"policy": names},
         attrs={"estimator": estimator},
     )
-    return LearnedValue(tree(posterior=draws))
+    return tree(posterior=draws), values.doubts

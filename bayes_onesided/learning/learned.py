@@ -3,24 +3,23 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayes_onesided._util.display import Displayed, figure
+from bayes_onesided._util.checks import Answer
+from bayes_onesided._util.display import Axes, Result, figure
 from bayes_onesided.data import columns
 from bayes_onesided.evaluation.inputs import STATUS_QUO
 from bayes_onesided.learning.features import Feature, read_features
 from bayes_onesided.learning.held_out import HELD_OUT, IN_SAMPLE, LearnedValue
 from bayes_onesided.learning.learners import Classifier, Rule
 from bayes_onesided.learning.rivals import Regret
-from bayes_onesided.learning.tree import json_format as tree_json
+from bayes_onesided.learning.tree import json_format
 from bayes_onesided.learning.tree.rules import Node, Split, Tree
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from bayes_onesided.plots.tree import Box
 
 MOST_LEAVES_DRAWN = 32
@@ -28,7 +27,7 @@ _MOST_RULES_SHOWN = 16
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Evidence:
+class Evidence(Answer):
     """What the fit says of a rule. `leaves` holds a few phrases about each leaf of a tree."""
 
     features: tuple[Feature, ...]
@@ -39,6 +38,13 @@ class Evidence:
     one_sign: bool
 
 
+class Learned(NamedTuple):
+    """A rule. One that was read from JSON has no evidence."""
+
+    rule: Rule
+    evidence: Evidence | None = None
+
+
 class Text(str):
     """A string that a notebook shows without quotes or escapes."""
 
@@ -46,15 +52,16 @@ class Text(str):
         return str(self)
 
 
-class LearnedPolicy(Displayed):
+class LearnedPolicy(Result[Learned]):
     """An approval rule. Made by `Fit.learn` or `LearnedPolicy.from_json`.
 
     Call it on a table to get True for each applicant to approve, or pass it to `Fit.evaluate`.
     It keeps none of the applicants' rows.
     """
 
-    def __init__(self, rule: Rule, evidence: Evidence | None = None) -> None:
-        self._rule, self._evidence = rule, evidence
+    def __init__(self, record: Learned) -> None:
+        super().__init__(record)
+        self._rule, self._evidence = record
 
     def __call__(self, data: Any) -> pd.Series:
         """Decide each row of a table, which needs only the columns that the rule uses."""
@@ -118,7 +125,7 @@ class LearnedPolicy(Displayed):
         """Return a line for each leaf. The words decide exactly as the tree does."""
         return Text("\n".join(self._sentences()))
 
-    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the tree, with each leaf's share of the applicants and how sure its decision is.
 
         "Sure" is how often a draw's best rule decides an applicant of that leaf the same way.
@@ -135,12 +142,12 @@ class LearnedPolicy(Displayed):
 
     def to_json(self) -> str:
         """Return the tree as JSON text with a format version. It holds the rules and no figures."""
-        return tree_json.dumps(self._tree("JSON form"))
+        return json_format.dumps(self._tree("JSON form"))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "LearnedPolicy":
         """Read what `to_json` gave. No fit is needed, and nothing in the text is run as code."""
-        return cls(tree_json.loads(text))
+        return cls(Learned(json_format.loads(text)))
 
     def _sentences(self) -> list[str]:
         tree = self._tree("rules")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Bools, Floats
+from bayes_onesided._util.seeds import seeded
 from bayes_onesided.learning.features import Feature, Values
 from bayes_onesided.learning.tree.axes import Sample
 from bayes_onesided.learning.tree.rules import Tree
@@ -64,7 +65,7 @@ class WeightedClassifier:
     @classmethod
     def of(cls, given: Any, seed: int) -> "WeightedClassifier":
         """Check and copy the user's classifier, and seed whatever in it has no seed."""
-        from sklearn.base import clone, is_classifier
+        from sklearn.base import is_classifier
         from sklearn.pipeline import Pipeline
         from sklearn.utils.validation import has_fit_parameter
 
@@ -81,12 +82,7 @@ class WeightedClassifier:
                 f"{type(last).__name__} takes no sample_weight, so it cannot tell a large gain "
                 "from a small one. Choose a classifier whose fit() does."
             )
-        unseeded = [
-            name
-            for name, value in given.get_params().items()
-            if name.endswith("random_state") and value is None
-        ]
-        return cls(clone(given).set_params(**dict.fromkeys(unseeded, seed)), keyword)
+        return cls(seeded(given, lambda: seed), keyword)
 
     def __call__(self, sample: Sample, scores: Floats, run: Runner = starmap) -> Rule:
         from sklearn.base import clone

@@ -2,19 +2,20 @@
 
 from concurrent.futures import Executor
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats
 from bayes_onesided._util.parallel import spread
+from bayes_onesided._util.seeds import shuffle_into_folds
 from bayes_onesided.data.table import Table
+from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.inputs import read_payoff
-from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.learning.features import choose_features, read_features
-from bayes_onesided.learning.held_out import held_out_decisions, learned_value, shuffle_into_folds
-from bayes_onesided.learning.learned import Evidence, LearnedPolicy
+from bayes_onesided.learning.held_out import LearnedValue, held_out_decisions, learned_value
+from bayes_onesided.learning.learned import Evidence, Learned
 from bayes_onesided.learning.learners import Always, ExactTree, Learner, WeightedClassifier
 from bayes_onesided.learning.rivals import Regret, Rivals, find_rivals
 from bayes_onesided.learning.row_scores import mean_scores, thinned
@@ -25,25 +26,32 @@ DEPTH, MIN_LEAF = 2, 0.01
 _MEAN_OF_DRAWS = 500
 
 
+class Search(NamedTuple):
+    """The options of `Fit.learn`."""
+
+    depth: int
+    features: Any
+    min_leaf: float
+    learner: Any
+    draws: int
+    folds: int
+
+
 def learn(
-    posterior: Posterior,
-    *,
-    payoff: Any,
-    depth: int,
-    features: Any,
-    min_leaf: float,
-    learner: Any,
-    draws: int,
-    folds: int,
-    estimator: str,
-    executor: Executor | None,
-) -> LearnedPolicy:
+    influence: Influence, payoff: Any, search: Search, estimator: str, executor: Executor | None
+) -> Learned:
     """Do the work of `Fit.learn`."""
-    table = posterior.spec.table
+    depth, features, min_leaf, learner, draws, folds = search
+    table, label = influence.spec.table, influence.posterior.bar
     for name, count, least in (("draws", draws, 0), ("folds", folds, 2)):
         if not isinstance(count, int | np.integer) or count < least:
             raise ValueError(f"{name} must be a whole number, at least {least}; got {count!r}.")
-    rng = np.random.default_rng([posterior.seed, 2])
+    if folds > (clusters := table.cluster.max() + 1):
+        raise DataError(
+            f"{folds:,} folds need as many rows or clusters, and the table has {clusters:,}. "
+            "Use fewer folds."
+        )
+    rng = np.random.default_rng([influence.posterior.seed, 2])
     fold = shuffle_into_folds(table.cluster, folds, rng)
     find = _choose_learner(learner, depth, min_leaf, len(table), int(rng.integers(2**31)))
     amounts = read_payoff(payoff, table)
@@ -52,29 +60,24 @@ def learn(
     if (sign := _only_sign(amounts, table)) is not None:
         find = Always(sign)
 
-    def label(text: str) -> str | None:
-        return text if posterior.progressbar else None
-
-    scorer = Influence.of(posterior).scorer(estimator, executor)
+    scorer = influence.scorer(estimator, executor)
     scores = mean_scores(thinned(scorer, _MEAN_OF_DRAWS), amounts, executor, label("Scoring"))
     rule = find(sample, scores, partial(spread, executor=executor, label=label("Searching")))
     decisions = rule.decide(sample.values, len(table))
-    value = learned_value(
-        posterior,
-        amounts,
-        held_out=held_out_decisions(find, sample, scores, fold, executor, label("Holding out")),
-        in_sample=decisions,
-        fold=fold,
-        estimator=estimator,
-        executor=executor,
+    held_out = held_out_decisions(find, sample, scores, fold, executor, label("Holding out"))
+    value, doubts = learned_value(
+        influence, amounts, held_out, decisions, fold, estimator, executor
     )
     rivals = None
     if draws:
         some = thinned(scorer, draws)
         rivals = find_rivals(find, sample, some, amounts, rule, executor, label("Redrawing"))
     evidence = Evidence(
+        fit=influence.posterior.fingerprint,
+        estimator=estimator,
+        doubts=doubts,
         features=chosen,
-        value=value,
+        value=LearnedValue(value),
         rivals=rivals.rules if rivals else [],
         regret=Regret(rivals.regret) if rivals else None,
         leaves=_leaf_figures(rule, sample, table.weight, decisions, rivals)
@@ -82,7 +85,7 @@ def learn(
         else [],
         one_sign=sign is not None,
     )
-    return LearnedPolicy(rule, evidence)
+    return Learned(rule, evidence)
 
 
 def _choose_learner(learner: Any, depth: int, min_leaf: float, rows: int, seed: int) -> Learner:

@@ -1,23 +1,19 @@
 """The best rule in each of many draws, and what the recommended rule forgoes against it."""
 
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided._util.arrays import Bools, Floats, Ints
-from bayes_onesided._util.display import SAMPLE, Displayed, intervals, tree
+from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks
+from bayes_onesided._util.display import SAMPLE, Axes, Displayed, intervals, tree
 from bayes_onesided._util.parallel import spread
 from bayes_onesided.influence.estimators import Scorer
 from bayes_onesided.learning.learners import Learner, Rule
 from bayes_onesided.learning.row_scores import payoff_scores
 from bayes_onesided.learning.tree.axes import Sample
-from bayes_onesided.specification.likelihood import blocks
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 # Beyond this many rows, the draws' trees choose their thresholds among `BANDS` quantiles.
 EVERY_THRESHOLD_UP_TO = 5000
@@ -95,7 +91,7 @@ class Regret(Displayed):
         """Return the regret's mean and interval."""
         return intervals(self.idata["posterior"].dataset["regret"], prob)
 
-    def plot(self, *, prob: float = 0.9, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw the regret's interval."""
         from bayes_onesided.plots.forest import forest
 

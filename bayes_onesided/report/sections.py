@@ -1,6 +1,6 @@
 """Each result, laid out as a section."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -9,9 +9,9 @@ import pandas as pd
 
 from bayes_onesided._util.checks import Check, percent
 from bayes_onesided.evaluation.inputs import STATUS_QUO
+from bayes_onesided.evaluation.results import MeanOutcome, PolicyValues
 from bayes_onesided.evaluation.rounding import exactly
 from bayes_onesided.evaluation.strategy import StrategyCurve
-from bayes_onesided.evaluation.values import MeanOutcome, PolicyValues
 from bayes_onesided.learning.held_out import HELD_OUT
 from bayes_onesided.learning.learned import MOST_LEAVES_DRAWN, LearnedPolicy
 from bayes_onesided.report.blocks import (
@@ -24,7 +24,9 @@ from bayes_onesided.report.blocks import (
     quoted,
     span,
 )
+from bayes_onesided.sensitivity.answers import Findings
 from bayes_onesided.sensitivity.results import Comparison, Curve, PowerScaling
+from bayes_onesided.sensitivity.review import Review
 from bayes_onesided.specification.spec import Specification
 
 _MOST_DRAWN = 40  # intervals in one plot
@@ -61,7 +63,14 @@ _STUDIES = {
 }
 
 
-def of_values(values: PolicyValues, title: str, prob: float) -> Section:
+def values(review: Review, prob: float) -> Iterator[Section]:
+    if review.overall:
+        yield _of_values(PolicyValues(review.overall), "Values", prob)
+    if review.values and (by := review.values.question.by) is not None:
+        yield _of_values(PolicyValues(review.values), f"Values by {by}", prob)
+
+
+def _of_values(values: PolicyValues, title: str, prob: float) -> Section:
     table = values.summary(prob=prob)
     blocks: list[Any] = [
         "Values are payoffs per applicant, counting 0 for a rejection. The last column is the "
@@ -76,17 +85,22 @@ def of_values(values: PolicyValues, title: str, prob: float) -> Section:
     return Section(title, blocks)
 
 
-def of_mean(mean: MeanOutcome, prob: float) -> Section:
+def mean(review: Review, prob: float) -> Iterator[Section]:
+    if review.means is None:
+        return
     rows = [
         [str(name), *_estimate(row), amount(row["missing_at_random"], row["sd"])]
-        for name, row in mean.summary(prob=prob).iterrows()
+        for name, row in MeanOutcome(review.means).summary(prob=prob).iterrows()
     ]
     header = ["Applicants", "Mean", f"{prob:.0%} interval", "If missing at random"]
     note = "The last column takes the rejected to be like the approved who look the same."
-    return Section(mean._title, [note, Grid(header, rows)])
+    yield Section(f"Mean of {review.means.outcome}", [note, Grid(header, rows)])
 
 
-def of_policy(policy: LearnedPolicy, prob: float) -> Section:
+def learned(review: Review, prob: float) -> Iterator[Section]:
+    if review.policy is None:
+        return
+    policy = LearnedPolicy(review.policy)
     blocks: list[Any] = []
     if policy.classifier is None:
         rules = policy.rules().splitlines()
@@ -95,16 +109,19 @@ def of_policy(policy: LearnedPolicy, prob: float) -> Section:
             blocks.append(picture(policy.plot, "The rule as a tree."))
     else:
         blocks.append(f"The rule is a {type(policy.classifier).__name__}.")
-    if policy._evidence:
+    if review.policy.evidence:
         blocks += [
             f"Quote the {quoted(HELD_OUT)} row, which scores rules on applicants they had not "
             "seen. Scoring a rule on the applicants that chose it flatters it.",
             _value_grid(policy.value.summary(prob=prob), prob),
         ]
-    return Section("The learned rule", blocks)
+    yield Section("The learned rule", blocks)
 
 
-def of_cutoffs(curve: StrategyCurve, prob: float) -> Section:
+def cutoffs(review: Review, prob: float) -> Iterator[Section]:
+    if review.cutoffs is None:
+        return
+    curve = StrategyCurve(review.cutoffs)
     table = curve.summary(prob=prob)
     best = int(table["value"].to_numpy().argmax())
     shown = np.unique([*np.linspace(0, len(table) - 1, _CUTOFF_ROWS).round().astype(int), best])
@@ -124,40 +141,46 @@ def of_cutoffs(curve: StrategyCurve, prob: float) -> Section:
         "Approved",
         "Bad rate",
     ]
-    rule = curve._score.rule(exactly(table.index[best]))
+    rule = review.cutoffs.score.rule(exactly(table.index[best]))
     plot = picture(
         partial(curve.plot, prob=prob), "What each cut-off would earn, approve and risk."
     )
     opening = f"{quoted(rule)} has the highest expected payoff. Picking the peak flatters it."
-    return Section("Cut-offs", [opening, Grid(header, rows), plot])
+    yield Section("Cut-offs", [opening, Grid(header, rows), plot])
 
 
-def of_study(study: Comparison, prob: float) -> Section:
-    title, opening = _STUDIES[study._dim]
-    var = "gain" if study._of == "policy" and study._draws.sizes["policy"] > 1 else None
+def warnings(review: Review, prob: float) -> Iterator[Section]:
+    if messages := [doubt.message for doubt in review.doubts if not doubt.check]:
+        yield Section("Warnings", [messages])
+
+
+def of_study(found: Findings, prob: float) -> Section:
+    (title, opening), study = _STUDIES[found.dim], (Curve if found.label else Comparison)(found)
+    var = "gain" if found.idata["posterior"].sizes.get("policy", 0) > 1 else None
     blocks: list[Any] = [opening]
-    if isinstance(study, Curve):
-        blocks += [tipping_sentences(study)] if var else []
+    if found.label:
+        blocks += [tipping_sentences(found)] if var else []
     else:
-        table = Comparison.summary(study, prob=prob)
+        table = study.summary(prob=prob)
         rows = [[_name(row), *_estimate(row)] for _, row in table.iterrows()]
         header = ["Setting", "Value" if var else "Mean", f"{prob:.0%} interval"]
         if var:
             header.append("Chance of being best")
             rows = [[*row, chance(p)] for row, p in zip(rows, table["p_best"], strict=True)]
         blocks.append(Grid(header, rows))
-    if isinstance(study, PowerScaling):
-        found = study.summary()["diagnosis"].replace("✓", "little sensitivity to the prior")
-        blocks.append([f"{name}: {diagnosis}" for name, diagnosis in found.items()])
+    if found.diagnosis is not None:
+        said = PowerScaling(found).summary()["diagnosis"]
+        said = said.replace("✓", "little sensitivity to the prior")
+        blocks.append([f"{name}: {diagnosis}" for name, diagnosis in said.items()])
     plot = partial(study.plot, var=var, prob=prob)
     return Section(title, [*blocks, picture(plot, "How the answer moves.")])
 
 
-def tipping_sentences(curve: Curve) -> list[str]:
+def tipping_sentences(curve: Findings) -> list[str]:
     """Say what would have to be true for another policy to be the best."""
-    draws, is_leak = curve._draws, curve._dim == "leak"
+    draws, is_leak = curve.idata["posterior"].dataset, curve.dim == "leak"
     symbol, sentences = "δ" if is_leak else "γ", []
-    for _, row in curve.tipping_points().query("what == 'best policy'").iterrows():
+    for _, row in Curve(curve).tipping_points().query("what == 'best policy'").iterrows():
         if is_leak:
             up, odds = row["at"] > 0, ""
             effect = "raised" if up else "lowered"
@@ -167,14 +190,14 @@ def tipping_sentences(curve: Curve) -> list[str]:
             odds = f"; the chance is {chance(row['p_beyond'])}"
             towards = "higher" if up else "lower"
             cause = (
-                f"past decisions leaned more to a {towards} {quoted(curve._outcome)} than estimated"
+                f"past decisions leaned more to a {towards} {quoted(curve.outcome)} than estimated"
             )
         near, far = ("below", "above") if up else ("above", "below")
         sentences.append(
             f"If {cause} ({symbol} {far} {amount(row['at'], abs(row['at']))}{odds}), "
             f"{quoted(row[far])} would overtake {quoted(row[near])}."
         )
-    grid = draws[curve._dim].to_numpy()
+    grid = draws[curve.dim].to_numpy()
     what = "direct effect of the shadow" if is_leak else "strength of past selection"
     tried = f"{symbol} from {span(grid[0], grid[-1], 0)}"
     return sentences or [f"The best policy is the same for every {what} that was tried ({tried})."]

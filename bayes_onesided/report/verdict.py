@@ -8,8 +8,11 @@ import xarray as xr
 
 from bayes_onesided._util.checks import Check, percent
 from bayes_onesided.evaluation.inputs import STATUS_QUO
-from bayes_onesided.evaluation.support import NOTABLE_SHARE
+from bayes_onesided.evaluation.results import MeanOutcome, PolicyValues
+from bayes_onesided.evaluation.support import NOTABLE_SHARE, outside_information
+from bayes_onesided.learning.held_out import HELD_OUT, IN_SAMPLE
 from bayes_onesided.report.blocks import amount, chance, quoted, span
+from bayes_onesided.sensitivity.review import Review
 
 _SURE = 0.9
 # The default estimator survives a wrong outcome law, so its check does not hold a decision up.
@@ -22,6 +25,29 @@ class Verdict(NamedTuple):
     tone: str
     headline: str
     sentences: list[str]
+
+
+def of(review: Review, prob: float) -> Verdict:
+    """Return the verdict on the values or, failing them, on the learned rule or the mean."""
+    doubts, learned = [], review.policy and review.policy.evidence
+    if values := review.overall:
+        doubts = [
+            f"The value of {quoted(name)} may be biased: it seems to use something that drove past "
+            "approvals and is not among the covariates."
+            for name in outside_information(values.question, values.totals)
+        ]
+        if values.estimator == "missing_at_random":
+            doubts = ["The values take the rejected to be like the approved who look the same."]
+        table = PolicyValues(values).summary(prob=prob)
+        found = on_policies(table, values.idata["posterior"].dataset["value"], prob)
+    elif learned:
+        table = learned.value.summary(prob=prob).drop(index=IN_SAMPLE)
+        table = table.rename(index={HELD_OUT: "Learned rule"})
+        found = on_policies(table, learned.value.idata["posterior"].dataset["value"], prob)
+    else:
+        assert review.means is not None
+        found = on_mean(MeanOutcome(review.means).summary(prob=prob), review.means.outcome, prob)
+    return qualified(found, review.checks, doubts)
 
 
 def on_policies(values: pd.DataFrame, draws: xr.DataArray, prob: float) -> Verdict:
@@ -88,6 +114,6 @@ def qualified(verdict: Verdict, checks: Mapping[str, Check], doubts: list[str]) 
     if failed:
         doubts = [f"These checks failed: {', '.join(failed)}. See below for what to do.", *doubts]
     if not doubts:
-        return verdict._replace(sentences=sentences)
+        return Verdict(verdict.tone, verdict.headline, sentences)
     said = f"Taken at face value, they say: {verdict.headline}"
     return Verdict("bad", "Do not rely on these figures alone.", [*doubts, said, *sentences])

@@ -16,6 +16,7 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.sensitivity.answers import (
     AS_FITTED,
+    Findings,
     Setting,
     Study,
     Variant,
@@ -23,10 +24,10 @@ from bayes_onesided.sensitivity.answers import (
     labelled,
     refitted,
     refitted_under,
-    selection_label,
 )
-from bayes_onesided.sensitivity.results import Comparison, Curve
+from bayes_onesided.sensitivity.results import Comparison, Curve, presented
 from bayes_onesided.specification.beliefs import Belief
+from bayes_onesided.specification.description import selection_label
 from bayes_onesided.specification.spec import Terms, read, specify
 
 if TYPE_CHECKING:
@@ -51,7 +52,8 @@ def selection(
     The curve does not rely on the shadow to find γ. The default grid spans 0, which is missing at
     random, the posterior, and the middle of the prior. See `bo.sensitivity` for the options.
     """
-    return selection_curve(Study.of(fit, policies, payoff, estimator, method, executor), grid)
+    study = Study.of(fit, policies, payoff, estimator, method, executor)
+    return presented(Curve, selection_curve(study, grid))
 
 
 def shadow_leak(
@@ -83,7 +85,7 @@ def shadow_leak(
     """
     study = Study.of(fit, policies, payoff, estimator, method, executor)
     if prior is None:
-        return leak_curve(study, grid, shadow)
+        return presented(Curve, leak_curve(study, grid, shadow))
     if grid is not None:
         raise ValueError("Give either grid= or prior=, not both.")
     name, belief = _leaking(study.posterior, shadow), Belief.of(prior)
@@ -92,7 +94,7 @@ def shadow_leak(
         AS_FITTED: as_fitted,
         repr(belief): partial(refitted_under, leaky),
     }
-    return Comparison(study, "leak", settings)
+    return presented(Comparison, study.run("leak", settings))
 
 
 def covariates(
@@ -130,10 +132,10 @@ def covariates(
             spec.table.reader,
         )
         settings.append((f"with {name}", partial(_toggled, name)))
-    return Comparison(study, "covariates", labelled(settings))
+    return presented(Comparison, study.run("covariates", labelled(settings)))
 
 
-def selection_curve(study: Study, grid: Sequence[float] | None = None) -> Curve:
+def selection_curve(study: Study, grid: Sequence[float] | None = None) -> Findings:
     """Do the work of `selection`."""
     spec = study.posterior.spec
     fitted = study.answer(as_fitted)["selection_debiased"]
@@ -146,22 +148,25 @@ def selection_curve(study: Study, grid: Sequence[float] | None = None) -> Curve:
     else:
         points = _read_grid(grid)
     settings = {x: partial(refitted_under, replace(spec.priors, selection=x)) for x in points}
-    return Curve(study, "selection", settings, selection_label(spec), fitted)
+    curve = study.run("selection", settings, label=selection_label(spec), fitted=fitted)
+    curve.idata["posterior"]["selection_fitted"] = fitted
+    return curve
 
 
 def leak_curve(
     study: Study, grid: Sequence[float] | None = None, shadow: Hashable | None = None
-) -> Curve:
+) -> Findings:
     """Do the work of `shadow_leak` over a grid."""
     spec, name = study.posterior.spec, _leaking(study.posterior, shadow)
     if grid is None:
-        reach = float(np.clip(abs(explaining_leaks(study.posterior).get(name, 0)), *_LEAK_REACH))
+        leaks = explaining_leaks(study.examiner.influence)
+        reach = float(np.clip(abs(leaks.get(name, 0)), *_LEAK_REACH))
         points = _round_grid(-reach, reach)
     else:
         points = _read_grid(grid)
     leaky = replace(spec.priors, leaking_shadow=name)
     settings = {x: partial(refitted_under, replace(leaky, leak=x)) for x in points}
-    curve = Curve(study, "leak", settings, f"δ: log odds of approval per SD of {name}")
+    curve = study.run("leak", settings, label=f"δ: log odds of approval per SD of {name}")
     curve.idata["posterior"].attrs["shadow"] = str(name)
     return curve
 

@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.display import SAMPLE, tree
 from bayes_onesided.errors import DataError
 from bayes_onesided.sensitivity.answers import AS_FITTED, Setting, Study, as_fitted, labelled
-from bayes_onesided.sensitivity.results import Comparison, PowerScaling
+from bayes_onesided.sensitivity.results import Comparison, PowerScaling, presented
 from bayes_onesided.sensitivity.reweighting import log_likelihood, under_priors, under_tempering
 from bayes_onesided.specification.priors import Priors
 
@@ -45,7 +46,7 @@ def priors(
     for name, given in alternatives.items():
         study.posterior.spec.with_priors(given)  # Refuses what does not suit, before any work.
         settings.append((name, partial(under_priors, given)))
-    return Comparison(study, "prior", labelled(settings))
+    return presented(Comparison, study.run("prior", labelled(settings)))
 
 
 def power_scale(
@@ -74,11 +75,14 @@ def power_scale(
     for power in chosen:
         scaled = replace(spec.priors, selection=spec.selection.powered(power))
         settings[f"prior^{power:g}"] = partial(under_priors, scaled)
-    settings |= {f"likelihood^{power:g}": partial(under_tempering, power) for power in chosen}
-    return PowerScaling(study, settings, _diagnosis(study))
+    total = log_likelihood(study.posterior)
+    settings |= {f"likelihood^{p:g}": partial(under_tempering, p, total) for p in chosen}
+    return presented(
+        PowerScaling, study.run("scaling", settings, diagnosis=_diagnosis(study, total))
+    )
 
 
-def _diagnosis(study: Study) -> pd.DataFrame:
+def _diagnosis(study: Study, total: Floats) -> pd.DataFrame:
     """Return ArviZ's table for γ and then each value.
 
     ArviZ reweights finished draws, so the values are the plug-in ones, which follow the model's.
@@ -93,7 +97,7 @@ def _diagnosis(study: Study) -> pd.DataFrame:
     idata = tree(
         posterior=xr.Dataset({"quantity": ((*SAMPLE, "position"), quantities)}),
         log_prior=xr.Dataset({"selection": (SAMPLE, posterior.by_chain(prior))}),
-        log_likelihood=xr.Dataset({"all": (SAMPLE, posterior.by_chain(log_likelihood(posterior)))}),
+        log_likelihood=xr.Dataset({"all": (SAMPLE, posterior.by_chain(total))}),
     )
     # ArviZ would repeat its diagnosis in a log message, and uses a name that xarray has retired.
     logger = logging.getLogger(psense_summary.__module__)

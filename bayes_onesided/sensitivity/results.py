@@ -1,23 +1,18 @@
 """What the studies return."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided._util.display import SAMPLE, Displayed, figure, intervals
+from bayes_onesided._util.checks import warn
+from bayes_onesided._util.display import SAMPLE, Axes, Result, figure, gain_table, intervals
 from bayes_onesided.sensitivity import tipping
-from bayes_onesided.sensitivity.answers import AS_FITTED, Setting, Study, selection_label
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from bayes_onesided.sensitivity.answers import AS_FITTED, Findings
 
 _MOST_DRAWN = 6  # policies beside the status quo: those that come nearest to being the best
 
 
-class Comparison(Displayed):
+class Comparison(Result[Findings]):
     """The values, or the mean outcome, under each of several settings.
 
     Attributes
@@ -28,11 +23,11 @@ class Comparison(Displayed):
         γ under each.
     """
 
-    def __init__(self, study: Study, dim: str, settings: Mapping[Any, Setting]) -> None:
-        self.idata, self._dim = study.run(dim, settings), dim
-        self._outcome = study.posterior.spec.table.outcome_name
-        self._selection_label = selection_label(study.posterior.spec)
-        self._var, self._of = ("value", "policy") if study.question else ("mean", "applicants")
+    def __init__(self, record: Findings) -> None:
+        super().__init__(record)
+        self.idata, self._dim = record.idata, record.dim
+        valued = "value" in self._draws
+        self._var, self._of = ("value", "policy") if valued else ("mean", "applicants")
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for each setting and policy.
@@ -47,10 +42,8 @@ class Comparison(Displayed):
         values = draws[self._var]
         table, figures = intervals(values, prob), {}
         if self._of == "policy":
-            gain = intervals(draws["gain"], prob)
-            table[["gain", "gain_lower", "gain_upper"]] = gain[["mean", "lower", "upper"]]
+            table = gain_table(draws, prob)
             position = xr.DataArray(range(values.sizes["policy"]), [values["policy"]])
-            figures["p_better"] = (draws["gain"] > 0).mean(SAMPLE)
             figures["p_best"] = (values.argmax("policy") == position).mean(SAMPLE)
             figures["best"] = values.mean(SAMPLE).argmax("policy") == position
         if self._dim != "selection":
@@ -63,9 +56,7 @@ class Comparison(Displayed):
             table[name] = column.broadcast_like(rows).transpose(*rows.dims).to_numpy().ravel()
         return table
 
-    def plot(
-        self, *, var: str | None = None, prob: float = 0.9, ax: "Axes | None" = None
-    ) -> "Axes":
+    def plot(self, *, var: str | None = None, prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw the intervals under each setting.
 
         `var` is `"value"`, `"gain"` or, without policies, `"mean"`; or `"selection"` for γ. Of
@@ -88,8 +79,8 @@ class Comparison(Displayed):
         labels = (
             {"value": "Payoff per applicant", "gain": "Gain per applicant over the status quo"}
             if self._of == "policy"
-            else {"mean": f"Mean of {self._outcome}"}
-        ) | {"selection": self._selection_label}
+            else {"mean": f"Mean of {self._record.outcome}"}
+        ) | {"selection": self._record.selection_label}
         var = var or self._var
         if var not in labels:
             raise ValueError(f"var must be one of {list(labels)}; got {var!r}.")
@@ -116,19 +107,6 @@ class Curve(Comparison):
         As for a `Comparison`. A curve over γ also has `selection_fitted`, the fit's own draws.
     """
 
-    def __init__(
-        self,
-        study: Study,
-        dim: str,
-        settings: Mapping[Any, Setting],
-        label: str,
-        fitted: xr.DataArray | None = None,
-    ) -> None:
-        super().__init__(study, dim, settings)
-        self._label, self._fitted = label, fitted
-        if fitted is not None:
-            self.idata["posterior"]["selection_fitted"] = fitted
-
     def tipping_points(self) -> pd.DataFrame:
         """Return the points `at` which the best policy changes, or a gain reaches zero.
 
@@ -141,37 +119,31 @@ class Curve(Comparison):
         table = tipping.tipping_points(
             means[self._dim].to_numpy(), means.to_numpy(), means["policy"].to_numpy().tolist()
         )
-        if self._fitted is not None:
-            below = np.array([float((self._fitted < at).mean()) for at in table["at"]])
+        if self._record.fitted is not None:
+            below = np.array([float((self._record.fitted < at).mean()) for at in table["at"]])
             table["p_beyond"] = np.minimum(below, 1 - below)
         return table
 
-    def plot(
-        self, *, var: str | None = None, prob: float = 0.9, ax: "Axes | None" = None
-    ) -> "Axes":
-        """Draw the curves, the points where the best policy changes, and γ's posterior.
-
-        `var` is `"value"`, `"gain"` or, without policies, `"mean"`; or `"selection"` for γ. Of
-        many policies, the six that come nearest to being the best are drawn.
-        """
+    def plot(self, *, var: str | None = None, prob: float = 0.9, ax: Axes | None = None) -> Axes:
+        """Draw the curves, their tipping points and γ. `var` is as for a `Comparison`."""
         from bayes_onesided.plots.sensitivity import curves
 
         draws, label = self._plotted(var)
         return curves(
             draws,
             along=self._dim,
-            xlabel=self._label,
+            xlabel=self._record.label,
             ylabel=label,
             prob=prob,
             marks=self.tipping_points().query("what == 'best policy'")["at"].tolist(),
-            fitted=self._fitted,
+            fitted=self._record.fitted,
             reference=0.0 if var in ("gain", "selection") else None,
             ax=ax,
         )
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         table = self._draws[self._var].mean(SAMPLE).to_pandas()
-        title = f"{self._plotted(None)[1]} against {self._label}"
+        title = f"{self._plotted(None)[1]} against {self._record.label}"
         if self._of == "policy":
             changes = [
                 f"from {row.below!r} to {row.above!r} at {figure(row.at)}"
@@ -191,12 +163,6 @@ class PowerScaling(Comparison):
         As for a `Comparison`, along the dimension `scaling`.
     """
 
-    def __init__(
-        self, study: Study, settings: Mapping[str, Setting], diagnosis: pd.DataFrame
-    ) -> None:
-        super().__init__(study, "scaling", settings)
-        self._diagnosis = diagnosis
-
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for γ, which is `selection`, and for each policy.
 
@@ -209,8 +175,15 @@ class PowerScaling(Comparison):
         table = intervals(joined.sel(scaling=AS_FITTED), prob).rename_axis("quantity")
         means = joined.drop_sel(scaling=AS_FITTED).mean(SAMPLE)
         table[means["scaling"].to_numpy().tolist()] = means.to_numpy().T
-        return pd.concat([self._diagnosis.set_axis(table.index), table], axis=1)
+        assert self._record.diagnosis is not None
+        return pd.concat([self._record.diagnosis.set_axis(table.index), table], axis=1)
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         title = "Power-scaling: sensitivities, and the mean at each power"
         return title, self.summary().drop(columns=["sd", "lower", "upper"])
+
+
+def presented[C: Comparison](kind: type[C], findings: Findings) -> C:
+    """Warn of a study's doubts, and wrap it for the user."""
+    warn(findings.doubts)
+    return kind(findings)

@@ -8,12 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.arrays import Floats, blocks
 from bayes_onesided.inference.idata import log_prior
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.sensitivity.answers import Variant, refitted
 from bayes_onesided.specification.beliefs import Belief
-from bayes_onesided.specification.likelihood import blocks
 from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import Specification
 
@@ -38,23 +37,20 @@ def under_priors(priors: Priors, posterior: Posterior, method: str | None) -> Va
     return _moved(new, change, posterior, method)
 
 
-def under_tempering(power: float, posterior: Posterior, method: str | None) -> Variant:
+def under_tempering(
+    power: float, total: Floats, posterior: Posterior, method: str | None
+) -> Variant:
     """Return the posterior with the likelihood raised to a power, as if each row counted so."""
     spec = posterior.spec
     new = replace(spec, table=replace(spec.table, weight=power * spec.table.weight))
-    return _moved(new, (power - 1) * log_likelihood(posterior), posterior, method)
+    return _moved(new, (power - 1) * total, posterior, method)
 
 
 def log_likelihood(posterior: Posterior) -> Floats:
     """Return each draw's log likelihood, summed over the rows."""
-    key = log_likelihood.__name__
-    if key not in posterior.memo:
-        spec, draws = posterior.spec, posterior.draws
-        posterior.memo[key] = sum(
-            spec.likelihood.row_terms(draws, spec.rows[block]).sum(axis=1)
-            for block in blocks(len(spec.rows), 256)
-        )
-    return posterior.memo[key]
+    spec, draws = posterior.spec, posterior.draws
+    parts = (spec.likelihood.row_terms(draws, spec.rows[b]) for b in blocks(len(spec.rows), 256))
+    return np.sum([part.sum(axis=1) for part in parts], axis=0)
 
 
 def _moved(

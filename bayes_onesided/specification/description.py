@@ -2,6 +2,7 @@
 
 from bayes_onesided.data import columns
 from bayes_onesided.data.design import Design
+from bayes_onesided.families import LogNormal
 from bayes_onesided.specification.spec import Specification
 
 
@@ -37,6 +38,15 @@ def describe(spec: Specification) -> dict[str, str]:
         if notes := encoder.notes():
             lines[f"column {encoder.factor.name}"] = "; ".join(notes)
     return lines
+
+
+def selection_label(spec: Specification) -> str:
+    """Return what γ is called on an axis."""
+    name = spec.table.outcome_name
+    if spec.table.scores == (0, 1):
+        return f"γ: effect of {name} on the log odds of approval"
+    unit = f"log {name}" if isinstance(spec.family, LogNormal) else name
+    return f"γ: log odds of approval per unit of {unit}"
 
 
 def _without_shadow(spec: Specification) -> str:

@@ -1,6 +1,6 @@
 """The likelihood, written once for NumPy arrays, PyTensor variables and jets."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -10,8 +10,6 @@ import numpy as np
 from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided.families import Family, Law, Predictor
 from bayes_onesided.families.math import Tensor, exp, softplus
-
-BLOCK = 8192
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +41,6 @@ class Rows(Features):
     targets: Floats
     weight: Floats
     cluster: Ints
-
-
-def blocks(rows: int, size: int = BLOCK) -> Iterator[slice]:
-    """Cut rows into nearly equal slices of at most `size`."""
-    edges = np.linspace(0, rows, -(-rows // size) + 1).astype(int).tolist()
-    return map(slice, edges[:-1], edges[1:])
 
 
 @dataclass(frozen=True, eq=False)

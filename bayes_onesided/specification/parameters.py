@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,6 +32,16 @@ class Variable:
         return ((np.log(reported) if self.log else reported) - self.shift) / self.factor
 
 
+class Parts(NamedTuple):
+    """Where each part lies in a point: coefficients, then the normal scores of δ and of γ."""
+
+    coef: slice
+    leak: int
+    selection: int
+    nuisance: slice  # everything but γ
+    size: int
+
+
 @dataclass(frozen=True, eq=False)
 class Parameters:
     """`group` is each coefficient's position among the penalised `smooths`, or -1 if linear."""
@@ -42,6 +52,11 @@ class Parameters:
     variables: dict[str, Variable]
     coords: dict[str, list[str]]
     priors: Priors
+
+    @property
+    def parts(self) -> Parts:
+        count = len(self.group)
+        return Parts(slice(count), count, count + 1, slice(count + 1), count + 2)
 
     def prior_sd(self, scales: Floats) -> Floats:
         """Return each coefficient's prior standard deviation, given the smooths' scales."""

@@ -6,6 +6,7 @@ is read by the rules of its time. A file therefore means the same to every later
 
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,8 @@ from bayes_onesided.storage import frames
 
 type Record = dict[str, Any]
 
+_ROLES = itemgetter("outcome", "approved", "covariates", "shadow", "event", "weights", "cluster")
+
 
 def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
     contents, draws = tree["contents"].dataset, tree["draws"].dataset
@@ -34,7 +37,7 @@ def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
     stored = record["specification"]
     frame = frames.from_bytes(contents["table"].data.tobytes(), record["frame"])
     family = _family(stored["family"], families)
-    table = read(frame, _roles(stored["roles"]), family, FIRST_READER)[0]
+    table = read(frame, Roles(*_ROLES(stored["roles"])), family, FIRST_READER)[0]
     designs = Designs(*map(_design, stored["designs"]))
     spec = Specification(
         table=replace(table, kept=contents["kept"].data),
@@ -58,18 +61,6 @@ def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
         problems=record["problems"],
         settings=record["settings"],
         progressbar=record["progressbar"],
-    )
-
-
-def _roles(r: Record) -> Roles:
-    return Roles(
-        outcome=r["outcome"],
-        approved=r["approved"],
-        covariates=r["covariates"],
-        shadow=r["shadow"],
-        event=r["event"],
-        weights=r["weights"],
-        cluster=r["cluster"],
     )
 
 

@@ -1,6 +1,5 @@
 """How often each check fires: on sound data, and on data built to break it."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,7 +12,6 @@ from numpy.random import Generator
 from scipy.special import expit
 
 import bayes_onesided as bo
-from bayes_onesided.diagnostics import warn_cheaply
 from case_studies.studies.harness import mean, study
 
 FIRED = ("warn", "fail")
@@ -79,8 +77,7 @@ class Scenario:
     def __call__(self, rng: Generator) -> dict[str, Any]:
         fit = self.fit(rng)
         verdicts = fit.diagnose()["verdict"]
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            warn_cheaply(fit._posterior)
+        caught = fit._examiner.doubts("debiased")
         scores = fit._posterior.spec.selection.score(fit._posterior.draws.selection)
         return {**verdicts, "warned": bool(caught), "shift": scores.mean(), "spread": scores.std()}
 

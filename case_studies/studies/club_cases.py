@@ -19,7 +19,6 @@ from scipy.interpolate import PchipInterpolator
 import bayes_onesided as bo
 from bayes_onesided.diagnostics.assumption import balanced_functions
 from bayes_onesided.diagnostics.moments import imbalance
-from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.root import solve_at
 from bayes_onesided.specification.beliefs import Belief
 from case_studies.studies import real_tables
@@ -51,7 +50,7 @@ def told(ask: Any, case: str) -> tuple[Any, dict[str, bool]]:
 
 def misfits(fit: bo.Fit, grid: np.ndarray) -> dict[str, np.ndarray]:
     """Return the squared imbalance at each γ: of the score alone, and summed over more moments."""
-    influence, squares = Influence.of(fit._posterior), []
+    influence, squares = fit._influence, []
     centre = influence.centre
     for selection in grid:
         root = solve_at(centre.likelihood, centre.rows, centre.draws, influence.prior, selection)

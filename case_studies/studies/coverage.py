@@ -13,7 +13,7 @@ from scipy.special import ndtri
 
 import bayes_onesided as bo
 from bayes_onesided.evaluation.question import Question
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.evaluation.values import evaluate
 from case_studies.studies import harness, real_tables
 
 SIMULATED = (
@@ -38,7 +38,7 @@ class Scenario:
         fit = model.fit(method=self.method, draws=DRAWS, random_seed=rng, progressbar=False)
         # This is fit.evaluate without its checks, which have a study of their own.
         question = Question.ask(model._spec.table, {"rule": policy}, own_payoff(world))
-        values = bo.PolicyValues(fit._posterior, question, "debiased")
+        values = bo.PolicyValues(evaluate(fit._influence, question))
         row = values.summary().loc["rule"]
         return {
             "error": row["mean"] - truth,
@@ -72,7 +72,7 @@ def own_payoff(world: bo.datasets.Simulation) -> dict[int, float] | None:
 
 def usual_width(fit: bo.Fit, decisions: pd.Series) -> float:
     """Return the width of the doubly robust 90% interval that assumes missing at random."""
-    root = Influence.of(fit._posterior).at_random
+    root = fit._influence.at_random
     scores = root.tile.rows.targets[0] + root.tile.scores(root.eta).hidden[0][0]
     return 2 * ndtri(0.95) * (decisions * scores).sem()
 

@@ -16,7 +16,7 @@ import pandas as pd
 
 import bayes_onesided as bo
 from bayes_onesided.learning.features import Feature, read_features
-from bayes_onesided.learning.learned import LearnedPolicy
+from bayes_onesided.learning.learned import Learned, LearnedPolicy
 from bayes_onesided.learning.learners import ExactTree
 from bayes_onesided.learning.recommend import DEPTH, MIN_LEAF
 from bayes_onesided.learning.tree.axes import Sample
@@ -37,7 +37,9 @@ def fitted(simulation: bo.datasets.Simulation, rng: np.random.Generator, **optio
 def tree_on(features: pd.DataFrame, scores: Any, leaf_share: float = MIN_LEAF) -> LearnedPolicy:
     """Return the tree that the search behind `Fit.learn` finds for any scores."""
     values = read_features([Feature.of(features[name]) for name in features], features)
-    return LearnedPolicy(ExactTree(DEPTH, leaf_share)(Sample.of(values), np.asarray(scores, float)))
+    return LearnedPolicy(
+        Learned(ExactTree(DEPTH, leaf_share)(Sample.of(values), np.asarray(scores, float)))
+    )
 
 
 def frequentist_scores(simulation: bo.datasets.Simulation, methods: Any = FREQUENTIST) -> dict:

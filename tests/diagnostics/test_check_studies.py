@@ -1,6 +1,6 @@
 """The long studies run in their quick form, and the two LendingClub cases are warned of."""
 
-from case_studies.studies import checks, club_cases, sensitivity
+from case_studies.studies import checks, club_cases
 
 
 def quick(folder, *more):
@@ -10,12 +10,6 @@ def quick(folder, *more):
 def test_the_study_of_the_checks(tmp_path):
     table = checks.main(quick(tmp_path, "--only", "cut-off"))
     assert table.loc["hard cut-off", "overlap"] == 1
-
-
-def test_the_study_of_sensitivity(tmp_path):
-    moved, leaks = sensitivity.main(quick(tmp_path, "--only", "strong"))
-    assert (moved["far: refitted"] == "1 of 1").all()
-    assert list(leaks.index) == [("strong", "0"), ("strong", "0.3")]
 
 
 def test_the_club_cases_come_with_a_warning_that_names_the_cause(

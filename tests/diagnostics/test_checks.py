@@ -12,10 +12,11 @@ import pytest
 from scipy.special import expit, ndtri
 
 import bayes_onesided as bo
-from bayes_onesided.diagnostics import assumption, computation, roots, warn_cheaply
+from bayes_onesided.diagnostics import assumption, computation, roots
 from bayes_onesided.diagnostics.outcome import outcome_fit
 from bayes_onesided.diagnostics.plausibility import odds_ratio
 from bayes_onesided.diagnostics.relevance import relevance
+from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.plots.checks import PLOTS
 from case_studies.studies.checks import FIRED, SCENARIOS, Scenario, hidden, two_roots, two_shadows
 
@@ -54,7 +55,7 @@ def test_a_user_who_never_diagnoses_is_told_the_cause(name, cause):
     with pytest.warns(bo.ReliabilityWarning, match=cause):
         fitted(name).mean()
     with warnings.catch_warnings(action="error"):
-        warn_cheaply(fitted(name)._posterior, "missing_at_random")
+        fitted(name).mean(estimator="missing_at_random")
 
 
 def test_an_irrelevant_shadow_leaves_selection_near_its_prior():
@@ -75,7 +76,7 @@ def test_a_lone_shadow_is_never_declared_sound():
 def test_a_declared_leak_is_not_held_against_the_fit(quick_fit):
     data, roles = two_shadows(3000, np.random.default_rng(1), leak=0.6)
     verdicts = [
-        assumption.shadow_assumption(quick_fit(data, 30, **roles, priors=p)._posterior).verdict
+        assumption.shadow_assumption(quick_fit(data, 30, **roles, priors=p)._influence).verdict
         for p in (
             bo.Priors(),
             bo.Priors(leak=0.6, leaking_shadow="w"),
@@ -92,7 +93,7 @@ def test_the_imbalances_are_standard_normal_with_clusters_and_weights(quick_fit)
         data = data[data["approved"] | (rng.random(len(data)) < 0.5)]
         data = pd.concat([data.assign(weight=2 - data["approved"], person=data.index)] * 3)
         fit = quick_fit(data, 10, **roles, weights="weight", cluster="person")
-        scores.extend(assumption.shadow_assumption(fit._posterior).evidence["score"].to_numpy())
+        scores.extend(assumption.shadow_assumption(fit._influence).evidence["score"].to_numpy())
     assert abs(np.mean(scores)) < 0.3
     assert 0.75 < np.std(scores) < 1.2
 
@@ -100,8 +101,8 @@ def test_the_imbalances_are_standard_normal_with_clusters_and_weights(quick_fit)
 def test_relevance_predicts_how_far_the_posterior_narrows(quick_fit):
     simulation = bo.datasets.simulate("strong", 3000, selection=0.0, random_seed=3)
     priors = bo.Priors(selection=pz.Normal(0, 0.05))
-    posterior = quick_fit(simulation.data, 300, **simulation.roles, priors=priors)._posterior
-    narrowing = 1 - posterior.draws.selection.var() / 0.05**2
+    posterior = quick_fit(simulation.data, 300, **simulation.roles, priors=priors)._influence
+    narrowing = 1 - posterior.posterior.draws.selection.var() / 0.05**2
     assert relevance(posterior).figure == pytest.approx(narrowing, abs=0.05)
 
 
@@ -121,7 +122,7 @@ def test_both_roots_are_found_where_quadrature_puts_them():
     grid = np.linspace(-2, 3, 101) + 0.01
     exact = grid[np.flatnonzero(np.diff(np.sign([difference(x) for x in grid])))] + 0.025
     fit = Scenario(partial(two_roots, widening=0.25), n=40_000).fit(np.random.default_rng(0), 10)
-    advice = roots.one_root(fit._posterior).advice
+    advice = roots.one_root(fit._influence).advice
     found = [float(x) for x in re.findall(r"at γ = (-?[\d.]+)", advice)]
     assert len(exact) == 2
     assert found == pytest.approx(exact, abs=0.3)
@@ -135,7 +136,7 @@ def test_a_score_drowned_by_heavy_weights_is_no_second_root(n, quick_fit):
         y = rng.poisson(np.exp(0.3 - 0.2 * a - 0.4 * z))
         data, roles = hidden(y, 1.2 + 0.4 * a - 0.5 * y, rng, {"a": a}, {"z": z})
         fit = quick_fit(data, 20, **roles, family=bo.families.Poisson())
-        verdicts.append(roots.one_root(fit._posterior).verdict)
+        verdicts.append(roots.one_root(fit._influence).verdict)
     assert "fail" not in verdicts
 
 
@@ -147,10 +148,10 @@ def test_the_values_at_each_root_are_those_of_the_policies():
 def test_strong_selection_that_the_user_expects_is_plausible(quick_fit):
     simulation = bo.datasets.simulate("binary", 4000, selection=3.5, random_seed=4)
     expected = bo.Priors.from_odds_ratio(10, 100)
-    ratio, verdict = odds_ratio(quick_fit(simulation.data, 30, **simulation.roles)._posterior)
+    ratio, verdict = odds_ratio(quick_fit(simulation.data, 30, **simulation.roles)._influence)
     assert verdict != "ok"
     assert np.log(ratio) == pytest.approx(3.5, abs=1)
-    posterior = quick_fit(simulation.data, 30, **simulation.roles, priors=expected)._posterior
+    posterior = quick_fit(simulation.data, 30, **simulation.roles, priors=expected)._influence
     assert odds_ratio(posterior)[1] == "ok"
 
 
@@ -173,7 +174,7 @@ def test_the_family_to_try_is_named_and_then_fits(family, quick_fit):
     with pytest.warns(bo.ReliabilityWarning, match=re.escape(f"family=bo.families.{family}")):
         quick_fit(data, 10, **roles)
     better = quick_fit(data, 10, **roles, family=eval(family, vars(bo.families)))
-    assert outcome_fit(better._posterior).verdict == "ok"
+    assert outcome_fit(better._influence).verdict == "ok"
 
 
 def test_a_missing_product_is_named():
@@ -183,9 +184,9 @@ def test_a_missing_product_is_named():
 def test_the_sampler_check_reports_problems_and_thin_chains():
     posterior = fitted("strong")._posterior
     diverged = replace(posterior, method="nuts", problems=("9 of 100 draws diverged",))
-    assert computation.sampler(diverged).verdict == "fail"
-    assert "diverged" in computation.sampler(diverged).advice
-    assert computation.sampler(replace(posterior, method="nuts")).verdict == "warn"
+    assert computation.sampler(Influence(diverged)).verdict == "fail"
+    assert "diverged" in computation.sampler(Influence(diverged)).advice
+    assert computation.sampler(Influence(replace(posterior, method="nuts"))).verdict == "warn"
 
 
 @pytest.mark.parametrize(
@@ -214,11 +215,11 @@ def test_no_shadow_is_warned_of_unless_selection_is_fixed(loans, loan_roles, qui
 
 
 def test_checks_on_a_sample_of_a_long_table_agree_with_those_on_all(monkeypatch):
-    whole = fitted("strong")._posterior
+    sampled = fitted("strong")._influence
+    whole = relevance(sampled)
     for module in ("relevance", "assumption", "roots"):
         monkeypatch.setattr(f"bayes_onesided.diagnostics.{module}._MOST_ROWS", 1000)
-    sampled = replace(whole)
-    assert relevance(sampled).figure == pytest.approx(relevance(whole).figure, abs=0.01)
+    assert relevance(sampled).figure == pytest.approx(whole.figure, abs=0.01)
     assert roots.one_root(sampled).figure == 1
     assert assumption.shadow_assumption(sampled).verdict == "untestable"
 

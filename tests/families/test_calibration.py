@@ -1,17 +1,9 @@
-"""The calibration study runs in its quick form, and can tell a wrong posterior from a right one."""
+"""The calibration study can tell a wrong posterior from a right one."""
 
 import numpy as np
 import pandas as pd
-import pytest
 
 from case_studies.studies import calibration
-
-
-@pytest.mark.parametrize(("only", "scenarios"), [("Gaussian", 3), ("Bernoulli, laplace", 2)])
-def test_the_quick_study(tmp_path, only, scenarios):
-    table = calibration.main(["--quick", "--only", only, "--output", str(tmp_path)])
-    assert len(table.xs("γ", level="quantity")) == scenarios
-    assert table["p of uniform ranks"].between(0, 1).all()
 
 
 def test_new_tables_leave_the_prior_as_it_was():

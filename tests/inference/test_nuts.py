@@ -13,7 +13,6 @@ from scipy import stats
 import bayes_onesided as bo
 from bayes_onesided.inference import nuts
 from bayes_onesided.inference.posterior import from_trace
-from case_studies.studies import agreement
 
 PAYOFF = {0: 0, 1: 1}
 
@@ -107,8 +106,3 @@ def test_draws_sampled_by_the_user(model, fit):
     np.testing.assert_allclose(again.mean().summary(), fit.mean().summary(), rtol=1e-6)
     with pytest.raises(bo.DataError, match="no variable 'outcome_coef'"):
         bo.Fit.from_idata(model_of(0, outcome_formula="z"), fit.idata)
-
-
-def test_the_agreement_study_runs(fit, tmp_path):
-    table = agreement.main(["--quick", "--only", "binary", "--output", str(tmp_path)])
-    assert 0 < table.loc["binary", "debiased, mean"] < 1

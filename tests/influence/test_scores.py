@@ -9,7 +9,6 @@ from scipy.special import expit
 
 import bayes_onesided as bo
 from bayes_onesided.influence import estimators, steps
-from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.kernels import bootstrap_weights
 from bayes_onesided.influence.tile import Tile
 
@@ -87,7 +86,7 @@ def test_bootstrap_weights_are_independent_exponentials_shared_by_clusters():
 
 
 def test_debiased_draws_solve_their_own_weighted_equations(loan_fit):
-    influence = Influence.of(loan_fit._posterior)
+    influence = loan_fit._influence
     scorer, prior, rows = influence.scorer("debiased"), influence.prior, influence.rows
     for i in np.flatnonzero(scorer.converged)[:8]:
         one = slice(i, i + 1)
@@ -113,7 +112,7 @@ def test_straight_lines_agree_with_the_steps_when_rows_are_many(name, quick_fit,
     fit, draws = quick_fit(world.data, 40, **world.roles), []
     for spread in (np.inf, 0):
         monkeypatch.setattr(estimators, "_LINEAR_SPREAD", spread)
-        fit._posterior.memo.clear()
+        fit = bo.Fit(fit._posterior)
         draws.append(fit.evaluate(world.policies, payoff=payoff).idata.posterior.value[..., 1])
-        assert bool(Influence.of(fit._posterior).scorer("debiased").root) == bool(spread)
+        assert bool(fit._influence.scorer("debiased").root) == bool(spread)
     assert 0 < np.sqrt(np.mean((draws[0] - draws[1]) ** 2)) < 0.25 * draws[1].std()

@@ -15,10 +15,11 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import bayes_onesided as bo
+from bayes_onesided._util.seeds import shuffle_into_folds
 from bayes_onesided.evaluation.inputs import read_payoff
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.learning.features import Feature
-from bayes_onesided.learning.held_out import held_out_decisions, shuffle_into_folds
+from bayes_onesided.learning.held_out import held_out_decisions
 from bayes_onesided.learning.row_scores import mean_scores, payoff_scores
 from bayes_onesided.learning.tree.axes import Sample
 from bayes_onesided.learning.tree.rules import Tree
@@ -71,7 +72,7 @@ def test_the_in_sample_value_is_what_evaluate_gives(fit, policy):
 
 def test_row_scores_add_up_to_the_draws_of_a_value(fit):
     payoff, posterior = {1: "amount", 0: -2.0}, fit._posterior
-    scorer = Influence.of(posterior).scorer("debiased")
+    scorer = Influence(posterior).scorer("debiased")
     amounts = read_payoff(payoff, posterior.spec.table)
     weights, scores = map(np.vstack, zip(*payoff_scores(scorer, amounts), strict=True))
     value = fit.evaluate({"all": 1}, payoff=payoff).idata["posterior"]["value"].sel(policy="all")
@@ -83,7 +84,7 @@ def test_regret_is_the_lead_of_each_draws_best_stump(fit, loans):
     stump = fit.learn(payoff=PAYOFF, depth=1, features="z", min_leaf=1, draws=100)
     posterior, order = fit._posterior, np.argsort(loans.data["z"].to_numpy())
     amounts = read_payoff(PAYOFF, posterior.spec.table)
-    tiles = payoff_scores(Influence.of(posterior).scorer("debiased"), amounts)
+    tiles = payoff_scores(Influence(posterior).scorer("debiased"), amounts)
     weights, scores = map(np.vstack, zip(*tiles, strict=True))
     terms = weights * scores / weights.sum(axis=1, keepdims=True)
     below = terms[:, order].cumsum(axis=1)

@@ -34,7 +34,7 @@ def test_the_curve_passes_through_the_truth_at_the_true_leak(leaky):
 
 
 def test_the_explaining_leak_takes_selection_to_zero(leaky):
-    (leak,) = explaining_leaks(leaky[1]._posterior).values()
+    (leak,) = explaining_leaks(leaky[1]._influence).values()
     table = bo.sensitivity.shadow_leak(leaky[1], grid=[leak]).summary()
     assert table["selection"].iloc[0] == pytest.approx(0, abs=0.03)
 
@@ -127,3 +127,13 @@ def test_bad_arguments_are_refused(loan_fit, loans, loan_roles, quick_fit):
             getattr(bo.sensitivity, study)(loan_fit, **options)
     with pytest.raises(bo.DataError, match="no shadow"):
         bo.sensitivity.shadow_leak(quick_fit(loans, 4, **loan_roles | {"shadow": []}))
+
+
+def test_a_study_and_the_report_keep_the_doubts_about_a_policy(quick_fit, tmp_path):
+    world = bo.datasets.simulate("strong", 3000, random_seed=0)
+    old = world.data["approved"] + np.random.default_rng(0).normal(0, 0.3, 3000)
+    fit = quick_fit(world.data.assign(old=old), 30, **world.roles)
+    with pytest.warns(bo.ReliabilityWarning, match="'old' may be biased") as caught:
+        study = bo.sensitivity.selection(fit, grid=[0.6], policies={"old": lambda d: d.old > 0.5})
+    assert {warning.filename for warning in caught} == {__file__}
+    assert "may be biased" in fit.report(tmp_path / "page.html", sensitivity=[study]).read_text()

@@ -101,13 +101,10 @@ class Categorical:
         codes, labels = _levels_of(reader, series)
         known = {level: i for i, level in enumerate(self.levels)}
         position = np.array([known.setdefault(label, len(known)) for label in labels], dtype=int)
-        new = position[codes] >= len(self.levels)
-        if new.any() and not self.pooled:
-            raise DataError(
-                f"Column {series.name!r} has a level not seen in fitting: "
-                f"{columns.first(series, new)}. Recode it as one of "
-                f"{columns.listing(list(self.levels))}, or fit with pool() around this column."
-            )
+        new = (position[codes] >= len(self.levels)) & (not self.pooled)
+        columns.refuse_unknown(
+            series, new, self.levels, "a level not seen in fitting (pool() allows them)"
+        )
         return position[codes]
 
     def notes(self) -> list[str]:

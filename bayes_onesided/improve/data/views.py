@@ -16,6 +16,7 @@ from bayes_onesided.errors import DataError
 
 FEW_VALUES = 10
 MOST_LEVELS = 200
+_NEVER_LOGGED = "a value that the log never had"
 _FILL_IN = (
     "Give every row a value (for a category, one such as 'unknown'), or remove rows that are "
     "not logged steps."
@@ -52,12 +53,14 @@ class Variable:
 
     def read(self, series: pd.Series) -> Floats:
         """Return the column's numbers, or its levels' positions."""
-        cells = pd.Series(READER.numbers(series), series.index) if self.numeric else series
-        columns.refuse_gaps(series, columns.blanks(cells), _FILL_IN)
-        if not self.levels:
-            return cells.to_numpy()
-        levels = READER.numbers(pd.Series(self.levels)).tolist() if self.numeric else self.levels
-        return READER.positions(cells.rename(series.name), levels, "a value that the log never had")
+        columns.refuse_gaps(series, columns.blanks(series), _FILL_IN)
+        if not self.numeric:
+            return READER.positions(series, self.levels, _NEVER_LOGGED)
+        values = READER.numbers(series)
+        if self.levels:
+            values = pd.Index(READER.numbers(pd.Series(self.levels))).get_indexer(pd.Index(values))
+            columns.refuse_unknown(series, values < 0, self.levels, _NEVER_LOGGED)
+        return values.astype(float)
 
     def spell(self, values: Floats | Ints) -> pd.Index:
         """Undo `read`."""

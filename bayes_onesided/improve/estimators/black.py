@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided._util.checks import Check
 from bayes_onesided.improve.estimators.canonical import Canonical, canonical
-from bayes_onesided.improve.estimators.checks import Check, judged
+from bayes_onesided.improve.estimators.checks import judged
 from bayes_onesided.improve.estimators.estimator import Cells, Draws, Estimator
 from bayes_onesided.improve.estimators.regression import Target, moment, solve
 from bayes_onesided.improve.estimators.solvers import SOLVERS, Equation, bridge_features, modifiers

@@ -1,4 +1,4 @@
-"""The record that every diagnostic returns, and the checks of overlap."""
+"""The checks of overlap. Each is named by its `measure`."""
 
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 from scipy.stats import norm
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided._util.checks import Check
 
 FEW_ROWS = 10
 FEW_EFFECTIVE_ROWS = 30
@@ -14,13 +15,6 @@ _NEARLY_ALL = 0.9
 _LEAST_CHANCE = 0.01
 _BALANCE_LEVEL = 0.001
 _BALANCE_SLACK = 0.05
-
-
-class Check(NamedTuple):
-    name: str
-    figure: float
-    verdict: Literal["ok", "warn", "fail", "untestable"]
-    advice: str
 
 
 def judged(

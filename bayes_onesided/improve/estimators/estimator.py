@@ -12,9 +12,10 @@ import numpy as np
 from scipy import sparse
 
 from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.checks import Check
 from bayes_onesided.improve.data.log import Log
 from bayes_onesided.improve.data.views import View, distinct
-from bayes_onesided.improve.estimators.checks import FEW_ROWS, Check, judged
+from bayes_onesided.improve.estimators.checks import FEW_ROWS, judged
 from bayes_onesided.improve.estimators.features import FeatureMap
 from bayes_onesided.improve.estimators.regression import Basis, Target
 

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 
 from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.seeds import seeded
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
 from bayes_onesided.improve.data.views import FEW_VALUES, View
@@ -195,13 +196,9 @@ class _Transformer:
     """A fitted copy of the user's scikit-learn transformer, which gets standardised columns."""
 
     def __init__(self, transformer: Any, values: Floats, rng: np.random.Generator) -> None:
-        from sklearn.base import clone
 
         self.inputs = _Standardised(values)
-        self.fitted = clone(transformer)
-        for name, value in self.fitted.get_params().items():
-            if name.endswith("random_state") and value is None:
-                self.fitted.set_params(**{name: rng.integers(2**32)})
+        self.fitted = seeded(transformer, lambda: rng.integers(2**32))
         self.fitted.fit(self.inputs(values))
 
     def __call__(self, values: Floats) -> Floats:

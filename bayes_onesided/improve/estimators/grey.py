@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats, Ints
-from bayes_onesided.improve.estimators.checks import Check, weight_checks
+from bayes_onesided._util.checks import Check
+from bayes_onesided.improve.estimators.checks import weight_checks
 from bayes_onesided.improve.estimators.estimator import Cells, Draws, Estimator
 from bayes_onesided.improve.estimators.regression import Target
 

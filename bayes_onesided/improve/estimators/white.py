@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import expit
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided.improve.estimators.checks import Check, weight_checks
+from bayes_onesided._util.checks import Check
+from bayes_onesided.improve.estimators.checks import weight_checks
 from bayes_onesided.improve.estimators.estimator import Cells, Draws, Estimator
 from bayes_onesided.improve.estimators.features import require_few_features
 from bayes_onesided.improve.estimators.regression import Basis, Classifier, Target, divide

@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 from bayes_onesided import DataError
 from bayes_onesided.evaluation.rounding import exactly, roundest
 from bayes_onesided.learning.features import Feature, read_features
-from bayes_onesided.learning.learned import LearnedPolicy
+from bayes_onesided.learning.learned import Learned, LearnedPolicy
 from bayes_onesided.learning.learners import ExactTree, WeightedClassifier
 from bayes_onesided.learning.tree.axes import Sample
 
@@ -25,7 +25,7 @@ def sample_of(frame):
 
 def grown(frame, scores, learner=None):
     learner = learner or ExactTree(2, 1e-9)
-    return LearnedPolicy(learner(sample_of(frame), np.asarray(scores, dtype=float)))
+    return LearnedPolicy(Learned(learner(sample_of(frame), np.asarray(scores, dtype=float))))
 
 
 def mixed_table(rng, rows):

@@ -9,7 +9,7 @@ import pytest
 
 from bayes_onesided import DataError
 from bayes_onesided.learning.features import Feature, read_features
-from bayes_onesided.learning.learned import LearnedPolicy
+from bayes_onesided.learning.learned import Learned, LearnedPolicy
 from bayes_onesided.learning.learners import ExactTree
 from bayes_onesided.learning.tree.axes import Sample
 
@@ -18,7 +18,7 @@ VERSION_1 = (Path(__file__).parent / "policy-v1.json").read_text()
 
 def grown(frame, scores):
     sample = Sample.of(read_features([Feature.of(frame[name]) for name in frame], frame))
-    return LearnedPolicy(ExactTree(2, 0.01)(sample, scores))
+    return LearnedPolicy(Learned(ExactTree(2, 0.01)(sample, scores)))
 
 
 def test_version_1_decides_as_it_did():

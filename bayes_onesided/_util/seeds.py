@@ -1,0 +1,28 @@
+"""Seeds, folds, and seeded copies of the user's estimators."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_onesided._util.arrays import Ints
+
+
+def as_seed(random_seed: int | np.random.Generator | None) -> int:
+    """Return an integer seed, drawing one if none is given."""
+    if isinstance(random_seed, int | np.integer) and 0 <= random_seed < 2**63:
+        return int(random_seed)
+    return int(np.random.default_rng(random_seed).integers(2**63))
+
+
+def shuffle_into_folds(cluster: Ints, folds: int, rng: np.random.Generator) -> Ints:
+    """Return each row's fold. A cluster's rows stay together."""
+    return (rng.permutation(int(cluster.max()) + 1) % folds)[cluster]
+
+
+def seeded(estimator: Any, seed: Any) -> Any:
+    """Return a copy of a scikit-learn estimator, with a `seed()` wherever it had none."""
+    from sklearn.base import clone
+
+    given = estimator.get_params().items()
+    unset = [name for name, value in given if name.endswith("random_state") and value is None]
+    return clone(estimator).set_params(**{name: int(seed()) for name in unset})

@@ -1,0 +1,170 @@
+"""The values of policies, and the mean outcome, as the user gets them."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided._util.display import SAMPLE, Axes, Result, gain_table, intervals
+from bayes_onesided.evaluation import support
+from bayes_onesided.evaluation.inputs import STATUS_QUO
+from bayes_onesided.evaluation.question import (
+    per_applicant,
+)
+from bayes_onesided.evaluation.values import Means, Values, swap_sets
+
+
+class PolicyValues(Result[Values]):
+    """Draws of what each policy earns per applicant. Made by `Fit.evaluate`.
+
+    Attributes
+    ----------
+    idata
+        An ArviZ DataTree. `posterior` holds `value`, `gain` over the status quo, `approval_rate`
+        and `approved_outcome` by `policy` (and `group`), and `selection_debiased`, the γ behind
+        each draw. `sample_stats` says which draws' steps `converged`.
+    """
+
+    def __init__(self, record: Values) -> None:
+        super().__init__(record)
+        self.idata, self._question = record.idata, record.question
+        self._draws = self.idata["posterior"].to_dataset()
+
+    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Return a row for each policy, the status quo included.
+
+        `mean`, `sd`, `lower` and `upper` describe the value. `gain` is its mean less the status
+        quo's, with its own interval, and `p_better` the probability that the gain is positive.
+        `missing_at_random` is the usual estimate, which takes γ to be 0.
+
+        `unsupported` is the share of a policy's approvals that go to rejected applicants whose
+        past chance of approval was under 2%. From 1% on, `flag` says so, and for a bounded
+        outcome `worst_case` and `best_case` give the value if they all turn out badly or well.
+        """
+        draws, label = self._draws, self._question.labelled
+        table, overlap = gain_table(draws, prob), self._record.overlap
+        figures = {
+            "approval_rate": draws["approval_rate"].mean(SAMPLE),
+            "approved_outcome": draws["approved_outcome"].mean(SAMPLE, skipna=False),
+            "missing_at_random": label(per_applicant(self._record.at_random)[0]),
+            "unsupported": label(overlap.share),
+        }
+        for name, values in figures.items():
+            table[name] = values.to_numpy().ravel()
+        flagged = table["unsupported"] >= support.NOTABLE_SHARE
+        if flagged.any():
+            table["worst_case"] = label(overlap.worst).to_numpy().ravel()
+            table["best_case"] = label(overlap.best).to_numpy().ravel()
+            table["flag"] = np.where(flagged, "poor overlap", "")
+        return _named(table, self._question.by)
+
+    def compare(
+        self, a: str, b: str = STATUS_QUO, *, prob: float = 0.9
+    ) -> pd.Series | pd.DataFrame:
+        """Return the paired difference `a` − `b`, as a Series or, with `by`, a row a group.
+
+        `p_better` is the probability that `a` earns more. `expected_loss` is the mean amount
+        per applicant that choosing `a` forgoes, counting 0 where `a` is better.
+        """
+        value = self._draws["value"]
+        difference = value.isel(policy=self._position(a), drop=True) - value.isel(
+            policy=self._position(b), drop=True
+        )
+        table = intervals(difference.rename(f"{a} − {b}"), prob)
+        table["p_better"] = (difference > 0).mean(SAMPLE).to_numpy()
+        table["expected_loss"] = (-difference).clip(min=0).mean(SAMPLE).to_numpy()
+        return table.iloc[0] if self._question.by is None else _named(table, self._question.by)
+
+    def swap_set(self, name: str, *, prob: float = 0.9) -> pd.DataFrame:
+        """Return who a policy moves in and out, against the status quo.
+
+        Each of the four sets has its `count` of applicants, their `share`, the `mean` of their
+        outcome with its interval, and their mean `payoff` if approved.
+        """
+        table = swap_sets(self._record, self._position(name), prob)
+        return _named(table, self._question.by)
+
+    def plot(self, *, var: str = "value", prob: float = 0.9, ax: Axes | None = None) -> Axes:
+        """Draw each policy's interval for `var`, one of the variables by policy in `idata`."""
+        from bayes_onesided.plots.forest import forest
+
+        outcome = self._record.influence.spec.table.outcome_name
+        labels = {
+            "value": "Payoff per applicant",
+            "gain": "Gain per applicant over the status quo",
+            "approval_rate": "Share of applicants approved",
+            "approved_outcome": f"Mean of {outcome} among those approved",
+        }
+        if var not in labels:
+            raise ValueError(f"var must be one of {list(labels)}; got {var!r}.")
+        draws, by = self._draws[var], self._question.by
+        ax = forest(
+            draws,
+            row="policy",
+            hue=None if by is None else "group",
+            xlabel=labels[var],
+            prob=prob,
+            reference=float(draws.isel(policy=0).mean()) if by is None else None,
+            ax=ax,
+        )
+        return _title_legend(ax, by)
+
+    def _position(self, name: str) -> int:
+        if str(name) not in self._question.names:
+            raise KeyError(f"No policy is named {name!r}. Use one of {self._question.names!r}.")
+        return self._question.names.index(str(name))
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        table = self.summary().drop(columns=["sd", "gain_lower", "gain_upper", "approved_outcome"])
+        shown = table if "flag" in table else table.drop(columns="unsupported")
+        return f"Value per applicant, with 90% intervals ({self._record.estimator})", shown
+
+
+class MeanOutcome(Result[Means]):
+    """Draws of the mean outcome among all, approved and rejected applicants. Made by `Fit.mean`.
+
+    Attributes
+    ----------
+    idata
+        An ArviZ DataTree whose `posterior` holds `mean`, by `applicants` (and `group`).
+    """
+
+    def __init__(self, record: Means) -> None:
+        super().__init__(record)
+        self.idata, self._title = record.idata, f"Mean of {record.outcome}"
+        self._draws = self.idata["posterior"].to_dataset()
+
+    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Return each mean's interval, beside the figure if outcomes were missing at random."""
+        table = intervals(self._draws["mean"], prob)
+        return _named(table.assign(missing_at_random=self._record.at_random), self._record.by)
+
+    def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
+        """Draw the three intervals."""
+        from bayes_onesided.plots.forest import forest
+
+        by = self._record.by
+        ax = forest(
+            self._draws["mean"],
+            row="applicants",
+            hue=None if by is None else "group",
+            xlabel=self._title,
+            prob=prob,
+            ax=ax,
+        )
+        return _title_legend(ax, by)
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        return f"{self._title}, with 90% intervals", self.summary()
+
+
+def _named(table: pd.DataFrame, by: Hashable | None) -> pd.DataFrame:
+    return table.rename_axis([by if name == "group" else name for name in table.index.names])
+
+
+def _title_legend(ax: Axes, by: object) -> Axes:
+    from bayes_onesided.plots.style import text
+
+    if legend := ax.get_legend():
+        legend.set_title(text(by))
+    return ax

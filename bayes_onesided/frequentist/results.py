@@ -1,0 +1,65 @@
+"""Policy values with confidence intervals, as the user gets them."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.display import Result, tails
+from bayes_onesided.evaluation.inputs import STATUS_QUO
+from bayes_onesided.frequentist.values import PointValues, standard_error
+
+
+class Estimates(Result[PointValues]):
+    """What each policy earns per applicant, by one estimator. Made by `estimate`.
+
+    Attributes
+    ----------
+    method
+        The estimator's name.
+    scores
+        ψ for each row: an unbiased stand-in for its outcome, whether seen or not. Any policy of
+        the modelled columns is worth the mean of π·ψ, and a payoff aY + c has the score aψ + c.
+    selection
+        γ's `estimate` and standard error `se`, in the outcome's own units. Both are 0 for `"dr"`.
+    """
+
+    def __init__(self, record: PointValues) -> None:
+        super().__init__(record)
+        self.method, self.scores, self.selection = record.method, record.scores, record.selection
+        self._names, self._value, self._influence = record.names, record.value, record.influence
+
+    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Return a row for each policy, the status quo included.
+
+        `estimate`, `se`, `lower` and `upper` describe the value, and `gain` is the value less the
+        status quo's. `efficiency_bound` estimates the least n·se² that any regular estimator can
+        reach; it is NaN unless the method solves the efficient score.
+        """
+        table = self._intervals(self._value, self._influence, prob)
+        gain = self._intervals(
+            self._value - self._value[0], self._influence - self._influence[0], prob
+        )
+        table[["gain", "gain_lower", "gain_upper"]] = gain[["estimate", "lower", "upper"]]
+        table["approval_rate"] = self._record.approval_rate
+        table["efficiency_bound"] = self._record.bound
+        return table.set_axis(pd.Index(self._names, name="policy"))
+
+    def compare(self, a: str, b: str = STATUS_QUO, *, prob: float = 0.9) -> pd.Series:
+        """Return the paired difference `a` − `b`, with the two-sided `p_value` of no difference."""
+        for name in (a, b):
+            if str(name) not in self._names:
+                raise KeyError(f"No policy is named {name!r}. Use one of {self._names!r}.")
+        contrast = np.array([[(n == str(a)) - (n == str(b)) for n in self._names]])
+        row = self._intervals(contrast @ self._value, contrast @ self._influence, prob).iloc[0]
+        row["p_value"] = 2 * ndtr(-abs(row["estimate"]) / row["se"]) if row["se"] else 1.0
+        return row.rename(f"{a} − {b}")
+
+    def _intervals(self, value: Floats, influence: Floats, prob: float) -> pd.DataFrame:
+        se = standard_error(influence)
+        lower, upper = value + np.outer(ndtri(tails(prob)), se)
+        return pd.DataFrame({"estimate": value, "se": se, "lower": lower, "upper": upper})
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        table = self.summary().drop(columns=["gain_lower", "gain_upper"]).dropna(axis=1)
+        return f"Value per applicant, with 90% confidence intervals ({self.method})", table

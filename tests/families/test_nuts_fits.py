@@ -1,0 +1,31 @@
+"""For every family, the PyMC model and the fast path are the same model."""
+
+import numpy as np
+import pytest
+
+import bayes_onesided as bo
+from tests.families.cases import CASES
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_short_nuts_fit_agrees_with_the_fast_path(name):
+    table = CASES[name].population(1200, seed=4)
+    model = bo.OneSidedModel(
+        table.assign(y=table["y"].where(table["approved"])),
+        outcome="y",
+        covariates=["a"],
+        shadow=["z"],
+        family=CASES[name].family,
+        outcome_formula="a + z",
+        approval_formula="a",
+    )
+    exact, fast = (
+        model.fit(method=method, draws=400, random_seed=0, progressbar=False).idata["posterior"]
+        for method in ("nuts", "laplace")
+    )
+    for variable in exact.data_vars:
+        one, other = (draws[variable].to_numpy().reshape(800, -1) for draws in (exact, fast))
+        assert (np.abs(one.mean(axis=0) - other.mean(axis=0)) < 0.4 * one.std(axis=0)).all()
+        np.testing.assert_allclose(one.std(axis=0), other.std(axis=0), rtol=0.2)
