@@ -1,0 +1,57 @@
+"""Writing a file whole or not at all."""
+
+import os
+import secrets
+import stat
+from contextlib import suppress
+from pathlib import Path
+
+
+def destination(path: str | os.PathLike[str]) -> Path:
+    """Return the path with `~` expanded, or refuse it before any long work is done."""
+    target = Path(path).expanduser()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {os.fspath(path)!r}: its folder does not exist.")
+    if target.is_dir():
+        raise IsADirectoryError(f"Cannot write {os.fspath(path)!r}: it is a folder. Name a file.")
+    return target
+
+
+def write_whole(path: str | os.PathLike[str], content: bytes | memoryview) -> Path:
+    """Write beside the target and then rename, so that a failure leaves any old file as it was.
+
+    A file that is replaced keeps its permissions, and a link keeps pointing at it.
+    """
+    target = destination(path)
+    if target.exists() and not target.is_file():  # A pipe or a device cannot be replaced.
+        target.write_bytes(content)
+        return target
+    real = target.resolve()
+    old = real.stat() if real.exists() else None
+    draft = real.with_name(f".saving-{secrets.token_hex(8)}")
+    mode = 0o666 if old is None else 0o600
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        if old is not None:
+            _copy_permissions(old, draft)
+        draft.replace(real)
+    except OSError as error:
+        error.filename = os.fspath(target)
+        raise
+    finally:
+        draft.unlink(missing_ok=True)
+    return target
+
+
+def _copy_permissions(old: os.stat_result, draft: Path) -> None:
+    mode = stat.S_IMODE(old.st_mode)
+    if hasattr(os, "chown"):
+        for owner in ((-1, old.st_gid), (old.st_uid, -1)):
+            with suppress(OSError):
+                os.chown(draft, *owner)
+    if draft.stat().st_gid != old.st_gid:  # What one group was allowed must not pass to another.
+        mode &= ~stat.S_IRWXG
+    draft.chmod(mode)
