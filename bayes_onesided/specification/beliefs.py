@@ -102,11 +102,40 @@ def interpolate(table: Any, score: Any, library: Any) -> Any:
     return table[cell] + (position - cell) * (table[cell + 1] - table[cell])
 
 
+def _from_pymc(original: Any) -> Belief:
+    """Convert through PreliZ, which may misread parameters, so compare the two densities."""
+    import preliz
+    import pymc as pm
+    from pytensor.graph.traversal import graph_inputs
+    from pytensor.tensor.random.type import RandomType
+
+    if any(length != 1 for length in original.type.shape):
+        raise TypeError(
+            f"A prior must describe one number, but this one has the shape {original.type.shape}. "
+            "Leave out shape= and size=, and give each parameter as one number."
+        )
+    remedy = "Give it as a PreliZ distribution, such as preliz.Normal(0, 1)."
+    try:
+        converted = preliz.from_pymc(original)
+    except Exception as error:  # PreliZ has no one error for a distribution that it lacks.
+        raise TypeError(f"Cannot convert this PyMC distribution to a prior. {remedy}") from error
+    belief = _tabulate(converted)
+    points = belief.value(np.linspace(-2.5, 2.5, 11))
+    density = pm.logp(original, points, warn_rvs=False)
+    if any(isinstance(source.type, RandomType) for source in graph_inputs([density])):
+        raise TypeError(f"A prior's parameters must be numbers, not distributions. {remedy}")
+    expected = np.ravel(density.eval(mode="FAST_COMPILE"))
+    if not np.allclose(np.ravel(converted.logpdf(points)), expected, atol=1e-3):
+        raise ValueError(
+            f"This PyMC distribution changes when it is converted: it would become {belief!r}, "
+            f"whose density is not the same. {remedy}"
+        )
+    return belief
+
+
 def _tabulate(distribution: Any) -> Belief:
     if hasattr(distribution, "owner"):
-        import preliz
-
-        distribution = preliz.from_pymc(distribution)
+        return _from_pymc(distribution)
     if getattr(distribution, "kind", None) != "continuous" or not distribution.is_frozen:
         raise TypeError(
             "A prior must be a number, or a continuous distribution with all its parameters, "

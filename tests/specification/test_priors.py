@@ -64,3 +64,26 @@ def test_without_a_shadow_selection_rests_on_its_prior(loans, loan_roles, quick_
         moved = fit.mean().idata.posterior.selection_debiased
     for draws in (fit.idata.posterior.selection, moved):
         assert [draws.mean(), draws.std()] == pytest.approx([1, 0.5], abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("make", "median"),
+    [
+        (lambda: pm.AsymmetricLaplace.dist(mu=1, b=4, kappa=2), 0.765),
+        (lambda: pm.Wald.dist(mu=1, lam=2, alpha=3), 3.804),
+    ],
+)
+def test_a_prior_that_would_change_on_the_way_in_is_right_or_refused(make, median):
+    try:
+        found = bo.Priors(selection=make()).selection.value(0.0)
+    except ValueError as error:
+        assert "changes when it is converted" in str(error)
+    else:
+        assert found == pytest.approx(median, abs=0.01)
+
+
+def test_a_prior_with_a_shape_or_a_random_parameter_is_refused():
+    with pytest.raises(TypeError, match="shape"):
+        bo.Priors(selection=pm.Normal.dist(0, 1, shape=3))
+    with pytest.raises(TypeError, match="not distributions"):
+        bo.Priors(selection=pm.Normal.dist(pm.Normal.dist(0, 1), 1))
