@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from bayes_onesided._util.checks import Doubt, warn
+from bayes_onesided._util.checks import warn
 from bayes_onesided._util.display import Displayed
-from bayes_onesided.data import columns
-from bayes_onesided.data.table import Roles, columns_that_reveal_approval
+from bayes_onesided.data.reader import READER
+from bayes_onesided.data.roles import Roles
 from bayes_onesided.families import Family
 from bayes_onesided.fit import Fit
 from bayes_onesided.inference import graph, posterior, predictions
@@ -23,6 +23,7 @@ class OneSidedModel(Displayed):
     """A model of approval, and of an outcome that is seen only for the approved.
 
     It checks the table and chooses terms, but samples nothing. Its repr states every choice.
+    Wherever one column is named, a Series (aligned by index) or an array may stand instead.
 
     Parameters
     ----------
@@ -52,14 +53,21 @@ class OneSidedModel(Displayed):
         A column of sampling weights, as when only some of the rejected were kept.
     cluster
         A column that marks rows that belong together, such as repeat applications.
+    counts
+        A column that says how many identical applicants each row is, in a grouped table.
+    approved_as
+        The label, or labels, of `approved` that mean approved. Every other means rejected.
+    special
+        Codes that are not amounts, such as -999: a list for all the covariates and shadows, or a
+        mapping from column to list. Each code gets an indicator of its own.
     """
 
     def __init__(
         self,
         data: Any,
         *,
-        outcome: Hashable,
-        approved: Hashable | None = None,
+        outcome: Any,
+        approved: Any = None,
         covariates: Sequence[Hashable] = (),
         shadow: Sequence[Hashable] = (),
         event: Hashable | None = None,
@@ -68,21 +76,28 @@ class OneSidedModel(Displayed):
         approval_formula: str | None = None,
         identify: str = "shadow",
         priors: Priors | None = None,
-        weights: Hashable | None = None,
-        cluster: Hashable | None = None,
+        weights: Any = None,
+        cluster: Any = None,
+        counts: Any = None,
+        approved_as: Any = None,
+        special: Any = None,
     ) -> None:
-        named = columns.names(covariates), columns.names(shadow)
-        roles = Roles(outcome, approved, *named, event, weights, cluster)
-        table, family = read(data, roles, family)
+        roles = Roles.of(
+            outcome=outcome,
+            approved=approved,
+            covariates=covariates,
+            shadow=shadow,
+            event=event,
+            weights=weights,
+            cluster=cluster,
+            counts=counts,
+            approved_as=approved_as,
+        )
+        table, family = read(data, roles, family, READER.declaring(special, roles.modelled))
         terms = read_terms(table, outcome_formula, approval_formula)
         priors = Priors() if priors is None else priors
         self._spec = specify(table, terms, family, identify, priors)
-        if found := columns_that_reveal_approval(table):
-            message = (
-                f"Among the rejected, and only there, column {' and '.join(found)}. If it was "
-                "recorded after the decision, it gives the decision away: leave it out."
-            )
-            warn([Doubt(message)])
+        warn(self._spec.doubts)
 
     @property
     def priors(self) -> Priors:

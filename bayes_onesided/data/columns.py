@@ -1,11 +1,12 @@
 """Finding the user's columns, and describing their cells in messages."""
 
 import difflib
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
 from bayes_onesided._util.arrays import Bools
@@ -18,10 +19,15 @@ def as_frame(data: Any) -> pd.DataFrame:
     """Return the user's pandas or Polars table as a pandas frame. The caller must not change it."""
     if not isinstance(data, pd.DataFrame):
         if not (hasattr(data, "to_pandas") and hasattr(data, "columns")):
-            raise DataError(
-                f"Expected a pandas or Polars DataFrame, not a {type(data).__name__}. "
-                "For one row of a pandas table, use table.iloc[[i]]."
+            kind = type(data)
+            steps = [step for step in ("compute", "toPandas", "collect") if hasattr(kind, step)]
+            remedy = (
+                f"Bring it into memory first, with .{steps[0]}()."
+                if steps
+                else "For one row of a pandas table, use table.iloc[[i]]."
             )
+            name = f"{kind.__module__.partition('.')[0]} {kind.__name__}".removeprefix("builtins ")
+            raise DataError(f"Expected a pandas or Polars DataFrame, not a {name}. {remedy}")
         data = data.to_pandas()
     if data.columns.has_duplicates:
         name = data.columns[data.columns.duplicated()][0]
@@ -33,7 +39,15 @@ def names(given: Any) -> tuple[Hashable, ...]:
     """Return column names as a tuple, so that one name need not be wrapped in a list."""
     if given is None:
         return ()
-    return (given,) if isinstance(given, str | int) else tuple(given)
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        return (given,)
+    found = tuple(given)
+    if not all(isinstance(name, Hashable) for name in found):
+        raise DataError(
+            "A list of columns must hold their names, not their values. Add the values to the "
+            "table first, with table.assign(name=values)."
+        )
+    return found
 
 
 def column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
@@ -48,6 +62,13 @@ def column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
         else f"Its columns are {listing(list(frame.columns))}."
     )
     raise DataError(f"The table has no column {name!r}. {remedy}")
+
+
+def is_categorical(series: pd.Series) -> bool:
+    """Tell whether the user has declared a column to be a category, in pandas or in Arrow."""
+    if isinstance(series.dtype, pd.ArrowDtype):
+        return bool(pa.types.is_dictionary(series.dtype.pyarrow_dtype))
+    return isinstance(series.dtype, pd.CategoricalDtype)
 
 
 def listing(items: list[Any], most: int = 8) -> str:
@@ -97,13 +118,15 @@ def refuse_unknown(series: pd.Series, new: Bools, levels: Sequence[Any], cause: 
 def blanks(series: pd.Series) -> Bools:
     """Mark the cells that are missing or hold only spaces."""
     if types.is_numeric_dtype(series):
-        return series.isna().to_numpy()
-    return series.isna().to_numpy() | (series.astype(str).str.strip() == "").to_numpy(dtype=bool)
+        return series.isna().to_numpy(dtype=bool)
+    return series.isna().to_numpy(dtype=bool) | (series.astype(str).str.strip() == "").to_numpy(
+        dtype=bool
+    )
 
 
 def empty_rows(frame: pd.DataFrame) -> Bools:
     """Mark the rows that are blank in every column, as spreadsheets leave them."""
     empty = np.ones(len(frame), dtype=bool)
     for _, series in frame.items():
-        empty[empty] = blanks(series[empty])
+        empty[empty] = blanks(series[empty]) if empty.any() else False
     return empty

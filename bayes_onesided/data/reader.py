@@ -1,7 +1,8 @@
 """The one reader of columns: cells as users have them, to clean arrays or a reasoned refusal."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -9,18 +10,55 @@ import pandas as pd
 from pandas.api import types
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided.data import columns, text
 from bayes_onesided.data.columns import first, refuse_gaps, refuse_unknown, row_count
 from bayes_onesided.errors import DataError
 
-_NUMBER_AS_TEXT = r"[-+(]?\s*[$€£]?\s*[-+]?\.?\d[\d,.'\s]*(e[-+]?\d+)?\s*[%$€£]?\)?"
+type Code = float | str
+
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty")
+_TIMES = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "period")
 
 
 @dataclass(frozen=True)
 class Reader:
-    """The rules by which cells are read. Whatever is saved keeps the rules that first read it."""
+    """The rules by which cells are read. Whatever is saved keeps the rules that first read it.
+
+    `yes` and `no` hold in any column, and `approving` and `declining` only in one that must be a
+    flag. `edition` stands for the rules that are code: a change to what a cell means, or a new
+    refusal, needs a new one. `special` pairs a column with its codes that are not amounts.
+    """
 
     yes: tuple[str, ...]
     no: tuple[str, ...]
+    approving: tuple[str, ...] = ()
+    declining: tuple[str, ...] = ()
+    edition: int = 1
+    special: tuple[tuple[Hashable, tuple[Code, ...]], ...] = ()
+
+    def declaring(self, special: Any, modelled: Sequence[Hashable]) -> "Reader":
+        """Take the user's `special=`. A list holds for all the `modelled` columns."""
+        if special is None:
+            return self
+        given = special if isinstance(special, Mapping) else dict.fromkeys(modelled, special)
+        pairs = ((name, tuple(map(_code, columns.names(codes)))) for name, codes in given.items())
+        return replace(self, special=tuple((name, codes) for name, codes in pairs if codes))
+
+    def record(self) -> dict[str, Any]:
+        """Return the rules as plain data, under the names that saved files use."""
+        names = ("yes", "no", "approving", "declining", "edition", "special")
+        return {name: getattr(self, name) for name in names}
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Reader":
+        """Undo `record`."""
+        if record["edition"] not in range(1, READER.edition + 1):
+            raise DataError("This was saved with newer rules for labels. Upgrade bayes-onesided.")
+        yes, no, approving, declining = (
+            tuple(map(str, record[name])) for name in ("yes", "no", "approving", "declining")
+        )
+        special = tuple((name, tuple(map(_code, codes))) for name, codes in record["special"])
+        return cls(yes, no, approving, declining, record["edition"], special)
 
     def label(self, value: Any) -> str | None:
         """Return the key under which a cell is compared: trimmed, in lower case, None if empty.
@@ -31,7 +69,11 @@ class Reader:
             return None
         if isinstance(value, int | float | np.number | np.bool_) and float(value).is_integer():
             return str(int(value))
-        return " ".join(str(value).split()).casefold() or None
+        if self.edition == 1:
+            return " ".join(str(value).split()).casefold() or None
+        if isinstance(value, Decimal) and value.is_finite() and value == int(value):
+            return str(int(value))
+        return " ".join(text.one_spelling(text.one_spelling(str(value)).casefold()).split()) or None
 
     def level(self, value: Any) -> str | None:
         """Return `label`, except that every way to say yes is "1", and to say no is "0"."""
@@ -40,6 +82,8 @@ class Reader:
 
     def factorize(self, series: pd.Series) -> tuple[Ints, list[str]]:
         """Return each row's position in the sorted list of labels, or -1 where it is empty."""
+        if series.dtype in (np.float16, np.longdouble) or str(series.dtype) == "halffloat[pyarrow]":
+            series = series.astype(float)  # pandas cannot hash these.
         try:
             codes, values = pd.factorize(series)
         except TypeError as error:
@@ -50,6 +94,47 @@ class Reader:
         labels = sorted({key for key in keys if key is not None})
         position: dict[str | None, int] = {key: i for i, key in enumerate(labels)}
         return np.array([*(position.get(key, -1) for key in keys), -1])[codes], labels
+
+    def distinct(self, series: pd.Series) -> int:
+        """Count the different values, taking every way to say yes, or no, as one."""
+        if types.is_numeric_dtype(series):
+            return int(series.nunique())
+        return len({self.level(key) for key in self.factorize(series)[1]})
+
+    def codes(self, name: Hashable) -> tuple[Code, ...]:
+        """Return the special codes that were declared for a column."""
+        return dict(self.special).get(name, ())
+
+    def coded(self, series: pd.Series) -> Ints:
+        """Return each row's position among the column's `codes`, or -1."""
+        found = np.full(len(series), -1)
+        if not (codes := self.codes(series.name)):
+            return found
+        if types.is_numeric_dtype(series):
+            rows, labels = np.arange(len(series)), list[str]()
+            values = series.to_numpy(dtype=float, na_value=np.nan)
+        else:
+            rows, labels = self.factorize(series)
+            values = np.array([*pd.to_numeric(np.array(labels, dtype=object), "coerce"), np.nan])
+        for position, code in reversed(list(enumerate(codes))):
+            if not isinstance(code, str):
+                # Single precision holds 999999999 as 1000000000.
+                single = str(series.dtype).lower() in ("float32", "float[pyarrow]")
+                found[(values == (float(np.float32(code)) if single else code))[rows]] = position
+            elif (key := self.label(code)) in labels:
+                found[rows == labels.index(key)] = position
+        return found
+
+    def uncoded(self, series: pd.Series) -> pd.Series:
+        """Return a column with its special codes blanked."""
+        if not (coded := self.coded(series) >= 0).any():
+            return series
+        if types.is_numeric_dtype(series):
+            values = np.where(coded, np.nan, series.to_numpy(dtype=float, na_value=np.nan))
+            return pd.Series(values, series.index, name=series.name)
+        if columns.is_categorical(series):
+            return series.mask(coded)
+        return series.astype(object).mask(coded, "")
 
     def positions(self, series: pd.Series, levels: Sequence[Any], cause: str) -> Floats:
         """Return each row's position among `levels`, or NaN. `cause` describes any other cell."""
@@ -64,9 +149,11 @@ class Reader:
         if types.is_numeric_dtype(series):
             return True
         kind = types.infer_dtype(series, skipna=True)
-        if kind in ("integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"):
+        if self.edition > 1 and columns.is_categorical(series):
+            kind = "categorical"
+        if kind in _NUMBERS:
             return True
-        if kind in ("datetime64", "datetime", "date", "timedelta64", "timedelta", "period"):
+        if kind in _TIMES:
             raise DataError(
                 f"Column {series.name!r} holds dates or durations. Turn it into a number, "
                 "such as the days since a fixed date, or into a category, such as the quarter."
@@ -74,7 +161,15 @@ class Reader:
         codes, labels = self.factorize(series)
         if set(labels) <= {*self.yes, *self.no}:
             return True
-        numeric = pd.Series(labels).str.fullmatch(_NUMBER_AS_TEXT).to_numpy(dtype=bool)
+        if self.edition > 1:
+            if kind == "categorical":
+                return False
+            # Blank strings explain why a column of numbers came as text.
+            if series[codes < 0].notna().any() and self._spells_numbers(series, codes, labels):
+                return True
+            text.require_category(series, codes, labels)
+            return False
+        numeric = pd.Series(labels).str.fullmatch(text.NUMBER).to_numpy(dtype=bool)
         if numeric.mean() >= 0.8 and not isinstance(series.dtype, pd.CategoricalDtype):
             raise DataError(
                 f"Column {series.name!r} holds numbers stored as text, such as "
@@ -84,14 +179,22 @@ class Reader:
             )
         return False
 
+    def has_numbers(self, series: pd.Series) -> bool:
+        """Tell whether `numbers` can read a column that is known not to be a category."""
+        if types.is_numeric_dtype(series):
+            return True
+        return self._spells_numbers(series, *self.factorize(series)) or self.is_numeric(series)
+
     def numbers(self, series: pd.Series) -> Floats:
         """Return a column as floats: NaN where it is empty, 1 and 0 for yes and no."""
         if types.is_numeric_dtype(series):
             values = series.to_numpy(dtype=float, na_value=np.nan)
         else:
             codes, labels = self.factorize(series)
-            if not self.is_numeric(series):
+            if not self.has_numbers(series):
                 words = np.array([*(key not in self.yes + self.no for key in labels), False])
+                if self.edition > 1 and (odd := words & ~text.numerals([*labels, ""])).any():
+                    words = odd
                 raise DataError(
                     f"Column {series.name!r} must hold numbers or yes/no, but has "
                     f"{first(series, words[codes])}. Convert it to numbers."
@@ -111,18 +214,45 @@ class Reader:
         refuse_gaps(series, np.isnan(values), "Give every row a value.", what)
         return values
 
-    def flags(self, series: pd.Series, what: str) -> Bools:
+    def flags(self, series: pd.Series, what: str, remedy: str = "") -> Bools:
         """Return a yes/no column as booleans. `what` says what the column is for."""
         codes, labels = self.factorize(series)
-        yes, no = (np.isin([*labels, ""], words)[codes] for words in (self.yes, self.no))
+        yes, no = (
+            np.isin([*labels, ""], words)[codes]
+            for words in (self.yes + self.approving, self.no + self.declining)
+        )
         if (other := ~(yes | no)).any():
-            cause = "is empty" if codes[np.argmax(other)] < 0 else "is neither yes nor no"
+            empty = codes[np.argmax(other)] < 0
+            cause, other = (
+                ("is empty", codes < 0)
+                if empty
+                else ("is neither yes nor no", other & (codes >= 0))
+            )
             raise DataError(
                 f"Column {series.name!r} ({what}) {cause} in {row_count(other)}, first "
                 f"{first(series, other)}. Use 0/1, true/false, yes/no or approved/rejected "
-                "in every row."
+                f"in every row{'' if empty else remedy}."
             )
         return yes
+
+    def _spells_numbers(self, series: pd.Series, codes: Ints, labels: list[str]) -> bool:
+        if self.edition == 1:
+            return False
+        if types.infer_dtype(series[codes >= 0]) in _NUMBERS:
+            return True
+        return bool(text.numerals(labels).all()) and not text.may_be_thousands(labels)
+
+
+def _code(given: Any) -> Code:
+    if isinstance(given, str) and given.strip():
+        number = text.numerals([given])[0] or given in ("inf", "-inf")
+        return float(given) if number else given
+    if isinstance(given, int | float | np.integer | np.floating | Decimal) and given == given:
+        return float(given)
+    raise DataError(
+        f"Cannot use {given!r} as a special code. Give special= a list of numbers or words, or a "
+        "mapping from each column to such a list. Empty cells need no code."
+    )
 
 
 # Fits and policies of format 1 are read by these rules, so they must never change.
@@ -130,4 +260,12 @@ FIRST_READER = Reader(
     yes=("1", "1.0", "true", "yes", "y", "approved"),
     no=("0", "0.0", "false", "no", "n", "rejected"),
 )
-READER = FIRST_READER
+READER = replace(
+    FIRST_READER,
+    approving=("t", "1.00", "approve", "approval", "accept", "accepted", "grant", "granted"),
+    declining=(
+        *("f", "0.00", "reject", "rejection", "decline", "declined", "deny", "denied", "denial"),
+        *("refuse", "refused", "not approved"),
+    ),
+    edition=2,
+)

@@ -8,33 +8,21 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
-from bayes_onesided.data import columns
+from bayes_onesided.data import alignment, columns, sampling
+from bayes_onesided.data.outcome import read_outcome
 from bayes_onesided.data.reader import READER, Reader
+from bayes_onesided.data.roles import Roles, attach
 from bayes_onesided.errors import DataError
-
-EVENT_LEVELS: Mapping[Hashable, float] = {0: 0.0, 1: 1.0}
-
-
-@dataclass(frozen=True)
-class Roles:
-    """Which column plays which part."""
-
-    outcome: Hashable
-    approved: Hashable | None = None
-    covariates: tuple[Hashable, ...] = ()
-    shadow: tuple[Hashable, ...] = ()
-    event: Hashable | None = None
-    weights: Hashable | None = None
-    cluster: Hashable | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """One entry an applicant.
+    """One entry an applicant, so a row with a count of 3 has three.
 
     `outcome` is NaN for the rejected. For an outcome with `levels` it is the level's position,
-    and `scores` gives each level's number. `weight` has mean 1. `kept` marks the rows of the
-    user's table that are not wholly empty.
+    and `scores` gives each level's number. `weight` has mean 1, and `applicants` is the sum of the
+    weights as they were given. `kept` marks the rows of the user's table that are neither wholly
+    empty nor counted 0 times, and `repeats` is the count of each of those.
     """
 
     frame: pd.DataFrame
@@ -47,9 +35,50 @@ class Table:
     cluster: Ints
     kept: Bools
     reader: Reader
+    repeats: Ints
+    applicants: float
 
     def __len__(self) -> int:
         return len(self.frame)
+
+    @property
+    def own_rows(self) -> Ints:
+        """The first entry of each of the user's rows that was kept."""
+        return self.repeats.cumsum() - self.repeats
+
+    @property
+    def own_frame(self) -> pd.DataFrame:
+        """The user's rows that were kept, once each whatever their counts."""
+        return self.frame if len(self.repeats) == len(self) else self.frame.iloc[self.own_rows]
+
+    def column(self, given: Any, what: str) -> pd.Series:
+        """Return a column by name, a Series by its index or an array, with an entry an applicant.
+
+        A Series or an array refers to the user's rows. `what` says what it is for.
+        """
+        if alignment.is_name(given):
+            return columns.column(self.frame, given)
+        own = self.frame.index[self.own_rows]
+        if isinstance(given, pd.Series):
+            if given.index.equals(self.frame.index):
+                return given
+            if len(given) == len(self.kept) and given.index[self.kept].equals(own):
+                given = given[self.kept]
+            series = alignment.aligned(given, own, what)
+        else:
+            series = alignment.as_series(given, what, len(self.kept))
+            if len(series) == len(self.kept):
+                series = series[self.kept]
+            elif len(series) == len(self):
+                return series.set_axis(self.frame.index)
+            elif len(series) != len(own):
+                raise alignment.wrong_length(series.shape, what, len(self.kept))
+        return series.iloc[np.arange(len(own)).repeat(self.repeats)].set_axis(self.frame.index)
+
+    @property
+    def event_codes(self) -> tuple[str, str]:
+        """With `event=`, what each of the two `levels` may also be called: the event is "1"."""
+        return ("1", "0") if self.scores[0] > self.scores[1] else ("0", "1")
 
     @property
     def targets(self) -> Floats:
@@ -88,97 +117,52 @@ def read_table(
     `levels` are the family's, or None for a numeric outcome. With `detect_event`, an outcome
     of two values is read as an event all the same.
     """
-    frame = columns.as_frame(data)
-    _require_distinct_roles(frame, roles)
-    kept = _rows_with_content(frame, roles)
-    frame = frame.copy() if kept.all() else frame[kept].copy()
+    given = columns.as_frame(data)
+    frame, roles = attach(given, roles)
+    for name, _ in reader.special:
+        columns.column(frame, name)
+    kept = _rows_with_content(given, frame, roles)
+    repeats = sampling.read_counts(reader, frame if kept.all() else frame[kept], roles.counts)
+    rows = np.flatnonzero(kept).repeat(repeats)
+    kept[kept], repeats = repeats > 0, repeats[repeats > 0]
+    frame = (frame if kept.all() and len(rows) == len(kept) else frame.iloc[rows]).copy()
     if frame.empty:
         raise DataError("The table has no rows. Pass one row for every applicant.")
     approved = _read_approval(reader, frame, roles)
     seen = frame[roles.outcome][approved]
-    if roles.event is not None or (detect_event and _distinct(reader, seen) == 2):
-        if levels is not None and levels is not EVENT_LEVELS:
-            raise DataError(
-                f"Column {roles.outcome!r} has its levels from the family. Leave out event=."
-            )
-        values, names = _read_event(reader, seen, roles.event)
-        scores = tuple(EVENT_LEVELS.values())
-        if levels is None and not detect_event:
-            names, scores = (), ()
-    elif levels is not None:
-        values, names = _read_levels(reader, seen, levels)
-        scores = tuple(levels.values())
-    else:
-        values, names, scores = _read_amounts(reader, seen), (), ()
+    values, names, scores = read_outcome(
+        reader, seen, roles.event, levels, detect_event=detect_event
+    )
     outcome = np.full(len(frame), np.nan)
     outcome[approved] = values
     for name in roles.shadow:
-        if _distinct(reader, frame[name][approved]) < 2:
+        if reader.distinct(frame[name][approved]) < 2:
             raise DataError(
                 f"Shadow column {name!r} is constant among the approved, so it cannot predict "
                 "the outcome. Choose a shadow that varies."
             )
-    weight, cluster = (
-        _read_weights(reader, frame, roles.weights),
-        _read_clusters(reader, frame, roles.cluster),
+    weight = sampling.read_weights(reader, frame, roles.weights)
+    return Table(
+        frame=frame,
+        roles=roles,
+        approved=approved,
+        outcome=outcome,
+        levels=names,
+        scores=scores,
+        weight=weight / weight.mean(),
+        cluster=sampling.read_clusters(reader, frame, roles.cluster, weight),
+        kept=kept,
+        reader=reader,
+        repeats=repeats,
+        applicants=float(weight.sum()),
     )
-    return Table(frame, roles, approved, outcome, names, scores, weight, cluster, kept, reader)
 
 
-def read_full_outcome(series: pd.Series, event: Hashable | None) -> Floats:
-    """Return an outcome that is known for everybody: an event as 0 and 1, else the numbers."""
-    remedy = "Start from a table in which every outcome is known."
-    columns.refuse_gaps(series, columns.blanks(series), remedy)
-    is_event = event is not None or _distinct(READER, series) == 2
-    return _read_event(READER, series, event)[0] if is_event else _read_amounts(READER, series)
-
-
-def columns_that_reveal_approval(table: Table) -> list[str]:
-    """Describe each column that is empty or constant among the rejected, and only there."""
-    found, reader = [], table.reader
-    if (~table.approved).sum() >= 10:
-        for name in (*table.roles.covariates, *table.roles.shadow):
-            rejected, approved = (table.frame[name][table.approved == side] for side in (0, 1))
-            count = _distinct(reader, rejected)
-            empty = columns.blanks(rejected)
-            if empty.all() and not columns.blanks(approved).all():
-                found.append(f"{name!r} is empty")
-            elif count == 1 and not empty.any() and _distinct(reader, approved) > 1:
-                found.append(f"{name!r} is constant")
-    return found
-
-
-def _distinct(reader: Reader, series: pd.Series) -> int:
-    if pd.api.types.is_numeric_dtype(series):
-        return int(series.nunique())
-    return len({reader.level(key) for key in reader.factorize(series)[1]})
-
-
-def _require_distinct_roles(frame: pd.DataFrame, roles: Roles) -> None:
-    given: list[tuple[Hashable | None, str]] = [
-        (roles.outcome, "the outcome"),
-        (roles.approved, "the approval"),
-        *((name, "a covariate") for name in roles.covariates),
-        *((name, "a shadow") for name in roles.shadow),
-        (roles.weights, "the weights"),
-    ]
-    if roles.cluster in (roles.outcome, roles.approved, roles.weights):
-        given.append((roles.cluster, "the cluster"))
-    taken: dict[Hashable, str] = {}
-    for name, role in given:
-        if name is None:
-            continue
-        columns.column(frame, name)
-        if name in taken:
-            raise DataError(
-                f"Column {name!r} is given as {taken[name]} and again as {role}. "
-                "Give each column one role."
-            )
-        taken[name] = role
-
-
-def _rows_with_content(frame: pd.DataFrame, roles: Roles) -> Bools:
-    empty = columns.empty_rows(frame)
+def _rows_with_content(given: pd.DataFrame, frame: pd.DataFrame, roles: Roles) -> Bools:
+    """A weight or a cluster that was passed beside the table does not make an applicant."""
+    empty = columns.empty_rows(given)
+    for name in {roles.outcome, roles.approved} - {None} if empty.any() else ():
+        empty &= columns.blanks(frame[name])
     if empty.any() and roles.approved is None:
         raise DataError(
             f"Every column is empty in {columns.row_count(empty)}, first row "
@@ -192,10 +176,12 @@ def _rows_with_content(frame: pd.DataFrame, roles: Roles) -> Bools:
 def _read_approval(reader: Reader, frame: pd.DataFrame, roles: Roles) -> Bools:
     outcome = frame[roles.outcome]
     if roles.approved is None:
+        if roles.approved_as:
+            raise DataError("approved_as names labels of a column. Name the column with approved=.")
         approved = ~columns.blanks(outcome)
         source = f"Going by the gaps in column {roles.outcome!r}"
     else:
-        approved = reader.flags(frame[roles.approved], "the approval")
+        approved = _read_decisions(reader, frame[roles.approved], roles.approved_as)
         source = f"Going by column {roles.approved!r}"
     if approved.all():
         raise DataError(
@@ -213,7 +199,7 @@ def _read_approval(reader: Reader, frame: pd.DataFrame, roles: Roles) -> Bools:
             "loans have ended depends on how they went. Fill in their outcomes, or keep only "
             "application periods whose loans have all ended."
         )
-    if _distinct(reader, seen) < 2:
+    if reader.distinct(seen) < 2:
         raise DataError(
             f"Column {roles.outcome!r} is constant: it is {columns.plain(seen.iloc[0])!r} for "
             "every approved applicant, so there is nothing to learn. Use an outcome that varies."
@@ -221,86 +207,17 @@ def _read_approval(reader: Reader, frame: pd.DataFrame, roles: Roles) -> Bools:
     return approved
 
 
-def _level_keys(reader: Reader, seen: pd.Series) -> tuple[Ints, list[str]]:
-    codes, labels = reader.factorize(seen)
-    return codes, [reader.level(key) or key for key in labels]
-
-
-def _read_event(
-    reader: Reader, seen: pd.Series, event: Hashable | None
-) -> tuple[Floats, tuple[str, ...]]:
-    codes, keys = _level_keys(reader, seen)
-    found = sorted(set(keys))
-    if len(found) > 2:
-        raise DataError(
-            f"Column {seen.name!r} has {len(found):,} values ({columns.listing(found)}), but "
-            "event= is for two. Merge them into two, or use family=bo.families.Levels."
-        )
-    if event is None and found != ["0", "1"]:
-        raise DataError(
-            f"Column {seen.name!r} has the values {columns.listing(found)}. Say which one "
-            "counts as 1 with event=, since only you know which is the good one."
-        )
-    one = "1" if event is None else reader.level(event)
-    if one is None or one not in found:
-        raise DataError(
-            f"event={event!r} is not a value of column {seen.name!r} among the approved. "
-            f"Use one of {columns.listing(found)}."
-        )
-    found.remove(one)
-    return (np.array(keys) == one)[codes].astype(float), (found[0], one)
-
-
-def _read_levels(
-    reader: Reader, seen: pd.Series, levels: Mapping[Hashable, float]
-) -> tuple[Floats, tuple[str, ...]]:
-    codes, keys = _level_keys(reader, seen)
-    names = tuple(reader.level(name) or "" for name in levels)
-    position = np.array([names.index(key) if key in names else -1 for key in keys])[codes]
-    if (position < 0).any():
-        remedy = (
-            "If the column has two values, say which counts as 1 with event=."
-            if levels is EVENT_LEVELS
-            else "Give that level a score, or correct the cell."
-        )
-        raise DataError(
-            f"Column {seen.name!r} has {columns.first(seen, position < 0)}, which is not among "
-            f"the family's levels, {columns.listing(list(levels))}. {remedy}"
-        )
-    return position.astype(float), names
-
-
-def _read_amounts(reader: Reader, seen: pd.Series) -> Floats:
-    if not reader.is_numeric(seen):
-        raise DataError(
-            f"Column {seen.name!r} holds labels ({columns.listing(reader.factorize(seen)[1])}), "
-            "not numbers. Give each a score with family=bo.families.Levels({label: score})."
-        )
-    return reader.numbers(seen)
-
-
-def _read_weights(reader: Reader, frame: pd.DataFrame, name: Hashable | None) -> Floats:
-    if name is None:
-        return np.ones(len(frame))
-    weight = reader.complete(frame[name], "the weights")
-    if (weight <= 0).any():
-        raise DataError(
-            f"Column {name!r} (the weights) has {columns.first(frame[name], weight <= 0)}. "
-            "A weight is the number of applicants that a row stands for, so it must be positive."
-        )
-    return weight / weight.mean()
-
-
-def _read_clusters(reader: Reader, frame: pd.DataFrame, name: Hashable | None) -> Ints:
-    if name is None:
-        return np.arange(len(frame))
-    series = columns.column(frame, name)
+def _read_decisions(reader: Reader, series: pd.Series, approving: tuple[Hashable, ...]) -> Bools:
+    if not approving:
+        remedy = ", or name the labels that mean approved with approved_as="
+        return reader.flags(series, "the approval", remedy)
     codes, labels = reader.factorize(series)
-    remedy = "Give each such row an identifier of its own."
-    columns.refuse_gaps(series, codes < 0, remedy, "the cluster")
-    if len(labels) < 10:
+    columns.refuse_gaps(series, codes < 0, "Give every row its decision.", "the approval")
+    wanted = {reader.level(label) for label in approving}
+    approved = np.array([reader.level(label) in wanted for label in labels])[codes]
+    if not approved.any():
         raise DataError(
-            f"Column {name!r} (the cluster) has only {len(labels)} values, too few to measure "
-            "how clusters vary; 10 are needed. Use it as a covariate instead."
+            f"approved_as has {columns.listing(list(approving))}, but column {series.name!r} has "
+            f"only {columns.listing(labels)}. Name one or more of those."
         )
-    return codes
+    return approved

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import expit
 
 from bayes_onesided.data import columns
+from bayes_onesided.data.outcome import read_full_outcome
 from bayes_onesided.data.reader import READER
-from bayes_onesided.data.table import read_full_outcome
 from bayes_onesided.datasets.simulation import Simulation
 from bayes_onesided.errors import DataError
 

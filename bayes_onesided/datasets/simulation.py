@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.display import Displayed
-from bayes_onesided.data.table import Roles, Table, read_full_outcome, read_table
+from bayes_onesided.data.outcome import read_full_outcome
+from bayes_onesided.data.roles import Roles
+from bayes_onesided.data.table import Table, read_table
 from bayes_onesided.evaluation.inputs import outcome_as_payoff, read_payoff, read_policy
 
 

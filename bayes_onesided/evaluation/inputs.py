@@ -1,6 +1,6 @@
 """Policies and payoffs as users give them, read into one number a row."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.checks import Doubt, warn
 from bayes_onesided.data import columns
+from bayes_onesided.data.alignment import is_name
+from bayes_onesided.data.doubts import merged_labels
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
+from bayes_onesided.evaluation.functions import decide
 
 STATUS_QUO = "status quo"
 MOST_GROUPS = 200
@@ -35,25 +39,21 @@ def per_row(given: Any, table: Table, what: str) -> Floats:
                 f"Column {given!r} is the outcome, which nobody knows when they decide, "
                 f"so it cannot be {what}."
             )
-        return table.reader.complete(columns.column(table.frame, given), what)
-    if isinstance(given, pd.Series):
-        series = _aligned(given, table, what)
-    elif np.ndim(given) == 0:
+        series = columns.column(table.frame, given)
+        if (coded := table.reader.coded(series) >= 0).any():
+            raise DataError(
+                f"Column {given!r} ({what}) has a special code in {columns.row_count(coded)}, "
+                f"first {columns.first(series, coded)}. Give those rows an amount."
+            )
+        return table.reader.complete(series, what)
+    if np.ndim(given) == 0:
         if not isinstance(given, int | float | np.number | np.bool_) or not np.isfinite(given):
             raise DataError(
                 f"Cannot use {given!r} as {what}. Give a number, a column name, or an array "
                 "with one entry a row."
             )
         return np.broadcast_to(float(given), len(table))
-    else:
-        values = np.asarray(given)
-        if values.ndim != 1 or len(values) not in (len(table), len(table.kept)):
-            raise DataError(
-                f"The length of {what} is wrong: its shape is {values.shape}, and the table has "
-                f"{len(table):,} rows. Give one entry for every applicant, the rejected too."
-            )
-        values = values if len(values) == len(table) else values[table.kept]
-        series = pd.Series(values, index=table.frame.index)
+    series = table.column(list(given) if isinstance(given, tuple) else given, what)
     if (gaps := columns.blanks(series)).any():
         raise DataError(
             f"There are gaps in {what}: no value in {columns.row_count(gaps)}, first row "
@@ -67,7 +67,7 @@ def read_policy(policy: Any, table: Table, name: Hashable) -> Floats:
     """Return (side, row): each row's chance of approval had it been approved, and rejected."""
     what = f"policy {name!r}"
     if callable(policy):
-        sides = [per_row(_call(policy, view, table, what), table, what) for view in _views(table)]
+        sides = decide(policy, table, what, lambda result: per_row(result, table, what))
     else:
         sides = [per_row(policy, table, what)]
     decisions = np.stack([sides[0], sides[-1]])
@@ -121,12 +121,13 @@ def read_payoff(payoff: Any, table: Table) -> Floats:
     given = {table.reader.level(level): amount for level, amount in payoff.items()}
     # With event=, the keys may also be 1 for the event and 0 for the other level.
     coded = table.roles.event is not None and set(given) == {"0", "1"} != set(table.levels)
-    keys = ("0", "1") if coded else table.levels
+    keys = table.event_codes if coded else table.levels
     if set(given) != set(keys) or len(given) < len(payoff):
         raise DataError(
             f"The payoff has the levels {columns.listing(list(payoff))}, which do not match "
             f"those of column {outcome!r}. Give one amount for each: {example}."
         )
+    warn(_ambiguous_keys(payoff, table))
     amounts = np.stack([per_row(given[key], table, f"the payoff at {key!r}") for key in keys])
     amounts[1:] -= amounts[0]
     return amounts
@@ -137,22 +138,63 @@ def outcome_as_payoff(table: Table) -> Floats:
     return np.repeat(table.outcome_terms[:, None], len(table), axis=1)
 
 
-def read_groups(by: Hashable | None, table: Table) -> tuple[Ints, list[Any]]:
-    """Return each row's group, and the groups as the user spells them."""
+def group_name(by: Any, table: Table) -> Hashable | None:
+    """Return what to call the groups of `by=`."""
+    if by is None:
+        return None
+    names = [
+        part if is_name(part) else getattr(part, "name", None) or "group"
+        for part in _parts(by, table)
+    ]
+    return names[0] if len(names) == 1 else ", ".join(map(str, names))
+
+
+def read_groups(by: Any, table: Table) -> tuple[Ints, list[Any]]:
+    """Return each row's group, and the groups as the user spells them.
+
+    `by` is a column's name, a Series or an array, or a list of them whose groups are crossed.
+    """
     if by is None:
         return np.zeros(len(table), dtype=int), []
-    if by in (table.roles.outcome, table.roles.approved):
+    found = [_groups(table.column(part, "by="), table) for part in _parts(by, table)]
+    if len(found) == 1:
+        return found[0]
+    crossed, group = np.unique([codes for codes, _ in found], axis=1, return_inverse=True)
+    if crossed.shape[1] > MOST_GROUPS:
         raise DataError(
-            f"Column {by!r} records the past decision or its result, so it cannot be by=. "
+            f"Columns {group_name(by, table)} make {crossed.shape[1]:,} groups together, and by= "
+            f"takes at most {MOST_GROUPS}. Use fewer columns, or wider bands."
+        )
+    parts = (
+        [str(names[i]) for i in codes] for codes, (_, names) in zip(crossed, found, strict=True)
+    )
+    return group.ravel(), [", ".join(labels) for labels in zip(*parts, strict=True)]
+
+
+def _parts(by: Any, table: Table) -> list[Any]:
+    """A list as long as the table holds a group for each row. Any other holds columns."""
+    if not isinstance(by, list | tuple) or (isinstance(by, tuple) and by in table.frame.columns):
+        return [by]
+    if not by:
+        raise DataError("by= is an empty list. Name a column, or leave it out.")
+    return [list(by)] if len(by) in (len(table.kept), len(table)) else list(by)
+
+
+def _groups(series: pd.Series, table: Table) -> tuple[Ints, list[Any]]:
+    if series.name is None:
+        series = series.rename("by=")
+    if series.name in (table.roles.outcome, table.roles.approved):
+        raise DataError(
+            f"Column {series.name!r} records the past decision or its result, so it cannot be by=. "
             "For the approved and the rejected apart, see fit.mean() and values.swap_set()."
         )
-    series = columns.column(table.frame, by)
     codes, labels = table.reader.factorize(series)
     if len(labels) > MOST_GROUPS:
         raise DataError(
-            f"Column {by!r} has {len(labels):,} values, and by= takes at most {MOST_GROUPS}. "
-            "Cut it into bands first, for instance with pd.qcut."
+            f"Column {series.name!r} has {len(labels):,} values, and by= takes at most "
+            f"{MOST_GROUPS}. Cut it into bands first, for instance with pd.qcut."
         )
+    warn(map(Doubt, merged_labels(table.reader, series)))
     present, examples = np.unique(codes[codes >= 0], return_index=True)
     values = series[codes >= 0].iloc[examples].reset_index(drop=True)
     if isinstance(values.dtype, pd.CategoricalDtype) or pd.api.types.is_numeric_dtype(values):
@@ -163,51 +205,26 @@ def read_groups(by: Hashable | None, table: Table) -> tuple[Ints, list[Any]]:
     return position[codes], [*map(str, names), "(missing)"] if (codes < 0).any() else names
 
 
-def _aligned(series: pd.Series, table: Table, what: str) -> pd.Series:
-    index = table.frame.index
-    if len(series) == len(table.kept) and series.index[table.kept].equals(index):
-        return series[table.kept]
-    if series.index.equals(index):
-        return series
-    if not (series.index.is_unique and index.is_unique):
-        raise DataError(
-            f"Cannot align {what} with the table: their indexes differ and have repeated "
-            "labels. Pass it in the table's order, with .to_numpy()."
-        )
-    if (absent := ~index.isin(series.index)).any():
-        raise DataError(
-            f"The index of {what} lacks {absent.sum():,} of the table's {len(index):,} rows, first "
-            f"row {columns.first_row(index, absent)}. Give every applicant a value or, "
-            "if it is in the table's order, pass it with .to_numpy()."
-        )
-    return series.reindex(index)
-
-
-def _views(table: Table) -> list[pd.DataFrame]:
-    """Return the table without its outcome: with everybody approved, and everybody rejected."""
-    outcome, approved = table.roles.outcome, table.roles.approved
-    if approved is None:
-        return [table.frame.drop(columns=[outcome])]
-    views = []
-    for side in (table.approved, ~table.approved):
-        spellings = table.frame[approved][side]
-        commonest = spellings.iloc[[np.argmax(spellings == spellings.mode().iloc[0])]]
-        view = table.frame.drop(columns=[outcome])
-        view[approved] = commonest.repeat(len(view)).array
-        views.append(view)
-    return views
-
-
-def _call(policy: Callable[..., Any], view: pd.DataFrame, table: Table, what: str) -> Any:
-    try:
-        return policy(view)
-    except (KeyError, AttributeError) as error:
-        wanted = error.name if isinstance(error, AttributeError) else next(iter(error.args), None)
-        if wanted == table.roles.outcome:
-            per_row(wanted, table, f"used by {what}")
-        if isinstance(error, KeyError) and isinstance(wanted, str):
-            columns.column(view, wanted)
-        raise
+def _ambiguous_keys(payoff: Mapping[Any, Any], table: Table) -> list[Doubt]:
+    """With event="no", the key 1 could mean the event, as with other labels, or yes."""
+    event = table.roles.event
+    if event is None or table.reader.level(event) != "0" or set(table.levels) != {"0", "1"}:
+        return []
+    if any(isinstance(key, str | bool | np.bool_) for key in payoff):
+        return []
+    series = table.frame[table.roles.outcome]
+    no, yes = (
+        columns.plain(series.iloc[int(np.argmax(table.outcome == table.levels.index(key)))])
+        for key in "01"
+    )
+    if not isinstance(yes, str | bool) or str(yes).strip() in ("1", "1.0"):
+        return []
+    message = (
+        f"The payoff's key 1 is read as {yes!r} in column {series.name!r}, and 0 as {no!r}, "
+        f"although event={event!r}. To leave no doubt, use the labels: "
+        f"payoff={{{no!r}: ..., {yes!r}: ...}}."
+    )
+    return [Doubt(message)]
 
 
 def _spelled(level: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logit
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided.data.table import EVENT_LEVELS
+from bayes_onesided.data.outcome import EVENT_LEVELS
 from bayes_onesided.families.math import Tensor, expit, expm1, log, softplus
 from bayes_onesided.families.protocol import Calibration, Family, Law, Predictor
 

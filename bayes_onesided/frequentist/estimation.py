@@ -13,7 +13,11 @@ from bayes_onesided._util.display import figure
 from bayes_onesided._util.seeds import seeded, shuffle_into_folds
 from bayes_onesided.data import columns
 from bayes_onesided.data.design import Design, Term, default_terms, learn_design
-from bayes_onesided.data.table import Roles, Table, read_table
+from bayes_onesided.data.design.encoders import Encoder, learn_encoder
+from bayes_onesided.data.doubts import level_counts, never_approved, table_doubts
+from bayes_onesided.data.reader import READER
+from bayes_onesided.data.roles import Roles
+from bayes_onesided.data.table import Table, read_table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.question import Question
 from bayes_onesided.frequentist.equation import MOST_SELECTION, NoOverlapError, NoRootError, Sample
@@ -28,8 +32,8 @@ from bayes_onesided.specification.spec import read_terms
 def estimate(
     data: Any,
     *,
-    outcome: Hashable,
-    approved: Hashable | None = None,
+    outcome: Any,
+    approved: Any = None,
     covariates: Sequence[Hashable] = (),
     shadow: Sequence[Hashable] = (),
     event: Hashable | None = None,
@@ -40,8 +44,11 @@ def estimate(
     folds: int | None = None,
     outcome_formula: str | None = None,
     approval_formula: str | None = None,
-    weights: Hashable | None = None,
-    cluster: Hashable | None = None,
+    weights: Any = None,
+    cluster: Any = None,
+    counts: Any = None,
+    approved_as: Any = None,
+    special: Any = None,
     random_seed: int | np.random.Generator | None = 0,
     executor: Executor | None = None,
 ) -> Estimates:
@@ -73,9 +80,20 @@ def estimate(
     """
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}; got {method!r}.")
-    named = columns.names(covariates), columns.names(shadow)
-    roles = Roles(outcome, approved, *named, event, weights, cluster)
-    table = read_table(data, roles, None, detect_event=True)
+    roles = Roles.of(
+        outcome=outcome,
+        approved=approved,
+        covariates=covariates,
+        shadow=shadow,
+        event=event,
+        weights=weights,
+        cluster=cluster,
+        counts=counts,
+        approved_as=approved_as,
+    )
+    reader = READER.declaring(special, roles.modelled)
+    table = read_table(data, roles, None, reader, detect_event=True)
+    roles = table.roles
     if not roles.shadow and method != "dr":
         raise DataError(
             f"method={method!r} learns selection from a shadow, and none is given. Name one with "
@@ -83,6 +101,10 @@ def estimate(
         )
     question = Question.ask(table, policies, payoff)
     outcome_terms, approval_terms = read_terms(table, outcome_formula, approval_formula)
+    factors = dict.fromkeys(f for term in _straight(outcome_terms + approval_terms) for f in term)
+    encoders = [learn_encoder(table.frame, reader, factor) for factor in factors]
+    doubts = table_doubts(table, encoders)
+    warn(doubts)
     rng = np.random.default_rng(random_seed)
     learner = Learner(
         _read_regressor(regressor, table, rng),
@@ -95,22 +117,34 @@ def estimate(
     try:
         found = point_values(table, question, estimators, method)
     except NoOverlapError:
-        raise DataError(
-            "The approval model has no root: going by columns "
-            f"{columns.listing(list(roles.covariates))}, some rejected applicants are unlike any "
-            "approved one, as after a hard cut-off or in a level that was never approved. Leave "
-            "those applicants out, or use fewer terms."
-        ) from None
+        raise DataError(_no_overlap(table, encoders)) from None
     except NoRootError:
         raise DataError(
             f"Found no root of the estimating equation for γ within "
             f"±{figure(MOST_SELECTION / estimators.step)}, so method={method!r} has no estimate. "
-            f"Shadow {columns.listing(list(roles.shadow))} may say too little about {outcome!r}, "
-            "or may have played a part in approval. Use a stronger shadow, or bo.OneSidedModel, "
-            "which needs no root."
+            f"Shadow {columns.listing(list(roles.shadow))} may say too little about "
+            f"{roles.outcome!r}, or may have played a part in approval. Use a stronger shadow, "
+            "or bo.OneSidedModel, which needs no root."
         ) from None
     warn(found.doubts)
-    return Estimates(found)
+    return Estimates(replace(found, doubts=doubts + found.doubts))
+
+
+def _no_overlap(table: Table, encoders: list[Encoder]) -> str:
+    covariates = table.roles.covariates
+    unseen = never_approved(table, [e for e in encoders if e.factor.column in covariates])
+    if unseen:
+        found = "; ".join(f"{name!r} has {level_counts(found)}" for name, found in unseen.items())
+        return (
+            f"The approval model has no root: only among the rejected, column {found}. They are "
+            "unlike any approved applicant. Fill in such gaps, merge such a level with another, "
+            "or leave those applicants out."
+        )
+    return (
+        f"The approval model has no root: going by columns {columns.listing(list(covariates))}, "
+        "some rejected applicants are unlike any approved one, as after a hard cut-off. Leave "
+        "those applicants out, or use fewer terms."
+    )
 
 
 def _prepare(table: Table, approval_terms: tuple[Term, ...], learner: Learner) -> Estimators:

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.checks import Doubt, warn
 from bayes_onesided.data import columns
+from bayes_onesided.data.doubts import merged_labels
 from bayes_onesided.data.reader import READER, Reader
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
@@ -22,6 +24,7 @@ class Feature:
     """A column of `kind` "number", "yes/no", "category" or "ordered category".
 
     `levels` are a category's, as the user spells them. `gaps` says whether any cell was empty.
+    Among numbers, a special code counts as empty, so no threshold ever takes it for an amount.
     """
 
     name: Hashable
@@ -32,11 +35,14 @@ class Feature:
 
     @classmethod
     def of(cls, series: pd.Series, reader: Reader = READER) -> "Feature":
+        if reader.codes(series.name) and reader.is_numeric(amounts := reader.uncoded(series)):
+            series = amounts
         gaps = columns.blanks(series)
         if gaps.all():
             raise DataError(f"Column {series.name!r} is empty in every row. Leave it out.")
         if reader.is_numeric(series):
             words = pd.api.types.infer_dtype(series) in ("boolean", "string", "categorical")
+            words = words and set(reader.factorize(series)[1]) <= {*reader.yes, *reader.no}
             return cls(series.name, "yes/no" if words else "number", bool(gaps.any()), (), reader)
         ordered = isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered
         distinct = series[~gaps].drop_duplicates()
@@ -60,7 +66,7 @@ class Feature:
         if self.levels:
             values = self.reader.positions(series, self.levels, "a level not seen in learning")
         else:
-            values = self.reader.numbers(series)
+            values = self.reader.numbers(self.reader.uncoded(series))
         if not self.gaps:
             columns.refuse_gaps(series, np.isnan(values), columns.NEW_GAPS.format("learning"))
         return values
@@ -69,7 +75,7 @@ class Feature:
 def choose_features(table: Table, given: Any) -> tuple[Feature, ...]:
     """Return the named columns or, by default, the covariates and shadows."""
     roles = table.roles
-    names = roles.covariates + roles.shadow if given is None else columns.names(given)
+    names = roles.modelled if given is None else columns.names(given)
     names = tuple(dict.fromkeys(names))
     if not 0 < len(names) <= MOST_FEATURES:
         raise DataError(
@@ -82,6 +88,9 @@ def choose_features(table: Table, given: Any) -> tuple[Feature, ...]:
                 f"Column {name!r} records the past decision or its result, which a new "
                 "applicant does not have. Leave it out of features=."
             )
+    for name in names:
+        if name not in roles.modelled:  # The model has spoken of its own columns.
+            warn(map(Doubt, merged_labels(table.reader, columns.column(table.frame, name))))
     return tuple(Feature.of(columns.column(table.frame, name), table.reader) for name in names)
 
 

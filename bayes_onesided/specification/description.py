@@ -2,6 +2,8 @@
 
 from bayes_onesided.data import columns
 from bayes_onesided.data.design import Design
+from bayes_onesided.data.design.encoders import spelled
+from bayes_onesided.data.doubts import level_counts, never_approved
 from bayes_onesided.families import LogNormal
 from bayes_onesided.specification.spec import Specification
 
@@ -26,15 +28,30 @@ def describe(spec: Specification) -> dict[str, str]:
     if priors.leak != 0:
         leaking = roles.shadow[0] if priors.leaking_shadow is None else priors.leaking_shadow
         lines["leak δ"] = f"{spec.leak!r}, per SD of {leaking}"
+    if roles.approved_as:
+        others = table.frame[roles.approved][~table.approved].drop_duplicates().tolist()
+        lines["approved as"] = (
+            f"{columns.listing(list(roles.approved_as))}; rejected are {columns.listing(others)}"
+        )
+    if roles.counts is not None:
+        lines["counts"] = f"{roles.counts}, in {len(table.repeats):,} rows"
     if roles.weights is not None:
         lines["weights"] = f"{roles.weights}, scaled to mean 1"
     if roles.cluster is not None:
         lines["clusters"] = f"{roles.cluster}, {table.cluster.max() + 1:,} of them"
     if not table.kept.all():
-        lines["empty rows"] = (
-            f"{columns.row_count(~table.kept)} left out, with nothing in any column"
+        cause = "nothing in any column" + ("" if roles.counts is None else " or a count of 0")
+        lines["empty rows"] = f"{columns.row_count(~table.kept)} left out, with {cause}"
+    declared: dict[str, list[str]] = {}
+    for name, codes in table.reader.special:
+        declared.setdefault(", ".join(map(spelled, codes)), []).append(str(name))
+    if declared:
+        lines["special codes"] = "; ".join(f"{k} in {', '.join(v)}" for k, v in declared.items())
+    if unseen := never_approved(table, spec.encoders):
+        lines["never approved"] = "; ".join(
+            f"{name} with {level_counts(levels)}" for name, levels in unseen.items()
         )
-    for encoder in (encoder for design in spec.designs for encoder in design.encoders):
+    for encoder in spec.encoders:
         if notes := encoder.notes():
             lines[f"column {encoder.factor.name}"] = "; ".join(notes)
     return lines

@@ -9,10 +9,14 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.checks import Doubt
 from bayes_onesided.data import columns
 from bayes_onesided.data.design import Design, Term, default_terms, learn_design, parse
+from bayes_onesided.data.design.encoders import Encoder
+from bayes_onesided.data.doubts import table_doubts
 from bayes_onesided.data.reader import READER, Reader
-from bayes_onesided.data.table import Roles, Table, read_table
+from bayes_onesided.data.roles import Roles
+from bayes_onesided.data.table import Table, read_table
 from bayes_onesided.errors import DataError
 from bayes_onesided.families import Bernoulli, Calibration, Family, Gaussian
 from bayes_onesided.specification.beliefs import Belief
@@ -65,6 +69,15 @@ class Specification:
             for design in self.designs
         )
         return Terms(covariates + shadow, approval)
+
+    @property
+    def encoders(self) -> list[Encoder]:
+        return [encoder for design in self.designs for encoder in design.encoders]
+
+    @cached_property
+    def doubts(self) -> tuple[Doubt, ...]:
+        """What may have been misread in the table."""
+        return table_doubts(self.table, self.encoders)
 
     @cached_property
     def rows(self) -> Rows:
@@ -133,8 +146,8 @@ class Specification:
         """
         fitted, wanted = self.table.frame[shadow], columns.column(frame, shadow)
         reader = self.table.reader
-        if reader.is_numeric(fitted):
-            known, values = reader.numbers(fitted), reader.numbers(wanted)
+        if reader.is_numeric(reader.uncoded(fitted)):
+            known, values = (reader.numbers(reader.uncoded(s)) for s in (fitted, wanted))
         elif len(labels := reader.factorize(fitted)[1]) == 2:
             cause = "a level not seen in fitting"
             known, values = (reader.positions(s, labels, cause) for s in (fitted, wanted))
@@ -179,7 +192,7 @@ def read(
 def read_terms(table: Table, outcome_formula: str | None, approval_formula: str | None) -> Terms:
     """Return the formulas' terms, or the defaults, after checking each column's role."""
     roles = table.roles
-    modelled = roles.covariates + roles.shadow
+    modelled = roles.modelled
     terms = Terms(
         default_terms(modelled) if outcome_formula is None else parse(outcome_formula, table.frame),
         default_terms(roles.covariates)

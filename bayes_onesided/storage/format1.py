@@ -2,21 +2,26 @@
 
 What was learned from the table (knots, levels, bins) is stored, not learned again, and the table
 is read by the rules of its time. A file therefore means the same to every later release.
+Format 2 shares the public functions below.
 """
 
+import io
 from collections.abc import Sequence
 from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
 import xarray as xr
 
 from bayes_onesided.data.design import Design, Factor
 from bayes_onesided.data.design.encoders import Categorical, Encoder, Numeric
 from bayes_onesided.data.design.matrix import Part
 from bayes_onesided.data.reader import FIRST_READER
-from bayes_onesided.data.table import Roles
+from bayes_onesided.data.roles import Roles
+from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.families import BUILT_IN, Calibration, Family, Predictor
 from bayes_onesided.inference.posterior import Posterior
@@ -24,7 +29,7 @@ from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import Designs, Specification, read
-from bayes_onesided.storage import frames
+from bayes_onesided.storage import values
 
 type Record = dict[str, Any]
 
@@ -32,25 +37,41 @@ _ROLES = itemgetter("outcome", "approved", "covariates", "shadow", "event", "wei
 
 
 def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
-    contents, draws = tree["contents"].dataset, tree["draws"].dataset
-    record = frames.loads(contents["record"].data.tobytes())
+    contents = tree["contents"].dataset
+    record = values.loads(contents["record"].data.tobytes())
     stored = record["specification"]
-    frame = frames.from_bytes(contents["table"].data.tobytes(), record["frame"])
-    family = _family(stored["family"], families)
+    frame = _frame(contents["table"].data.tobytes(), record["frame"])
+    given = stored["family"]["settings"]
+    settings = {k: dict(v["pairs"]) if isinstance(v, dict) else v for k, v in given.items()}
+    family = find_family(stored["family"], settings, families)
     table = read(frame, Roles(*_ROLES(stored["roles"])), family, FIRST_READER)[0]
+    table = replace(table, kept=contents["kept"].data)
+    found = posterior(tree, record, specification(stored, table, family, priors(stored["priors"])))
+    # There is no checksum, but the draws are in the file twice.
+    for name, copy in tree["posterior"].dataset.data_vars.items():
+        if name in found.dataset and not np.allclose(found.dataset[name].data, copy.data, atol=0):
+            raise ValueError(f"its two copies of the draws of {name} differ")
+    return found
+
+
+def specification(stored: Record, table: Table, family: Family, priors: Priors) -> Specification:
     designs = Designs(*map(_design, stored["designs"]))
-    spec = Specification(
-        table=replace(table, kept=contents["kept"].data),
+    return Specification(
+        table=table,
         designs=designs,
-        matrices=tuple(design.matrix(frame, FIRST_READER) for design in designs),
+        matrices=tuple(design.matrix(table.frame, table.reader) for design in designs),
         family=family,
         calibration=Calibration(
             [_predictor(predictor) for predictor in stored["predictors"]],
             constants={name: np.array(value) for name, value in stored["constants"].items()},
         ),
         identify=stored["identify"],
-        priors=_priors(stored["priors"]),
+        priors=priors,
     )
+
+
+def posterior(tree: xr.DataTree, record: Record, spec: Specification) -> Posterior:
+    draws = tree["draws"].dataset
     return Posterior(
         spec=spec,
         draws=Draws(*(draws[name].data for name in ("coef", "scales", "selection", "leak"))),
@@ -64,7 +85,7 @@ def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
     )
 
 
-def _priors(r: Record) -> Priors:
+def priors(r: Record) -> Priors:
     selection, leak = (
         Belief(v["description"], v["quantiles"]) if isinstance(v, dict) else v
         for v in (r["selection"], r["leak"])
@@ -96,14 +117,28 @@ def _encoder(kind: str, r: Record) -> Encoder:
     factor = Factor(r["factor"]["column"], r["factor"]["kind"], r["factor"]["transforms"])
     if kind == "categorical":
         return Categorical(factor, r["levels"], r["pooled"], r["gaps"])
-    return Numeric(
-        factor, r["fences"], r["centre"], r["unit"], r["gaps"], r["held"], r["knots"], r["basis"]
-    )
+    learned = (r[name] for name in ("fences", "centre", "unit", "gaps", "held", "knots", "basis"))
+    return replace(Numeric(factor, *learned), codes=r.get("codes", ()))
 
 
-def _family(r: Record, families: Sequence[Any]) -> Family:
+def _frame(table: bytes, layout: Record) -> pd.DataFrame:
+    try:
+        stored = pd.read_parquet(io.BytesIO(table))
+    except (TypeError, ValueError, NotImplementedError):  # pandas cannot parse some Arrow dtypes.
+        stored = pq.read_table(io.BytesIO(table)).replace_schema_metadata().to_pandas()
+    for key in layout["mixed"]:
+        stored[key] = pd.Series(list(map(values.loads, stored[key])), dtype=object)
+    for key, kind in layout["categories"].items():
+        levels = _frame(bytes.fromhex(kind["table"]), kind["layout"])["level"]
+        stored[key] = pd.Categorical.from_codes(stored[key], levels, ordered=kind["ordered"])
+    depth = len(layout["index"])
+    frame = stored.set_index(list(stored.columns[:depth]))
+    frame.index.names = layout["index"]
+    return frame.set_axis(list(layout["columns"]), axis="columns")
+
+
+def find_family(r: Record, settings: Record, families: Sequence[Any]) -> Family:
     """A family's settings are the arguments of its constructor, whose names are released."""
-    settings = {k: dict(v["pairs"]) if isinstance(v, dict) else v for k, v in r["settings"].items()}
     known: Sequence[Any] = BUILT_IN if r["built_in"] else families
     for offered in known:
         kind = offered if isinstance(offered, type) else type(offered)

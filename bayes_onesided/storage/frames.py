@@ -1,83 +1,91 @@
-"""The user's table as Parquet bytes, with its dtypes, and its names as JSON."""
+"""The user's table as bytes, with its dtypes: an Arrow stream for each column, end to end."""
 
-import io
-import json
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from bayes_onesided.errors import DataError
+from bayes_onesided.storage import values
+
+type Layout = dict[str, Any]
 
 
-def to_bytes(frame: pd.DataFrame) -> tuple[bytes, dict[str, Any]]:
+def to_bytes(frame: pd.DataFrame) -> tuple[bytes, Layout]:
     """Return the bytes, and what else `from_bytes` needs."""
-    index = frame.index.to_frame(index=False)
-    stored: dict[str, pd.Series] = {}
-    mixed, categories = [], {}
-    for position, (_, series) in enumerate([*index.items(), *frame.items()]):
-        key, series = str(position), series.reset_index(drop=True)
-        if isinstance(series.dtype, pd.CategoricalDtype):
-            # Parquet keeps only categories that are strings, so store them as a table of their own.
-            levels = pd.DataFrame({"level": series.cat.categories})
-            inner, layout = to_bytes(levels)
-            categories[key] = {
-                "table": inner.hex(),
-                "layout": layout,
-                "ordered": series.cat.ordered,
-            }
-            series = series.cat.codes
-        elif series.dtype == object and pd.api.types.infer_dtype(series).startswith(
-            ("mixed", "unknown")
-        ):
-            mixed.append(key)
-            series = series.map(lambda cell: dumps(None if cell is pd.NA else cell, default=str))
-        stored[key] = series
+    content = bytearray()
+
+    def put(table: pa.Table) -> tuple[int, int]:
+        sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="zstd")
+        with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
+            writer.write_table(table)
+        start = len(content)
+        content.extend(sink.getvalue().to_pybytes())
+        return start, len(content)
+
+    levels = (frame.index.get_level_values(i) for i in range(frame.index.nlevels))
     layout = {
-        "index": list(frame.index.names),
-        "columns": list(frame.columns),
-        "mixed": mixed,
-        "categories": categories,
+        "index": tuple(_write(pd.Series(level), put) for level in levels),
+        "index_names": tuple(frame.index.names),
+        "columns": tuple(_write(series, put) for _, series in frame.items()),
+        "names": tuple(frame.columns),
+        "name_levels": tuple(frame.columns.names),
     }
-    return pd.DataFrame(stored).to_parquet(index=False), layout
+    return bytes(content), layout
 
 
-def from_bytes(table: bytes, layout: dict[str, Any]) -> pd.DataFrame:
-    stored = pd.read_parquet(io.BytesIO(table))
-    for key in layout["mixed"]:
-        stored[key] = pd.Series(list(map(loads, stored[key])), dtype=object)
-    for key, kind in layout["categories"].items():
-        levels = from_bytes(bytes.fromhex(kind["table"]), kind["layout"])["level"]
-        stored[key] = pd.Categorical.from_codes(stored[key], levels, ordered=kind["ordered"])
-    depth = len(layout["index"])
-    frame = stored.set_index(list(stored.columns[:depth]))
-    frame.index.names = layout["index"]
-    return frame.set_axis(list(layout["columns"]), axis="columns")
+def from_bytes(content: bytes, layout: Layout) -> pd.DataFrame:
+    """Undo `to_bytes`."""
+    levels = [_read(column, content) for column in layout["index"]]
+    frame = pd.DataFrame({i: _read(column, content) for i, column in enumerate(layout["columns"])})
+    index = pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else pd.Index(levels[0])
+    names = pd.Index(list(layout["names"]), tupleize_cols=len(layout["name_levels"]) > 1)
+    frame.index = index.set_names(list(layout["index_names"]))
+    frame.columns = names.set_names(list(layout["name_levels"]))
+    return frame
 
 
-def dumps(value: Any, default: Callable[[Any], Any] | None = None) -> str:
-    """Write JSON, with NumPy's values as plain ones and anything else through `default`."""
+def _write(series: pd.Series, put: Callable[[pa.Table], tuple[int, int]]) -> Layout:
+    dtype, series = series.dtype, series.reset_index(drop=True)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return {
+            "kind": "category",
+            "codes": _write(series.cat.codes, put),
+            "levels": _write(pd.Series(dtype.categories), put),
+            "ordered": bool(dtype.ordered),
+        }
+    if isinstance(dtype, pd.SparseDtype):
+        dense = _write(series.sparse.to_dense(), put)
+        return {"kind": "sparse", "dense": dense, "fill": dtype.fill_value}
+    if isinstance(dtype, pd.ArrowDtype):
+        return {"kind": "arrow", "span": put(pa.table({"cells": pa.array(series)}))}
+    is_object = pd.api.types.is_object_dtype(dtype)
+    if not is_object or all(type(cell) is str for cell in series.dropna()):
+        try:
+            table = pa.Table.from_pandas(series.to_frame("cells"), preserve_index=False)
+            if is_object or table.to_pandas()["cells"].equals(series):
+                return {"kind": "text" if is_object else "pandas", "span": put(table)}
+        except (pa.ArrowException, TypeError, ValueError):
+            pass  # Arrow has no such type, so the cells are written one by one.
+    cells = pa.array([values.dumps(cell) for cell in series], pa.large_string())
+    numeric = dtype.str if pd.api.types.is_numeric_dtype(dtype) and hasattr(dtype, "str") else "O"
+    return {"kind": "cells", "span": put(pa.table({"cells": cells})), "dtype": numeric}
 
-    def plain(other: Any) -> Any:
-        if isinstance(other, np.ndarray | np.generic):
-            return other.tolist()
-        if default is None:
-            raise DataError(
-                f"Cannot save {other!r}. Column names, levels and a family's settings must be "
-                "text, numbers or lists of them."
-            )
-        return default(other)
 
-    return json.dumps(value, default=plain)
-
-
-def loads(text: str | bytes) -> Any:
-    """Read JSON, with its lists as tuples at any depth."""
-
-    def frozen(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: frozen(item) for key, item in value.items()}
-        return tuple(map(frozen, value)) if isinstance(value, list) else value
-
-    return frozen(json.loads(text))
+def _read(column: Layout, content: bytes) -> pd.Series:
+    kind = column["kind"]
+    if kind == "category":
+        codes, levels = _read(column["codes"], content), _read(column["levels"], content)
+        return pd.Series(pd.Categorical.from_codes(codes, pd.Index(levels), column["ordered"]))
+    if kind == "sparse":
+        dense = _read(column["dense"], content)
+        return dense.astype(pd.SparseDtype(dense.dtype, column["fill"]))
+    table = pa.ipc.open_stream(content[slice(*column["span"])]).read_all()
+    if kind == "arrow":
+        return pd.Series(pd.arrays.ArrowExtensionArray(table["cells"]))
+    if kind == "pandas":
+        return table.to_pandas()["cells"].rename(None)
+    cells = table["cells"].to_pylist()
+    if kind == "text":
+        return pd.Series(cells, dtype=object)
+    return pd.Series(list(map(values.loads, cells)), dtype=object).astype(column["dtype"])

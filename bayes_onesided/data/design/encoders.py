@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Floats, Ints
-from bayes_onesided.data import columns
+from bayes_onesided.data import columns, extremes
 from bayes_onesided.data.design.formula import Factor
 from bayes_onesided.data.design.spline import learn_spline, spline_basis
-from bayes_onesided.data.reader import Reader
+from bayes_onesided.data.reader import Code, Reader
 from bayes_onesided.errors import DataError
 
 SMOOTH_FROM = 10  # distinct values
@@ -32,6 +32,7 @@ class Numeric:
     """A standardised line, an indicator for gaps if there were any, and perhaps a smooth.
 
     Values are held within `fences`, far outside the bulk, so that no single one steers a term.
+    Each of the special `codes` has an indicator too, and is paired with its number of rows.
     """
 
     factor: Factor
@@ -42,11 +43,13 @@ class Numeric:
     held: int
     knots: tuple[float, ...]
     basis: tuple[tuple[float, ...], ...]
+    codes: tuple[tuple[Code, int], ...] = ()
 
     def pieces(self, reduced: bool) -> list[Piece]:
         name = self.factor.name
         labels = [name, f"{name}[{MISSING}]"][: 1 + bool(self.gaps)]
-        pieces = [Piece(name, labels, [self.unit, 1.0][: len(labels)], False)]
+        labels += [f"{name}[{spelled(code)}]" for code, _ in self.codes]
+        pieces = [Piece(name, labels, [self.unit] + [1.0] * (len(labels) - 1), False)]
         if self.knots:
             labels = [f"s({name})[{i + 1}]" for i in range(len(self.basis[0]))]
             pieces.append(Piece(f"s({name})", labels, [1.0] * len(labels), True))
@@ -55,23 +58,33 @@ class Numeric:
     def encode(self, frame: pd.DataFrame, reader: Reader, reduced: bool) -> list[Floats]:
         series = columns.column(frame, self.factor.column)
         values = _transformed(reader, series, self.factor)
-        gaps = np.isnan(values)
+        absent, coded = np.isnan(values), reader.coded(series)
+        gaps = absent & (coded < 0)
         if not self.gaps:
             columns.refuse_gaps(series, gaps, columns.NEW_GAPS.format("fitting"))
-        x = np.where(gaps, 0.0, (np.clip(values, *self.fences) - self.centre) / self.unit)
+        known = [reader.codes(series.name).index(code) for code, _ in self.codes]
+        if (new := (coded >= 0) & ~np.isin(coded, known)).any():
+            raise DataError(
+                f"Column {series.name!r} has a special code that no row had in fitting, first "
+                f"{columns.first(series, new)}, so nothing says what it means. Replace it with an "
+                "amount, or with a code that was seen."
+            )
+        x = np.where(absent, 0.0, (np.clip(values, *self.fences) - self.centre) / self.unit)
         line = x if reduced else x + self.centre / self.unit
-        matrices = [np.stack([line, gaps]) if self.gaps else line[None]]
+        matrices = [np.stack([line, *[gaps] * bool(self.gaps), *(coded == i for i in known)])]
         if self.knots:
-            matrices.append(spline_basis(x, np.array(self.knots), np.array(self.basis)) * ~gaps)
+            matrices.append(spline_basis(x, np.array(self.knots), np.array(self.basis)) * ~absent)
         return matrices
 
     def notes(self) -> list[str]:
         notes = []
         if self.gaps:
             notes.append(f"{self.gaps:,} missing values kept, with an indicator and the mean")
+        for code, rows in self.codes:
+            notes.append(f"special code {spelled(code)} kept, with an indicator: {rows:,}")
         if self.held:
             notes.append(f"extreme values held at a fence: {self.held:,}")
-        if self.fences[0] == self.fences[1] and not self.gaps:
+        if self.fences[0] == self.fences[1] and not (self.gaps or self.codes):
             notes.append("constant, so it has no effect")
         return notes
 
@@ -122,24 +135,25 @@ def learn_encoder(frame: pd.DataFrame, reader: Reader, factor: Factor) -> Encode
     series = columns.column(frame, factor.column)
     if factor.kind in ("category", "pooled"):
         return _learn_categorical(reader, series, factor)
-    if factor.kind == "smooth" or factor.transforms or reader.is_numeric(series):
+    if factor.kind == "smooth" or factor.transforms or reader.is_numeric(reader.uncoded(series)):
         return _learn_numeric(reader, series, factor)
     return _learn_categorical(reader, series, factor)
 
 
+def spelled(code: Code) -> str:
+    """Write a special code as the user would."""
+    return code if isinstance(code, str) else f"{code:.15g}"
+
+
 def _learn_numeric(reader: Reader, series: pd.Series, factor: Factor) -> Numeric:
     values = _transformed(reader, series, factor)
-    present = values[~np.isnan(values)]
+    present, coded = values[~np.isnan(values)], reader.coded(series)
     if not len(present):
-        raise DataError(f"Column {series.name!r} is empty in every row. Leave it out.")
-    distinct, counts = np.unique(present, return_counts=True)
-    # A column that is mostly one value takes its spread from the other values.
-    commonest = distinct[np.argmax(counts)]
-    spread = present[present != commonest] if 0.5 < counts.max() / len(present) < 1 else present
-    low = min(np.quantile(spread, 0.01, method="higher"), commonest if counts.max() > 1 else np.inf)
-    high = max(np.quantile(spread, 0.99, method="lower"), commonest if counts.max() > 1 else low)
-    low, high = min(low, high), max(low, high)
-    fences = (float(2 * low - high), float(2 * high - low))
+        state = "is empty or a special code" if (coded >= 0).any() else "is empty"
+        raise DataError(f"Column {series.name!r} {state} in every row. Leave it out.")
+    distinct = np.unique(present)
+    wild = extremes.wild(reader.numbers(reader.uncoded(series)))
+    fences = extremes.fences(values[~np.isnan(values) & ~wild])
     tamed = np.clip(present, *fences)
     centre = float(tamed.mean())
     unit = float(np.ptp(tamed) if len(distinct) <= 2 else tamed.std()) or 1.0
@@ -152,10 +166,15 @@ def _learn_numeric(reader: Reader, series: pd.Series, factor: Factor) -> Numeric
         fences,
         centre,
         unit,
-        gaps=len(values) - len(present),
+        gaps=int((np.isnan(values) & (coded < 0)).sum()),
         held=int((tamed != present).sum()),
         knots=tuple(knots.tolist()),
         basis=tuple(map(tuple, basis.tolist())),
+        codes=tuple(
+            (code, int((coded == i).sum()))
+            for i, code in enumerate(reader.codes(series.name))
+            if (coded == i).any()
+        ),
     )
 
 
@@ -180,7 +199,7 @@ def _levels_of(reader: Reader, series: pd.Series) -> tuple[Ints, list[str]]:
 
 
 def _transformed(reader: Reader, series: pd.Series, factor: Factor) -> Floats:
-    raw = values = reader.numbers(series)
+    raw = values = reader.numbers(reader.uncoded(series))
     with np.errstate(all="ignore"):
         for step in factor.transforms:
             named = {"log": np.log, "log1p": np.log1p, "sqrt": np.sqrt}
@@ -188,6 +207,7 @@ def _transformed(reader: Reader, series: pd.Series, factor: Factor) -> Floats:
     if (undefined := ~np.isfinite(values) & ~np.isnan(raw)).any():
         raise DataError(
             f"{factor.name} is not finite where column {series.name!r} is "
-            f"{columns.first(series, undefined)}. Use log1p() for zeros, or s() for any shape."
+            f"{columns.first(series, undefined)}. Use log1p() for zeros, s() for any shape, or "
+            "special= for a code."
         )
     return values

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import pandas as pd
 
@@ -57,8 +58,10 @@ def parse(formula: str, frame: pd.DataFrame) -> tuple[Term, ...]:
         raise DataError(f"Cannot read the formula {formula!r}. {_HELP}")
     try:
         terms = [term.factors for term in DefaultFormulaParser().get_terms(safe).root]
+        tree = DefaultFormulaParser().get_ast(safe)
     except (FormulaicError, SyntaxError) as error:
         raise DataError(f"Cannot read the formula {formula!r}. {_HELP}") from error
+    _refuse_lost_powers(tree, formula, aliases)
     expressions = [tuple(factor.expr for factor in factors) for factors in terms]
     if ("1",) not in expressions:
         raise DataError(f"The formula {formula!r} removes the intercept, which the model needs.")
@@ -67,6 +70,26 @@ def parse(formula: str, frame: pd.DataFrame) -> tuple[Term, ...]:
         for term in sorted(expressions, key=len)
         if term != ("1",)
     )
+
+
+def _refuse_lost_powers(node: Any, formula: str, aliases: dict[str, str]) -> set[str]:
+    """Return the names under a node. In formulas, x**2 and x*x are x crossed with itself: x."""
+    if not hasattr(node, "args"):
+        return {str(node)}
+    sides = [_refuse_lost_powers(side, formula, aliases) for side in node.args]
+    symbol = node.operator.symbol
+    repeated = symbol in ("**", "^") or (symbol in ("*", ":") and sides[0] == sides[-1])
+    if repeated and len(sides[0]) == 1:
+        (name,) = sides[0]
+        for alias, quoted in aliases.items():
+            name = name.replace(alias, f"`{quoted}`")
+        power = next(iter(sides[1])) if symbol in ("**", "^") else "2"
+        if power != "1":
+            raise DataError(
+                f"In the formula {formula!r}, {symbol} crosses {name} with itself, which gives "
+                f"{name} again. For its power, write I({name}**{power})."
+            )
+    return set().union(*sides)
 
 
 def _factor(expression: str, aliases: dict[str, str], frame: pd.DataFrame) -> Factor:

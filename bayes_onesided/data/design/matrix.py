@@ -86,9 +86,10 @@ class Design:
             options = [part.encoder.pieces(part.reduced) for part in term]
             for choice in product(*(range(len(pieces)) for pieces in options)):
                 chosen = [pieces[i] for pieces, i in zip(options, choice, strict=True)]
-                _refuse_width(math.prod(len(piece.labels) for piece in chosen), chosen[0].name)
+                name = ":".join(piece.name for piece in chosen)
+                _refuse_width(math.prod(len(piece.labels) for piece in chosen), name)
                 piece = Piece(
-                    ":".join(piece.name for piece in chosen),
+                    name,
                     [":".join(names) for names in product(*(piece.labels for piece in chosen))],
                     [math.prod(units) for units in product(*(piece.units for piece in chosen))],
                     any(piece.penalised for piece in chosen),

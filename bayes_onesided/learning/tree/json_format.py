@@ -2,30 +2,48 @@
 
 import json
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bayes_onesided.data import columns
-from bayes_onesided.data.reader import FIRST_READER
+from bayes_onesided.data.reader import FIRST_READER, Reader
 from bayes_onesided.errors import DataError
 from bayes_onesided.learning.features import Feature
 from bayes_onesided.learning.tree.rules import Condition, Node, Split, Tree
 
 FORMAT = "bayes-onesided policy"
-VERSION = 1
+VERSION = 2
 
 _DECISIONS = {"approve": True, "reject": False}
 _HAS_LEVELS = {"number": False, "yes/no": False, "category": True, "ordered category": True}
 
 
 def dumps(tree: Tree) -> str:
-    record = {
+    """Write version 2, which holds the rules for labels, unless those are version 1's."""
+    reader = tree.features[0].reader if tree.features else FIRST_READER
+    codes = ((columns.plain(f.name), reader.codes(f.name)) for f in tree.features)
+    reader = replace(reader, special=tuple(pair for pair in codes if pair[1]))
+    record: dict[str, Any] = {
         "format": FORMAT,
-        "format_version": VERSION,
+        "format_version": 1 if reader == FIRST_READER else VERSION,
         "features": [_feature_record(feature) for feature in tree.features],
         "tree": _node_record(tree.root),
     }
+    if reader != FIRST_READER:
+        record["reader"] = reader.record()
+        # JSON has no infinity, but "inf" is a code that matches the same cells.
+        record["reader"]["special"] = [
+            (
+                name,
+                [
+                    code if isinstance(code, str) or np.isfinite(code) else str(code)
+                    for code in codes
+                ],
+            )
+            for name, codes in reader.special
+        ]
     return json.dumps(record, indent=2, allow_nan=False)
 
 
@@ -37,13 +55,15 @@ def loads(text: str | bytes) -> Tree:
         raise DataError(f"This is not JSON text ({error}). {remedy}") from error
     if not isinstance(record, dict) or record.get("format") != FORMAT:
         raise DataError(f"This JSON does not hold a learned policy. {remedy}")
-    if (version := record.get("format_version")) != VERSION:
+    if (version := record.get("format_version")) not in (1, VERSION):
         raise DataError(
             f"The policy has format version {version!r}, and this release reads up to {VERSION}. "
             "Upgrade bayes-onesided."
         )
     try:
-        features = {feature.name: feature for feature in map(_read_feature, record["features"])}
+        reader = FIRST_READER if version == 1 else Reader.from_record(record["reader"])
+        found = (_read_feature(feature, reader) for feature in record["features"])
+        features = {feature.name: feature for feature in found}
         return Tree(_read_node(record["tree"], features))
     except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
         raise DataError(f"The policy's JSON is damaged: {error!r}. Export it again.") from error
@@ -73,13 +93,13 @@ def _node_record(node: Node) -> Any:
     }
 
 
-def _read_feature(record: Any) -> Feature:
+def _read_feature(record: Any, reader: Reader) -> Feature:
     levels = _typed(record["levels"], list) if _HAS_LEVELS[record["kind"]] else []
-    if len({FIRST_READER.label(_typed(level, str)) for level in levels}) < len(levels):
+    if len({reader.label(_typed(level, str)) for level in levels}) < len(levels):
         raise ValueError(f"{record['name']!r} has a level twice")
     gaps = _typed(record["may_be_missing"], bool)
     return Feature(
-        _typed(record["name"], str, int, float), record["kind"], gaps, tuple(levels), FIRST_READER
+        _typed(record["name"], str, int, float), record["kind"], gaps, tuple(levels), reader
     )
 
 

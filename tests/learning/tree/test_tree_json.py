@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from bayes_onesided import DataError
+from bayes_onesided.data.reader import READER
 from bayes_onesided.learning.features import Feature, read_features
 from bayes_onesided.learning.learned import Learned, LearnedPolicy
 from bayes_onesided.learning.learners import ExactTree
@@ -65,7 +66,7 @@ def test_a_tree_comes_back_the_same(seed):
         (Path("policy.json"), "read_text"),
         (VERSION_1[:200], "not JSON"),
         ("[1]", "does not hold"),
-        (VERSION_1.replace('"format_version": 1', '"format_version": 2'), "Upgrade"),
+        (VERSION_1.replace('"format_version": 1', '"format_version": 3'), "Upgrade"),
         (VERSION_1.replace("40000.5", "NaN"), "damaged"),
         (VERSION_1.replace("40000.5", '"1 + 1"'), "damaged"),
         (VERSION_1.replace('["Own"]', '["Boat"]'), "damaged"),
@@ -78,3 +79,16 @@ def test_a_tree_comes_back_the_same(seed):
 def test_other_text_is_refused(text, message):
     with pytest.raises(DataError, match=message):
         LearnedPolicy.from_json(text)
+
+
+def test_a_tree_keeps_its_rules_for_labels_and_codes():
+    frame = pd.DataFrame(
+        {"town": ["Orl\u00e9ans", "Lyon"] * 30, "income": [1, 1, 9, 9, 99, 99] * 10}
+    )
+    reader = READER.declaring({"income": [99]}, ())
+    features = [Feature.of(frame[name], reader) for name in frame]
+    gains = np.where((frame.town != "Lyon") & (frame.income == 9), 1.0, -1.0)
+    tree = ExactTree(2, 0.01)(Sample.of(read_features(features, frame)), gains)
+    loaded = LearnedPolicy.from_json(LearnedPolicy(Learned(tree)).to_json())
+    new = pd.DataFrame({"town": "Orle\u0301ans", "income": [1, 9, 98, 99]})
+    assert loaded(new).tolist() == [False, True, True, False]

@@ -1,0 +1,184 @@
+"""What was read from a table, but may not be what the user meant."""
+
+from collections.abc import Hashable, Iterable, Iterator
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from bayes_onesided._util.arrays import Bools
+from bayes_onesided._util.checks import Doubt
+from bayes_onesided.data import columns, extremes, text
+from bayes_onesided.data.design.encoders import Categorical, Encoder
+from bayes_onesided.data.reader import Reader
+from bayes_onesided.data.sampling import giant_cluster
+from bayes_onesided.data.table import Table
+
+_LARGE_CLUSTER = 0.2
+_BY_CHANCE = 0.01
+
+
+def table_doubts(table: Table, encoders: Iterable[Encoder]) -> tuple[Doubt, ...]:
+    """Return every doubt about a table, whose columns enter a model through `encoders`."""
+    encoders = list(encoders)
+    revealing = dict(_revealing_columns(table))
+    messages = [*_of_outcome(table), *_of_sampling(table), *_of_approval(table)]
+    if revealing:
+        found = " and ".join(f"{name!r} is {state}" for name, state in revealing.items())
+        messages.append(
+            f"Among the rejected, and only there, column {found}. If it was recorded after the "
+            "decision, it gives the decision away: leave it out."
+        )
+    for encoder in {(e.factor.column, type(e)): e for e in encoders}.values():
+        messages += _of_column(table, encoder)
+    # Among many rare levels, some have no approvals by chance alone. The repr names those.
+    rejected = 1 - table.approved.mean()
+    for name, levels in never_approved(table, encoders).items():
+        kinds = max(table.frame[name].nunique(), 1)
+        telling = {k: n for k, n in levels.items() if kinds * rejected**n < _BY_CHANCE}
+        if telling and name not in revealing:
+            messages.append(
+                f"In column {name!r}, nobody was approved with {level_counts(telling)}. Nothing "
+                "shows how such applicants turn out, so what is said of them is extrapolation. "
+                "If a rule always rejects them, keep that rule in the policies that you compare."
+            )
+    return tuple(map(Doubt, dict.fromkeys(messages)))
+
+
+def never_approved(table: Table, encoders: Iterable[Encoder]) -> dict[Hashable, dict[str, int]]:
+    """Return, by column, the levels, codes and gaps that only rejects have, and their rows."""
+    found: dict[Hashable, dict[str, int]] = {}
+    for encoder in {(e.factor.column, type(e)): e for e in encoders}.values():
+        series = table.frame[encoder.factor.column]
+        if isinstance(encoder, Categorical) or series.nunique() <= 2:
+            group = table.reader.factorize(series)[0] + 1
+        else:
+            group = np.where(columns.blanks(series), 0, table.reader.coded(series) + 2)
+        size = np.bincount(group)
+        for level in np.flatnonzero((size > 0) & (np.bincount(group, table.approved) == 0)):
+            cell = columns.plain(series.iloc[int(np.argmax(group == level))])
+            label = repr(cell) if level else "an empty cell"
+            found.setdefault(series.name, {})[label] = int(size[level])
+    return found
+
+
+def level_counts(levels: dict[str, int], most: int = 5) -> str:
+    """List the largest of the levels that `never_approved` found in a column."""
+    largest = sorted(levels.items(), key=lambda pair: -pair[1])[:most]
+    shown = ", ".join(f"{label} ({n:,} {'row' if n == 1 else 'rows'})" for label, n in largest)
+    return shown if len(levels) <= most else f"{shown} and {len(levels) - most:,} more"
+
+
+def merged_labels(reader: Reader, series: pd.Series) -> list[str]:
+    """Say so if labels that differ only in case were read as one, unless they are yes or no."""
+    if types.is_numeric_dtype(series):
+        return []
+    spellings: dict[str | None, dict[str, None]] = {}
+    for cell in series.dropna().unique():
+        if isinstance(cell, str) and reader.level(cell) not in ("0", "1", None):
+            spelled = " ".join(text.one_spelling(cell).split())
+            spellings.setdefault(reader.label(cell), {})[spelled] = None
+    merged = [list(group) for group in spellings.values() if len(group) > 1]
+    if not merged:
+        return []
+    more = f", as are {len(merged) - 1:,} more such sets" if len(merged) > 1 else ""
+    other = merged[0][1]
+    return [
+        f"In column {series.name!r}, the labels {columns.listing(merged[0])} differ only in case, "
+        f"so they are read as one{more}. To keep them apart, rename one, as in "
+        f".replace({{{other!r}: {other + ' (2)'!r}}}); for identifiers, pass "
+        "pd.factorize(column)[0]. If they are the same, spell them alike."
+    ]
+
+
+def _of_column(table: Table, encoder: Encoder) -> Iterator[str]:
+    reader, series = table.reader, table.frame[encoder.factor.column]
+    if isinstance(encoder, Categorical):
+        yield from merged_labels(reader, series)
+        chosen = encoder.factor.kind in ("category", "pooled") or columns.is_categorical(series)
+        if not chosen and (message := text.disguise(series, *reader.factorize(series))):
+            yield f"{message} As it stands, each value is a level of its own."
+        return
+    amounts = reader.uncoded(series)
+    values = reader.numbers(amounts)
+    if (codes := extremes.likely_codes(values)).any():
+        listed = ", ".join(f"{code:.15g}" for code in np.unique(values[codes]))
+        yield (
+            f"Column {series.name!r} has {listed} in {columns.row_count(codes)}, first row "
+            f"{columns.first_row(series.index, codes)}, which looks like a code and not an amount. "
+            f"If it is, pass special={{{series.name!r}: [{listed}]}}. As it stands it is read as "
+            "an amount, and held at the fence if it lies beyond."
+        )
+    known = values[~np.isnan(values)]
+    whole = (known == known.round()).all() and len(np.unique(known)) > 2
+    if whole and types.infer_dtype(series) == "string" and not reader.codes(series.name):
+        yield (
+            f"Column {series.name!r} holds whole numbers stored as text, such as "
+            f"{columns.first(series, ~np.isnan(values))}, and they are read as amounts. If they "
+            "are codes, such as postcodes, convert it with .astype('category')."
+        )
+
+
+def _of_outcome(table: Table) -> Iterator[str]:
+    series = table.frame[table.roles.outcome]
+    if table.levels:
+        return
+    if (far := extremes.wild(table.outcome, most=0.01)).any():
+        others = table.outcome[table.approved & ~far]
+        yield (
+            f"Column {series.name!r} (the outcome) has a wild value in {columns.row_count(far)}, "
+            f"first {columns.first(series, far)}, while the others run from {others.min():.4g} to "
+            f"{others.max():.4g}. It is used as it stands, and steers every answer. If it is a "
+            "code or a slip, put the true outcome in its place."
+        )
+
+
+def _of_approval(table: Table) -> Iterator[str]:
+    roles, reader = table.roles, table.reader
+    if roles.approved_as:
+        present = {reader.level(key) for key in reader.factorize(table.frame[roles.approved])[1]}
+        if absent := [label for label in roles.approved_as if reader.level(label) not in present]:
+            yield (
+                f"approved_as has {columns.listing(absent)}, which column {roles.approved!r} does "
+                "not. Check the spelling, since every other label counts as rejected."
+            )
+
+
+def _of_sampling(table: Table) -> Iterator[str]:
+    roles, frame = table.roles, table.frame
+    if roles.cluster is not None:
+        yield from merged_labels(table.reader, frame[roles.cluster])
+        if said := giant_cluster(frame[roles.cluster], table.cluster, table.weight, _LARGE_CLUSTER):
+            yield said
+    if roles.weights is not None and roles.counts is None and _is_grouped(table):
+        yield (
+            f"Column {roles.weights!r} (the weights) looks like counts of identical applicants. "
+            f"As sampling weights they leave the intervals as wide as those of {len(table):,} "
+            f"applicants, not {table.applicants:,.0f}. If they are counts, pass "
+            f"counts={roles.weights!r} in place of weights=."
+        )
+
+
+def _is_grouped(table: Table) -> bool:
+    """Tell whether whole weights sit on coarse rows that are all different, as after a groupby."""
+    frame, roles = table.frame, table.roles
+    weight = table.reader.numbers(frame[roles.weights])
+    # Weights that follow the decision and the outcome alone come from sampling on those.
+    strata = pd.Series(weight).groupby(np.nan_to_num(table.outcome, nan=-np.inf))
+    if (weight != weight.round()).any() or strata.nunique().max() == 1:
+        return False
+    if any(frame[name].nunique() > len(frame) / 2 for name in roles.modelled):
+        return False
+    return not frame.drop(columns=[roles.weights]).astype(str).duplicated().any()
+
+
+def _revealing_columns(table: Table) -> Iterator[tuple[Hashable, str]]:
+    """Yield each column that is empty or constant among the rejected, and only there."""
+    reader = table.reader
+    for name in table.roles.modelled if (~table.approved).sum() >= 10 else ():
+        rejected, approved = (table.frame[name][table.approved == side] for side in (0, 1))
+        empty: Bools = columns.blanks(rejected)
+        if empty.all() and not columns.blanks(approved).all():
+            yield name, "empty"
+        elif reader.distinct(rejected) == 1 and not empty.any() and reader.distinct(approved) > 1:
+            yield name, "constant"

@@ -1,0 +1,127 @@
+"""The outcome's column: an event, named levels or an amount."""
+
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided.data import columns
+from bayes_onesided.data.reader import READER, Reader
+from bayes_onesided.errors import DataError
+
+EVENT_LEVELS: Mapping[Hashable, float] = {0: 0.0, 1: 1.0}
+
+
+class Outcome(NamedTuple):
+    """With `levels`, the values are positions among them, and `scores` gives each one's number."""
+
+    values: Floats
+    levels: tuple[str, ...] = ()
+    scores: tuple[float, ...] = ()
+
+
+def read_outcome(
+    reader: Reader,
+    seen: pd.Series,
+    event: Hashable | None,
+    levels: Mapping[Hashable, float] | None,
+    *,
+    detect_event: bool,
+) -> Outcome:
+    """Read the outcomes that are known. The options are those of `read_table`."""
+    if (coded := reader.coded(seen) >= 0).any():
+        raise DataError(
+            f"Column {seen.name!r} (the outcome) has a special code for {coded.sum():,} approved "
+            f"applicants, first {columns.first(seen, coded)}, so their outcome is not known. "
+            "Fill in their outcomes, or empty those cells if they were in fact rejected."
+        )
+    if levels is not None:
+        if event is not None:
+            return _event_among_levels(reader, seen, event, levels)
+        return Outcome(*_read_levels(reader, seen, levels), tuple(levels.values()))
+    if event is not None or (detect_event and reader.distinct(seen) == 2):
+        values, names = _read_event(reader, seen, event)
+        return Outcome(values, names, (0.0, 1.0)) if detect_event else Outcome(values)
+    return Outcome(_read_amounts(reader, seen))
+
+
+def read_full_outcome(series: pd.Series, event: Hashable | None) -> Floats:
+    """Return an outcome that is known for everybody: an event as 0 and 1, else the numbers."""
+    remedy = "Start from a table in which every outcome is known."
+    columns.refuse_gaps(series, columns.blanks(series), remedy)
+    is_event = event is not None or READER.distinct(series) == 2
+    return _read_event(READER, series, event)[0] if is_event else _read_amounts(READER, series)
+
+
+def _event_among_levels(
+    reader: Reader, seen: pd.Series, event: Hashable, levels: Mapping[Hashable, float]
+) -> Outcome:
+    """Give the event the higher score of a family with two levels."""
+    keys, scores = [reader.level(level) for level in levels], tuple(levels.values())
+    lower = keys[int(np.argmin(scores))]
+    if len(keys) != 2 or (lower == reader.level(event) and set(keys) != {"0", "1"}):
+        raise DataError(f"Column {seen.name!r} has its levels from the family. Leave out event=.")
+    values, names = _read_event(reader, seen, event)
+    if scores[0] > scores[1]:
+        return Outcome(1 - values, names[::-1], scores)
+    return Outcome(values, names, scores)
+
+
+def _level_keys(reader: Reader, seen: pd.Series) -> tuple[Ints, list[str]]:
+    codes, labels = reader.factorize(seen)
+    return codes, [reader.level(key) or key for key in labels]
+
+
+def _read_event(
+    reader: Reader, seen: pd.Series, event: Hashable | None
+) -> tuple[Floats, tuple[str, ...]]:
+    codes, keys = _level_keys(reader, seen)
+    found = sorted(set(keys))
+    if len(found) > 2:
+        raise DataError(
+            f"Column {seen.name!r} has {len(found):,} values ({columns.listing(found)}), but "
+            "event= is for two. Merge them into two, or use family=bo.families.Levels."
+        )
+    if event is None and found != ["0", "1"]:
+        raise DataError(
+            f"Column {seen.name!r} has the values {columns.listing(found)}. Say which one "
+            "counts as 1 with event=, since only you know which is the good one."
+        )
+    one = "1" if event is None else reader.level(event)
+    if one is None or one not in found:
+        raise DataError(
+            f"event={event!r} is not a value of column {seen.name!r} among the approved. "
+            f"Use one of {columns.listing(found)}."
+        )
+    found.remove(one)
+    return (np.array(keys) == one)[codes].astype(float), (found[0], one)
+
+
+def _read_levels(
+    reader: Reader, seen: pd.Series, levels: Mapping[Hashable, float]
+) -> tuple[Floats, tuple[str, ...]]:
+    codes, keys = _level_keys(reader, seen)
+    names = tuple(reader.level(name) or "" for name in levels)
+    position = np.array([names.index(key) if key in names else -1 for key in keys])[codes]
+    if (position < 0).any():
+        remedy = (
+            "If the column has two values, say which counts as 1 with event=."
+            if levels is EVENT_LEVELS
+            else "Give that level a score, or correct the cell."
+        )
+        raise DataError(
+            f"Column {seen.name!r} has {columns.first(seen, position < 0)}, which is not among "
+            f"the family's levels, {columns.listing(list(levels))}. {remedy}"
+        )
+    return position.astype(float), names
+
+
+def _read_amounts(reader: Reader, seen: pd.Series) -> Floats:
+    if not reader.has_numbers(seen):
+        raise DataError(
+            f"Column {seen.name!r} holds labels ({columns.listing(reader.factorize(seen)[1])}), "
+            "not numbers. Give each a score with family=bo.families.Levels({label: score})."
+        )
+    return reader.numbers(seen)

@@ -1,0 +1,105 @@
+"""Which column plays which part, whether it is given by name or by its values."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from bayes_onesided.data import columns
+from bayes_onesided.data.alignment import aligned, is_name
+from bayes_onesided.errors import DataError
+
+
+class Role(NamedTuple):
+    """A part that one column plays.
+
+    `what` is how messages speak of it. A `shared` column may also be a covariate or a shadow.
+    With `partial`, a Series need not have every row.
+    """
+
+    what: str
+    shared: bool = False
+    partial: bool = False
+
+
+# The fields of `Roles` that take one column: its name, a Series or an array.
+ONE_COLUMN = {
+    "outcome": Role("the outcome", partial=True),
+    "approved": Role("the approval"),
+    "weights": Role("the weights"),
+    "counts": Role("the counts"),
+    "cluster": Role("the cluster", shared=True),
+}
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Which column plays which part. In a `Table`, each is a name in its frame."""
+
+    outcome: Hashable
+    approved: Hashable | None = None
+    covariates: tuple[Hashable, ...] = ()
+    shadow: tuple[Hashable, ...] = ()
+    event: Hashable | None = None
+    weights: Hashable | None = None
+    cluster: Hashable | None = None
+    counts: Hashable | None = None
+    approved_as: tuple[Hashable, ...] = ()
+
+    @classmethod
+    def of(cls, *, covariates: Any, shadow: Any, approved_as: Any, **others: Any) -> "Roles":
+        """Take the arguments of a front door."""
+        return cls(
+            covariates=columns.names(covariates),
+            shadow=columns.names(shadow),
+            approved_as=columns.names(approved_as),
+            **others,
+        )
+
+    @property
+    def modelled(self) -> tuple[Hashable, ...]:
+        return self.covariates + self.shadow
+
+
+def attach(frame: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, Roles]:
+    """Return a frame with a column for each role that was given by its values, and the names."""
+    frame, names = frame.copy(deep=False), dict[str, Any]()
+    for field, role in ONE_COLUMN.items():
+        if is_name(given := getattr(roles, field)):
+            continue
+        series = aligned(given, frame.index, role.what, partial=role.partial)
+        name = series.name
+        if name is None or name not in frame.columns or not series.equals(frame[name]):
+            name = _free_name(frame, name, field)
+            frame[name] = series.array
+        names[field] = name
+    named = replace(roles, **names)
+    _require_distinct(frame, named)
+    return frame, named
+
+
+def _free_name(frame: pd.DataFrame, own: Hashable, field: str) -> Hashable:
+    name = own if isinstance(own, str) and own not in frame.columns else field
+    while name in frame.columns:
+        name += "_"
+    depth = frame.columns.nlevels
+    return name if depth == 1 else (name, *[""] * (depth - 1))
+
+
+def _require_distinct(frame: pd.DataFrame, roles: Roles) -> None:
+    given = [(getattr(roles, field), role) for field, role in ONE_COLUMN.items()]
+    given += [(name, Role("a covariate")) for name in roles.covariates]
+    given += [(name, Role("a shadow")) for name in roles.shadow]
+    taken: dict[Hashable, str] = {}
+    for name, role in given:
+        if name is None:
+            continue
+        columns.column(frame, name)
+        if name in taken:
+            raise DataError(
+                f"Column {name!r} is given as {taken[name]} and again as {role.what}. "
+                "Give each column one role."
+            )
+        if not role.shared:
+            taken[name] = role.what

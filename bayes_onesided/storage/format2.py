@@ -1,0 +1,162 @@
+"""Format 2: arrays as NetCDF variables, the rest as one JSON record, and a checksum of them all.
+
+Every stored field is named here, so one that is renamed fails in the tests and not in users'
+files. To store another, name it in `groups` or `_specification`, and read it in `read_fit`.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, is_dataclass, replace
+from hashlib import sha256
+from typing import Any, NoReturn
+
+import numpy as np
+import xarray as xr
+
+from bayes_onesided.data.design.encoders import Encoder, Numeric
+from bayes_onesided.data.reader import Reader
+from bayes_onesided.data.roles import Roles
+from bayes_onesided.errors import DataError
+from bayes_onesided.families import BUILT_IN, Family
+from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.specification.beliefs import Belief
+from bayes_onesided.specification.spec import Specification, read
+from bayes_onesided.storage import format1, frames, values
+from bayes_onesided.storage.format1 import Record
+
+VERSION = 2
+
+_ROLES = "outcome approved covariates shadow event weights cluster counts approved_as"
+_PRIORS = "selection leak leaking_shadow coefficient_scale smooth_scale"
+_NUMERIC = "fences centre unit gaps held knots basis codes"
+
+
+def groups(posterior: Posterior) -> dict[str, xr.Dataset]:
+    """Return the groups of the file. `posterior` is there for other tools."""
+    spec, draws = posterior.spec, posterior.draws
+    table, layout = frames.to_bytes(spec.table.own_frame)
+    plain = {k: v for k, v in posterior.settings.items() if isinstance(v, int | float | str)}
+    record = _named(posterior, "chains seed method problems progressbar")
+    record |= {"specification": _specification(spec), "frame": layout, "settings": plain}
+    contents = {
+        "record": ("record_byte", np.frombuffer(values.dumps(record).encode(), dtype=np.uint8)),
+        "table": ("table_byte", np.frombuffer(table, dtype=np.uint8)),
+        "kept": ("source_row", spec.table.kept),
+    }
+    arrays = {
+        "coef": (("sample", "coefficient"), draws.coef),
+        "scales": (("sample", "smooth"), draws.scales),
+        "selection": ("sample", draws.selection),
+        "leak": ("sample", draws.leak),
+    }
+    found = {
+        "contents": xr.Dataset(contents),
+        "draws": xr.Dataset(arrays),
+        "posterior": _with_printable_labels(posterior.dataset),
+        "sample_stats": posterior.stats,
+    }
+    found["contents"].attrs["checksum"] = _checksum(found)
+    return found
+
+
+def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
+    contents = tree["contents"].dataset
+    record = values.loads(contents["record"].data.tobytes())
+    stored = record["specification"]
+    family = _read_family(stored["family"], families)
+    ours = {name: tree[name].dataset for name in ("contents", "draws", "posterior", "sample_stats")}
+    if _checksum(ours) != contents.attrs["checksum"]:
+        raise ValueError("its contents do not match their checksum")
+    frame = frames.from_bytes(contents["table"].data.tobytes(), record["frame"])
+    roles = Roles(**{name: stored["roles"][name] for name in _ROLES.split()})
+    table = read(frame, roles, family, Reader.from_record(stored["reader"]))[0]
+    table = replace(table, kept=contents["kept"].data)
+    spec = format1.specification(stored, table, family, format1.priors(stored["priors"]))
+    return format1.posterior(tree, record, spec)
+
+
+def _checksum(found: Mapping[str, xr.Dataset]) -> str:
+    """Hash every array of numbers, in a form that does not depend on how NetCDF holds it."""
+    digest = sha256()
+    for group, dataset in sorted(found.items()):
+        for name in sorted(map(str, dataset.data_vars)):
+            if (array := dataset[name].to_numpy()).dtype.kind in "biuf":
+                if array.dtype != np.uint8:
+                    array = np.where(np.isnan(array), np.nan, array).astype("<f8")
+                digest.update(f"{group}/{name}{array.shape}".encode())
+                digest.update(array.tobytes())
+    return digest.hexdigest()
+
+
+def _with_printable_labels(dataset: xr.Dataset) -> xr.Dataset:
+    """NetCDF cannot hold a null character or half of a surrogate pair, as a user's label may."""
+    return dataset.assign_coords(
+        {
+            name: [
+                str(label).replace("\0", " ").encode(errors="replace").decode()
+                for label in labels.to_numpy()
+            ]
+            for name, labels in dataset.coords.items()
+            if labels.dtype.kind in "UOT"
+        }
+    )
+
+
+def _named(source: Any, names: str) -> Record:
+    found = {name: getattr(source, name) for name in names.split()}
+    return {
+        name: _named(value, "description quantiles") if isinstance(value, Belief) else value
+        for name, value in found.items()
+    }
+
+
+def _specification(spec: Specification) -> Record:
+    predictors = spec.calibration.predictors
+    return {
+        "roles": _named(spec.table.roles, _ROLES),
+        "reader": spec.table.reader.record(),
+        "identify": spec.identify,
+        "priors": _named(spec.priors, _PRIORS),
+        "family": _family(spec.family),
+        "predictors": tuple(_named(p, "name centre unit varies link") for p in predictors),
+        "constants": dict(spec.calibration.constants),
+        "designs": tuple(
+            _named(design, "intercept means")
+            | {"terms": tuple(tuple((*_encoder(e), r) for e, r in term) for term in design.terms)}
+            for design in spec.designs
+        ),
+    }
+
+
+def _encoder(encoder: Encoder) -> tuple[str, Record]:
+    factor = {"factor": _named(encoder.factor, "column kind transforms")}
+    if isinstance(encoder, Numeric):
+        return "numeric", factor | _named(encoder, _NUMERIC)
+    return "categorical", factor | _named(encoder, "levels pooled gaps")
+
+
+def _family(family: Family) -> Record:
+    """Settings that are code, such as a function, are left out: the user passes them back in."""
+
+    def refuse(value: Any) -> NoReturn:
+        raise TypeError(value)
+
+    given: Any = fields(family) if is_dataclass(family) else ()
+    settings: Record | None = {f.name: getattr(family, f.name) for f in given if f.init}
+    built_in = type(family) in BUILT_IN
+    try:
+        values.dumps(settings, str if built_in else refuse)
+    except TypeError:
+        settings = None
+    return {"name": family.name, "built_in": built_in, "settings": settings}
+
+
+def _read_family(r: Record, families: Sequence[Any]) -> Family:
+    if r["settings"] is not None:
+        return format1.find_family(r, r["settings"], families)
+    for offered in families:
+        if not isinstance(offered, type) and offered.name == r["name"]:
+            return format1.find_family(r, {}, [offered])
+    raise DataError(
+        f"The fit uses a family named {r['name']!r} whose settings are code, and files hold no "
+        f"code. Pass the same instance: bo.load(path, families=[{r['name']}(...)])."
+    )
