@@ -106,6 +106,7 @@ def _from_pymc(original: Any) -> Belief:
     """Convert through PreliZ, which may misread parameters, so compare the two densities."""
     import preliz
     import pymc as pm
+    import pytensor
     from pytensor.graph.traversal import graph_inputs
     from pytensor.tensor.random.type import RandomType
 
@@ -121,10 +122,12 @@ def _from_pymc(original: Any) -> Belief:
         raise TypeError(f"Cannot convert this PyMC distribution to a prior. {remedy}") from error
     belief = _tabulate(converted)
     points = belief.value(np.linspace(-2.5, 2.5, 11))
-    density = pm.logp(original, points, warn_rvs=False)
+    value = original.type()
+    density = pm.logp(original, value, warn_rvs=False)
     if any(isinstance(source.type, RandomType) for source in graph_inputs([density])):
         raise TypeError(f"A prior's parameters must be numbers, not distributions. {remedy}")
-    expected = np.ravel(density.eval(mode="FAST_COMPILE"))
+    at = pytensor.function([value], density, mode="FAST_COMPILE")
+    expected = [at(np.full(value.type.shape, x, value.dtype)).item() for x in points]
     if not np.allclose(np.ravel(converted.logpdf(points)), expected, atol=1e-3):
         raise ValueError(
             f"This PyMC distribution changes when it is converted: it would become {belief!r}, "

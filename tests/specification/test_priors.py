@@ -87,3 +87,7 @@ def test_a_prior_with_a_shape_or_a_random_parameter_is_refused():
         bo.Priors(selection=pm.Normal.dist(0, 1, shape=3))
     with pytest.raises(TypeError, match="not distributions"):
         bo.Priors(selection=pm.Normal.dist(pm.Normal.dist(0, 1), 1))
+
+
+def test_a_shape_of_one_is_one_number():
+    assert bo.Priors(selection=pm.Normal.dist(1, 2, shape=1)).selection == Belief.normal(1, 2)
