@@ -4,10 +4,10 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from itertools import islice
-from threading import current_thread
+from threading import Lock, current_thread
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from tqdm import tqdm
 
 _IN_FLIGHT = 64
 _OUR_THREADS = "bayes-onesided"  # Work that is spread from one of them stays on it.
+_limiting_blas = Lock()
 
 
 def cores() -> int:
@@ -46,9 +47,24 @@ def spread[T](
     executor. Few tasks are in flight at once, so memory stays bounded and Ctrl-C has little
     to wait for. Given their `count`, tasks are made only as they are needed.
     """
+    if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
+        raise TypeError(
+            "executor must be a concurrent.futures.Executor, such as ThreadPoolExecutor(4) or a "
+            f"Dask client's get_executor(); got {executor!r}. Leave it out to use every core."
+        )
     if count is None:
         tasks = list(tasks)
         count = len(tasks)
+    return _results(function, tasks, executor, label, count)
+
+
+def _results[T](
+    function: Callable[..., T],
+    tasks: Iterable[tuple[Any, ...]],
+    executor: Executor | None,
+    label: str | None,
+    count: int,
+) -> Iterator[T]:
     with ExitStack() as stack:
         bar = stack.enter_context(progress(count, label))
         ahead = _IN_FLIGHT
@@ -73,9 +89,34 @@ def spread[T](
             bar.update()
 
 
-def single_threaded() -> AbstractContextManager[Any]:
-    """Hold BLAS to one thread. Our own tasks fill the cores, and its threads would compete."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a loop with Numba so that threads can run it side by side.
+
+    The machine code is kept on disk if Numba finds somewhere to write it.
+    """
+    from numba import njit
+
+    try:
+        return njit(function, nogil=True, error_model="numpy", cache=True)
+    except RuntimeError:
+        return njit(function, nogil=True, error_model="numpy")
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Hold BLAS to one thread. Our own tasks fill the cores, and its threads would compete.
+
+    The limit belongs to the whole process, and only the thread that set it can be sure to lift
+    it. So one thread holds it at a time, and any other leaves it alone.
+    """
+    if not _limiting_blas.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _limiting_blas.release()
 
 
 @cache

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import Executor, ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -89,3 +90,51 @@ def test_heavy_libraries_load_only_when_needed():
         "print(sorted({'pymc', 'pytensor', 'matplotlib'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("executor", [4, "threads", True, ThreadPoolExecutor])
+def test_what_is_not_an_executor_is_refused_at_once(executor):
+    with pytest.raises(TypeError, match=r"executor must be .*ThreadPoolExecutor\(4\)"):
+        spread(abs, [(1,)], executor)
+
+
+OVERLAPPING = """
+from concurrent.futures import ThreadPoolExecutor
+from threadpoolctl import threadpool_info
+from bayes_onesided._util.parallel import single_threaded
+
+def show():
+    print(max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"))
+
+show()
+holds = [(ThreadPoolExecutor(1), single_threaded()) for _ in range(2)]
+for thread, hold in holds:
+    thread.submit(hold.__enter__).result()
+holds[0][0].submit(show).result()
+for thread, hold in holds:
+    thread.submit(hold.__exit__, None, None, None).result()
+show()
+"""
+
+
+def test_overlapping_threads_leave_blas_as_it_was():
+    environment = os.environ | {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
+    shown = subprocess.check_output([sys.executable, "-c", OVERLAPPING], env=environment, text=True)
+    before, during, after = shown.split()
+    assert (during, after) == ("1", before)
+
+
+def test_kernels_run_with_nowhere_to_cache_them(tmp_path):
+    # Files stand where Numba would make its folders, which stops even the superuser.
+    blocked = tmp_path / "__pycache__"
+    blocked.touch()
+    (tmp_path / "script.py").write_text(
+        "from bayes_onesided._util.parallel import kernel\n"
+        "@kernel\n"
+        "def double(x): return 2 * x\n"
+        "print(double(21), double.stats.cache_path)"
+    )
+    places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
+    environment = os.environ | places | {"PYTHONPATH": str(Path(bo.__file__).parents[1])}
+    command = [sys.executable, tmp_path / "script.py"]
+    assert subprocess.check_output(command, env=environment, text=True).strip() == "42 None"

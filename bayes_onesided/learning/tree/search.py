@@ -11,6 +11,7 @@ import numpy as np
 from numba import njit
 
 from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.parallel import kernel
 
 # Both are shares of Σ|score|, so the payoff's units cannot matter. Totals within `_TIE` differ
 # by rounding alone, and the token price of a split makes the smallest of the best trees win.
@@ -71,7 +72,7 @@ def _first_best(totals: list[Floats]) -> tuple[int, int]:
     return axis, int(np.argmax(totals[axis] >= enough))
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _root_totals(axis: int, ranks: Ints, scores: Floats, min_leaf: int) -> Floats:
     """Return the best total under a root cut after each rank of one axis."""
     order, edges = _counting_sort(ranks[axis])
@@ -87,7 +88,7 @@ def _root_totals(axis: int, ranks: Ints, scores: Floats, min_leaf: int) -> Float
     return low
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _counting_sort(ranked: Ints) -> tuple[Ints, Ints]:
     """Return the rows in order of rank, and where each rank starts."""
     edges = np.zeros(ranked.max() + 2, dtype=np.int64)
@@ -99,7 +100,7 @@ def _counting_sort(ranked: Ints) -> tuple[Ints, Ints]:
     return order, edges
 
 
-@njit(nogil=True, cache=True)
+@kernel
 def _sweep(edges: Ints, ranked: Ints, scores: Floats, min_leaf: int, best: Floats) -> None:
     """Add rows group by group, and raise each group's `best` to that of the rows so far.
 
