@@ -1,5 +1,6 @@
 """Ways to find a rule whose approvals have a large total score."""
 
+import re
 from dataclasses import dataclass
 from itertools import starmap
 from typing import Any, Protocol
@@ -13,6 +14,8 @@ from bayes_onesided.learning.features import Feature, Values
 from bayes_onesided.learning.tree.axes import Sample
 from bayes_onesided.learning.tree.rules import Tree
 from bayes_onesided.learning.tree.search import Cut, Runner, search
+
+_UNSAFE = re.compile(r'[\[\]{}<,:"\x00-\x1f]|^$')  # in a column's name, to XGBoost or LightGBM
 
 
 class Rule(Protocol):
@@ -100,7 +103,8 @@ class WeightedClassifier:
             feature: 0.0 if np.isnan(column).all() else float(np.nanmedian(column))
             for feature, column in sample.values.items()
         }
-        return Classifier(classifier.fit(_matrix(sample.values, fillers), good, **weights), fillers)
+        matrix = _matrix(sample.values, fillers, classifier)
+        return Classifier(classifier.fit(matrix, good, **weights), fillers)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,21 +119,41 @@ class Classifier:
         return tuple(self.fillers)
 
     def decide(self, values: Values, rows: int) -> Bools:
-        decisions = self.fitted.predict(_matrix(values, self.fillers)) if rows else []
+        decisions = self.fitted.predict(_matrix(values, self.fillers, self.fitted)) if rows else []
         return np.asarray(decisions, dtype=bool)
 
 
-def _matrix(values: Values, fillers: dict[Feature, float]) -> pd.DataFrame:
-    """Return the numbers, and an indicator for each level and for each column's gaps."""
-    named: dict[str, Any] = {}
+def _matrix(values: Values, fillers: dict[Feature, float], classifier: Any) -> pd.DataFrame:
+    """Return the numbers, and an indicator for each level and for each column's gaps.
+
+    Names stay as the user spelled them if the classifier is known to take that, since a pipeline
+    may pick columns by name.
+    """
+    parts: list[tuple[str, Any]] = []
     for feature, filler in fillers.items():
         column = values[feature]
         if not feature.levels:
-            named[f"{feature.name}"] = np.nan_to_num(column, nan=filler)
-        named |= {f"{feature.name}={level}": column == i for i, level in enumerate(feature.levels)}
+            parts.append((f"{feature.name}", np.nan_to_num(column, nan=filler)))
+        parts += [(f"{feature.name}={x}", column == i) for i, x in enumerate(feature.levels)]
         if feature.gaps:
-            named[f"{feature.name} is missing"] = np.isnan(column)
+            parts.append((f"{feature.name} is missing", np.isnan(column)))
+    named: dict[str, Any] = {}
+    taken: set[str] = set()
+    any_name = _takes_any_name(classifier)
+    for name, column in parts:
+        name = name if any_name else _UNSAFE.sub("_", name)
+        # LightGBM takes a space for an underscore.
+        while (key := name if any_name else name.replace(" ", "_")) in taken:
+            name += "_"
+        taken.add(key)
+        named[name] = column
     return pd.DataFrame(named, dtype=float)
+
+
+def _takes_any_name(classifier: Any) -> bool:
+    """Tell whether every estimator within a classifier is scikit-learn's own."""
+    parts = [classifier, *classifier.get_params().values()]
+    return all(type(x).__module__.startswith("sklearn.") for x in parts if hasattr(x, "fit"))
 
 
 def _as_cuts(nodes: Any, node: int) -> Cut | bool:
