@@ -11,6 +11,7 @@ import xarray as xr
 
 from bayes_onesided._util.checks import Checks
 from bayes_onesided._util.display import Axes, Displayed, intervals, tree
+from bayes_onesided.improve.data.given import Given
 from bayes_onesided.improve.fit import ImprovementFit
 from bayes_onesided.improve.model import ImprovementModel
 from bayes_onesided.improve.settings import GivenProxies, Names
@@ -25,18 +26,18 @@ class ProxyEffect(Displayed):
     @cached_property
     def idata(self) -> xr.DataTree:
         """Draws of `outcome` by action, its `effect` against the first action, and `q` by x."""
-        draws = self._fit.idata.posterior.to_dataset().isel(time=0, drop=True)
+        return tree(posterior=self._draws(), constant_data=self._fit._constants()).copy(deep=True)
+
+    def _draws(self) -> xr.Dataset:
+        draws = self._fit._posterior.isel(time=0, drop=True)
         outcome = draws["average_q"]
         effect = outcome - outcome.isel(action=0, drop=True)
-        return tree(
-            posterior=xr.Dataset({"outcome": outcome, "effect": effect, "q": draws["q"]}),
-            constant_data=self._fit.idata["constant_data"].to_dataset(),
-        )
+        return xr.Dataset({"outcome": outcome, "effect": effect, "q": draws["q"]})
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return each action's outcome and effect, beside the unadjusted figure, `naive`."""
         naive = self._fit._values.baselines()["naive"][0].coefficients.average_q[0]
-        outcome, effect = (intervals(self.idata.posterior[v], prob) for v in ("outcome", "effect"))
+        outcome, effect = (intervals(self._draws()[v], prob) for v in ("outcome", "effect"))
         parts = {
             "outcome": outcome.assign(naive=naive),
             "effect": effect.assign(naive=naive - naive[0]).iloc[1:],
@@ -52,9 +53,7 @@ class ProxyEffect(Displayed):
         from bayes_onesided.plots.forest import forest
 
         xlabel = f"mean {self._fit._problem.reward} if all got the action"
-        return forest(
-            self.idata.posterior["outcome"], row="action", xlabel=xlabel, prob=prob, ax=ax
-        )
+        return forest(self._draws()["outcome"], row="action", xlabel=xlabel, prob=prob, ax=ax)
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         return f"Proxy-corrected {self._fit._problem.reward}, with 90% intervals", self.summary()
@@ -84,8 +83,10 @@ def proxy_effect(
     values, or one more than its dimension if all is linear; left out, it is as many as the
     proxies clearly show. Other arguments are those of `ImprovementModel` and its `fit`.
     """
+    table = Given(data)
+    outcome, x = table.name(outcome, "outcome"), table.names(x, "x")
     model = ImprovementModel(
-        data,
+        table.frame,
         action=action,
         reward=outcome,
         observed=x,

@@ -45,18 +45,23 @@ class ImprovementFit(Displayed):
         `constant_data` holds each observation's columns. Continuous observations are those
         logged, evenly thinned if they are many; `predict` takes any rows.
         """
-        posterior = self._label(self._surfaces)
-        seen = self._problem.observations.frame()
+        return tree(posterior=self._posterior, constant_data=self._constants()).copy(deep=True)
+
+    @cached_property
+    def _posterior(self) -> xr.Dataset:
+        """The draws behind every answer. `idata` is a copy, which the user may edit."""
+        return self._label(self._surfaces)
+
+    def _constants(self) -> xr.Dataset:
         constants = {
             str(name).replace("/", "_") + "_" * (name in _ENTRY): ("observation", np.array([*x]))
-            for name, x in seen.items()
+            for name, x in self._problem.observations.frame().items()
         }
-        coords = {"observation": posterior["observation"]}
-        return tree(posterior=posterior, constant_data=xr.Dataset(constants, coords=coords))
+        return xr.Dataset(constants, coords={"observation": self._posterior["observation"]})
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for each time, observation and action: Q, V and the advantage."""
-        posterior = self.idata.posterior
+        posterior = self._posterior
         advantage = posterior["advantage"]
         table = intervals(advantage, prob).rename(columns={"mean": "advantage"})
         q, v = xr.broadcast(posterior["q"], posterior["v"])
@@ -88,7 +93,10 @@ class ImprovementFit(Displayed):
             q[:, rows], v[:, rows] = self._surfaces[t](view)
         posterior = xr.Dataset(
             {"q": ((*SAMPLE, "row", "action"), q[None]), "v": ((*SAMPLE, "row"), v[None])},
-            coords={"row": frame.index.to_numpy(), "action": self._problem.coords()["action"]},
+            coords={
+                "row": frame.index.to_numpy(copy=True),
+                "action": self._problem.coords()["action"],
+            },
         )
         return tree(posterior=posterior.assign(advantage=posterior["q"] - posterior["v"]))
 
@@ -115,9 +123,9 @@ class ImprovementFit(Displayed):
         """Learn a policy on half the episodes, and find a step that gains with `probability`.
 
         `method="walk"`, the default for white and grey boxes, values each mixture by importance
-        weighting. `method="bound"` suits every setting but takes far smaller steps; it needs the
-        least and most that one step can earn, `reward_range`, by default as logged. Without a
-        `random_seed`, the fit's own seed splits the episodes.
+        weighting, doubly robust for a white box. `method="bound"` suits every setting but takes
+        far smaller steps; it needs the least and most that one step can earn, `reward_range`, by
+        default as logged. Without a `random_seed`, the fit's own seed splits the episodes.
         """
         if not 0.5 <= probability < 1:
             raise ValueError(f"probability must be at least 0.5 and below 1; got {probability!r}.")
@@ -146,7 +154,7 @@ class ImprovementFit(Displayed):
         """
         from bayes_onesided.plots.improve import advantages
 
-        posterior, seen = self.idata.posterior.to_dataset(), self._problem.observations
+        posterior, seen = self._posterior, self._problem.observations
         if time is not None:
             if time not in (times := self._problem.log.times):
                 raise ValueError(f"time must be from {times[0]} to {times[-1]}; got {time!r}.")
@@ -182,7 +190,7 @@ class ImprovementFit(Displayed):
         )
 
     def _display(self) -> tuple[str, Mapping[str, str]]:
-        known, checks = self.idata.posterior["q"][0, 0].notnull(), self.diagnose()
+        known, checks = self._posterior["q"][0, 0].notnull(), self.diagnose()
         verdicts = {
             verdict: ", ".join(own.index.unique("check"))
             for verdict, own in checks.groupby("verdict")

@@ -45,6 +45,7 @@ class Improvement(Displayed):
     probability: float
     reason: str
     idata: xr.DataTree
+    _gain: xr.DataArray  # `idata` holds a copy, which the user may edit
     _problem: Problem
     _policy: Policy
     _overridden: float  # the share of decisions that the policy would change, if always consulted
@@ -53,7 +54,7 @@ class Improvement(Displayed):
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return one row: the step, its gain per episode, and the share of decisions changed."""
-        gain = intervals(self.idata.posterior["gain"].sel(step=self.step), prob).iloc[0]
+        gain = intervals(self._gain.sel(step=self.step), prob).iloc[0]
         row = {
             "step": self.step,
             "gain": gain["mean"],
@@ -111,8 +112,7 @@ class Improvement(Displayed):
 
         kind = "gain" if self._method == "walk" else "guaranteed gain"
         ylabel = f"{kind} in {self._problem.reward} per episode"
-        gain = self.idata.posterior["gain"]
-        return gain_by_step(gain, chosen=self.step, ylabel=ylabel, prob=prob, ax=ax)
+        return gain_by_step(self._gain, chosen=self.step, ylabel=ylabel, prob=prob, ax=ax)
 
     def _spell(self, choice: Ints) -> Any:
         return pd.array(list(self._problem.log.action.levels)).take(choice, allow_fill=True)
@@ -183,7 +183,8 @@ def improve(
         step=step,
         probability=float((posterior["gain"].sel(step=step) > 0).mean()),
         reason=reason,
-        idata=tree(posterior=posterior),
+        idata=tree(posterior=posterior).copy(deep=True),
+        _gain=posterior["gain"],
         _problem=problem,
         _policy=policy,
         _overridden=(consulted - agreed) / everything,

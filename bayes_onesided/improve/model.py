@@ -5,8 +5,10 @@ from concurrent.futures import Executor
 from functools import cached_property
 from typing import Any
 
+from bayes_onesided._util.checks import warn
 from bayes_onesided._util.display import Displayed
 from bayes_onesided.data import columns
+from bayes_onesided.improve.data.given import Given
 from bayes_onesided.improve.data.log import read_log
 from bayes_onesided.improve.estimators.features import Recipe
 from bayes_onesided.improve.fit import ImprovementFit, fit
@@ -21,7 +23,8 @@ class ImprovementModel(Displayed):
     Parameters
     ----------
     data
-        A pandas or Polars table with a row for each logged step.
+        A pandas or Polars table with a row for each logged step. Wherever a column is named, a
+        Series, matched by its index, or an array in the table's order may stand instead.
     action, reward
         The discrete action that was taken, and what that one step earned.
     observed
@@ -58,11 +61,16 @@ class ImprovementModel(Displayed):
                 "setting must be a WhiteBox, GreyBox, ObservationProxies or ActionProxies, such "
                 f"as GreyBox(propensity='p'); got {setting!r}."
             )
+        table = Given(data)
+        seen, setting = table.names(observed, "observed"), setting._named(table)
+        action, reward = table.name(action, "action"), table.name(reward, "reward")
+        episode, time = table.name(episode, "episode"), table.name(time, "time")
+        weights = table.name(weights, "weights")
         log = read_log(
-            columns.as_frame(data),
+            table.frame,
             action=action,
             reward=reward,
-            observed=columns.names(observed),
+            observed=seen,
             others=setting._columns(),
             propensity=setting.propensity if isinstance(setting, GreyBox) else None,
             episode=episode,
@@ -71,6 +79,7 @@ class ImprovementModel(Displayed):
         )
         recipe = Recipe.of(features, int(log.counts.sum()), log.n_actions)
         self._problem = Problem(log, setting, recipe, reward, time)
+        warn(log.doubts)
 
     @cached_property
     def pymc_model(self) -> Any:

@@ -2,14 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from bayes_onesided._util.arrays import Ints
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
+from bayes_onesided.improve.data.given import Given, is_array, several
 from bayes_onesided.improve.data.log import Log
 from bayes_onesided.improve.data.views import Variable, View
 from bayes_onesided.improve.estimators.black import ActionBridge, OutcomeBridge
@@ -35,6 +36,12 @@ class Setting(ABC):
 
     _untestable: ClassVar[dict[str, str]]
     _walks: ClassVar[bool] = False  # whether the logged action's probability can be had
+    _lists: ClassVar[tuple[str, ...]] = ()  # the fields that name columns
+
+    def _named(self: Any, table: Given) -> "Setting":
+        """Return the setting with a name in place of each Series or array."""
+        named = {field: table.names(getattr(self, field), field) for field in self._lists}
+        return replace(self, **named)
 
     def _columns(self) -> tuple[Hashable, ...]:
         """Name the columns to read beside the learner's."""
@@ -65,6 +72,7 @@ class WhiteBox(Setting):
     method: str = "regression"
 
     _walks = True
+    _lists = ("incumbent",)
     _untestable: ClassVar = {
         "nothing left out": "The incumbent must have read nothing beyond the columns named.",
         **_NO_MEMORY,
@@ -99,8 +107,13 @@ class GreyBox(Setting):
     }
 
     def __post_init__(self) -> None:
-        if self.propensity is None or not isinstance(self.propensity, Hashable):
-            raise ValueError("propensity must name one column.")
+        given = self.propensity
+        numbers = isinstance(given, list) and not any(isinstance(x, str) for x in given)
+        if given is None or not (isinstance(given, Hashable) or is_array(given) or numbers):
+            raise ValueError("propensity must name one column, or hold a value for each row.")
+
+    def _named(self, table: Given) -> Self:
+        return replace(self, propensity=table.name(self.propensity, "propensity"))
 
     def _views(self, log: Log, t: int) -> dict[str, View]:
         return {}
@@ -124,6 +137,7 @@ class ObservationProxies(Setting):
     solver: str = "game"
     last_action: bool = False
 
+    _lists = ("unread",)
     _untestable: ClassVar = {
         "unread": "The incumbent must ignore the unread columns, and their noise must be fresh "
         "at each step.",
@@ -197,6 +211,7 @@ class GivenProxies(Setting):
     n_states: int | None
     solver: str
 
+    _lists = ("z", "w")
     _untestable: ClassVar = {
         "w is a bystander": "Given the hidden state and x, w must be independent of the action "
         "and of z.",
@@ -226,7 +241,7 @@ class GivenProxies(Setting):
 
 
 def _name_columns(setting: Setting, field: str) -> None:
-    if not (names := columns.names(getattr(setting, field))):
+    if not (names := several(getattr(setting, field))):
         raise ValueError(f"{field} must name at least one column.")
     object.__setattr__(setting, field, names)
 

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided._util.parallel import kernel
 from bayes_onesided.improve.data.views import View
 from bayes_onesided.improve.estimators.checks import Balance
 from bayes_onesided.improve.estimators.estimator import Draws
-from bayes_onesided.improve.estimators.regression import Basis, divide
+from bayes_onesided.improve.estimators.regression import Basis, Target, divide
 from bayes_onesided.improve.values import Surface, Values
 
 DEFER = -1
@@ -41,7 +41,15 @@ class _Rows(NamedTuple):
     consulted: Bools  # the policy does not defer
     agrees: Bools  # the policy's action is the logged one
     group: Ints  # where to find that action's probability
+    cell: Ints  # where to find the forecasts
     reward: Floats
+
+
+class _Forecasts(NamedTuple):
+    """The return that is expected in each cell, after the logged action and the policy's."""
+
+    logged: Floats
+    chosen: Floats
 
 
 class Judge:
@@ -63,13 +71,17 @@ class Judge:
         order = np.argsort(self._episode, kind="stable")
         sizes = [e.chances(e.cells.as_logged).shape[1] for _, e in steps]
         groups = np.concatenate([e.chance_groups + sum(sizes[:t]) for t, e in steps])
+        starts = np.cumsum([0, *(len(e.cells.action) for _, e in steps)])
+        cells = np.concatenate([e.cells.of_row + starts[t] for t, e in steps])
         self._rows = _Rows(
             ends=np.cumsum(np.bincount(self._episode)),
             consulted=(self._choice != DEFER)[order],
             agrees=self._agrees[order],
             group=groups[order],
+            cell=cells[order],
             reward=np.concatenate([step.reward for step in log.steps])[order],
         )
+        self._later = self._later_gains() if walk else None
 
     def tallies(self) -> tuple[float, float, float]:
         """Return the numbers of all steps, those not deferred, and those where both agree."""
@@ -106,22 +118,68 @@ class Judge:
                     total += mass[:, group] * (q - v)[:, group, 0]
         return total
 
+    def _forecasts(self, t: int, target: Target) -> _Forecasts | None:
+        """Return the target's forecasts by row of the target and cell, if the setting has any."""
+        estimator = self.values.estimators[t]
+        if not len(estimator.cells.action):
+            return _Forecasts(target.value, target.value)
+        if (fitted := estimator.forecasts(target)) is None:
+            return None
+        # Where an action has too few rows for a regression, the overall mean stands in.
+        fitted = np.where(np.isnan(fitted), target.mean()[:, None], fitted)
+        action, choice = estimator.cells.action, self._cells[t].strata - 1
+        cells, chosen = np.arange(len(action)), np.where(choice == DEFER, action, choice)
+        return _Forecasts(fitted[action, :, cells].T, fitted[chosen, :, cells].T)
+
+    def _later_gains(self) -> _Forecasts | None:
+        """Return what consulting the policy at later steps adds to Q, by cell and ε.
+
+        It is found backwards from the last step, once, with the episodes weighted as logged.
+        """
+        log, found = self.values.log, []
+        ahead = np.zeros((len(WALK), len(log.counts)))  # each episode's gain from the next step on
+        for t, estimator in reversed(list(enumerate(self.values.estimators))):
+            cells = estimator.cells
+            if (q := self._forecasts(t, cells.as_logged.logged)) is None:
+                return None
+            mass = np.repeat(cells.as_logged.mass, len(WALK), axis=0)
+            later = self._forecasts(t, Target(mass, cells.means(ahead)))
+            assert later is not None
+            change = (q.chosen + later.chosen) - (q.logged + later.logged)
+            ahead[:, log.steps[t].episode] = (later.logged + WALK[:, None] * change)[
+                :, cells.of_row
+            ]
+            found.append(later)
+        sides = zip(*found[::-1], strict=True)
+        return _Forecasts(*(np.ascontiguousarray(np.hstack(side).T) for side in sides))
+
     def _gains(self, weights: Floats, draws: list[Draws]) -> Floats:
         chances = [e.chances(own) for e, own in zip(self.values.estimators, draws, strict=True)]
-        earned, added = _reweigh(weights, np.hstack(chances), self._rows, len(draws))
+        q = later = _Forecasts(np.empty((0, 0)), np.empty((0, 0)))
+        if self._later is not None:
+            steps = [self._forecasts(t, own.logged) for t, own in enumerate(draws)]
+            sides = zip(*filter(None, steps), strict=True)
+            q = _Forecasts(*(np.ascontiguousarray(np.hstack(side)) for side in sides))
+            later = self._later
+        earned, added = _reweigh(weights, np.hstack(chances), q, later, self._rows, len(draws))
         mass = weights.sum(axis=1)[:, None, None] + added.cumsum(axis=1)
         # If no episode follows the policy throughout, the mass at ε = 1 is rounding error.
         value = divide(earned, np.where(mass > 1e-9 * mass[..., :1], mass, np.nan)).sum(axis=1)
         return value - value[:, :1]
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")
-def _reweigh(weights: Floats, chances: Floats, rows: _Rows, horizon: int) -> tuple[Floats, Floats]:
-    """Carry each episode's weight through its factors 1 − ε + ε·1{agrees}/p.
+@kernel
+def _reweigh(
+    weights: Floats, chances: Floats, q: _Forecasts, later: _Forecasts, rows: _Rows, horizon: int
+) -> tuple[Floats, Floats]:
+    """Carry each episode's weight ρ through its factors 1 − ε + ε·1{agrees}/p.
 
-    Return the weighted reward and the change in total weight, by draw, time and ε.
+    Return the weighted reward and the change in total weight, by draw, number of steps taken
+    and ε. Given forecasts, the mixed policy's Q is `q + later`, and a step earns the doubly
+    robust ρ_t·(r − Q) + ρ_{t−1}·V. V takes the logged action to stand for the incumbent's, so
+    it owes nothing to the fitted p.
     """
-    earned = np.zeros((len(weights), horizon, len(WALK)))
+    earned = np.zeros((len(weights), horizon + 1, len(WALK)))
     added = np.zeros_like(earned)
     running = np.empty(len(WALK))
     for draw in range(len(weights)):
@@ -129,15 +187,26 @@ def _reweigh(weights: Floats, chances: Floats, rows: _Rows, horizon: int) -> tup
         for episode, end in enumerate(rows.ends):
             running.fill(weights[draw, episode])
             for row in range(start, end):
-                t, reward = row - start, rows.reward[row]
+                t, reward, cell = row - start, rows.reward[row], rows.cell[row]
+                if q.logged.size:
+                    logged, chosen = q.logged[draw, cell], q.chosen[draw, cell]
+                    for i in range(len(WALK)):
+                        kept = logged + later.logged[cell, i]
+                        switched = chosen + later.chosen[cell, i]
+                        earned[draw, t, i] += running[i] * (kept + WALK[i] * (switched - kept))
                 if rows.consulted[row]:
                     tilt = 1 / chances[draw, rows.group[row]] - 1 if rows.agrees[row] else -1.0
                     for i in range(len(WALK)):
                         change = running[i] * WALK[i] * tilt
                         running[i] += change
-                        added[draw, t, i] += change
-                for i in range(len(WALK)):
-                    earned[draw, t, i] += running[i] * reward
+                        added[draw, t + 1, i] += change
+                if q.logged.size:
+                    reward -= q.logged[draw, cell]
+                    for i in range(len(WALK)):
+                        earned[draw, t + 1, i] += running[i] * (reward - later.logged[cell, i])
+                else:
+                    for i in range(len(WALK)):
+                        earned[draw, t + 1, i] += running[i] * reward
             start = end
     return earned, added
 

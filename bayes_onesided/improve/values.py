@@ -15,6 +15,7 @@ from bayes_onesided.improve.estimators.checks import rarity_checks
 from bayes_onesided.improve.estimators.estimator import Cells, Estimator
 from bayes_onesided.improve.estimators.features import FeatureMap, Recipe, no_features
 from bayes_onesided.improve.estimators.regression import Basis, Target, tensor
+from bayes_onesided.improve.estimators.support import Support, never_logged
 from bayes_onesided.improve.settings import Setting
 
 _TEACHING_SHARE = 1 / 3
@@ -35,11 +36,14 @@ class Surface:
 
     features: FeatureMap
     coefficients: Coefficients
+    support: list[Support]
 
     def __call__(self, view: View) -> tuple[Floats, Floats]:
         """Return Q by draw, row and action, and V by draw and row."""
         basis = self.features(view)
-        return basis.predict(self.coefficients.q).mT, basis.predict(self.coefficients.v)
+        q = basis.predict(self.coefficients.q).mT
+        q[:, never_logged(self.support, view, basis)] = np.nan
+        return q, basis.predict(self.coefficients.v)
 
 
 class Values:
@@ -70,6 +74,7 @@ class Values:
             Surface(
                 estimator.cells.maps["observed"],
                 Coefficients(*map(np.concatenate, zip(*parts, strict=True))),
+                estimator.cells.observed,
             )
             for estimator, parts in zip(self.estimators, zip(*batches, strict=True), strict=True)
         ]
@@ -129,5 +134,5 @@ def _lesson(step: Step, n_actions: int, own: View, views: Mapping[str, View]) ->
     """Return what features of `own` should predict: returns, actions and the other views."""
     taken = np.eye(n_actions)[step.action]
     returns = step.returns[:, None] - step.returns.mean()
-    others = [view.without(own.names).values for view in views.values()]
+    others = [view.without(own.names).held for view in views.values()]
     return np.hstack([returns, taken[:, 1:], tensor(taken, returns), *others])

@@ -128,7 +128,32 @@ class Proxies:
         return coverage("q", effect, 1) | {"error": row["mean"] - 1, "naive": row["naive"] - 1}
 
 
-def scenarios() -> dict[str, Episodes | Proxies]:
+@dataclass(frozen=True)
+class Interaction:
+    """The action does nothing, and the white box's model of the incumbent lacks a term."""
+
+    n: int
+    runs: int
+
+    def __call__(self, rng: np.random.Generator) -> dict[str, float]:
+        u, v, noise = rng.normal(size=(3, self.n))
+        action = rng.random(self.n) < 0.05 + 0.9 * expit(u + v + 0.5 * u * v)
+        table = pd.DataFrame({"u": u, "v": v, "action": action, "reward": 0.5 * noise - u - v})
+        fit = ImprovementModel(
+            table.assign(reading=rng.integers(4, size=self.n)),
+            action="action",
+            reward="reward",
+            observed="reading",
+            setting=WhiteBox(["u", "v"]),
+        ).fit(draws=DRAWS, random_seed=rng, progressbar=False)
+        record = coverage("q", fit.idata.posterior["q"].to_numpy()[0], 0)
+        return record | {"step": fit.improve(progressbar=False).step}
+
+
+type Scenario = Episodes | Proxies | Interaction
+
+
+def scenarios() -> dict[str, Scenario]:
     cancer, clinic, drift = pomdp("cancer"), pomdp("clinic"), pomdp("drift")
     smooth = pomdp("clinic", continuous=True)
     score = np.linspace(-4, 4, 400)
@@ -153,10 +178,11 @@ def scenarios() -> dict[str, Episodes | Proxies]:
         "drift, actions": Episodes(drift, actions, 20_000, 150),
         "idle, white": Episodes(idle, white, 2_000, 150),
         "idle, grey": Episodes(idle, grey, 2_000, 150),
+        "idle, white, wrong incumbent": Interaction(3_000, 150),
         "continuous reading, grey": Episodes(smooth, grey, 2_000, 60),
         "continuous reading, readings": Episodes(smooth, readings, 5_000, 30),
         "continuous reading, grey, learned": Episodes(smooth, grey, 2_000, 15, "learned"),
-        "continuous views, white": Episodes(scored, white, 2_000, 840),
+        "continuous views, white": Episodes(scored, white, 2_000, 300),
         "continuous views, ratio": Episodes(scored, replace(white, method="ratio"), 1_000, 20),
         "normal proxies, game": Proxies("game", 2_000, 80),
         "normal proxies, generative": Proxies("generative", 2_000, 320),
@@ -165,7 +191,7 @@ def scenarios() -> dict[str, Episodes | Proxies]:
     }
 
 
-def run(name: str, scenario: Episodes | Proxies, folder: Path) -> pd.DataFrame:
+def run(name: str, scenario: Scenario, folder: Path) -> pd.DataFrame:
     """Return a row for each run, adding those that are not yet saved."""
     path = folder / f"{name.replace(', ', '-').replace(' ', '_')}.jsonl"
     records = list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
@@ -178,7 +204,7 @@ def run(name: str, scenario: Episodes | Proxies, folder: Path) -> pd.DataFrame:
     return pd.DataFrame(records[: scenario.runs])
 
 
-def summarise(scenario: Episodes | Proxies, runs: pd.DataFrame) -> dict[str, Any]:
+def summarise(scenario: Scenario, runs: pd.DataFrame) -> dict[str, Any]:
     """Give each figure with its Monte Carlo standard error; runs are the independent units."""
     row: dict[str, Any] = {"n": scenario.n, "runs": len(runs)}
     for name in ("q", "slope", "gain"):
@@ -194,7 +220,10 @@ def summarise(scenario: Episodes | Proxies, runs: pd.DataFrame) -> dict[str, Any
             "bias": f"{error.mean():.3f} ± {error.sem():.3f}",
             "naive bias": round(runs["naive"].mean(), 2),
         }
-    stepped, world = runs["step"] > 0, scenario.world
+    stepped = runs["step"] > 0
+    if isinstance(scenario, Interaction):
+        return row | {"stepped": int(stepped.sum()), "no gain": int(stepped.sum())}
+    world = scenario.world
     return row | {
         "stepped": int(stepped.sum()),
         "no gain": int((stepped & (runs["gain"] < 1e-12)).sum()),

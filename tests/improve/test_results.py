@@ -98,3 +98,15 @@ def test_the_checks_show_their_advice_in_full():
     assert len(advice) > pd.get_option("display.max_colwidth")
     assert advice in " ".join(repr(checks).split())
     assert advice.split()[-1] in checks._repr_html_()
+
+
+def test_editing_the_draws_in_place_changes_no_answer():
+    fit = fitted(STEPS)
+    roles = {"outcome": "reward", "action": "action", "z": "incumbent_view", "w": "reading"}
+    effect = proxy_effect(STEPS, **roles, draws=20, random_seed=1)
+    for result in (fit, fit.improve(), effect):
+        before = result.summary()
+        for draws in result.idata.posterior.data_vars.values():
+            draws.to_numpy()[:] = -7
+        pd.testing.assert_frame_equal(result.summary(), before)
+    pd.testing.assert_frame_equal(fit.improve().summary(), fitted(STEPS).improve().summary())

@@ -42,6 +42,31 @@ def test_a_messy_table_gives_the_same_draws(mess):
     assert_array_equal(mean(fitted(MESSY[mess](STEPS))), mean(fitted(STEPS)))
 
 
+@pytest.mark.parametrize(
+    "given",
+    [
+        lambda column: column,
+        lambda column: column.sort_index().rename(None),
+        lambda column: column.to_numpy(),
+        lambda column: pytest.importorskip("polars").Series(column.to_numpy()),
+    ],
+)
+def test_a_series_or_an_array_stands_for_a_name(given):
+    steps = STEPS.assign(count=1 + STEPS["episode"] % 3).sample(frac=1, random_state=2)
+    roles = {name: given(steps[name]) for name in ("action", "reward", "episode", "time")}
+    roles |= {"weights": given(steps["count"]), "observed": given(steps["reading"])}
+    decoys = steps[["reward", "action"]] * 0
+    for setting, name in ((GreyBox, "propensity"), (WhiteBox, "incumbent_view")):
+        found = fitted(decoys, setting(given(steps[name])), **roles)
+        assert_array_equal(mean(found), mean(fitted(steps, setting(name))))
+    assert decoys.shape[1] == 2 and not decoys.to_numpy().any()
+
+
+def test_an_array_of_names_is_still_a_list_of_names():
+    found = fitted(STEPS, WhiteBox(np.array(["incumbent_view"])), observed=pd.Index(["reading"]))
+    assert_array_equal(mean(found), mean(fitted(STEPS, WhiteBox("incumbent_view"))))
+
+
 def test_weights_equal_repeats_and_the_table_is_left_alone():
     steps = pomdp("clinic", continuous=True).sample(600, random_seed=2)
     before = steps.copy()
@@ -69,6 +94,11 @@ def test_odd_column_names(name):
         (with_cell("episode", None), {}, "'episode'.*empty.*row 4"),
         (with_cell("time", 0), {}, "'time' repeats a step.*row 4"),
         (with_cell("time", 1.5), {}, "whole numbers.*row 4"),
+        (with_cell("time", -999), {}, "has -999 at row 4, but most episodes"),
+        (with_cell("time", 999), {}, "at row 4, which has step 999"),
+        (STEPS, {"reward": STEPS["reward"].drop(4)}, "reward= .* has no row 4"),
+        (STEPS, {"weights": np.ones(5)}, r"weights= .* 1,800 rows.*\(5,\)"),
+        (STEPS, {"action": ["action", "time"]}, "action= takes one column's name"),
         (STEPS.drop(4), {}, "misses step 1 of episode 1 at row 5"),
         (STEPS.drop(3), {}, "misses step 0 of episode 1"),
         (STEPS.reindex(range(len(STEPS) + 1)), {}, "empty.*row 1800"),

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided._util.checks import Doubt
 from bayes_onesided.data import columns
 from bayes_onesided.data.reader import READER
 from bayes_onesided.errors import DataError
 from bayes_onesided.improve.data.views import Variable, View, distinct
+from bayes_onesided.improve.data.wild import reward_doubts
 
 MOST_ACTIONS = 100
 MOST_STEPS = 500
@@ -40,6 +42,7 @@ class Log:
     times: Ints  # the user's number for each step
     action: Variable
     observed: tuple[Hashable, ...]
+    doubts: tuple[Doubt, ...]  # about how the table was read
 
     @property
     def n_actions(self) -> int:
@@ -105,6 +108,8 @@ def read_log(
     chances = np.ones(len(frame)) if propensity is None else _chances(frame, propensity)
     episodes, t, start = _positions(frame, episode, time)
     counts = _counts(frame, weights, episodes)
+    doubts = [doubt for v in (*seen.variables, choices) for doubt in v.doubts(frame[v.name])]
+    doubts += reward_doubts(frame[reward], rewards, counts[episodes])
 
     content = distinct(len(frame), [actions, rewards, chances, *seen.values.T])[1]
     order = np.argsort(t, kind="stable")
@@ -120,7 +125,8 @@ def read_log(
             Step(running, actions[rows], rewards[rows], later[running], chances[rows], seen[rows])
         )
     merged = np.bincount(kind, counts).astype(np.int64)
-    return Log(merged, tuple(steps[::-1]), start + np.arange(len(steps)), choices, tuple(observed))
+    times = start + np.arange(len(steps))
+    return Log(merged, tuple(steps[::-1]), times, choices, tuple(observed), tuple(doubts))
 
 
 def _distinct_episodes(
@@ -202,11 +208,19 @@ def _positions(
             f"first {columns.first(clock, repeated)}. "
             f"Keep one row for each {episode!r} and {time!r}."
         )
-    if (late := t >= np.bincount(episodes)[episodes]).any():
+    lengths = np.bincount(episodes)
+    if (t == 0).sum() < len(lengths) / 2:
+        raise DataError(
+            f"Column {time!r} has {columns.first(clock, t == 0)}, but most episodes have no step "
+            f"{start}. Each episode must start from the same number: correct the cell, or renumber "
+            f"with table.sort_values({time!r}).groupby({episode!r}).cumcount()."
+        )
+    if (late := t >= lengths[episodes]).any():
         own = t[episodes == episodes[np.argmax(late)]]
         raise DataError(
             f"Column {time!r} misses step {start + np.setdiff1d(np.arange(len(own)), own)[0]} of "
-            f"episode {columns.first(ids, late)}. Each episode must run from {start} without "
+            f"episode {columns.first(ids, late)}, which has step {times[np.argmax(late)]}. "
+            f"Each episode must run from {start} without "
             f"gaps: add the missing rows, or renumber with table.sort_values({time!r})"
             f".groupby({episode!r}).cumcount()."
         )

@@ -9,13 +9,16 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.display import figure
 from bayes_onesided.data import columns
 from bayes_onesided.data.reader import READER
 from bayes_onesided.errors import DataError
+from bayes_onesided.improve.data.wild import Fence, column_doubts
 
 FEW_VALUES = 10
 MOST_LEVELS = 200
+_NO_FENCE = Fence()
 _NEVER_LOGGED = "a value that the log never had"
 _FILL_IN = (
     "Give every row a value (for a category, one such as 'unknown'), or remove rows that are "
@@ -30,6 +33,7 @@ class Variable:
     name: Hashable
     levels: tuple[Any, ...] = ()  # as the user spelled them; empty for a continuous column
     numeric: bool = True
+    fence: Fence = _NO_FENCE
 
     @classmethod
     def of(cls, series: pd.Series, *, few: int = FEW_VALUES) -> Self:
@@ -40,7 +44,7 @@ class Variable:
         columns.refuse_gaps(series, np.isnan(keys) if numeric else keys < 0, _FILL_IN)
         rows = np.unique(keys, return_index=True)[1]
         if numeric and not categorical and len(rows) > few:
-            return cls(series.name)
+            return cls(series.name, fence=Fence.of(keys[rows].astype(float)))
         if len(rows) > MOST_LEVELS:
             raise DataError(
                 f"Column {series.name!r} has {len(rows):,} different values, such as "
@@ -61,6 +65,28 @@ class Variable:
             values = pd.Index(READER.numbers(pd.Series(self.levels))).get_indexer(pd.Index(values))
             columns.refuse_unknown(series, values < 0, self.levels, _NEVER_LOGGED)
         return values.astype(float)
+
+    def doubts(self, series: pd.Series) -> list[Doubt]:
+        """Say where the column is not read just as it is written."""
+        if not self.levels:
+            return column_doubts(series, READER.numbers(series), self.fence)
+        if self.numeric:
+            return []
+        spellings: dict[str | None, dict[str, None]] = {}
+        for value in series.drop_duplicates():
+            if isinstance(value, str):
+                spellings.setdefault(READER.label(value), {})[" ".join(value.split())] = None
+        merged = [list(own) for own in spellings.values() if len(own) > 1]
+        if not merged:
+            return []
+        more = f", as are the spellings of {len(merged) - 1} more" if len(merged) > 1 else ""
+        return [
+            Doubt(
+                f"In column {series.name!r}, {columns.listing(merged[0])} are read as one level"
+                f"{more}, since letter case is ignored. To keep them apart, give them names that "
+                "differ in more than case."
+            )
+        ]
 
     def spell(self, values: Floats | Ints) -> pd.Index:
         """Undo `read`."""
@@ -101,6 +127,12 @@ class View:
     def cells(self) -> int:
         """The number of combinations of the discrete variables' levels."""
         return math.prod(len(variable.levels) or 1 for variable in self.variables)
+
+    @property
+    def held(self) -> Floats:
+        """The values, with wild ones held at their column's fence."""
+        held = [v.fence.hold(x) for v, x in zip(self.variables, self.values.T, strict=True)]
+        return np.column_stack([np.empty((len(self), 0)), *held])
 
     def only(self, names: Collection[Hashable]) -> "View":
         kept = [i for i, name in enumerate(self.names) if name in names]

@@ -6,6 +6,7 @@ observation is Q. The same targets, averaged where a policy takes that action, g
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,9 @@ from bayes_onesided.improve.data.views import View, distinct
 from bayes_onesided.improve.estimators.checks import FEW_ROWS, judged
 from bayes_onesided.improve.estimators.features import FeatureMap
 from bayes_onesided.improve.estimators.regression import Basis, Target
+from bayes_onesided.improve.estimators.support import Support, supports
+
+_FEWER = "Use fewer columns or levels, or features='linear'."
 
 
 class Draws(NamedTuple):
@@ -61,24 +65,49 @@ class Cells:
         mass = np.ascontiguousarray(weights @ self._mass)
         return Draws(weights, mass, (weights @ self._returns) / mass)
 
+    def means(self, values: Floats) -> Floats:
+        """Average values by (…, episode) within each cell, with the episodes weighted as logged."""
+        return (values * self.counts) @ self._mass / self.as_logged.mass
+
     def by_action(self, target: Target) -> Iterator[Target]:
         """Yield the target restricted to each action's cells."""
         for action in range(len(self.levels)):
             yield Target(target.mass * (self.action == action), target.value)
 
+    @cached_property
+    def observed(self) -> list[Support]:
+        """Each action's rows in the cells and levels of the learner's observation."""
+        return list(supports(self.views["observed"], self.bases["observed"], self._by_action))
+
+    @cached_property
+    def _by_action(self) -> Floats:
+        return np.vstack([target.mass for target in self.by_action(self.as_logged.logged)])
+
     def support(self, role: str) -> Check:
-        """Check that each action has rows enough for the role's features, in every stratum."""
-        basis = self.bases[role]
-        rows = np.vstack([basis.totals(t.mass) for t in self.by_action(self.as_logged.logged)])
-        rows = rows[:, rows.sum(axis=0) > 0] / basis.width
+        """Check that each action has rows enough, in the learner's cells and in the role's."""
+        found = [("observed", own) for own in self.observed]
+        found.append((role, Support(self.bases[role].totals(self._by_action))))
+        return min((self._thinnest(*pair) for pair in found), key=lambda check: check.figure)
+
+    def _thinnest(self, role: str, support: Support) -> Check:
+        view, basis = self.views[role], self.bases[role]
+        present = np.flatnonzero(support.rows.sum(axis=0))
+        rows = support.rows[:, present] / (1 if support.name else basis.width)
+        action, group = np.unravel_index(rows.argmin(), rows.shape)
+        names = support.name or [v.name for v in view.variables if v.levels and basis.size > 1]
+        example = view.only(names)[
+            np.flatnonzero(support.groups(view, basis) == present[group])[:1]
+        ]
+        place = f" where {example.labels()[0]}" if names else ""
         return judged(
             "rows per coefficient",
             rows.min(),
             rows.min() >= FEW_ROWS,
-            f"Of {rows.size:,} pairs of cell and action, {(rows < 1).sum():,} are empty, and so "
-            f"not identified, and {((rows >= 1) & (rows < FEW_ROWS)).sum():,} have under "
-            f"{FEW_ROWS} rows a coefficient, so their intervals are too narrow. Use fewer "
-            "columns or levels, or features='linear'.",
+            f"Action {self.levels[action]!r} has {support.rows[action, present[group]]:,.0f} "
+            f"logged rows{place}. Of {rows.size:,} pairs of cell and action, {(rows < 1).sum():,} "
+            f"are empty, and so not identified, and {((rows >= 1) & (rows < FEW_ROWS)).sum():,} "
+            f"have under {FEW_ROWS} rows a coefficient, so their intervals are too narrow. "
+            + ("Merge rare levels." if support.name else _FEWER),
         )
 
 
@@ -105,6 +134,13 @@ class Estimator:
     def chances(self, draws: Draws) -> Floats:
         """Return the logged action's probability by draw and group; NaN if it is unknown."""
         return np.full((len(draws.mass), len(self.cells.action)), np.nan)
+
+    def forecasts(self, target: Target) -> Floats | None:
+        """Regress a target on the action and all that the incumbent read, if that is logged.
+
+        Return the fitted values by action, draw and cell.
+        """
+        return None
 
     @property
     def chance_groups(self) -> Ints:

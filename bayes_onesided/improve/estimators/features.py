@@ -3,12 +3,13 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided._util.seeds import seeded
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
@@ -22,6 +23,7 @@ _MOST_CURVES = 8  # strata that may each have a curve of their own
 _MOST_PROXY_CELLS = 64
 _KNOTS = (0.05, 0.275, 0.5, 0.725, 0.95)
 _TRAINING_ROWS = 5_000
+_COMMON_CODE = 30  # wild rows, from which they get an indicator of their own
 
 type FeatureMap = Callable[[View], Basis]
 type Transform = Callable[[Floats], Floats]
@@ -37,10 +39,11 @@ class _Features:
 
     crossed: bool  # whether discrete columns form strata, or add an indicator for each level
     transform: Transform | None = None  # of the continuous columns
+    marked: tuple[tuple[int, int], ...] = ()  # each column and side whose wild values are marked
 
     def __call__(self, view: View) -> Basis:
         strata, size = np.zeros(len(view), dtype=np.int64), 1
-        parts = [np.ones((len(view), 1))]
+        parts: list[Any] = [np.ones((len(view), 1))]
         for variable, values in zip(view.variables, view.values.T, strict=True):
             if (levels := len(variable.levels)) and self.crossed:
                 strata, size = strata * levels + values.astype(np.int64), size * levels
@@ -48,6 +51,7 @@ class _Features:
                 parts.append(values[:, None] == np.arange(1, levels))
         if self.transform is not None:
             parts.append(self.transform(_continuous(view)))
+        parts += [_wild(view, *place)[:, None] for place in self.marked]
         matrix = np.hstack(parts)
         require_few_features(matrix.shape[1], view)
         return Basis(strata, size, matrix)
@@ -86,10 +90,12 @@ class Recipe:
         """Tell whether the view's discrete columns form strata."""
         cells = view.cells
         if self.features == "table" and not (view.discrete and cells <= self.most_cells):
+            continuous = [variable.name for variable in view.variables if not variable.levels]
+            cause = f"{continuous[0]!r} is continuous" if continuous else f"they make {cells:,}"
             raise DataError(
                 f"A table of {columns.listing(list(view.names))} needs discrete columns (text, "
                 f"categories or at most {FEW_VALUES} numbers) and at most {self.most_cells:,} "
-                "cells. Group their values into bands, or leave `features` out."
+                f"cells, but {cause}. Group the values into bands, or leave `features` out."
             )
         most = self.most_cells if view.discrete else _MOST_CURVES
         return self.features != "linear" and cells <= most
@@ -113,21 +119,26 @@ class Recipe:
         if view.discrete or not len(view):
             return _Features(crossed)
         values = _continuous(view)
+        places = product(range(len(view.variables)), (-1, 1))
+        marked = tuple(p for p in places if counts[_wild(view, *p)].sum() >= _COMMON_CODE)
         if kind == "linear":
-            return _Features(crossed, _Standardised(values, counts))
+            return _Features(crossed, _Standardised(values, counts), marked)
         if kind == "spline":
-            return _Features(crossed, _Splines(values, counts))
+            return _Features(crossed, _Splines(values, counts), marked)
         rows = _training_rows(counts, rng)
         if kind == "learned":
-            return _Features(crossed, _Network(values[rows], lesson()[rows], rng))
-        return _Features(crossed, _Transformer(kind, values[rows], rng))
+            return _Features(crossed, _Network(values[rows], lesson()[rows], rng), marked)
+        return _Features(crossed, _Transformer(kind, values[rows], rng), marked)
 
 
 def require_few_features(width: int, view: View) -> None:
     if width > MOST_FEATURES:
+        widest = max(view.variables, key=lambda variable: len(variable.levels))
+        many = len(widest.levels) > FEW_VALUES
+        culprit = f" Column {widest.name!r} alone has {len(widest.levels)} levels." if many else ""
         raise DataError(
             f"Columns {columns.listing(list(view.names))} make {width:,} features, and the limit "
-            f"is {MOST_FEATURES}. Use fewer columns or levels, or features='linear'."
+            f"is {MOST_FEATURES}.{culprit} Use fewer columns or levels, or features='linear'."
         )
 
 
@@ -207,7 +218,11 @@ class _Transformer:
 
 
 def _continuous(view: View) -> Floats:
-    return view.values[:, [not variable.levels for variable in view.variables]]
+    return view.only([variable.name for variable in view.variables if not variable.levels]).held
+
+
+def _wild(view: View, column: int, side: int) -> Bools:
+    return view.variables[column].fence.side(view.values[:, column]) == side
 
 
 def _training_rows(counts: Ints, rng: np.random.Generator) -> Ints:

@@ -42,6 +42,10 @@ class Backdoor(Estimator):
             chances[:, taken] = expit(model.basis.predict(model.fit(yes, no))[:, taken])
         return chances
 
+    def forecasts(self, target: Target) -> Floats:
+        basis = self.cells.bases["both"]
+        return np.stack([basis.predict(basis.fit(own)) for own in self.cells.by_action(target)])
+
     def checks(self) -> list[Check]:
         cells, logged = self.cells, self.cells.as_logged
         chance = self.chances(logged)[0]
