@@ -182,7 +182,7 @@ def scenarios() -> dict[str, Scenario]:
         "continuous reading, grey": Episodes(smooth, grey, 2_000, 60),
         "continuous reading, readings": Episodes(smooth, readings, 5_000, 30),
         "continuous reading, grey, learned": Episodes(smooth, grey, 2_000, 15, "learned"),
-        "continuous views, white": Episodes(scored, white, 2_000, 300),
+        "continuous views, white": Episodes(scored, white, 2_000, 840),
         "continuous views, ratio": Episodes(scored, replace(white, method="ratio"), 1_000, 20),
         "normal proxies, game": Proxies("game", 2_000, 80),
         "normal proxies, generative": Proxies("generative", 2_000, 320),
