@@ -60,7 +60,7 @@ def test_long_tails_and_large_payoffs_pass_in_silence(table):
 @pytest.mark.parametrize("name", ["reading", "action"])
 def test_labels_that_differ_in_case_are_merged_aloud(table, name):
     table[name] = np.resize(["AAA", "Aaa", "B", "B "], N)
-    with pytest.warns(ReliabilityWarning, match=f"'{name}', 'AAA', 'Aaa' are read as one level,"):
+    with pytest.warns(ReliabilityWarning, match=f"'{name}', the labels 'AAA', 'Aaa' differ"):
         fit = fitted(table, **ONE_STEP)
     assert fit.idata.posterior.sizes[{"reading": "observation"}.get(name, name)] == 2
 

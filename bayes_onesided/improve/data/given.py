@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided.data import columns
-from bayes_onesided.errors import DataError
+from bayes_onesided.data.alignment import aligned, is_name
 
 
 def is_array(given: Any) -> bool:
@@ -20,7 +20,7 @@ def several(given: Any) -> tuple[Any, ...]:
         values = pd.Series(np.asarray(given))
         if len(values) and (values.dtype.kind == "f" or not values.is_unique):
             return (given,)
-    return columns.names(given)
+    return tuple(given) if isinstance(given, list | tuple) else columns.names(given)
 
 
 class Given:
@@ -35,9 +35,10 @@ class Given:
 
     def name(self, given: Any, argument: str) -> Any:
         """Return the name of the column that `argument` stands for."""
-        if isinstance(given, Hashable) and not is_array(given):
+        if is_name(given):
             return given
-        values, own = self._aligned(given, argument), getattr(given, "name", None)
+        values = aligned(given, self.frame.index, f"{argument}=")
+        own = getattr(given, "name", None)
         for name in ([own] if own in self.frame.columns else []) + self._added:
             if self.frame[name].equals(values):
                 return name
@@ -47,28 +48,3 @@ class Given:
         self.frame[name] = values.array
         self._added.append(name)
         return name
-
-    def _aligned(self, given: Any, argument: str) -> pd.Series:
-        index = self.frame.index
-        if not isinstance(given, pd.Series):
-            if np.shape(given) != index.shape:
-                raise DataError(
-                    f"{argument}= takes one column's name, or a value for each of the table's "
-                    f"{len(index):,} rows; got {type(given).__name__} of shape {np.shape(given)}."
-                )
-            own = isinstance(given, list | pd.api.extensions.ExtensionArray)
-            return pd.Series(given if own else np.asarray(given), index=index)
-        if given.index.equals(index):
-            return given
-        if not given.index.is_unique:
-            cause = f"repeats the label {columns.first_row(given.index, given.index.duplicated())}"
-        elif not index.is_unique:
-            cause = f"cannot tell apart the rows {columns.first_row(index, index.duplicated())}"
-        elif (absent := ~index.isin(given.index)).any():
-            cause = f"has no row {columns.first_row(index, absent)}"
-        else:
-            return given.reindex(index)
-        raise DataError(
-            f"The Series given as {argument}= is matched to the table by its index, which {cause}. "
-            "Give it the table's index, or pass .to_numpy() if its rows are in the table's order."
-        )

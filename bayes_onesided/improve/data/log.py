@@ -109,7 +109,7 @@ def read_log(
     episodes, t, start = _positions(frame, episode, time)
     counts = _counts(frame, weights, episodes)
     doubts = [doubt for v in (*seen.variables, choices) for doubt in v.doubts(frame[v.name])]
-    doubts += reward_doubts(frame[reward], rewards, counts[episodes])
+    doubts += reward_doubts(frame[reward], rewards)
 
     content = distinct(len(frame), [actions, rewards, chances, *seen.values.T])[1]
     order = np.argsort(t, kind="stable")

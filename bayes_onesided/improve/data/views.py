@@ -12,6 +12,7 @@ from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.display import figure
 from bayes_onesided.data import columns
+from bayes_onesided.data.doubts import merged_labels
 from bayes_onesided.data.reader import READER
 from bayes_onesided.errors import DataError
 from bayes_onesided.improve.data.wild import Fence, column_doubts
@@ -44,7 +45,7 @@ class Variable:
         columns.refuse_gaps(series, np.isnan(keys) if numeric else keys < 0, _FILL_IN)
         rows = np.unique(keys, return_index=True)[1]
         if numeric and not categorical and len(rows) > few:
-            return cls(series.name, fence=Fence.of(keys[rows].astype(float)))
+            return cls(series.name, fence=Fence.of(keys.astype(float)))
         if len(rows) > MOST_LEVELS:
             raise DataError(
                 f"Column {series.name!r} has {len(rows):,} different values, such as "
@@ -70,23 +71,7 @@ class Variable:
         """Say where the column is not read just as it is written."""
         if not self.levels:
             return column_doubts(series, READER.numbers(series), self.fence)
-        if self.numeric:
-            return []
-        spellings: dict[str | None, dict[str, None]] = {}
-        for value in series.drop_duplicates():
-            if isinstance(value, str):
-                spellings.setdefault(READER.label(value), {})[" ".join(value.split())] = None
-        merged = [list(own) for own in spellings.values() if len(own) > 1]
-        if not merged:
-            return []
-        more = f", as are the spellings of {len(merged) - 1} more" if len(merged) > 1 else ""
-        return [
-            Doubt(
-                f"In column {series.name!r}, {columns.listing(merged[0])} are read as one level"
-                f"{more}, since letter case is ignored. To keep them apart, give them names that "
-                "differ in more than case."
-            )
-        ]
+        return [Doubt(message) for message in merged_labels(READER, series)]
 
     def spell(self, values: Floats | Ints) -> pd.Index:
         """Undo `read`."""
