@@ -20,12 +20,14 @@ from bayes_onesided.diagnostics.suite import Examiner, as_table
 from bayes_onesided.evaluation.cutoffs import cutoffs
 from bayes_onesided.evaluation.question import Question, read_question
 from bayes_onesided.evaluation.results import MeanOutcome, PolicyValues
+from bayes_onesided.evaluation.selection import Selection, readings
 from bayes_onesided.evaluation.strategy import Score, StrategyCurve
 from bayes_onesided.evaluation.values import evaluate, means
 from bayes_onesided.families import Family
 from bayes_onesided.inference import predictions
 from bayes_onesided.inference.idata import as_idata
-from bayes_onesided.inference.posterior import Posterior, from_trace
+from bayes_onesided.inference.own_draws import adopt
+from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.learning import recommend
 from bayes_onesided.learning.learned import Learned, LearnedPolicy
@@ -48,15 +50,20 @@ class Fit(Displayed):
     ) -> "Fit":
         """Take draws that you sampled from a `OneSidedModel`'s `pymc_model`.
 
+        Evidence on γ that you added to that model reaches every answer, and your own variables
+        stay in `idata`. Draws that were made for another table or model are refused.
         `random_seed` sets the bootstrap weights of later calls.
         """
-        posterior = from_trace(model._spec, idata, as_seed(random_seed))
+        posterior = adopt(model._spec, vars(model).get("pymc_model"), idata, as_seed(random_seed))
         warn(posterior.doubts)
         return cls(posterior)
 
     @cached_property
     def idata(self) -> xr.DataTree:
-        """The draws as an ArviZ DataTree, in the user's units. γ is the variable `selection`.
+        """The PyMC model's draws as an ArviZ DataTree, in the user's units.
+
+        Its variable `selection` is that model's γ, which trusts the outcome's distribution. The γ
+        that answers use does not, and is given by `Fit.selection`.
 
         `log_likelihood` has one joint term a row, named `row`. It is left out beyond 100 million
         cells of draws by rows.
@@ -67,6 +74,14 @@ class Fit(Displayed):
     def priors(self) -> Priors:
         """The priors, as given."""
         return self._posterior.spec.priors
+
+    def selection(self) -> Selection:
+        """Return the γ that answers use: the prior, each source of evidence, and the posterior.
+
+        γ is how much one unit of the outcome raised the log odds of approval, among applicants
+        who look alike. It can differ from `selection` in `idata`, which is the PyMC model's.
+        """
+        return Selection(readings(self._influence))
 
     def mean(
         self,
@@ -109,8 +124,8 @@ class Fit(Displayed):
         by
             A column. Values are then per applicant in each of its groups.
         estimator
-            `"debiased"` survives a wrong outcome law. `"eif"` skips the debiasing steps, and
-            `"plugin"` trusts the outcome law fully. `"missing_at_random"` is the usual doubly
+            `"debiased"` survives a wrong family. `"eif"` takes γ from the PyMC model, and
+            `"plugin"` trusts that model fully. `"missing_at_random"` is the usual doubly
             robust estimate, for comparison.
         outcome_range
             The least and greatest possible values of a numeric outcome, for worst-case bounds.
@@ -125,16 +140,18 @@ class Fit(Displayed):
         """Return draws of the mean outcome, and of the past chance of approval, for each row.
 
         The mean is among `"all"`, `"approved"` or `"rejected"` applicants like the row. `data`
-        defaults to the fitted table; new rows need only the covariates and shadows. These are
-        the model's own draws, so unlike policy values they rely on the outcome law.
+        defaults to the fitted table; new rows need only the covariates and shadows. They use
+        the γ of `Fit.selection` but, unlike policy values, rely on the family being right.
         """
-        return predictions.predict(self._posterior, data, given)
+        return predictions.predict(self._posterior, self._influence.outcome_draws, data, given)
 
     def posterior_predictive(
         self, *, draws: int = 200, random_seed: int | np.random.Generator | None = None
     ) -> xr.DataTree:
         """Return simulated `approved` and `outcome` beside the observed, for `az.plot_ppc_dist`."""
-        rng = np.random.default_rng(self._posterior.seed if random_seed is None else random_seed)
+        rng = np.random.default_rng(
+            self._posterior.rng("predictive") if random_seed is None else random_seed
+        )
         return predictions.posterior_predictive(self._posterior, draws, rng)
 
     def learn(
@@ -267,7 +284,7 @@ class Fit(Displayed):
             From `learn` and `cutoffs`. Each adds a section.
         sensitivity
             Results of `bo.sensitivity` to show. By default the curves over γ and over a leak are
-            computed, which takes about twenty quick refits; `[]` skips them.
+            computed, with no refit; `[]` skips them.
         title
             The page's heading.
         prob
@@ -304,10 +321,10 @@ class Fit(Displayed):
 
     def _display(self) -> tuple[str, dict[str, str]]:
         posterior = self._posterior
-        low, middle, high = map(figure, np.quantile(posterior.draws.selection, [0.05, 0.5, 0.95]))
+        low, middle, high = map(figure, self._influence.density.quantile([0.05, 0.5, 0.95]))
         lines = {
             "draws": f"{len(posterior.draws):,}, by {posterior.method}",
-            "γ": f"{middle}, with 90% interval {low} to {high}",
+            "γ": f"{middle}, with 90% interval {low} to {high} (see fit.selection())",
         }
         if posterior.problems:
             lines["warning"] = posterior.trouble

@@ -1,6 +1,6 @@
 """The array types that the package passes around, and blocks of their rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,3 +19,48 @@ def blocks(rows: int, size: int = 8192) -> Iterator[slice]:
 def ratio(top: Floats, bottom: Floats) -> Floats:
     """Return a mean among some people, or NaN if there are none."""
     return np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0)
+
+
+# A matrix is stored as (column, row). A `Stack` is several side by side, never copied whole.
+type Stack = Sequence[Floats]
+
+
+def combine(coef: Floats, stack: Stack) -> Floats:
+    """Return each row's linear predictor. `coef` may have a leading axis of draws."""
+    start, total = len(stack[0]), coef[..., : len(stack[0])] @ stack[0]
+    for matrix in stack[1:]:
+        if len(matrix):
+            total += coef[..., start : start + len(matrix)] @ matrix
+        start += len(matrix)
+    return total
+
+
+def summed(stack: Stack, weight: Floats) -> Floats:
+    """Return Σ weight·column over the rows, for each column."""
+    return np.concatenate([matrix @ weight for matrix in stack])
+
+
+def gram(stack: Stack, weight: Floats) -> Floats:
+    """Return Σ weight·column·columnᵀ over the rows, for weights that are not negative."""
+    ends, root = np.cumsum([0, *map(len, stack)]), np.sqrt(weight)
+    total, kind = np.zeros((ends[-1], ends[-1])), curvature_type(len(weight))
+    for block in blocks(len(weight), 1024):
+        scaled = np.empty((ends[-1], block.stop - block.start), dtype=kind)
+        for matrix, start, stop in zip(stack, ends, ends[1:], strict=False):
+            np.multiply(matrix[:, block], root[block], out=scaled[start:stop], casting="same_kind")
+        total += scaled @ scaled.T
+    return total
+
+
+def curvature_type(rows: int) -> type:
+    """On a long table, single precision halves the time of a curvature and is exact enough.
+
+    Gradients stay in double precision, so the peaks that are found are the same.
+    """
+    return np.float32 if rows > 50_000 else np.float64
+
+
+def group_sums(stack: Stack, weight: Floats, group: Ints, groups: int) -> Floats:
+    """Return Σ weight·column over each group of rows, as (group, column)."""
+    columns = (column for matrix in stack for column in matrix)
+    return np.stack([np.bincount(group, column * weight, groups) for column in columns], axis=1)

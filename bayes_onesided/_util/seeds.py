@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Ints
+from bayes_onesided._util.arrays import Floats, Ints
+
+MOST_UNITS = 4096
 
 
 def as_seed(random_seed: int | np.random.Generator | None) -> int:
@@ -17,6 +19,21 @@ def as_seed(random_seed: int | np.random.Generator | None) -> int:
 def shuffle_into_folds(cluster: Ints, folds: int, rng: np.random.Generator) -> Ints:
     """Return each row's fold. A cluster's rows stay together."""
     return (rng.permutation(int(cluster.max()) + 1) % folds)[cluster]
+
+
+def sampling_units(cluster: Ints, rng: np.random.Generator) -> Ints:
+    """Return the unit that each row varies with: its cluster or, of very many, a random bundle.
+
+    Random bundles of independent clusters are independent too, and this many of them measure a
+    standard error to about 1%.
+    """
+    return shuffle_into_folds(cluster, MOST_UNITS, rng)
+
+
+def effective_count(unit: Ints, weight: Floats) -> float:
+    """Return the number of equal units that would be worth as much as these."""
+    sizes = np.bincount(unit, weight)
+    return float(sizes.sum() ** 2 / (sizes @ sizes))
 
 
 def seeded(estimator: Any, seed: Any) -> Any:

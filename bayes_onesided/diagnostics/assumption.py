@@ -1,7 +1,5 @@
 """The test of the shadow assumption, in the directions that fitting γ has not used up."""
 
-from dataclasses import replace
-
 import numpy as np
 import xarray as xr
 from scipy.special import ndtr, ndtri
@@ -9,13 +7,12 @@ from scipy.special import ndtr, ndtri
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.checks import Check, grade
 from bayes_onesided.data import columns
-from bayes_onesided.diagnostics.moments import centre, imbalance, plain_columns
+from bayes_onesided.diagnostics.moments import balanced_sample, imbalance, plain_columns
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.root import Root, solve, solve_at
-from bayes_onesided.influence.tile import Tile
+from bayes_onesided.influence.nodes import SHADOW, Balanced
 from bayes_onesided.specification.spec import Specification
 
-_MOST_ROWS = 200_000
+_MOST_ROWS = 100_000
 _MOST_OF_A_KIND = 24
 _WIDENING = 5.0
 _WARN, _FAIL = 0.02, 0.002
@@ -32,13 +29,14 @@ def shadow_assumption(influence: Influence) -> Check:
     shadows = spec.table.roles.shadow
     if not shadows:
         return Check(measure, np.nan, "untestable", "The model has no shadow to test.")
-    root = _root(influence)
-    functions = balanced_functions(spec, root.tile)
-    leak_sd = float(influence.posterior.draws.leak.std())
-    prior = influence.prior
+    if SHADOW not in influence.scan.sources or influence.scan.bound:
+        return Check(measure, np.nan, "untestable", "The answer does not assume a sound shadow.")
+    alone = influence.scan.density(spec.selection, [SHADOW])
+    at = balanced_sample(influence, float(alone.quantile([0.5])[0]), _MOST_ROWS)
+    functions = balanced_functions(spec, at)
     # A wider prior on γ keeps a mere conflict with the prior from passing for a leak.
-    prior = replace(prior, precision=np.append(prior.precision[:-1], _WIDENING**-2))
-    scores = imbalance(root, prior, np.array(list(functions.values())), leak_sd)
+    wide = 0.0 if spec.selection.fixed else _WIDENING * max(spec.selection.spread, influence.unit)
+    scores = imbalance(at, np.array(list(functions.values())), wide)
     tested = np.isfinite(scores)
     if not tested.any():
         return Check(measure, np.nan, "untestable", _BLIND_SPOT)
@@ -73,20 +71,9 @@ def shadow_assumption(influence: Influence) -> Check:
     return Check(measure, p, "ok", advice, evidence)
 
 
-def _root(influence: Influence) -> Root:
-    """Return the score's root or, if none lies near the draws, that of b alone at γ's mean."""
-    tile = centre(influence, _MOST_ROWS)
-    root = influence.root if tile is influence.centre else solve(tile, influence.prior)
-    before, after = (influence.prior.position(eta)[0, -1] for eta in (tile.eta, root.eta))
-    if root.found and abs(after - before) < 2:
-        return root
-    mean = float(tile.draws.selection[0])
-    return solve_at(tile.likelihood, tile.rows, tile.draws, influence.prior, mean)
-
-
-def balanced_functions(spec: Specification, tile: Tile) -> dict[str, Floats]:
+def balanced_functions(spec: Specification, at: Balanced) -> dict[str, Floats]:
     """Return the functions of x to test, by name."""
-    design, rows = spec.designs.shadow, tile.rows
+    design, rows = spec.designs.shadow, at.model.rows
     lines = plain_columns(design, rows.shadow, _MOST_OF_A_KIND)
     curves, start = {}, 0
     for piece in design.pieces:
@@ -95,5 +82,5 @@ def balanced_functions(spec: Specification, tile: Tile) -> dict[str, Floats]:
                 curves[f"{shape} of {piece.name[2:-1]}"] = rows.shadow[start + i]
         start += len(piece.labels)
     covariates = plain_columns(spec.designs.covariates, rows.covariates, _MOST_OF_A_KIND)
-    products = {f"shadow × {name}": tile.direction[0] * x for name, x in covariates.items()}
+    products = {f"shadow × {name}": at.direction * x for name, x in covariates.items()}
     return lines | dict(list(curves.items())[:_MOST_OF_A_KIND]) | products

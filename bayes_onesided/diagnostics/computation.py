@@ -1,4 +1,4 @@
-"""Did the sampler and the debiasing steps do their jobs?"""
+"""Did the sampler and the solver of the approval model do their jobs?"""
 
 import numpy as np
 
@@ -28,15 +28,15 @@ def sampler(influence: Influence) -> Check:
 
 
 def steps(influence: Influence, estimator: str = "debiased") -> Check:
-    """Check that the draws reached the roots of their scores."""
+    """Check that the approval model was solved at each draw's γ."""
     share = float(1 - influence.scorer(estimator).converged.mean())
     verdict = grade(share, warn=0.1, fail=0.25)
     advice = (
-        "The debiasing steps converged in nearly every draw."
+        "The weights that match the approved to the rejected were found in nearly every draw."
         if verdict == "ok"
-        else f"The debiasing steps did not converge in {percent(share)} of the draws, so the "
-        "interval may be misplaced. The usual causes are a weak or leaking shadow, a second "
-        "root, and poor overlap. See how the answer moves with bo.sensitivity.selection."
+        else f"The search for weights that match the approved to the rejected did not converge in "
+        f"{percent(share)} of the draws, so the interval may be misplaced. The usual cause is a "
+        "prior on γ that reaches extreme values. Check that it is in the outcome's own units."
     )
     return Check("share of draws that did not converge", share, verdict, advice)
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Hashable
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
+from scipy.special import expit
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided.errors import DataError
+from bayes_onesided.influence.balance import balance
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.root import solve_at
 from bayes_onesided.specification.spec import Specification
 
 
@@ -29,13 +29,15 @@ def explaining_leaks(influence: Influence) -> dict[Hashable, float]:
         return {}
 
     # The shadows join the approval model's terms, each with a wide prior.
-    tile, count = influence.centre, len(shadows)
-    covariates, shadow, approval = tile.likelihood.widths
-    likelihood = replace(tile.likelihood, widths=(covariates, shadow, approval + count))
-    rows = replace(tile.rows, approval=np.vstack([tile.rows.approval, *shadows.values()]))
-    point = replace(
-        tile.draws, coef=np.pad(tile.draws.coef, ((0, 0), (0, count))), leak=np.zeros(1)
+    model, count = influence.model, len(shadows)
+    rows, width = model.rows, len(model.rows.approval)
+    weight = rows.weight * expit(rows.logit)
+    peak = balance(
+        [rows.approval, np.array(list(shadows.values()))],
+        np.zeros(len(rows)),
+        weight * rows.standing,
+        weight * rows.turned_down,
+        np.append(model.approval.point[:width], np.zeros(count)),
+        np.append(model.approval.precision[:width], np.full(count, 0.1)),
     )
-    precision = np.insert(influence.prior.precision, -1, np.full(count, 0.1))
-    root = solve_at(likelihood, rows, point, replace(influence.prior, precision=precision), 0.0)
-    return dict(zip(shadows, root.eta.coef[0, -count:].tolist(), strict=True)) if root.found else {}
+    return dict(zip(shadows, peak.point[width:].tolist(), strict=True)) if peak.found else {}

@@ -3,59 +3,52 @@
 If the approval model is right, A·o − (1 − A) has mean zero against any function of x.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided.data.design import Design
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.root import Root
-from bayes_onesided.influence.steps import Prior
-from bayes_onesided.influence.tile import Tile, weighted_products
+from bayes_onesided.influence.nodes import Balanced
 
 
-def centre(influence: Influence, most: int) -> Tile:
-    """Return the posterior mean on all rows, or on a random `most` of them."""
-    whole = influence.centre
-    if len(whole.rows) <= most:
+def balanced_sample(influence: Influence, selection: float, most: int) -> Balanced:
+    """Return the balance at a γ, on all rows or on a random `most` of them."""
+    whole = influence.balanced(selection)
+    if len(rows := whole.model.rows) <= most:
         return whole
-    chosen = np.random.default_rng([influence.posterior.seed, 2]).choice(
-        len(whole.rows), most, replace=False
-    )
-    return Tile(whole.likelihood, whole.rows[np.sort(chosen)], whole.draws)
+    chosen = influence.posterior.rng("checked rows").choice(len(rows), most, replace=False)
+    return replace(whole, model=replace(whole.model, rows=rows[np.sort(chosen)]))
 
 
 @np.errstate(all="ignore")
-def imbalance(root: Root, prior: Prior, functions: Floats, leak_sd: float) -> Floats:
+def imbalance(at: Balanced, functions: Floats, selection_sd: float) -> Floats:
     """Return the imbalance in each of `functions`, (function, row), in standard errors.
 
-    The errors allow for η having been fitted, for its prior, and for an uncertain leak. A
-    function that fitting has balanced by construction gets NaN.
+    The errors allow for b and δ having been fitted, and for γ too unless the SD of its prior is
+    0. A function that fitting has balanced by construction gets NaN.
     """
-    tile, rows = root.tile, root.tile.rows
-    position = prior.position(root.eta)[0]
-    slope = prior.selection.slope(position[-1])
-    fitted = np.vstack([rows.approval, slope * tile.direction])
-    moved = np.vstack([rows.approval, slope * tile.pull(root.eta)])
-    share = rows.weight * tile.share[0]
-    odds = share * rows.approved * root.gap
-
-    jacobian = weighted_products(fitted, odds, moved) + np.diag(prior.precision)
+    rows = at.model.rows
+    fitted = np.vstack([*at.basis, selection_sd * at.direction])
+    moved = np.vstack([*at.basis, selection_sd * (rows.encoded[0] - at.anchor_mean)]) * at.pressure
+    precision, position = np.append(at.peak.precision, 1), np.append(at.peak.point, 0)
+    jacobian = fitted @ moved.T + np.diag(precision)
     if not np.isfinite(jacobian).all():
         return np.full(len(functions), np.nan)
-    through = np.linalg.solve(jacobian.T, weighted_products(moved, odds, functions)).T
+    through = np.linalg.solve(jacobian.T, moved @ functions.T).T
     left = functions - through @ fitted
-    terms = left * (share * root.gap)
-    total = terms.sum(axis=1) + through @ (prior.precision * position)
+    terms = left * at.score
+    total = terms.sum(axis=1) + through @ (precision * position)
 
     # The sample's variance is too small when it lacks the rare large weights, and the model's
     # when the outcome law is wrong. Trust whichever is larger.
     seen = np.array([np.sum(np.bincount(rows.cluster, row) ** 2) for row in terms])
-    squared_odds = (1 / tile.approval_probability[0] - 1) * (1 / tile.share[0] - 1)
-    spread = np.nan_to_num(share**2 * np.where(rows.approved, squared_odds, 1.0), posinf=0)
+    squared_gap = rows.turned_down + rows.standing**2 * np.exp(-rows.logit) * (1 / at.share - 1)
+    spread = np.nan_to_num((rows.weight * at.share) ** 2 * squared_gap, posinf=0)
     variance = np.maximum(seen, left**2 @ spread)
     testable = variance > 1e-3 * (functions**2 @ spread)
-    variance += through**2 @ prior.precision + (leak_sd * left @ (odds * rows.leak)) ** 2
-    return np.where(testable, total / np.sqrt(variance), np.nan)
+    return np.where(testable, total / np.sqrt(variance + through**2 @ precision), np.nan)
 
 
 def plain_columns(design: Design, matrix: Floats, most: int) -> dict[str, Floats]:

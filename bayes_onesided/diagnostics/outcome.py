@@ -28,8 +28,12 @@ _PLAIN_SPREAD = 0.35  # a correlation
 def outcome_fit(influence: Influence) -> Check:
     """Rank each outcome among simulated ones, and test the ranks' shape, spread and mean."""
     posterior = influence.posterior
-    spec, rng = posterior.spec, np.random.default_rng([posterior.seed, 3])
-    shuffled = rng.permutation(np.flatnonzero(spec.table.approved))
+    spec, rng = posterior.spec, posterior.rng("outcome fit")
+    # Keeping rows in proportion to their weights leaves a plain sample of the approved.
+    weight = spec.rows.weight * spec.rows.seen * spec.rows.approved
+    weight *= spec.rows.judged if (weight * spec.rows.judged).any() else 1.0
+    kept = rng.random(len(weight)) * np.quantile(weight[weight > 0], 0.99) < weight
+    shuffled = rng.permutation(np.flatnonzero(kept))
     one_a_cluster = np.sort(np.unique(spec.table.cluster[shuffled], return_index=True)[1])
     chosen = shuffled[one_a_cluster[:_MOST_ROWS]]
     rows, y = spec.rows[chosen], spec.table.outcome[chosen]

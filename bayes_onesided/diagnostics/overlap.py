@@ -2,9 +2,10 @@
 
 import numpy as np
 import xarray as xr
+from scipy.special import expit
 
 from bayes_onesided._util.checks import Check, Verdict, grade, percent
-from bayes_onesided.evaluation.support import ALMOST_NEVER, NOTABLE_SHARE
+from bayes_onesided.evaluation.support import ALMOST_NEVER, NOTABLE_SHARE, unsupported_rows
 from bayes_onesided.influence.estimators import Influence
 
 _HEAVY_TAIL = 0.7
@@ -14,10 +15,9 @@ _LEAST_ROWS = 30
 
 def overlap(influence: Influence) -> Check:
     """Measure the share of applicants like those who were almost never approved."""
-    tile = influence.centre
-    rows, chance = tile.rows, tile.approval_probability[0]
-    rare = (chance < ALMOST_NEVER) * (1 - rows.approved)
-    share = float(np.average(rare, weights=rows.weight))
+    rows = influence.model.rows
+    chance = np.where(rows.judged, expit(rows.logit), rows.approved)
+    share = float(np.average(unsupported_rows(influence), weights=rows.weight))
     edges = np.linspace(0, 1, 51)
     counts = {
         name: ("chance", np.histogram(chance, edges, weights=rows.weight * side)[0])
@@ -39,9 +39,13 @@ def weights(influence: Influence) -> Check:
     """Measure the tail of 1 + o, the number of applicants for whom each approved row stands."""
     from arviz_stats.base import array_stats
 
-    tile, measure = influence.centre, "Pareto k of the weights"
-    approved = tile.rows.approved > 0
-    weight = (tile.rows.weight * (1 + tile.gap(tile.eta)[0]))[approved]
+    rows, measure = influence.model.rows, "Pareto k of the weights"
+    if not (approved := rows.standing > 0).any():
+        return Check(
+            measure, np.nan, "untestable", "No approval was a judgement, so none is weighted."
+        )
+    at = influence.balanced(float(np.median(influence.selection)), shadows=influence.form.shadows)
+    weight = (rows.weight * rows.standing * (1 + at.odds))[approved]
     effective = weight.sum() ** 2 / (weight**2).sum()
     # Weights that take a few values, as with categories alone, have no tail to fit.
     if len(np.unique(weight)) < _LEAST_ROWS:

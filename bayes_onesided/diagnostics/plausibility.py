@@ -6,13 +6,10 @@ import xarray as xr
 from bayes_onesided._util.checks import Check, Verdict, grade
 from bayes_onesided._util.display import figure
 from bayes_onesided.diagnostics.leaks import explaining_leaks
-from bayes_onesided.diagnostics.moments import centre
 from bayes_onesided.evaluation.question import Question
 from bayes_onesided.evaluation.results import MeanOutcome
 from bayes_onesided.evaluation.values import evaluate, means
 from bayes_onesided.influence.estimators import Influence
-
-_MOST_ROWS = 20_000
 
 
 def plausibility(influence: Influence, estimator: str = "debiased") -> Check:
@@ -58,12 +55,14 @@ def odds_ratio(influence: Influence) -> tuple[float, Verdict]:
     The outcomes compared are the two levels, or else one residual SD above and below the mean.
     A ratio that the user's own prior expects is never held against the fit.
     """
-    spec, selection = influence.spec, float(np.median(influence.posterior.draws.selection))
+    spec, selection = influence.spec, float(influence.density.quantile([0.5])[0])
     step = spec.outcome_step
     if len(spec.table.levels) != 2:
-        tile = centre(influence, _MOST_ROWS)
-        residual = tile.rows.encoded[0] - tile.people.law.tilted_mean(np.zeros((1, 1)))[0]
-        step = 2 * np.sqrt(np.average(residual**2, weights=tile.rows.approved))
+        rows = influence.model.rows
+        fitted = spec.likelihood.law(rows.inputs[:, None]).tilted_mean(np.zeros((1, 1)))[0]
+        step = 2 * np.sqrt(
+            np.average((rows.encoded[0] - fitted) ** 2, weights=rows.weight * rows.seen)
+        )
     ratio = float(np.exp(min(abs(selection) * step, 20)))
     expected = spec.priors.selection is not None and abs(spec.selection.score(selection)) < 1.645
     return ratio, "ok" if expected else grade(ratio, warn=12, fail=20)

@@ -1,22 +1,17 @@
 """How much of what is known about γ comes from the data, and how much from its prior?"""
 
-from dataclasses import replace
-
 import numpy as np
 import xarray as xr
 
 from bayes_onesided._util.checks import Check, grade, percent
 from bayes_onesided._util.display import figure
 from bayes_onesided.data import columns
-from bayes_onesided.diagnostics.moments import centre
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.steps import information
+from bayes_onesided.influence.nodes import SHADOW
 from bayes_onesided.specification.description import selection_label
-from bayes_onesided.specification.likelihood import Draws
 
-_MOST_ROWS = 20_000
-_NOISE_DRAWS = 16
 _CONFLICT = 2.58  # prior predictive standard deviations
+NO_JUDGEMENT = "A rule on recorded columns decided every row, so γ plays no part."
 _OWN_THE_PRIOR = (
     "State your own belief with Priors.from_odds_ratio, and show the range of answers with "
     "bo.sensitivity.selection."
@@ -24,12 +19,19 @@ _OWN_THE_PRIOR = (
 
 
 def relevance(influence: Influence) -> Check:
-    """Set the information on γ, with b(u) projected out, against the prior's precision."""
+    """Set the shadow's information on γ against the prior's precision."""
     spec, measure = influence.spec, "the data's share of the information on γ"
     shadows = list(spec.table.roles.shadow)
     if spec.selection.fixed:
         return Check(measure, np.nan, "untestable", "γ is fixed, so no shadow is needed.")
+    if not spec.rows.judged.any():
+        return Check(measure, np.nan, "untestable", NO_JUDGEMENT)
+    others = " and the ".join(s for s in influence.scan.all_sources if s != SHADOW)
     if not shadows:
+        if others:
+            return Check(
+                measure, np.nan, "untestable", f"No shadow is needed: the {others} can tell of γ."
+            )
         shape = " and on the shape of the terms" if spec.identify == "formula" else ""
         advice = f"The model has no shadow, so the answer rests on the prior on γ{shape}."
         return Check(measure, 0.0, "fail", f"{advice} {_OWN_THE_PRIOR}")
@@ -40,6 +42,8 @@ def relevance(influence: Influence) -> Check:
     if spec.identify == "formula":
         source += ", with the shape of the terms,"
     found = f"{source} supplies {percent(share)} of what is known about γ"
+    if others:
+        return Check(measure, share, "ok", f"Leaving aside the {others}, {found}.")
     if verdict == "ok":
         return Check(measure, share, verdict, f"T{found[1:]}.")
     opening = "The answer is mostly prior" if verdict == "fail" else "The prior still counts"
@@ -53,6 +57,8 @@ def prior(influence: Influence, estimator: str = "debiased") -> Check:
     if belief.fixed:
         advice = f"γ is {belief!r}, an assumption. Vary it with bo.sensitivity.selection."
         return Check(measure, np.nan, "untestable", advice)
+    if not influence.spec.rows.judged.any():
+        return Check(measure, np.nan, "untestable", NO_JUDGEMENT)
     draws = influence.scorer(estimator).selection
     scores = belief.score(draws)
     kept, shift = float(scores.std()), float(scores.mean())
@@ -80,24 +86,10 @@ def prior(influence: Influence, estimator: str = "debiased") -> Check:
 
 
 def _information(influence: Influence) -> float:
-    """Return the information on γ, less what noise in the shadow's coefficients would feign.
-
-    It is taken at γ = 0, since far from there even a strong shadow's information fades.
-    """
-    tile = centre(influence, _MOST_ROWS)
-    point, fraction = influence.at_random.tile.draws, len(tile.rows) / len(influence.rows)
-
-    def left(draws: Draws) -> float:
-        whole = information(tile.likelihood, tile.rows, draws) / fraction
-        nuisance = whole[:-1, :-1] + np.diag(influence.prior.precision[:-1])
-        return whole[-1, -1] - whole[-1, :-1] @ np.linalg.solve(nuisance, whole[:-1, -1])
-
-    # Each draw's shadow coefficients come with their mirror image, so their mean is exact.
-    some = influence.draws.thinned(_NOISE_DRAWS // 2)
-    noise = np.zeros_like(some.coef)
-    for matrix, span in tile.likelihood.channels:
-        if matrix == "shadow":
-            noise[:, span] = (some.coef - point.coef)[:, span]
-    noisy = point[np.zeros(2 * len(some), dtype=int)]
-    noisy = replace(noisy, coef=noisy.coef + np.vstack([noise, -noise]))
-    return max(0.0, float(2 * left(point) - left(noisy)))
+    """Return the shadow's information on γ: where the posterior lies or, if more, the prior."""
+    scan = influence.scan
+    i, before = scan.sources.index(SHADOW), scan.density(influence.spec.selection, [])
+    slopes = (
+        d.mass @ scan.statistics(d.middles)[1][:, i] ** 2 for d in (before, influence.density)
+    )
+    return float(scan.trust[i] * max(slopes))

@@ -35,6 +35,7 @@ class Examiner:
 
     def __init__(self, influence: Influence) -> None:
         self.influence = influence
+        self._doubts: dict[str, tuple[Doubt, ...]] = {}
         self._found: dict[tuple[str, str | None], Check] = {}
 
     def check(
@@ -63,6 +64,11 @@ class Examiner:
         """Return a doubt for each of the quick checks that fails."""
         if estimator == "missing_at_random":
             return ()
+        if estimator not in self._doubts:
+            self._doubts[estimator] = self._quick(estimator)
+        return self._doubts[estimator]
+
+    def _quick(self, estimator: str) -> tuple[Doubt, ...]:
         weak = self.check("shadow relevance").verdict == "fail"
         names = ["shadow relevance" if weak else "prior", "shadow assumption", "one root"]
         names += ["plausibility"] * (odds_ratio(self.influence)[1] == "fail")

@@ -1,49 +1,52 @@
 """Counting bad outcomes with a ledger, the rejected applicants' included."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Bools, Floats
+from bayes_onesided._util.arrays import Bools, Floats, ratio
 from bayes_onesided.data import columns
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
+from bayes_onesided.evaluation.question import PAYOFF
+from bayes_onesided.inference.newton import climb
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.totals import Totals, seen_amounts
+from bayes_onesided.influence.ledger import Ledger, seen_amounts
+from bayes_onesided.influence.regression import CHANCE
 
 
-def bad_amounts(influence: Influence, payoff: Floats, bad: Any) -> Floats:
-    """Return quantities to put last in a ledger, from whose totals `bad_totals` counts.
+def with_bad(influence: Influence, ledger: Ledger, bad: Any) -> Ledger:
+    """Return the ledger with one more quantity, the number of bad loans.
 
-    With levels, being bad is linear in the targets, like a payoff. For a number it is not, so
-    its score A·b + (A·o − (1 − A))·(b − m) is put together from b, which marks the bad among the
-    approved, and a guess m of b from x. Any guess is consistent, and a good one lowers the noise.
+    With levels, being bad is linear in the targets, like a payoff. For a number it is not, so it
+    becomes a target of its own, guessed from the outcome's mean. Where there is overlap any guess
+    is consistent, and a good one lowers the noise.
     """
-    table = influence.spec.table
+    table, payoff = influence.spec.table, ledger.amounts[PAYOFF]
     if table.levels:
         is_bad = _bad_levels(table, payoff, bad).astype(float)
-        return np.vstack([is_bad[:1], is_bad[1:] - is_bad[0]])[None]
+        count = np.vstack([is_bad[:1], is_bad[1:] - is_bad[0]])
+        return replace(ledger, amounts=np.vstack([ledger.amounts, count[None]]))
     if bad is not None and not callable(bad):
         raise DataError(
             f"Column {table.roles.outcome!r} is a number, so bad= must be a function of it, "
             f"such as lambda y: y < 0; got {bad!r}."
         )
-    seen = np.zeros(len(table), dtype=bool)
+    known = influence.spec.rows.seen > 0
+    happened = np.zeros(len(table), dtype=bool)
     if bad is None:
-        seen = seen_amounts(payoff, table.approved.astype(float), table.targets) < 0
+        happened = seen_amounts(payoff, known.astype(float), table.targets) < 0
     else:
-        seen[table.approved] = bad(table.outcome[table.approved])
-    amounts = np.zeros((2, *payoff.shape))
-    amounts[:, 0] = seen, _guess(influence, payoff, seen)
-    return amounts
-
-
-def bad_totals(table: Table, totals: Totals) -> tuple[Floats, Floats]:
-    """Return the bad among past approvals and among past rejections, as (draw, group, policy)."""
-    if table.levels:
-        return totals.kept[..., -1], totals.added[..., -1]
-    # The imbalance of an amount c ≥ 0 is Σ W (A·o − (1 − A)) c.
-    return totals.kept[..., -2], totals.imbalance[..., -2] - totals.imbalance[..., -1]
+        happened[known] = bad(table.outcome[known])
+    amounts = np.pad(ledger.amounts, ((0, 1), (0, 1), (0, 0)))
+    amounts[-1, -1] = 1.0
+    return replace(
+        ledger,
+        amounts=amounts,
+        extremes=np.c_[ledger.extremes, [0, 1]],
+        event=np.vstack([happened, *_guess(influence, payoff, happened)]),
+    )
 
 
 def _bad_levels(table: Table, payoff: Floats, bad: Any) -> Bools:
@@ -62,18 +65,18 @@ def _bad_levels(table: Table, payoff: Floats, bad: Any) -> Bools:
     return np.repeat([[level in keys] for level in levels], len(table), axis=1)
 
 
-def _guess(influence: Influence, payoff: Floats, seen: Bools) -> Floats:
-    """Regress being bad on the model's imputed outcome and payoff, by the odds of rejection."""
-    from scipy.stats import rankdata
-    from sklearn.linear_model import LogisticRegression
-
-    centre, approved = influence.centre, influence.spec.table.approved
-    if seen[approved].all() or not seen.any():
-        return np.full(len(seen), float(seen.any()))
-    outcome = centre.imputed(centre.eta)[0][0]
-    # Ranks keep the guess free of units and of outliers.
-    both = np.c_[outcome, payoff[0] + payoff[1] * outcome]
-    x = (rankdata(both, axis=0) / len(seen) - 0.5) * np.sqrt(12)
-    odds = (centre.rows.weight * centre.gap(centre.eta)[0])[approved]
-    model = LogisticRegression().fit(x[approved], seen[approved], odds / odds.mean())
-    return model.predict_proba(x)[:, 1]
+def _guess(influence: Influence, payoff: Floats, happened: Bools) -> tuple[Floats, Floats]:
+    """Return each row's log odds of being bad, as an intercept and a slope in its mean outcome."""
+    model = influence.model
+    rows, seen = model.rows, model.rows.seen > 0
+    mean = model.likelihood.law(rows.inputs[:, None]).tilted_outcomes(np.zeros((1, 1)))[0][0]
+    centre, unit = rows.targets[0, seen].mean(), rows.targets[0, seen].std()
+    # The payoff enters by how far the mean lies on the gaining side of breaking even.
+    side = np.sign(payoff[1])
+    even = np.nan_to_num((ratio(-payoff[0] * side, np.abs(payoff[1])) - centre) / unit).clip(-6, 6)
+    x = (mean - centre) / unit
+    terms = np.stack([np.ones(len(x)), x, side * (x - even), (side == 0) * np.sign(payoff[0])])
+    expand = CHANCE.expansion([terms], happened.astype(float), rows.weight * seen)
+    coef = climb(expand, np.zeros(len(terms)), np.full(len(terms), 0.01)).point
+    slope = (coef[1] + coef[2] * side) / unit
+    return coef @ terms - slope * mean, slope

@@ -2,25 +2,24 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from bayes_onesided._util.arrays import Floats, Ints, ratio
+from bayes_onesided._util.arrays import Floats, ratio
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.display import SAMPLE, tree
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation import support
-from bayes_onesided.evaluation.bad_counts import bad_amounts, bad_totals
+from bayes_onesided.evaluation.bad_counts import with_bad
 from bayes_onesided.evaluation.inputs import read_payoff
-from bayes_onesided.evaluation.question import COUNT, PAYOFF, Question, draw_totals, make_ledger
+from bayes_onesided.evaluation.question import draw_totals, make_ledger
 from bayes_onesided.evaluation.rounding import exactly, roundest
 from bayes_onesided.evaluation.strategy import Score, Strategy
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.totals import Ledger, Totals
+from bayes_onesided.influence.ledger import Totals
 
 POINTS, MOST_POINTS = 100, 1000
 
@@ -48,29 +47,28 @@ def cutoffs(
 
     amounts = read_payoff(payoff, table)
     ledger = make_ledger(table, np.ones((1, 2, len(table))), amounts, group)
-    ledger = replace(
-        ledger, amounts=np.vstack([ledger.amounts, bad_amounts(influence, amounts, bad)])
-    )
-    totals = draw_totals(influence, ledger, estimator, executor)
+    totals = draw_totals(influence, with_bad(influence, ledger, bad), estimator, executor)
     reached = np.searchsorted(present, np.arange(len(limits)), side="right")
 
     def within(by_band: Floats) -> Floats:
-        """Add up (..., band) over the bands that each cut-off approves."""
-        return np.insert(by_band.cumsum(axis=-1), 0, 0.0, axis=-1)[..., reached]
+        """Add up (draw, band, ...) over the bands that each cut-off approves."""
+        return np.insert(by_band.cumsum(axis=1), 0, 0.0, axis=1)[:, reached]
 
-    kept, added = (part[:, :, 0].transpose(2, 0, 1) for part in (totals.kept, totals.added))
-    bad_kept, bad_added = (part[..., 0] for part in bad_totals(table, totals))
-    weight = totals.weight.sum(axis=1, keepdims=True)
-    new = _figures(within(kept + added), within(bad_kept + bad_added), weight)
-    past = _figures(kept.sum(axis=-1, keepdims=True), bad_kept.sum(axis=-1, keepdims=True), weight)
+    whole = Totals(*(part.sum(axis=1, keepdims=True) for part in totals)).held()
+    totals = Totals(*map(within, totals)).held()
+    new = _figures(
+        totals.kept + totals.added, totals.kept_offers + totals.added_offers, whole.weight
+    )
+    past = _figures(whole.kept, whole.kept_offers, whole.weight)
     new["gain"] = new["value"] - past["value"]
 
-    rare = support.overlap(influence, Question(["everyone"], ledger), None).share[:, 0]
-    size = np.bincount(group, table.weight)
-    unsupported = np.nan_to_num(ratio(within(rare * size), within(size)))
+    rare, size = (
+        within(np.bincount(group, table.weight * marked)[None])[0]
+        for marked in (support.unsupported_rows(influence), 1.0)
+    )
+    unsupported = np.nan_to_num(ratio(rare, size))
     points = -sign * limits + 0.0
-    checked = (reached > 0) & (estimator != "missing_at_random")
-    doubts = (*_imbalance(score, points[checked], reached[checked], totals, ledger),)
+    doubts = () if estimator == "missing_at_random" else (*_imbalance(score, points, totals),)
 
     curve = xr.Dataset(
         {name: ((*SAMPLE, "cutoff"), posterior.by_chain(v)) for name, v in new.items()},
@@ -123,23 +121,18 @@ def _usual_limits(risk: Floats, weight: Floats) -> Floats:
     return np.unique([roundest(float(start), float(end)) for start, end in ends])
 
 
-def _figures(sums: Floats, bad: Floats, weight: Floats) -> dict[str, Floats]:
+def _figures(sums: Floats, offers: Floats, weight: Floats) -> dict[str, Floats]:
+    count, _, payoff, bad = np.moveaxis(sums[:, :, 0], -1, 0)
     return {
-        "value": sums[PAYOFF] / weight,
-        "approval_rate": sums[COUNT] / weight,
-        "bad_rate": np.clip(ratio(bad, sums[COUNT]), 0, 1),
+        "value": payoff / weight,
+        "approval_rate": offers[:, :, 0, 0] / weight,
+        "bad_rate": np.clip(ratio(bad, count), 0, 1),
     }
 
 
-def _imbalance(
-    score: Hashable, points: Floats, reached: Ints, totals: Totals, ledger: Ledger
-) -> Iterator[Doubt]:
-    def as_policies(by_band: Floats) -> Floats:
-        return by_band.cumsum(axis=1)[:, reached - 1].swapaxes(1, 2)
-
-    totals = totals._replace(imbalance=as_policies(totals.imbalance), size=as_policies(totals.size))
-    names = [exactly(point) for point in points.tolist()]
-    if off := support.outside_information(Question(names, ledger), totals):
+def _imbalance(score: Hashable, points: Floats, totals: Totals) -> Iterator[Doubt]:
+    as_policies = Totals(*(part.swapaxes(1, 2) for part in totals))
+    if off := support.outside_information([exactly(p) for p in points.tolist()], as_policies):
         yield Doubt(
             f"The strategy curve may be biased: at {len(off):,} cut-offs, from {off[0]} to "
             f"{off[-1]}, the weighted past approvals do not stand in for the past rejections. "

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,9 @@ from bayes_onesided.evaluation.inputs import (
 )
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.root import Root
-from bayes_onesided.influence.totals import Ledger, Totals, add_up
+from bayes_onesided.influence.ledger import UNBOUNDED, Ledger, Totals
+from bayes_onesided.influence.scorers import Scorer
+from bayes_onesided.influence.totals import add_up
 
 COUNT, OUTCOME, PAYOFF = range(3)
 _MOST_CELLS = 100_000_000
@@ -54,7 +55,8 @@ class Question:
     @classmethod
     def mean(cls, table: Table, by: Hashable | None = None) -> "Question":
         """Ask for the mean outcome, which is the value of approving everyone."""
-        return cls.of(table, read_policies({"all": 1}, table), outcome_as_payoff(table), by)
+        asked = cls.of(table, read_policies({"all": 1}, table), outcome_as_payoff(table), by)
+        return replace(asked, ledger=replace(asked.ledger, loans=False))
 
     @classmethod
     def of(
@@ -79,7 +81,23 @@ def make_ledger(table: Table, decisions: Floats, payoff: Floats, group: Ints) ->
     count = np.zeros_like(payoff)
     count[0] = 1.0
     amounts = np.stack([count, outcome_as_payoff(table), payoff])
-    return Ledger(decisions, amounts, group, int(group.max()) + 1)
+    return Ledger(decisions, amounts, extreme_targets(table), group, int(group.max()) + 1)
+
+
+def extreme_targets(table: Table, outcome_range: tuple[float, float] | None = None) -> Floats:
+    """Return the targets at each outcome that could be the worst or the best."""
+    if table.levels:
+        return np.eye(len(table.levels))[:, 1:]
+    low, high = np.nanmin(table.outcome), np.nanmax(table.outcome)
+    if outcome_range is None:
+        is_rate = (low, high) == (0, 1) and not np.nansum(table.outcome % 1)
+        outcome_range = (0, 1) if is_rate else (-UNBOUNDED, UNBOUNDED)
+    if not outcome_range[0] <= low <= high <= outcome_range[1]:
+        raise DataError(
+            f"Column {table.roles.outcome!r} runs from {low:g} to {high:g}, beyond "
+            f"outcome_range={outcome_range!r}. Give the least and greatest possible outcomes."
+        )
+    return np.clip(outcome_range, -UNBOUNDED, UNBOUNDED)[:, None]
 
 
 def read_question(table: Table, policies: Any, payoff: Any) -> Question | None:
@@ -94,14 +112,21 @@ def read_question(table: Table, policies: Any, payoff: Any) -> Question | None:
 def draw_totals(
     influence: Influence, ledger: Ledger, estimator: str, executor: Executor | None = None
 ) -> Totals:
-    """Return the ledger's totals in each draw."""
+    """Return the ledger's totals in each draw, not yet `held` within their range."""
     scorer, label = influence.scorer(estimator, executor), influence.posterior.bar("Evaluating")
-    return add_up(scorer, ledger, executor=executor, label=label)
+    if influence.model.link.kind == "log":
+        ledger = replace(ledger, extremes=ledger.extremes.clip(0))
+    return add_up(scorer, ledger, executor, label)
 
 
-def point_totals(influence: Influence, ledger: Ledger, root: Root) -> Totals:
-    """Return the ledger's totals at one root of the score, without the bootstrap."""
-    return add_up(influence.point_scorer(root), ledger, bootstrap=False)
+def point_values(scorer: Scorer, question: Question) -> Floats:
+    """Return each policy's value under a scorer of one draw."""
+    return per_applicant(add_up(scorer, question.ledger).held())[0, 0]
+
+
+def approval_rates(totals: Totals) -> Floats:
+    """Return the share of applicants who get an offer, as (draw, group, policy)."""
+    return (totals.kept_offers + totals.added_offers)[..., 0] / totals.weight[..., None]
 
 
 def per_applicant(totals: Totals, quantity: int = PAYOFF) -> Floats:

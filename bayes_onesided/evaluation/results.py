@@ -22,7 +22,7 @@ class PolicyValues(Result[Values]):
     idata
         An ArviZ DataTree. `posterior` holds `value`, `gain` over the status quo, `approval_rate`
         and `approved_outcome` by `policy` (and `group`), and `selection_debiased`, the γ behind
-        each draw. `sample_stats` says which draws' steps `converged`.
+        each draw. `sample_stats` says in which draws the approval model `converged`.
     """
 
     def __init__(self, record: Values) -> None:

@@ -1,15 +1,15 @@
 """Where a policy's value leans on something that the data cannot vouch for."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
-from bayes_onesided._util.arrays import Floats, ratio
-from bayes_onesided.data.table import Table
-from bayes_onesided.errors import DataError
-from bayes_onesided.evaluation.question import COUNT, PAYOFF, Question
+from bayes_onesided._util.arrays import Bools, Floats, Ints, ratio
+from bayes_onesided.evaluation.question import COUNT, PAYOFF
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.totals import Totals, seen_amounts
+from bayes_onesided.influence.ledger import UNBOUNDED, Ledger, Totals
+from bayes_onesided.influence.totals import add_up
 
 ALMOST_NEVER = 0.02  # a past chance of approval
 NOTABLE_SHARE = 0.01  # of a policy's approvals
@@ -30,37 +30,41 @@ class Overlap(NamedTuple):
     best: Floats
 
 
-def overlap(
-    influence: Influence, question: Question, outcome_range: tuple[float, float] | None
-) -> Overlap:
-    """Measure each policy's reach into applicants like those who were almost never approved."""
-    ledger = question.ledger
-    rows, payoff = influence.rows, ledger.amounts[PAYOFF]
-    rare = influence.centre.approval_probability[0] < ALMOST_NEVER
-    unknown = rare * (1 - rows.approved)
+def unsupported_rows(influence: Influence) -> Bools:
+    """Mark the rejected applicants whose like had next to no chance of a loan."""
+    rows = influence.model.rows
+    rare = (rows.judged == 0) | (expit(rows.logit) < ALMOST_NEVER)
+    for rule in influence.rules:
+        rare |= rule.rows
+    return rare & (rows.approved == 0) & (rows.chance == 0)
 
-    def total(seen: Floats | float, hidden: Floats) -> Floats:
-        """Sum what is `seen` of past approvals and `hidden` of past rejections."""
-        terms = (d[0] * seen + d[1] * hidden for d in ledger.decisions)
-        return np.stack([np.bincount(ledger.group, rows.weight * t) for t in terms], axis=1)
 
-    share = ratio(total(0.0, unknown), total(rows.approved, 1 - rows.approved))
-    extremes = _extreme_targets(influence.spec.table, outcome_range)
-    if extremes is None:
-        return Overlap(np.nan_to_num(share), share * np.nan, share * np.nan)
-    root = influence.root if influence.root.found else None
-    scores = root.tile.scores(root.eta) if root else influence.centre.plugin_scores()
-    hidden = seen_amounts(payoff, 1 - rows.approved, np.concatenate(scores.hidden)) * ~rare
-    seen = seen_amounts(payoff, rows.approved, rows.targets)
-    possible = payoff[0] + extremes @ payoff[1:]
-    weight = np.bincount(ledger.group, rows.weight)[:, None]
+def overlap(influence: Influence, ledger: Ledger, estimator: str, values: Floats) -> Overlap:
+    """Measure each policy's reach into such applicants. `values` are its draws."""
+    rows, rare = influence.model.rows, np.flatnonzero(unsupported_rows(influence))
+    if not len(rare):
+        return Overlap(*np.multiply.outer([0, np.nan, np.nan], np.ones(values.shape[1:])))
+    some, weight = ledger.on(rare), rows.weight[rare]
+
+    def by_group(terms: Any, group: Ints) -> Floats:
+        return np.stack([np.bincount(group, t, ledger.groups) for t in terms], axis=1)
+
+    offers = (rows.weight * np.where(rows.approved, *sides) for sides in ledger.decisions)
+    unknown = some.decisions[:, 1] * weight
+    share = np.nan_to_num(ratio(by_group(unknown, some.group), by_group(offers, ledger.group)))
+    if np.abs(ledger.extremes).max() >= UNBOUNDED or share.max() < NOTABLE_SHARE:
+        return Overlap(share, share * np.nan, share * np.nan)
+    size, value = np.bincount(ledger.group, rows.weight)[:, None], values.mean(axis=0)
+    guessed = add_up(influence.scorer(estimator).on(rare), some).added[..., PAYOFF].mean(axis=0)
+    unknown *= rows.booking[rare] if ledger.loans else 1.0
     worst, best = (
-        total(seen, hidden + unknown * end(possible, axis=0)) for end in (np.min, np.max)
+        value + (by_group(unknown * end[PAYOFF], some.group) - guessed) / size
+        for end in some.bounds()
     )
-    return Overlap(np.nan_to_num(share), worst / weight, best / weight)
+    return Overlap(share, np.minimum(worst, value), np.maximum(best, value))
 
 
-def outside_information(question: Question, totals: Totals) -> list[str]:
+def outside_information(names: list[str], totals: Totals) -> list[str]:
     """Name the policies that, alone or with the payoff, know what drove approval beyond the model.
 
     Weighted by their odds of rejection, the approved should stand in for the rejected among any
@@ -72,19 +76,4 @@ def outside_information(question: Question, totals: Totals) -> list[str]:
     # The bootstrap cannot see rejections that did not happen, so it fails where they are few.
     rejections = (size[..., :1] + np.maximum(imbalance[..., :1], 0)).mean(axis=0)
     off &= rejections >= _LEAST_REJECTIONS
-    return [name for name, bad in zip(question.names, off.any(axis=(0, 2)), strict=True) if bad]
-
-
-def _extreme_targets(table: Table, outcome_range: tuple[float, float] | None) -> Floats | None:
-    """Return the targets at each outcome that could be the worst or the best."""
-    if table.levels:
-        return np.eye(len(table.levels))[:, 1:]
-    if outcome_range is None:
-        return None
-    low, high = np.nanmin(table.outcome), np.nanmax(table.outcome)
-    if not outcome_range[0] <= low <= high <= outcome_range[1]:
-        raise DataError(
-            f"Column {table.roles.outcome!r} runs from {low:g} to {high:g}, beyond "
-            f"outcome_range={outcome_range!r}. Give the least and greatest possible outcomes."
-        )
-    return np.array(outcome_range, dtype=float)[:, None]
+    return [name for name, bad in zip(names, off.any(axis=(0, 2)), strict=True) if bad]

@@ -18,17 +18,19 @@ from bayes_onesided.evaluation.question import (
     OUTCOME,
     PAYOFF,
     Question,
+    approval_rates,
     draw_totals,
+    extreme_targets,
     per_applicant,
-    point_totals,
 )
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.totals import Totals
+from bayes_onesided.influence.ledger import Totals
+from bayes_onesided.influence.totals import add_up
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Values(Answer):
-    """A question's totals in each draw, and `at_random`, if outcomes were missing at random."""
+    """A question's `totals`, not yet held in range, and those `at_random`, where γ is 0."""
 
     influence: Influence
     question: Question
@@ -56,55 +58,78 @@ def evaluate(
     outcome_range: tuple[float, float] | None = None,
 ) -> Values:
     """Answer a question. The doubts are those about its policies, as opposed to the fit."""
-    posterior, overlap = influence.posterior, support.overlap(influence, question, outcome_range)
-    totals = draw_totals(influence, question.ledger, estimator, executor)
-    value, rate = per_applicant(totals), per_applicant(totals, COUNT)
-    named = {
-        "value": value,
-        "gain": value - value[..., :1],
-        "approval_rate": rate,
-        "approved_outcome": ratio(per_applicant(totals, OUTCOME), rate),
-    }
-    scorer = influence.scorer(estimator)
-    draws = xr.Dataset({name: question.labelled(v, posterior) for name, v in named.items()})
-    draws["selection_debiased"] = (SAMPLE, posterior.by_chain(scorer.selection))
-    stats = xr.Dataset({"converged": (SAMPLE, posterior.by_chain(scorer.converged))})
+    posterior = influence.posterior
+    if outcome_range is not None:
+        extremes = extreme_targets(influence.spec.table, outcome_range)
+        question = replace(question, ledger=replace(question.ledger, extremes=extremes))
+    raw = draw_totals(influence, question.ledger, estimator, executor)
+    totals = raw.held()
+    overlap = support.overlap(influence, question.ledger, estimator, per_applicant(totals))
     return Values(
         fit=posterior.fingerprint,
         estimator=estimator,
-        doubts=() if estimator == "missing_at_random" else (*_doubts(question, totals, overlap),),
+        doubts=()
+        if estimator == "missing_at_random"
+        else (*policy_doubts(question, totals, overlap),),
         influence=influence,
         question=question,
-        totals=totals,
-        at_random=point_totals(influence, question.ledger, influence.at_random),
+        totals=raw,
+        at_random=add_up(influence.at_random, question.ledger).held(),
         overlap=overlap,
-        idata=tree(posterior=draws.assign_attrs(estimator=estimator), sample_stats=stats),
+        idata=labelled_draws(influence, question, estimator, totals),
     )
+
+
+def labelled_draws(
+    influence: Influence, question: Question, estimator: str, totals: Totals
+) -> xr.DataTree:
+    """Return the draws of each policy's figures, with the γ behind them."""
+    posterior, scorer, value = (
+        influence.posterior,
+        influence.scorer(estimator),
+        per_applicant(totals),
+    )
+    named = {
+        "value": value,
+        "gain": value - value[..., :1],
+        "approval_rate": approval_rates(totals),
+        "approved_outcome": ratio(per_applicant(totals, OUTCOME), per_applicant(totals, COUNT)),
+    }
+    draws = xr.Dataset({name: question.labelled(v, posterior) for name, v in named.items()})
+    draws["selection_debiased"] = (SAMPLE, posterior.by_chain(scorer.selection.copy()))
+    stats = xr.Dataset({"converged": (SAMPLE, posterior.by_chain(scorer.converged.copy()))})
+    return tree(posterior=draws.assign_attrs(estimator=estimator), sample_stats=stats)
 
 
 def means(values: Values) -> Means:
     """Restate the answer to `Question.mean`."""
-    question = replace(values.question, names=["all", "approved", "rejected"])
-
-    def among(totals: Totals) -> Floats:
-        kept, added = totals.kept[:, :, 1], totals.added[:, :, 1]
-        sums = np.stack([kept + added, kept, added], axis=2)
-        return ratio(sums[..., OUTCOME], sums[..., COUNT])
-
-    mean = question.labelled(among(values.totals), values.influence.posterior)
+    influence, question = values.influence, values.question
+    mean = mean_draws(influence, question, values.totals.held())
     draws = values.idata["posterior"].dataset[["selection_debiased"]].drop_attrs()
     return Means(
         fit=values.fit,
         estimator=values.estimator,
         doubts=values.doubts,
-        outcome=values.influence.spec.table.outcome_name,
+        outcome=influence.spec.table.outcome_name,
         by=question.by,
-        at_random=among(values.at_random)[0].T.ravel(),
+        at_random=mean_outcomes(values.at_random)[0].T.ravel(),
         idata=tree(
-            posterior=xr.Dataset({"mean": mean.rename(policy="applicants"), **draws}),
+            posterior=xr.Dataset({"mean": mean, **draws}),
             sample_stats=values.idata["sample_stats"].to_dataset(),
         ),
     )
+
+
+def mean_draws(influence: Influence, question: Question, totals: Totals) -> xr.DataArray:
+    sides = replace(question, names=["all", "approved", "rejected"])
+    return sides.labelled(mean_outcomes(totals), influence.posterior).rename(policy="applicants")
+
+
+def mean_outcomes(totals: Totals) -> Floats:
+    """Return the mean of all, approved and rejected applicants, as (draw, group, 3)."""
+    kept, added = totals.kept[:, :, 1], totals.added[:, :, 1]
+    sums = np.stack([kept + added, kept, added], axis=2)
+    return ratio(sums[..., OUTCOME], sums[..., COUNT])
 
 
 def swap_sets(values: Values, position: int, prob: float) -> pd.DataFrame:
@@ -113,12 +138,12 @@ def swap_sets(values: Values, position: int, prob: float) -> pd.DataFrame:
     ledger = replace(values.question.ledger, decisions=np.stack([decisions, 1 - decisions]))
     sets = replace(values.question, names=["kept in", "swapped out", "swapped in", "kept out"])
 
-    def by_set(totals: Totals) -> Floats:
-        return np.concatenate([totals.kept, totals.added], axis=2)
-
-    sums = by_set(draw_totals(influence, ledger, values.estimator))
-    point = point_totals(influence, ledger, influence.at_random)
-    counts = by_set(point)[0, ..., COUNT]
+    totals = draw_totals(influence, ledger, values.estimator).held()
+    sums, point = (
+        np.concatenate([totals.kept, totals.added], axis=2),
+        add_up(influence.at_random, ledger),
+    )
+    counts = np.concatenate([point.kept_offers, point.added_offers], axis=2)[0, ..., 0]
     outcome, payoff = (ratio(sums[..., q], sums[..., COUNT]) for q in (OUTCOME, PAYOFF))
     table = intervals(sets.labelled(outcome, influence.posterior).rename(policy="set"), prob)
     table.insert(0, "count", counts.T.ravel())
@@ -126,8 +151,8 @@ def swap_sets(values: Values, position: int, prob: float) -> pd.DataFrame:
     return table.assign(payoff=payoff.mean(axis=0).T.ravel())
 
 
-def _doubts(question: Question, totals: Totals, overlap: support.Overlap) -> Iterator[Doubt]:
-    if names := support.outside_information(question, totals):
+def policy_doubts(question: Question, totals: Totals, overlap: support.Overlap) -> Iterator[Doubt]:
+    if names := support.outside_information(question.names, totals):
         yield Doubt(
             f"The values of {columns.listing(names)} may be biased: among those they would "
             "approve, the weighted past approvals do not stand in for the past rejections. "

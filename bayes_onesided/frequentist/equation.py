@@ -12,12 +12,12 @@ import numpy as np
 from scipy.optimize import brentq
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided.influence.kernels import odds_gap
-from bayes_onesided.influence.tile import weighted_products
+from bayes_onesided.influence import formulas
+from bayes_onesided.influence.balance import balance
 
 MOST_SELECTION = 8.0
 _OFFSETS = (0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.5, 3, 3.5, 4, 5, 6, 8, 11, 16)
-_MOST_STEPS = 60
+_RIDGE, _CLOSE = 1e-11, 1e-16  # for each row
 
 
 class NoOverlapError(ArithmeticError):
@@ -54,27 +54,18 @@ class Equation:
         raise NoRootError
 
     def at(self, selection: float, coef: Floats | None) -> "Solution":
-        """Solve for b by Newton's method from `coef`, with γ held."""
+        """Solve for b from `coef`, with γ held."""
         sample, weight = self.sample, self.sample.weight * self.share
-        basis, rejected = sample.basis, weight * (1 - sample.approved)
-
-        def loss(point: Solution) -> float:
-            return float(weight @ point.odds + rejected @ point.alpha)
-
-        point = Solution(self, np.zeros(len(basis)) if coef is None else coef, selection)
-        for _ in range(_MOST_STEPS):
-            score = basis @ (weight * point.gap)
-            curvature = weighted_products(basis, weight * point.odds, basis)
-            step = np.linalg.lstsq(curvature, score)[0]
-            if np.abs(score).max() < 1e-9 * rejected.sum():
-                return point
-            before = loss(point)
-            for length in 0.5 ** np.arange(40):
-                tried = Solution(self, point.coef + length * step, selection)
-                if loss(tried) <= before + 1e-12 * abs(before):
-                    break
-            point = tried
-        raise NoOverlapError
+        start, size = np.zeros(len(sample.basis)) if coef is None else coef, len(weight)
+        sides, ridge = (
+            (weight * sample.approved, weight * (1 - sample.approved)),
+            np.full(len(start), _RIDGE * size),
+        )
+        peak = balance([sample.basis], selection * sample.y, *sides, start, ridge, _CLOSE * size)
+        point = Solution(self, peak.point, selection)
+        if not np.abs(sample.basis @ (weight * point.gap)).max() < 1e-6 * sides[1].sum():
+            raise NoOverlapError
+        return point
 
     def _roots(self, start: "Solution") -> Iterator["Solution"]:
         """Yield the roots, working outward from `start` on both sides."""
@@ -119,7 +110,8 @@ class Solution:
     def gap(self) -> Floats:
         """A/φ − 1."""
         sample = self.equation.sample
-        return odds_gap(self.alpha[None], np.array([self.selection]), sample.y, sample.approved)[0]
+        odds = formulas.odds(self.alpha + self.selection * sample.y)
+        return formulas.gap(odds, sample.approved, 1 - sample.approved)
 
     @property
     def odds(self) -> Floats:
@@ -130,15 +122,17 @@ class Solution:
     def imbalance(self) -> float:
         """What is left of γ's equation."""
         equation = self.equation
-        return float((equation.sample.weight * equation.share * equation.direction) @ self.gap)
+        score = formulas.efficient_score(self.gap, equation.share, equation.direction)
+        return float(equation.sample.weight @ score)
 
     @cached_property
     def influence(self) -> Floats:
         """Each row's effect on η, as (parameter, row), from the empirical Jacobian."""
         equation, sample = self.equation, self.equation.sample
-        instruments = np.vstack([sample.basis, equation.direction]) * equation.share
-        jacobian = weighted_products(instruments, sample.weight * self.odds, self._terms)
-        return np.linalg.pinv(jacobian / len(self.gap), rtol=1e-12) @ (instruments * self.gap)
+        directions = np.vstack([sample.basis, equation.direction])
+        jacobian = (directions * (equation.share * sample.weight * self.odds)) @ self._terms.T
+        score = formulas.efficient_score(self.gap, equation.share, directions)
+        return np.linalg.pinv(jacobian / len(self.gap), rtol=1e-12) @ score
 
     @property
     def selection_influence(self) -> Floats:

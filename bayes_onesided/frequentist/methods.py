@@ -5,12 +5,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import logit
 
 from bayes_onesided._util.arrays import Bools, Floats
 from bayes_onesided.families import Bernoulli
 from bayes_onesided.frequentist.equation import Equation, NoRootError, Sample, Solution
 from bayes_onesided.frequentist.nuisance import Learner, PseudoOutcomes
+from bayes_onesided.influence import formulas
 
 METHODS = ("efficient", "ipw-efficient", "ipw-naive", "dr")
 
@@ -68,7 +69,9 @@ class Estimators:
         root = self._efficient_root
         share, once = self._share(root), self._law.tilted_mean(-root.selection)
         twice = self._law.tilted_mean(-2 * root.selection)
-        return Weighting(root.gap, self.centre + self.step * (twice + share * (once - twice)), root)
+        return Weighting(
+            root.gap, self.centre + self.step * formulas.imputed(share, once, twice), root
+        )
 
     @cached_property
     def _efficient_root(self) -> Solution:
@@ -95,7 +98,8 @@ class Estimators:
 
     def _share(self, root: Solution) -> Floats:
         tilt = -root.selection
-        return expit(root.alpha + self._law.log_mgf(tilt) - self._law.log_mgf(2 * tilt))
+        once, twice = self._law.log_mgf(tilt), self._law.log_mgf(2 * tilt)
+        return formulas.share(root.alpha - once, once, twice)
 
     @cached_property
     def _law(self) -> Any:

@@ -14,8 +14,8 @@ from bayes_onesided.data.table import Table
 from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.question import PAYOFF, Question
 from bayes_onesided.frequentist.methods import Estimators, Weighting
-from bayes_onesided.influence.tile import hidden_scores
-from bayes_onesided.influence.totals import seen_amounts
+from bayes_onesided.influence.formulas import hidden_influence
+from bayes_onesided.influence.ledger import seen_amounts
 
 _WEAK = 1.0  # the standard error of γ, for one step of the outcome
 _STANDARD_ERRORS = 4.0
@@ -67,7 +67,7 @@ def standard_error(influence: Floats) -> Floats:
 
 
 def _hidden(table: Table, weighting: Weighting) -> Floats:
-    return hidden_scores(weighting.gap, table.targets, [weighting.imputed])[0]
+    return hidden_influence(weighting.gap, table.targets[0], weighting.imputed)
 
 
 def _values(table: Table, question: Question, weighting: Weighting) -> tuple[Floats, Floats]:

@@ -1,15 +1,18 @@
 """The log likelihood with its gradient and curvature, summed over blocks of rows."""
 
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Floats, blocks
+from bayes_onesided._util.arrays import Floats, Stack, blocks, curvature_type
 from bayes_onesided._util.parallel import spread
 from bayes_onesided.families.jets import Jet
-from bayes_onesided.specification.likelihood import Channel, Draws, Likelihood, Rows, joint_logp
+from bayes_onesided.specification.likelihood import Draws, Likelihood, Rows, joint_logp
 from bayes_onesided.specification.parameters import Parts
 from bayes_onesided.specification.spec import Specification
 
@@ -26,22 +29,30 @@ class Quadratic(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Surface:
-    """A specification's log likelihood, as a function of the point."""
+    """A specification's log likelihood, as a function of the point.
+
+    With a `stride`, it is estimated from evenly spaced rows.
+    """
 
     spec: Specification
     executor: Executor | None
+    stride: int = 1
 
     def expand(self, point: Floats) -> Quadratic:
+        kind = curvature_type(len(self.spec.rows))
+        tasks = [(kind, *self._at(point), rows) for rows in self._blocks()]
+        totals = added(spread(_expand_block, tasks, self.executor))
+        return Quadratic(self.spec.parameters.parts, point, *totals)
+
+    def slopes(self, point: Floats) -> Iterator[Floats]:
+        """Yield each row's slope of the log likelihood, as (parameter, row), block by block."""
+        return (row_slopes(*_jets(*self._at(point), rows)) for rows in self._blocks())
+
+    def _at(self, point: Floats) -> tuple[Likelihood, Floats, Any]:
         spec, parts = self.spec, self.spec.parameters.parts
         beliefs = (spec.leak, point[parts.leak]), (spec.selection, point[parts.selection])
         ends = [(float(belief.value(t)), float(belief.slope(t))) for belief, t in beliefs]
-        tasks = [
-            (spec.likelihood, rows, parts, point[parts.coef], *ends) for rows in self._blocks()
-        ]
-        value, gradient, curvature = 0.0, np.zeros(len(point)), np.zeros((len(point),) * 2)
-        for part in spread(_expand_block, tasks, self.executor):
-            value, gradient, curvature = value + part[0], gradient + part[1], curvature + part[2]
-        return Quadratic(parts, point, value, gradient, curvature)
+        return spec.likelihood, point[parts.coef], ends
 
     def values(self, draws: Draws) -> Floats:
         """Return the log likelihood of each draw."""
@@ -49,10 +60,9 @@ class Surface:
         return np.sum(list(spread(_sum_block, tasks, self.executor)), axis=0)
 
     def _blocks(self) -> list[Rows]:
-        # Even a small table is cut in two, so that two cores can share it.
-        count = len(self.spec.rows)
-        size = min(16_384, count if count < 4000 else -(-count // 2))
-        return [self.spec.rows[block] for block in blocks(count, size)]
+        rows = self.spec.rows[:: self.stride]
+        rows = replace(rows, weight=rows.weight * self.stride)
+        return [rows[block] for block in shared_blocks(len(rows))]
 
 
 @np.errstate(all="ignore")
@@ -60,36 +70,56 @@ def _sum_block(likelihood: Likelihood, rows: Rows, draws: Draws) -> Floats:
     return likelihood.row_terms(draws, rows).sum(axis=1)
 
 
+def _expand_block(kind: type, *arguments: Any) -> tuple[float, Floats, Floats]:
+    return accumulate(*_jets(*arguments), kind)
+
+
 @np.errstate(all="ignore")  # A step too far gives NaN, which the line search then rejects.
-def _expand_block(
-    likelihood: Likelihood,
-    rows: Rows,
-    parts: Parts,
-    coef: Floats,
-    leak: tuple[float, float],
-    selection: tuple[float, float],
-) -> tuple[float, Floats, Floats]:
-    """`leak` and `selection` are each a value and its slope in the normal score."""
-    count, lone = len(likelihood.channels), (parts.leak, parts.selection)
-    channels = [*likelihood.channels, *(Channel(None, slice(i, i + 1)) for i in lone)]
+def _jets(likelihood: Likelihood, coef: Floats, ends: Any, rows: Rows) -> tuple[Jet, list[Floats]]:
+    """`ends` are δ and γ, each as a value and its slope in the normal score."""
     linear = [Jet(value, {i: 1.0}) for i, value in enumerate(likelihood.linear(coef, rows))]
     delta, gamma = (
-        Jet(np.float64(value), {count + i: slope} if slope else {})
-        for i, (value, slope) in enumerate((leak, selection))
+        Jet(np.float64(value), {i: slope} if slope else {})
+        for i, (value, slope) in enumerate(ends, start=len(linear))
     )
-    people = likelihood.applicants(linear, delta * rows.leak)
+    people, ones = likelihood.applicants(linear, delta * rows.leak), np.ones((1, len(rows)))
     terms = joint_logp(
         rows.approved, people.approval_logit(gamma), people.law.logp(rows.encoded), rows.weight
     )
+    return terms, [*(getattr(rows, m) if m else ones for m, _ in likelihood.channels), ones, ones]
 
-    ones = np.ones((1, len(rows)))
-    matrices = [getattr(rows, matrix) if matrix else ones for matrix, _ in channels]
-    gradient, curvature = np.zeros(parts.size), np.zeros((parts.size, parts.size))
+
+def shared_blocks(count: int) -> Iterator[slice]:
+    """Cut rows into tasks. Even a modest table is cut in two, so that two cores can share it."""
+    return blocks(count, min(8192, count if count < 4000 else -(-count // 2)))
+
+
+def added(parts: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
+    """Add up tuples entry by entry."""
+    return reduce(lambda a, b: tuple(map(add, a, b)), parts)
+
+
+@np.errstate(all="ignore")
+def accumulate(terms: Jet, matrices: Stack, kind: type) -> tuple[float, Floats, Floats]:
+    """Return the sum of `terms`, its gradient and its curvature.
+
+    The jet's input i is the product of `matrices[i]` and the next coefficients in turn. `kind`
+    is the precision of the curvature.
+    """
+    ends = np.cumsum([0, *map(len, matrices)])
+    spans = list(map(slice, ends[:-1], ends[1:]))
+    gradient, curvature = np.zeros(ends[-1]), np.zeros((ends[-1], ends[-1]))
     for i, slope in terms.first.items():
-        gradient[channels[i].span] = matrices[i] @ slope
+        gradient[spans[i]] = matrices[i] @ slope
+    cast: list[Floats] = [matrix.astype(kind, copy=False) for matrix in matrices]
     for (i, j), bend in terms.second.items():
         narrow, wide = sorted((i, j), key=lambda k: len(matrices[k]))
-        block = -(matrices[narrow] * bend) @ matrices[wide].T
-        curvature[channels[narrow].span, channels[wide].span] = block
-        curvature[channels[wide].span, channels[narrow].span] = block.T
+        block = (cast[narrow] * np.asarray(-bend, dtype=kind)) @ cast[wide].T
+        curvature[spans[narrow], spans[wide]] = block
+        curvature[spans[wide], spans[narrow]] = block.T
     return float(terms.value.sum()), gradient, curvature
+
+
+def row_slopes(terms: Jet, matrices: Stack) -> Floats:
+    """Return each row's part of the gradient that `accumulate` gives."""
+    return np.vstack([matrix * terms.first.get(i, 0.0) for i, matrix in enumerate(matrices)])

@@ -5,6 +5,7 @@ import xarray as xr
 
 from bayes_onesided._util.arrays import blocks
 from bayes_onesided._util.display import SAMPLE, tree
+from bayes_onesided.inference import sandwich
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.inference.predictions import MOST_CELLS, observed_data
 
@@ -12,14 +13,17 @@ from bayes_onesided.inference.predictions import MOST_CELLS, observed_data
 def as_idata(posterior: Posterior) -> xr.DataTree:
     """Return the draws with their log prior and, unless it is too large, their log likelihood."""
     observed = observed_data(posterior.spec)
-    groups = {"posterior": posterior.dataset, "log_prior": log_prior(posterior)}
+    # A copy keeps the user's edits from the fit, and the mark keeps it from being corrected twice.
+    draws = posterior.dataset.merge(posterior.extras, join="left").copy(deep=True)
+    draws.attrs |= {"corrected": 1} if sandwich.is_needed(posterior.spec) else {}
+    groups = {"posterior": draws, "log_prior": log_prior(posterior)}
     if posterior.stats:
-        groups["sample_stats"] = posterior.stats
-    rows, draws = posterior.spec.rows, posterior.draws
-    if len(rows) * len(draws) <= MOST_CELLS:
-        terms = np.empty((len(draws), len(rows)))
+        groups["sample_stats"] = posterior.stats.copy(deep=True)
+    rows, count = posterior.spec.rows, len(posterior.draws)
+    if len(rows) * count <= MOST_CELLS:
+        terms = np.empty((count, len(rows)))
         for block in blocks(len(rows), 256):
-            terms[:, block] = posterior.spec.likelihood.row_terms(draws, rows[block])
+            terms[:, block] = posterior.spec.likelihood.row_terms(posterior.draws, rows[block])
         groups["log_likelihood"] = xr.Dataset(
             {"row": ((*SAMPLE, "applicant"), posterior.by_chain(terms))},
             coords={"applicant": observed["applicant"]},

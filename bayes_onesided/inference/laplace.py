@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline, CubicSpline
-from scipy.linalg import LinAlgError, cho_solve, cholesky, solve_triangular
+from scipy.linalg import cho_solve, solve_triangular
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.parallel import progress, single_threaded
 from bayes_onesided.inference.derivatives import Quadratic, Surface
+from bayes_onesided.inference.newton import factorise
 from bayes_onesided.inference.scales import draw_scales, match_scales
 from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.spec import Specification
@@ -18,9 +19,11 @@ from bayes_onesided.specification.spec import Specification
 _CLOSE = 0.02  # The Newton decrement, a squared distance in posterior SDs, that counts as arrived.
 _TAIL = 7.0  # How far the log posterior of γ falls before the grid ends.
 _MOST_STEPS = 60
-_CHECKED_DRAWS = 48
+_CHECKED_DRAWS, _CHECKED_CELLS = 48, 2_000_000
 _MOST_MISFIT = 0.5
-_NUDGE = 1e-4
+_NUDGE = 0.005
+_PILOT_ROWS = 20_000  # The search on a long table starts from the peak on this many of its rows.
+_SHARP = 0.03  # From this SD of γ's normal score down, its posterior is close to normal.
 
 
 class Approximation(NamedTuple):
@@ -45,7 +48,7 @@ class _Node:
     @classmethod
     def at(cls, local: Quadratic, precision: Floats) -> "_Node":
         rest = local.parts.nuisance
-        factor = _cholesky((local.curvature + np.diag(precision))[rest, rest])
+        factor = factorise((local.curvature + np.diag(precision))[rest, rest])
         gradient = (local.gradient - precision * local.point)[rest]
         step = cho_solve((factor, True), gradient, check_finite=False)
         return cls(local, precision, factor, step, float(step @ gradient))
@@ -122,13 +125,22 @@ class _Search:
 
     def summit(self) -> _Node:
         """Find the posterior's peak, and the smooths' scales there."""
-        start = self.expand(np.zeros(len(self.precision)))
+        point, stride = np.zeros(len(self.precision)), len(self.surface.spec.rows) // _PILOT_ROWS
+        if piloted := stride > 2 and self.surface.stride == 1:
+            pilot = _Search(replace(self.surface, stride=stride), None)
+            point = pilot.summit().mode
+        start = self.expand(point)
         if start is None:
             raise ValueError(
                 "The likelihood is not finite at the centre of the priors. Check that "
                 "Priors.selection is in the outcome's own units."
             )
-        node, reach = self.settle(start, close=1.0), 1.0
+        node, reach = self.settle(start, close=np.inf if piloted else 1.0), 1.0
+        if piloted:  # The peak is near, so γ can move with the first step.
+            self.scales = pilot.scales
+            self._rescale(node)
+            node = _Node.at(start, self.precision)
+            node = self.move(node, float(np.clip(np.divide(*node.profile()), -0.5, 0.5)), close=1.0)
         for _ in range(_MOST_STEPS):
             changed = self._rescale(node)
             node = self.settle(node.local, close=1.0)
@@ -142,7 +154,7 @@ class _Search:
                 node, reach = tried, 1.5 * reach
             else:
                 reach = abs(tried.score - node.score) / 3
-        return self.settle(node.local)
+        return self.settle(node.local, close=1.0 if piloted else _CLOSE)
 
     def grid(self) -> list[_Node]:
         """Walk down both sides of the peak, in steps that suit the local curvature."""
@@ -150,7 +162,9 @@ class _Search:
         for side in () if self.surface.spec.selection.fixed else (-1, 1):
             node = nodes[0]
             for _ in range(_MOST_STEPS):
-                ahead = self.move(node, side * min(0.6, 1.3 / np.sqrt(node.profile()[1])))
+                sd = node.profile()[1] ** -0.5
+                far, close = (4.8 * sd, 1.0) if sd < _SHARP else (min(0.6, 1.8 * sd), _CLOSE)
+                ahead = self.move(node, side * far, close)
                 if ahead is node:
                     self.ended = False
                     break
@@ -181,15 +195,26 @@ class _Search:
         for _ in range(3 if len(before) else 0):
             node = _Node.at(node.local, self.precision)
             covariance = cho_solve((node.factor, True), np.eye(len(node.factor)))
-            self.scales = match_scales(self.parameters, self.scales, node.mode, covariance)
+            self.scales = match_scales(
+                self.parameters.group,
+                self.parameters.priors.smooth_scale,
+                self.scales,
+                node.mode,
+                covariance,
+            )
         return bool(np.any(np.abs(np.log(self.scales / before)) > 0.1))
 
 
 def approximate(
-    spec: Specification, *, draws: int, seed: int, progressbar: bool, executor: Executor | None
+    spec: Specification,
+    *,
+    draws: int,
+    rng: np.random.Generator,
+    progressbar: bool,
+    executor: Executor | None,
 ) -> Approximation:
     """Return independent draws from the approximation, and its check of itself."""
-    rng, parts = np.random.default_rng(seed), spec.parameters.parts
+    parts = spec.parameters.parts
     search = _Search(Surface(spec, executor), "Newton steps" if progressbar else None)
     with search.bar, single_threaded():
         nodes = search.grid()
@@ -215,7 +240,7 @@ def approximate(
         )
 
         # Set the true log posterior of some draws against what the approximation claims.
-        some = slice(_CHECKED_DRAWS)
+        some = slice(max(6, min(_CHECKED_DRAWS, _CHECKED_CELLS // len(spec.rows))))
         actual = search.surface.values(drawn[some]) - 0.5 * points[some] ** 2 @ search.precision
         skew = search.skew(max(nodes, key=lambda node: node.log_evidence))
         drawn = replace(drawn, coef=coef + skew[parts.coef])
@@ -239,13 +264,3 @@ def _draw_scores(grid: Floats, log_mass: Floats, draws: int, rng: np.random.Gene
 
 def _log_posterior(local: Quadratic, precision: Floats) -> float:
     return local.value - 0.5 * float(local.point**2 @ precision)
-
-
-def _cholesky(matrix: Floats) -> Floats:
-    """Factor a precision matrix. Far from the mode it may need a ridge to be positive."""
-    ridge, size = 0.0, np.abs(np.diag(matrix)) + 1e-8
-    while True:
-        try:
-            return cholesky(matrix + np.diag(ridge * size), lower=True, check_finite=False)
-        except LinAlgError:
-            ridge = max(4 * ridge, 1e-3)

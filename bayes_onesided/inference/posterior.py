@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -15,18 +15,27 @@ from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.display import SAMPLE
 from bayes_onesided._util.seeds import as_seed
 from bayes_onesided.errors import DataError
-from bayes_onesided.inference import laplace, nuts
+from bayes_onesided.inference import laplace, nuts, sandwich
 from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.spec import Specification
 
 DEFAULT_DRAWS = {"nuts": 1000, "laplace": 500}
+MOST_DRAWS = 200_000
+
+
+class Added(NamedTuple):
+    """The log likelihood of evidence that the user added to the PyMC model, on a grid of γ."""
+
+    selection: Floats
+    log_likelihood: Floats
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Posterior:
     """`draws` run through the chains in turn. `seed` also sets the bootstrap weights.
 
-    `problems` are what the sampler found wrong with its own run.
+    `problems` are what the sampler found wrong with its own run. `extras` are the draws of
+    the user's own variables.
     """
 
     spec: Specification
@@ -38,6 +47,11 @@ class Posterior:
     problems: tuple[str, ...]
     settings: Mapping[str, Any] = field(default_factory=dict)
     progressbar: bool = True
+    added: Added | None = None
+    extras: xr.Dataset = field(default_factory=xr.Dataset)
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        return stream(self.spec, self.seed, purpose)
 
     def by_chain(self, values: np.ndarray) -> np.ndarray:
         """Split a leading axis of draws into (chain, draw)."""
@@ -64,7 +78,7 @@ class Posterior:
     def refit(self, spec: Specification, method: str | None = None) -> "Posterior":
         """Fit another specification with as many draws and the same seed, quietly."""
         method = method or self.method
-        return sample(
+        found = sample(
             spec,
             method=method,
             draws=len(self.draws) // self.chains,
@@ -73,6 +87,7 @@ class Posterior:
             progressbar=False,
             **(self.settings if method == self.method else {}),
         )
+        return replace(found, added=self.added)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -116,28 +131,59 @@ def sample(
     draws = DEFAULT_DRAWS[method] if draws is None else draws
     if draws < 4 or chains < 1:
         raise ValueError(f"Need at least 4 draws and 1 chain; got {draws} and {chains}.")
+    if draws * chains > MOST_DRAWS:
+        raise ValueError(
+            f"{chains:,} chains of {draws:,} draws pass the limit of {MOST_DRAWS:,} draws in all. "
+            "A few thousand are enough for any interval; lower draws=."
+        )
     seed = as_seed(random_seed)
+    rng = stream(spec, seed, "sampler")
     if method == "nuts":
         if executor is not None:
             raise TypeError("executor= is for method='laplace'. NUTS runs its chains on threads.")
         trace = nuts.sample(
-            spec, draws=draws, chains=chains, seed=seed, progressbar=progressbar, **settings
+            spec, draws=draws, chains=chains, seed=as_seed(rng), progressbar=progressbar, **settings
         )
-        return replace(from_trace(spec, trace, seed), settings=settings, progressbar=progressbar)
+        found = from_trace(spec, trace, seed)
+        return corrected(replace(found, settings=settings, progressbar=progressbar))
     if settings:
         raise TypeError(f"method='laplace' takes no sampler settings; got {', '.join(settings)}.")
-    found = laplace.approximate(
-        spec, draws=draws * chains, seed=seed, progressbar=progressbar, executor=executor
+    fast = laplace.approximate(
+        spec, draws=draws * chains, rng=rng, progressbar=progressbar, executor=executor
     )
-    return Posterior(
+    found = Posterior(
         spec=spec,
-        draws=found.draws,
+        draws=fast.draws,
         chains=chains,
         seed=seed,
         method=method,
-        stats=xr.Dataset(attrs={"misfit": found.misfit}),
-        problems=tuple(found.problems),
+        stats=xr.Dataset(attrs={"misfit": fast.misfit}),
+        problems=tuple(fast.problems),
         progressbar=progressbar,
+    )
+    return corrected(found)
+
+
+def stream(spec: Specification, seed: int, purpose: str) -> np.random.Generator:
+    """Return random numbers that depend on the table too, so that two tables' draws are not tied.
+
+    The table enters by who was approved and where the outcome rises or falls from row to row,
+    which no name, dtype or unit changes.
+    """
+    table = spec.table
+    changes = np.sign(np.diff(table.outcome[~np.isnan(table.outcome)])).astype(np.int8)
+    changes *= changes[np.argmax(changes != 0)]
+    digest = sha256(table.approved.tobytes() + changes.tobytes() + purpose.encode()).digest()
+    return np.random.default_rng([seed, int.from_bytes(digest)])
+
+
+def corrected(posterior: Posterior) -> Posterior:
+    """Give the draws the spread that sampling weights or clusters call for."""
+    if not sandwich.is_needed(spec := posterior.spec):
+        return posterior
+    rng, informed = posterior.rng("sandwich"), posterior.added is not None
+    return replace(
+        posterior, draws=sandwich.rescaled(spec, posterior.draws, rng, informed=informed)
     )
 
 

@@ -12,7 +12,7 @@ from bayes_onesided._util.display import SAMPLE, Axes, Displayed, intervals, tre
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.specification.likelihood import Applicants, Draws
+from bayes_onesided.specification.likelihood import Applicants, Draws, Features
 from bayes_onesided.specification.spec import Specification
 
 MOST_CELLS = 100_000_000
@@ -75,11 +75,14 @@ class PriorPredictive(Displayed):
         return title, self.summary()[["median", "lower", "upper"]]
 
 
-def predict(posterior: Posterior, data: Any, given: str) -> Prediction:
-    """Return the draws for the fitted rows, or for new ones."""
+def predict(posterior: Posterior, draws: Draws, data: Any, given: str) -> Prediction:
+    """Return the draws for the fitted rows, or for new ones.
+
+    `draws` are those of γ and the outcome. The chance of approval is the posterior's own.
+    """
     if given not in GIVEN:
         raise ValueError(f"given must be one of {GIVEN}; got {given!r}.")
-    spec, draws = posterior.spec, posterior.draws
+    spec = posterior.spec
     frame = spec.table.frame if data is None else columns.as_frame(data)
     if not 0 < len(frame) * len(draws) <= MOST_CELLS:
         raise DataError(
@@ -91,11 +94,11 @@ def predict(posterior: Posterior, data: Any, given: str) -> Prediction:
     unseen = _unseen_effects(posterior, frame)
     outcome, approval = np.empty((2, len(draws), len(frame)))
     for block in blocks(len(frame), 256):
-        linear = spec.likelihood.linear(draws.coef, features[block])
-        for channel, effects, level in unseen:
-            linear[channel] += effects[:, level[block]]
-        people = spec.likelihood.applicants(linear, draws.leak[:, None] * features.leak[block])
-        approval[:, block], means = _means(spec, people, draws)
+        fitted, people = (
+            _applicants(spec, d, features, block, unseen) for d in (posterior.draws, draws)
+        )
+        approval[:, block] = expit(fitted.approval_logit(posterior.draws.selection[:, None]))
+        means = _means(spec, people, draws, approval[:, block])
         outcome[:, block] = means[given]
     named = {"outcome": outcome, "approval_probability": approval}
     dataset = xr.Dataset(
@@ -120,7 +123,9 @@ def prior_predictive(spec: Specification, count: int, rng: np.random.Generator) 
     )
     rows = spec.rows[:: 1 + len(table) // 2000]
     with np.errstate(all="ignore"):
-        approval, means = _means(spec, spec.likelihood.at(draws, rows), draws)
+        people = spec.likelihood.at(draws, rows)
+        approval = expit(people.approval_logit(draws.selection[:, None]))
+        means = _means(spec, people, draws, approval)
         named = {
             "selection": draws.selection,
             "odds_ratio": np.exp(draws.selection * spec.outcome_step),
@@ -188,18 +193,26 @@ def _scored(spec: Specification, outcome: Floats) -> Floats:
     return np.array(spec.table.scores)[outcome.astype(int)] if spec.table.levels else outcome
 
 
+def _applicants(
+    spec: Specification, draws: Draws, features: Features, block: slice, unseen: list
+) -> Applicants:
+    linear = spec.likelihood.linear(draws.coef, features[block])
+    for channel, effects, level in unseen:
+        linear[channel] += effects[:, level[block]]
+    return spec.likelihood.applicants(linear, draws.leak[:, None] * features.leak[block])
+
+
 def _means(
-    spec: Specification, people: Applicants, draws: Draws
-) -> tuple[Floats, dict[str, Floats]]:
-    """Return P(A = 1 | x), and the mean outcome for each of `GIVEN`."""
+    spec: Specification, people: Applicants, draws: Draws, approval: Floats
+) -> dict[str, Floats]:
+    """Return the mean outcome for each of `GIVEN`, given P(A = 1 | x)."""
     gamma, (constant, *slopes) = draws.selection[:, None], spec.table.outcome_terms
     approved, rejected = (
         constant + sum(a * m for a, m in zip(slopes, people.law.tilted_outcomes(t), strict=True))
         for t in (0 * gamma, -gamma)
     )
-    approval = expit(people.approval_logit(gamma))
     everyone = approval * approved + (1 - approval) * rejected
-    return approval, dict(zip(GIVEN, (everyone, approved, rejected), strict=True))
+    return dict(zip(GIVEN, (everyone, approved, rejected), strict=True))
 
 
 def _unseen_effects(posterior: Posterior, frame: pd.DataFrame) -> list[tuple[int, Floats, Any]]:
@@ -208,7 +221,7 @@ def _unseen_effects(posterior: Posterior, frame: pd.DataFrame) -> list[tuple[int
     Each entry is a channel, effects as (draw, level), and each row's level. Level -1 is a
     known one, and gets nothing.
     """
-    spec, rng = posterior.spec, np.random.default_rng([posterior.seed, 2])
+    spec, rng = posterior.spec, posterior.rng("new levels")
     found = []
     for position, (matrix, span) in enumerate(spec.likelihood.channels):
         design = matrix and getattr(spec.designs, matrix)

@@ -3,14 +3,14 @@
 import numpy as np
 from scipy.special import softmax
 
-from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided.specification.parameters import Parameters
 
 _GRID = np.geomspace(1e-3, 20, 160)
 
 
 def match_scales(
-    parameters: Parameters, scales: Floats, mean: Floats, covariance: Floats
+    groups: Ints, prior_scale: float, scales: Floats, mean: Floats, covariance: Floats
 ) -> Floats:
     """Return the fixed scales that best stand in for averaging over them.
 
@@ -18,10 +18,9 @@ def match_scales(
     its term the posterior mean square that it has under the half-normal prior. Unlike the
     scale of greatest evidence, it does not fall to zero when the data say little.
     """
-    grid = _GRID * parameters.priors.smooth_scale
-    matched = scales.copy()
-    for group, scale in enumerate(scales):
-        members = np.flatnonzero(parameters.group == group)
+    grid, matched = _GRID * prior_scale, scales.copy()
+    for group in np.unique(groups[groups >= 0]):
+        scale, members = scales[group], np.flatnonzero(groups == group)
         variances, rotation = np.linalg.eigh(covariance[np.ix_(members, members)])
         # What the data alone say, along directions in which it is independent.
         precision = np.maximum(1 / variances - scale**-2, 0)

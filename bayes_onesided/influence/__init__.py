@@ -1,1 +1,1 @@
-"""From draws to scores and weights: arrays in, arrays out."""
+"""From a posterior to each row's influence on an answer, and its totals. No PyMC is used."""

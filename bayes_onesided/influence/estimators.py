@@ -1,163 +1,197 @@
-"""The estimators: each turns a posterior into scores for every draw and row, tile by tile."""
+"""All that the estimators derive from a posterior, whatever the policy."""
 
-from collections.abc import Iterator
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.parallel import single_threaded
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.influence import steps
-from bayes_onesided.influence.kernels import bootstrap_weights
-from bayes_onesided.influence.root import Root, linearised, solve, solve_at
-from bayes_onesided.influence.tile import Eta, Scores, Tile, batches
-from bayes_onesided.specification.beliefs import Belief
-from bayes_onesided.specification.likelihood import Draws, Likelihood, Rows
+from bayes_onesided.influence.bootstrap import Bootstrap
+from bayes_onesided.influence.draws import booking_draws, law_deviations, scan_scorer
+from bayes_onesided.influence.nodes import SHADOW, Approval, Balanced
+from bayes_onesided.influence.open_model import OpenModel, fit_open
+from bayes_onesided.influence.scan import Density, Scan
+from bayes_onesided.influence.scorers import ModelScorer, ScanScorer, Scorer
+from bayes_onesided.influence.scores import Book
+from bayes_onesided.influence.undeclared import Rule, undeclared_rules
+from bayes_onesided.specification.likelihood import Draws
+from bayes_onesided.specification.priors import Priors
 
 ESTIMATORS = ("debiased", "eif", "plugin", "missing_at_random")
+FROM_THE_SCAN = ("debiased", "missing_at_random")
 
-# Many rows are not enough for straight lines: γ must be known to within this, per outcome step.
-_LINEAR_SPREAD = 0.15
-
-
-@dataclass(frozen=True, eq=False)
-class Scorer:
-    """Makes W and the scores on demand, so that no (draw, row) array is ever held whole.
-
-    `eta` is None for the plug-in estimator. With a `root`, the scores are linear in η around
-    it, and `draws` is the one outcome law that they use.
-    """
-
-    likelihood: Likelihood
-    rows: Rows
-    draws: Draws
-    keys: Ints
-    eta: Eta | None
-    converged: Bools
-    root: Eta | None = None
-
-    @property
-    def selection(self) -> Floats:
-        return self.draws.selection if self.eta is None else self.eta.selection
-
-    def on(self, block: slice | Ints) -> "Scorer":
-        return replace(self, rows=self.rows[block])
-
-    def only(self, draws: slice) -> "Scorer":
-        return replace(
-            self,
-            draws=self.draws if self.root else self.draws[draws],
-            keys=self.keys[draws],
-            eta=self.eta and self.eta.take(draws),
-            converged=self.converged[draws],
-        )
-
-    def pieces(self) -> list[tuple[slice, slice]]:
-        """Cut (draws, rows) into tasks: by rows, or by draws if the rows are few."""
-        draws, rows = len(self.keys), len(self.rows)
-        if rows <= steps.ONE_BLOCK:
-            return [(some, slice(0, rows)) for some in blocks(draws, 64)]
-        return [(slice(0, draws), block) for block in blocks(rows)]
-
-    def tiles(self) -> Iterator[tuple[slice, Floats, Scores]]:
-        """Yield a batch of draws, their weights W, and their scores."""
-        rows = self.rows
-        root = self.root and Root(Tile(self.likelihood, rows, self.draws), self.root)
-        for batch in batches(len(self.keys), len(rows)):
-            if self.eta is None:
-                scores = Tile(self.likelihood, rows, self.draws[batch]).plugin_scores()
-            else:
-                source = root or Tile(self.likelihood, rows, self.draws[batch])
-                scores = source.scores(self.eta.take(batch))
-            yield batch, bootstrap_weights(self.keys[batch], rows.cluster, rows.weight), scores
+_CONTRADICTED = 3.0  # the shadow's t, from which its own terms must be balanced too
 
 
 class Influence:
-    """What the estimators derive from a posterior, whatever the policy. A fit owns one."""
+    """A fit owns one. Each part is made when it is first needed."""
 
     def __init__(self, posterior: Posterior) -> None:
-        self.posterior, self.spec = posterior, (spec := posterior.spec)
-        self.likelihood, self.rows, self.draws = spec.likelihood, spec.rows, posterior.draws
-        self.label = posterior.bar("Debiasing")
-        sd = spec.parameters.prior_sd(self.draws.scales.mean(axis=0))[self.likelihood.approval_span]
-        if spec.identify == "shadow":
-            self._add_anchor_column()
-            sd = np.append(sd, 1.0)
-        sd = np.append(sd, 1.0)
-        rng = np.random.default_rng([posterior.seed, 1])
-        self.keys = rng.integers(2**63, size=len(self.draws))
-        fresh = rng.standard_normal((len(self.draws), len(sd))) * sd
-        self.prior = steps.Prior(sd**-2, spec.selection, fresh)
-        self._many_rows = len(self.rows) > steps.ONE_BLOCK and spec.leak.fixed
-        self._sharp = self.draws.selection.std() * spec.outcome_step < _LINEAR_SPREAD
+        self.posterior, self.spec = posterior, posterior.spec
+        self._model: OpenModel | None = None
+        self._scan: Scan | None = None
         self._scorers: dict[str, Scorer] = {}
 
-    @cached_property
-    def centre(self) -> Tile:
-        """The posterior mean, on all rows."""
-        return Tile(self.likelihood, self.rows, self.draws.mean())
+    def under(
+        self, priors: Priors, *, power: float = 1.0, bound: bool | None = None
+    ) -> "Influence":
+        """Return the same fit under other priors on γ and δ, for estimators `FROM_THE_SCAN`.
 
-    @cached_property
-    def root(self) -> Root:
-        """The root of the score nearest the posterior mean: the frequentist estimate."""
-        return solve(self.centre, self.prior)
+        `power` tempers the evidence on γ, and `bound` reads the shadow as a bound, or does not.
+        """
+        spec, model, scan = self.spec.with_priors(priors), self.model, self.scan
+        other = Influence(replace(self.posterior, spec=spec, progressbar=False))
+        other.bootstrap, other.deviations = self.bootstrap, self.deviations
+        other.rules = self.rules
+        other._model = replace(model, rows=replace(model.rows, leak=spec.rows.leak))
+        bound = scan.bound if bound is None else bound
+        form = Approval.under(model, spec.leak, bound)
+        # The shadow's own statistic is the same whether or not its terms are balanced for ψ.
+        plain = replace(form, shadows=scan.form.shadows) if scan.sources == [SHADOW] else form
+        same = plain == scan.form and np.array_equal(spec.rows.leak, model.rows.leak)
+        scan = replace(scan, model=other._model, form=form, bound=bound, power=power)
+        other._scan = (scan if same else replace(scan, nodes=())).covering(spec.selection)
+        return other
 
-    @cached_property
-    def at_random(self) -> Root:
-        """The doubly robust estimate that takes outcomes to be missing at random."""
-        point = replace(self.draws.mean(), leak=np.zeros(1))
-        return solve_at(self.likelihood, self.rows, point, self.prior, 0.0)
-
-    def point_scorer(self, root: Root) -> Scorer:
-        """Return a scorer of one draw at a root. Sum it without the bootstrap."""
-        tile = root.tile
-        return Scorer(
-            tile.likelihood, tile.rows, tile.draws, self.keys[:1], root.eta, np.array([root.found])
+    def thinned(self, most: int) -> "Influence":
+        """Return the same fit with at most so many draws, as one chain."""
+        other = Influence(
+            replace(self.posterior, draws=self.posterior.draws.thinned(most), chains=1)
         )
+        other._model, other._scan = self.model, self.scan
+        return other
+
+    def prepare(self, executor: Executor | None = None, *, scan: bool = True) -> None:
+        """Fit the open model and make the scan, unless that is done."""
+        spec = self.spec
+        with single_threaded():
+            if self._model is None:
+                self._model = fit_open(self.posterior, executor)
+            if self._scan is None and scan:
+                bound = spec.identify == "bound"
+                self._scan = Scan(
+                    model=self._model,
+                    form=Approval.under(self._model, spec.leak, bound),
+                    unit=self.unit,
+                    bound=bound,
+                    added=self.posterior.added,
+                ).covering(spec.selection, executor)
+
+    @property
+    def unit(self) -> float:
+        """The default prior's SD, which is γ's natural scale."""
+        return (2 if len(self.spec.table.levels) == 2 else 1) / self.spec.outcome_step
+
+    @property
+    def model(self) -> OpenModel:
+        self.prepare(scan=False)
+        assert self._model is not None
+        return self._model
+
+    @property
+    def scan(self) -> Scan:
+        self.prepare()
+        assert self._scan is not None
+        return self._scan
+
+    @cached_property
+    def density(self) -> Density:
+        """The posterior of the γ that answers use."""
+        return self.scan.density(self.spec.selection)
+
+    @cached_property
+    def selection(self) -> Floats:
+        """A γ from `density` for each draw."""
+        return self.scan.draw(self.spec.selection, self.bootstrap, self.posterior.rng("selection"))
+
+    @cached_property
+    def rules(self) -> list[Rule]:
+        """The rules that seem to have decided rows which were not declared automatic."""
+        return undeclared_rules(self.spec.table, self.spec.rows.judged > 0)
+
+    @cached_property
+    def bootstrap(self) -> Bootstrap:
+        model, rng = self.model, self.posterior.rng("bootstrap")
+        count = len(self.posterior.draws)
+        return Bootstrap.draw(model.rows.unit, model.rows.weight, count, model.clustered, rng)
+
+    @cached_property
+    def deviations(self) -> Floats:
+        return law_deviations(self.posterior)
+
+    @property
+    def outcome_draws(self) -> Draws:
+        """The model's draws with the scan's γ, and the outcome's coefficients that go with it."""
+        coef = self.posterior.draws.coef.copy()
+        coef[:, : len(self.model.law)] = self.model.law + self.deviations
+        return replace(self.posterior.draws, coef=coef, selection=self.selection)
+
+    @cached_property
+    def form(self) -> Approval:
+        """The terms to balance for ψ: the shadows' too, unless they are what sets γ."""
+        scan, free = self.scan, self.spec.selection.fixed or self.scan.bound
+        if SHADOW in scan.sources and not free:
+            t = scan.statistics(self.density.middles)[0][:, scan.sources.index(SHADOW)]
+            free = bool(self.density.mass @ np.abs(t) > _CONTRADICTED)
+        return replace(scan.form, shadows=free)
+
+    def balanced(self, selection: float, *, shadows: bool = False) -> Balanced:
+        return Balanced(self.model, replace(self.scan.form, shadows=shadows), selection)
+
+    def point(self, selection: float, form: Approval | None = None) -> ScanScorer:
+        """Return a scorer of one draw at this γ, with nothing else drawn."""
+        model, rng = self.model, self.posterior.rng("point")
+        still = Bootstrap(np.ones((1, int(model.rows.unit.max()) + 1)))
+        law, booking = np.zeros((1, len(model.law))), booking_draws(model, still, rng)
+        with single_threaded():
+            found = scan_scorer(
+                model, form or self.form, np.array([selection]), 1.0, still, law, booking, rng, None
+            )
+        return found.centred()
+
+    @cached_property
+    def at_random(self) -> ScanScorer:
+        """The doubly robust estimate that takes outcomes to be missing at random."""
+        return self.point(0.0, Approval(self.model.centre, shadows=True))
 
     def scorer(self, estimator: str, executor: Executor | None = None) -> Scorer:
         if estimator not in ESTIMATORS:
             raise ValueError(f"estimator must be one of {ESTIMATORS}; got {estimator!r}.")
         if estimator not in self._scorers:
-            self._scorers[estimator] = self._make_scorer(estimator, executor)
+            self.prepare(executor, scan=estimator == "debiased")
+            with single_threaded():
+                self._scorers[estimator] = self._make_scorer(estimator, executor)
         return self._scorers[estimator]
 
     def _make_scorer(self, estimator: str, executor: Executor | None) -> Scorer:
-        likelihood, rows, draws, keys, prior = (
-            self.likelihood,
-            self.rows,
-            self.draws,
-            self.keys,
-            self.prior,
+        model, draws, rng = self.model, self.posterior.draws, self.posterior.rng("steps")
+        booking = booking_draws(model, self.bootstrap, rng)
+        if estimator not in FROM_THE_SCAN:
+            return ModelScorer(
+                likelihood=model.likelihood,
+                book=Book.of(model.rows),
+                rows=model.rows,
+                weights=self.bootstrap.weights,
+                selection=draws.selection,
+                converged=np.ones(len(draws), dtype=bool),
+                booking=booking,
+                draws=draws,
+                weighted=estimator == "eif",
+            )
+        form, selection = Approval(model.centre, shadows=True), np.zeros(len(draws))
+        if estimator == "debiased":
+            form, selection = self.form, self.selection
+        return scan_scorer(
+            model,
+            form,
+            selection,
+            self.unit,
+            self.bootstrap,
+            self.deviations,
+            booking,
+            rng,
+            executor,
         )
-        everywhere = np.ones(len(draws), dtype=bool)
-        if estimator in ("plugin", "eif"):
-            eta = None if estimator == "plugin" else Tile(likelihood, rows, draws).eta
-            return Scorer(likelihood, rows, draws, keys, eta, everywhere)
-        root = None
-        if estimator == "missing_at_random":
-            root, prior = self.at_random, replace(prior, selection=Belief.of(0))
-            zeros = np.zeros(len(draws))
-            draws = replace(draws, coef=draws.coef.copy(), selection=zeros, leak=zeros)
-            draws.coef[:, likelihood.approval_span] = root.eta.coef
-        elif self._many_rows and self._sharp:
-            root = self.root
-        if self._many_rows and root and root.found:
-            eta = linearised(root, keys, prior, executor, self.label)
-            return Scorer(likelihood, rows, root.tile.draws, keys, eta, everywhere, root.eta)
-        moved = steps.debias(likelihood, rows, draws, keys, prior, executor, self.label)
-        return Scorer(likelihood, rows, draws, keys, *moved)
-
-    def _add_anchor_column(self) -> None:
-        """Give B the column K(−γ | u, z̄), so that a plain linear logit lies inside the model."""
-        point = self.draws.mean()
-        column = self.likelihood.at(point, self.rows).anchor.log_mgf(-point.selection)
-        column = np.broadcast_to(column, (1, len(self.rows)))
-        covariates, shadow, approval = self.likelihood.widths
-        self.likelihood = replace(self.likelihood, widths=(covariates, shadow, approval + 1))
-        self.rows = replace(
-            self.rows, approval=np.vstack([self.rows.approval, column - column.mean()])
-        )
-        self.draws = replace(self.draws, coef=np.pad(self.draws.coef, ((0, 0), (0, 1))))

@@ -1,122 +1,77 @@
 """Weighted sums of scores, for all policies in one pass over the rows."""
 
+from collections.abc import Iterator
 from concurrent.futures import Executor
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats, Ints, blocks
-from bayes_onesided._util.parallel import spread
-from bayes_onesided.influence.estimators import Scorer
+from bayes_onesided._util.parallel import single_threaded, spread
+from bayes_onesided.influence import long_tables
+from bayes_onesided.influence.ledger import Amounts, Ledger, Totals, crossed, entries, zeros
+from bayes_onesided.influence.scorers import ScanScorer, Scorer
 
+LONG = 20_000  # rows, beyond which the scores are taken to be linear in the coefficients
 _ROWS = 2048
-
-
-@dataclass(frozen=True, eq=False)
-class Ledger:
-    """What to add up.
-
-    `decisions` is (policy, side, row): the chance of approval for one who was approved, and
-    for one who was rejected. `amounts` is (quantity, term, row): a constant, then a slope for
-    each target. `group` numbers the rows' groups from 0 to `groups` − 1.
-    """
-
-    decisions: Floats
-    amounts: Floats
-    group: Ints
-    groups: int
-
-    def on(self, rows: slice | Ints) -> "Ledger":
-        return Ledger(
-            self.decisions[..., rows], self.amounts[..., rows], self.group[rows], self.groups
-        )
-
-
-class Totals(NamedTuple):
-    """Sums as (draw, group, policy, quantity), and the groups' `weight` as (draw, group).
-
-    `kept` is over past approvals, and `added` over past rejections. `imbalance` is zero in
-    expectation, unless a policy or amount knows of something outside the model that drove
-    approval. It is in the units of `size`, the added amounts without their signs.
-    """
-
-    weight: Floats
-    kept: Floats
-    added: Floats
-    imbalance: Floats
-    size: Floats
-
-
-def seen_amounts(amounts: Floats, approved: Floats, targets: Floats) -> Floats:
-    """Return A·(c + Σ a·Y) for amounts of shape (..., term, row)."""
-    return amounts[..., 0, :] * approved + (amounts[..., 1:, :] * targets).sum(axis=-2)
+_CELLS = 65_536
+_POLICIES = 64
 
 
 def add_up(
-    scorer: Scorer,
-    ledger: Ledger,
-    *,
-    bootstrap: bool = True,
-    executor: Executor | None = None,
-    label: str | None = None,
+    scorer: Scorer, ledger: Ledger, executor: Executor | None = None, label: str | None = None
 ) -> Totals:
-    """Return the ledger's totals in each draw."""
-    count = len(scorer.rows)
-    # In the groups' order, a block of rows holds few groups.
-    order = np.argsort(ledger.group, kind="stable")
-    pieces = [
-        order[block] if ledger.groups > 1 else block
-        for block in blocks(count, min(_ROWS, -(-count // 2)))
-    ]
-    tasks = ((scorer.on(piece), ledger.on(piece), bootstrap) for piece in pieces)
-    parts = spread(_add_up, tasks, executor, label=label, count=len(pieces))
-    totals = _zeros(len(scorer.keys), ledger.groups, ledger)
-    for present, part in parts:
-        for total, values in zip(totals, part, strict=True):
-            total[:, present] += values
-    return totals
+    """Return the ledger's totals in each draw, not yet `held` within their range."""
+    if len(ledger.decisions) > _POLICIES:
+        some = (
+            replace(ledger, decisions=ledger.decisions[b])
+            for b in blocks(len(ledger.decisions), _POLICIES)
+        )
+        everyone, *others = zip(
+            *(add_up(scorer, part, executor, label) for part in some), strict=True
+        )
+        return Totals(everyone[0], *(np.concatenate(parts, axis=2) for parts in others))
+    totals = zeros(len(scorer), ledger.groups, ledger)
+    with single_threaded():
+        if isinstance(scorer, ScanScorer) and (len(scorer.rows) > LONG or len(scorer) == 1):
+            rough = long_tables.rough_rows(scorer, LONG) if len(scorer) > 1 else np.arange(0)
+            long_tables.add_to(totals, scorer, ledger, rough, executor, label)
+            scorer, ledger = scorer.on(rough), ledger.on(rough)
+        count = len(scorer.rows)
+        # In the groups' order, a block of rows holds few groups.
+        order = np.argsort(ledger.group, kind="stable")
+        pieces = [
+            order[block] if ledger.groups > 1 else block
+            for block in blocks(count, max(1, min(_ROWS, -(-count // 2))))
+        ]
+        tasks = ((scorer.on(piece), ledger.on(piece)) for piece in pieces)
+        for present, part in spread(_add_up, tasks, executor, label=label, count=len(pieces)):
+            for name, values in part.items():
+                totals[name][:, present] += values
+    return Totals(**totals)
 
 
-def _add_up(scorer: Scorer, ledger: Ledger, bootstrap: bool) -> tuple[Ints, Totals]:
+def batches(scorer: Scorer) -> Iterator[slice]:
+    """Cut draws into batches whose arrays are small, yet worth a thread's while."""
+    return blocks(len(scorer), max(4, _CELLS // len(scorer.rows)))
+
+
+def _add_up(scorer: Scorer, ledger: Ledger) -> tuple[Ints, dict[str, Floats]]:
     """Return the groups that are present in rows sorted by group, and their totals."""
-    rows, amounts = scorer.rows, ledger.amounts
+    rows, amounts = scorer.rows, Amounts.of(ledger)
     present, starts = np.unique(ledger.group, return_index=True)
     spans = list(map(slice, starts, [*starts[1:], len(rows)]))
-
-    def crossed(side: int, per_quantity: Floats) -> Floats:
-        return (ledger.decisions[:, side, None] * per_quantity).reshape(-1, len(rows))
-
-    magnitude = np.abs(amounts).sum(axis=1)
-    rejected = 1 - rows.approved
-    known = np.vstack(
-        [
-            np.ones(len(rows)),
-            crossed(0, seen_amounts(amounts, rows.approved, rows.targets)),
-            crossed(1, amounts[:, 0] * rejected),
-            crossed(1, magnitude * rejected),
-        ]
-    )
-    slopes = [crossed(1, slope) for slope in amounts[:, 1:].swapaxes(0, 1)]
-    magnitudes = crossed(1, magnitude)
-
-    totals = _zeros(len(scorer.keys), len(present), ledger)
-    shape = (-1, *totals.kept.shape[2:])
-    for batch, weights, scores in scorer.tiles():
-        weights = weights if bootstrap else np.broadcast_to(rows.weight, weights.shape)
-        gap, hidden = weights * scores.gap, [weights * part for part in scores.hidden]
-        for group, these in enumerate(spans):
-            sums = weights[:, these] @ known[:, these].T
-            kept, added, size = np.split(sums[:, 1:], 3, axis=1)
-            for part, slope in zip(hidden, slopes, strict=True):
-                added += part[:, these] @ slope[:, these].T
-            imbalance = gap[:, these] @ magnitudes[:, these].T
-            totals.weight[batch, group] = sums[:, 0]
-            for total, values in zip(totals[1:], (kept, added, imbalance, size), strict=True):
-                total[batch, group] = values.reshape(shape)
+    totals, matrices = zeros(len(scorer), len(present), ledger), {}
+    for batch in batches(scorer):
+        some = scorer.only(batch)
+        weights = some.weights[:, rows.unit].astype(float)
+        found = entries(ledger, rows, some.scores(ledger.loans, ledger.event), amounts)
+        for i, (name, side, amount, score, steady) in enumerate(found):
+            if i not in matrices:
+                fixed = score if score.ndim == 1 else 1.0
+                matrices[i] = crossed(ledger, side, amount * (rows.weight * fixed))
+            left = weights if score.ndim == 1 else score if steady else weights * score
+            for group, these in enumerate(spans):
+                total = totals[name][batch, group]
+                total += (left[:, these] @ matrices[i][:, these].T).reshape(total.shape)
     return present, totals
-
-
-def _zeros(draws: int, groups: int, ledger: Ledger) -> Totals:
-    shape = (draws, groups, len(ledger.decisions), len(ledger.amounts))
-    return Totals(np.zeros(shape[:2]), *(np.zeros(shape) for _ in range(4)))

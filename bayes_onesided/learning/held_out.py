@@ -11,9 +11,15 @@ from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.display import SAMPLE, Axes, Displayed, gain_table, tree
 from bayes_onesided._util.parallel import spread
 from bayes_onesided.evaluation.inputs import STATUS_QUO, status_quo
-from bayes_onesided.evaluation.question import COUNT, PAYOFF, Question, make_ledger
+from bayes_onesided.evaluation.question import (
+    Question,
+    approval_rates,
+    make_ledger,
+    per_applicant,
+)
 from bayes_onesided.evaluation.values import evaluate
 from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.ledger import Totals
 from bayes_onesided.learning.learners import Learner
 from bayes_onesided.learning.tree.axes import Sample
 
@@ -98,15 +104,14 @@ def learned_value(
     ledger = make_ledger(table, decisions, payoff, (fold > 0).astype(int))
     question = Question(names, ledger, "fold", ["first", "later"])
     values = evaluate(influence, question, estimator, executor)
-    sums, weight = values.totals.kept + values.totals.added, values.totals.weight
-    whole = sums.sum(axis=1) / weight.sum(axis=1)[:, None, None]
-    later = sums[:, 1] / weight[:, 1, None, None]
-    means = np.stack([whole[:, 0], later[:, 1], whole[:, 2]], axis=1)
-    past = np.stack([whole[:, 0], later[:, 0], whole[:, 0]], axis=1)
+    whole = Totals(*(part.sum(axis=1, keepdims=True) for part in values.totals)).held()
+    later = Totals(*(part[:, 1:] for part in values.totals)).held()
+    rows = np.array([False, True, False])  # Only the held-out row leaves out the first fold.
+    value, later_value = (per_applicant(totals)[:, 0] for totals in (whole, later))
     named = {
-        "value": means[..., PAYOFF],
-        "gain": (means - past)[..., PAYOFF],
-        "approval_rate": means[..., COUNT],
+        "value": np.where(rows, later_value, value),
+        "gain": np.where(rows, later_value - later_value[:, :1], value - value[:, :1]),
+        "approval_rate": np.where(rows, approval_rates(later), approval_rates(whole))[:, 0],
     }
     draws = xr.Dataset(
         {name: ((*SAMPLE, "policy"), posterior.by_chain(v)) for name, v in named.items()},

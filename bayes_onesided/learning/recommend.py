@@ -51,7 +51,7 @@ def learn(
             f"{folds:,} folds need as many rows or clusters, and the table has {clusters:,}. "
             "Use fewer folds."
         )
-    rng = np.random.default_rng([influence.posterior.seed, 2])
+    rng = influence.posterior.rng("folds")
     fold = shuffle_into_folds(table.cluster, folds, rng)
     find = _choose_learner(learner, depth, min_leaf, len(table), int(rng.integers(2**31)))
     amounts = read_payoff(payoff, table)
@@ -115,7 +115,7 @@ def _only_sign(payoff: Floats, table: Table) -> bool | None:
 
     A row's score can have the other sign even so, and a search would chase that noise.
     """
-    seen = table.targets[:, table.approved]
+    seen = table.targets[:, ~np.isnan(table.outcome)]
     ends = np.eye(len(seen) + 1)[:, 1:] if table.levels else np.array([[seen.min()], [seen.max()]])
     possible = payoff[0] + ends @ payoff[1:]
     return False if (possible <= 0).all() else True if (possible >= 0).all() else None

@@ -10,7 +10,7 @@ import xarray as xr
 from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks
 from bayes_onesided._util.display import SAMPLE, Axes, Displayed, intervals, tree
 from bayes_onesided._util.parallel import spread
-from bayes_onesided.influence.estimators import Scorer
+from bayes_onesided.influence.scorers import Scorer
 from bayes_onesided.learning.learners import Learner, Rule
 from bayes_onesided.learning.row_scores import payoff_scores
 from bayes_onesided.learning.tree.axes import Sample
@@ -44,7 +44,7 @@ def find_rivals(
         sample = sample.coarsened(BANDS)
     tasks = [
         (learner, sample, scorer.only(draws), payoff, recommended, decisions)
-        for draws in blocks(len(scorer.keys), _DRAWS_A_TASK)
+        for draws in blocks(len(scorer), _DRAWS_A_TASK)
     ]
     rules, regret, votes = [], [], np.zeros(len(sample), dtype=int)
     for part in spread(_find_some, tasks, executor, label=label):
@@ -64,7 +64,7 @@ def _find_some(
 ) -> Rivals:
     rules, regret, votes = [], [], np.zeros(len(sample), dtype=int)
     for weights, scores in payoff_scores(scorer, payoff):
-        for weight, weighted in zip(weights, weights * scores, strict=True):
+        for weight, weighted in zip(weights, scores, strict=True):
             rule = learner(sample, weighted)
             decided = rule.decide(sample.values, len(sample))
             lead = (decided.astype(float) - decisions) @ weighted / weight.sum()

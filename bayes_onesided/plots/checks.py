@@ -40,9 +40,11 @@ def _scan(evidence: xr.Dataset, ax: Axes | None) -> Axes:
     ax.axhspan(-limit, limit, color=GREY, alpha=0.15, linewidth=0, label="near zero")
     ax.axhline(0, color=GREY, linewidth=0.8)
     low, high = np.quantile(evidence["draws"], [0.05, 0.95])
-    ax.axvspan(low, high, color=ORANGE, alpha=0.3, linewidth=0, label="model's 90% interval")
+    ax.axvspan(low, high, color=ORANGE, alpha=0.3, linewidth=0, label="posterior's 90% interval")
     ax.plot(evidence["selection"], evidence["score"], "o-", color=BLUE, markersize=3)
-    ax.set(xlabel=text(evidence.attrs["label"], 60), ylabel="Score for γ (standard errors)")
+    ax.set(
+        xlabel=text(evidence.attrs["label"], 60), ylabel="The shadow's imbalance (standard errors)"
+    )
     return _legend(ax)
 
 

@@ -34,7 +34,7 @@ def of(review: Review, prob: float) -> Verdict:
         doubts = [
             f"The value of {quoted(name)} may be biased: it seems to use something that drove past "
             "approvals and is not among the covariates."
-            for name in outside_information(values.question, values.totals)
+            for name in outside_information(values.question.names, values.totals)
         ]
         if values.estimator == "missing_at_random":
             doubts = ["The values take the rejected to be like the approved who look the same."]

@@ -8,7 +8,8 @@ policies, payoff
 estimator
     As for `Fit.evaluate`.
 method
-    How to refit: `"laplace"`, `"nuts"`, or None for the way the fit was made.
+    How to refit, where a setting needs it: `"laplace"`, `"nuts"`, or None for the way the fit was
+    made.
 executor
     Runs the settings side by side. By default they run in turn, each on all the cores.
 """

@@ -1,41 +1,48 @@
 """One question, answered under several settings."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.checks import Answer, Doubt
-from bayes_onesided._util.display import SAMPLE, tree
+from bayes_onesided._util.display import SAMPLE, figure, tree
 from bayes_onesided._util.parallel import progress, spread
 from bayes_onesided.data import columns
 from bayes_onesided.diagnostics.suite import Examiner
 from bayes_onesided.errors import DataError
-from bayes_onesided.evaluation.question import Question, read_question
-from bayes_onesided.evaluation.values import Values, evaluate, means
+from bayes_onesided.evaluation.question import Question, draw_totals, read_question
+from bayes_onesided.evaluation.values import (
+    evaluate,
+    labelled_draws,
+    mean_draws,
+    mean_outcomes,
+)
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.scorers import ScanScorer
+from bayes_onesided.influence.totals import add_up
 from bayes_onesided.specification.description import selection_label
-from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import Specification
 
 AS_FITTED = "as fitted"
 
+_SLACK = 0.005  # of the outcome's SD
+
 
 class Variant(NamedTuple):
-    """A posterior under one setting, and `how` it was reached."""
+    """A fit under one setting, and `how` it was reached."""
 
-    posterior: Posterior
+    influence: Influence
     how: str
     pareto_k: float = np.nan
 
 
-# Takes the fitted posterior and the method of refitting. It must pickle.
-type Setting = Callable[[Posterior, str | None], Variant]
+type Setting = Callable[["Study"], Variant]  # It must pickle.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -70,12 +77,23 @@ class Study:
         return cls(examiner, read_question(table, policies, payoff), *options)
 
     @property
+    def influence(self) -> Influence:
+        return self.examiner.influence
+
+    @property
     def posterior(self) -> Posterior:
-        return self.examiner.influence.posterior
+        return self.influence.posterior
+
+    @property
+    def asked(self) -> Question:
+        return self.question or Question.mean(self.influence.spec.table)
 
     def run(self, dim: str, settings: Mapping[Any, Setting], **more: Any) -> Findings:
         """Return the draws under every setting, along a new dimension."""
         label = self.posterior.bar("Sensitivity")
+        # A curve is how a user answers the checks, so it repeats only the doubts about policies.
+        doubts = evaluate(self.influence, self.asked, self.estimator, self.executor).doubts
+        doubts += self.examiner.doubts(self.estimator) if AS_FITTED in settings else ()
         if self.executor is None:
             # One at a time: each fills the cores by itself, and holds a copy of the rows.
             answers = []
@@ -84,19 +102,19 @@ class Study:
                     answers.append(self.answer(setting))
                     bar.update()
         else:
-            light = replace(self, examiner=Examiner(Influence(self.posterior)), executor=None)
+            light = replace(self, executor=None)
             tasks = [(setting,) for setting in settings.values()]
             answers = list(spread(light.answer, tasks, self.executor, label=label))
         # Along a dimension of fixed γ, the draws of γ would only repeat its labels.
         answers = [answer.drop_vars(dim, errors="ignore") for answer in answers]
         whole = xr.concat(answers, pd.Index(list(settings), name=dim)).transpose(*SAMPLE, dim, ...)
         troubled = whole["trouble"][whole["trouble"] != ""]
-        # A curve is how a user answers the checks, so it repeats only the doubts about policies.
-        doubts = self.values(self.examiner.influence).doubts
-        doubts += self.examiner.doubts(self.estimator) if AS_FITTED in settings else ()
         if troubled.size:
             names = columns.listing(list(troubled[dim].to_numpy()))
             doubts += (Doubt(f"In the refits with {dim} = {names}: {troubled[0].item()}."),)
+        if dim == "selection":
+            doubts += tuple(self._turning(whole["rejects"]))
+        whole = whole.drop_vars("rejects")
         stats = ["converged", "how", "pareto_k"]
         return Findings(
             fit=self.posterior.fingerprint,
@@ -109,20 +127,37 @@ class Study:
             **more,
         )
 
-    def values(self, influence: Influence) -> Values:
-        question = self.question or Question.mean(influence.spec.table)
-        return evaluate(influence, question, self.estimator)
+    def _turning(self, rejects: xr.DataArray) -> Iterator[Doubt]:
+        """Stronger selection on the outcome can only lower the rejects' mean."""
+        means, table = rejects.to_numpy(), self.influence.spec.table
+        rises = np.diff(means) > _SLACK * np.nanstd(table.outcome_terms[1:] @ table.targets)
+        if rises.any():
+            yield Doubt(
+                "The curve turns round after γ = "
+                f"{figure(rejects['selection'][rises.argmax()].item())}: the rejects' mean "
+                "outcome should fall as γ rises. A few heavily weighted approvals steer the "
+                "estimate there, so rely on the curve only where it falls, or compare with "
+                "estimator='plugin'."
+            )
 
     def answer(self, setting: Setting) -> xr.Dataset:
         """Return the draws under one setting, with how they were made."""
-        posterior, how, pareto_k = setting(self.posterior, self.method)
-        values = self.values(self.examiner.influence if how == AS_FITTED else Influence(posterior))
-        idata = values.idata if self.question else means(values).idata
+        influence, how, pareto_k = setting(self)
+        posterior, asked, rejects = influence.posterior, self.asked, np.nan
+        totals = draw_totals(influence, asked.ledger, self.estimator).held()
+        idata = labelled_draws(influence, asked, self.estimator, totals)
         draws = idata["posterior"].to_dataset()
         if self.question is None:
-            draws = draws.sel(applicants=["all", "rejected"])
+            mean = mean_draws(influence, asked, totals).sel(applicants=["all", "rejected"])
+            draws = xr.Dataset({"mean": mean, "selection_debiased": draws["selection_debiased"]})
+            rejects = mean.sel(applicants="rejected").mean().item()
+        elif influence.spec.selection.fixed and self.estimator == "debiased":
+            centre = cast(ScanScorer, influence.scorer(self.estimator)).centred()
+            point = add_up(centre, Question.mean(influence.spec.table).ledger).held()
+            rejects = mean_outcomes(point)[0, 0, -1]
         return draws.assign(
-            selection=(SAMPLE, posterior.by_chain(posterior.draws.selection)),
+            selection=draws["selection_debiased"],
+            rejects=rejects,
             converged=idata["sample_stats"]["converged"],
             how=how,
             pareto_k=pareto_k,
@@ -130,16 +165,12 @@ class Study:
         )
 
 
-def as_fitted(posterior: Posterior, method: str | None) -> Variant:
-    return Variant(posterior, AS_FITTED)
+def as_fitted(study: Study) -> Variant:
+    return Variant(study.influence, AS_FITTED)
 
 
-def refitted(spec: Specification, posterior: Posterior, method: str | None) -> Variant:
-    return Variant(posterior.refit(spec, method), "refitted")
-
-
-def refitted_under(priors: Priors, posterior: Posterior, method: str | None) -> Variant:
-    return refitted(posterior.spec.with_priors(priors), posterior, method)
+def refitted(spec: Specification, study: Study) -> Variant:
+    return Variant(Influence(study.posterior.refit(spec, study.method)), "refitted")
 
 
 def labelled[T](settings: list[tuple[Hashable, T]]) -> dict[str, T]:

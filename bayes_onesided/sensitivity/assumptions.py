@@ -7,8 +7,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import xarray as xr
 
 from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.display import SAMPLE
 from bayes_onesided.data import columns
 from bayes_onesided.data.design import default_terms
 from bayes_onesided.diagnostics.leaks import explaining_leaks
@@ -23,9 +25,9 @@ from bayes_onesided.sensitivity.answers import (
     as_fitted,
     labelled,
     refitted,
-    refitted_under,
 )
 from bayes_onesided.sensitivity.results import Comparison, Curve, presented
+from bayes_onesided.sensitivity.reweighting import under_priors
 from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.description import selection_label
 from bayes_onesided.specification.spec import Terms, read, specify
@@ -92,7 +94,7 @@ def shadow_leak(
     leaky = replace(study.posterior.spec.priors, leak=belief, leaking_shadow=name)
     settings: dict[str, Setting] = {
         AS_FITTED: as_fitted,
-        repr(belief): partial(refitted_under, leaky),
+        repr(belief): partial(under_priors, leaky),
     }
     return presented(Comparison, study.run("leak", settings))
 
@@ -138,7 +140,8 @@ def covariates(
 def selection_curve(study: Study, grid: Sequence[float] | None = None) -> Findings:
     """Do the work of `selection`."""
     spec = study.posterior.spec
-    fitted = study.answer(as_fitted)["selection_debiased"]
+    drawn = study.influence.scorer(study.estimator, study.executor).selection
+    fitted = xr.DataArray(study.posterior.by_chain(drawn.copy()), dims=SAMPLE)
     if grid is None:
         belief = spec.selection
         if belief.fixed:
@@ -147,7 +150,7 @@ def selection_curve(study: Study, grid: Sequence[float] | None = None) -> Findin
         points = _round_grid(min(ends), max(ends))
     else:
         points = _read_grid(grid)
-    settings = {x: partial(refitted_under, replace(spec.priors, selection=x)) for x in points}
+    settings = {x: partial(under_priors, replace(spec.priors, selection=x)) for x in points}
     curve = study.run("selection", settings, label=selection_label(spec), fitted=fitted)
     curve.idata["posterior"]["selection_fitted"] = fitted
     return curve
@@ -165,7 +168,7 @@ def leak_curve(
     else:
         points = _read_grid(grid)
     leaky = replace(spec.priors, leaking_shadow=name)
-    settings = {x: partial(refitted_under, replace(leaky, leak=x)) for x in points}
+    settings = {x: partial(under_priors, replace(leaky, leak=x)) for x in points}
     curve = study.run("leak", settings, label=f"δ: log odds of approval per SD of {name}")
     curve.idata["posterior"].attrs["shadow"] = str(name)
     return curve
@@ -182,9 +185,9 @@ def _leaking(posterior: Posterior, shadow: Hashable | None) -> Hashable:
     return name
 
 
-def _toggled(name: Hashable, posterior: Posterior, method: str | None) -> Variant:
+def _toggled(name: Hashable, study: Study) -> Variant:
     """Refit without a covariate and all its terms, or with a new one and its default terms."""
-    spec = posterior.spec
+    spec = study.posterior.spec
     present = spec.table.roles.covariates
     if name in present:
         names = tuple(other for other in present if other != name)
@@ -194,7 +197,7 @@ def _toggled(name: Hashable, posterior: Posterior, method: str | None) -> Varian
         sides = (side + default_terms([name]) for side in spec.terms)
     table = replace(spec.table, roles=replace(spec.table.roles, covariates=names))
     changed = specify(table, Terms(*sides), spec.family, spec.identify, spec.priors)
-    return refitted(changed, posterior, method)
+    return refitted(changed, study)
 
 
 def _read_grid(grid: Any) -> Floats:

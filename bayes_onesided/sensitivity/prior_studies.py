@@ -36,8 +36,9 @@ def priors(
 ) -> Comparison:
     """Return the values, and the best policy, as fitted and under each named `Priors`.
 
-    The draws are reweighted where Pareto k allows, and the model is refitted elsewhere. The
-    summary says `how`. See `bo.sensitivity` for the options.
+    Another prior on γ or δ needs no refit. For other changes, and other estimators, the draws are
+    reweighted where Pareto k allows, and the model is refitted elsewhere. The summary says `how`.
+    See `bo.sensitivity` for the options.
     """
     study = Study.of(fit, policies, payoff, estimator, method, executor)
     if not isinstance(alternatives, Mapping) or not alternatives:

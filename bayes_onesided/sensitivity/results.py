@@ -19,8 +19,8 @@ class Comparison(Result[Findings]):
     ----------
     idata
         An ArviZ DataTree. `posterior` has the variables of `PolicyValues.idata` or, without
-        policies, the `mean`, with one more dimension for the setting. `selection` is the model's
-        γ under each.
+        policies, the `mean`, with one more dimension for the setting. `selection` is the γ behind
+        the values under each.
     """
 
     def __init__(self, record: Findings) -> None:
@@ -35,8 +35,9 @@ class Comparison(Result[Findings]):
         `mean`, `sd`, `lower` and `upper` describe the value, and `gain` and `p_better` set it
         against the status quo. `best` marks the highest mean in a setting, and `p_best` is the
         probability of being the best. `selection` is the mean of the γ behind the values, and
-        `converged` the share of draws whose steps did. `how` is `reweighted` or `refitted`, by
-        `pareto_k`.
+        `converged` the share of draws whose approval model did. `how` is `reweighted` or
+        `refitted`. `pareto_k` grows with the distance of a prior from the fit; it limits
+        reweighting only for the estimators that use the model's own draws.
         """
         draws, stats = self._draws, self.idata["sample_stats"].to_dataset()
         values = draws[self._var]

@@ -19,7 +19,7 @@ from bayes_onesided.learning.learned import Learned
 from bayes_onesided.sensitivity.answers import Findings, Study
 from bayes_onesided.sensitivity.assumptions import leak_curve, selection_curve
 
-_CURVE_DRAWS = 400
+_CURVE_DRAWS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,21 +65,16 @@ def review(
         overall = evaluate(influence, Question(asked.names, ledger), values.estimator, executor)
     checks = examiner.all(overall.question if overall else None, executor)
     if studies is None:
-        studies = _curves(influence.posterior, overall, executor)
+        studies = _curves(influence, overall, executor)
     return Review(influence.posterior, values, overall, mean, policy, cutoffs, studies, checks)
 
 
 def _curves(
-    posterior: Posterior, values: Values | None, executor: Executor | None
+    influence: Influence, values: Values | None, executor: Executor | None
 ) -> list[Findings]:
     """Return the curves over γ and, if a shadow is used to learn γ, over its leak."""
-    spec, fewer = (
-        posterior.spec,
-        replace(posterior, draws=posterior.draws.thinned(_CURVE_DRAWS), chains=1),
-    )
-    study = Study(
-        Examiner(Influence(fewer)), values.question if values else None, executor=executor
-    )
+    spec, fewer = influence.spec, Examiner(influence.thinned(_CURVE_DRAWS))
+    study = Study(fewer, values.question if values else None, executor=executor)
     if values and values.estimator != "missing_at_random":
         study = replace(study, estimator=values.estimator)
     curves = [selection_curve(study)]

@@ -1,7 +1,7 @@
-"""The model's draws carried to a nearby posterior by importance sampling, where that is safe.
+"""A fit under other priors, without a refit where that is safe.
 
-Value draws are never reweighted. The debiasing steps forget where a draw began, so they are
-taken again from the resampled draws, under the new prior.
+For the default estimator, another prior on γ or δ is only another weight on the scan. The other
+estimators use the model's own draws, which importance sampling carries to a nearby posterior.
 """
 
 from dataclasses import replace
@@ -11,7 +11,8 @@ import numpy as np
 from bayes_onesided._util.arrays import Floats, blocks
 from bayes_onesided.inference.idata import log_prior
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.sensitivity.answers import Variant, refitted
+from bayes_onesided.influence.estimators import FROM_THE_SCAN, Influence
+from bayes_onesided.sensitivity.answers import Study, Variant, refitted
 from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import Specification
@@ -21,9 +22,18 @@ _MOST_K = 0.5
 _LEAST_EFFECTIVE = 1 / 3  # as a share of the draws
 
 
-def under_priors(priors: Priors, posterior: Posterior, method: str | None) -> Variant:
-    """Return the posterior under other priors."""
+def under_priors(priors: Priors, study: Study) -> Variant:
+    """Return the fit under other priors."""
+    posterior = study.posterior
     old, new = posterior.spec, posterior.spec.with_priors(priors)
+    scanned = ("selection", "leak", "leaking_shadow")
+    if (
+        study.estimator in FROM_THE_SCAN
+        and replace(old.priors, **{n: getattr(priors, n) for n in scanned}) == priors
+    ):
+        return Variant(
+            study.influence.under(priors), "reweighted", _tail(study.influence, new.selection)
+        )
     reachable = (
         _covers(old.selection, new.selection, posterior.draws.selection)
         and _covers(old.leak, new.leak, posterior.draws.leak)
@@ -32,18 +42,18 @@ def under_priors(priors: Priors, posterior: Posterior, method: str | None) -> Va
         and (posterior.method == "nuts" or old.priors.smooth_scale == priors.smooth_scale)
     )
     if not reachable:
-        return refitted(new, posterior, method)
+        return refitted(new, study)
     change = _total_log_prior(replace(posterior, spec=new)) - _total_log_prior(posterior)
-    return _moved(new, change, posterior, method)
+    return _moved(new, change, study)
 
 
-def under_tempering(
-    power: float, total: Floats, posterior: Posterior, method: str | None
-) -> Variant:
-    """Return the posterior with the likelihood raised to a power, as if each row counted so."""
-    spec = posterior.spec
+def under_tempering(power: float, total: Floats, study: Study) -> Variant:
+    """Return the fit with the likelihood raised to a power, as if each row counted so."""
+    spec = study.posterior.spec
+    if study.estimator in FROM_THE_SCAN:
+        return Variant(study.influence.under(spec.priors, power=power), "reweighted")
     new = replace(spec, table=replace(spec.table, weight=power * spec.table.weight))
-    return _moved(new, (power - 1) * total, posterior, method)
+    return _moved(new, (power - 1) * total, study)
 
 
 def log_likelihood(posterior: Posterior) -> Floats:
@@ -53,26 +63,39 @@ def log_likelihood(posterior: Posterior) -> Floats:
     return np.sum([part.sum(axis=1) for part in parts], axis=0)
 
 
-def _moved(
-    spec: Specification, log_ratio: Floats, posterior: Posterior, method: str | None
-) -> Variant:
+def _tail(influence: Influence, new: Belief) -> float:
+    """Return Pareto k of the two priors' ratio over the fit's γs: how far the new one lies."""
     from arviz_stats.base import array_stats
 
+    if new.fixed or (old := influence.spec.selection).fixed:
+        return np.nan
+    change = new.log_density(influence.selection) - old.log_density(influence.selection)
+    try:
+        with np.errstate(all="ignore"):
+            return float(array_stats.psislw(-change.clip(change.max() - 700))[1])
+    except ValueError:  # The draws are too few, or the ratios tied, to fit a tail.
+        return np.nan
+
+
+def _moved(spec: Specification, log_ratio: Floats, study: Study) -> Variant:
+    from arviz_stats.base import array_stats
+
+    posterior = study.posterior
     quiet = replace(posterior, spec=spec, progressbar=False)
     if np.ptp(log_ratio) < 1e-8:
-        return Variant(quiet, "reweighted")
+        return Variant(Influence(quiet), "reweighted")
     try:
         log_weights, k = array_stats.psislw(-log_ratio)  # It negates its input.
     except ValueError:  # The draws are too few, or the ratios tied, to fit a tail.
-        return refitted(spec, posterior, method)
+        return refitted(spec, study)
     weights, count = np.exp(log_weights), len(log_ratio)
     if not (k <= _MOST_K and 1 / (weights @ weights) >= _LEAST_EFFECTIVE * count):
-        return refitted(spec, posterior, method)._replace(pareto_k=float(k))
+        return refitted(spec, study)._replace(pareto_k=float(k))
     # Evenly spaced picks along γ add the least noise where it matters most.
     order = np.argsort(posterior.draws.selection)
     picks = np.searchsorted(np.cumsum(weights[order]), (np.arange(count) + 0.5) / count)
     draws = posterior.draws[np.sort(order[picks])]
-    return Variant(replace(quiet, draws=draws), "reweighted", float(k))
+    return Variant(Influence(replace(quiet, draws=draws)), "reweighted", float(k))
 
 
 def _covers(old: Belief, new: Belief, draws: Floats) -> bool:

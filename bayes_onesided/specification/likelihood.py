@@ -1,6 +1,6 @@
 """The likelihood, written once for NumPy arrays, PyTensor variables and jets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -25,11 +25,15 @@ class Features:
     approval: Floats
     leak: Floats
 
+    @property
+    def outcome_terms(self) -> tuple[Floats, Floats]:
+        return self.covariates, self.shadow
+
     def __len__(self) -> int:
         return len(self.leak)
 
     def __getitem__(self, rows: Any) -> Self:
-        return type(self)(*(getattr(self, field.name)[..., rows] for field in fields(self)))
+        return type(self)(**{f.name: getattr(self, f.name)[..., rows] for f in fields(self)})
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +45,16 @@ class Rows(Features):
     targets: Floats
     weight: Floats
     cluster: Ints
+    seen: Any = None
+    judged: Any = None
+    booked: Any = None
+    chance: Any = None
+
+    def __post_init__(self) -> None:
+        if self.seen is None:
+            plain = self.approved, np.ones(len(self)), self.approved, np.zeros(len(self))
+            for name, value in zip(("seen", "judged", "booked", "chance"), plain, strict=True):
+                object.__setattr__(self, name, value)
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,24 +159,32 @@ class Likelihood:
             for matrix, span in self.channels
         ]
 
+    @cached_property
+    def predictor_spans(self) -> list[slice]:
+        """Where each predictor's coefficients lie: those of the covariates, then the shadows."""
+        ends = np.cumsum([0, *(sum(self.widths[:2]) if p.varies else 1 for p in self.predictors)])
+        return list(map(slice, ends[:-1].tolist(), ends[1:].tolist()))
+
+    def law(self, inputs: Iterable[Tensor]) -> Law:
+        """Return the outcome's law, given the sum of each predictor's terms."""
+        scaled = [p.centre + p.unit * x for p, x in zip(self.predictors, inputs, strict=True)]
+        linked = [
+            exp(x) if p.link == "log" else x for p, x in zip(self.predictors, scaled, strict=True)
+        ]
+        return self.family.law(linked, self.constants)
+
+    def anchor(self, inputs: Iterable[Tensor]) -> Law | _Certain:
+        """Return the law at (u, z̄), given the sums without the shadows' terms."""
+        return self.law(inputs) if self.centre is None else _Certain(self.centre)
+
     def applicants(self, linear: Sequence[Tensor], offset: Tensor) -> Applicants:
         """Return the model for each row, from `linear` and the leak's offset δz."""
         channels = iter(linear)
         at_x, at_anchor = [], []
         for predictor in self.predictors:
-            anchor = predictor.centre + predictor.unit * next(channels)
-            full = anchor
-            if predictor.varies and self.widths[1]:
-                full = anchor + predictor.unit * next(channels)
-            at_x.append(exp(full) if predictor.link == "log" else full)
-            at_anchor.append(exp(anchor) if predictor.link == "log" else anchor)
-        return Applicants(
-            self.family.law(at_x, self.constants),
-            self.family.law(at_anchor, self.constants)
-            if self.centre is None
-            else _Certain(self.centre),
-            next(channels) + offset,
-        )
+            at_anchor.append(part := next(channels))
+            at_x.append(part + next(channels) if predictor.varies and self.widths[1] else part)
+        return Applicants(self.law(at_x), self.anchor(at_anchor), next(channels) + offset)
 
     def at(self, draws: Draws, rows: Features) -> Applicants:
         """Return the model for each draw and row."""

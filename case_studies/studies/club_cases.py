@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import preliz as pz
+from bayes_onesided.influence.root import solve_at
 from scipy.interpolate import PchipInterpolator
 
 import bayes_onesided as bo
 from bayes_onesided.diagnostics.assumption import balanced_functions
 from bayes_onesided.diagnostics.moments import imbalance
-from bayes_onesided.influence.root import solve_at
 from bayes_onesided.specification.beliefs import Belief
 from case_studies.studies import real_tables
 from case_studies.studies.harness import mean, study

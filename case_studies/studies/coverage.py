@@ -31,23 +31,50 @@ class Scenario:
     method: str = "laplace"
     family: bo.families.Family | None = None
     seed: str = ""  # Scenarios that share one get the same tables.
+    sampling: str = ""
 
     def __call__(self, rng: np.random.Generator) -> dict[str, Any]:
         world, policy, truth = draw(self.name, self.n, rng)
-        model = bo.OneSidedModel(world.data, **world.roles, family=self.family)
+        data, options = SAMPLINGS[self.sampling](world.data, rng)
+        model = bo.OneSidedModel(data, **world.roles, **options, family=self.family)
         fit = model.fit(method=self.method, draws=DRAWS, random_seed=rng, progressbar=False)
         # This is fit.evaluate without its checks, which have a study of their own.
         question = Question.ask(model._spec.table, {"rule": policy}, own_payoff(world))
         values = bo.PolicyValues(evaluate(fit._influence, question))
         row = values.summary().loc["rule"]
-        return {
+        others = {}
+        for estimator in ("eif", "plugin") if self.sampling else ():
+            other = (
+                bo.PolicyValues(evaluate(fit._influence, question, estimator)).summary().loc["rule"]
+            )
+            others[estimator] = other["lower"] <= truth <= other["upper"]
+        gammas = {"γ": fit.selection().idata["posterior"], "model's γ": fit._posterior.dataset}
+        for name, draws in gammas.items():
+            low, high = np.quantile(draws["selection"], [0.05, 0.95])
+            others[name] = low <= world.selection <= high
+        return others | {
             "error": row["mean"] - truth,
             "covered": row["lower"] <= truth <= row["upper"],
             "width": row["upper"] - row["lower"],
             "converged": values.idata["sample_stats"]["converged"].mean(),
             "usual error": row["missing_at_random"] - truth,
-            "usual width": usual_width(fit, policy(world.data)),
+            "usual width": usual_width(fit, policy(data)),
         }
+
+
+def few_rejects(data: pd.DataFrame, rng: np.random.Generator) -> tuple[pd.DataFrame, dict]:
+    """Keep one reject in twenty, with its weight."""
+    kept = data[data["approved"] | (rng.random(len(data)) < 0.05)]
+    return kept.assign(weight=np.where(kept["approved"], 1, 20)), {"weights": "weight"}
+
+
+def ten_clusters(data: pd.DataFrame, rng: np.random.Generator) -> tuple[pd.DataFrame, dict]:
+    """Deal the applicants into ten branches, and let each apply there twice."""
+    dealt = data.assign(branch=rng.permutation(len(data)) % 10)
+    return pd.concat([dealt, dealt], ignore_index=True), {"cluster": "branch"}
+
+
+SAMPLINGS = {"": lambda data, rng: (data, {}), "rejects": few_rejects, "clusters": ten_clusters}
 
 
 def draw(name: str, n: int, rng: np.random.Generator) -> tuple[bo.datasets.Simulation, Any, float]:
@@ -72,20 +99,23 @@ def own_payoff(world: bo.datasets.Simulation) -> dict[int, float] | None:
 
 def usual_width(fit: bo.Fit, decisions: pd.Series) -> float:
     """Return the width of the doubly robust 90% interval that assumes missing at random."""
-    root = fit._influence.at_random
-    scores = root.tile.rows.targets[0] + root.tile.scores(root.eta).hidden[0][0]
+    found = fit._influence.at_random.scores()
+    scores = found.kept[0] + found.added[0][0]
     return 2 * ndtri(0.95) * (decisions * scores).sem()
 
 
 def scenarios() -> dict[str, Scenario]:
     binned = bo.families.Binned()
-    found = {name: Scenario(name, 1000, 500) for name in SIMULATED}
+    found = {name: Scenario(name, 1000, 300) for name in SIMULATED}
     if real_tables.available():
         found |= {name: Scenario(name, 4000, 200) for name in real_tables.RESAMPLED}
     found |= {f"{name}, large": Scenario(name, 10_000, 200) for name in ("curved", "profit")}
-    found["profit, binned"] = Scenario("profit", 1000, 500, family=binned)
+    found["profit, binned"] = Scenario("profit", 1000, 300, family=binned)
     found["profit, medium"] = Scenario("profit", 4000, 200, seed="profit, medium")
     found["profit, binned, medium"] = replace(found["profit, medium"], family=binned)
+    for name in ("strong", "binary"):
+        found[f"{name}, one reject in twenty"] = Scenario(name, 10_000, 200, sampling="rejects")
+        found[f"{name}, ten clusters"] = Scenario(name, 1000, 300, sampling="clusters")
     return found | {
         f"{name}, nuts": Scenario(name, 1000, 150, "nuts") for name in ("skew", "weak", "binary")
     }
@@ -100,6 +130,7 @@ def summarise(scenario: Scenario, runs: pd.DataFrame) -> dict[str, Any]:
         "median width": round(runs["width"].median(), digits),
         "RMSE": harness.rmse(runs["error"], digits),
         "bias": harness.mean(runs["error"], digits),
+        **{k: round(runs[k].mean(), 3) for k in ("γ", "model's γ", "eif", "plugin") if k in runs},
         "converged": round(runs["converged"].mean(), 3),
         "usual coverage": harness.mean(runs["usual error"].abs() <= runs["usual width"] / 2, 2),
         "usual width": round(runs["usual width"].median(), digits),

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from bayes_onesided.influence.kernels import bootstrap_weights
+from bayes_onesided.influence.tile import Tile
 from scipy import optimize, stats
 from scipy.special import expit
 
 import bayes_onesided as bo
 from bayes_onesided.influence import estimators, steps
-from bayes_onesided.influence.kernels import bootstrap_weights
-from bayes_onesided.influence.tile import Tile
 
 
 @pytest.mark.parametrize("identify", ["shadow", "formula"])

@@ -45,7 +45,7 @@ def test_reweighting_matches_a_refit(estimator, fit, simulation, quick_fit):
     values = refit.evaluate(simulation.policies, estimator=estimator).idata["posterior"]
     draws = result.idata["posterior"].to_dataset()
     for moved, direct in (
-        (draws["selection"], refit.idata["posterior"]["selection"]),
+        (draws["selection"], values["selection_debiased"]),
         (draws["selection_debiased"], values["selection_debiased"]),
         (draws["value"].sel(policy="rule"), values["value"].sel(policy="rule")),
     ):

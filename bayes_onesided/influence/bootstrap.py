@@ -1,0 +1,59 @@
+"""The Bayesian bootstrap, which carries the uncertainty about who applies."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_onesided._util.arrays import Floats, Ints, Stack, blocks, group_sums
+from bayes_onesided._util.seeds import effective_count
+from bayes_onesided.inference.newton import Peak
+
+
+@dataclass(frozen=True, eq=False)
+class Bootstrap:
+    """W as (draw, unit), with mean 1 in each draw. All rows of a unit share their W."""
+
+    weights: Floats
+
+    @classmethod
+    def draw(
+        cls, unit: Ints, weight: Floats, count: int, clustered: bool, rng: np.random.Generator
+    ) -> "Bootstrap":
+        """Draw exponential weights or, for clusters, ones whose spread is itself uncertain.
+
+        Gamma weights of shape a give a mean of G clusters the variance s²/(G·a + 1). Setting
+        G·a + 1 to a χ² draw gives it Student's distribution, and no weight turns negative.
+        """
+        units, shape = int(unit.max()) + 1, np.ones((count, 1))
+        if clustered:
+            clusters = max(3.0, effective_count(unit, weight))
+            shape = np.maximum(rng.chisquare(clusters - 1, (count, 1)) - 1, 0.5) / clusters
+        weights = np.empty((count, units), dtype=np.float32)
+        for some in blocks(count, 512):
+            size = weights[some].shape
+            drawn = (
+                rng.gamma(shape[some], size=size) + 1e-9
+                if clustered
+                else rng.exponential(size=size)
+            )
+            weights[some] = drawn / drawn.mean(axis=1, keepdims=True)
+        return cls(weights)  # type: ignore[arg-type]
+
+    def shifts(self, unit_sums: Floats, draws: Ints | slice = slice(None)) -> Floats:
+        """Return Σ (W − 1)·sum over the units, for sums of shape (unit, ...)."""
+        chosen = np.arange(len(self.weights))[draws]
+        parts = [self.weights[chosen[some]] @ unit_sums for some in blocks(len(chosen), 256)]
+        return np.concatenate(parts) - unit_sums.sum(axis=0)
+
+    def steps(
+        self, peak: Peak, pulls: Floats, noise: Floats, draws: Ints | slice = slice(None)
+    ) -> Floats:
+        """Return how a peak moves in each draw, to first order, under W and a fresh prior draw.
+
+        `pulls` are the units' parts of the gradient, and `noise` is standard normal.
+        """
+        return peak.solve((self.shifts(pulls, draws) + noise * np.sqrt(peak.precision)).T).T
+
+
+def unit_sums(terms: Stack, pull: Floats, unit: Ints) -> Floats:
+    return group_sums(terms, pull, unit, int(unit.max()) + 1)

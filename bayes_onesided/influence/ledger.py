@@ -1,0 +1,150 @@
+"""What to add up, and the totals that come of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided.influence.open_model import OpenRows
+from bayes_onesided.influence.scores import Scores
+
+UNBOUNDED = 1e100
+
+
+@dataclass(frozen=True, eq=False)
+class Ledger:
+    """Policies, and the amounts that their approvals bring.
+
+    `decisions` is (policy, side, row): the chance of approval for one who was approved, and
+    for one who was rejected. `amounts` is (quantity, term, row): a constant, then a slope for
+    each target. `extremes` is (outcome, target): the targets at each outcome that could be the
+    worst or the best. `group` numbers the rows' groups from 0 to `groups` − 1. With `loans`,
+    an offer brings nothing unless it is taken up. For `event`, see `scores.with_event`.
+    """
+
+    decisions: Floats
+    amounts: Floats
+    extremes: Floats
+    group: Ints
+    groups: int
+    loans: bool = True
+    event: Floats | None = None
+
+    def on(self, rows: slice | Ints) -> "Ledger":
+        return replace(
+            self,
+            decisions=self.decisions[..., rows],
+            amounts=self.amounts[..., rows],
+            group=self.group[rows],
+            event=None if self.event is None else self.event[:, rows],
+        )
+
+    def bounds(self) -> tuple[Floats, Floats]:
+        """Return the least and the most that each row can bring, as (quantity, row)."""
+        possible = self.amounts[:, :1] + self.extremes @ self.amounts[:, 1:]
+        return possible.min(axis=1), possible.max(axis=1)
+
+
+class Totals(NamedTuple):
+    """Sums as (draw, group, policy, quantity). A sum that no quantity changes has only one.
+
+    `kept` is over past approvals, and `added` over past rejections. Each has the least and the
+    most that the outcome's range allows, and its number of offers. `imbalance` is zero in
+    expectation, unless a policy or amount knows of something outside the model that drove
+    approval. It is in the units of `size`, the added amounts without their signs.
+    `everyone` is the size of the group, whatever the policy.
+    """
+
+    everyone: Floats
+    kept: Floats
+    kept_least: Floats
+    kept_most: Floats
+    kept_offers: Floats
+    added: Floats
+    added_least: Floats
+    added_most: Floats
+    added_offers: Floats
+    imbalance: Floats
+    size: Floats
+
+    @property
+    def weight(self) -> Floats:
+        """The size of each group, as (draw, group)."""
+        return self.everyone[:, :, 0, 0]
+
+    def held(self) -> "Totals":
+        """Hold each draw within the outcome's range. Do it last, after merging any groups."""
+        return self._replace(
+            kept=np.clip(self.kept, self.kept_least, self.kept_most),
+            added=np.clip(self.added, self.added_least, self.added_most),
+        )
+
+
+class Entry(NamedTuple):
+    """One term of a total: Σ W·decision·amount·score, where `side` picks the decision.
+
+    A side of None counts every row, and a `steady` entry takes no W.
+    """
+
+    total: str
+    side: int | None
+    amount: Floats
+    score: Floats
+    steady: bool = False
+
+
+def entries(ledger: Ledger, rows: OpenRows, scores: Scores, amounts: "Amounts") -> Iterator[Entry]:
+    """Yield the terms of every total, always in the same order."""
+    ones, constant, slopes = (
+        np.ones((1, len(rows))),
+        ledger.amounts[:, 0],
+        ledger.amounts.swapaxes(0, 1)[1:],
+    )
+    yield Entry("everyone", None, ones, ones[0])
+    sides = (
+        ("kept", rows.approved, scores.kept_loans, scores.kept),
+        ("added", 1 - rows.approved, scores.added_loans, scores.added),
+    )
+    for side, (name, offers, loans, targets) in enumerate(sides):
+        yield Entry(f"{name}_offers", side, ones, offers)
+        yield Entry(f"{name}_least", side, amounts.least, loans)
+        yield Entry(f"{name}_most", side, amounts.most, loans)
+        yield Entry(name, side, constant, loans)
+        yield from (Entry(name, side, *pair) for pair in zip(slopes, targets, strict=True))
+    for slope, steady in zip(slopes, scores.steady, strict=False):
+        yield Entry("added", 1, slope, steady, steady=True)
+    yield Entry("imbalance", 1, amounts.size, scores.gap)
+    yield Entry("size", 1, amounts.size, rows.turned_down)
+
+
+class Amounts(NamedTuple):
+    """What follows from a ledger's amounts, as (quantity, row)."""
+
+    least: Floats
+    most: Floats
+    size: Floats
+
+    @classmethod
+    def of(cls, ledger: Ledger) -> "Amounts":
+        return cls(*ledger.bounds(), np.abs(ledger.amounts).sum(axis=1))
+
+
+def zeros(draws: int, groups: int, ledger: Ledger) -> dict[str, Floats]:
+    policies, quantities = len(ledger.decisions), len(ledger.amounts)
+    shapes = dict.fromkeys(Totals._fields, (policies, quantities))
+    shapes |= {"everyone": (1, 1), "kept_offers": (policies, 1), "added_offers": (policies, 1)}
+    return {name: np.zeros((draws, groups, *shape)) for name, shape in shapes.items()}
+
+
+def crossed(ledger: Ledger, side: int | None, amount: Floats) -> Floats:
+    """Return decision × amount, as (policy × quantity, row)."""
+    if side is None:
+        return amount
+    return (ledger.decisions[:, side, None] * amount).reshape(-1, amount.shape[-1])
+
+
+def seen_amounts(amounts: Floats, approved: Floats, targets: Floats) -> Floats:
+    """Return A·(c + Σ a·Y) for amounts of shape (..., term, row)."""
+    return amounts[..., 0, :] * approved + (amounts[..., 1:, :] * targets).sum(axis=-2)

@@ -1,0 +1,62 @@
+"""Regressions of a mean, which ask nothing of the shape of the outcome around it."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import expit, logit
+
+from bayes_onesided._util.arrays import Floats, Stack, combine, gram, summed
+from bayes_onesided.families.math import softplus
+from bayes_onesided.inference.newton import Expansion
+
+
+@dataclass(frozen=True)
+class Link:
+    """The mean is `shift + unit * inverse(centre + terms)`. `noise` is the dispersion."""
+
+    kind: Literal["identity", "logit", "log"]
+    centre: float = 0.0
+    shift: float = 0.0
+    unit: float = 1.0
+    noise: float = 1.0
+
+    @classmethod
+    def between(cls, low: float, high: float, typical: float) -> "Link":
+        """Return the link of a mean that has two bounds."""
+        centre = logit(np.clip((typical - low) / (high - low), 1e-4, 1 - 1e-4))
+        return cls("logit", float(centre), low, high - low)
+
+    def mean(self, linear: Floats) -> Floats:
+        return self.shift + self.unit * self._inverse(self.centre + linear)
+
+    def pull(self, linear: Floats, target: Floats) -> Floats:
+        """Return the slope of each row's quasi-likelihood in its linear predictor."""
+        return (target - self.mean(linear)) / (self.unit * self.noise)
+
+    def expansion(self, terms: Stack, target: Floats, weight: Floats) -> Expansion:
+        """Return the quasi-likelihood, which is concave even where `target` leaves the range."""
+        scaled, weight = (target - self.shift) / self.unit, weight / self.noise
+
+        def expand(coef: Floats) -> tuple[float, Floats, Any]:
+            linear = self.centre + combine(coef, terms)
+            mean = self._inverse(linear)
+            if self.kind == "logit":
+                cumulant, variance = softplus(linear), mean * (1 - mean)
+            else:
+                cumulant, variance = (
+                    (mean, mean) if self.kind == "log" else (linear**2 / 2, np.ones(1))
+                )
+            value = float(weight @ (scaled * linear - cumulant))
+            gradient = summed(terms, weight * (scaled - mean))
+            return value, gradient, lambda: gram(terms, weight * variance)
+
+        return expand
+
+    def _inverse(self, linear: Floats) -> Floats:
+        if self.kind == "identity":
+            return linear
+        return expit(linear) if self.kind == "logit" else np.exp(np.minimum(linear, 30))
+
+
+CHANCE = Link("logit")

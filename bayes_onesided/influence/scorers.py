@@ -1,0 +1,173 @@
+"""What each estimator knows in every draw, from which it scores any block of rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import expit
+
+from bayes_onesided._util.arrays import Bools, Floats, Ints, Stack, combine
+from bayes_onesided.influence import formulas
+from bayes_onesided.influence.nodes import Approval
+from bayes_onesided.influence.open_model import OpenRows
+from bayes_onesided.influence.regression import CHANCE, Link
+from bayes_onesided.influence.scores import Book, Means, Scores, influence, with_event
+from bayes_onesided.specification.likelihood import Draws, Likelihood
+
+type Some = slice | Ints
+
+
+class Drawn(NamedTuple):
+    """Coefficients as (draw, term): the `centre` at the draw's γ, and its `deviation` from that."""
+
+    centre: Floats
+    deviation: Floats
+
+    def take(self, draws: Some) -> "Drawn":
+        return Drawn(self.centre[draws], self.deviation[draws])
+
+    def linear(self, rows: OpenRows) -> Floats:
+        return combine(self.centre + self.deviation, self.terms(rows))
+
+    def terms(self, rows: OpenRows) -> Stack:
+        lone = self.centre.shape[1] == 1
+        return [np.ones((1, len(rows)))] if lone else rows.outcome_terms
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Scorer:
+    """Arrays have draws on their first axis. `weights` is W, by unit."""
+
+    likelihood: Likelihood
+    book: Book
+    rows: OpenRows
+    weights: Floats
+    selection: Floats
+    converged: Bools
+    booking: Drawn | None
+
+    def __len__(self) -> int:
+        return len(self.selection)
+
+    def on(self, rows: Some) -> Self:
+        return replace(self, rows=self.rows[rows])
+
+    def only(self, draws: Some) -> Self:
+        return replace(
+            self,
+            weights=self.weights[draws],
+            selection=self.selection[draws],
+            converged=self.converged[draws],
+            booking=self.booking and self.booking.take(draws),
+        )
+
+    def scores(self, loans: bool = True, event: Floats | None = None) -> Scores:
+        """Score every row in every draw. With `loans`, an offer counts only if it is taken up."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ModelScorer(Scorer):
+    """Takes everything from the PyMC model's own draws. Unless `weighted`, it is the plug-in."""
+
+    draws: Draws
+    weighted: bool
+
+    def only(self, draws: Some) -> Self:
+        return replace(Scorer.only(self, draws), draws=self.draws[draws])
+
+    @np.errstate(all="ignore")
+    def scores(self, loans: bool = True, event: Floats | None = None) -> Scores:
+        rows, gamma = self.rows, self.selection[:, None]
+        people = self.likelihood.at(self.draws, rows)
+        logit, law = people.approval_logit(gamma), people.law
+        share = formulas.share(logit, law.log_mgf(-gamma), law.log_mgf(-2 * gamma))
+        odds = formulas.odds(people.alpha(gamma) + gamma * rows.encoded[0])
+        chance = expit(logit) if self.book.judged else 1.0
+        tilted = zip(*(law.tilted_outcomes(-times * gamma) for times in (0, 1, 2)), strict=True)
+        means = [Means(a, b, c, b + chance * (a - b)) for a, b, c in tilted]
+        means, targets = with_event(means, rows, event)
+        booking = CHANCE.mean(self.booking.linear(rows)) if loans and self.booking else None
+        return influence(
+            self.book, rows, targets, means, odds, share, booking, weighted=self.weighted
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ScanScorer(Scorer):
+    """Takes γ from the scan, b from the balance at that γ, and the rest from the open model.
+
+    `law` has the coefficients of each predictor, and `automatic` those of each target's mean
+    among automatic rows. `pivots` are the draws, in order of γ, at which b was solved for.
+    """
+
+    form: Approval
+    approval: Drawn
+    law: Sequence[Drawn]
+    automatic: Sequence[Drawn]
+    links: Sequence[Link]
+    pivots: Ints
+
+    def only(self, draws: Some) -> Self:
+        return replace(
+            Scorer.only(self, draws),
+            approval=self.approval.take(draws),
+            law=[part.take(draws) for part in self.law],
+            automatic=[part.take(draws) for part in self.automatic],
+        )
+
+    def centred(self) -> Self:
+        """Return one draw, at the middle pivot, with nothing drawn but its γ."""
+        one = self.only(self.pivots[[len(self.pivots) // 2]])
+
+        def still(part: Drawn) -> Drawn:
+            return Drawn(part.centre, 0 * part.deviation)
+
+        return replace(
+            one,
+            weights=np.ones_like(one.weights),
+            approval=still(one.approval),
+            law=list(map(still, one.law)),
+            automatic=list(map(still, one.automatic)),
+            booking=one.booking and still(one.booking),
+            pivots=np.zeros(1, dtype=int),
+        )
+
+    def regressions(self, loans: bool) -> list[Drawn]:
+        """The drawn coefficients, apart from b, that the scores depend on."""
+        return [*self.law, *self.automatic, *([self.booking] if loans and self.booking else [])]
+
+    @np.errstate(all="ignore")
+    def scores(self, loans: bool = True, event: Floats | None = None) -> Scores:
+        anchor, step = self.anchor(), self.approval.deviation
+        linear = [part.linear(self.rows) for part in self.regressions(loans)]
+        return self.at(anchor, self.in_approval(step, anchor), linear, event)
+
+    def anchor(self) -> Floats:
+        return self.form.anchor(self.likelihood, self.rows, self.selection[:, None])
+
+    def in_approval(self, coef: Floats, anchor: Floats) -> Floats:
+        """Return coef·B, where the last of B's terms depends on the draw."""
+        return combine(coef, self.form.terms(self.rows)) + coef[:, -1:] * anchor
+
+    def at(
+        self, anchor: Floats, step: Floats, linear: list[Floats], event: Floats | None
+    ) -> Scores:
+        """Return the scores, given b's linear `step` and the value of each of `regressions`."""
+        rows, gamma, book = self.rows, self.selection[:, None], self.book
+        fitted = self.likelihood.law(rows.inputs[:, None])
+        share = formulas.share(rows.logit, fitted.log_mgf(-gamma), fitted.log_mgf(-2 * gamma))
+        logit = self.in_approval(self.approval.centre, anchor) + self.form.offset(
+            rows, anchor, gamma
+        )
+        odds = formulas.odds(logit) * np.clip(1 - step, 0, 3)
+        values = iter(linear)
+        law = self.likelihood.law([next(values) for _ in self.law])
+        once, twice = (law.tilted_outcomes(-times * gamma) for times in (1, 2))
+        nothing = [None] * len(once)
+        approved = law.tilted_outcomes(0 * gamma) if book.unseen else nothing
+        ruled = [link.mean(next(values)) for link in self.links] if book.automatic else nothing
+        means, targets = with_event(list(map(Means, approved, once, twice, ruled)), rows, event)
+        booking = next(map(CHANCE.mean, values), None)
+        return influence(book, rows, targets, means, odds, share, booking)
