@@ -1,6 +1,6 @@
 """The second front door: a posterior, and all that can be asked of it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cached_property
@@ -15,13 +15,14 @@ import xarray as xr
 from bayes_onesided import storage
 from bayes_onesided._util.checks import Answer, warn
 from bayes_onesided._util.display import Axes, Displayed, figure, record_of, tails
+from bayes_onesided._util.files import destination, write_whole
 from bayes_onesided._util.seeds import as_seed
 from bayes_onesided.diagnostics.suite import Examiner, as_table
 from bayes_onesided.evaluation.cutoffs import cutoffs
 from bayes_onesided.evaluation.question import Question, read_question
 from bayes_onesided.evaluation.results import MeanOutcome, PolicyValues
 from bayes_onesided.evaluation.selection import Selection, readings
-from bayes_onesided.evaluation.strategy import Score, StrategyCurve
+from bayes_onesided.evaluation.strategy import StrategyCurve
 from bayes_onesided.evaluation.values import evaluate, means
 from bayes_onesided.families import Family
 from bayes_onesided.inference import predictions
@@ -86,7 +87,7 @@ class Fit(Displayed):
     def mean(
         self,
         *,
-        by: Hashable | None = None,
+        by: Any = None,
         estimator: str = "debiased",
         executor: Executor | None = None,
     ) -> MeanOutcome:
@@ -103,7 +104,7 @@ class Fit(Displayed):
         policies: Any,
         *,
         payoff: Any = None,
-        by: Hashable | None = None,
+        by: Any = None,
         estimator: str = "debiased",
         outcome_range: tuple[float, float] | None = None,
         executor: Executor | None = None,
@@ -122,7 +123,8 @@ class Fit(Displayed):
             each level to a number, a column name or an array. A numeric outcome is its own
             payoff, or takes a `bo.Payoff`.
         by
-            A column. Values are then per applicant in each of its groups.
+            A column, a Series, an array, or a list of columns. Values are then per applicant in
+            each group.
         estimator
             `"debiased"` survives a wrong family. `"eif"` takes γ from the PyMC model, and
             `"plugin"` trusts that model fully. `"missing_at_random"` is the usual doubly
@@ -143,7 +145,8 @@ class Fit(Displayed):
         defaults to the fitted table; new rows need only the covariates and shadows. They use
         the γ of `Fit.selection` but, unlike policy values, rely on the family being right.
         """
-        return predictions.predict(self._posterior, self._influence.outcome_draws, data, given)
+        draws, process = self._influence.outcome_draws, self._influence.whole_process()
+        return predictions.predict(self._posterior, draws, data, given, process)
 
     def posterior_predictive(
         self, *, draws: int = 200, random_seed: int | np.random.Generator | None = None
@@ -199,7 +202,7 @@ class Fit(Displayed):
 
     def cutoffs(
         self,
-        score: Hashable,
+        score: Any,
         *,
         higher_is_better: bool,
         payoff: Any = None,
@@ -213,8 +216,8 @@ class Fit(Displayed):
         Parameters
         ----------
         score
-            A numeric column with a value for every applicant. If it drove past approvals, it must
-            also be among the covariates.
+            A numeric column, Series or array with a value for every applicant. If it drove past
+            approvals, it must also be among the covariates.
         higher_is_better
             True approves scores at or above the cut-off, and False those at or below it.
         payoff
@@ -228,8 +231,9 @@ class Fit(Displayed):
         estimator, executor
             As in `evaluate`.
         """
-        ranking = Score(score, higher_is_better)
-        curve = cutoffs(self._influence, ranking, payoff, bad, at, estimator, executor)
+        curve = cutoffs(
+            self._influence, score, higher_is_better, payoff, bad, at, estimator, executor
+        )
         return StrategyCurve(self._checked(curve))
 
     def diagnose(
@@ -295,8 +299,7 @@ class Fit(Displayed):
         from bayes_onesided.report.page import render  # It loads matplotlib.
 
         tails(prob)
-        if not (target := Path(path)).parent.is_dir():
-            raise FileNotFoundError(f"Cannot write {str(target)!r}: its folder does not exist.")
+        destination(path)
         given: Any = [sensitivity] if isinstance(sensitivity, Comparison) else sensitivity
         found = review(
             self._examiner,
@@ -306,8 +309,7 @@ class Fit(Displayed):
             given and [record_of(s, Comparison, "sensitivity", "bo.sensitivity") for s in given],
             executor,
         )
-        target.write_text(render(found, title, prob), encoding="utf-8")
-        return target
+        return write_whole(path, render(found, title, prob).encode())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one NetCDF file. It holds the applicants' rows, so guard it as you do the table."""

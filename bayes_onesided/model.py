@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from bayes_onesided._util.checks import warn
+from bayes_onesided._util.checks import Doubt, warn
 from bayes_onesided._util.display import Displayed
+from bayes_onesided.data import columns
 from bayes_onesided.data.reader import READER
 from bayes_onesided.data.roles import Roles
 from bayes_onesided.families import Family
 from bayes_onesided.fit import Fit
 from bayes_onesided.inference import graph, posterior, predictions
+from bayes_onesided.inference.own_draws import additions
 from bayes_onesided.specification.description import describe
 from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import read, read_terms, specify
@@ -30,7 +32,7 @@ class OneSidedModel(Displayed):
     data
         A pandas or Polars table of every applicant, the rejected too. It is copied.
     outcome
-        The outcome's column. Its values on rejected rows are never read.
+        The outcome's column. It is read only for loans that were booked and have matured.
     approved
         A yes/no column. If left out, the rows with an outcome are the approved.
     covariates
@@ -46,7 +48,8 @@ class OneSidedModel(Displayed):
         Right-hand sides, such as `"s(age) + income * home"`, that replace the default terms.
     identify
         With `"shadow"`, γ is learned from the shadow alone. With `"formula"` it is also learned
-        from the shape of the terms, which must then be exactly right.
+        from the shape of the terms, which must then be exactly right. With `"bound"` the shadow
+        may leak into approval, so γ is only taken to lie between 0 and the shadow's answer.
     priors
         A `bo.Priors`.
     weights
@@ -60,6 +63,19 @@ class OneSidedModel(Displayed):
     special
         Codes that are not amounts, such as -999: a list for all the covariates and shadows, or a
         mapping from column to list. Each code gets an indicator of its own.
+    automatic
+        A yes/no column: a rule on recorded columns decided this row, either way, with no
+        judgement. The columns that the rule read must be among the covariates.
+    test_cell, test_chance
+        A yes/no column: the process rejected this row, and a lottery then approved it. It counts
+        as rejected whatever `approved` says, and its outcome is read. `test_chance` is a reject's
+        chance in that lottery: a number, or a column that may hold zeros.
+    booked
+        A yes/no column: the offer was taken up. One that was not has no outcome and earns
+        nothing. It may be empty on rejects.
+    matured
+        A yes/no column: the outcome is known by now. Set it by the loan's age, never by whether
+        it has already defaulted. Other loans earn like matured ones with the same columns.
     """
 
     def __init__(
@@ -81,6 +97,11 @@ class OneSidedModel(Displayed):
         counts: Any = None,
         approved_as: Any = None,
         special: Any = None,
+        automatic: Any = None,
+        test_cell: Any = None,
+        test_chance: Any = None,
+        booked: Any = None,
+        matured: Any = None,
     ) -> None:
         roles = Roles.of(
             outcome=outcome,
@@ -92,6 +113,11 @@ class OneSidedModel(Displayed):
             cluster=cluster,
             counts=counts,
             approved_as=approved_as,
+            automatic=automatic,
+            test_cell=test_cell,
+            test_chance=test_chance,
+            booked=booked,
+            matured=matured,
         )
         table, family = read(data, roles, family, READER.declaring(special, roles.modelled))
         terms = read_terms(table, outcome_formula, approval_formula)
@@ -143,6 +169,13 @@ class OneSidedModel(Displayed):
         **sampler_kwargs
             Passed to `nutpie.sample`, such as `tune`, `target_accept` and `cores`.
         """
+        if terms := additions(vars(self).get("pymc_model")):
+            message = (
+                f"fit() leaves out {columns.listing([term.name for term in terms])}, which you "
+                "added to pymc_model. Sample that model with pm.sample, and pass the draws to "
+                "Fit.from_idata."
+            )
+            warn([Doubt(message)])
         found = posterior.sample(
             self._spec,
             method=method,

@@ -46,7 +46,7 @@ def table_doubts(table: Table, encoders: Iterable[Encoder]) -> tuple[Doubt, ...]
 
 
 def never_approved(table: Table, encoders: Iterable[Encoder]) -> dict[Hashable, dict[str, int]]:
-    """Return, by column, the levels, codes and gaps that only rejects have, and their rows."""
+    """Return, by column, the levels, codes and gaps of judged rejects alone, and their rows."""
     found: dict[Hashable, dict[str, int]] = {}
     for encoder in {(e.factor.column, type(e)): e for e in encoders}.values():
         series = table.frame[encoder.factor.column]
@@ -55,7 +55,10 @@ def never_approved(table: Table, encoders: Iterable[Encoder]) -> dict[Hashable, 
         else:
             group = np.where(columns.blanks(series), 0, table.reader.coded(series) + 2)
         size = np.bincount(group)
-        for level in np.flatnonzero((size > 0) & (np.bincount(group, table.approved) == 0)):
+        for level in np.flatnonzero(
+            (size > 0)
+            & (np.bincount(group, table.approved | table.course.automatic | table.course.cell) == 0)
+        ):
             cell = columns.plain(series.iloc[int(np.argmax(group == level))])
             label = repr(cell) if level else "an empty cell"
             found.setdefault(series.name, {})[label] = int(size[level])
@@ -124,7 +127,7 @@ def _of_outcome(table: Table) -> Iterator[str]:
     if table.levels:
         return
     if (far := extremes.wild(table.outcome, most=0.01)).any():
-        others = table.outcome[table.approved & ~far]
+        others = table.outcome[table.course.seen & ~far]
         yield (
             f"Column {series.name!r} (the outcome) has a wild value in {columns.row_count(far)}, "
             f"first {columns.first(series, far)}, while the others run from {others.min():.4g} to "

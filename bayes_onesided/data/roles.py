@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -30,6 +31,11 @@ ONE_COLUMN = {
     "weights": Role("the weights"),
     "counts": Role("the counts"),
     "cluster": Role("the cluster", shared=True),
+    "automatic": Role("the automatic decisions"),
+    "test_cell": Role("the test cell"),
+    "test_chance": Role("the test chance", shared=True, partial=True),
+    "booked": Role("the booked offers", partial=True),
+    "matured": Role("the matured loans", partial=True),
 }
 
 
@@ -46,6 +52,12 @@ class Roles:
     cluster: Hashable | None = None
     counts: Hashable | None = None
     approved_as: tuple[Hashable, ...] = ()
+    automatic: Hashable | None = None
+    test_cell: Hashable | None = None
+    test_chance: Hashable | None = None
+    booked: Hashable | None = None
+    matured: Hashable | None = None
+    common_test_chance: float | None = None
 
     @classmethod
     def of(cls, *, covariates: Any, shadow: Any, approved_as: Any, **others: Any) -> "Roles":
@@ -61,10 +73,19 @@ class Roles:
     def modelled(self) -> tuple[Hashable, ...]:
         return self.covariates + self.shadow
 
+    @property
+    def after_the_decision(self) -> tuple[Hashable, ...]:
+        """The columns that a new applicant cannot have."""
+        names = self.outcome, self.approved, self.test_cell, self.booked, self.matured
+        return tuple(name for name in names if name is not None)
+
 
 def attach(frame: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, Roles]:
     """Return a frame with a column for each role that was given by its values, and the names."""
     frame, names = frame.copy(deep=False), dict[str, Any]()
+    chance = roles.test_chance
+    if isinstance(chance, Real) and (isinstance(chance, float) or chance not in frame.columns):
+        roles = replace(roles, test_chance=None, common_test_chance=float(chance))
     for field, role in ONE_COLUMN.items():
         if is_name(given := getattr(roles, field)):
             continue

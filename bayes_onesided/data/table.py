@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided.data import alignment, columns, sampling
+from bayes_onesided.data.book import Course, read_cell, read_course, require_likely_cell
 from bayes_onesided.data.outcome import read_outcome
 from bayes_onesided.data.reader import READER, Reader
 from bayes_onesided.data.roles import Roles, attach
@@ -19,7 +20,8 @@ from bayes_onesided.errors import DataError
 class Table:
     """One entry an applicant, so a row with a count of 3 has three.
 
-    `outcome` is NaN for the rejected. For an outcome with `levels` it is the level's position,
+    `approved` is what the process decided, so a test-cell row is not. `outcome` is NaN wherever it
+    was not seen. For an outcome with `levels` it is the level's position,
     and `scores` gives each level's number. `weight` has mean 1, and `applicants` is the sum of the
     weights as they were given. `kept` marks the rows of the user's table that are neither wholly
     empty nor counted 0 times, and `repeats` is the count of each of those.
@@ -37,6 +39,7 @@ class Table:
     reader: Reader
     repeats: Ints
     applicants: float
+    course: Course
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -76,6 +79,12 @@ class Table:
         return series.iloc[np.arange(len(own)).repeat(self.repeats)].set_axis(self.frame.index)
 
     @property
+    def typical(self) -> Bools:
+        """The rows whose outcomes the family describes: judged approvals or, if none, all seen."""
+        picked = self.course.seen & self.approved & ~self.course.automatic
+        return picked if picked.any() else self.course.seen
+
+    @property
     def event_codes(self) -> tuple[str, str]:
         """With `event=`, what each of the two `levels` may also be called: the event is "1"."""
         return ("1", "0") if self.scores[0] > self.scores[1] else ("0", "1")
@@ -84,11 +93,11 @@ class Table:
     def targets(self) -> Floats:
         """What payoffs are linear in: the outcome, or an indicator for each level but the first.
 
-        The shape is (target, row), with 0 for the rejected.
+        The shape is (target, row), with 0 where the outcome was not seen.
         """
         if self.levels:
             return (self.outcome == np.arange(1, len(self.levels))[:, None]).astype(float)
-        return np.where(self.approved, self.outcome, 0.0)[None]
+        return np.where(self.course.seen, self.outcome, 0.0)[None]
 
     @property
     def outcome_terms(self) -> Floats:
@@ -128,20 +137,24 @@ def read_table(
     frame = (frame if kept.all() and len(rows) == len(kept) else frame.iloc[rows]).copy()
     if frame.empty:
         raise DataError("The table has no rows. Pass one row for every applicant.")
-    approved = _read_approval(reader, frame, roles)
-    seen = frame[roles.outcome][approved]
+    cell = read_cell(reader, frame, roles)
+    approved = _read_approval(reader, frame, roles, cell)
+    course = read_course(reader, frame, roles, approved, cell)
+    seen = frame[roles.outcome][course.seen]
     values, names, scores = read_outcome(
         reader, seen, roles.event, levels, detect_event=detect_event
     )
     outcome = np.full(len(frame), np.nan)
-    outcome[approved] = values
+    outcome[course.seen] = values
     for name in roles.shadow:
-        if reader.distinct(frame[name][approved]) < 2:
+        if reader.distinct(frame[name][course.seen]) < 2:
             raise DataError(
                 f"Shadow column {name!r} is constant among the approved, so it cannot predict "
                 "the outcome. Choose a shadow that varies."
             )
     weight = sampling.read_weights(reader, frame, roles.weights)
+    cluster = sampling.read_clusters(reader, frame, roles.cluster, weight)
+    require_likely_cell(frame, roles, course, ~approved, weight, cluster)
     return Table(
         frame=frame,
         roles=roles,
@@ -150,11 +163,12 @@ def read_table(
         levels=names,
         scores=scores,
         weight=weight / weight.mean(),
-        cluster=sampling.read_clusters(reader, frame, roles.cluster, weight),
+        cluster=cluster,
         kept=kept,
         reader=reader,
         repeats=repeats,
         applicants=float(weight.sum()),
+        course=course,
     )
 
 
@@ -173,7 +187,7 @@ def _rows_with_content(given: pd.DataFrame, frame: pd.DataFrame, roles: Roles) -
     return ~empty
 
 
-def _read_approval(reader: Reader, frame: pd.DataFrame, roles: Roles) -> Bools:
+def _read_approval(reader: Reader, frame: pd.DataFrame, roles: Roles, cell: Bools) -> Bools:
     outcome = frame[roles.outcome]
     if roles.approved is None:
         if roles.approved_as:
@@ -183,6 +197,7 @@ def _read_approval(reader: Reader, frame: pd.DataFrame, roles: Roles) -> Bools:
     else:
         approved = _read_decisions(reader, frame[roles.approved], roles.approved_as)
         source = f"Going by column {roles.approved!r}"
+    approved = approved & ~cell
     if approved.all():
         raise DataError(
             f"{source}, everybody was approved. Include the rejected applicants and, if their "
@@ -190,20 +205,6 @@ def _read_approval(reader: Reader, frame: pd.DataFrame, roles: Roles) -> Bools:
         )
     if not approved.any():
         raise DataError(f"{source}, nobody was approved. Include the approved applicants.")
-    seen = outcome[approved]
-    if (gaps := columns.blanks(seen)).any():
-        raise DataError(
-            f"Column {roles.outcome!r} is empty for {gaps.sum():,} of {len(seen):,} approved "
-            f"applicants, first at row {columns.first_row(seen.index, gaps)}. Dropping "
-            "them, or recoding them as rejected or repaid, biases the answer, because which "
-            "loans have ended depends on how they went. Fill in their outcomes, or keep only "
-            "application periods whose loans have all ended."
-        )
-    if reader.distinct(seen) < 2:
-        raise DataError(
-            f"Column {roles.outcome!r} is constant: it is {columns.plain(seen.iloc[0])!r} for "
-            "every approved applicant, so there is nothing to learn. Use an outcome that varies."
-        )
     return approved
 
 

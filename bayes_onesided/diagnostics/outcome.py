@@ -8,6 +8,7 @@ from scipy.special import kolmogorov, ndtr
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.checks import Check
+from bayes_onesided.data import extremes
 from bayes_onesided.diagnostics.moments import plain_columns
 from bayes_onesided.families import Binned, Gaussian, LogNormal, Poisson
 from bayes_onesided.influence.estimators import Influence
@@ -30,8 +31,7 @@ def outcome_fit(influence: Influence) -> Check:
     posterior = influence.posterior
     spec, rng = posterior.spec, posterior.rng("outcome fit")
     # Keeping rows in proportion to their weights leaves a plain sample of the approved.
-    weight = spec.rows.weight * spec.rows.seen * spec.rows.approved
-    weight *= spec.rows.judged if (weight * spec.rows.judged).any() else 1.0
+    weight = spec.table.weight * spec.table.typical
     kept = rng.random(len(weight)) * np.quantile(weight[weight > 0], 0.99) < weight
     shuffled = rng.permutation(np.flatnonzero(kept))
     one_a_cluster = np.sort(np.unique(spec.table.cluster[shuffled], return_index=True)[1])
@@ -62,6 +62,12 @@ def outcome_fit(influence: Influence) -> Check:
         advice = f"The approved outcomes look like draws from the {spec.family.name} law."
         return Check(measure, p, "ok", advice, evidence)
 
+    if not spec.table.levels and extremes.wild(spec.table.outcome, most=0.01).any():
+        advice = (
+            f"Column {spec.table.roles.outcome!r} has a wild value, so no family can fit it. "
+            "If it is a code or a slip, put the true outcome in its place."
+        )
+        return Check(measure, p, "fail", advice, evidence)
     faults, remedies = [], []
     if p_shape < _LEVEL:
         faults.append("its shape is wrong")

@@ -25,12 +25,14 @@ def overlap(influence: Influence) -> Check:
     }
     evidence = xr.Dataset(counts, {"chance": edges[:-1]}, {"limit": ALMOST_NEVER})
     verdict = grade(share, warn=NOTABLE_SHARE, fail=5 * NOTABLE_SHARE)
+    if verdict == "fail" and not rows.judged.all():  # The model knows of it, and allows for it.
+        verdict = "warn"
     advice = "Nearly every kind of applicant had some chance of approval."
     if verdict != "ok":
         advice = (
-            f"{percent(share)} of applicants were rejected with under a {ALMOST_NEVER:.0%} chance "
-            "of approval, as under a hard cut-off, so their outcomes are extrapolated. Keep them "
-            "out of new policies, or read the worst-case bounds in the values' summary()."
+            f"{percent(share)} of applicants were rejected by a rule, or with under a "
+            f"{ALMOST_NEVER:.0%} chance of approval, so their outcomes are extrapolated. Keep "
+            "them out of new policies, or read the worst-case bounds in the values' summary()."
         )
     return Check("share of applicants almost never approved", share, verdict, advice, evidence)
 

@@ -24,6 +24,7 @@ CHECKS = {
     "one root": "roots:one_root",
     "plausibility": "plausibility:plausibility",
     "overlap": "overlap:overlap",
+    "undeclared rule": "rules:undeclared",
     "weights": "overlap:weights",
     "outcome fit": "outcome:outcome_fit",
     "estimator gap": "agreement:agreement",
@@ -72,7 +73,10 @@ class Examiner:
         weak = self.check("shadow relevance").verdict == "fail"
         names = ["shadow relevance" if weak else "prior", "shadow assumption", "one root"]
         names += ["plausibility"] * (odds_ratio(self.influence)[1] == "fail")
-        checks = {n: self.check(n, estimator=estimator) for n in [*names, "debiasing steps"]}
+        checks = {
+            n: self.check(n, estimator=estimator)
+            for n in [*names, "undeclared rule", "debiasing steps"]
+        }
         return tuple(Doubt(c.advice, check=n) for n, c in checks.items() if c.verdict == "fail")
 
     def misfit(self) -> tuple[Doubt, ...]:

@@ -33,7 +33,7 @@ def with_bad(influence: Influence, ledger: Ledger, bad: Any) -> Ledger:
             f"Column {table.roles.outcome!r} is a number, so bad= must be a function of it, "
             f"such as lambda y: y < 0; got {bad!r}."
         )
-    known = influence.spec.rows.seen > 0
+    known = table.course.seen
     happened = np.zeros(len(table), dtype=bool)
     if bad is None:
         happened = seen_amounts(payoff, known.astype(float), table.targets) < 0
@@ -56,7 +56,7 @@ def _bad_levels(table: Table, payoff: Floats, bad: Any) -> Bools:
     given = list(bad) if isinstance(bad, list | tuple | set) else [bad]
     keys = {table.reader.level(level) for level in given}
     coded = table.roles.event is not None and not keys <= set(table.levels)
-    levels = ("0", "1") if coded else table.levels
+    levels = table.event_codes if coded else table.levels
     if not keys or not keys <= set(levels):
         raise DataError(
             f"bad={bad!r} does not name levels of column {table.roles.outcome!r}. Use one or "

@@ -10,6 +10,7 @@ import xarray as xr
 from bayes_onesided._util.arrays import Floats, ratio
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.display import SAMPLE, tree
+from bayes_onesided.data.alignment import is_name
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation import support
@@ -26,7 +27,8 @@ POINTS, MOST_POINTS = 100, 1000
 
 def cutoffs(
     influence: Influence,
-    ranking: Score,
+    score: Any,
+    higher_is_better: bool,
     payoff: Any,
     bad: Any,
     at: Sequence[float] | None,
@@ -34,13 +36,13 @@ def cutoffs(
     executor: Executor | None,
 ) -> Strategy:
     """Do the work of `Fit.cutoffs`."""
-    score, higher_is_better = ranking
     if not isinstance(higher_is_better, bool | np.bool_):
         raise TypeError(f"higher_is_better must be True or False; got {higher_is_better!r}.")
     posterior = influence.posterior
     table, sign = posterior.spec.table, 1.0 if higher_is_better else -1.0
     # Risk rises down the ranking, whichever way the score runs.
-    risk = -sign * _read_score(table, ranking)
+    ranking, scores = _read_score(table, score, bool(higher_is_better))
+    risk = -sign * scores
     limits = _usual_limits(risk, table.weight) if at is None else np.unique(-sign * _read_at(at))
     band = np.searchsorted(limits, risk)
     present, group = np.unique(band, return_inverse=True)
@@ -68,7 +70,9 @@ def cutoffs(
     )
     unsupported = np.nan_to_num(ratio(rare, size))
     points = -sign * limits + 0.0
-    doubts = () if estimator == "missing_at_random" else (*_imbalance(score, points, totals),)
+    doubts = (
+        () if estimator == "missing_at_random" else (*_imbalance(ranking.name, points, totals),)
+    )
 
     curve = xr.Dataset(
         {name: ((*SAMPLE, "cutoff"), posterior.by_chain(v)) for name, v in new.items()},
@@ -84,21 +88,19 @@ def cutoffs(
     )
 
 
-def _read_score(table: Table, ranking: Score) -> Floats:
-    score = ranking.name
-    if not isinstance(score, Hashable) or callable(score):
-        raise DataError(
-            f"The score must be the name of a column, not a {type(score).__name__}. "
-            "Add it to the table before you build the model."
-        )
-    if score in (table.roles.outcome, table.roles.approved):
+def _read_score(table: Table, score: Any, higher_is_better: bool) -> tuple[Score, Floats]:
+    if callable(score):
+        raise DataError("The score must be a column, a Series or an array, not a function.")
+    series = table.column(score, "the score")
+    if is_name(score) and score in table.roles.after_the_decision:
         raise DataError(
             f"Column {score!r} records the past decision or its result, so it cannot be a score."
         )
-    values = ranking.read(table.frame)
+    ranking = Score("score" if series.name is None else series.name, higher_is_better, table.reader)
+    values = ranking.values(series.rename(ranking.name))
     if values.min() == values.max():
-        raise DataError(f"Column {score!r} (the score) is constant, so it ranks nobody.")
-    return values
+        raise DataError(f"Column {ranking.name!r} (the score) is constant, so it ranks nobody.")
+    return ranking, values
 
 
 def _read_at(at: Sequence[float]) -> Floats:

@@ -57,6 +57,8 @@ def decide(
 def _spelling(table: Table, side: bool) -> Any:
     """Return the approval column with every row on one side, under that side's commonest label."""
     series, there = table.frame[table.roles.approved], table.approved == side
+    if (there & ~table.course.cell).any():  # A test-cell reject may be spelled as approved.
+        there &= ~table.course.cell
     codes = pd.factorize(series[there].astype(str), sort=True)[0]
     commonest = np.flatnonzero(there)[np.argmax(codes == np.bincount(codes).argmax())]
     # Labels that the user listed are different decisions, not different spellings.

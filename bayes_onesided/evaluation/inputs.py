@@ -79,7 +79,8 @@ def read_policy(policy: Any, table: Table, name: Hashable) -> Floats:
             f"{columns.first(worst.set_axis(table.frame.index), outside)}. "
             "If it is a score, compare it with a cut-off."
         )
-    return status_quo(table) if (decisions == table.approved).all() else decisions
+    past = table.approved, table.approved | table.course.cell
+    return status_quo(table) if any((decisions == each).all() for each in past) else decisions
 
 
 def status_quo(table: Table) -> Floats:
@@ -183,7 +184,7 @@ def _parts(by: Any, table: Table) -> list[Any]:
 def _groups(series: pd.Series, table: Table) -> tuple[Ints, list[Any]]:
     if series.name is None:
         series = series.rename("by=")
-    if series.name in (table.roles.outcome, table.roles.approved):
+    if series.name in table.roles.after_the_decision:
         raise DataError(
             f"Column {series.name!r} records the past decision or its result, so it cannot be by=. "
             "For the approved and the rejected apart, see fit.mean() and values.swap_set()."

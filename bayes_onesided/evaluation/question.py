@@ -13,6 +13,7 @@ from bayes_onesided._util.display import SAMPLE
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.inputs import (
+    group_name,
     outcome_as_payoff,
     read_groups,
     read_payoff,
@@ -41,9 +42,7 @@ class Question:
     groups: list[Any] = field(default_factory=list)
 
     @classmethod
-    def ask(
-        cls, table: Table, policies: Any, payoff: Any, by: Hashable | None = None
-    ) -> "Question":
+    def ask(cls, table: Table, policies: Any, payoff: Any, by: Any = None) -> "Question":
         """Read the user's arguments."""
         if isinstance(policies, Mapping) and len(policies) * len(table) > _MOST_CELLS:
             raise DataError(
@@ -53,18 +52,16 @@ class Question:
         return cls.of(table, read_policies(policies, table), read_payoff(payoff, table), by)
 
     @classmethod
-    def mean(cls, table: Table, by: Hashable | None = None) -> "Question":
+    def mean(cls, table: Table, by: Any = None) -> "Question":
         """Ask for the mean outcome, which is the value of approving everyone."""
         asked = cls.of(table, read_policies({"all": 1}, table), outcome_as_payoff(table), by)
         return replace(asked, ledger=replace(asked.ledger, loans=False))
 
     @classmethod
-    def of(
-        cls, table: Table, decisions: dict[str, Floats], payoff: Floats, by: Hashable | None
-    ) -> "Question":
+    def of(cls, table: Table, decisions: dict[str, Floats], payoff: Floats, by: Any) -> "Question":
         group, labels = read_groups(by, table)
         ledger = make_ledger(table, np.stack(list(decisions.values())), payoff, group)
-        return cls(list(decisions), ledger, by, labels)
+        return cls(list(decisions), ledger, group_name(by, table), labels)
 
     def labelled(self, values: Floats, posterior: Posterior | None = None) -> xr.DataArray:
         """Label (draw, group, policy), or (group, policy) if there is no posterior."""

@@ -12,7 +12,7 @@ from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.checks import Answer, Doubt, warn
 from bayes_onesided._util.display import SAMPLE, Axes, Displayed, Result, figure, intervals
 from bayes_onesided.data import columns
-from bayes_onesided.data.reader import READER
+from bayes_onesided.data.reader import READER, Reader
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.inputs import STATUS_QUO
@@ -36,12 +36,23 @@ class Score(NamedTuple):
 
     name: Hashable
     higher_is_better: bool
+    reader: Reader = READER
 
     def rule(self, cutoff: str) -> str:
         return f"Approve if {self.name} {'≥' if self.higher_is_better else '≤'} {cutoff}"
 
     def read(self, frame: pd.DataFrame) -> Floats:
-        return READER.complete(columns.column(frame, self.name), "the score")
+        return self.values(columns.column(frame, self.name))
+
+    def values(self, series: pd.Series) -> Floats:
+        if (coded := self.reader.coded(series) >= 0).any():
+            raise DataError(
+                f"Column {series.name!r} (the score) has a special code in "
+                f"{columns.row_count(coded)}, first {columns.first(series, coded)}, which has no "
+                "place in a ranking. Pass a score in which those applicants have the rank that "
+                "you would give them."
+            )
+        return self.reader.complete(series, "the score")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -146,7 +146,7 @@ def swap_sets(values: Values, position: int, prob: float) -> pd.DataFrame:
     counts = np.concatenate([point.kept_offers, point.added_offers], axis=2)[0, ..., 0]
     outcome, payoff = (ratio(sums[..., q], sums[..., COUNT]) for q in (OUTCOME, PAYOFF))
     table = intervals(sets.labelled(outcome, influence.posterior).rename(policy="set"), prob)
-    table.insert(0, "count", counts.T.ravel())
+    table.insert(0, "count", counts.T.ravel() * influence.spec.table.applicants / len(ledger.group))
     table.insert(1, "share", (counts / point.weight[0, :, None]).T.ravel())
     return table.assign(payoff=payoff.mean(axis=0).T.ravel())
 

@@ -83,9 +83,9 @@ def _jets(likelihood: Likelihood, coef: Floats, ends: Any, rows: Rows) -> tuple[
         for i, (value, slope) in enumerate(ends, start=len(linear))
     )
     people, ones = likelihood.applicants(linear, delta * rows.leak), np.ones((1, len(rows)))
-    terms = joint_logp(
-        rows.approved, people.approval_logit(gamma), people.law.logp(rows.encoded), rows.weight
-    )
+    logit = people.approval_logit(gamma)
+    outcome = likelihood.outcome_logp(people.law, logit, gamma, rows)
+    terms = joint_logp(rows.approved, logit, outcome, rows.judged, rows.weight)
     return terms, [*(getattr(rows, m) if m else ones for m, _ in likelihood.channels), ones, ones]
 
 

@@ -8,16 +8,18 @@ import numpy as np
 from scipy.special import expit
 
 from bayes_onesided.specification.beliefs import interpolate
-from bayes_onesided.specification.likelihood import Features, joint_logp
+from bayes_onesided.specification.likelihood import joint_logp
 from bayes_onesided.specification.spec import Specification
 
 _ROW_DIMS = {
     "covariates": ("covariate_column", "applicant"),
     "shadow": ("shadow_column", "applicant"),
-    "approval": ("approval_term", "applicant"),
+    "approval": ("approval_column", "applicant"),
     "leak": ("applicant",),
     "approved": ("applicant",),
     "weight": ("applicant",),
+    "seen": ("applicant",),
+    "judged": ("applicant",),
 }
 
 
@@ -32,6 +34,7 @@ def structure(spec: Specification) -> Hashable:
         likelihood.widths,
         len(spec.parameters.smooths),
         spec.identify,
+        (likelihood.judged, likelihood.mixed),
         spec.selection.fixed,
         spec.leak.fixed,
         spec.priors.leak == 0,
@@ -72,6 +75,7 @@ def build(spec: Specification) -> Any:
     coords = parameters.coords | {
         "applicant": range(len(spec.table)),
         "covariate_column": outcome_terms[:split],
+        "approval_column": parameters.coords["approval_term"][: spec.likelihood.widths[2]],
         "shadow_column": outcome_terms[split:],
         "outcome_parameter": parameters.labels[: span.start],
     }
@@ -80,7 +84,9 @@ def build(spec: Specification) -> Any:
             name: pm.Data(name, value, dims=_ROW_DIMS.get(name.removesuffix("_data")))
             for name, value in model_data(spec).items()
         }
-        rows = Features(*(data[f"{name}_data"] for name in list(_ROW_DIMS)[:4]))
+        rows = replace(
+            spec.rows, **{name: data[f"{name}_data"] for name in (*_ROW_DIMS, "encoded")}
+        )
         likelihood = replace(
             spec.likelihood,
             predictors=[
@@ -109,7 +115,8 @@ def build(spec: Specification) -> Any:
         raw = pm.Normal("outcome_raw", 0, width[: span.start], dims="outcome_parameter")
         outcome = raw * step[: span.start]
 
-        without_b = [*likelihood.linear(pt.concatenate([outcome, sd[span]]), rows)[:-1], 0.0]
+        of_outcome = sum(channel.span.stop <= span.start for channel in likelihood.channels)
+        without_b = likelihood.linear(pt.concatenate([outcome, sd[span]]), rows)[:of_outcome]
         people = likelihood.applicants(without_b, offset)
         logit = people.approval_logit(selection)
         # With identify="formula", b and γ trade off along a ridge. Sampling b less the linear
@@ -122,11 +129,13 @@ def build(spec: Specification) -> Any:
         for name, variable in parameters.variables.items():
             variable = replace(variable, shift=data[f"{name}_shift"], factor=data[f"{name}_factor"])
             pm.Deterministic(name, variable.report(coef), dims=variable.dims or None)
+        logit = sum(likelihood.linear(coef, rows)[of_outcome:], logit)
         pm.CustomDist(
             "row",
-            logit + approval @ rows.approval,
-            people.law.logp(data["encoded_data"]),
-            data["weight_data"],
+            logit,
+            likelihood.outcome_logp(people.law, logit, selection, rows),
+            rows.judged,
+            rows.weight,
             logp=joint_logp,
             random=_draw_approval,
             observed=data["approved_data"],
@@ -142,13 +151,16 @@ def _draw_approval(logit: Any, *_: Any, rng: Any = None, size: Any = None) -> An
 def _rough_information(spec: Specification) -> Any:
     """Return each column's sum of squares times a Fisher weight that need only be of right size."""
     rows, likelihood = spec.rows, spec.likelihood
-    rate = np.average(rows.approved, weights=rows.weight)
+    rate = np.average(rows.approved, weights=rows.weight * rows.judged + 1e-12)
     events = len(spec.table.levels) or len(likelihood.predictors)
-    per_row = {"approval": rows.weight * rate * (1 - rate)}
-    seen = rows.weight * rows.approved * (0.3 / events if spec.table.levels or events > 2 else 2)
+    judged = rows.weight * rows.judged * rate * (1 - rate)
+    seen = rows.weight * rows.seen * (0.3 / events if spec.table.levels or events > 2 else 2)
     return np.concatenate(
         [
-            getattr(rows, matrix) ** 2 @ per_row.get(matrix, seen) if matrix else [seen.sum()]
-            for matrix, _ in likelihood.channels
+            getattr(rows, matrix) ** 2
+            @ (seen if span.start < likelihood.approval_span.start else judged)
+            if matrix
+            else [seen.sum()]
+            for matrix, span in likelihood.channels
         ]
     )

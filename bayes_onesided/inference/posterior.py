@@ -171,7 +171,7 @@ def stream(spec: Specification, seed: int, purpose: str) -> np.random.Generator:
     which no name, dtype or unit changes.
     """
     table = spec.table
-    changes = np.sign(np.diff(table.outcome[~np.isnan(table.outcome)])).astype(np.int8)
+    changes = np.sign(np.diff(table.outcome[table.course.seen])).astype(np.int8)
     changes *= changes[np.argmax(changes != 0)]
     digest = sha256(table.approved.tobytes() + changes.tobytes() + purpose.encode()).digest()
     return np.random.default_rng([seed, int.from_bytes(digest)])

@@ -75,23 +75,28 @@ class PriorPredictive(Displayed):
         return title, self.summary()[["median", "lower", "upper"]]
 
 
-def predict(posterior: Posterior, draws: Draws, data: Any, given: str) -> Prediction:
+def predict(posterior: Posterior, draws: Draws, data: Any, given: str, process: Any) -> Prediction:
     """Return the draws for the fitted rows, or for new ones.
 
-    `draws` are those of γ and the outcome. The chance of approval is the posterior's own.
+    `draws` are those of γ and the outcome. The chance of approval is the posterior's own. Where
+    rules decided some rows, `process` draws that chance instead, and the mean of all applicants.
     """
     if given not in GIVEN:
         raise ValueError(f"given must be one of {GIVEN}; got {given!r}.")
     spec = posterior.spec
-    frame = spec.table.frame if data is None else columns.as_frame(data)
+    frame = spec.table.own_frame if data is None else columns.as_frame(data)
     if not 0 < len(frame) * len(draws) <= MOST_CELLS:
         raise DataError(
             f"A prediction of {len(frame):,} rows by {len(draws):,} draws is empty or too large "
             f"for memory: the limit is {MOST_CELLS:,} cells. Pass between 1 and "
             f"{MOST_CELLS // len(draws):,} rows at a time."
         )
-    features = spec.rows if data is None else spec.features(frame)
+    features = _own_rows(spec) if data is None else spec.features(frame)
     unseen = _unseen_effects(posterior, frame)
+    # A rule that decided a row knew nothing of its outcome, whichever way it went.
+    unselected = np.full(len(frame), given == "all" or not spec.likelihood.judged)
+    if process and (name := spec.table.roles.automatic) in frame.columns:
+        unselected |= spec.table.reader.flags(frame[name], "the automatic decisions")
     outcome, approval = np.empty((2, len(draws), len(frame)))
     for block in blocks(len(frame), 256):
         fitted, people = (
@@ -100,6 +105,9 @@ def predict(posterior: Posterior, draws: Draws, data: Any, given: str) -> Predic
         approval[:, block] = expit(fitted.approval_logit(posterior.draws.selection[:, None]))
         means = _means(spec, people, draws, approval[:, block])
         outcome[:, block] = means[given]
+        if process:
+            everyone, approval[:, block] = process(features[block])
+            outcome[:, block] = np.where(unselected[block], everyone, means[given])
     named = {"outcome": outcome, "approval_probability": approval}
     dataset = xr.Dataset(
         {name: ((*SAMPLE, "applicant"), posterior.by_chain(v)) for name, v in named.items()},
@@ -146,7 +154,7 @@ def prior_predictive(spec: Specification, count: int, rng: np.random.Generator) 
 
 
 def posterior_predictive(posterior: Posterior, count: int, rng: np.random.Generator) -> xr.DataTree:
-    """Simulate everybody's approval, and the outcomes of those who were in fact approved."""
+    """Simulate everybody's approval, and the outcomes that the family describes."""
     spec, draws = posterior.spec, posterior.draws.thinned(count)
     table, rows = spec.table, spec.rows
     if len(draws) * len(table) > MOST_CELLS:
@@ -160,9 +168,10 @@ def posterior_predictive(posterior: Posterior, count: int, rng: np.random.Genera
         approved[:, block] = rng.binomial(1, expit(people.approval_logit(draws.selection[:, None])))
         outcome[:, block] = people.law.sample(rng)
     observed = observed_data(spec)
+    approved = np.where(table.course.automatic, table.approved, approved)
     simulated = {
         "approved": approved.astype(int),
-        "outcome": _scored(spec, outcome[:, table.approved]),
+        "outcome": _scored(spec, outcome[:, table.typical]),
     }
     dataset = xr.Dataset(
         {name: (SAMPLE + observed[name].dims, v[None]) for name, v in simulated.items()},
@@ -177,9 +186,9 @@ def observed_data(spec: Specification) -> xr.Dataset:
     return xr.Dataset(
         {
             "approved": ("applicant", table.approved.astype(int)),
-            "outcome": ("approved_applicant", _scored(spec, table.outcome[table.approved])),
+            "outcome": ("approved_applicant", _scored(spec, table.outcome[table.typical])),
         },
-        coords={"applicant": labels, "approved_applicant": labels[table.approved]},
+        coords={"applicant": labels, "approved_applicant": labels[table.typical]},
     )
 
 
@@ -191,6 +200,11 @@ def row_labels(index: pd.Index) -> np.ndarray:
 
 def _scored(spec: Specification, outcome: Floats) -> Floats:
     return np.array(spec.table.scores)[outcome.astype(int)] if spec.table.levels else outcome
+
+
+def _own_rows(spec: Specification) -> Features:
+    table = spec.table
+    return spec.rows if len(table.repeats) == len(table) else spec.rows[table.own_rows]
 
 
 def _applicants(

@@ -13,13 +13,14 @@ from bayes_onesided.inference.newton import Peak, climb
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.bootstrap import Bootstrap, unit_sums
 from bayes_onesided.influence.nodes import Approval, Balanced
-from bayes_onesided.influence.open_model import OpenModel
+from bayes_onesided.influence.open_model import OpenModel, OpenRows
 from bayes_onesided.influence.regression import CHANCE
 from bayes_onesided.influence.scorers import Drawn, ScanScorer
 from bayes_onesided.influence.scores import Book
 
 _STRAIGHT = 0.15  # in default prior SDs: over a shorter range of γ, everything is a line
 _MOST_PIVOTS = 11
+_LOOSE = 10.0  # the prior SD of a coefficient that has to follow a cut-off
 
 
 class Solved(NamedTuple):
@@ -41,16 +42,33 @@ def law_deviations(posterior: Posterior) -> Floats:
 
 def booking_draws(model: OpenModel, bootstrap: Bootstrap, rng: np.random.Generator) -> Drawn | None:
     """Return draws of the model of who takes up an offer, if some did not."""
-    if (peak := model.booking) is None:
-        return None
-    rows, count = model.rows, len(bootstrap.weights)
-    offered = np.maximum(rows.approved, rows.booked)
-    pull = rows.weight * offered * CHANCE.pull(combine(peak.point, rows.outcome_terms), rows.booked)
-    pulls, noise = (
-        unit_sums(rows.outcome_terms, pull, rows.unit),
-        rng.standard_normal((count, len(peak.point))),
+    rows = model.rows
+    return model.booking and _chance_draws(
+        model.booking, rows, rows.booked, rows.offered, bootstrap, rng
     )
-    return Drawn(np.tile(peak.point, (count, 1)), bootstrap.steps(peak, pulls, noise))
+
+
+def approval_draws(model: OpenModel, bootstrap: Bootstrap, rng: np.random.Generator) -> Drawn:
+    """Return draws of the whole process's chance of approval, its automatic decisions included."""
+    rows, everyone = model.rows, np.ones(len(model.rows))
+    expand = CHANCE.expansion(rows.outcome_terms, rows.approved, rows.weight)
+    precision = np.full(len(model.precision), _LOOSE**-2)
+    peak = climb(expand, np.zeros(len(precision)), precision)
+    return _chance_draws(peak, rows, rows.approved, everyone, bootstrap, rng)
+
+
+def _chance_draws(
+    peak: Peak,
+    rows: OpenRows,
+    event: Floats,
+    among: Floats,
+    bootstrap: Bootstrap,
+    rng: np.random.Generator,
+) -> Drawn:
+    pull = rows.weight * among * CHANCE.pull(combine(peak.point, rows.outcome_terms), event)
+    noise = rng.standard_normal((len(bootstrap.weights), len(peak.point)))
+    steps = bootstrap.steps(peak, unit_sums(rows.outcome_terms, pull, rows.unit), noise)
+    return Drawn(np.broadcast_to(peak.point, steps.shape), steps)
 
 
 def scan_scorer(

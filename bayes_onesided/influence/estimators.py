@@ -1,8 +1,10 @@
 """All that the estimators derive from a posterior, whatever the policy."""
 
+from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -10,14 +12,20 @@ from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.parallel import single_threaded
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.bootstrap import Bootstrap
-from bayes_onesided.influence.draws import booking_draws, law_deviations, scan_scorer
+from bayes_onesided.influence.draws import (
+    approval_draws,
+    booking_draws,
+    law_deviations,
+    scan_scorer,
+)
 from bayes_onesided.influence.nodes import SHADOW, Approval, Balanced
 from bayes_onesided.influence.open_model import OpenModel, fit_open
+from bayes_onesided.influence.regression import CHANCE
 from bayes_onesided.influence.scan import Density, Scan
 from bayes_onesided.influence.scorers import ModelScorer, ScanScorer, Scorer
 from bayes_onesided.influence.scores import Book
 from bayes_onesided.influence.undeclared import Rule, undeclared_rules
-from bayes_onesided.specification.likelihood import Draws
+from bayes_onesided.specification.likelihood import Draws, Features
 from bayes_onesided.specification.priors import Priors
 
 ESTIMATORS = ("debiased", "eif", "plugin", "missing_at_random")
@@ -110,7 +118,7 @@ class Influence:
     @cached_property
     def rules(self) -> list[Rule]:
         """The rules that seem to have decided rows which were not declared automatic."""
-        return undeclared_rules(self.spec.table, self.spec.rows.judged > 0)
+        return undeclared_rules(self.spec.table, ~self.spec.table.course.automatic)
 
     @cached_property
     def bootstrap(self) -> Bootstrap:
@@ -128,6 +136,23 @@ class Influence:
         coef = self.posterior.draws.coef.copy()
         coef[:, : len(self.model.law)] = self.model.law + self.deviations
         return replace(self.posterior.draws, coef=coef, selection=self.selection)
+
+    def whole_process(self) -> Callable[[Features], tuple[Floats, Floats]] | None:
+        """With automatic rows, return what draws any row's mean outcome and chance of approval."""
+        if self.spec.rows.judged.all():
+            return None
+        model, scorer = self.model, cast(ScanScorer, self.scorer("debiased"))
+        approval = approval_draws(model, self.bootstrap, self.posterior.rng("process"))
+
+        def drawn(rows: Features) -> tuple[Floats, Floats]:
+            means = [
+                link.mean(d.linear(rows))
+                for link, d in zip(model.links, scorer.automatic, strict=True)
+            ]
+            outcome = model.outcome_terms[0] + np.tensordot(model.outcome_terms[1:], means, 1)
+            return outcome, CHANCE.mean(approval.linear(rows))
+
+        return drawn
 
     @cached_property
     def form(self) -> Approval:

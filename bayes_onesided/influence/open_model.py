@@ -37,6 +37,7 @@ class OpenRows(Rows):
     logit: Floats
     booking: Floats
     maturing: Floats
+    offered: Floats
     unit: Ints
 
     @property
@@ -97,9 +98,10 @@ def fit_open(posterior: Posterior, executor: Executor | None) -> OpenModel:
         return climb_with_scales(expand, point, groups, scales, spec.priors)
 
     terms, zeros = (rows.approval, rows.shadow), np.zeros(first.stop - first.start)
-    point, both = np.r_[start[span], zeros[width:]], np.r_[groups[span], groups[first][width:]]
+    own = slice(span.start, span.start + len(rows.approval))
+    point, both = np.r_[start[own], zeros[width:]], np.r_[groups[own], groups[first][width:]]
     approval = chance(terms, rows.approved, rows.judged, point, both)
-    offered = np.maximum(rows.approved, rows.booked)
+    offered = (spec.table.approved | spec.table.course.cell).astype(float)
     booking, maturing = (
         chance(rows.outcome_terms, event, among, zeros, groups[first])
         if (event < among).any()
@@ -110,8 +112,10 @@ def fit_open(posterior: Posterior, executor: Executor | None) -> OpenModel:
         CHANCE.mean(combine(peak.point, rows.outcome_terms)) if peak else np.ones(len(rows))
         for peak in (booking, maturing)
     )
+    rows = replace(rows, chance=_chances(rows))
     known = OpenRows(
         **{field.name: getattr(rows, field.name) for field in fields(rows)},
+        offered=offered,
         inputs=_inputs(likelihood, law, rows.outcome_terms),
         anchors=_inputs(likelihood, law, [rows.covariates]),
         logit=combine(approval.point, terms),
@@ -145,6 +149,21 @@ def never_negative(spec: Specification) -> bool:
         return False
     bend, log_bend = (abs(np.diff(m, 2).item()) / np.ptp(m) for m in (means, np.log(means)))
     return bool(log_bend < bend / 2 and bend > 1e-6 and len(likelihood.predictors) <= 2)
+
+
+def _chances(rows: Rows) -> Floats:
+    """Give each approval the chance of the test cell that rejects like it had, if it has none."""
+    unknown, rejected = np.isnan(rows.chance), rows.approved == 0
+    if not unknown.any():
+        return rows.chance
+    from sklearn.tree import DecisionTreeRegressor
+
+    like = rejected & (rows.judged > 0) if (rejected * rows.judged).any() else rejected
+    some = np.flatnonzero(like)[:: 1 + like.sum() // 20_000]
+    tree = DecisionTreeRegressor(max_leaf_nodes=16, min_samples_leaf=20, random_state=0)
+    tree.fit(np.vstack(rows[some].outcome_terms).T, rows.chance[some])
+    guesses = [tree.predict(np.vstack(rows[b].outcome_terms).T) for b in shared_blocks(len(rows))]
+    return np.where(unknown, np.concatenate(guesses), rows.chance)
 
 
 def _inputs(likelihood: Likelihood, coef: Floats, terms: Stack) -> Floats:

@@ -13,7 +13,7 @@ from bayes_onesided.influence.nodes import Approval
 from bayes_onesided.influence.open_model import OpenRows
 from bayes_onesided.influence.regression import CHANCE, Link
 from bayes_onesided.influence.scores import Book, Means, Scores, influence, with_event
-from bayes_onesided.specification.likelihood import Draws, Likelihood
+from bayes_onesided.specification.likelihood import Draws, Features, Likelihood
 
 type Some = slice | Ints
 
@@ -27,10 +27,10 @@ class Drawn(NamedTuple):
     def take(self, draws: Some) -> "Drawn":
         return Drawn(self.centre[draws], self.deviation[draws])
 
-    def linear(self, rows: OpenRows) -> Floats:
+    def linear(self, rows: Features) -> Floats:
         return combine(self.centre + self.deviation, self.terms(rows))
 
-    def terms(self, rows: OpenRows) -> Stack:
+    def terms(self, rows: Features) -> Stack:
         lone = self.centre.shape[1] == 1
         return [np.ones((1, len(rows)))] if lone else rows.outcome_terms
 

@@ -83,7 +83,7 @@ def choose_features(table: Table, given: Any) -> tuple[Feature, ...]:
             "Name them with features=."
         )
     for name in names:
-        if name in (roles.outcome, roles.approved):
+        if name in roles.after_the_decision:
             raise DataError(
                 f"Column {name!r} records the past decision or its result, which a new "
                 "applicant does not have. Leave it out of features=."

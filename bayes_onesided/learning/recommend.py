@@ -115,7 +115,7 @@ def _only_sign(payoff: Floats, table: Table) -> bool | None:
 
     A row's score can have the other sign even so, and a search would chase that noise.
     """
-    seen = table.targets[:, ~np.isnan(table.outcome)]
+    seen = table.targets[:, table.course.seen]
     ends = np.eye(len(seen) + 1)[:, 1:] if table.levels else np.array([[seen.min()], [seen.max()]])
     possible = payoff[0] + ends @ payoff[1:]
     return False if (possible <= 0).all() else True if (possible >= 0).all() else None

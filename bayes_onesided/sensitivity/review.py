@@ -39,7 +39,14 @@ class Review:
     def doubts(self) -> list[Doubt]:
         """The doubts of every record, each once."""
         learned = self.policy and self.policy.evidence
-        records = (self.posterior, self.values, learned, self.cutoffs, *self.studies)
+        records = (
+            self.posterior.spec,
+            self.posterior,
+            self.values,
+            learned,
+            self.cutoffs,
+            *self.studies,
+        )
         return list(dict.fromkeys(doubt for r in records if r for doubt in r.doubts))
 
 

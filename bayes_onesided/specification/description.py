@@ -18,9 +18,7 @@ def describe(spec: Specification) -> dict[str, str]:
         "shadow": ", ".join(map(str, roles.shadow)) or _without_shadow(spec),
         "outcome terms": _terms(spec.designs.covariates, spec.designs.shadow),
         "approval terms": f"{_terms(spec.designs.approval)} + γ·outcome",
-        "identify": "shadow: γ is learned from the shadow alone"
-        if spec.identify == "shadow"
-        else "formula: γ is also learned from the shape of the terms",
+        "identify": f"{spec.identify}: {_evidence(spec)}",
         "prior on γ": f"{spec.selection!r}" + (", the default" if priors.selection is None else ""),
         "other priors": f"coefficients Normal(0, {priors.coefficient_scale:g}), "
         f"smooth scales HalfNormal({priors.smooth_scale:g})",
@@ -33,6 +31,7 @@ def describe(spec: Specification) -> dict[str, str]:
         lines["approved as"] = (
             f"{columns.listing(list(roles.approved_as))}; rejected are {columns.listing(others)}"
         )
+    lines |= _course(spec)
     if roles.counts is not None:
         lines["counts"] = f"{roles.counts}, in {len(table.repeats):,} rows"
     if roles.weights is not None:
@@ -67,9 +66,65 @@ def selection_label(spec: Specification) -> str:
 
 
 def _without_shadow(spec: Specification) -> str:
+    if _other_evidence(spec) or not spec.likelihood.judged:
+        return "none"
     if spec.identify == "shadow":
         return "none, so γ rests on its prior"
     return "none, so γ rests on its prior and on the shape of the terms"
+
+
+def _other_evidence(spec: Specification) -> list[str]:
+    course = spec.table.course
+    present = {
+        "the test cell": (course.seen & course.cell & ~course.automatic).any(),
+        "the jump at automatic decisions": (course.seen & course.automatic).any(),
+    }
+    return [name for name, has in present.items() if has]
+
+
+def _evidence(spec: Specification) -> str:
+    others = " and ".join(_other_evidence(spec))
+    if not spec.likelihood.judged:
+        return "no row was judged, so γ plays no part"
+    if spec.identify == "bound":
+        return (
+            "the shadow may leak, and only bounds γ"
+            + f", which is learned from {others}" * bool(others)
+        )
+    if spec.identify == "formula":
+        return "γ is also learned from the shape of the terms"
+    if others:
+        return f"γ is learned from {others}" + ", and from the shadow" * bool(
+            spec.table.roles.shadow
+        )
+    return "γ is learned from the shadow alone"
+
+
+def _course(spec: Specification) -> dict[str, str]:
+    table, lines = spec.table, {}
+    roles, course = table.roles, table.course
+    if roles.automatic is not None:
+        approvals = (course.automatic & table.approved).sum()
+        lines["automatic"] = (
+            f"{roles.automatic}: {approvals:,} approved and "
+            f"{course.automatic.sum() - approvals:,} rejected by rule"
+        )
+    if roles.test_cell is not None:
+        common = roles.common_test_chance
+        chance = f"in {roles.test_chance}" if common is None else f"{common:g}"
+        lines["test cell"] = (
+            f"{roles.test_cell}: {course.cell.sum():,} rejects, with test chance {chance}"
+        )
+    if roles.booked is not None:
+        lines["booked"] = (
+            f"{roles.booked}: {course.booked.sum():,} of {(table.approved | course.cell).sum():,} "
+            "offers"
+        )
+    if roles.matured is not None:
+        lines["matured"] = (
+            f"{roles.matured}: {course.seen.sum():,} of {course.booked.sum():,} loans"
+        )
+    return lines
 
 
 def _terms(*designs: Design) -> str:

@@ -38,23 +38,20 @@ class Features:
 
 @dataclass(frozen=True, eq=False)
 class Rows(Features):
-    """The fitted table as arrays. Where rejected, `encoded` holds a filler and `targets` 0."""
+    """The fitted table as arrays. Where not `seen`, `encoded` holds a filler and `targets` 0.
+
+    A row is `judged` unless a rule decided it. `chance` is a reject's chance of the test cell.
+    """
 
     approved: Floats
     encoded: Floats
     targets: Floats
     weight: Floats
     cluster: Ints
-    seen: Any = None
-    judged: Any = None
-    booked: Any = None
-    chance: Any = None
-
-    def __post_init__(self) -> None:
-        if self.seen is None:
-            plain = self.approved, np.ones(len(self)), self.approved, np.zeros(len(self))
-            for name, value in zip(("seen", "judged", "booked", "chance"), plain, strict=True):
-                object.__setattr__(self, name, value)
+    seen: Floats
+    judged: Floats
+    booked: Floats
+    chance: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +122,9 @@ class Likelihood:
     """How coefficients and rows combine. It holds no rows, so it is cheap to send to a worker.
 
     `widths` are those of the covariate, shadow and approval matrices. `centre` is None if γ is
-    learned from the shadow alone, and otherwise the mean of what selection acts on.
+    learned from the shadow alone, and otherwise the mean of what selection acts on. If the
+    model is `open`, approval is free in the shadows' terms. It is `judged` if any row was, and
+    `mixed` if some rows were decided by a rule or a lottery.
     """
 
     family: Family
@@ -133,6 +132,9 @@ class Likelihood:
     constants: Mapping[str, Tensor]
     widths: tuple[int, int, int]
     centre: Tensor | None
+    open: bool = False
+    judged: bool = True
+    mixed: bool = False
 
     @cached_property
     def channels(self) -> list[Channel]:
@@ -143,14 +145,14 @@ class Likelihood:
             terms = [("covariates", covariates), ("shadow", shadow)]
             layout += [term for term in terms if term[1]] if predictor.varies else [(None, 1)]
         channels, start = [], 0
-        for matrix, width in [*layout, ("approval", approval)]:
+        for matrix, width in [*layout, ("approval", approval), *[("shadow", shadow)] * self.open]:
             channels.append(Channel(matrix, slice(start, start + width)))
             start += width
         return channels
 
     @property
     def approval_span(self) -> slice:
-        return self.channels[-1].span
+        return slice(self.predictor_spans[-1].stop, self.channels[-1].span.stop)
 
     def linear(self, coef: Tensor, rows: Features) -> list[Tensor]:
         """Return each channel's value for each row. `coef` may have a leading axis of draws."""
@@ -184,7 +186,8 @@ class Likelihood:
         for predictor in self.predictors:
             at_anchor.append(part := next(channels))
             at_x.append(part + next(channels) if predictor.varies and self.widths[1] else part)
-        return Applicants(self.law(at_x), self.anchor(at_anchor), next(channels) + offset)
+        law = self.law(at_x)
+        return Applicants(law, law if self.open else self.anchor(at_anchor), sum(channels, offset))
 
     def at(self, draws: Draws, rows: Features) -> Applicants:
         """Return the model for each draw and row."""
@@ -193,11 +196,27 @@ class Likelihood:
 
     def row_terms(self, draws: Draws, rows: Rows) -> Floats:
         """Return the log likelihood of each row under each draw."""
-        people = self.at(draws, rows)
-        logit = people.approval_logit(draws.selection[:, None])
-        return joint_logp(rows.approved, logit, people.law.logp(rows.encoded), rows.weight)
+        people, selection = self.at(draws, rows), draws.selection[:, None]
+        logit = people.approval_logit(selection)
+        outcome = self.outcome_logp(people.law, logit, selection, rows)
+        return joint_logp(rows.approved, logit, outcome, rows.judged, rows.weight)
+
+    def outcome_logp(self, law: Law, logit: Tensor, selection: Tensor, rows: Rows) -> Tensor:
+        """Return the log density of each seen outcome, given the decision, and 0 for the rest.
+
+        A judged reject has the approved law tilted by −γ. An automatic row was never judged, so
+        it has the mixture of the two.
+        """
+        logp = law.logp(rows.encoded)
+        if self.mixed and self.judged:
+            tilt = -(selection * rows.encoded[0]) - law.log_mgf(-selection)
+            logp = logp + tilt * (1 - rows.judged * rows.approved)
+            logp = logp + (softplus(logit - tilt) - softplus(logit)) * (1 - rows.judged)
+        return logp * rows.seen
 
 
-def joint_logp(approved: Tensor, logit: Tensor, outcome_logp: Tensor, weight: Tensor) -> Tensor:
-    """Return a row's term: its approval, and its outcome if it was approved."""
-    return weight * (approved * (logit + outcome_logp) - softplus(logit))
+def joint_logp(
+    approved: Tensor, logit: Tensor, outcome_logp: Tensor, judged: Tensor, weight: Tensor
+) -> Tensor:
+    """Return a row's term: its approval if it was judged, and its outcome."""
+    return weight * (judged * (approved * logit - softplus(logit)) + outcome_logp)

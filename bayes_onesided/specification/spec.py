@@ -21,6 +21,7 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.families import Bernoulli, Calibration, Family, Gaussian
 from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.likelihood import Features, Likelihood, Rows
+from bayes_onesided.specification.maturity import early_defaults
 from bayes_onesided.specification.parameters import Parameters, lay_out
 from bayes_onesided.specification.priors import Priors
 
@@ -77,12 +78,12 @@ class Specification:
     @cached_property
     def doubts(self) -> tuple[Doubt, ...]:
         """What may have been misread in the table."""
-        return table_doubts(self.table, self.encoders)
+        return (*table_doubts(self.table, self.encoders), *early_defaults(self.table, self.rows))
 
     @cached_property
     def rows(self) -> Rows:
         table = self.table
-        filled = np.where(table.approved, table.outcome, table.outcome[table.approved].min())
+        filled = np.where(table.course.seen, table.outcome, np.nanmin(table.outcome))
         covariates, shadow, approval = self.matrices
         return Rows(
             covariates,
@@ -94,6 +95,10 @@ class Specification:
             targets=table.targets,
             weight=table.weight,
             cluster=table.cluster,
+            seen=table.course.seen.astype(float),
+            judged=(~table.course.automatic).astype(float),
+            booked=table.course.booked.astype(float),
+            chance=table.course.chance,
         )
 
     def features(self, frame: pd.DataFrame) -> Features:
@@ -106,20 +111,23 @@ class Specification:
     @cached_property
     def likelihood(self) -> Likelihood:
         covariates, shadow, approval = (design.width for design in self.designs)
+        course = self.table.course
         return Likelihood(
             self.family,
             tuple(self.calibration.predictors),
             self.calibration.constants,
             (covariates, shadow, approval),
-            None if self.identify == "shadow" else float(self._selected_on.mean()),
+            float(self._selected_on.mean()) if self.identify == "formula" else None,
+            open=self.identify == "bound",
+            judged=not course.automatic.all(),
+            mixed=bool(course.automatic.any() or course.cell.any()),
         )
 
     @cached_property
     def parameters(self) -> Parameters:
         outcome = self.designs.covariates.pieces + self.designs.shadow.pieces
-        return lay_out(
-            self.calibration.predictors, outcome, self.designs.approval.pieces, self.priors
-        )
+        approval = self.designs.approval.pieces + self.designs.shadow.pieces * self.likelihood.open
+        return lay_out(self.calibration.predictors, outcome, approval, self.priors)
 
     @cached_property
     def outcome_step(self) -> float:
@@ -160,7 +168,7 @@ class Specification:
 
     @property
     def _selected_on(self) -> Floats:
-        return self.rows.encoded[0][self.table.approved]
+        return self.rows.encoded[0][self.table.course.seen]
 
     def _leak(self, frame: pd.DataFrame) -> Floats:
         shadows, named = self.table.roles.shadow, self.priors.leaking_shadow
@@ -170,6 +178,11 @@ class Specification:
             )
         if self.priors.leak == 0:
             return np.zeros(len(frame))
+        if self.identify == "bound":
+            raise DataError(
+                "identify='bound' already lets the shadow leak, so it cannot go with a prior on "
+                "the leak. Use leak=0, or identify='shadow'."
+            )
         if not shadows:
             raise DataError("The priors have a leak, but the model has no shadow. Use leak=0.")
         return self.standardised(shadows[0] if named is None else named, frame)
@@ -225,10 +238,12 @@ def specify(
     table: Table, terms: Terms, family: Family, identify: str, priors: Priors
 ) -> Specification:
     """Learn the designs and calibrate the family."""
-    if identify not in ("shadow", "formula"):
-        raise ValueError(f"identify must be 'shadow' or 'formula'; got {identify!r}.")
+    if identify not in ("shadow", "formula", "bound"):
+        raise ValueError(f"identify must be 'shadow', 'formula' or 'bound'; got {identify!r}.")
+    if identify == "bound" and not table.roles.shadow:
+        raise DataError("identify='bound' reads a shadow as a bound on γ. Name one with shadow=.")
     try:
-        calibration = family.calibrate(table.outcome[table.approved])
+        calibration = family.calibrate(table.outcome[table.course.seen])
     except ValueError as error:
         raise DataError(
             f"Column {table.roles.outcome!r} does not suit the {family.name} family: {error}."

@@ -17,7 +17,7 @@ from bayes_onesided.data.reader import Reader
 from bayes_onesided.data.roles import Roles
 from bayes_onesided.errors import DataError
 from bayes_onesided.families import BUILT_IN, Family
-from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.inference.posterior import Added, Posterior
 from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.spec import Specification, read
 from bayes_onesided.storage import format1, frames, values
@@ -25,7 +25,11 @@ from bayes_onesided.storage.format1 import Record
 
 VERSION = 2
 
-_ROLES = "outcome approved covariates shadow event weights cluster counts approved_as"
+_ROLES = (
+    "outcome approved covariates shadow event weights cluster counts approved_as "
+    "automatic test_cell test_chance common_test_chance booked matured"
+)
+_GROUPS = ("contents", "draws", "posterior", "sample_stats", "own_variables")
 _PRIORS = "selection leak leaking_shadow coefficient_scale smooth_scale"
 _NUMERIC = "fences centre unit gaps held knots basis codes"
 
@@ -36,6 +40,7 @@ def groups(posterior: Posterior) -> dict[str, xr.Dataset]:
     table, layout = frames.to_bytes(spec.table.own_frame)
     plain = {k: v for k, v in posterior.settings.items() if isinstance(v, int | float | str)}
     record = _named(posterior, "chains seed method problems progressbar")
+    record["added"] = posterior.added and _named(posterior.added, "selection log_likelihood")
     record |= {"specification": _specification(spec), "frame": layout, "settings": plain}
     contents = {
         "record": ("record_byte", np.frombuffer(values.dumps(record).encode(), dtype=np.uint8)),
@@ -53,6 +58,7 @@ def groups(posterior: Posterior) -> dict[str, xr.Dataset]:
         "draws": xr.Dataset(arrays),
         "posterior": _with_printable_labels(posterior.dataset),
         "sample_stats": posterior.stats,
+        "own_variables": _with_printable_labels(posterior.extras),
     }
     found["contents"].attrs["checksum"] = _checksum(found)
     return found
@@ -63,7 +69,7 @@ def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
     record = values.loads(contents["record"].data.tobytes())
     stored = record["specification"]
     family = _read_family(stored["family"], families)
-    ours = {name: tree[name].dataset for name in ("contents", "draws", "posterior", "sample_stats")}
+    ours = {name: tree[name].to_dataset() for name in _GROUPS}
     if _checksum(ours) != contents.attrs["checksum"]:
         raise ValueError("its contents do not match their checksum")
     frame = frames.from_bytes(contents["table"].data.tobytes(), record["frame"])
@@ -71,7 +77,10 @@ def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
     table = read(frame, roles, family, Reader.from_record(stored["reader"]))[0]
     table = replace(table, kept=contents["kept"].data)
     spec = format1.specification(stored, table, family, format1.priors(stored["priors"]))
-    return format1.posterior(tree, record, spec)
+    added = record["added"] and Added(
+        record["added"]["selection"], record["added"]["log_likelihood"]
+    )
+    return replace(format1.posterior(tree, record, spec), added=added, extras=ours["own_variables"])
 
 
 def _checksum(found: Mapping[str, xr.Dataset]) -> str:

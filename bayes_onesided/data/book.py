@@ -1,0 +1,176 @@
+"""How each application went: by rule or by judgement, into a test cell, to a loan, to its end."""
+
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided.data import columns
+from bayes_onesided.data.reader import Reader
+from bayes_onesided.data.roles import ONE_COLUMN, Roles
+from bayes_onesided.errors import DataError
+
+_UNLUCKY = 4.5  # standard errors
+
+
+class Course(NamedTuple):
+    """`booked` rows became loans, and `seen` ones have a known outcome.
+
+    `chance` is that of entering the test `cell` if rejected. It is NaN for an approved row of
+    which the table does not say.
+    """
+
+    automatic: Bools
+    cell: Bools
+    chance: Floats
+    booked: Bools
+    seen: Bools
+
+
+def read_cell(reader: Reader, frame: pd.DataFrame, roles: Roles) -> Bools:
+    """Mark the rejects whom a lottery then approved."""
+    has_chance = roles.test_chance is not None or roles.common_test_chance is not None
+    if (roles.test_cell is not None) != has_chance:
+        raise DataError(
+            "test_cell= and test_chance= go together. The first marks the rejects whom a lottery "
+            "approved, and the second is a reject's chance in that lottery, such as 0.03."
+        )
+    return _flags(reader, frame, roles, "test_cell", np.ones(len(frame), dtype=bool), False)
+
+
+def read_course(
+    reader: Reader, frame: pd.DataFrame, roles: Roles, approved: Bools, cell: Bools
+) -> Course:
+    for option in ("booked", "matured"):
+        if getattr(roles, option) is not None and roles.approved is None:
+            raise DataError(
+                f"With {option}=, an approved applicant may have no outcome, so the gaps in column "
+                f"{roles.outcome!r} cannot tell who was rejected. Name the decisions with "
+                "approved=."
+            )
+    offered = approved | cell
+    booked = _flags(reader, frame, roles, "booked", offered, True)
+    if roles.booked is not None:
+        series = frame[roles.booked]
+        others = _flags(reader, frame, roles, "booked", ~offered & ~columns.blanks(series), True)
+        if others.any():
+            raise DataError(
+                f"Column {roles.booked!r} (the booked offers) says yes for a rejected applicant in "
+                f"{columns.row_count(others)}, first {columns.first(series, others)}. If a lottery "
+                "approved them, mark them with test_cell=. If a person overrode the rejection, "
+                "record them as approved."
+            )
+    seen = _flags(reader, frame, roles, "matured", booked, True)
+    _require_outcomes(reader, frame[roles.outcome], roles, seen, approved)
+    automatic = _flags(reader, frame, roles, "automatic", np.ones(len(frame), dtype=bool), False)
+    return Course(automatic, cell, _read_chance(reader, frame, roles, approved, cell), booked, seen)
+
+
+def require_likely_cell(
+    frame: pd.DataFrame,
+    roles: Roles,
+    course: Course,
+    rejected: Bools,
+    weight: Floats,
+    cluster: Ints,
+) -> None:
+    """Refuse a number of test-cell rows that the stated chances could not have given."""
+    if roles.test_cell is None:
+        return
+    weight, chance = weight * rejected, np.nan_to_num(course.chance)
+    surprise = np.bincount(cluster, weight * (course.cell - chance))
+    variance = np.sum(np.bincount(cluster, weight * np.sqrt(chance * (1 - chance))) ** 2)
+    if abs(surprise.sum()) > _UNLUCKY * np.sqrt(variance) + 2 * weight.max():
+        found, expected = weight @ course.cell, weight @ chance
+        where = f", first at row {columns.first_row(frame.index, course.cell)}" * bool(found)
+        raise DataError(
+            f"Column {roles.test_cell!r} (the test cell) marks {found:,.0f} of {weight.sum():,.0f} "
+            f"rejects{where}, but test_chance would give about {expected:,.0f}. It must be a "
+            "reject's chance in the lottery, as a fraction: here about "
+            f"{found / weight.sum():.2g}. If only some rejects took part, give a column with 0 "
+            "for the others. If the table holds only a sample of the rejects, pass weights=."
+        )
+
+
+def _flags(
+    reader: Reader, frame: pd.DataFrame, roles: Roles, option: str, among: Bools, default: bool
+) -> Bools:
+    """Read a yes/no column `among` some rows. The others are no, whatever they hold."""
+    name: Hashable | None = getattr(roles, option)
+    if name is None:
+        return among & default
+    found = np.zeros(len(frame), dtype=bool)
+    if among.any():
+        found[among] = reader.flags(frame[name][among], ONE_COLUMN[option].what)
+    return found
+
+
+def _read_chance(
+    reader: Reader, frame: pd.DataFrame, roles: Roles, approved: Bools, cell: Bools
+) -> Floats:
+    if (common := roles.common_test_chance) is not None:
+        if not 0 <= common <= 1 or (common == 0 and cell.any()):
+            where = f", whose first row is {columns.first_row(frame.index, cell)}" * bool(
+                cell.any()
+            )
+            raise DataError(
+                f"test_chance is {common:g}, which cannot have drawn the test cell in column "
+                f"{roles.test_cell!r}{where}. Give a fraction above 0 and up to 1, such as 0.03 "
+                "for 3%."
+            )
+        return np.full(len(frame), common)
+    if roles.test_chance is None:
+        return np.zeros(len(frame))
+    series = frame[roles.test_chance]
+    chance = reader.numbers(series).copy()
+    remedy = "Give every reject its chance, which is 0 if it could not enter the lottery."
+    columns.refuse_gaps(series, np.isnan(chance) & ~approved, remedy, "the test chance")
+    if (outside := (chance < 0) | (chance > 1)).any():
+        raise DataError(
+            f"Column {series.name!r} (the test chance) is outside 0 to 1 in "
+            f"{columns.row_count(outside)}, first {columns.first(series, outside)}. Give "
+            "fractions, not percentages."
+        )
+    if (impossible := cell & (chance == 0)).any():
+        raise DataError(
+            f"Column {series.name!r} (the test chance) is 0 for {columns.row_count(impossible)} "
+            f"of the test cell, first at row {columns.first_row(series.index, impossible)}. Give "
+            "them the chance that they had. If they were picked by hand, record them as approved "
+            "and outside the cell."
+        )
+    if not np.nansum(chance[approved]):  # Zeros on every approval only say that it took no part.
+        chance[approved] = np.nan
+    return chance
+
+
+def _require_outcomes(
+    reader: Reader, outcome: pd.Series, roles: Roles, seen: Bools, approved: Bools
+) -> None:
+    known = outcome[seen]
+    if (gaps := columns.blanks(known)).any():
+        who = "approved applicants" if (seen == approved).all() else "loans that should have one"
+        remedies = [
+            "If those offers were not taken up, pass booked=."
+            if roles.booked is None
+            else f"If those offers were not taken up, say so in column {roles.booked!r}.",
+            "If the loans are still running, pass matured=."
+            if roles.matured is None
+            else f"If the loans are still running, say so in column {roles.matured!r}.",
+        ]
+        raise DataError(
+            f"Column {roles.outcome!r} is empty for {gaps.sum():,} of {len(known):,} {who}, first "
+            f"at row {columns.first_row(known.index, gaps)}. Dropping them, or recoding them as "
+            f"rejected or repaid, biases the answer. {' '.join(remedies)}"
+        )
+    if not (seen & approved).any():
+        raise DataError(
+            f"No approved applicant has a booked and matured loan, so column {roles.outcome!r} has "
+            "nothing to learn from. Check that yes means booked, and matured, in those columns."
+        )
+    if reader.distinct(known) < 2:
+        raise DataError(
+            f"Column {roles.outcome!r} is constant: it is {columns.plain(known.iloc[0])!r} for "
+            "every approved applicant, so there is nothing to learn. Use an outcome that varies."
+        )

@@ -1,0 +1,31 @@
+"""Did a rule that was not declared decide some of the rows?"""
+
+import numpy as np
+
+from bayes_onesided._util.checks import Check
+from bayes_onesided.influence.estimators import Influence
+
+_MOST_SHOWN = 4
+
+
+def undeclared(influence: Influence) -> Check:
+    table, rules = influence.spec.table, influence.rules[:_MOST_SHOWN]
+    measure = "share of applicants whom an undeclared rule decided"
+    if not rules:
+        return Check(measure, 0.0, "ok", "No column shows a cut-off that was not declared.")
+    found = "; ".join(
+        f"{'everybody' if rule.approved else 'nobody'} with {rule.words} was approved "
+        f"({rule.rows.sum():,} rows)"
+        for rule in rules
+    )
+    declared = [] if table.roles.automatic is None else [f"(data[{table.roles.automatic!r}] == 1)"]
+    code = " | ".join([*declared, *(rule.code for rule in rules)])
+    advice = (
+        f"A rule seems to have decided some applications: {found}. The model takes them for "
+        "judgements, which misleads it about γ and widens the intervals. If a rule did decide "
+        f"them, pass automatic={code}."
+    )
+    share = np.average(
+        np.any([rule.rows for rule in influence.rules], axis=0), weights=table.weight
+    )
+    return Check(measure, float(share), "fail", advice)
