@@ -59,7 +59,9 @@ def softplus(x: Tensor) -> Tensor:
     if isinstance(x, Jet):
         p = special.expit(x.value)
         return x.chain(softplus(x.value), p, p * (1 - p))
-    return -special.log_expit(-x) if _library(x) is np else _library(x).softplus(x)
+    if _library(x) is np:
+        return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+    return _library(x).softplus(x)
 
 
 def log_gamma(x: Tensor) -> Tensor:

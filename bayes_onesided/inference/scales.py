@@ -1,5 +1,7 @@
 """The smooths' scales on the fast path, where the likelihood is taken to be quadratic."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.special import softmax
 
@@ -19,17 +21,38 @@ def match_scales(
     scale of greatest evidence, it does not fall to zero when the data say little.
     """
     grid, matched = _GRID * prior_scale, scales.copy()
-    for group in np.unique(groups[groups >= 0]):
-        scale, members = scales[group], np.flatnonzero(groups == group)
+    for group, mass, square in _posteriors(groups, grid, scales, mean, covariance):
+        matched[group] = np.interp(mass @ square, square, grid)
+    return matched
+
+
+def typical_scales(
+    groups: Ints, prior_scale: float, scales: Floats, mean: Floats, covariance: Floats
+) -> Floats:
+    """Return each scale's posterior geometric mean, which is small for a curve with no evidence."""
+    grid, typical = _GRID * prior_scale, scales.copy()
+    for group, mass, _ in _posteriors(groups, grid, scales, mean, covariance):
+        typical[group] = np.exp(mass @ np.log(grid))
+    return typical
+
+
+def _posteriors(
+    groups: Ints, grid: Floats, scales: Floats, mean: Floats, covariance: Floats
+) -> Iterator[tuple[int, Floats, Floats]]:
+    """Yield each group, its scale's mass on the grid, and its term's mean square at each point."""
+    for group in np.unique(groups[groups >= 0]).tolist():
+        members = np.flatnonzero(groups == group)
         variances, rotation = np.linalg.eigh(covariance[np.ix_(members, members)])
         # What the data alone say, along directions in which it is independent.
-        precision = np.maximum(1 / variances - scale**-2, 0)
+        precision = np.maximum(1 / variances - scales[group] ** -2, 0)
         pull = rotation.T @ mean[members] / variances
         variance = 1 / (precision + grid[:, None] ** -2)
         evidence = 0.5 * (pull**2 * variance + np.log(variance / grid[:, None] ** 2)).sum(axis=1)
-        square = (variance + (pull * variance) ** 2).sum(axis=1)
-        matched[group] = np.interp(softmax(evidence + _log_prior()) @ square, square, grid)
-    return matched
+        yield (
+            group,
+            softmax(evidence + _log_prior()),
+            (variance + (pull * variance) ** 2).sum(axis=1),
+        )
 
 
 def draw_scales(parameters: Parameters, coef: Floats, rng: np.random.Generator) -> Floats:

@@ -144,7 +144,9 @@ def _tile(pivots: ScanScorer, ledger: Ledger, drawn: bool) -> tuple[dict[_Key, F
                 continue
             centre = amount * (rows.weight * score[0])
             if steady:
-                _merge(sums, {(name, pivot, "steady"): crossed(ledger, side, centre).sum(axis=1)})
+                _merge(
+                    sums, {(name, pivot, "steady"): crossed(ledger, side, centre).sum(axis=1)[None]}
+                )
             else:
                 _merge(by_row, {(name, pivot, side): centre})  # type: ignore[dict-item]
             for i, change in enumerate(score[1:] - score[0]):

@@ -15,6 +15,7 @@ from bayes_onesided.inference import sandwich
 from bayes_onesided.inference.derivatives import accumulate, added, row_slopes, shared_blocks
 from bayes_onesided.inference.newton import Peak, climb_with_scales, factorise
 from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.inference.scales import typical_scales
 from bayes_onesided.influence.regression import CHANCE, Link
 from bayes_onesided.specification.likelihood import Likelihood, Rows
 from bayes_onesided.specification.spec import Specification
@@ -175,9 +176,11 @@ def _inputs(likelihood: Likelihood, coef: Floats, terms: Stack) -> Floats:
 def _fit_law(
     spec: Specification, start: Floats, scales: Floats, unit: Ints, executor: Executor | None
 ) -> tuple[Floats, Floats, Floats]:
-    """Return the outcome's coefficients, their covariance and their prior precision.
+    """Return the outcome's coefficients, their covariance, and a prior precision for means.
 
     Automatic approvals were not picked for their outcome, so they get a shift of their own.
+    Regressions of a mean reach far beyond the rows that were seen, so their curves get the
+    typical scale. The scale that matches the posterior would let every one of them bend there.
     """
     likelihood, rows = spec.likelihood, spec.rows
     pairs = list(zip(likelihood.predictors, likelihood.predictor_spans, strict=True))
@@ -205,13 +208,19 @@ def _fit_law(
         )
         room[lone] = (here - there) / _NUDGE
     covariance = peak.solve(np.eye(len(own)))
+    scales = np.append(scales, 1.0)
+    scales[groups] = peak.precision**-0.5
+    precision = (
+        typical_scales(groups, spec.priors.smooth_scale, scales, peak.point, covariance)[groups]
+        ** -2
+    )
     if sandwich.is_needed(spec):
         slopes: Iterator[Floats] = (
             row_slopes(*_law_jets(likelihood, piece, peak.point, shifted)) for piece in pieces
         )
         variance = sandwich.slope_variance(slopes, unit, spec.table.roles.cluster is not None)
         covariance = covariance @ (variance + np.diag(peak.precision)) @ covariance
-    return (peak.point + peak.solve(room))[own], covariance[np.ix_(own, own)], peak.precision[own]
+    return (peak.point + peak.solve(room))[own], covariance[np.ix_(own, own)], precision[own]
 
 
 def _expand_law(kind: type, *arguments: Any) -> tuple[float, Floats, Floats]:
@@ -256,6 +265,6 @@ def _links(spec: Specification, rows: OpenRows) -> tuple[list[Link], Link]:
     left, whole = (np.average((rows.targets[0] - m) ** 2, weights=seen) for m in (fitted, typical))
     link = Link("identity", shift=typical[0], unit=np.sqrt(whole))
     if never_negative(spec):
-        link = Link("log", unit=typical[0])
+        link = Link("log", unit=typical[0], ceiling=float(rows.targets.max()))
     link = replace(link, noise=max(left / link.unit**2, 1e-6))
     return [link], link

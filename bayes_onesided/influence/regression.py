@@ -13,13 +13,17 @@ from bayes_onesided.inference.newton import Expansion
 
 @dataclass(frozen=True)
 class Link:
-    """The mean is `shift + unit * inverse(centre + terms)`. `noise` is the dispersion."""
+    """The mean is `shift + unit * inverse(centre + terms)`. `noise` is the dispersion.
+
+    Under the log link, no mean is taken to lie above the `ceiling`.
+    """
 
     kind: Literal["identity", "logit", "log"]
     centre: float = 0.0
     shift: float = 0.0
     unit: float = 1.0
     noise: float = 1.0
+    ceiling: float = np.inf
 
     @classmethod
     def between(cls, low: float, high: float, typical: float) -> "Link":
@@ -28,11 +32,11 @@ class Link:
         return cls("logit", float(centre), low, high - low)
 
     def mean(self, linear: Floats) -> Floats:
-        return self.shift + self.unit * self._inverse(self.centre + linear)
+        return np.minimum(self._unheld(linear), self.ceiling)
 
     def pull(self, linear: Floats, target: Floats) -> Floats:
         """Return the slope of each row's quasi-likelihood in its linear predictor."""
-        return (target - self.mean(linear)) / (self.unit * self.noise)
+        return (target - self._unheld(linear)) / (self.unit * self.noise)
 
     def expansion(self, terms: Stack, target: Floats, weight: Floats) -> Expansion:
         """Return the quasi-likelihood, which is concave even where `target` leaves the range."""
@@ -52,6 +56,9 @@ class Link:
             return value, gradient, lambda: gram(terms, weight * variance)
 
         return expand
+
+    def _unheld(self, linear: Floats) -> Floats:
+        return self.shift + self.unit * self._inverse(self.centre + linear)
 
     def _inverse(self, linear: Floats) -> Floats:
         if self.kind == "identity":

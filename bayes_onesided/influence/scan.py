@@ -87,7 +87,8 @@ class Scan:
     def sound(self) -> list[Node]:
         """The nodes in order, up to where rare huge weights drown the evidence.
 
-        Beyond that every statistic fades to zero without any balance, so it is held instead.
+        Beyond that every statistic fades to zero without any balance, so there it goes on
+        growing if it was, and is otherwise held.
         """
         least = _LEAST_OVERLAP * min(self.nodes, key=lambda node: abs(node.selection)).overlap
         usable = (n for n in self.nodes if n.overlap >= least and np.isfinite(n.t).all())
@@ -102,7 +103,12 @@ class Scan:
         if len(self.grid) < 2:
             return (nothing := np.zeros((len(selection), len(self.sources)))), nothing
         inside = np.clip(selection, self.grid[0], self.grid[-1])
-        return self._curve(inside), self._curve(inside, 1) * (inside == selection)[:, None]
+        t, slope, beyond = self._curve(inside), self._curve(inside, 1), selection - inside
+        for side, ends in ((-1, self.grid[:2]), (1, self.grid[-2:])):
+            out = (side * beyond > 0)[:, None]
+            trend = np.diff(self._curve(ends), axis=0) / np.diff(ends)
+            slope = np.where(out, trend * (side * trend * t > 0), slope)
+        return t + slope * beyond[:, None], slope
 
     def log_evidence(self, selection: Floats, among: Iterable[str]) -> Floats:
         (t, slope), among = self.statistics(selection), set(among)

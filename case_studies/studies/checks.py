@@ -78,7 +78,7 @@ class Scenario:
         fit = self.fit(rng)
         verdicts = fit.diagnose()["verdict"]
         caught = fit._examiner.doubts("debiased")
-        scores = fit._posterior.spec.selection.score(fit._posterior.draws.selection)
+        scores = fit._posterior.spec.selection.score(fit._influence.selection)
         return {**verdicts, "warned": bool(caught), "shift": scores.mean(), "spread": scores.std()}
 
 
@@ -89,12 +89,12 @@ SCENARIOS = {
     "two shadows": Scenario(two_shadows),
     "irrelevant shadow": Scenario(partial(named, "none"), ("shadow relevance", "prior")),
     "one of two leaks": Scenario(partial(two_shadows, leak=0.5), ("shadow assumption",)),
-    "hard cut-off": Scenario(hard_cut_off, ("overlap",)),
+    "hard cut-off": Scenario(hard_cut_off, ("overlap", "undeclared rule")),
     "wrong family": Scenario(partial(named, "profit"), ("outcome fit",)),
     "missing product": Scenario(partial(named, "curved"), ("outcome fit",)),
     "wrong family, many rows": Scenario(partial(named, "profit"), ("estimator gap",), n=8000),
     "two roots": Scenario(two_roots, ("one root",), n=4000),
-    "no root": Scenario(partial(two_roots, leak=0.4), ("one root", "debiasing steps")),
+    "no root": Scenario(partial(two_roots, leak=0.4), ("one root",)),
     "only shadow leaks": Scenario(partial(named, "binary", leak=0.6), ("plausibility",)),
     "prior of the wrong sign": Scenario(
         partial(named, "strong"), ("prior",), priors={"selection": pz.Normal(-0.6, 0.3)}

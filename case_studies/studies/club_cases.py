@@ -1,26 +1,17 @@
-"""Two LendingClub cases that fool the method: is the user warned, and does any remedy work?
+"""Two hard LendingClub cases: is the user warned, and does any remedy work?
 
-In `club-policy` the shadow leaks. In `club-return` the score for γ has two roots. Two of the
-remedies are not in the package. "Both roots" weights each γ by its prior and by how near zero
-the score is there. "More moments" does the same with all the functions that the test of the
-shadow assumption uses.
+In `club-policy` the shadow leaks. In `club-return` the equation for γ has two roots.
 """
 
 import warnings
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import preliz as pz
-from bayes_onesided.influence.root import solve_at
-from scipy.interpolate import PchipInterpolator
 
 import bayes_onesided as bo
-from bayes_onesided.diagnostics.assumption import balanced_functions
-from bayes_onesided.diagnostics.moments import imbalance
-from bayes_onesided.specification.beliefs import Belief
 from case_studies.studies import real_tables
 from case_studies.studies.harness import mean, study
 
@@ -48,38 +39,6 @@ def told(ask: Any, case: str) -> tuple[Any, dict[str, bool]]:
     return answer, {"warned": bool(messages), "named": any(CAUSES[case] in m for m in messages)}
 
 
-def misfits(fit: bo.Fit, grid: np.ndarray) -> dict[str, np.ndarray]:
-    """Return the squared imbalance at each γ: of the score alone, and summed over more moments."""
-    influence, squares = fit._influence, []
-    centre = influence.centre
-    for selection in grid:
-        root = solve_at(centre.likelihood, centre.rows, centre.draws, influence.prior, selection)
-        tile, fixed = root.tile, replace(influence.prior, selection=Belief.of(selection))
-        functions = [tile.direction[0], *balanced_functions(fit._posterior.spec, tile).values()]
-        # Make the functions uncorrelated, so that their squared imbalances add up.
-        scale = np.sqrt(tile.share[0] * (1 - tile.approval_probability[0])) + 1e-9
-        basis = np.linalg.qr((np.vstack([tile.rows.approval, *functions]) * scale).T)[0]
-        squares.append(imbalance(root, fixed, basis.T[-len(functions) :] / scale, 0.0) ** 2)
-    return {"both roots": np.array(squares)[:, 0], "more moments": np.nansum(squares, axis=1)}
-
-
-def mixed(fit: bo.Fit, pick: Any, rng: np.random.Generator, **question: Any) -> dict[str, Any]:
-    """Return draws of a value with γ drawn by its misfit, from a curve over the prior's range."""
-    prior = fit._posterior.spec.selection
-    coarse, grid, fine = (prior.value(np.linspace(-2.5, 2.5, count)) for count in (13, 41, 2001))
-    curve = pick(bo.sensitivity.selection(fit, grid=coarse, **question).idata["posterior"])
-    lines = PchipInterpolator(coarse, curve.to_numpy().reshape(-1, len(coarse)), axis=1)
-    found = {}
-    for name, squares in misfits(fit, grid).items():
-        known = np.isfinite(squares)
-        log_mass = (
-            prior.log_density(fine) - PchipInterpolator(grid[known], squares[known])(fine) / 2
-        )
-        mass = np.exp(log_mass - log_mass.max())
-        found[name] = lines(rng.choice(fine, 200, p=mass / mass.sum()))
-    return found
-
-
 def club_return(rng: np.random.Generator, quick: bool) -> dict[str, Any]:
     simulation, truth = real_tables.resample("club-return", ROWS, rng)
     families = {
@@ -98,9 +57,6 @@ def club_return(rng: np.random.Generator, quick: bool) -> dict[str, Any]:
         )
         values, warned = told(partial(fit.evaluate, simulation.policies), "club-return")
         record |= scored(name, pick(values.idata["posterior"]), truth, **warned)
-        if family is None:
-            for remedy, draws in mixed(fit, pick, rng, policies=simulation.policies).items():
-                record |= scored(remedy, draws, truth)
     return record
 
 
@@ -112,6 +68,7 @@ def club_policy(rng: np.random.Generator, quick: bool) -> dict[str, Any]:
         **{
             f"leak ~ N(0, {sd})": {"priors": bo.Priors(leak=pz.Normal(0, sd))} for sd in (0.1, 0.25)
         },
+        "as a bound": {"identify": "bound"},
         "no shadow": {"covariates": roles["covariates"] + roles["shadow"], "shadow": []},
     }
 
@@ -123,8 +80,6 @@ def club_policy(rng: np.random.Generator, quick: bool) -> dict[str, Any]:
         fit = fitted(table, rng, 10 if quick else DRAWS, **roles | change)
         means, warned = told(fit.mean, "club-policy")
         record |= scored(name, pick(means.idata["posterior"]), truth, **warned)
-        if not (change or quick):
-            record |= scored("more moments", mixed(fit, pick, rng)["more moments"], truth)
     return record
 
 

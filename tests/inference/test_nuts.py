@@ -13,6 +13,7 @@ from scipy import stats
 import bayes_onesided as bo
 from bayes_onesided.inference import nuts
 from bayes_onesided.inference.posterior import from_trace
+from tests.influence.test_books import OPTIONS, book
 
 PAYOFF = {0: 0, 1: 1}
 
@@ -78,12 +79,13 @@ def test_a_saved_fit_keeps_its_sampler_statistics(fit, tmp_path):
     assert bo.load(tmp_path / "fit.nc").idata.equals(fit.idata)
 
 
-@pytest.mark.parametrize("identify", ["shadow", "formula"])
+@pytest.mark.parametrize("identify", ["shadow", "formula", "bound"])
 def test_the_pymc_model_has_the_stated_priors_and_likelihood(identify):
-    world = bo.datasets.simulate("strong", 150, random_seed=0)
-    table = world.data.assign(w=1 + (world.data.index % 3))
-    priors = bo.Priors(leak=pz.Normal(0.1, 0.2))
-    model = bo.OneSidedModel(table, **world.roles, weights="w", identify=identify, priors=priors)
+    table, roles, _ = book(() if identify == "formula" else OPTIONS, 150, "gaussian")
+    priors = bo.Priors(leak=0 if identify == "bound" else pz.Normal(0.1, 0.2))
+    model = bo.OneSidedModel(
+        table, **roles, weights=1 + table.index % 3, identify=identify, priors=priors
+    )
     with model.pymc_model:
         prior = pm.sample_prior_predictive(
             400, random_seed=0, compile_kwargs={"mode": "FAST_COMPILE"}
@@ -94,7 +96,7 @@ def test_the_pymc_model_has_the_stated_priors_and_likelihood(identify):
     draws = from_trace(spec, trace, 0).draws
     standardised = draws.coef / spec.parameters.prior_sd(draws.scales)
     assert stats.kstest(standardised.ravel(), "norm").pvalue > 1e-3
-    assert draws.leak.std() == pytest.approx(0.2, rel=0.15)
+    assert draws.leak.std() == pytest.approx(0.2 * (identify != "bound"), rel=0.15)
     row = model.pymc_model["row"]
     given = {model.pymc_model[name]: value for name, value in point.items()}
     terms = pm.logp(row, spec.rows.approved).eval(given, mode="FAST_COMPILE")
@@ -104,5 +106,34 @@ def test_the_pymc_model_has_the_stated_priors_and_likelihood(identify):
 def test_draws_sampled_by_the_user(model, fit):
     again = bo.Fit.from_idata(model, fit.idata, random_seed=1)
     np.testing.assert_allclose(again.mean().summary(), fit.mean().summary(), rtol=1e-6)
+    for idata in (fit.idata, az.from_dict({"posterior": fit.idata["posterior"].to_dataset()})):
+        other = bo.datasets.simulate("binary", 1000, random_seed=5)
+        flipped = other.data.assign(z=-other.data.z)
+        with pytest.raises(bo.DataError, match="another table or model"):
+            bo.Fit.from_idata(bo.OneSidedModel(flipped, **other.roles), idata)
     with pytest.raises(bo.DataError, match="no variable 'outcome_coef'"):
         bo.Fit.from_idata(model_of(0, outcome_formula="z"), fit.idata)
+
+
+@pytest.mark.parametrize("alone", [True, False])
+def test_evidence_that_the_user_adds_reaches_the_answers(alone, fit, tmp_path):
+    model = model_of(0)
+    with model.pymc_model as inside:
+        bias = 0 if alone else pm.Normal("bias", 0, 0.12)
+        pm.Normal("earlier_study", inside["selection"] + bias, 0.2 if alone else 0.16, observed=1.0)
+        pm.Deterministic("odds_ratio", pm.math.exp(inside["selection"]))
+        trace = pm.sample(700, tune=300, chains=2, cores=1, random_seed=0, progressbar=False)
+    bo.Fit.from_idata(model, trace).save(tmp_path / "fit.nc")
+    extended, before = bo.load(tmp_path / "fit.nc"), fit.selection().summary().loc["posterior"]
+    precision = np.array([before["sd"], 0.2]) ** -2
+    used = extended.mean().idata["posterior"]["selection_debiased"]
+    assert used.mean() == pytest.approx(
+        np.average([before["mean"], 1], weights=precision), abs=0.07
+    )
+    assert used.std() == pytest.approx(precision.sum() ** -0.5, rel=0.15)
+    assert "added evidence" in extended.selection().summary().index
+    np.testing.assert_allclose(
+        extended.idata["posterior"]["odds_ratio"], trace["posterior"]["odds_ratio"]
+    )
+    with pytest.warns(bo.ReliabilityWarning, match="leaves out 'earlier_study'"):
+        model.fit(method="laplace", draws=10)

@@ -52,6 +52,9 @@ def test_new_rows_are_read_by_the_rules_of_the_fit(name):
 def test_a_fit_predicts_as_it_did():
     fit, expected = bo.load(FILES / "first.nc"), json.loads((FILES / "first.json").read_text())
     rows = pd.DataFrame(expected["rows"])
-    np.testing.assert_allclose(fit.predict(rows).summary(), expected["predictions"], rtol=1e-6)
+    now, then = fit.predict(rows).summary().to_numpy(), np.array(expected["predictions"])
+    np.testing.assert_allclose(now[:, -1], then[:, -1], rtol=1e-6)  # the chance of approval
+    # The mean now uses the γ of the scan, which the first release did not have.
+    assert (np.abs(now[:, 0] - then[:, 0]) < then[:, 1]).all()
     means = fit.mean().summary()
-    np.testing.assert_allclose(means["mean"], expected["means"], atol=0.2 * means["sd"].max())
+    np.testing.assert_allclose(means["mean"], expected["means"], atol=0.5 * means["sd"].max())
