@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import replace
-from functools import cached_property
+from copy import deepcopy
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,17 +13,18 @@ import pandas as pd
 import xarray as xr
 
 from bayes_onesided import storage
-from bayes_onesided._util.checks import Answer, warn
-from bayes_onesided._util.display import Axes, Displayed, figure, record_of, tails
+from bayes_onesided._util.checks import listens, warn
+from bayes_onesided._util.display import Axes, Displayed, Result, figure, record_of
 from bayes_onesided._util.files import destination, write_whole
 from bayes_onesided._util.seeds import as_seed
 from bayes_onesided.diagnostics.suite import Examiner, as_table
 from bayes_onesided.evaluation.cutoffs import cutoffs
+from bayes_onesided.evaluation.mean_outcome import MeanOutcome
 from bayes_onesided.evaluation.question import Question, read_question
-from bayes_onesided.evaluation.results import MeanOutcome, PolicyValues
+from bayes_onesided.evaluation.results import PolicyValues
 from bayes_onesided.evaluation.selection import Selection, readings
 from bayes_onesided.evaluation.strategy import StrategyCurve
-from bayes_onesided.evaluation.values import evaluate, means
+from bayes_onesided.evaluation.values import evaluate, mean
 from bayes_onesided.families import Family
 from bayes_onesided.inference import predictions
 from bayes_onesided.inference.idata import as_idata
@@ -84,6 +85,7 @@ class Fit(Displayed):
         """
         return Selection(readings(self._influence))
 
+    @listens
     def mean(
         self,
         *,
@@ -96,9 +98,10 @@ class Fit(Displayed):
         The options are those of `evaluate`.
         """
         question = Question.mean(self._posterior.spec.table, by)
-        values = evaluate(self._influence, question, estimator, executor)
-        return MeanOutcome(self._checked(means(values)))
+        compute = partial(mean, question=question, estimator=estimator)
+        return MeanOutcome(self._examiner.answer(compute, executor))
 
+    @listens
     def evaluate(
         self,
         policies: Any,
@@ -135,8 +138,10 @@ class Fit(Displayed):
             Runs the blocks of work. The default is a thread for each core.
         """
         question = Question.ask(self._posterior.spec.table, policies, payoff, by)
-        values = evaluate(self._influence, question, estimator, executor, outcome_range)
-        return PolicyValues(self._checked(values))
+        compute = partial(
+            evaluate, question=question, estimator=estimator, outcome_range=outcome_range
+        )
+        return PolicyValues(self._examiner.answer(compute, executor))
 
     def predict(self, data: Any = None, *, given: str = "all") -> predictions.Prediction:
         """Return draws of the mean outcome, and of the past chance of approval, for each row.
@@ -157,6 +162,7 @@ class Fit(Displayed):
         )
         return predictions.posterior_predictive(self._posterior, draws, rng)
 
+    @listens
     def learn(
         self,
         *,
@@ -198,8 +204,9 @@ class Fit(Displayed):
         """
         search = recommend.Search(depth, features, min_leaf, learner, draws, folds)
         rule, evidence = recommend.learn(self._influence, payoff, search, estimator, executor)
-        return LearnedPolicy(Learned(rule, evidence and self._checked(evidence)))
+        return LearnedPolicy(Learned(rule, evidence and self._examiner.checked(evidence)))
 
+    @listens
     def cutoffs(
         self,
         score: Any,
@@ -231,10 +238,12 @@ class Fit(Displayed):
         estimator, executor
             As in `evaluate`.
         """
-        curve = cutoffs(
-            self._influence, score, higher_is_better, payoff, bad, at, estimator, executor
+        # The curve may be made again later, so it keeps its own copy of what the user may change.
+        given = deepcopy({"score": score, "payoff": payoff, "at": at})
+        compute = partial(
+            cutoffs, higher_is_better=higher_is_better, bad=bad, estimator=estimator, **given
         )
-        return StrategyCurve(self._checked(curve))
+        return StrategyCurve(self._examiner.answer(compute, executor))
 
     def diagnose(
         self, *, policies: Any = None, payoff: Any = None, executor: Executor | None = None
@@ -271,6 +280,9 @@ class Fit(Displayed):
         policy: LearnedPolicy | None = None,
         cutoffs: StrategyCurve | None = None,
         sensitivity: Sequence[Comparison] | None = None,
+        include: Sequence[Any] = (),
+        volume: float | None = None,
+        currency: str | None = None,
         title: str | None = None,
         prob: float = 0.9,
         executor: Executor | None = None,
@@ -289,6 +301,12 @@ class Fit(Displayed):
         sensitivity
             Results of `bo.sensitivity` to show. By default the curves over γ and over a leak are
             computed, with no refit; `[]` skips them.
+        include
+            Any other results of this fit, such as those of `score_metrics` and `plan_test`. Each
+            adds a section.
+        volume, currency
+            Amounts are totals for this many applications, in this currency, such as `"€"` or
+            `"USD"`. By default they are per applicant, in the payoff's own units.
         title
             The page's heading.
         prob
@@ -296,30 +314,27 @@ class Fit(Displayed):
         executor
             Runs the refits and the blocks of work.
         """
+        from bayes_onesided.report.blocks import Style
         from bayes_onesided.report.page import render  # It loads matplotlib.
 
-        tails(prob)
+        style = Style.of(prob, volume, currency)
         destination(path)
         given: Any = [sensitivity] if isinstance(sensitivity, Comparison) else sensitivity
+        others: Any = [include] if isinstance(include, Result) else include
         found = review(
             self._examiner,
             record_of(values, PolicyValues, "values", "fit.evaluate"),
             record_of(policy, LearnedPolicy, "policy", "fit.learn"),
             record_of(cutoffs, StrategyCurve, "cutoffs", "fit.cutoffs"),
             given and [record_of(s, Comparison, "sensitivity", "bo.sensitivity") for s in given],
+            [record_of(r, Result, "include", "a call on this fit") for r in others],
             executor,
         )
-        return write_whole(path, render(found, title, prob).encode())
+        return write_whole(path, render(found, title, style).encode())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one NetCDF file. It holds the applicants' rows, so guard it as you do the table."""
         storage.save(self._posterior, path)
-
-    def _checked[A: Answer](self, record: A) -> A:
-        """Add the fit's own doubts to a record's, and warn of them all."""
-        record = replace(record, doubts=record.doubts + self._examiner.doubts(record.estimator))
-        warn(record.doubts)
-        return record
 
     def _display(self) -> tuple[str, dict[str, str]]:
         posterior = self._posterior

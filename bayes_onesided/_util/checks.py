@@ -2,10 +2,12 @@
 
 import textwrap
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import cached_property, wraps
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 import xarray as xr
@@ -41,16 +43,65 @@ class Doubt:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Answer:
-    """What every record of a fit carries. `fit` is the fingerprint of the fit that made it."""
+    """What every record of a fit carries. `fit` is the fingerprint of the fit that made it.
+
+    If it rests on a trusted shadow alone, `reread` makes it again with the shadow as a bound.
+    """
 
     fit: str
     estimator: str
     doubts: tuple[Doubt, ...]
+    reread: Callable[[], Any] | None = None
+
+    @cached_property
+    def bound(self) -> Any:
+        """What `reread` gives. It costs as much as the answer did, so it waits until shown."""
+        if self.reread is None:
+            return None
+        token = _HEARD.set(_Heard([], aloud=False))
+        try:
+            return self.reread()
+        finally:
+            _HEARD.reset(token)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out `reread`, which holds the fit and the user's functions."""
+        return vars(self) | {"reread": None}
+
+
+@dataclass(frozen=True)
+class _Heard:
+    doubts: list[Doubt]
+    aloud: bool = True
+
+
+_HEARD: ContextVar[_Heard | None] = ContextVar("heard", default=None)
+
+
+def listens[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Let a call keep, through `heard`, the doubts that come up while its arguments are read."""
+
+    @wraps(function)
+    def listening(*args: P.args, **kwargs: P.kwargs) -> R:
+        token = _HEARD.set(_Heard([]))
+        try:
+            return function(*args, **kwargs)
+        finally:
+            _HEARD.reset(token)
+
+    return listening
+
+
+def heard() -> tuple[Doubt, ...]:
+    """Return the doubts that the call in progress has warned of so far."""
+    return tuple(call.doubts) if (call := _HEARD.get()) else ()
 
 
 def warn(doubts: Iterable[Doubt]) -> None:
     """Warn of each doubt, and once of all failed checks, at the user's line and not at ours."""
-    distinct = list(dict.fromkeys(doubts))
+    call = _HEARD.get() or _Heard([])
+    distinct = [doubt for doubt in dict.fromkeys(doubts) if call.aloud and doubt not in call.doubts]
+    call.doubts.extend(distinct)
     messages = [doubt.message for doubt in distinct if not doubt.check]
     if failed := [doubt.message for doubt in distinct if doubt.check]:
         messages.append("\n".join([*failed, "See fit.diagnose() for all the checks."]))

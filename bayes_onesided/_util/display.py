@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 type Axes = matplotlib.axes.Axes  # Evaluated lazily, so naming it does not load matplotlib.
 
 SAMPLE = ("chain", "draw")
+AS_A_BOUND = "That trusts the shadow. If it leaks, and so only bounds the selection"
 
 
 def tails(prob: float) -> list[float]:
@@ -62,25 +63,15 @@ class Displayed:
         """Return a title, and either a table or labelled lines."""
         raise NotImplementedError
 
+    def _parts(self) -> list[tuple[str, Mapping[str, str] | pd.DataFrame]]:
+        return [self._display()]
+
     def __repr__(self) -> str:
-        title, body = self._display()
-        if isinstance(body, pd.DataFrame):
-            return f"{title}\n{body.to_string(float_format=figure)}"
-        width = max(map(len, body), default=0)
-        return "\n".join([title, *(f"  {key:<{width}}  {text}" for key, text in body.items())])
+        return "\n\n".join(_as_text(*part) for part in self._parts())
 
     def _repr_html_(self) -> str:
-        title, body = self._display()
-        if isinstance(body, pd.DataFrame):
-            table = body.to_html(float_format=figure, border=0, max_rows=60)
-        else:
-            cell = 'style="text-align:left;vertical-align:top"'
-            rows = (
-                f"<tr><th {cell}>{escape(key)}</th><td {cell}>{escape(text)}</td></tr>"
-                for key, text in body.items()
-            )
-            table = f"<table>{''.join(rows)}</table>"
-        return f'<div class="tex2jax_ignore"><p><b>{escape(title)}</b></p>{table}</div>'
+        parts = (f"<p><b>{escape(title)}</b></p>{_as_html(body)}" for title, body in self._parts())
+        return f'<div class="tex2jax_ignore">{"".join(parts)}</div>'
 
 
 class Result[R](Displayed):
@@ -88,6 +79,36 @@ class Result[R](Displayed):
 
     def __init__(self, record: R) -> None:
         self._record = record
+
+    def _decision(self) -> str:
+        """Say what the result would have the user do, if anything."""
+        return ""
+
+    def _parts(self) -> list[tuple[str, Mapping[str, str] | pd.DataFrame]]:
+        if (bound := getattr(self._record, "bound", None)) is None:
+            return [self._display()]
+        other, title = type(self)(bound), AS_A_BOUND
+        if other._decision() != self._decision():
+            title += f", the decision changes from {self._decision()} to {other._decision()}"
+        return [self._display(), (f"{title}:", other._display()[1])]
+
+
+def _as_text(title: str, body: Mapping[str, str] | pd.DataFrame) -> str:
+    if isinstance(body, pd.DataFrame):
+        return f"{title}\n{body.to_string(float_format=figure)}"
+    width = max(map(len, body), default=0)
+    return "\n".join([title, *(f"  {key:<{width}}  {text}" for key, text in body.items())])
+
+
+def _as_html(body: Mapping[str, str] | pd.DataFrame) -> str:
+    if isinstance(body, pd.DataFrame):
+        return body.to_html(float_format=figure, border=0, max_rows=60)
+    cell = 'style="text-align:left;vertical-align:top"'
+    rows = (
+        f"<tr><th {cell}>{escape(key)}</th><td {cell}>{escape(text)}</td></tr>"
+        for key, text in body.items()
+    )
+    return f"<table>{''.join(rows)}</table>"
 
 
 def record_of(result: Result | None, kind: type, argument: str, maker: str) -> Any:

@@ -6,8 +6,8 @@ import xarray as xr
 from bayes_onesided._util.checks import Check, Verdict, grade
 from bayes_onesided._util.display import figure
 from bayes_onesided.diagnostics.leaks import explaining_leaks
+from bayes_onesided.evaluation.mean_outcome import MeanOutcome
 from bayes_onesided.evaluation.question import Question
-from bayes_onesided.evaluation.results import MeanOutcome
 from bayes_onesided.evaluation.values import evaluate, means
 from bayes_onesided.influence.estimators import Influence
 

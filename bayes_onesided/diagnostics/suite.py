@@ -1,13 +1,16 @@
 """The checks together: as a table, as plots, and as doubts for those who never ask."""
 
+from collections.abc import Callable
 from concurrent.futures import Executor
+from dataclasses import replace
+from functools import partial
 from inspect import signature
 from pkgutil import resolve_name
 from typing import Any
 
 import pandas as pd
 
-from bayes_onesided._util.checks import Check, Checks, Doubt
+from bayes_onesided._util.checks import Answer, Check, Checks, Doubt, heard, warn
 from bayes_onesided._util.display import Axes
 from bayes_onesided.diagnostics.plausibility import odds_ratio
 from bayes_onesided.evaluation.question import Question
@@ -61,6 +64,22 @@ class Examiner:
         self.influence.scorer("debiased", executor)
         return {name: self.check(name, question, executor=executor) for name in CHECKS}
 
+    def answer[A: Answer](self, compute: Callable[..., A], executor: Executor | None) -> A:
+        """Compute a record, add the doubts about the fit and the arguments, and warn of them all.
+
+        `compute` takes the influence and `executor=`. It may be called again, later, with the
+        shadow read as a bound.
+        """
+        record = self.checked(compute(self.influence, executor=executor))
+        if record.estimator == "debiased" and self.influence.trusts_shadow_alone:
+            return replace(record, reread=partial(_bounded, compute, self.influence))
+        return record
+
+    def checked[A: Answer](self, record: A) -> A:
+        doubts = (*heard(), *record.doubts, *self.doubts(record.estimator))
+        warn(doubts)
+        return replace(record, doubts=tuple(dict.fromkeys(doubts)))
+
     def doubts(self, estimator: str) -> tuple[Doubt, ...]:
         """Return a doubt for each of the quick checks that fails."""
         if estimator == "missing_at_random":
@@ -93,6 +112,10 @@ class Examiner:
         if (found := self.check(name)).evidence is None:
             raise ValueError(f"The check {name!r} has nothing to draw for this fit. {found.advice}")
         return PLOTS[name](found.evidence, ax)
+
+
+def _bounded[A](compute: Callable[..., A], influence: Influence) -> A:
+    return compute(influence.bounded, executor=None)
 
 
 def as_table(checks: dict[str, Check]) -> pd.DataFrame:

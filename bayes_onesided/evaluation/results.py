@@ -1,17 +1,19 @@
-"""The values of policies, and the mean outcome, as the user gets them."""
-
-from collections.abc import Hashable
+"""The values of policies, as the user gets them."""
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayes_onesided._util.display import SAMPLE, Axes, Result, gain_table, intervals
 from bayes_onesided.evaluation import support
+from bayes_onesided.evaluation.groups import by_name, title_legend
 from bayes_onesided.evaluation.inputs import STATUS_QUO
 from bayes_onesided.evaluation.question import (
     per_applicant,
 )
-from bayes_onesided.evaluation.values import Means, Values, swap_sets
+from bayes_onesided.evaluation.values import Values, swap_sets
+
+SURE = 0.9  # the chance of a gain from which a policy is recommended
 
 
 class PolicyValues(Result[Values]):
@@ -56,7 +58,7 @@ class PolicyValues(Result[Values]):
             table["worst_case"] = label(overlap.worst).to_numpy().ravel()
             table["best_case"] = label(overlap.best).to_numpy().ravel()
             table["flag"] = np.where(flagged, "poor overlap", "")
-        return _named(table, self._question.by)
+        return by_name(table, self._question.by)
 
     def compare(
         self, a: str, b: str = STATUS_QUO, *, prob: float = 0.9
@@ -73,7 +75,7 @@ class PolicyValues(Result[Values]):
         table = intervals(difference.rename(f"{a} − {b}"), prob)
         table["p_better"] = (difference > 0).mean(SAMPLE).to_numpy()
         table["expected_loss"] = (-difference).clip(min=0).mean(SAMPLE).to_numpy()
-        return table.iloc[0] if self._question.by is None else _named(table, self._question.by)
+        return table.iloc[0] if self._question.by is None else by_name(table, self._question.by)
 
     def swap_set(self, name: str, *, prob: float = 0.9) -> pd.DataFrame:
         """Return who a policy moves in and out, against the status quo.
@@ -82,7 +84,7 @@ class PolicyValues(Result[Values]):
         outcome with its interval, and their mean `payoff` if approved.
         """
         table = swap_sets(self._record, self._position(name), prob)
-        return _named(table, self._question.by)
+        return by_name(table, self._question.by)
 
     def plot(self, *, var: str = "value", prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw each policy's interval for `var`, one of the variables by policy in `idata`."""
@@ -107,64 +109,23 @@ class PolicyValues(Result[Values]):
             reference=float(draws.isel(policy=0).mean()) if by is None else None,
             ax=ax,
         )
-        return _title_legend(ax, by)
+        return title_legend(ax, by)
 
     def _position(self, name: str) -> int:
         if str(name) not in self._question.names:
             raise KeyError(f"No policy is named {name!r}. Use one of {self._question.names!r}.")
         return self._question.names.index(str(name))
 
+    def _decision(self) -> str:
+        """Name the best policy, or the status quo if no gain over it is firm."""
+        gain = self._draws["gain"]
+        if "group" in gain.dims:
+            size = xr.DataArray(self._record.totals.weight.mean(axis=0), dims="group")
+            gain = gain.weighted(size).mean("group")
+        best = gain.isel(policy=int(np.argmax(gain.mean(SAMPLE).data)))
+        return repr(best["policy"].item() if (best > 0).mean() >= SURE else STATUS_QUO)
+
     def _display(self) -> tuple[str, pd.DataFrame]:
         table = self.summary().drop(columns=["sd", "gain_lower", "gain_upper", "approved_outcome"])
         shown = table if "flag" in table else table.drop(columns="unsupported")
         return f"Value per applicant, with 90% intervals ({self._record.estimator})", shown
-
-
-class MeanOutcome(Result[Means]):
-    """Draws of the mean outcome among all, approved and rejected applicants. Made by `Fit.mean`.
-
-    Attributes
-    ----------
-    idata
-        An ArviZ DataTree whose `posterior` holds `mean`, by `applicants` (and `group`).
-    """
-
-    def __init__(self, record: Means) -> None:
-        super().__init__(record)
-        self.idata, self._title = record.idata, f"Mean of {record.outcome}"
-        self._draws = self.idata["posterior"].to_dataset()
-
-    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
-        """Return each mean's interval, beside the figure if outcomes were missing at random."""
-        table = intervals(self._draws["mean"], prob)
-        return _named(table.assign(missing_at_random=self._record.at_random), self._record.by)
-
-    def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
-        """Draw the three intervals."""
-        from bayes_onesided.plots.forest import forest
-
-        by = self._record.by
-        ax = forest(
-            self._draws["mean"],
-            row="applicants",
-            hue=None if by is None else "group",
-            xlabel=self._title,
-            prob=prob,
-            ax=ax,
-        )
-        return _title_legend(ax, by)
-
-    def _display(self) -> tuple[str, pd.DataFrame]:
-        return f"{self._title}, with 90% intervals", self.summary()
-
-
-def _named(table: pd.DataFrame, by: Hashable | None) -> pd.DataFrame:
-    return table.rename_axis([by if name == "group" else name for name in table.index.names])
-
-
-def _title_legend(ax: Axes, by: object) -> Axes:
-    from bayes_onesided.plots.style import text
-
-    if legend := ax.get_legend():
-        legend.set_title(text(by))
-    return ax

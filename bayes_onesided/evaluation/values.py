@@ -101,10 +101,17 @@ def labelled_draws(
     return tree(posterior=draws.assign_attrs(estimator=estimator), sample_stats=stats)
 
 
+def mean(
+    influence: Influence, question: Question, estimator: str, executor: Executor | None
+) -> Means:
+    """Answer `Question.mean`."""
+    return means(evaluate(influence, question, estimator, executor))
+
+
 def means(values: Values) -> Means:
     """Restate the answer to `Question.mean`."""
     influence, question = values.influence, values.question
-    mean = mean_draws(influence, question, values.totals.held())
+    found = mean_draws(influence, question, values.totals.held())
     draws = values.idata["posterior"].dataset[["selection_debiased"]].drop_attrs()
     return Means(
         fit=values.fit,
@@ -114,7 +121,7 @@ def means(values: Values) -> Means:
         by=question.by,
         at_random=mean_outcomes(values.at_random)[0].T.ravel(),
         idata=tree(
-            posterior=xr.Dataset({"mean": mean, **draws}),
+            posterior=xr.Dataset({"mean": found, **draws}),
             sample_stats=values.idata["sample_stats"].to_dataset(),
         ),
     )

@@ -115,6 +115,18 @@ class Influence:
         """A γ from `density` for each draw."""
         return self.scan.draw(self.spec.selection, self.bootstrap, self.posterior.rng("selection"))
 
+    @property
+    def trusts_shadow_alone(self) -> bool:
+        """Tell whether a shadow, taken to be sound, is the only evidence on γ."""
+        spec = self.spec
+        trusted = spec.table.roles.shadow and spec.identify != "bound" and not spec.selection.fixed
+        return bool(trusted) and self.scan.all_sources == [SHADOW]
+
+    @cached_property
+    def bounded(self) -> "Influence":
+        """The same fit, with the shadow read as a bound."""
+        return self.under(self.spec.priors, bound=True)
+
     @cached_property
     def rules(self) -> list[Rule]:
         """The rules that seem to have decided rows which were not declared automatic."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_onesided._util.display import figure
+from bayes_onesided._util.display import figure, tails
 
 
 class Grid(NamedTuple):
@@ -29,6 +29,49 @@ class Section(NamedTuple):
 
     title: str
     blocks: Sequence[str | list[str] | Grid | Picture]
+
+
+class Style(NamedTuple):
+    """Intervals hold `prob`. Amounts are for `volume` applications, in `currency`."""
+
+    prob: float
+    volume: float | None = None
+    currency: str = ""
+
+    @classmethod
+    def of(cls, prob: float, volume: Any, currency: Any) -> "Style":
+        """Check the user's arguments."""
+        tails(prob)
+        counted = isinstance(volume, int | float | np.number) and not isinstance(volume, bool)
+        if volume is not None and not (counted and 0 < volume < np.inf):
+            raise ValueError(f"volume must be a number of applications above 0; got {volume!r}.")
+        if not isinstance(currency, str | None):
+            raise TypeError(f"currency must be text, such as '€' or 'USD'; got {currency!r}.")
+        return cls(prob, volume, (currency or "").strip())
+
+    @property
+    def per(self) -> str:
+        return f"on {self.volume:,.0f} applications" if self.volume else "per applicant"
+
+    @property
+    def interval(self) -> str:
+        return f"{self.prob:.0%} interval"
+
+    def money(self, value: float, error: float) -> str:
+        """Write an amount per applicant as the page shows it, no finer than its `error` allows."""
+        value, error = value * (self.volume or 1), error * (self.volume or 1)
+        if not np.isfinite(value):
+            return "–"
+        if error >= 100:
+            value = round(value, int(1 - np.floor(np.log10(error))))
+        written = amount(value, error)
+        sign, size = "−" * written.startswith("−"), written.lstrip("−")
+        if self.currency.isalpha():
+            return f"{sign}{size}\N{NO-BREAK SPACE}{self.currency}"
+        return f"{sign}{self.currency}{size}"
+
+    def between(self, lower: float, upper: float, error: float) -> str:
+        return f"{self.money(lower, error)} to {self.money(upper, error)}"
 
 
 def picture(draw: Callable[..., Any], caption: str) -> Picture:

@@ -6,7 +6,7 @@ from typing import Any
 
 from bayes_onesided import __version__
 from bayes_onesided.report import sections, verdict
-from bayes_onesided.report.blocks import amount
+from bayes_onesided.report.blocks import Style, amount
 from bayes_onesided.sensitivity.review import Review
 from bayes_onesided.specification.description import describe
 
@@ -20,8 +20,9 @@ SECTIONS = (
 )
 
 
-def render(review: Review, title: str | None, prob: float) -> str:
+def render(review: Review, title: str | None, style: Style) -> str:
     """Return the page."""
+    prob = style.prob
     posterior, values, table = review.posterior, review.overall, review.posterior.spec.table
     names = values.question.names if values else None
     tipping = [

@@ -9,7 +9,8 @@ import pandas as pd
 
 from bayes_onesided._util.checks import Check, percent
 from bayes_onesided.evaluation.inputs import STATUS_QUO
-from bayes_onesided.evaluation.results import MeanOutcome, PolicyValues
+from bayes_onesided.evaluation.mean_outcome import MeanOutcome
+from bayes_onesided.evaluation.results import PolicyValues
 from bayes_onesided.evaluation.rounding import exactly
 from bayes_onesided.evaluation.strategy import StrategyCurve
 from bayes_onesided.learning.held_out import HELD_OUT

@@ -8,7 +8,8 @@ import xarray as xr
 
 from bayes_onesided._util.checks import Check, percent
 from bayes_onesided.evaluation.inputs import STATUS_QUO
-from bayes_onesided.evaluation.results import MeanOutcome, PolicyValues
+from bayes_onesided.evaluation.mean_outcome import MeanOutcome
+from bayes_onesided.evaluation.results import PolicyValues
 from bayes_onesided.evaluation.support import NOTABLE_SHARE, outside_information
 from bayes_onesided.learning.held_out import HELD_OUT, IN_SAMPLE
 from bayes_onesided.report.blocks import amount, chance, quoted, span

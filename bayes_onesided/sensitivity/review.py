@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayes_onesided._util.checks import Check, Doubt
+from bayes_onesided._util.checks import Answer, Check, Doubt
 from bayes_onesided.diagnostics.leaks import scored_shadows
 from bayes_onesided.diagnostics.suite import Examiner
 from bayes_onesided.errors import DataError
@@ -34,6 +34,7 @@ class Review:
     cutoffs: Strategy | None
     studies: Sequence[Findings]
     checks: dict[str, Check]
+    others: Sequence[Answer]
 
     @property
     def doubts(self) -> list[Doubt]:
@@ -46,6 +47,7 @@ class Review:
             learned,
             self.cutoffs,
             *self.studies,
+            *self.others,
         )
         return list(dict.fromkeys(doubt for r in records if r for doubt in r.doubts))
 
@@ -56,6 +58,7 @@ def review(
     policy: Learned | None,
     cutoffs: Strategy | None,
     studies: Sequence[Findings] | None,
+    others: Sequence[Answer],
     executor: Executor | None,
 ) -> Review:
     """Complete the user's records with the checks and, if they gave no studies, the usual ones."""
@@ -73,7 +76,9 @@ def review(
     checks = examiner.all(overall.question if overall else None, executor)
     if studies is None:
         studies = _curves(influence, overall, executor)
-    return Review(influence.posterior, values, overall, mean, policy, cutoffs, studies, checks)
+    return Review(
+        influence.posterior, values, overall, mean, policy, cutoffs, studies, checks, others
+    )
 
 
 def _curves(
