@@ -17,6 +17,7 @@ from bayes_onesided.fit import Fit
 from bayes_onesided.inference import graph, posterior, predictions
 from bayes_onesided.inference.own_draws import additions
 from bayes_onesided.specification.description import describe
+from bayes_onesided.specification.learned import Boost
 from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import read, read_terms, specify
 
@@ -76,6 +77,11 @@ class OneSidedModel(Displayed):
     matured
         A yes/no column: the outcome is known by now. Set it by the loan's age, never by whether
         it has already defaulted. Other loans earn like matured ones with the same columns.
+    boost
+        Whether to add learned columns to the terms: out-of-fold boosted guesses of approval and
+        of each shadow, which catch steps and interactions. `"auto"` adds them from 3,000 rows, if
+        there is no formula and they predict better than the additive terms. `True` always adds
+        them, `False` never does, and a scikit-learn regressor makes them in place of the trees.
     """
 
     def __init__(
@@ -102,6 +108,7 @@ class OneSidedModel(Displayed):
         test_chance: Any = None,
         booked: Any = None,
         matured: Any = None,
+        boost: Any = "auto",
     ) -> None:
         roles = Roles.of(
             outcome=outcome,
@@ -122,7 +129,7 @@ class OneSidedModel(Displayed):
         table, family = read(data, roles, family, READER.declaring(special, roles.modelled))
         terms = read_terms(table, outcome_formula, approval_formula)
         priors = Priors() if priors is None else priors
-        self._spec = specify(table, terms, family, identify, priors)
+        self._spec = specify(table, terms, family, identify, priors, Boost.of(boost))
         warn(self._spec.doubts)
 
     @property

@@ -2,10 +2,13 @@
 
 from bayes_onesided.data import columns
 from bayes_onesided.data.design import Design
-from bayes_onesided.data.design.encoders import spelled
+from bayes_onesided.data.design.encoders import Numeric, Piece, spelled
 from bayes_onesided.data.doubts import level_counts, never_approved
 from bayes_onesided.families import LogNormal
 from bayes_onesided.specification.spec import Specification
+from bayes_onesided.specification.wide import MOST_SPLINES, WIDE_ABOVE
+
+_MOST_NAMES = 12
 
 
 def describe(spec: Specification) -> dict[str, str]:
@@ -23,6 +26,7 @@ def describe(spec: Specification) -> dict[str, str]:
         "other priors": f"coefficients Normal(0, {priors.coefficient_scale:g}), "
         f"smooth scales HalfNormal({priors.smooth_scale:g})",
     }
+    lines |= _learned(spec) | _wide(spec)
     if priors.leak != 0:
         leaking = roles.shadow[0] if priors.leaking_shadow is None else priors.leaking_shadow
         lines["leak δ"] = f"{spec.leak!r}, per SD of {leaking}"
@@ -45,14 +49,19 @@ def describe(spec: Specification) -> dict[str, str]:
     for name, codes in table.reader.special:
         declared.setdefault(", ".join(map(spelled, codes)), []).append(str(name))
     if declared:
-        lines["special codes"] = "; ".join(f"{k} in {', '.join(v)}" for k, v in declared.items())
+        lines["special codes"] = "; ".join(f"{k} in {_some(v)}" for k, v in declared.items())
     if unseen := never_approved(table, spec.encoders):
         lines["never approved"] = "; ".join(
             f"{name} with {level_counts(levels)}" for name, levels in unseen.items()
         )
-    for encoder in spec.encoders:
-        if notes := encoder.notes():
-            lines[f"column {encoder.factor.name}"] = "; ".join(notes)
+    notes = {e.factor.name: "; ".join(said) for e in spec.encoders if (said := e.notes())}
+    shown = list(notes)[: _MOST_NAMES // 2 if "wide table" in lines else None]
+    lines |= {f"column {name}": notes[name] for name in shown}
+    if len(shown) < len(notes):
+        lines["other columns"] = (
+            f"{len(notes) - len(shown):,} more have gaps, special codes or extreme values, or are "
+            "constant, and are treated alike"
+        )
     return lines
 
 
@@ -127,7 +136,48 @@ def _course(spec: Specification) -> dict[str, str]:
     return lines
 
 
-def _terms(*designs: Design) -> str:
-    names = [piece.name for design in designs for piece in design.pieces]
-    shown = (name for name in names[1:] if f"s({name})" not in names)
-    return " + ".join(["1", *shown])
+def _learned(spec: Specification) -> dict[str, str]:
+    learned = spec.learned
+    if not learned.reason:
+        return {}
+    line = f"{', '.join(learned.names) or 'none'}, since {learned.reason}"
+    if learned.boost.own and learned.boost.regressor is None:
+        line += f"; new rows need bo.load(path, boost={learned.boost.own}(...))"
+    return {"learned columns": line + " (boost='auto')" * (learned.boost.setting == "auto")}
+
+
+def _wide(spec: Specification) -> dict[str, str]:
+    covariates = set(spec.table.roles.covariates)
+    numeric = {
+        e.factor.name: e
+        for e in spec.encoders
+        if isinstance(e, Numeric) and e.factor.kind == "default" and e.factor.column in covariates
+    }
+    # Fits from before wide tables were screened have a spline for each of as many columns.
+    curved = sum(bool(e.knots) for e in numeric.values())
+    if len(numeric) <= WIDE_ABOVE or curved > MOST_SPLINES:
+        return {}
+    shrunk = sum(e.shrunk for e in numeric.values())
+    return {
+        "wide table": f"of {len(numeric):,} numeric covariates, splines for {curved}, plain lines "
+        f"for {len(numeric) - curved - shrunk:,}, and lines shrunk together for {shrunk:,}"
+    }
+
+
+def _some(names: list[str], joint: str = ", ") -> str:
+    if len(names) <= WIDE_ABOVE:
+        return joint.join(names)
+    return joint.join([*names[:_MOST_NAMES], f"{len(names) - _MOST_NAMES:,} more"])
+
+
+def _terms(design: Design, *shadow: Design) -> str:
+    """List the terms. Of very many, the covariates' are cut short and the rest never are."""
+
+    def named(pieces: list[Piece]) -> list[str]:
+        names = [piece.name for piece in pieces if not piece.shared]
+        return [name for name in names if f"s({name})" not in names]
+
+    own = [name for name in named(design.pieces[1:]) if name not in design.learned]
+    shrunk = sum(bool(piece.shared) for piece in design.pieces)
+    parts = ["1", _some(own, " + "), f"{shrunk:,} shrunk" * bool(shrunk), *design.learned]
+    return " + ".join(filter(None, parts + [n for d in shadow for n in named(d.pieces)]))

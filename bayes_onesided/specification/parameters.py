@@ -83,9 +83,10 @@ def lay_out(
         start = len(labels)
         for piece in pieces:
             labels.extend(f"{owner.name}: {label}" for label in piece.labels)
-            group.extend([len(smooths) if piece.penalised else -1] * len(piece.labels))
-            if piece.penalised:
-                smooths.append(f"{owner.name}: {piece.name}")
+            scale = f"{owner.name}: {piece.shared or piece.name}"
+            if piece.penalised and scale not in smooths:
+                smooths.append(scale)
+            group.extend([smooths.index(scale) if piece.penalised else -1] * len(piece.labels))
         units = np.concatenate([piece.units for piece in pieces])
         shift = np.where(np.arange(len(units)) == 0, owner.centre, 0.0)
         return np.arange(start, len(labels)), shift, owner.unit / units

@@ -1,9 +1,9 @@
 """A table, its designs, a family and priors: everything that defines a posterior."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ import pandas as pd
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided.data import columns
-from bayes_onesided.data.design import Design, Term, default_terms, learn_design, parse
+from bayes_onesided.data.design import Term, default_terms, parse
 from bayes_onesided.data.design.encoders import Encoder
 from bayes_onesided.data.doubts import table_doubts
 from bayes_onesided.data.reader import READER, Reader
@@ -20,27 +20,14 @@ from bayes_onesided.data.table import Table, read_table
 from bayes_onesided.errors import DataError
 from bayes_onesided.families import Bernoulli, Calibration, Family, Gaussian
 from bayes_onesided.specification.beliefs import Belief
+from bayes_onesided.specification.designs import Designs, Terms, learn_designs
+from bayes_onesided.specification.learned import Boost, Learned
 from bayes_onesided.specification.likelihood import Features, Likelihood, Rows
 from bayes_onesided.specification.maturity import early_defaults
 from bayes_onesided.specification.parameters import Parameters, lay_out
 from bayes_onesided.specification.priors import Priors
 
-MOST_COEFFICIENTS = 2500
-
-
-class Designs(NamedTuple):
-    """The designs behind the three matrices of `Features`."""
-
-    covariates: Design
-    shadow: Design
-    approval: Design
-
-
-class Terms(NamedTuple):
-    """The terms of the outcome law and of b(u)."""
-
-    outcome: tuple[Term, ...]
-    approval: tuple[Term, ...]
+MOST_COEFFICIENTS = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +41,7 @@ class Specification:
     calibration: Calibration
     identify: str
     priors: Priors
+    learned: Learned = field(default_factory=Learned)
 
     def __post_init__(self) -> None:
         if not isinstance(self.priors, Priors):
@@ -103,8 +91,9 @@ class Specification:
 
     def features(self, frame: pd.DataFrame) -> Features:
         """Return the matrices for new rows."""
+        learned = self.learned.of_new(frame)
         covariates, shadow, approval = (
-            design.matrix(frame, self.table.reader) for design in self.designs
+            design.matrix(frame, self.table.reader, learned) for design in self.designs
         )
         return Features(covariates, shadow, approval, self._leak(frame))
 
@@ -235,7 +224,12 @@ def read_terms(table: Table, outcome_formula: str | None, approval_formula: str 
 
 
 def specify(
-    table: Table, terms: Terms, family: Family, identify: str, priors: Priors
+    table: Table,
+    terms: Terms,
+    family: Family,
+    identify: str,
+    priors: Priors,
+    boost: Boost | None = None,
 ) -> Specification:
     """Learn the designs and calibrate the family."""
     if identify not in ("shadow", "formula", "bound"):
@@ -248,29 +242,31 @@ def specify(
         raise DataError(
             f"Column {table.roles.outcome!r} does not suit the {family.name} family: {error}."
         ) from error
-    with_shadow = [t for t in terms.outcome if any(f.column in table.roles.shadow for f in t)]
-    without = [term for term in terms.outcome if term not in with_shadow]
-    encoders: dict[Any, Any] = {}
-    learned = [
-        learn_design(
-            table.frame,
-            table.reader,
-            chosen,
-            intercept=intercept,
-            formula=formula,
-            encoders=encoders,
-        )
-        for chosen, intercept, formula in (
-            (without, True, terms.outcome),
-            (with_shadow, False, terms.outcome),
-            (list(terms.approval), True, terms.approval),
-        )
-    ]
-    designs, matrices = Designs(*(pair[0] for pair in learned)), tuple(pair[1] for pair in learned)
-    spec = Specification(table, designs, matrices, family, calibration, identify, priors)
+    designs, matrices, learned = learn_designs(table, terms, boost or Boost())
+    spec = Specification(table, designs, matrices, family, calibration, identify, priors, learned)
     if (count := len(spec.parameters.group)) > MOST_COEFFICIENTS:
         raise DataError(
             f"The {family.name} family needs {count:,} coefficients for these terms, and the "
             f"limit is {MOST_COEFFICIENTS:,}. Use fewer terms, levels or bins."
         )
     return spec
+
+
+def with_covariates(spec: Specification, names: Sequence[Hashable]) -> Specification:
+    """Return the model with other covariates. A new one gets default terms.
+
+    A wide table is screened again. Columns are learned again if the model had them, and not
+    otherwise, so that the two models differ in their covariates alone.
+    """
+    roles = replace(spec.table.roles, covariates=tuple(names))
+    table, before = replace(spec.table, roles=roles), spec.table.roles.covariates
+
+    def changed(side: tuple[Term, ...], shadows: tuple[Hashable, ...]) -> tuple[Term, ...]:
+        if side == default_terms(before + shadows):
+            return default_terms(roles.covariates + shadows)
+        kept = tuple(term for term in side if all(f.column in roles.modelled for f in term))
+        return kept + default_terms(name for name in names if name not in before)
+
+    terms = Terms(changed(spec.terms.outcome, roles.shadow), changed(spec.terms.approval, ()))
+    boost = spec.learned.boost._replace(setting=bool(spec.learned.names and roles.covariates))
+    return specify(table, terms, spec.family, spec.identify, spec.priors, boost)

@@ -26,9 +26,11 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.families import BUILT_IN, Calibration, Family, Predictor
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.specification.beliefs import Belief
+from bayes_onesided.specification.designs import Designs
+from bayes_onesided.specification.learned import Learned
 from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.priors import Priors
-from bayes_onesided.specification.spec import Designs, Specification, read
+from bayes_onesided.specification.spec import Specification, read
 from bayes_onesided.storage import values
 
 type Record = dict[str, Any]
@@ -46,7 +48,9 @@ def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
     family = find_family(stored["family"], settings, families)
     table = read(frame, Roles(*_ROLES(stored["roles"])), family, FIRST_READER)[0]
     table = replace(table, kept=contents["kept"].data)
-    found = posterior(tree, record, specification(stored, table, family, priors(stored["priors"])))
+    found = posterior(
+        tree, record, specification(stored, table, family, priors(stored["priors"]), Learned())
+    )
     # There is no checksum, but the draws are in the file twice.
     for name, copy in tree["posterior"].dataset.data_vars.items():
         if name in found.dataset and not np.allclose(found.dataset[name].data, copy.data, atol=0):
@@ -54,12 +58,16 @@ def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
     return found
 
 
-def specification(stored: Record, table: Table, family: Family, priors: Priors) -> Specification:
-    designs = Designs(*map(_design, stored["designs"]))
+def specification(
+    stored: Record, table: Table, family: Family, priors: Priors, learned: Learned
+) -> Specification:
+    designs = Designs(*map(read_design, stored["designs"]))
     return Specification(
         table=table,
         designs=designs,
-        matrices=tuple(design.matrix(table.frame, table.reader) for design in designs),
+        matrices=tuple(
+            design.matrix(table.frame, table.reader, learned.values) for design in designs
+        ),
         family=family,
         calibration=Calibration(
             [_predictor(predictor) for predictor in stored["predictors"]],
@@ -67,6 +75,7 @@ def specification(stored: Record, table: Table, family: Family, priors: Priors) 
         ),
         identify=stored["identify"],
         priors=priors,
+        learned=learned,
     )
 
 
@@ -105,12 +114,12 @@ def _predictor(r: Record) -> Predictor:
     )
 
 
-def _design(r: Record) -> Design:
+def read_design(r: Record) -> Design:
     terms = (
         tuple(Part(_encoder(kind, state), reduced) for kind, state, reduced in term)
         for term in r["terms"]
     )
-    return Design(tuple(terms), r["intercept"], r["means"])
+    return Design(tuple(terms), r["intercept"], r["means"], r.get("learned", ()))
 
 
 def _encoder(kind: str, r: Record) -> Encoder:
@@ -118,7 +127,9 @@ def _encoder(kind: str, r: Record) -> Encoder:
     if kind == "categorical":
         return Categorical(factor, r["levels"], r["pooled"], r["gaps"])
     learned = (r[name] for name in ("fences", "centre", "unit", "gaps", "held", "knots", "basis"))
-    return replace(Numeric(factor, *learned), codes=r.get("codes", ()))
+    return replace(
+        Numeric(factor, *learned), codes=r.get("codes", ()), shrunk=r.get("shrunk", False)
+    )
 
 
 def _frame(table: bytes, layout: Record) -> pd.DataFrame:

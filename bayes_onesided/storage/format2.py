@@ -12,13 +12,16 @@ from typing import Any, NoReturn
 import numpy as np
 import xarray as xr
 
+from bayes_onesided.data.design import Design
 from bayes_onesided.data.design.encoders import Encoder, Numeric
 from bayes_onesided.data.reader import Reader
 from bayes_onesided.data.roles import Roles
+from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.families import BUILT_IN, Family
 from bayes_onesided.inference.posterior import Added, Posterior
 from bayes_onesided.specification.beliefs import Belief
+from bayes_onesided.specification.learned import Boost, Learned, Source
 from bayes_onesided.specification.spec import Specification, read
 from bayes_onesided.storage import format1, frames, values
 from bayes_onesided.storage.format1 import Record
@@ -31,7 +34,7 @@ _ROLES = (
 )
 _GROUPS = ("contents", "draws", "posterior", "sample_stats", "own_variables")
 _PRIORS = "selection leak leaking_shadow coefficient_scale smooth_scale"
-_NUMERIC = "fences centre unit gaps held knots basis codes"
+_NUMERIC = "fences centre unit gaps held knots basis codes shrunk"
 
 
 def groups(posterior: Posterior) -> dict[str, xr.Dataset]:
@@ -42,11 +45,13 @@ def groups(posterior: Posterior) -> dict[str, xr.Dataset]:
     record = _named(posterior, "chains seed method problems progressbar")
     record["added"] = posterior.added and _named(posterior.added, "selection log_likelihood")
     record |= {"specification": _specification(spec), "frame": layout, "settings": plain}
-    contents = {
+    contents: dict[str, Any] = {
         "record": ("record_byte", np.frombuffer(values.dumps(record).encode(), dtype=np.uint8)),
         "table": ("table_byte", np.frombuffer(table, dtype=np.uint8)),
         "kept": ("source_row", spec.table.kept),
     }
+    if spec.learned.values is not None:
+        contents["learned"] = (("learned_column", "applicant"), spec.learned.values)
     arrays = {
         "coef": (("sample", "coefficient"), draws.coef),
         "scales": (("sample", "smooth"), draws.scales),
@@ -76,7 +81,8 @@ def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
     roles = Roles(**{name: stored["roles"][name] for name in _ROLES.split()})
     table = read(frame, roles, family, Reader.from_record(stored["reader"]))[0]
     table = replace(table, kept=contents["kept"].data)
-    spec = format1.specification(stored, table, family, format1.priors(stored["priors"]))
+    learned = _read_learned(stored, table, ours["contents"])
+    spec = format1.specification(stored, table, family, format1.priors(stored["priors"]), learned)
     added = record["added"] and Added(
         record["added"]["selection"], record["added"]["log_likelihood"]
     )
@@ -128,12 +134,27 @@ def _specification(spec: Specification) -> Record:
         "family": _family(spec.family),
         "predictors": tuple(_named(p, "name centre unit varies link") for p in predictors),
         "constants": dict(spec.calibration.constants),
-        "designs": tuple(
-            _named(design, "intercept means")
-            | {"terms": tuple(tuple((*_encoder(e), r) for e, r in term) for term in design.terms)}
-            for design in spec.designs
-        ),
+        "designs": tuple(map(_design, spec.designs)),
+        "learned": _named(spec.learned, "reason names centres units")
+        | _named(spec.learned.boost, "setting own")
+        | {"design": spec.learned.source and _design(spec.learned.source.design)},
     }
+
+
+def _design(design: Design) -> Record:
+    terms = tuple(tuple((*_encoder(e), r) for e, r in term) for term in design.terms)
+    return _named(design, "intercept means learned") | {"terms": terms}
+
+
+def _read_learned(stored: Record, table: Table, contents: xr.Dataset) -> Learned:
+    r = stored["learned"]
+    boost = Boost(r["setting"], r["own"])
+    if not r["names"]:
+        return Learned(boost, r["reason"])
+    shadows = format1.read_design(stored["designs"][1]).encoders
+    source = Source(table, format1.read_design(r["design"]), shadows)
+    columns = contents["learned"].data
+    return Learned(boost, r["reason"], source, r["names"], r["centres"], r["units"], columns)
 
 
 def _encoder(encoder: Encoder) -> tuple[str, Record]:

@@ -7,6 +7,7 @@ may answer from an older file that is still open under the same name.
 import io
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,16 @@ def save(posterior: Posterior, path: str | os.PathLike[str]) -> None:
     write_whole(target, tree.to_netcdf(engine="h5netcdf"))
 
 
-def load(path: str | os.PathLike[str], families: Sequence[Any]) -> Posterior:
+def load(path: str | os.PathLike[str], families: Sequence[Any], boost: Any = None) -> Posterior:
+    """Read a file of any format. `families` and `boost` are the user's code that it lacks."""
+    found = _read(path, families)
+    if boost is None:
+        return found
+    learned = found.spec.learned.with_regressor(boost)
+    return replace(found, spec=replace(found.spec, learned=learned))
+
+
+def _read(path: str | os.PathLike[str], families: Sequence[Any]) -> Posterior:
     name, source = repr(os.fspath(path)), Path(path).expanduser()
     if not source.is_file():
         raise FileNotFoundError(f"There is no file {name}.")

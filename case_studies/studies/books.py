@@ -146,7 +146,7 @@ class Book:
     def fit(
         self, drawn: Drawn, rng: np.random.Generator, draws: int = 150, **options: Any
     ) -> bo.Fit:
-        model = bo.OneSidedModel(drawn.data, **drawn.roles | options)
+        model = bo.OneSidedModel(drawn.data, **drawn.roles | {"boost": self.boost} | options)
         quick = {"tune": 200, "cores": 1} if self.method == "nuts" else {}
         return model.fit(
             method=self.method, draws=draws, random_seed=rng, progressbar=False, **quick

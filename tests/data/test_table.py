@@ -135,10 +135,10 @@ REFUSED = [
     (
         None,
         {
-            "outcome_formula": "s(income) * s(tenure) * C(amount)",
-            "covariates": ["income", "amount"],
+            "outcome_formula": "s(income) * s(tenure) * C(amount) * home",
+            "covariates": ["income", "amount", "home"],
         },
-        "limit is 600",
+        "limit is 1,500",
     ),
     (lambda d: d.iloc[:0], {}, "no rows"),
     (lambda d: pd.concat([d, d.income], axis=1), {}, "Two columns are named 'income'"),

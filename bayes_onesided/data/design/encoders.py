@@ -1,6 +1,6 @@
 """One column to a few matrix columns, by rules learned from the fitted table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,15 +16,20 @@ from bayes_onesided.errors import DataError
 SMOOTH_FROM = 10  # distinct values
 POOL_FROM = 13  # levels
 MISSING = "(missing)"
+SHRUNK = "shrunk columns"
 
 
 class Piece(NamedTuple):
-    """Matrix columns that share a prior. `units` are the user's units in one unit of each."""
+    """Matrix columns that share a prior. `units` are the user's units in one unit of each.
+
+    Penalised pieces have a learned scale each, unless they name one that is `shared`.
+    """
 
     name: str
     labels: list[str]
     units: list[float]
     penalised: bool
+    shared: str = ""
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Numeric:
 
     Values are held within `fences`, far outside the bulk, so that no single one steers a term.
     Each of the special `codes` has an indicator too, and is paired with its number of rows.
+    In a wide table, the `shrunk` columns share one learned scale.
     """
 
     factor: Factor
@@ -44,12 +50,18 @@ class Numeric:
     knots: tuple[float, ...]
     basis: tuple[tuple[float, ...], ...]
     codes: tuple[tuple[Code, int], ...] = ()
+    shrunk: bool = False
+
+    def straight(self) -> "Numeric":
+        """Return this encoder without its smooth."""
+        return replace(self, knots=(), basis=())
 
     def pieces(self, reduced: bool) -> list[Piece]:
         name = self.factor.name
         labels = [name, f"{name}[{MISSING}]"][: 1 + bool(self.gaps)]
         labels += [f"{name}[{spelled(code)}]" for code, _ in self.codes]
-        pieces = [Piece(name, labels, [self.unit] + [1.0] * (len(labels) - 1), False)]
+        units = [self.unit] + [1.0] * (len(labels) - 1)
+        pieces = [Piece(name, labels, units, self.shrunk, SHRUNK * self.shrunk)]
         if self.knots:
             labels = [f"s({name})[{i + 1}]" for i in range(len(self.basis[0]))]
             pieces.append(Piece(f"s({name})", labels, [1.0] * len(labels), True))

@@ -1,7 +1,7 @@
 """Terms to one centred matrix, stored as (column, row)."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import product
@@ -16,7 +16,7 @@ from bayes_onesided.data.design.formula import Factor, Term
 from bayes_onesided.data.reader import Reader
 from bayes_onesided.errors import DataError
 
-MOST_COLUMNS = 600
+MOST_COLUMNS = 1500
 MOST_CELLS = 600_000_000
 
 
@@ -35,17 +35,22 @@ class _Block(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """How a table becomes a matrix. `means` are the fitted table's column means."""
+    """How a table becomes a matrix. `means` are the fitted table's column means.
+
+    `learned` names the last columns, which come from no term and are given ready-made.
+    """
 
     terms: tuple[tuple[Part, ...], ...]
     intercept: bool
     means: tuple[float, ...] = ()
+    learned: tuple[str, ...] = ()
 
     @cached_property
     def pieces(self) -> list[Piece]:
         """The matrix's columns in order, in runs that share a prior."""
         intercept = [Piece("intercept", ["intercept"], [1.0], False)] if self.intercept else []
-        return intercept + [block.piece for block in self._blocks]
+        learned = [Piece(name, [name], [1.0], False) for name in self.learned]
+        return intercept + [block.piece for block in self._blocks] + learned
 
     @property
     def width(self) -> int:
@@ -55,8 +60,8 @@ class Design:
     def encoders(self) -> list[Encoder]:
         return [part.encoder for term in self.terms for part in term]
 
-    def matrix(self, frame: pd.DataFrame, reader: Reader) -> Floats:
-        """Return the matrix for any table that has the columns."""
+    def matrix(self, frame: pd.DataFrame, reader: Reader, learned: Floats | None = None) -> Floats:
+        """Return the matrix for any table that has the columns, given its `learned` ones."""
         matrix = np.ones((self.width, len(frame)))
         start, term, encoded = int(self.intercept), -1, []
         for block in self._blocks:
@@ -68,7 +73,9 @@ class Design:
             matrix[start:stop] = reduce(_row_products, chosen)
             start = stop
         if self.means:
-            matrix -= np.array(self.means)[:, None]
+            matrix[:start] -= np.array(self.means)[:, None]
+        if self.learned:
+            matrix[start:] = learned
         return matrix
 
     def new_levels(self, frame: pd.DataFrame, reader: Reader) -> Iterator[tuple[str, Ints]]:
@@ -93,6 +100,7 @@ class Design:
                     [":".join(names) for names in product(*(piece.labels for piece in chosen))],
                     [math.prod(units) for units in product(*(piece.units for piece in chosen))],
                     any(piece.penalised for piece in chosen),
+                    chosen[0].shared,
                 )
                 if piece.labels:
                     key = frozenset(piece.name for piece in chosen)
@@ -142,10 +150,19 @@ def learn_design(
     return replace(design, means=tuple(means.tolist())), matrix
 
 
+def refuse_many_terms(terms: Sequence[Term]) -> None:
+    """Refuse terms that cannot fit in a design, before any column is read."""
+    if len(terms) >= MOST_COLUMNS:
+        raise DataError(
+            f"The model has {len(terms):,} terms, and the limit is {MOST_COLUMNS:,} columns of a "
+            "design. Use fewer covariates: keep those that approval could have depended on."
+        )
+
+
 def _refuse_width(width: int, widest: str) -> None:
     if width > MOST_COLUMNS:
         raise DataError(
-            f"The design has {width:,} columns or more, and the limit is {MOST_COLUMNS}. The "
+            f"The design has {width:,} columns or more, and the limit is {MOST_COLUMNS:,}. The "
             f"widest term is {widest!r}. Merge its rare levels, use fewer covariates, or give "
             "formulas with linear terms in place of the smooths."
         )

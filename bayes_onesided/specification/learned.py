@@ -1,0 +1,202 @@
+"""Learned columns: out-of-fold boosted guesses of approval and of each shadow.
+
+Additive terms miss steps and interactions, and what they miss passes for selection. With both
+kinds of guess among the terms, the error in γ is a product of two small errors.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.parallel import progress
+from bayes_onesided._util.seeds import shuffle_into_folds
+from bayes_onesided.data.design import Design
+from bayes_onesided.data.design.encoders import Encoder
+from bayes_onesided.data.table import Table
+from bayes_onesided.errors import DataError
+from bayes_onesided.specification.boosting import Guesser, require_regressor, train
+from bayes_onesided.specification.targets import Target, approval_target, at_most, shadow_targets
+
+AUTO_FROM = 3000  # rows
+FOLDS = 3
+_LEAST_UNITS = 10
+_MOST_TO_DECIDE, _MOST_TO_LEARN = 16_000, 80_000  # training rows
+_STANDARD_ERRORS = 2.0
+_SEED = 7_919
+
+
+class Boost(NamedTuple):
+    """The user's `boost=`. A saved fit keeps the name of their `own` regressor, but no code."""
+
+    setting: str | bool = False
+    own: str = ""
+    regressor: Any = None
+
+    @classmethod
+    def of(cls, given: Any) -> "Boost":
+        if isinstance(given, bool | np.bool_):
+            return cls(bool(given))
+        if isinstance(given, str) and given == "auto":
+            return cls(given)
+        require_regressor(given)
+        from sklearn.base import clone
+
+        return cls(True, type(given).__name__, clone(given))
+
+    def learner(self) -> Any:
+        """Return the user's regressor, or None for the default trees."""
+        if self.own and self.regressor is None:
+            raise DataError(
+                f"The fit's learned columns came from your own {self.own}, and files hold no code. "
+                "New rows and other covariates need it again, with the same settings: "
+                f"bo.load(path, boost={self.own}(...))."
+            )
+        return self.regressor
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """What columns are learned from: a table, its covariates' terms, and the shadows."""
+
+    table: Table
+    design: Design
+    shadows: Sequence[Encoder]
+
+    def targets(self) -> list[Target]:
+        found = approval_target(self.table), *shadow_targets(self.table, self.shadows)
+        return [target for target in found if target.varies()]
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    """The learned columns of a table, as (column, row), and the `reason` for them or for none.
+
+    `values` are the guesses less their `centres`, over their `units`.
+    """
+
+    boost: Boost = field(default_factory=Boost)
+    reason: str = ""
+    source: Source | None = None
+    names: tuple[str, ...] = ()
+    centres: tuple[float, ...] = ()
+    units: tuple[float, ...] = ()
+    values: Floats | None = None
+
+    def of_new(self, frame: pd.DataFrame) -> Floats | None:
+        """Return the columns for new rows, if there are any columns."""
+        if self.source is None:
+            return None
+        guessers = self._refitted
+        matrix, rows = self.source.design.matrix(frame, self.source.table.reader), len(frame)
+        guesses = np.stack([guesser.guess(matrix, np.arange(rows))[1] for guesser in guessers])
+        return (guesses - np.array(self.centres)[:, None]) / np.array(self.units)[:, None]
+
+    def with_regressor(self, given: Any) -> "Learned":
+        """Take back the regressor that a saved fit could not hold."""
+        boost = Boost.of(given)
+        if not boost.own or boost.own != self.boost.own:
+            remedy = f"Pass its {self.boost.own}." if self.boost.own else "Leave boost= out."
+            raise DataError(f"This fit did not learn its columns with boost={given!r}. {remedy}")
+        return replace(self, boost=boost)
+
+    @cached_property
+    def _refitted(self) -> list[Guesser]:
+        assert self.source is not None
+        table, design, regressor = self.source.table, self.source.design, self.boost.learner()
+        matrix = design.matrix(table.frame, table.reader)
+        return [
+            train(design, matrix, t, at_most(np.flatnonzero(t.weight), _MOST_TO_LEARN), regressor)
+            for t in self.source.targets()
+        ]
+
+
+def ruled_out(table: Table, boost: Boost, has_formula: bool) -> str:
+    """Return why there will be no learned columns, if that is clear before any is learned."""
+    if not boost.setting:
+        return "boost=False"
+    if not table.roles.covariates:
+        return _unmet(boost, "there are no covariates to learn from")
+    if not (table.roles.shadow or approval_target(table).varies()):
+        return _unmet(boost, "there are no judged decisions and no shadow to guess")
+    if boost.setting == "auto" and has_formula:
+        return "a formula was given"
+    if boost.setting == "auto" and len(table) < AUTO_FROM:
+        return f"the table has fewer than {AUTO_FROM:,} rows"
+    return ""
+
+
+def learn(source: Source, matrix: Floats, boost: Boost) -> Learned:
+    """Learn the columns, unless `boost="auto"` finds no use for them. `matrix` is the source's."""
+    # Clusters are numbered in order of appearance, so that their labels play no part.
+    unit = pd.factorize(source.table.cluster)[0]
+    if unit.max() + 1 < _LEAST_UNITS:
+        return Learned(boost, _unmet(boost, f"the table has fewer than {_LEAST_UNITS} rows"))
+    fold = shuffle_into_folds(unit, FOLDS, np.random.default_rng(_SEED))
+    folds, targets = _Folds(source.design, matrix, unit, fold, boost.learner()), source.targets()
+    reason = f"boost={boost.own or True}"
+    if boost.setting == "auto":
+        if (better := next(filter(folds.beats_additive, targets), None)) is None:
+            return Learned(boost, "they predict no better out of fold than the additive terms")
+        reason = f"learned({better.name}) predicts better out of fold than the additive terms"
+    guesses = np.empty((len(targets), len(fold)))
+    with progress(len(targets) * FOLDS, "Learning columns") as bar:
+        for guess, target in zip(guesses, targets, strict=True):
+            for k in range(FOLDS):
+                held = np.flatnonzero(fold == k)
+                guess[held] = folds.without(k, target, _MOST_TO_LEARN).guess(matrix, held)[1]
+                bar.update()
+    centres, units = guesses.mean(axis=1), guesses.std(axis=1)
+    units[units < 1e-8] = 1.0
+    return Learned(
+        boost,
+        reason,
+        source,
+        tuple(f"learned({target.name})" for target in targets),
+        tuple(centres.tolist()),
+        tuple(units.tolist()),
+        (guesses - centres[:, None]) / units[:, None],
+    )
+
+
+@dataclass(eq=False)
+class _Folds:
+    """Guessers that each leave out a fold. Those that decide are used again if they can be."""
+
+    design: Design
+    matrix: Floats
+    unit: Ints
+    fold: Ints
+    regressor: Any
+    trained: dict[tuple[int, int, int], Guesser] = field(default_factory=dict)
+
+    def without(self, k: int, target: Target, most: int) -> Guesser:
+        rows = at_most(np.flatnonzero((self.fold != k) & (target.weight > 0)), most)
+        if (key := (id(target), k, len(rows))) not in self.trained:
+            self.trained[key] = train(self.design, self.matrix, target, rows, self.regressor)
+        return self.trained[key]
+
+    def beats_additive(self, target: Target) -> bool:
+        """Tell whether the guess adds to the additive fit, stopping once it has fallen behind.
+
+        The model will hold both, so it is their average that is set against the additive fit.
+        """
+        gains = np.empty(0)
+        for k in range(FOLDS):
+            held = at_most(np.flatnonzero((self.fold == k) & (target.weight > 0)), _MOST_TO_DECIDE)
+            both = self.without(k, target, _MOST_TO_DECIDE).guess(self.matrix, held)
+            gain = target.loss(both[0], held) - target.loss(both.mean(axis=0), held)
+            gains = np.r_[gains, np.bincount(pd.factorize(self.unit[held])[0], gain)]
+            if gains.sum() <= 0:
+                return False
+        return bool(gains.sum() > _STANDARD_ERRORS * gains.std() * np.sqrt(len(gains)))
+
+
+def _unmet(boost: Boost, cause: str) -> str:
+    if boost.setting is True:
+        raise DataError(f"boost= asks for learned columns, but {cause}. Use boost=False.")
+    return cause
