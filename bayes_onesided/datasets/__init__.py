@@ -1,9 +1,10 @@
 """Simulators that know their truth, and loaders of real data."""
 
+from bayes_onesided.datasets.book import simulate_book
 from bayes_onesided.datasets.environments import pomdp
 from bayes_onesided.datasets.officer import hide_outcomes
 from bayes_onesided.datasets.real import load
 from bayes_onesided.datasets.scenarios import simulate
 from bayes_onesided.datasets.simulation import Simulation
 
-__all__ = ["Simulation", "hide_outcomes", "load", "pomdp", "simulate"]
+__all__ = ["Simulation", "hide_outcomes", "load", "pomdp", "simulate", "simulate_book"]

@@ -30,7 +30,7 @@ class Simulation(Displayed):
     selection
         The true γ.
     policies
-        The policies that go with a named scenario.
+        The policies that go with a named scenario or a book.
     """
 
     data: pd.DataFrame
@@ -43,13 +43,34 @@ class Simulation(Displayed):
     def true_value(self, policy: Any = 1, *, payoff: Any = None) -> float:
         """Return a policy's true value per applicant; by default, the true mean outcome.
 
-        For a named scenario this is over the population, so the policy and payoff must be
-        constants, column names or functions. After `hide_outcomes` it is over the table itself.
-        Without a payoff, the outcome is its own.
+        For a named scenario or a book this is over the population, so the policy and payoff must
+        be constants, column names or functions. After `hide_outcomes` it is over the table itself.
+
+        Parameters
+        ----------
+        policy
+            Whom to approve. The name of the approval column gives the status quo.
+        payoff
+            The gain from approving, as in `Fit.evaluate`. An offer that would not be taken up
+            earns nothing. Without a payoff the outcome is its own, taken up or not.
+
+        Returns
+        -------
+        float
+            The mean over all applicants, those whom the policy rejects too.
+
+        Examples
+        --------
+        >>> import bayes_onesided as bo
+        >>> book = bo.datasets.simulate_book("zones", 1000, random_seed=0)
+        >>> round(book.true_value(), 1)
+        0.8
         """
         table, targets = self._truth
         terms = outcome_as_payoff(table) if payoff is None else read_payoff(payoff, table)
         decisions = np.where(table.approved, *read_policy(policy, table, "to be valued"))
+        if payoff is not None and "booked" in self.roles:
+            decisions = decisions * table.frame[self.roles["booked"]].to_numpy()
         return float(np.mean(decisions * (terms[0] + (terms[1:] * targets).sum(axis=0))))
 
     @cached_property

@@ -1,0 +1,205 @@
+"""A made-up loan book: a scorecard's zones, an underwriter, and what becomes of the offers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, logit
+
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided.datasets.simulation import Simulation
+
+# A rule declines below the first bureau score, and approves from the second.
+_ZONES = {"zones": (600, 690), "cutoff": (650, 650), "underwriter": (-np.inf, np.inf)}
+_COVARIATES = ("bureau_score", "new_score", "income", "debt_to_income", "home", "amount")
+_MARGIN, _LOSS = 0.15, 0.6  # as shares of the amount
+_BREAK_EVEN, _POINTS_TO_DOUBLE = 650, 40  # the new score's scale
+_MONTHS_TO_MATURE = 12
+_POPULATION = 1_000_000
+
+
+def simulate_book(
+    process: str = "zones",
+    n: int = 10_000,
+    *,
+    selection: float = 1.0,
+    test_chance: float = 0.0,
+    take_up: float = 1.0,
+    young: float = 0.0,
+    shadow: bool = False,
+    random_seed: int | np.random.Generator | None = None,
+) -> Simulation:
+    """Make up a lender's book of applications, and keep the truth behind it.
+
+    Past decisions rest on `bureau_score`. A `new_score` also reads `income`, `debt_to_income`,
+    `home`, `amount` and bank statements, and a loan breaks even where it is about 650. The
+    outcome is `repaid`, and a loan earns `profit_if_repaid` or `profit_if_default`. Nobody used
+    `age_band`, but the young have lower scores, so it serves to compare groups.
+
+    Parameters
+    ----------
+    process
+        With `"zones"`, a rule declines bureau scores under 600 and approves those from 690, and
+        an underwriter judges the rest. With `"cutoff"`, a rule approves scores from 650 and
+        declines the rest. With `"underwriter"`, every application is judged.
+    n
+        The number of applications.
+    selection
+        The true γ: how much higher the underwriter's log odds of approval are for an applicant
+        who would repay. It plays no part with `"cutoff"`.
+    test_chance
+        A reject's chance of an offer by lottery. Above 0, it adds the column `test_cell`.
+    take_up
+        The chance that an applicant of average bureau score takes up an offer. Those with higher
+        scores do so less often. Below 1, it adds the column `booked`.
+    young
+        The share of applications that are under a year old, and so have no outcome yet. Above 0,
+        it adds the columns `months_ago` and `matured`.
+    shadow
+        Whether to add `phone_tenure`, which predicts repayment and played no part in approval.
+    random_seed
+        The same seed gives the same applicants, whatever the other options.
+
+    Returns
+    -------
+    Simulation
+        Its `data` and `roles` go to `bo.OneSidedModel`, and its `policies` hold the new score's
+        cut-off. Its `true_value` is over the population from which the applicants came.
+
+    Examples
+    --------
+    >>> import bayes_onesided as bo
+    >>> book = bo.datasets.simulate_book("zones", 2000, test_chance=0.05, random_seed=0)
+    >>> model = bo.OneSidedModel(book.data, **book.roles)
+    >>> payoff = {1: "profit_if_repaid", 0: "profit_if_default"}
+    >>> new = book.true_value(book.policies["new score"], payoff=payoff)
+    >>> new > book.true_value("approved", payoff=payoff)
+    True
+    """
+    lender = _Lender(process, float(selection), test_chance, take_up, young, shadow)
+    if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
+        raise ValueError(f"n must be a whole number of applications, at least 1; got {n!r}.")
+    full = lender.book(n, np.random.default_rng(random_seed))
+    return Simulation(
+        data=_as_recorded(full),
+        roles=lender.roles,
+        outcomes=full["repaid"],
+        selection=0.0 if process == "cutoff" else lender.selection,
+        policies={"new score": _passes_new_score},
+        _population=lender.population,
+    )
+
+
+@dataclass(frozen=True)
+class _Lender:
+    process: str
+    selection: float
+    test_chance: float
+    take_up: float
+    young: float
+    shadow: bool
+
+    def __post_init__(self) -> None:
+        if self.process not in _ZONES:
+            raise ValueError(f"process must be one of {list(_ZONES)}; got {self.process!r}.")
+        if not np.isfinite(self.selection):
+            raise ValueError(f"selection must be a finite number; got {self.selection!r}.")
+        for name, barred in (("test_chance", 1), ("take_up", 0), ("young", 1)):
+            if not 0 <= (share := getattr(self, name)) <= 1 or share == barred:
+                raise ValueError(
+                    f"{name} must be a fraction from 0 to 1, such as 0.2, and cannot be {barred}; "
+                    f"got {share!r}."
+                )
+
+    @property
+    def roles(self) -> dict[str, Any]:
+        optional: list[tuple[bool, dict[str, Any]]] = [
+            (self.shadow, {"shadow": ["phone_tenure"]}),
+            (self.process != "underwriter", {"automatic": "automatic"}),
+            (self.test_chance > 0, {"test_cell": "test_cell", "test_chance": self.test_chance}),
+            (self.take_up < 1, {"booked": "booked"}),
+            (self.young > 0, {"matured": "matured"}),
+        ]
+        roles = {"outcome": "repaid", "approved": "approved", "covariates": list(_COVARIATES)}
+        return roles | {k: v for wanted, more in optional if wanted for k, v in more.items()}
+
+    def population(self) -> pd.DataFrame:
+        return self.book(_POPULATION, np.random.default_rng(0))
+
+    def book(self, n: int, rng: np.random.Generator) -> pd.DataFrame:
+        """Return the book with everybody's outcome, and whether each would take up an offer."""
+        book, chance = _applicants(n, rng)
+        fate, judgement, lottery, interest, recency = rng.random((5, n))
+        repaid, score = fate < chance, book["bureau_score"].to_numpy()
+        standing, burden = (score - 670) / 60, (book["debt_to_income"].to_numpy() - 0.3) / 0.12
+        judged = judgement < expit(
+            0.2 + 0.5 * standing - 0.3 * burden + self.selection * (repaid - 0.8)
+        )
+        low, high = _ZONES[self.process]
+        automatic = (score < low) | (score >= high)
+        approved = np.where(automatic, score >= high, judged)
+        if not self.shadow:
+            del book["phone_tenure"]
+        if self.process != "underwriter":
+            book["automatic"] = automatic
+        book["approved"] = approved
+        if self.test_chance > 0:
+            book["test_cell"] = ~approved & (lottery < self.test_chance)
+        if self.take_up < 1:
+            book["booked"] = interest < expit(logit(self.take_up) - 0.4 * standing)
+        if self.young > 0:
+            months = np.interp(recency, [0, self.young, 1], [0, _MONTHS_TO_MATURE, 36]).astype(int)
+            book["months_ago"], book["matured"] = months, months >= _MONTHS_TO_MATURE
+        return book.assign(repaid=repaid.astype(int))
+
+
+def _applicants(n: int, rng: np.random.Generator) -> tuple[pd.DataFrame, Floats]:
+    """Return what is known when people apply, and each one's chance of repaying."""
+    band = rng.choice(3, n, p=[0.28, 0.47, 0.25])
+    standing, earning, owing, asking, settled, statements, tenure = rng.standard_normal((7, n))
+    standing = 0.95 * standing + 0.4 * (band - 1)
+    earning = 0.3 * standing + 0.15 * (band - 1) + 0.9 * earning
+    owing = 0.95 * owing - 0.2 * standing - 0.2 * earning
+    asking = 0.5 * earning + 0.85 * asking
+    home = np.digitize(settled + 0.3 * earning + 0.5 * (band - 1), [-0.15, 1.2])
+    log_odds = (
+        1.7
+        + 0.7 * standing
+        + 0.35 * earning
+        - 0.4 * owing
+        - 0.2 * asking
+        + np.array([-0.2, 0.1, 0.3])[home]
+        + 0.7 * statements
+    )
+    # The scorecard cannot see the shadow, which flattens its odds by about this factor.
+    above_even = 0.9 * log_odds - np.log(_LOSS / _MARGIN)
+    amount = np.clip(8000 * np.exp(0.55 * asking), 1000, 40_000).round(-2).astype(int)
+    columns = {
+        "bureau_score": np.clip(670 + 60 * standing, 300, 850).round().astype(int),
+        "new_score": (_BREAK_EVEN + _POINTS_TO_DOUBLE * above_even / np.log(2)).round().astype(int),
+        "income": (48_000 * np.exp(0.45 * earning)).round(-2).astype(int),
+        "debt_to_income": expit(-0.9 + 0.55 * owing).round(3),
+        "home": pd.Categorical.from_codes(home, pd.Index(["rent", "mortgage", "own"])),
+        "amount": amount,
+        "age_band": pd.Categorical.from_codes(
+            band, pd.Index(["under 30", "30 to 49", "50 and over"])
+        ),
+        "phone_tenure": (4 * np.exp(0.5 * tenure)).round(1),
+        "profit_if_repaid": (_MARGIN * amount).round(2),
+        "profit_if_default": (-_LOSS * amount).round(2),
+    }
+    return pd.DataFrame(columns), expit(log_odds + 0.85 * tenure)
+
+
+def _as_recorded(full: pd.DataFrame) -> pd.DataFrame:
+    """Hide what a lender never learns."""
+    data, known = full.copy(), full["approved"] | full.get("test_cell", False)
+    for step in ("booked", "matured"):
+        if step in full:
+            data[step] = known = known & full[step]
+    return data.assign(repaid=full["repaid"].where(known))
+
+
+def _passes_new_score(table: pd.DataFrame) -> pd.Series:
+    return table["new_score"] >= _BREAK_EVEN
