@@ -33,12 +33,14 @@ class Check:
 class Doubt:
     """A reason not to trust an answer, or only the values of some `policies` in it.
 
-    `check` names the row of `Fit.diagnose` that raised it, if one did.
+    `check` names the row of `Fit.diagnose` that raised it, if one did. A `mild` doubt is worth
+    knowing, but the interval already allows for it.
     """
 
     message: str
     policies: tuple[str, ...] = ()
     check: str = ""
+    mild: bool = False
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -13,9 +13,20 @@ from bayes_onesided.specification.description import selection_label
 _CONFLICT = 2.58  # prior predictive standard deviations
 NO_JUDGEMENT = "A rule on recorded columns decided every row, so γ plays no part."
 _OWN_THE_PRIOR = (
-    "State your own belief with Priors.from_odds_ratio, and show the range of answers with "
-    "bo.sensitivity.selection."
+    "State your own belief with Priors.from_odds_ratio or bo.sensitivity.benchmarks, and show the "
+    "range of answers with bo.sensitivity.selection."
 )
+RESTS_ON_PRIOR = (
+    "The answer rests on the prior that you stated for γ, since the table says little about it. "
+    "To see how far the answer moves with γ, use bo.sensitivity.selection."
+)
+
+
+def rests_on_stated_prior(influence: Influence) -> bool:
+    spec = influence.spec
+    if spec.priors.selection is None or spec.selection.fixed or not spec.likelihood.judged:
+        return False
+    return bool(spec.selection.score(influence.selection).var() > 1 / 2)
 
 
 def relevance(influence: Influence) -> Check:
@@ -32,6 +43,8 @@ def relevance(influence: Influence) -> Check:
             return Check(
                 measure, np.nan, "untestable", f"No shadow is needed: the {others} can tell of γ."
             )
+        if spec.priors.selection is not None:
+            return Check(measure, np.nan, "untestable", "No shadow is needed: you stated a prior.")
         shape = " and on the shape of the terms" if spec.identify == "formula" else ""
         advice = f"The model has no shadow, so the answer rests on the prior on γ{shape}."
         return Check(measure, 0.0, "fail", f"{advice} {_OWN_THE_PRIOR}")
@@ -46,6 +59,8 @@ def relevance(influence: Influence) -> Check:
         return Check(measure, share, "ok", f"Leaving aside the {others}, {found}.")
     if verdict == "ok":
         return Check(measure, share, verdict, f"T{found[1:]}.")
+    if spec.priors.selection is not None:
+        return Check(measure, share, "ok", f"Beside your prior, {found}.")
     opening = "The answer is mostly prior" if verdict == "fail" else "The prior still counts"
     advice = f"{opening}: {found}. Look for a shadow that predicts the outcome better."
     return Check(measure, share, verdict, f"{advice} {_OWN_THE_PRIOR}")
@@ -73,6 +88,8 @@ def prior(influence: Influence, estimator: str = "debiased") -> Check:
         for ends in (belief.value([-1.645, 1.645]), np.quantile(draws, [0.05, 0.95]))
     )
     moved = f"γ's 90% interval went from {before} in the prior to {after} in the posterior."
+    if kept**2 > 1 / 2 and influence.spec.priors.selection is not None and abs(shift) < 1.5:
+        return Check(measure, kept, "ok", f"{RESTS_ON_PRIOR} {moved}", evidence)
     if kept**2 > 1 / 2:
         opening = "The answer is mostly prior" if abs(shift) < 1.5 else "Only the prior bounds γ"
         return Check(measure, kept, "fail", f"{opening}: {moved} {_OWN_THE_PRIOR}", evidence)

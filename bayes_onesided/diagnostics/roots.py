@@ -69,7 +69,10 @@ def one_root(influence: Influence, question: Question | None = None) -> Check:
     # Two roots may merge: t then nears zero and turns back.
     rims = np.minimum(np.maximum.accumulate(size), np.maximum.accumulate(size[::-1])[::-1])
     dip = np.argmax(rims - size)
-    if rims[dip] - size[dip] > 0.5 and size[dip] < _CLEAR:
+    # It may also be turning back just where heavy weights drown it, and so only flatten out.
+    flat = np.abs(np.gradient(t, grid)) < 0.1 * np.abs(np.gradient(t, grid)).max()
+    stalls = not spec.table.levels and size.min() < _NEAR and flat[np.argmin(size)]
+    if stalls or (rims[dip] - size[dip] > 0.5 and size[dip] < _CLEAR):
         values = "; ".join(
             _valued(influence, question, x) for x in influence.density.quantile([0.05, 0.95])
         )

@@ -13,6 +13,7 @@ import pandas as pd
 from bayes_onesided._util.checks import Answer, Check, Checks, Doubt, heard, warn
 from bayes_onesided._util.display import Axes
 from bayes_onesided.diagnostics.plausibility import odds_ratio
+from bayes_onesided.diagnostics.relevance import RESTS_ON_PRIOR, rests_on_stated_prior
 from bayes_onesided.evaluation.question import Question
 from bayes_onesided.families import Gaussian
 from bayes_onesided.influence.estimators import Influence
@@ -24,6 +25,8 @@ CHECKS = {
     "shadow relevance": "relevance:relevance",
     "prior": "relevance:prior",
     "shadow assumption": "assumption:shadow_assumption",
+    "sources agree": "conflict:conflict",
+    "direction": "direction:direction",
     "one root": "roots:one_root",
     "plausibility": "plausibility:plausibility",
     "overlap": "overlap:overlap",
@@ -32,6 +35,7 @@ CHECKS = {
     "outcome fit": "outcome:outcome_fit",
     "estimator gap": "agreement:agreement",
 }
+_STATED = Doubt(RESTS_ON_PRIOR, mild=True)  # The user made a choice, so it is said only once.
 
 
 class Examiner:
@@ -40,6 +44,7 @@ class Examiner:
     def __init__(self, influence: Influence) -> None:
         self.influence = influence
         self._doubts: dict[str, tuple[Doubt, ...]] = {}
+        self._told = False
         self._found: dict[tuple[str, str | None], Check] = {}
 
     def check(
@@ -70,14 +75,17 @@ class Examiner:
         `compute` takes the influence and `executor=`. It may be called again, later, with the
         shadow read as a bound.
         """
-        record = self.checked(compute(self.influence, executor=executor))
+        return self.with_bound(self.checked(compute(self.influence, executor=executor)), compute)
+
+    def with_bound[A: Answer](self, record: A, compute: Callable[..., A]) -> A:
         if record.estimator == "debiased" and self.influence.trusts_shadow_alone:
             return replace(record, reread=partial(_bounded, compute, self.influence))
         return record
 
     def checked[A: Answer](self, record: A) -> A:
         doubts = (*heard(), *record.doubts, *self.doubts(record.estimator))
-        warn(doubts)
+        warn(doubt for doubt in doubts if doubt != _STATED or not self._told)
+        self._told |= _STATED in doubts
         return replace(record, doubts=tuple(dict.fromkeys(doubts)))
 
     def doubts(self, estimator: str) -> tuple[Doubt, ...]:
@@ -94,15 +102,17 @@ class Examiner:
         names += ["plausibility"] * (odds_ratio(self.influence)[1] == "fail")
         checks = {
             n: self.check(n, estimator=estimator)
-            for n in [*names, "undeclared rule", "debiasing steps"]
+            for n in [*names, "sources agree", "direction", "undeclared rule", "debiasing steps"]
         }
-        return tuple(Doubt(c.advice, check=n) for n, c in checks.items() if c.verdict == "fail")
+        failed = (Doubt(c.advice, check=n) for n, c in checks.items() if c.verdict == "fail")
+        return (*failed, *[_STATED] * rests_on_stated_prior(self.influence))
 
     def misfit(self) -> tuple[Doubt, ...]:
-        """If the default Gaussian family plainly does not fit, say which family to try."""
-        if self.influence.spec.family != Gaussian() or self.check("outcome fit").verdict != "fail":
-            return ()
-        return (Doubt(self.check("outcome fit").advice),)
+        """Return what calls for a refit at once: a wrong default family, or a prior's sign."""
+        spec = self.influence.spec
+        names = ["outcome fit"] * (spec.family == Gaussian())
+        names += ["direction"] * (spec.priors.selection is not None and not spec.selection.fixed)
+        return tuple(Doubt(c.advice) for c in map(self.check, names) if c.verdict == "fail")
 
     def plot(self, name: str, ax: Axes | None) -> Axes:
         from bayes_onesided.plots.checks import PLOTS

@@ -140,17 +140,19 @@ class Scan:
         mass = softmax(np.log(np.diff(scores)) - middles**2 / 2 + evidence)
         return Density(prior.value(scores), mass)
 
+    def conflict(self, prior: Belief, name: str, others: Iterable[str]) -> float:
+        """Return a source's t where some other sources put γ, allowing for their doubt."""
+        i, density = self.sources.index(name), self.density(prior, others)
+        centre = density.quantile([0.5])
+        t, slope = (float(part[0, i]) for part in self.statistics(centre))
+        if self.bound and name == SHADOW:  # Only a γ beyond the bound conflicts with it.
+            t = min(0.0, t * np.sign(centre[0]))
+        return float(t * np.sqrt(self.trust[i] / (1 + (density.sd * slope) ** 2)))
+
     def conflicts(self, prior: Belief) -> dict[str, float]:
-        """Return each source's t where the other sources put γ, allowing for their doubt."""
-        found = {}
-        for i, name in enumerate(self.sources if len(self.all_sources) > 1 else ()):
-            others = self.density(prior, set(self.all_sources) - {name})
-            centre = others.quantile([0.5])
-            t, slope = (float(part[0, i]) for part in self.statistics(centre))
-            if self.bound and name == SHADOW:  # Only a γ beyond the bound conflicts with it.
-                t = min(0.0, t * np.sign(centre[0]))
-            found[name] = t * np.sqrt(self.trust[i] / (1 + (others.sd * slope) ** 2))
-        return found
+        """Return each source's conflict with all the others."""
+        names = self.sources if len(self.all_sources) > 1 else []
+        return {name: self.conflict(prior, name, set(self.all_sources) - {name}) for name in names}
 
     def covering(self, prior: Belief, executor: Executor | None = None) -> "Scan":
         """Return the scan with the nodes that a prior needs: over its range, and in its mass."""

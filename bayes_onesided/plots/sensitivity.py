@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -10,6 +11,7 @@ from matplotlib.axes import Axes
 from bayes_onesided._util.display import SAMPLE, tails
 from bayes_onesided.plots.style import GREY, axes, line_style, text
 
+_MOST_MARKS = 4
 _STRIP = 0.16  # the share of the axes' height that the histogram takes
 
 
@@ -22,6 +24,7 @@ def curves(
     prob: float,
     marks: Sequence[float],
     fitted: xr.DataArray | None,
+    benchmarks: pd.Series | None,
     reference: float | None,
     ax: Axes | None,
 ) -> Axes:
@@ -48,6 +51,13 @@ def curves(
         heights, strip = _STRIP * counts / counts.max(), ax.get_xaxis_transform()
         bars = ax.stairs(heights, edges, fill=True, color=GREY, alpha=0.5, transform=strip)
         shown.append((bars, "posterior of γ"))
+    if benchmarks is not None:
+        strongest = benchmarks.sort_values(key=np.abs, ascending=False).head(_MOST_MARKS)
+        for i, (name, at) in enumerate(strongest.items()):
+            top = ax.get_xaxis_transform()
+            (mark,) = ax.plot(at, 0.97, "vDsP"[i], color="black", markersize=6, transform=top)
+            ax.axvline(at, color=GREY, linewidth=0.6, zorder=0)
+            shown.append((mark, text(f"as strong as {name}", 40)))
     ax.set(xlabel=text(xlabel, 60), ylabel=f"{text(ylabel, 40)}\n(mean and {prob:.0%} interval)")
     if shown:
         handles, labels = zip(*shown, strict=True)

@@ -50,6 +50,11 @@ class Style(NamedTuple):
         return cls(prob, volume, (currency or "").strip())
 
     @property
+    def each(self) -> "Style":
+        """The same style, for one applicant."""
+        return Style(self.prob, None, self.currency)
+
+    @property
     def per(self) -> str:
         return f"on {self.volume:,.0f} applications" if self.volume else "per applicant"
 

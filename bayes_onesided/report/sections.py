@@ -19,6 +19,7 @@ from bayes_onesided.report.blocks import (
     Grid,
     Picture,
     Section,
+    Style,
     amount,
     chance,
     picture,
@@ -26,6 +27,7 @@ from bayes_onesided.report.blocks import (
     span,
 )
 from bayes_onesided.sensitivity.answers import Findings
+from bayes_onesided.sensitivity.benchmarking import Benchmarks
 from bayes_onesided.sensitivity.results import Comparison, Curve, PowerScaling
 from bayes_onesided.sensitivity.review import Review
 from bayes_onesided.specification.spec import Specification
@@ -38,7 +40,7 @@ _CAPTIONS = {
     "one root": "The curve should cross zero once, within the interval.",
     "plausibility": "The outcomes implied for the rejected, beside the usual estimate.",
     "overlap": "Where only the rejected appear, no outcome was ever seen.",
-    "outcome fit": "If the outcome's law is right, the bars are level.",
+    "outcome fit": "If the outcome's distribution is right, the bars are level.",
 }
 _STUDIES = {
     "selection": (
@@ -64,29 +66,40 @@ _STUDIES = {
 }
 
 
-def values(review: Review, prob: float) -> Iterator[Section]:
+def values(review: Review, style: Style) -> Iterator[Section]:
+    """Lay out the values for the appendix, beside the other ways of reading the table."""
     if review.overall:
-        yield _of_values(PolicyValues(review.overall), "Values", prob)
+        yield _of_values(PolicyValues(review.overall), "Values per applicant", Style(style.prob))
+        if bound := review.overall.bound:
+            note = "Here the shadow may leak, and γ lies between 0 and the shadow's answer."
+            table = PolicyValues(bound).summary(prob=style.prob).drop(columns="missing_at_random")
+            yield Section(
+                "With the shadow as a bound", [note, _value_grid(table, Style(style.prob))]
+            )
+
+
+def by_group(review: Review, style: Style) -> Iterator[Section]:
     if review.values and (by := review.values.question.by) is not None:
-        yield _of_values(PolicyValues(review.values), f"Values by {by}", prob)
+        yield _of_values(PolicyValues(review.values), f"Values by {by}", style.each)
 
 
-def _of_values(values: PolicyValues, title: str, prob: float) -> Section:
-    table = values.summary(prob=prob)
+def _of_values(values: PolicyValues, title: str, style: Style) -> Section:
+    table = values.summary(prob=style.prob)
     blocks: list[Any] = [
         "Values are payoffs per applicant, counting 0 for a rejection. The last column is the "
         "usual estimate, which takes the rejected to be like the approved who look the same.",
-        _value_grid(table, prob),
+        _value_grid(table, style),
     ]
     if "flag" in table:
         blocks.append([_extrapolated(row) for _, row in table[table["flag"] != ""].iterrows()])
     if len(table) <= _MOST_DRAWN:
         caption = "Each policy's gain over the status quo, with its uncertainty."
-        blocks.append(picture(partial(values.plot, var="gain", prob=prob), caption))
+        blocks.append(picture(partial(values.plot, var="gain", prob=style.prob), caption))
     return Section(title, blocks)
 
 
-def mean(review: Review, prob: float) -> Iterator[Section]:
+def mean(review: Review, style: Style) -> Iterator[Section]:
+    prob = style.prob
     if review.means is None:
         return
     rows = [
@@ -98,7 +111,8 @@ def mean(review: Review, prob: float) -> Iterator[Section]:
     yield Section(f"Mean of {review.means.outcome}", [note, Grid(header, rows)])
 
 
-def learned(review: Review, prob: float) -> Iterator[Section]:
+def learned(review: Review, style: Style) -> Iterator[Section]:
+    prob = style.prob
     if review.policy is None:
         return
     policy = LearnedPolicy(review.policy)
@@ -113,13 +127,18 @@ def learned(review: Review, prob: float) -> Iterator[Section]:
     if review.policy.evidence:
         blocks += [
             f"Quote the {quoted(HELD_OUT)} row, which scores rules on applicants they had not "
-            "seen. Scoring a rule on the applicants that chose it flatters it.",
-            _value_grid(policy.value.summary(prob=prob), prob),
+            "seen. Scoring a rule on the applicants that chose it flatters it. "
+            f"Amounts are {style.per}.",
+            _value_grid(policy.value.summary(prob=prob), style),
         ]
+        if bound := review.policy.evidence.value_as_bound:
+            note = "If the shadow is trusted only as a bound, the figures are these."
+            blocks += [note, _value_grid(bound.summary(prob=prob), style)]
     yield Section("The learned rule", blocks)
 
 
-def cutoffs(review: Review, prob: float) -> Iterator[Section]:
+def cutoffs(review: Review, style: Style) -> Iterator[Section]:
+    prob = style.prob
     if review.cutoffs is None:
         return
     curve = StrategyCurve(review.cutoffs)
@@ -128,7 +147,8 @@ def cutoffs(review: Review, prob: float) -> Iterator[Section]:
     shown = np.unique([*np.linspace(0, len(table) - 1, _CUTOFF_ROWS).round().astype(int), best])
     rows, error = [], (table["value_upper"] - table["value_lower"]).iloc[best] / 4
     for cutoff, row in table.iloc[shown].iterrows():
-        value = amount(row["value"], error), span(row["value_lower"], row["value_upper"], error)
+        ends = style.between(row["value_lower"], row["value_upper"], error)
+        value = style.money(row["value"], error), ends
         rates = (
             percent(row[name]) if pd.notna(row[name]) else "–"
             for name in ("approval_rate", "bad_rate")
@@ -147,12 +167,12 @@ def cutoffs(review: Review, prob: float) -> Iterator[Section]:
         partial(curve.plot, prob=prob), "What each cut-off would earn, approve and risk."
     )
     opening = f"{quoted(rule)} has the highest expected payoff. Picking the peak flatters it."
+    if bound := review.cutoffs.bound:
+        other = StrategyCurve(bound).summary()["value"].idxmax()
+        result = "the same" if other == table.index[best] else exactly(other)
+        opening += f" If the shadow is trusted only as a bound, the best cut-off is {result}."
+    opening += f" Amounts are {style.per}."
     yield Section("Cut-offs", [opening, Grid(header, rows), plot])
-
-
-def warnings(review: Review, prob: float) -> Iterator[Section]:
-    if messages := [doubt.message for doubt in review.doubts if not doubt.check]:
-        yield Section("Warnings", [messages])
 
 
 def of_study(found: Findings, prob: float) -> Section:
@@ -161,6 +181,10 @@ def of_study(found: Findings, prob: float) -> Section:
     blocks: list[Any] = [opening]
     if found.label:
         blocks += [tipping_sentences(found)] if var else []
+        if found.benchmarks is not None:
+            marks = Benchmarks(found).summary(prob=prob)
+            rows = [[str(name), *_estimate(row)] for name, row in marks.iterrows()]
+            blocks.append(Grid(["Selection as strong as", "γ", f"{prob:.0%} interval"], rows))
     else:
         table = study.summary(prob=prob)
         rows = [[_name(row), *_estimate(row)] for _, row in table.iterrows()]
@@ -223,30 +247,41 @@ def assumptions(spec: Specification) -> list[str]:
     if roles.shadow:
         effect = "played no part" if spec.priors.leak == 0 else "played only the stated part, δ,"
         lines.append(
-            f"The shadow ({', '.join(map(quoted, roles.shadow))}) helps to predict "
+            "Any leak of the shadow exaggerates γ, so γ lies between 0 and the shadow's answer."
+            if spec.identify == "bound"
+            else f"The shadow ({', '.join(map(quoted, roles.shadow))}) helps to predict "
             f"{quoted(roles.outcome)} but {effect} in past decisions: given {known}, it tells "
             "nothing more about who was approved."
         )
+    book = {
+        "automatic": "A rule on the covariates made the automatic decisions, and risk is smooth "
+        "across the edges of its zones.",
+        "test_cell": "The test cell was drawn at random, with the stated chances.",
+        "booked": "Given the covariates, taking up an offer tells nothing about the outcome.",
+        "matured": "Loans that are still running will end like similar ones that have matured.",
+    }
+    lines += [line for role, line in book.items() if getattr(roles, role) is not None]
     belief = "an assumption" if spec.selection.fixed else "which counts where the data say little"
     return [
         *lines,
         f"The log odds of past approval followed {known}, with one slope, γ, for the outcome.",
         f"The prior on γ is {spec.selection!r}, {belief}.",
-        "Every kind of applicant that a policy would approve had some chance of approval.",
+        "Applicants of a kind that was never approved follow the trend of those who were.",
         "Future applicants are like those in the table, and a new policy does not change who "
         "applies or how they behave.",
     ]
 
 
-def _value_grid(table: pd.DataFrame, prob: float) -> Grid:
-    header = ["Policy", "Value", f"{prob:.0%} interval", "Gain", "Chance of a gain", "Approved"]
+def _value_grid(table: pd.DataFrame, style: Style) -> Grid:
+    header = ["Policy", "Value", style.interval, "Gain", "Chance of a gain", "Approved"]
     usual = "missing_at_random" in table
     rows = []
     for _, row in table.iterrows():
-        past = np.ravel(row.name)[0] == STATUS_QUO
-        gain = ["–", "–"] if past else [amount(row["gain"], row["sd"]), chance(row["p_better"])]
-        rows.append([_name(row), *_estimate(row), *gain, percent(row["approval_rate"])])
-        rows[-1] += [amount(row["missing_at_random"], row["sd"])] if usual else []
+        past, money = np.ravel(row.name)[0] == STATUS_QUO, partial(style.money, error=row["sd"])
+        value = money(row["mean"]), style.between(row["lower"], row["upper"], row["sd"])
+        gain = ["–", "–"] if past else [money(row["gain"]), chance(row["p_better"])]
+        rows.append([_name(row), *value, *gain, percent(row["approval_rate"])])
+        rows[-1] += [money(row["missing_at_random"])] if usual else []
     return Grid(header + ["If missing at random"] * usual, rows)
 
 

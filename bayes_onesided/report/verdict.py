@@ -1,120 +1,231 @@
-"""The recommendation, in plain words."""
+"""A verdict for each policy, from the doubts that touch it, and the page's recommendation."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import pandas as pd
-import xarray as xr
 
-from bayes_onesided._util.checks import Check, percent
-from bayes_onesided.evaluation.inputs import STATUS_QUO
+from bayes_onesided._util.checks import percent
 from bayes_onesided.evaluation.mean_outcome import MeanOutcome
-from bayes_onesided.evaluation.results import PolicyValues
-from bayes_onesided.evaluation.support import NOTABLE_SHARE, outside_information
-from bayes_onesided.learning.held_out import HELD_OUT, IN_SAMPLE
-from bayes_onesided.report.blocks import amount, chance, quoted, span
+from bayes_onesided.evaluation.results import SURE, PolicyValues
+from bayes_onesided.evaluation.support import NOTABLE_SHARE
+from bayes_onesided.learning.held_out import HELD_OUT
+from bayes_onesided.report import evidence
+from bayes_onesided.report.blocks import Style, amount, chance, quoted, span
+from bayes_onesided.sensitivity.plausible import misled
 from bayes_onesided.sensitivity.review import Review
 
-_SURE = 0.9
-# The default estimator survives a wrong outcome law, so its check does not hold a decision up.
-_SURVIVED = ("outcome fit",)
+_COMPUTATION = ("sampler", "debiasing steps")
+_WORSE = 0.25  # how far towards their worst case extrapolated loans may go, and the gain survive
+_LEARNED = "the learned rule"
 
 
 class Verdict(NamedTuple):
-    """`tone` is `good`, `unsure` or `bad`."""
+    """`tone` is `good`, `unsure` or `bad`. `label` is the headline for a cell of a table."""
 
     tone: str
+    label: str
     headline: str
     sentences: list[str]
 
 
-def of(review: Review, prob: float) -> Verdict:
-    """Return the verdict on the values or, failing them, on the learned rule or the mean."""
-    doubts, learned = [], review.policy and review.policy.evidence
-    if values := review.overall:
-        doubts = [
-            f"The value of {quoted(name)} may be biased: it seems to use something that drove past "
-            "approvals and is not among the covariates."
-            for name in outside_information(values.question.names, values.totals)
-        ]
-        if values.estimator == "missing_at_random":
-            doubts = ["The values take the rejected to be like the approved who look the same."]
-        table = PolicyValues(values).summary(prob=prob)
-        found = on_policies(table, values.idata["posterior"].dataset["value"], prob)
-    elif learned:
-        table = learned.value.summary(prob=prob).drop(index=IN_SAMPLE)
-        table = table.rename(index={HELD_OUT: "Learned rule"})
-        found = on_policies(table, learned.value.idata["posterior"].dataset["value"], prob)
-    else:
-        assert review.means is not None
-        found = on_mean(MeanOutcome(review.means).summary(prob=prob), review.means.outcome, prob)
-    return qualified(found, review.checks, doubts)
+class Case(NamedTuple):
+    """What bears on one policy. `row` is like a row of a summary.
+
+    `faults` bias the gain. `caveats` are ways in which it could plausibly vanish, and `notes`
+    hold nothing back.
+    """
+
+    name: str
+    row: pd.Series
+    faults: list[str]
+    caveats: list[str]
+    notes: list[str]
 
 
-def on_policies(values: pd.DataFrame, draws: xr.DataArray, prob: float) -> Verdict:
-    """Recommend from a table like `PolicyValues.summary()`, without groups, and its draws."""
-    rivals = values.drop(index=STATUS_QUO)
-    if rivals.empty:
-        return Verdict("unsure", "No policy was set against the status quo.", [])
-    best, past = rivals.loc[rivals["gain"].idxmax()], values.loc[STATUS_QUO]
-    name, error = quoted(best.name), (best["gain_upper"] - best["gain_lower"]) / 4
-    subject = name if len(rivals) == 1 else f"The best of the {len(rivals)} alternatives, {name},"
+def judge(case: Case, style: Style) -> Verdict:
+    name, row = case.name, case.row
+    error = (row["gain_upper"] - row["gain_lower"]) / 4
     sentences = [
-        f"{subject} is expected to earn {amount(abs(best['gain']), error)} "
-        f"{'more' if best['gain'] > 0 else 'less'} per applicant than the status quo, which earns "
-        f"{amount(past['mean'], error)}. The {prob:.0%} interval for the gain is "
-        f"{span(best['gain_lower'], best['gain_upper'], error)}, and the chance that it does "
-        f"better is {chance(best['p_better'])}.",
-        f"It would approve {percent(best['approval_rate'])} of applicants, against "
-        f"{percent(past['approval_rate'])} in the past.",
+        f"It is expected to earn {style.money(abs(row['gain']), error)} "
+        f"{'more' if row['gain'] > 0 else 'less'} than today, {style.per}. The {style.interval} "
+        f"for the gain is {style.between(row['gain_lower'], row['gain_upper'], error)}, and the "
+        f"chance that it does better is {chance(row['p_better'])}.",
+        *case.faults,
+        *case.caveats,
+        *case.notes,
     ]
-    if len(rivals) > 1:
-        second = rivals["gain"].drop(index=best.name).idxmax()
-        upset = float((draws.sel(policy=second) > draws.sel(policy=best.name)).mean())
-        sentences.append(
-            f"The runner-up is {quoted(second)}; the chance that it is better is {chance(upset)}."
+    opening = name[0].upper() + name[1:]
+    if case.faults:
+        return Verdict("bad", "Not reliable", f"Do not rely on the figures for {name}.", sentences)
+    if row["gain"] <= 0:
+        sure = row["p_better"] <= 1 - SURE and not case.caveats
+        label = "Worse than today" if sure else "No clear gain"
+        return Verdict("good" if sure else "unsure", label, "Keep the status quo.", sentences)
+    if row["p_better"] < SURE:
+        headline = f"{opening} looks best, but the evidence is not firm."
+        return Verdict("unsure", "No clear gain", headline, sentences)
+    if case.caveats:
+        headline = f"{opening} looks best, but that rests on an assumption."
+        return Verdict("unsure", "Rests on an assumption", headline, sentences)
+    return Verdict("good", "Adopt", f"Adopt {name}.", sentences)
+
+
+def on_policies(review: Review, style: Style) -> dict[str, Verdict]:
+    """Return a verdict for each policy of the values, the one to recommend first."""
+    if review.overall is None:
+        return {}
+    table = PolicyValues(review.overall).summary(prob=style.prob)
+    bound = review.overall.bound and PolicyValues(review.overall.bound).summary(prob=style.prob)
+    found = {
+        name: judge(_case(review, i, table, bound, style), style)
+        for i, name in enumerate(table.index)
+        if i
+    }
+    gain = table["gain"]
+    order = sorted(found, key=lambda name: (found[name].label != "Adopt", -gain[name]))
+    return {name: found[name] for name in order}
+
+
+def overall(review: Review, verdicts: dict[str, Verdict], style: Style) -> Verdict:
+    """Return the verdict on the values or, failing them, on the learned rule or the mean."""
+    if review.overall is None:
+        learned = review.policy and review.policy.evidence
+        return _on_learned(review, style) if learned else _on_mean(review, style)
+    if not verdicts:
+        return Verdict("unsure", "", "No policy was set against the status quo.", [])
+    (name, best), *others = verdicts.items()
+    opening = f"{quoted(name)} comes nearest. " if best.headline.startswith("Keep") else ""
+    sentences = [opening + best.sentences[0], *best.sentences[1:]]
+    if others:
+        sentences += _runner_up(review, name, [other for other, _ in others], verdicts)
+    return Verdict(best.tone, best.label, best.headline, sentences)
+
+
+def _runner_up(
+    review: Review, name: str, others: list[str], verdicts: dict[str, Verdict]
+) -> Iterator[str]:
+    assert review.overall is not None
+    value, names = review.overall.idata["posterior"].dataset["value"], review.overall.question.names
+    second = max(others, key=lambda other: value.sel(policy=other).mean().item())
+    upset = float((value.sel(policy=second) > value.sel(policy=name)).mean())
+    if upset > 0.5 and verdicts[second].label != "Adopt":
+        yield f"{quoted(second)} may earn more still, but its case is weaker; see below."
+        return
+    sentence = (
+        f"The runner-up is {quoted(second)}; the chance that it is better is {chance(upset)}."
+    )
+    if stress := review.stress:
+        lead = stress.gains[:, names.index(name)] - stress.gains[:, names.index(second)]
+        if (at := stress.tipping(lead)) is not None:
+            sentence += f" They change places if {evidence.tipping_words(review, at)}."
+    yield sentence
+
+
+def _case(
+    review: Review, i: int, table: pd.DataFrame, bound: pd.DataFrame | None, style: Style
+) -> Case:
+    assert review.overall is not None and review.values is not None and review.swaps is not None
+    name, row = table.index[i], table.iloc[i]
+    case = Case(quoted(name), row, [], [], [])
+    if any(name in doubt.policies and not doubt.mild for doubt in review.values.doubts):
+        case.faults.append(
+            "Its gain may be biased: it seems to know something about past decisions or outcomes "
+            "that the model does not. The warnings in the appendix say what to do."
         )
-    thin = best.get("unsupported", 0.0) >= NOTABLE_SHARE
-    if thin:
-        sentences.append(
-            f"{percent(best['unsupported'])} of its approvals go to applicants of a kind that was "
+    if review.swaps.tightens[i]:
+        case.notes.append(
+            "It approves nobody who was rejected, so its gain comes from loans that were made, "
+            "and needs no assumption about the rejected."
+        )
+        return case
+    _shared(review, case, review.overall.estimator, None if bound is None else bound.iloc[i], style)
+    if stress := review.stress:
+        margin, reach = stress.gains[:, i], evidence.range_words(review)
+        if (at := stress.tipping(margin)) is not None:
+            tipping = evidence.tipping_words(review, at)
+            case.caveats.append(f"The choice tips if {tipping}. That is plausible: {reach}.")
+        elif (margin[0] > 0) != (row["gain"] > 0):
+            case.caveats.append(f"The gain has the other sign over the plausible range: {reach}.")
+        else:
+            case.notes.append(f"The choice holds over the whole plausible range: {reach}.")
+    if misled(review.checks):
+        (case.faults if case.caveats else case.notes).append(evidence.misleading_words(review))
+    if row["unsupported"] >= NOTABLE_SHARE:
+        sentence = (
+            f"{percent(row['unsupported'])} of its approvals go to applicants of a kind that was "
             "almost never approved, whose outcomes are extrapolated."
         )
-    if best["gain"] <= 0:
-        tone = "good" if best["p_better"] <= 1 - _SURE else "unsure"
-        return Verdict(tone, "Keep the status quo.", sentences)
-    if best["p_better"] < _SURE:
-        return Verdict("unsure", f"{name} looks best, but the evidence is not firm.", sentences)
-    if thin:
-        return Verdict("unsure", f"{name} looks best, but partly by extrapolation.", sentences)
-    return Verdict("good", f"Adopt {name}.", sentences)
+        stressed = row["gain"] + _WORSE * (row["worst_case"] - row["mean"])
+        thin = row["unsupported"] >= 5 * NOTABLE_SHARE and row["gain"] > 0 and not stressed > 0
+        (case.caveats if thin else case.notes).append(sentence)
+    return case
 
 
-def on_mean(means: pd.DataFrame, outcome: str, prob: float) -> Verdict:
-    """Describe a table like `MeanOutcome.summary()`."""
-    everyone, approved, rejected = (means.loc[name] for name in ("all", "approved", "rejected"))
+def _shared(
+    review: Review, case: Case, estimator: str, bound: pd.Series | None, style: Style
+) -> None:
+    """Add what touches every policy that approves some who were rejected."""
+    spec = review.posterior.spec
+    if any(review.checks[name].verdict == "fail" for name in _COMPUTATION):
+        case.faults.append("The computation did not settle. The checks say how to refit.")
+    if spec.likelihood.judged and (estimator == "missing_at_random" or spec.priors.selection == 0):
+        case.faults.append(
+            "The figures take the rejected to be like the approved who look the same, as if those "
+            "who decided knew nothing beyond the table."
+        )
+    if bound is not None:
+        error = (bound["gain_upper"] - bound["gain_lower"]) / 4
+        differs = (bound["p_better"] >= SURE) != (case.row["p_better"] >= SURE)
+        (case.caveats if differs else case.notes).append(
+            "If the shadow is trusted only as a bound, the gain is "
+            f"{style.between(bound['gain_lower'], bound['gain_upper'], error)}, and the decision "
+            f"{'differs' if differs else 'is the same'}."
+        )
+
+
+def _on_learned(review: Review, style: Style) -> Verdict:
+    learned = review.policy and review.policy.evidence
+    assert learned
+    row, bound = (
+        value and value.summary(prob=style.prob).loc[HELD_OUT]
+        for value in (learned.value, learned.value_as_bound)
+    )
+    case = Case(_LEARNED, row, [], [], [])
+    if any(doubt.policies and not doubt.mild for doubt in learned.doubts):
+        case.faults.append("Its gain may be biased. The warnings in the appendix say why.")
+    if any(doubt.policies and doubt.mild for doubt in learned.doubts):
+        case.caveats.append("It approves applicants of a kind that was almost never approved.")
+    if learned.estimator == "missing_at_random" and not review.posterior.spec.likelihood.judged:
+        case.caveats.append("It was learned by taking the rejected to be like the approved.")
+    _shared(review, case, learned.estimator, bound, style)
+    if misled(review.checks):
+        case.faults.append(evidence.misleading_words(review))
+    return judge(case, style)
+
+
+def _on_mean(review: Review, style: Style) -> Verdict:
+    means = review.means
+    assert means is not None
+    table = MeanOutcome(means).summary(prob=style.prob)
+    everyone, approved, rejected = (table.loc[name] for name in ("all", "approved", "rejected"))
     error = everyone["sd"]
-    return Verdict(
-        "good",
-        f"Over all applicants, the mean of {outcome} is about {amount(everyone['mean'], error)}.",
-        [
-            f"Its {prob:.0%} interval is {span(everyone['lower'], everyone['upper'], error)}. The "
-            f"mean is {amount(approved['mean'], error)} among the approved, whose outcomes were "
-            f"seen, and an estimated {amount(rejected['mean'], rejected['sd'])} among the rejected."
-        ],
+    headline = (
+        f"Over all applicants, the mean of {means.outcome} is about "
+        f"{amount(everyone['mean'], error)}."
     )
-
-
-def qualified(verdict: Verdict, checks: Mapping[str, Check], doubts: list[str]) -> Verdict:
-    """Hold a verdict back if a check failed, or if `doubts` about the policies were raised."""
-    failed = [name for name, c in checks.items() if c.verdict == "fail" and name not in _SURVIVED]
-    noted = [n for n, c in checks.items() if c.verdict in ("warn", "fail") and n not in failed]
-    sentences = verdict.sentences + [f"These checks call for a look: {', '.join(noted)}."] * bool(
-        noted
-    )
-    if failed:
-        doubts = [f"These checks failed: {', '.join(failed)}. See below for what to do.", *doubts]
-    if not doubts:
-        return Verdict(verdict.tone, verdict.headline, sentences)
-    said = f"Taken at face value, they say: {verdict.headline}"
-    return Verdict("bad", "Do not rely on these figures alone.", [*doubts, said, *sentences])
+    sentences = [
+        f"Its {style.interval} is {span(everyone['lower'], everyone['upper'], error)}. The mean is "
+        f"{amount(approved['mean'], error)} among the approved, whose outcomes were seen, and an "
+        f"estimated {amount(rejected['mean'], rejected['sd'])} among the rejected."
+    ]
+    if means.bound:
+        low, high = MeanOutcome(means.bound).summary(prob=style.prob).loc["all", ["lower", "upper"]]
+        sentences.append(
+            f"If the shadow is trusted only as a bound, it is {span(low, high, error)}."
+        )
+    if misled(review.checks):
+        sentences = [evidence.misleading_words(review), headline, *sentences]
+        return Verdict("bad", "", "Do not rely on these figures alone.", sentences)
+    thin = any(review.checks[name].verdict == "fail" for name in ("prior", *_COMPUTATION))
+    return Verdict("unsure" if thin else "good", "", headline, sentences)

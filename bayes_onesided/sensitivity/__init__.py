@@ -15,6 +15,7 @@ executor
 """
 
 from bayes_onesided.sensitivity.assumptions import covariates, selection, shadow_leak
+from bayes_onesided.sensitivity.benchmarking import benchmarks
 from bayes_onesided.sensitivity.prior_studies import power_scale, priors
 
-__all__ = ["covariates", "power_scale", "priors", "selection", "shadow_leak"]
+__all__ = ["benchmarks", "covariates", "power_scale", "priors", "selection", "shadow_leak"]

@@ -27,6 +27,7 @@ from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.scorers import ScanScorer
 from bayes_onesided.influence.totals import add_up
 from bayes_onesided.specification.description import selection_label
+from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import Specification
 
 AS_FITTED = "as fitted"
@@ -56,6 +57,8 @@ class Findings(Answer):
     label: str = ""
     fitted: xr.DataArray | None = None
     diagnosis: pd.DataFrame | None = None
+    benchmarks: xr.Dataset | None = None
+    priors: Priors | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,6 @@ import xarray as xr
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.display import SAMPLE
 from bayes_onesided.data import columns
-from bayes_onesided.data.design import default_terms
 from bayes_onesided.diagnostics.leaks import explaining_leaks
 from bayes_onesided.errors import DataError
 from bayes_onesided.inference.posterior import Posterior
@@ -30,7 +29,7 @@ from bayes_onesided.sensitivity.results import Comparison, Curve, presented
 from bayes_onesided.sensitivity.reweighting import under_priors
 from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.description import selection_label
-from bayes_onesided.specification.spec import Terms, read, specify
+from bayes_onesided.specification.spec import read, with_covariates
 
 if TYPE_CHECKING:
     from bayes_onesided.fit import Fit
@@ -137,7 +136,9 @@ def covariates(
     return presented(Comparison, study.run("covariates", labelled(settings)))
 
 
-def selection_curve(study: Study, grid: Sequence[float] | None = None) -> Findings:
+def selection_curve(
+    study: Study, grid: Sequence[float] | None = None, spanning: Sequence[float] = ()
+) -> Findings:
     """Do the work of `selection`."""
     spec = study.posterior.spec
     drawn = study.influence.scorer(study.estimator, study.executor).selection
@@ -146,7 +147,7 @@ def selection_curve(study: Study, grid: Sequence[float] | None = None) -> Findin
         belief = spec.selection
         if belief.fixed:
             belief = spec.with_priors(replace(spec.priors, selection=None)).selection
-        ends = [0.0, *np.quantile(fitted, [0.005, 0.995]), *belief.value([-1.0, 1.0])]
+        ends = [0.0, *spanning, *np.quantile(fitted, [0.005, 0.995]), *belief.value([-1.0, 1.0])]
         points = _round_grid(min(ends), max(ends))
     else:
         points = _read_grid(grid)
@@ -189,15 +190,8 @@ def _toggled(name: Hashable, study: Study) -> Variant:
     """Refit without a covariate and all its terms, or with a new one and its default terms."""
     spec = study.posterior.spec
     present = spec.table.roles.covariates
-    if name in present:
-        names = tuple(other for other in present if other != name)
-        sides = (tuple(t for t in side if all(f.column != name for f in t)) for side in spec.terms)
-    else:
-        names = (*present, name)
-        sides = (side + default_terms([name]) for side in spec.terms)
-    table = replace(spec.table, roles=replace(spec.table.roles, covariates=names))
-    changed = specify(table, Terms(*sides), spec.family, spec.identify, spec.priors)
-    return refitted(changed, study)
+    names = [other for other in present if other != name] + [name] * (name not in present)
+    return refitted(with_covariates(spec, names), study)
 
 
 def _read_grid(grid: Any) -> Floats:

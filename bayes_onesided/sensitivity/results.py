@@ -129,7 +129,7 @@ class Curve(Comparison):
         """Draw the curves, their tipping points and γ. `var` is as for a `Comparison`."""
         from bayes_onesided.plots.sensitivity import curves
 
-        draws, label = self._plotted(var)
+        (draws, label), marks = self._plotted(var), self._record.benchmarks
         return curves(
             draws,
             along=self._dim,
@@ -138,6 +138,7 @@ class Curve(Comparison):
             prob=prob,
             marks=self.tipping_points().query("what == 'best policy'")["at"].tolist(),
             fitted=self._record.fitted,
+            benchmarks=None if marks is None else marks["benchmark"].mean(SAMPLE).to_series(),
             reference=0.0 if var in ("gain", "selection") else None,
             ax=ax,
         )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -10,21 +11,29 @@ from bayes_onesided._util.checks import Answer, Check, Doubt
 from bayes_onesided.diagnostics.leaks import scored_shadows
 from bayes_onesided.diagnostics.suite import Examiner
 from bayes_onesided.errors import DataError
+from bayes_onesided.evaluation import values as values_module
 from bayes_onesided.evaluation.question import Question
+from bayes_onesided.evaluation.selection import Readings, readings
 from bayes_onesided.evaluation.strategy import Strategy
-from bayes_onesided.evaluation.values import Means, Values, evaluate, means
+from bayes_onesided.evaluation.values import Means, Values, evaluate
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.learning.learned import Learned
 from bayes_onesided.sensitivity.answers import Findings, Study
 from bayes_onesided.sensitivity.assumptions import leak_curve, selection_curve
+from bayes_onesided.sensitivity.committee import Swaps, swaps
+from bayes_onesided.sensitivity.plausible import Stress, stress
+from bayes_onesided.sensitivity.policy_words import policy_words
 
 _CURVE_DRAWS = 200
 
 
 @dataclass(frozen=True, eq=False)
 class Review:
-    """`overall` is `values` without their groups. There are `means` if there are no values."""
+    """`overall` is `values` without their groups. There are `means` if there are no values.
+
+    `policies` says in words what each is, and `own` are the doubts about the fit itself.
+    """
 
     posterior: Posterior
     values: Values | None
@@ -35,6 +44,11 @@ class Review:
     studies: Sequence[Findings]
     checks: dict[str, Check]
     others: Sequence[Answer]
+    readings: Readings
+    own: tuple[Doubt, ...]
+    swaps: Swaps | None
+    stress: Stress | None
+    policies: dict[str, str]
 
     @property
     def doubts(self) -> list[Doubt]:
@@ -44,12 +58,13 @@ class Review:
             self.posterior.spec,
             self.posterior,
             self.values,
+            self.means,
             learned,
             self.cutoffs,
             *self.studies,
             *self.others,
         )
-        return list(dict.fromkeys(doubt for r in records if r for doubt in r.doubts))
+        return list(dict.fromkeys([*(d for r in records if r for d in r.doubts), *self.own]))
 
 
 def review(
@@ -63,21 +78,42 @@ def review(
 ) -> Review:
     """Complete the user's records with the checks and, if they gave no studies, the usual ones."""
     influence, overall, mean = examiner.influence, values, None
+    for record in (values, policy and policy.evidence, cutoffs, *others):
+        if record and record.fit != influence.posterior.fingerprint:
+            raise DataError(
+                "One of the results comes from another fit, so this fit's checks would not apply "
+                "to it. Make it again with this fit."
+            )
+    table = influence.spec.table
     if values is None:
-        mean = means(evaluate(influence, Question.mean(influence.spec.table), executor=executor))
-    elif values.fit != influence.posterior.fingerprint:
-        raise DataError(
-            "The values come from another fit, so this fit's checks would not apply to them. "
-            "Evaluate the policies with this fit."
-        )
-    elif (asked := values.question).by is not None:
-        ledger = replace(asked.ledger, group=np.zeros_like(asked.ledger.group), groups=1)
-        overall = evaluate(influence, Question(asked.names, ledger), values.estimator, executor)
+        asked = partial(values_module.mean, question=Question.mean(table), estimator="debiased")
+        mean = examiner.with_bound(asked(influence, executor=executor), asked)
+    elif (question := values.question).by is not None:
+        ledger = replace(question.ledger, group=np.zeros_like(question.ledger.group), groups=1)
+        whole = replace(question, ledger=ledger, by=None, groups=[])
+        again = partial(evaluate, question=whole, estimator=values.estimator)
+        overall = examiner.with_bound(again(influence, executor=executor), again)
     checks = examiner.all(overall.question if overall else None, executor)
-    if studies is None:
-        studies = _curves(influence, overall, executor)
+    names = overall.question.names if overall else []
     return Review(
-        influence.posterior, values, overall, mean, policy, cutoffs, studies, checks, others
+        posterior=influence.posterior,
+        values=values,
+        overall=overall,
+        means=mean,
+        policy=policy,
+        cutoffs=cutoffs,
+        studies=_curves(influence, overall, executor) if studies is None else studies,
+        checks=checks,
+        others=others,
+        readings=readings(influence),
+        own=examiner.doubts("debiased") + examiner.misfit(),
+        swaps=swaps(overall, executor) if overall else None,
+        stress=stress(overall, checks) if overall else None,
+        policies={
+            name: policy_words(table, overall.question.ledger.decisions[i], "")
+            for i, name in enumerate(names)
+            if i and overall
+        },
     )
 
 
@@ -89,8 +125,10 @@ def _curves(
     study = Study(fewer, values.question if values else None, executor=executor)
     if values and values.estimator != "missing_at_random":
         study = replace(study, estimator=values.estimator)
+    if not spec.likelihood.judged:
+        return []
     curves = [selection_curve(study)]
-    if not spec.selection.fixed and (shadows := scored_shadows(spec)):
+    if not (spec.selection.fixed or spec.identify == "bound") and (shadows := scored_shadows(spec)):
         name = spec.priors.leaking_shadow
         curves.append(leak_curve(study, shadow=name if name in shadows else next(iter(shadows))))
     return curves

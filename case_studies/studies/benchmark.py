@@ -12,6 +12,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -76,6 +77,29 @@ def answer(
     }
 
 
+def curve(n: int) -> Figures:
+    """Set a ten-point curve over γ beside the fit and its first mean."""
+    model_of(book(1000)).fit(method="laplace", draws=50, progressbar=False).mean()
+    table, start = book(n), time.perf_counter()
+    fit = model_of(table).fit(method="laplace", random_seed=1, progressbar=False)
+    fit.mean()
+    answered = time.perf_counter()
+    bo.sensitivity.selection(fit, grid=np.linspace(0, 2.25, 10).tolist())
+    return {"seconds": time.perf_counter() - answered, "fit and first mean": answered - start}
+
+
+def report(n: int) -> Figures:
+    """Time the default report on three policies, once the plotting code is loaded."""
+    seconds = []
+    for seed in range(3):
+        fit = model_of(book(n, seed=seed)).fit(method="laplace", random_seed=1, progressbar=False)
+        values, start = fit.evaluate(cutoffs(3), payoff=PAYOFF), time.perf_counter()
+        with TemporaryDirectory() as folder:
+            fit.report(f"{folder}/report.html", values=values)
+        seconds.append(time.perf_counter() - start)
+    return {"seconds": float(np.median(seconds))}
+
+
 def latent_model(model: bo.OneSidedModel) -> Any:
     """The usual PyMC model: the same terms and priors, and an unknown outcome for each reject."""
     import pymc as pm
@@ -100,7 +124,7 @@ def latent_model(model: bo.OneSidedModel) -> Any:
 
 
 def against_latent(n: int, draws: int) -> Figures:
-    """Both run two chains of nutpie after 400 tuning draws. Compilation is left out."""
+    """Both run two chains of nutpie with the same settings. Compilation is left out."""
     import nutpie
 
     model = model_of(book(n, binary=False))
@@ -109,7 +133,8 @@ def against_latent(n: int, draws: int) -> Figures:
     start = time.perf_counter()
     fit = model.fit(draws=draws, random_seed=1, progressbar=False)
     middle = time.perf_counter()
-    trace = nutpie.sample(compiled, draws=draws, tune=400, chains=2, seed=1, progress_bar=False)
+    settings = {"tune": 400, "adaptation": "low_rank", "save_warmup": False, "progress_bar": False}
+    trace = nutpie.sample(compiled, draws=draws, chains=2, seed=1, **settings)
     end = time.perf_counter()
     ours, theirs = effective_draws(fit.idata), effective_draws(trace)
     return {
@@ -145,6 +170,8 @@ def measurements(quick: bool) -> dict[str, Callable[[], Figures]]:
         "laplace, 100,000 rows": partial(answer, 100_000 // cut, policies=10, repeats=repeats),
         "laplace, 1,000,000 rows": partial(answer, 1_000_000 // cut, policies=10),
         "laplace, 100,000 rows, 4,000 draws": partial(answer, 100_000 // cut, draws=2000),
+        "curve, 50,000 rows": partial(curve, 50_000 // min(cut, 25)),
+        "report, 3,000 rows": partial(report, 3000 // min(cut, 3)),
         "nuts, 5,000 rows": partial(answer, small, method="nuts", repeats=repeats),
         "nuts, against latent outcomes": partial(against_latent, 2 * small, 100 if quick else 1000),
     }

@@ -1,5 +1,6 @@
 """The page: what it recommends, that it stands alone, and that users' words stay text."""
 
+import re
 from base64 import b64decode
 from html.parser import HTMLParser
 from xml.etree import ElementTree
@@ -7,11 +8,10 @@ from xml.etree import ElementTree
 import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
-import xarray as xr
 
 import bayes_onesided as bo
 from bayes_onesided.report import verdict
-from bayes_onesided.report.blocks import amount
+from bayes_onesided.report.blocks import Style, amount
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
 
@@ -62,7 +62,7 @@ def test_the_page_has_the_recommendation_and_every_part(page, values, fit):
     assert f"Adopt “all {ODD}”." in page.text
     row = values.summary().iloc[1]
     assert f"{amount(row['lower'], row['sd'])} to {amount(row['upper'], row['sd'])}" in page.text
-    for heading in ("The learned rule", "Cut-offs", "stronger or weaker", "swayed", "would change"):
+    for heading in ("The learned rule", "Cut-offs", "stronger or weaker", "swayed", "swapped in"):
         assert heading in page.text
     assert all(advice in page.text for advice in fit.diagnose()["advice"].drop("estimator gap"))
 
@@ -78,12 +78,13 @@ def test_the_page_stands_alone_and_names_stay_text(page):
         assert not any(element.tag.endswith("script") for element in drawing.iter())
 
 
-def test_failed_checks_hold_the_answer_back(loans, loan_roles, quick_fit, tmp_path):
+def test_a_page_without_values_describes_the_mean(loans, loan_roles, quick_fit, tmp_path):
     fit = quick_fit(loans, 20, **loan_roles | {"shadow": []})
     text = Page(fit.report(tmp_path / "page.html", sensitivity=[])).text
-    assert "Do not rely on these figures alone. These checks failed: shadow relevance" in text
+    assert "A wide default belief alone" in text
+    assert "The model has no shadow, so the answer rests on the prior" in text
     assert "Over all applicants, the mean of repaid is about" in text
-    assert "Sensitivity" not in text
+    assert "stronger or weaker" not in text
 
 
 def test_groups_and_given_studies_are_laid_out(fit, tmp_path):
@@ -98,21 +99,82 @@ def test_groups_and_given_studies_are_laid_out(fit, tmp_path):
         assert words in text
 
 
+def test_greek_stays_in_the_appendix(page):
+    body = page.text.partition("Appendix, for the analyst")[0]
+    assert "Bad rate" in body
+    assert not set("γδ") & set(body)
+
+
 @pytest.mark.parametrize(
-    ("gain", "p_better", "unsupported", "headline"),
+    ("gain", "p_better", "faults", "caveats", "headline"),
     [
-        (5.0, 0.97, 0.0, "Adopt “new”."),
-        (5.0, 0.7, 0.0, "“new” looks best, but the evidence is not firm."),
-        (5.0, 0.97, 0.2, "“new” looks best, but partly by extrapolation."),
-        (-5.0, 0.2, 0.0, "Keep the status quo."),
+        (5.0, 0.97, [], [], "Adopt new."),
+        (5.0, 0.7, [], [], "New looks best, but the evidence is not firm."),
+        (5.0, 0.97, [], ["It tips."], "New looks best, but that rests on an assumption."),
+        (5.0, 0.97, ["It is biased."], [], "Do not rely on the figures for new."),
+        (-5.0, 0.2, [], [], "Keep the status quo."),
     ],
 )
-def test_the_headline_follows_the_evidence(gain, p_better, unsupported, headline):
-    table = pd.DataFrame(
-        {"gain": [0, gain], "p_better": [0, p_better], "unsupported": [0, unsupported]},
-        index=["status quo", "new"],
-    ).assign(mean=10.0, gain_lower=gain - 4, gain_upper=gain + 4, approval_rate=0.5)
-    assert verdict.on_policies(table, xr.DataArray(), 0.9).headline == headline
+def test_the_headline_follows_the_evidence(gain, p_better, faults, caveats, headline):
+    row = pd.Series({"gain": gain, "p_better": p_better, "gain_lower": -9, "gain_upper": 9})
+    found = verdict.judge(verdict.Case("new", row, faults, caveats, []), Style(0.9))
+    assert found.headline == headline
+
+
+@pytest.fixture(scope="module")
+def leaky(quick_fit, tmp_path_factory):
+    """The leak makes the rejected look better than the approved, and they are truly worse."""
+    world = bo.datasets.simulate("binary", 3000, leak=-0.6, random_seed=0)
+    fit, data = quick_fit(world.data, 50, **world.roles), world.data
+    policies = {"everyone": 1, "tighter": lambda d: d["approved"] & (d["z"] > -1)}
+    values = fit.evaluate(policies, payoff={1: 400, 0: -600})
+    path = tmp_path_factory.mktemp("leaky") / "page.html"
+    options = {"sensitivity": [], "volume": 20_000, "currency": "<i>€"}
+    return data, values, Page(fit.report(path, values=values, **options))
+
+
+def test_a_doubt_about_selection_clouds_only_the_policy_that_depends_on_it(leaky):
+    _, values, page = leaky
+    assert values.summary()["gain"].idxmax() == "everyone"
+    assert "Adopt “tighter”." in page.text
+    assert "Not reliable" in page.text
+    assert "The choice tips if the bad rate among the rejected is above" in page.text
+    assert "Decide as today, but approve only if z is at least -1." in page.text
+
+
+def test_swaps_and_totals_agree_with_counting(leaky):
+    data, _, page = leaky
+    out = data[data["approved"] & (data["z"] <= -1)]
+    row = page.text.partition("Who is swapped")[2]
+    share, count, bad = re.search(
+        r"tighter 0.0% 0 applicants – ([\d.]+)% ([\d,]+) applicants ([\d.]+)%", row
+    ).groups()
+    assert float(share) == pytest.approx(100 * len(out) / len(data), abs=0.3)
+    assert int(count.replace(",", "")) == pytest.approx(200 * float(share), abs=11)
+    assert float(bad) == pytest.approx(100 * (1 - out["y"].mean()), abs=1.5)
+    total = re.search(r"earn <i>€([\d,]+) more than today, on 20,000", page.text).group(1)
+    exact = -(1000 * out["y"] - 600).sum() / len(data) * 20_000
+    assert int(total.replace(",", "")) == pytest.approx(exact, rel=0.3)
+    assert "i" not in {tag for tag, _ in page.tags}
+
+
+def test_a_rule_learned_at_random_is_never_adopted(fit, tmp_path):
+    rule = fit.learn(payoff=PAYOFF, draws=0, estimator="missing_at_random")
+    assert rule.value.summary()["p_better"].max() > 0.9
+    assert "Adopt" not in Page(fit.report(tmp_path / "page.html", policy=rule, sensitivity=[])).text
+
+
+def test_every_warning_of_the_calls_is_on_the_page(loans, loan_roles, quick_fit, tmp_path):
+    data = loans.assign(
+        repaid=loans["repaid"].map({1: "yes", 0: "no"}), branch=["AAA", "Aaa", "B", "C"] * 200
+    )
+    with pytest.warns(bo.ReliabilityWarning) as caught:
+        fit = quick_fit(data, 20, **loan_roles | {"shadow": []}, event="no")
+        values = fit.evaluate({"all": 1}, payoff=PAYOFF, by="branch")
+    text = Page(fit.report(tmp_path / "page.html", values=values, sensitivity=[])).text
+    said = [line for w in caught for line in str(w.message).splitlines() if line[:8] != "See fit."]
+    assert len(said) >= 3
+    assert [line for line in said if " ".join(line.split()) not in text] == []
 
 
 def test_amounts_are_rounded_to_their_errors():
@@ -128,4 +190,6 @@ def test_bad_arguments_are_refused_before_any_work(fit, values, loan_fit, tmp_pa
         fit.report(path, values=values.summary())
     with pytest.raises(FileNotFoundError, match="folder"):
         fit.report(tmp_path / "absent" / "page.html")
+    with pytest.raises(ValueError, match="volume"):
+        fit.report(path, volume=-5)
     assert not path.exists()

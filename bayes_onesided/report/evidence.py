@@ -1,0 +1,151 @@
+"""Where the evidence on the rejected comes from, and how strong selection was, without symbols."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from bayes_onesided._util.checks import percent
+from bayes_onesided.evaluation.selection import POSTERIOR, PRIOR
+from bayes_onesided.influence.nodes import CELL, JUMP, SHADOW
+from bayes_onesided.influence.scan import ADDED
+from bayes_onesided.report.blocks import Grid, Section, Style, amount, quoted
+from bayes_onesided.sensitivity.plausible import misled
+from bayes_onesided.sensitivity.review import Review
+
+_ROWS = {
+    PRIOR: "Belief before the data",
+    CELL: "The test cell",
+    JUMP: "The automatic decisions",
+    SHADOW: "The shadow",
+    ADDED: "The analyst's own evidence",
+    POSTERIOR: "All together",
+}
+_FAULTS = {
+    "shadow assumption": "the shadow seems to have swayed past decisions",
+    "sources agree": "its sources contradict each other",
+    "direction": "it points the other way from everything on record",
+    "one root": "the shadow does not point to one answer",
+    "plausibility": "it implies outcomes that are hard to believe",
+    "undeclared rule": "a rule that was not declared seems to have decided some applications",
+}
+
+
+def section(review: Review, style: Style) -> Iterator[Section]:
+    spec, densities = review.posterior.spec, review.readings.densities
+    blocks: list = [list(_sources(review))]
+    if spec.likelihood.judged and not spec.selection.fixed:
+        tails = [(1 - style.prob) / 2, 0.5, (1 + style.prob) / 2]
+        rows = []
+        for name in (name for name in _ROWS if name in densities):
+            low, middle, high = _odds(review, densities[name].quantile(tails))
+            rows.append([_ROWS[name], middle, " to ".join(sorted((low, high), key=_number))])
+        if len(rows) > 2:
+            opening = (
+                "Those who decided may have known things that the table does not hold. Among "
+                "applicants who "
+                f"look alike, {_favoured(review)} had these odds of approval, against 1 for the "
+                "other. The usual reject inference takes the figure to be 1."
+            )
+            blocks += [opening, Grid(["According to", "Odds ratio", style.interval], rows)]
+    yield Section("Where the evidence on the rejected comes from", blocks)
+
+
+def range_words(review: Review) -> str:
+    """Describe the plausible range of selection by what it implies for the rejected."""
+    assert review.stress is not None
+    what, means = _rejects(review, review.stress.rejects)
+    low, high = (_written(review, x) for x in (means.min(), means.max()))
+    return f"{what} could be anywhere from {low} to {high}"
+
+
+def tipping_words(review: Review, selection: float) -> str:
+    stress = review.stress
+    assert stress is not None
+    what, (there, here) = _rejects(
+        review, np.interp([selection, stress.centre], stress.grid, stress.rejects)
+    )
+    side = "above" if there > here else "below"
+    return f"{what} is {side} {_written(review, there)}, against {_written(review, here)} estimated"
+
+
+def misleading_words(review: Review) -> str:
+    faults = "; ".join(_FAULTS[name] for name in misled(review.checks))
+    return f"The evidence on the rejected is in doubt: {faults}. The checks say what to do."
+
+
+def _sources(review: Review) -> Iterator[str]:
+    spec, sources = review.posterior.spec, review.readings.densities
+    course, roles = spec.table.course, spec.table.roles
+    if tested := int((course.cell & course.seen).sum()):
+        yield (
+            f"A test cell: {tested:,} rejected applicants were approved by lottery, and their "
+            "outcomes are known. This is the best evidence that a lender can have."
+        )
+    if JUMP in sources:
+        yield (
+            f"The automatic decisions: {(course.automatic & course.seen).sum():,} loans were made "
+            "by rule. How far hand-picked loans beat similar automatic ones shows how much those "
+            "who picked them knew."
+        )
+    if SHADOW in sources and roles.shadow:
+        use = "It is used only as a bound" if spec.identify == "bound" else "That cannot be proved"
+        yield (
+            f"A shadow: {', '.join(map(quoted, roles.shadow))} predicts the outcome, and is said "
+            f"to have played no part in past decisions. {use}."
+        )
+    if not spec.likelihood.judged:
+        yield (
+            "A rule on recorded columns decided every application, so nobody used knowledge that "
+            "the table lacks. Outcomes beyond the rule's cut-off are extrapolated."
+        )
+    elif spec.selection.fixed:
+        odds = _odds(review, spec.selection.table[:1])[0]
+        yield (
+            f"The analyst's assumption: among applicants who look alike, {_favoured(review)} had "
+            f"{odds} times the odds of approval."
+        )
+    elif len(sources) == 2:
+        low, high = sorted(_odds(review, sources[PRIOR].quantile([0.05, 0.95])), key=_number)
+        whose = "A wide default" if spec.priors.selection is None else "The analyst's stated"
+        yield (
+            f"{whose} belief alone: among applicants who look alike, {_favoured(review)} had from "
+            f"{low} to {high} times the odds of approval. The table can neither confirm nor "
+            "refute it. A test cell would."
+        )
+
+
+def _sign(review: Review) -> int:
+    """Return 1 if the page speaks of the higher outcome as the favoured one, else -1."""
+    table, bad = review.posterior.spec.table, review.swaps and review.swaps.bad
+    if bad is None:
+        return 1
+    return -1 if table.scores[table.levels.index(bad)] == max(table.scores) else 1
+
+
+def _favoured(review: Review) -> str:
+    table = review.posterior.spec.table
+    if review.swaps and review.swaps.bad is not None:
+        return "one who would turn out good"
+    more = "the higher value" if len(table.levels) == 2 else "a standard deviation more"
+    return f"one with {more} of {quoted(table.outcome_name)}"
+
+
+def _odds(review: Review, selection: np.ndarray) -> list[str]:
+    log_odds = _sign(review) * review.posterior.spec.outcome_step * selection
+    return [amount(x, x / 1.01) for x in np.exp(log_odds.clip(-20, 20))]
+
+
+def _number(written: str) -> float:
+    return float(written.replace(",", ""))
+
+
+def _rejects(review: Review, means: np.ndarray) -> tuple[str, np.ndarray]:
+    table = review.posterior.spec.table
+    if review.swaps is None or review.swaps.bad is None:
+        return f"the mean of {quoted(table.outcome_name)} among the rejected", means
+    higher = (means - min(table.scores)) / np.ptp(table.scores)
+    return "the bad rate among the rejected", 1 - higher if _sign(review) > 0 else higher
+
+
+def _written(review: Review, mean: float) -> str:
+    return amount(mean) if review.swaps is None or review.swaps.bad is None else percent(mean)

@@ -1,0 +1,86 @@
+"""The range of γ that a decision should survive, and each policy's gain along it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.checks import Check
+from bayes_onesided.diagnostics.direction import recorded_selection
+from bayes_onesided.evaluation.question import Question, point_values
+from bayes_onesided.evaluation.values import Values, mean_outcomes
+from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.nodes import SHADOW
+from bayes_onesided.influence.totals import add_up
+
+# The checks whose failure means that the evidence on γ misleads, and is not merely thin.
+MISLEADING = (
+    "shadow assumption",
+    "sources agree",
+    "direction",
+    "one root",
+    "plausibility",
+    "undeclared rule",
+)
+_POINTS = 7
+_STRONG = 0.75  # in default prior SDs: for two levels, an odds ratio of 4.5
+
+
+@dataclass(frozen=True, eq=False)
+class Stress:
+    """At each γ of a `grid`: the rejects' mean outcome, and the `gains` as (γ, policy)."""
+
+    grid: Floats
+    centre: float
+    rejects: Floats
+    gains: Floats
+
+    def tipping(self, margin: Floats) -> float | None:
+        """Return the γ nearest to the centre at which a margin changes sign, if there is one."""
+        left = np.flatnonzero(np.diff(margin > 0))
+        share = margin[left] / (margin[left] - margin[left + 1])
+        found = self.grid[left] + share * np.diff(self.grid)[left]
+        return float(found[np.abs(found - self.centre).argmin()]) if len(found) else None
+
+
+def misled(checks: Mapping[str, Check]) -> list[str]:
+    """Name the checks that say the evidence on γ misleads."""
+    doubted = {"direction": ("warn", "fail")}
+    return [name for name in MISLEADING if checks[name].verdict in doubted.get(name, ("fail",))]
+
+
+def plausible_range(influence: Influence, checks: Mapping[str, Check]) -> tuple[float, float]:
+    """Return the posterior's 90% interval, widened as far as its evidence is open to doubt.
+
+    A lone shadow or a fixed value may be wrong unseen, so the range then takes in no selection,
+    and selection as strong as the covariates'. After a failed check it also takes in what each
+    better source says alone or, without one, strong selection.
+    """
+    scan, prior = influence.scan, influence.spec.selection
+    ends = [*influence.density.quantile([0.05, 0.95])]
+    better = [] if prior.fixed else [name for name in scan.sources if name != SHADOW]
+    if influence.trusts_shadow_alone or prior.fixed:
+        ends += [0.0, recorded_selection(influence, influence.model.rows.judged)]
+    if misled(checks):
+        ends += [x for name in better for x in scan.density(prior, [name]).quantile([0.05, 0.95])]
+        if not better:
+            sign = np.sign(recorded_selection(influence, np.ones(len(influence.model.rows))))
+            ends += [0.0, *(_STRONG * influence.unit * s for s in ([sign] if sign else [-1, 1]))]
+    return float(min(ends)), float(max(ends))
+
+
+def stress(values: Values, checks: Mapping[str, Check]) -> Stress | None:
+    """Value the policies along the plausible range, unless γ plays no part."""
+    influence = values.influence
+    if not influence.spec.likelihood.judged:
+        return None
+    grid = np.unique(np.linspace(*plausible_range(influence, checks), _POINTS))
+    form, everyone = replace(influence.form, shadows=True), Question.mean(influence.spec.table)
+    rejects, worth = [], []
+    for selection in grid.tolist():
+        scorer = influence.point(selection, form)
+        rejects.append(mean_outcomes(add_up(scorer, everyone.ledger).held())[0, 0, -1])
+        worth.append(point_values(scorer, values.question))
+    centre = float(influence.density.quantile([0.5])[0])
+    return Stress(grid, centre, np.array(rejects), np.array(worth) - np.array(worth)[:, :1])

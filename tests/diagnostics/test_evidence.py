@@ -1,0 +1,76 @@
+"""What each kind of evidence on γ is worth: bounds, conflicts, signs, and a stated prior."""
+
+import warnings
+
+import numpy as np
+import pytest
+
+import bayes_onesided as bo
+from bayes_onesided._util.display import AS_A_BOUND
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
+
+
+@pytest.fixture(scope="module")
+def leaking():
+    return bo.datasets.simulate("binary", 8000, leak=0.5, random_seed=0)
+
+
+def with_cell(world, chance=0.1):
+    cell = ~world.data["approved"] & (np.random.default_rng(0).random(len(world.data)) < chance)
+    data = world.data.assign(cell=cell, y=world.outcomes.where(cell | world.data["approved"]))
+    return data, {**world.roles, "test_cell": "cell", "test_chance": chance}
+
+
+def test_the_bound_holds_the_truth_that_a_trusted_leak_misses(leaking, quick_fit):
+    truth = leaking.outcomes[~leaking.data["approved"]].mean()
+    trusted = quick_fit(leaking.data, **leaking.roles)
+    bounded = quick_fit(leaking.data, **leaking.roles, identify="bound")
+    wrong, wide = (fit.mean().summary().loc["rejected"] for fit in (trusted, bounded))
+    assert wrong["upper"] < truth
+    assert wide["lower"] < truth < wide["upper"]
+    beside = trusted.mean()
+    assert AS_A_BOUND in repr(beside)
+    shown = type(beside)(beside._record.bound).summary().loc["rejected", ["lower", "upper"]]
+    assert shown.tolist() == pytest.approx(wide[["lower", "upper"]].tolist(), abs=0.03)
+    assert AS_A_BOUND not in repr(bounded.mean())
+    assert "bound" in repr(bounded)
+
+    loss = (wrong["upper"] + wide["upper"]) / 2
+    gains = trusted.evaluate({"all": 1}, payoff={1: 1, 0: 0})
+    assert "the decision changes" not in repr(gains)
+    curve = trusted.cutoffs("z", higher_is_better=True, payoff={1: 1 - loss, 0: -loss})
+    assert "the decision changes from a cut-off of" in repr(curve)
+
+
+def test_a_leak_conflicts_with_a_test_cell_and_the_warning_says_what_to_do(leaking, quick_fit):
+    data, roles = with_cell(leaking)
+    with pytest.warns(bo.ReliabilityWarning, match="Believe the test cell.*covariates="):
+        answer = quick_fit(data, 30, **roles).mean()
+    assert AS_A_BOUND not in repr(answer)
+    data, roles = with_cell(bo.datasets.simulate("binary", 8000, random_seed=0))
+    assert quick_fit(data, 30, **roles)._examiner.check("sources agree").verdict == "ok"
+
+
+def test_a_stated_prior_is_mentioned_once_and_not_held_against_the_user(
+    loans, loan_roles, quick_fit
+):
+    roles = loan_roles | {"shadow": [], "priors": bo.Priors.from_odds_ratio(1, 5)}
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        fit = quick_fit(loans, 30, **roles)
+        fit.mean(), fit.evaluate(1, payoff={1: 1, 0: -1}), fit.mean()
+    (message,) = (str(w.message) for w in caught)
+    assert "rests on the prior that you stated" in message
+    assert "fail" not in fit.diagnose()["verdict"].tolist()
+
+
+def test_a_prior_that_favours_default_is_questioned_until_the_level_is_named(quick_fit):
+    book = bo.datasets.simulate_book("underwriter", 2500, random_seed=0)
+    data = book.data.assign(default=1 - book.data["repaid"])
+    roles = {**book.roles, "outcome": "default", "covariates": ["bureau_score"]}
+    with pytest.warns(bo.ReliabilityWarning, match="wrong sign"):
+        quick_fit(data, 20, **roles, priors=bo.Priors.from_odds_ratio(1, 5))
+    with warnings.catch_warnings(action="error"):
+        fit = quick_fit(data, 20, **roles, priors=bo.Priors.from_odds_ratio(1, 5, favouring=0))
+    ends = fit.selection().summary().loc["prior", ["lower", "upper"]]
+    assert ends.tolist() == pytest.approx([-np.log(5), 0], abs=0.02)
