@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from bayes_onesided import datasets, families, frequentist, improve, sensitivity
     from bayes_onesided.evaluation.inputs import Payoff
     from bayes_onesided.evaluation.results import PolicyValues
+    from bayes_onesided.evaluation.scorecards.out_of_fold import out_of_fold
     from bayes_onesided.fit import Fit, load
     from bayes_onesided.learning.learned import LearnedPolicy
     from bayes_onesided.model import OneSidedModel
@@ -30,6 +31,7 @@ __all__ = [
     "frequentist",
     "improve",
     "load",
+    "out_of_fold",
     "sensitivity",
 ]
 
@@ -42,6 +44,7 @@ _HOMES = {
     "PolicyValues": "evaluation.results",
     "Priors": "specification.priors",
     "load": "fit",
+    "out_of_fold": "evaluation.scorecards.out_of_fold",
 }
 
 

@@ -1,6 +1,6 @@
 """The second front door: a posterior, and all that can be asked of it."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import Executor
 from copy import deepcopy
 from functools import cached_property, partial
@@ -20,11 +20,18 @@ from bayes_onesided._util.seeds import as_seed
 from bayes_onesided.diagnostics.suite import Examiner, as_table
 from bayes_onesided.evaluation.cutoffs import cutoffs
 from bayes_onesided.evaluation.mean_outcome import MeanOutcome
+from bayes_onesided.evaluation.planning.plan import Request, plan_test
+from bayes_onesided.evaluation.planning.results import Plan
+from bayes_onesided.evaluation.population import forecast
+from bayes_onesided.evaluation.population.record import read_population
 from bayes_onesided.evaluation.question import Question, read_question
 from bayes_onesided.evaluation.results import PolicyValues
+from bayes_onesided.evaluation.scorecards.inferred import inferred_sample
+from bayes_onesided.evaluation.scorecards.metrics import read_scores, score_metrics
+from bayes_onesided.evaluation.scorecards.results import ScoreMetrics
 from bayes_onesided.evaluation.selection import Selection, readings
 from bayes_onesided.evaluation.strategy import StrategyCurve
-from bayes_onesided.evaluation.values import evaluate, mean
+from bayes_onesided.evaluation.values import examined, mean
 from bayes_onesided.families import Family
 from bayes_onesided.inference import predictions
 from bayes_onesided.inference.idata import as_idata
@@ -90,6 +97,7 @@ class Fit(Displayed):
         self,
         *,
         by: Any = None,
+        population: Any = None,
         estimator: str = "debiased",
         executor: Executor | None = None,
     ) -> MeanOutcome:
@@ -97,7 +105,8 @@ class Fit(Displayed):
 
         The options are those of `evaluate`.
         """
-        question = Question.mean(self._posterior.spec.table, by)
+        others = read_population(self._influence, population)
+        question = Question.mean(self._posterior.spec.table, by, others)
         compute = partial(mean, question=question, estimator=estimator)
         return MeanOutcome(self._examiner.answer(compute, executor))
 
@@ -108,6 +117,7 @@ class Fit(Displayed):
         *,
         payoff: Any = None,
         by: Any = None,
+        population: Any = None,
         estimator: str = "debiased",
         outcome_range: tuple[float, float] | None = None,
         executor: Executor | None = None,
@@ -137,9 +147,10 @@ class Fit(Displayed):
         executor
             Runs the blocks of work. The default is a thread for each core.
         """
-        question = Question.ask(self._posterior.spec.table, policies, payoff, by)
+        others = read_population(self._influence, population)
+        question = Question.ask(self._posterior.spec.table, policies, payoff, by, others)
         compute = partial(
-            evaluate, question=question, estimator=estimator, outcome_range=outcome_range
+            examined, question=question, estimator=estimator, outcome_range=outcome_range
         )
         return PolicyValues(self._examiner.answer(compute, executor))
 
@@ -150,8 +161,7 @@ class Fit(Displayed):
         defaults to the fitted table; new rows need only the covariates and shadows. They use
         the γ of `Fit.selection` but, unlike policy values, rely on the family being right.
         """
-        draws, process = self._influence.outcome_draws, self._influence.whole_process()
-        return predictions.predict(self._posterior, draws, data, given, process)
+        return forecast.predict(self._influence, data, given)
 
     def posterior_predictive(
         self, *, draws: int = 200, random_seed: int | np.random.Generator | None = None
@@ -215,6 +225,8 @@ class Fit(Displayed):
         payoff: Any = None,
         bad: Any = None,
         at: Sequence[float] | None = None,
+        eligible: Any = None,
+        population: Any = None,
         estimator: str = "debiased",
         executor: Executor | None = None,
     ) -> StrategyCurve:
@@ -240,10 +252,144 @@ class Fit(Displayed):
         """
         # The curve may be made again later, so it keeps its own copy of what the user may change.
         given = deepcopy({"score": score, "payoff": payoff, "at": at})
+        given["eligible"] = eligible if callable(eligible) else deepcopy(eligible)
+        given["population"] = read_population(self._influence, population)
         compute = partial(
             cutoffs, higher_is_better=higher_is_better, bad=bad, estimator=estimator, **given
         )
         return StrategyCurve(self._examiner.answer(compute, executor))
+
+    @listens
+    def inferred_sample(
+        self,
+        *,
+        weight: Hashable = "weight",
+        estimator: str = "debiased",
+        executor: Executor | None = None,
+    ) -> pd.DataFrame:
+        """Return one table for training a scorecard on all applicants.
+
+        A row whose outcome is known appears once. Any other appears once for each level of the
+        outcome, weighted by that level's chance given the row's columns and its past decision.
+        The weights add up to the debiased estimate, so they allow for selection on the outcome.
+        The table does not carry the uncertainty: judge a scorecard with `score_metrics`.
+
+        Parameters
+        ----------
+        weight
+            The name of the new column of weights. It must not be in the table already.
+        estimator, executor
+            As in `evaluate`.
+
+        Returns
+        -------
+        DataFrame
+            Your columns and index, with the outcome filled in under its commonest spelling. Each
+            applicant's weights add up to 1, times any sampling weight and count. Keep rows with
+            the same index in one fold when you cross-validate.
+
+        Examples
+        --------
+        >>> sample = fit.inferred_sample()
+        >>> round(sample["weight"].sum())
+        3000
+        """
+        found = inferred_sample(self._influence, weight, estimator, executor)
+        return self._examiner.checked(found).sample
+
+    @listens
+    def score_metrics(
+        self,
+        scores: Any,
+        *,
+        higher_is_better: bool | Mapping[Any, bool],
+        bad: Any = None,
+        bands: int = 10,
+        estimator: str = "debiased",
+        executor: Executor | None = None,
+    ) -> ScoreMetrics:
+        """Return each score's AUC, Gini, KS and bad rate by band, among all applicants.
+
+        Parameters
+        ----------
+        scores
+            A list of columns, or a mapping from each name to a column, a Series, an array or a
+            function of the table. A score that drove past approvals must also be a covariate. One
+            that was trained on this book must come from `bo.out_of_fold`.
+        higher_is_better
+            Whether a higher score means a safer applicant, for all scores or by name.
+        bad
+            One or more levels of the outcome or, for a numeric outcome, a function of it. Of two
+            levels, the default is the one that is not the event. The result says which it took.
+        bands
+            The number of bands of equal size. Equal scores stay in one band.
+        estimator, executor
+            As in `evaluate`.
+
+        Returns
+        -------
+        ScoreMetrics
+            The figures with their intervals, beside those among the approved alone. On a long
+            table they use fewer of the fit's draws, but at least 200.
+
+        Examples
+        --------
+        >>> metrics = fit.score_metrics([SCORE], higher_is_better=True)
+        >>> bool(metrics.summary()["auc_lower"].iloc[0] > 0.5)
+        True
+        """
+        read = read_scores(scores, higher_is_better, self._posterior.spec.table)
+        compute = partial(score_metrics, scores=read, bad=bad, bands=bands, estimator=estimator)
+        return ScoreMetrics(self._examiner.answer(compute, executor))
+
+    @listens
+    def plan_test(
+        self,
+        policy: Any,
+        *,
+        payoff: Any = None,
+        bands: Any,
+        volume: float,
+        budget: float | None = None,
+        horizon: float | None = None,
+        executor: Executor | None = None,
+    ) -> Plan:
+        """Return how many rejects to approve at random in each band, to settle a policy's gain.
+
+        Parameters
+        ----------
+        policy, payoff
+            One policy, and the gain from approving, as in `evaluate`.
+        bands
+            A column, a Series or an array of up to 50 labels. Each band gets its own chance.
+        volume
+            The number of applications that will come in while the test runs.
+        budget
+            The expected loss that the test's loans may cost, in the payoff's units. The default is
+            the budget at which the test's worth most exceeds its cost. If no test pays for itself,
+            that is a small one, and the result says so.
+        horizon
+            The number of applications that the decision will then apply to. It scales the test's
+            worth, and the default is `volume`.
+        executor
+            As in `evaluate`.
+
+        Returns
+        -------
+        Plan
+            The chances, their expected cost, the interval to expect after a refit, and what the
+            better decision is worth.
+
+        Examples
+        --------
+        >>> bands = pd.qcut(book.data[SCORE], 5, labels=False)
+        >>> plan = fit.plan_test(1, payoff={1: 0.2, 0: -1.0}, bands=bands, volume=5000, budget=20)
+        >>> bool(plan.test_chance().between(0, 1).all())
+        True
+        """
+        table = self._posterior.spec.table
+        request = Request.read(table, policy, payoff, bands, volume, budget, horizon)
+        return Plan(self._examiner.answer(partial(plan_test, request=request), executor))
 
     def diagnose(
         self, *, policies: Any = None, payoff: Any = None, executor: Executor | None = None

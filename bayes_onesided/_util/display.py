@@ -37,6 +37,13 @@ def intervals(draws: xr.DataArray, prob: float) -> pd.DataFrame:
     )
 
 
+def side_by_side(draws: xr.Dataset, names: list[str], prob: float) -> pd.DataFrame:
+    """Return each variable's mean under its name, and its bounds under `_lower` and `_upper`."""
+    ends = {"mean": "", "lower": "_lower", "upper": "_upper"}
+    tables = {name: intervals(draws[name], prob) for name in names}
+    return pd.DataFrame({n + end: t[k] for n, t in tables.items() for k, end in ends.items()})
+
+
 def gain_table(draws: xr.Dataset, prob: float) -> pd.DataFrame:
     """Return the interval of `value`, then `gain` with its own, and the chance of a gain."""
     table, gain = intervals(draws["value"], prob), intervals(draws["gain"], prob)

@@ -9,6 +9,7 @@ from bayes_onesided._util.arrays import Bools, Floats, ratio
 from bayes_onesided.data import columns
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
+from bayes_onesided.evaluation.population.totals import each
 from bayes_onesided.evaluation.question import PAYOFF
 from bayes_onesided.inference.newton import climb
 from bayes_onesided.influence.estimators import Influence
@@ -25,9 +26,7 @@ def with_bad(influence: Influence, ledger: Ledger, bad: Any) -> Ledger:
     """
     table, payoff = influence.spec.table, ledger.amounts[PAYOFF]
     if table.levels:
-        is_bad = _bad_levels(table, payoff, bad).astype(float)
-        count = np.vstack([is_bad[:1], is_bad[1:] - is_bad[0]])
-        return replace(ledger, amounts=np.vstack([ledger.amounts, count[None]]))
+        return each(ledger, lambda one: _with_levels(one, table, bad))
     if bad is not None and not callable(bad):
         raise DataError(
             f"Column {table.roles.outcome!r} is a number, so bad= must be a function of it, "
@@ -39,17 +38,23 @@ def with_bad(influence: Influence, ledger: Ledger, bad: Any) -> Ledger:
         happened = seen_amounts(payoff, known.astype(float), table.targets) < 0
     else:
         happened[known] = bad(table.outcome[known])
+    event = np.vstack([happened, *_guess(influence, payoff, happened)])
+    return replace(each(ledger, _with_target), event=event)
+
+
+def _with_levels(ledger: Ledger, table: Table, bad: Any) -> Ledger:
+    is_bad = bad_levels(table, ledger.amounts[PAYOFF], bad).astype(float)
+    count = np.vstack([is_bad[:1], is_bad[1:] - is_bad[0]])
+    return replace(ledger, amounts=np.vstack([ledger.amounts, count[None]]))
+
+
+def _with_target(ledger: Ledger) -> Ledger:
     amounts = np.pad(ledger.amounts, ((0, 1), (0, 1), (0, 0)))
     amounts[-1, -1] = 1.0
-    return replace(
-        ledger,
-        amounts=amounts,
-        extremes=np.c_[ledger.extremes, [0, 1]],
-        event=np.vstack([happened, *_guess(influence, payoff, happened)]),
-    )
+    return replace(ledger, amounts=amounts, extremes=np.c_[ledger.extremes, [0, 1]])
 
 
-def _bad_levels(table: Table, payoff: Floats, bad: Any) -> Bools:
+def bad_levels(table: Table, payoff: Floats, bad: Any) -> Bools:
     """Mark, as (level, row), the levels that are named or, if none is, that lose money."""
     if bad is None:
         return np.vstack([payoff[:1], payoff[0] + payoff[1:]]) < 0
@@ -62,7 +67,7 @@ def _bad_levels(table: Table, payoff: Floats, bad: Any) -> Bools:
             f"bad={bad!r} does not name levels of column {table.roles.outcome!r}. Use one or "
             f"more of {columns.listing(list(table.levels))}."
         )
-    return np.repeat([[level in keys] for level in levels], len(table), axis=1)
+    return np.repeat([[level in keys] for level in levels], payoff.shape[1], axis=1)
 
 
 def _guess(influence: Influence, payoff: Floats, happened: Bools) -> tuple[Floats, Floats]:

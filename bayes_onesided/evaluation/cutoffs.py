@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from concurrent.futures import Executor
+from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from bayes_onesided._util.arrays import Floats, ratio
+from bayes_onesided._util.arrays import Floats, Ints, ratio
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.display import SAMPLE, tree
 from bayes_onesided.data.alignment import is_name
@@ -15,12 +16,16 @@ from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.bad_counts import with_bad
-from bayes_onesided.evaluation.inputs import read_payoff
-from bayes_onesided.evaluation.question import draw_totals, make_ledger
+from bayes_onesided.evaluation.hindsight import hindsight
+from bayes_onesided.evaluation.inputs import read_payoff, read_policy
+from bayes_onesided.evaluation.population import reading
+from bayes_onesided.evaluation.population.record import Population
+from bayes_onesided.evaluation.population.totals import in_book
+from bayes_onesided.evaluation.question import carried_ledger, draw_totals, make_ledger
 from bayes_onesided.evaluation.rounding import exactly, roundest
 from bayes_onesided.evaluation.strategy import Score, Strategy
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.ledger import Totals
+from bayes_onesided.influence.ledger import Ledger, Totals
 
 POINTS, MOST_POINTS = 100, 1000
 
@@ -34,21 +39,22 @@ def cutoffs(
     at: Sequence[float] | None,
     estimator: str,
     executor: Executor | None,
+    eligible: Any = None,
+    population: Population | None = None,
 ) -> Strategy:
     """Do the work of `Fit.cutoffs`."""
     if not isinstance(higher_is_better, bool | np.bool_):
         raise TypeError(f"higher_is_better must be True or False; got {higher_is_better!r}.")
-    posterior = influence.posterior
-    table, sign = posterior.spec.table, 1.0 if higher_is_better else -1.0
+    posterior, sign = influence.posterior, 1.0 if higher_is_better else -1.0
+    table = population.table if population else posterior.spec.table
     # Risk rises down the ranking, whichever way the score runs.
-    ranking, scores = _read_score(table, score, bool(higher_is_better))
-    risk = -sign * scores
-    limits = _usual_limits(risk, table.weight) if at is None else np.unique(-sign * _read_at(at))
-    band = np.searchsorted(limits, risk)
-    present, group = np.unique(band, return_inverse=True)
-
-    amounts = read_payoff(payoff, table)
-    ledger = make_ledger(table, np.ones((1, 2, len(table))), amounts, group)
+    ranking, scores = _scores(table, score, bool(higher_is_better), population)
+    risks = [-sign * values for values in scores]
+    limits = (
+        _usual_limits(risks[-1], table.weight) if at is None else np.unique(-sign * _read_at(at))
+    )
+    present, group = np.unique(np.searchsorted(limits, np.concatenate(risks)), return_inverse=True)
+    ledger = _ledger(table, payoff, eligible, group, population)
     totals = draw_totals(influence, with_bad(influence, ledger, bad), estimator, executor)
     reached = np.searchsorted(present, np.arange(len(limits)), side="right")
 
@@ -56,22 +62,21 @@ def cutoffs(
         """Add up (draw, band, ...) over the bands that each cut-off approves."""
         return np.insert(by_band.cumsum(axis=1), 0, 0.0, axis=1)[:, reached]
 
-    whole = Totals(*(part.sum(axis=1, keepdims=True) for part in totals)).held()
-    totals = Totals(*map(within, totals)).held()
+    whole = Totals(*(part[:, :, -1:].sum(axis=1, keepdims=True) for part in totals)).held()
+    totals = Totals(*(within(part[:, :, :1]) for part in totals)).held()
     new = _figures(
         totals.kept + totals.added, totals.kept_offers + totals.added_offers, whole.weight
     )
     past = _figures(whole.kept, whole.kept_offers, whole.weight)
     new["gain"] = new["value"] - past["value"]
 
-    rare, size = (
-        within(np.bincount(group, table.weight * marked)[None])[0]
-        for marked in (support.unsupported_rows(influence), 1.0)
-    )
+    rare, size = within(np.stack(_unsupported(influence, ledger, estimator)))
     unsupported = np.nan_to_num(ratio(rare, size))
     points = -sign * limits + 0.0
     doubts = (
-        () if estimator == "missing_at_random" else (*_imbalance(ranking.name, points, totals),)
+        *(population.doubts if population else ()),
+        *(() if estimator == "missing_at_random" else _imbalance(ranking.name, points, totals)),
+        *hindsight(influence, [str(ranking.name)], scores[:1], "score"),
     )
 
     curve = xr.Dataset(
@@ -84,23 +89,70 @@ def cutoffs(
         constant_data=constant.sortby("cutoff"),
     )
     return Strategy(
-        fit=posterior.fingerprint, estimator=estimator, doubts=doubts, idata=idata, score=ranking
+        fit=posterior.fingerprint,
+        estimator=estimator,
+        doubts=doubts,
+        idata=idata,
+        score=ranking._replace(eligible=eligible),
+        population=population,
     )
 
 
-def _read_score(table: Table, score: Any, higher_is_better: bool) -> tuple[Score, Floats]:
+def _scores(
+    table: Table, score: Any, higher_is_better: bool, population: Population | None
+) -> tuple[Score, Sequence[Floats]]:
+    """Return the score's values in the book and then, if there is one, in the population."""
     if callable(score):
         raise DataError("The score must be a column, a Series or an array, not a function.")
+    name = score if is_name(score) else getattr(score, "name", None)
+    ranking = Score("score" if name is None else name, higher_is_better, table.reader)
+    read = partial(read_score, ranking)
+    if population is None:
+        return ranking, [read(score, table)]
+    return ranking, reading.on_both(population, score, read, f"the score {ranking.name!r}")
+
+
+def read_score(ranking: Score, score: Any, table: Table) -> Floats:
+    """Return a column, a Series or an array as numbers that rank the applicants."""
     series = table.column(score, "the score")
     if is_name(score) and score in table.roles.after_the_decision:
         raise DataError(
             f"Column {score!r} records the past decision or its result, so it cannot be a score."
         )
-    ranking = Score("score" if series.name is None else series.name, higher_is_better, table.reader)
     values = ranking.values(series.rename(ranking.name))
     if values.min() == values.max():
         raise DataError(f"Column {ranking.name!r} (the score) is constant, so it ranks nobody.")
-    return ranking, values
+    return values
+
+
+def _ledger(
+    table: Table, payoff: Any, eligible: Any, band: Ints, population: Population | None
+) -> Ledger:
+    """Return a ledger by band. Its first policy is the eligible, and its last is everybody."""
+    policies = [1] if eligible is None else [eligible, 1]
+    if population is None:
+        decisions = np.stack([read_policy(policy, table, "eligible") for policy in policies])
+        ledger = make_ledger(table, decisions, read_payoff(payoff, table), band)
+    else:
+        read = (reading.read_policy(population, policy, "eligible") for policy in policies)
+        old, decisions = map(np.stack, zip(*read, strict=True))
+        amounts, bands = reading.read_payoff(population, payoff), np.split(band, [old.shape[2]])
+        ledger = carried_ledger(
+            population, (old, decisions), amounts, (bands[0], bands[1]), population.ratio
+        )
+    if not decisions[0].any():
+        raise DataError("Nobody is eligible. Give eligible= as true for those who may be approved.")
+    return ledger
+
+
+def _unsupported(influence: Influence, ledger: Ledger, estimator: str) -> tuple[Floats, Floats]:
+    """Return each band's eligible applicants who have no support, and all its eligible."""
+    rows = in_book(influence.scorer(estimator), ledger)[0].rows
+    weight = rows.weight * np.where(rows.approved, *ledger.decisions[0])
+    rare = weight * support.unsupported_rows(influence)
+    return np.bincount(ledger.group, rare, ledger.groups), np.bincount(
+        ledger.group, weight, ledger.groups
+    )
 
 
 def _read_at(at: Sequence[float]) -> Floats:

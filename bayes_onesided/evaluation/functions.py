@@ -13,6 +13,7 @@ from bayes_onesided._util.checks import Doubt, warn
 from bayes_onesided.data import columns
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
+from bayes_onesided.evaluation.population.table import book_of
 
 type Function = Callable[[pd.DataFrame], Any]
 
@@ -28,14 +29,14 @@ def decide(
     outcome, approved = table.roles.outcome, table.roles.approved
 
     def answer(decision: Any) -> Floats:
-        view = table.frame.drop(columns=[outcome])
+        view = table.frame.drop(columns=[outcome], errors="ignore")
         if approved is not None:
             view[approved] = decision
         return read(_in_line(policy, view, table, what))
 
     if approved is None:
         return [answer(None)]
-    dtype = table.frame[approved].dtype
+    dtype = book_of(table).frame[approved].dtype
     spellings = (_spelling(table, side) for side in (True, False))
     if not table.roles.approved_as and (
         types.is_bool_dtype(dtype) or types.is_integer_dtype(dtype)
@@ -56,11 +57,14 @@ def decide(
 
 def _spelling(table: Table, side: bool) -> Any:
     """Return the approval column with every row on one side, under that side's commonest label."""
-    series, there = table.frame[table.roles.approved], table.approved == side
-    if (there & ~table.course.cell).any():  # A test-cell reject may be spelled as approved.
-        there &= ~table.course.cell
+    book = book_of(table)
+    series, there = book.frame[book.roles.approved], book.approved == side
+    if (there & ~book.course.cell).any():  # A test-cell reject may be spelled as approved.
+        there &= ~book.course.cell
     codes = pd.factorize(series[there].astype(str), sort=True)[0]
     commonest = np.flatnonzero(there)[np.argmax(codes == np.bincount(codes).argmax())]
+    if table is not book:
+        return series.iloc[np.full(len(table), commonest)].array
     # Labels that the user listed are different decisions, not different spellings.
     own = there & bool(table.roles.approved_as)
     return series.iloc[np.where(own, np.arange(len(series)), commonest)].array

@@ -1,8 +1,8 @@
 """Policies and payoffs as users give them, read into one number a row."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from bayes_onesided.data.doubts import merged_labels
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.functions import decide
+from bayes_onesided.evaluation.population.table import NewTable
 
 STATUS_QUO = "status quo"
 MOST_GROUPS = 200
@@ -66,6 +67,9 @@ def per_row(given: Any, table: Table, what: str) -> Floats:
 def read_policy(policy: Any, table: Table, name: Hashable) -> Floats:
     """Return (side, row): each row's chance of approval had it been approved, and rejected."""
     what = f"policy {name!r}"
+    undecided = isinstance(table, NewTable)
+    if undecided and isinstance(policy, str) and policy == table.roles.approved:
+        return status_quo(table)
     if callable(policy):
         sides = decide(policy, table, what, lambda result: per_row(result, table, what))
     else:
@@ -79,7 +83,7 @@ def read_policy(policy: Any, table: Table, name: Hashable) -> Floats:
             f"{columns.first(worst.set_axis(table.frame.index), outside)}. "
             "If it is a score, compare it with a cut-off."
         )
-    past = table.approved, table.approved | table.course.cell
+    past = () if undecided else (table.approved, table.approved | table.course.cell)
     return status_quo(table) if any((decisions == each).all() for each in past) else decisions
 
 
@@ -90,18 +94,25 @@ def status_quo(table: Table) -> Floats:
 
 def read_policies(policies: Any, table: Table) -> dict[str, Floats]:
     """Read a mapping of names to policies, or one policy, and put the status quo first."""
+    return named_policies(policies, lambda p, name: read_policy(p, table, name), status_quo(table))
+
+
+def named_policies[T](policies: Any, read_one: Callable[[Any, Any], T], past: T) -> dict[str, T]:
+    """Read each policy under its name, after the `past` decisions."""
     if not isinstance(policies, Mapping):
         policies = {policies if isinstance(policies, str) else "policy": policies}
-    read = {str(name): read_policy(policy, table, name) for name, policy in policies.items()}
+    read = {str(name): read_one(policy, name) for name, policy in policies.items()}
     if len(read) < len(policies):
         raise DataError(f"Two of the policies {list(policies)!r} have the same name. Rename one.")
-    past = status_quo(table)
-    if not np.array_equal(read.get(STATUS_QUO, past), past):
+    given: Any = read.get(STATUS_QUO, past)
+    if not all(map(np.array_equal, given, cast(Any, past))):
         raise DataError(f"The name {STATUS_QUO!r} is kept for past decisions. Rename that policy.")
     return {STATUS_QUO: past} | read
 
 
-def read_payoff(payoff: Any, table: Table) -> Floats:
+def read_payoff(
+    payoff: Any, table: Table, read: Callable[[Any, Table, str], Floats] = per_row
+) -> Floats:
     """Return (term, row): the payoff's constant, then its slope in each of the table's targets."""
     outcome = table.roles.outcome
     if not table.levels:
@@ -112,7 +123,7 @@ def read_payoff(payoff: Any, table: Table) -> Floats:
                 f"bo.Payoff(slope=..., intercept=...), not a {type(payoff).__name__}."
             )
         parts = {"intercept": payoff.intercept, "slope": payoff.slope}
-        return np.stack([per_row(v, table, f"the payoff's {key}") for key, v in parts.items()])
+        return np.stack([read(v, table, f"the payoff's {key}") for key, v in parts.items()])
     example = "payoff={" + ", ".join(f"{_spelled(level)}: ..." for level in table.levels) + "}"
     if not isinstance(payoff, Mapping):
         raise DataError(
@@ -129,7 +140,7 @@ def read_payoff(payoff: Any, table: Table) -> Floats:
             f"those of column {outcome!r}. Give one amount for each: {example}."
         )
     warn(_ambiguous_keys(payoff, table))
-    amounts = np.stack([per_row(given[key], table, f"the payoff at {key!r}") for key in keys])
+    amounts = np.stack([read(given[key], table, f"the payoff at {key!r}") for key in keys])
     amounts[1:] -= amounts[0]
     return amounts
 
@@ -145,19 +156,19 @@ def group_name(by: Any, table: Table) -> Hashable | None:
         return None
     names = [
         part if is_name(part) else getattr(part, "name", None) or "group"
-        for part in _parts(by, table)
+        for part in group_parts(by, table)
     ]
     return names[0] if len(names) == 1 else ", ".join(map(str, names))
 
 
-def read_groups(by: Any, table: Table) -> tuple[Ints, list[Any]]:
+def read_groups(by: Any, table: Table, what: str = "by=") -> tuple[Ints, list[Any]]:
     """Return each row's group, and the groups as the user spells them.
 
     `by` is a column's name, a Series or an array, or a list of them whose groups are crossed.
     """
     if by is None:
         return np.zeros(len(table), dtype=int), []
-    found = [_groups(table.column(part, "by="), table) for part in _parts(by, table)]
+    found = [_groups(table.column(part, what), table, what) for part in group_parts(by, table)]
     if len(found) == 1:
         return found[0]
     crossed, group = np.unique([codes for codes, _ in found], axis=1, return_inverse=True)
@@ -172,7 +183,7 @@ def read_groups(by: Any, table: Table) -> tuple[Ints, list[Any]]:
     return group.ravel(), [", ".join(labels) for labels in zip(*parts, strict=True)]
 
 
-def _parts(by: Any, table: Table) -> list[Any]:
+def group_parts(by: Any, table: Table) -> list[Any]:
     """A list as long as the table holds a group for each row. Any other holds columns."""
     if not isinstance(by, list | tuple) or (isinstance(by, tuple) and by in table.frame.columns):
         return [by]
@@ -181,18 +192,19 @@ def _parts(by: Any, table: Table) -> list[Any]:
     return [list(by)] if len(by) in (len(table.kept), len(table)) else list(by)
 
 
-def _groups(series: pd.Series, table: Table) -> tuple[Ints, list[Any]]:
+def _groups(series: pd.Series, table: Table, what: str) -> tuple[Ints, list[Any]]:
     if series.name is None:
-        series = series.rename("by=")
+        series = series.rename(what)
     if series.name in table.roles.after_the_decision:
         raise DataError(
-            f"Column {series.name!r} records the past decision or its result, so it cannot be by=. "
+            f"Column {series.name!r} records the past decision or its result, so it cannot be "
+            f"{what}. "
             "For the approved and the rejected apart, see fit.mean() and values.swap_set()."
         )
     codes, labels = table.reader.factorize(series)
     if len(labels) > MOST_GROUPS:
         raise DataError(
-            f"Column {series.name!r} has {len(labels):,} values, and by= takes at most "
+            f"Column {series.name!r} has {len(labels):,} values, and {what} takes at most "
             f"{MOST_GROUPS}. Cut it into bands first, for instance with pd.qcut."
         )
     warn(map(Doubt, merged_labels(table.reader, series)))

@@ -2,12 +2,13 @@
 
 import pandas as pd
 
-from bayes_onesided._util.display import Axes, Result, intervals
+from bayes_onesided._util.display import Axes, intervals
 from bayes_onesided.evaluation.groups import by_name, title_legend
+from bayes_onesided.evaluation.population.drift import WithDrift
 from bayes_onesided.evaluation.values import Means
 
 
-class MeanOutcome(Result[Means]):
+class MeanOutcome(WithDrift[Means]):
     """Draws of the mean outcome among all, approved and rejected applicants. Made by `Fit.mean`.
 
     Attributes

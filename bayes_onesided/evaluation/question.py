@@ -19,11 +19,14 @@ from bayes_onesided.evaluation.inputs import (
     read_payoff,
     read_policies,
 )
+from bayes_onesided.evaluation.population import reading
+from bayes_onesided.evaluation.population.record import Population
+from bayes_onesided.evaluation.population.table import book_of
+from bayes_onesided.evaluation.population.totals import Carried, each, totals_of
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.ledger import UNBOUNDED, Ledger, Totals
 from bayes_onesided.influence.scorers import Scorer
-from bayes_onesided.influence.totals import add_up
 
 COUNT, OUTCOME, PAYOFF = range(3)
 _MOST_CELLS = 100_000_000
@@ -34,6 +37,7 @@ class Question:
     """Policies, a payoff and groups, read and checked against a table.
 
     The ledger's quantities are the `COUNT`, the `OUTCOME` and the `PAYOFF` of those approved.
+    For another population it is `Carried`, and `draw_totals` then answers for that population.
     """
 
     names: list[str]
@@ -42,26 +46,61 @@ class Question:
     groups: list[Any] = field(default_factory=list)
 
     @classmethod
-    def ask(cls, table: Table, policies: Any, payoff: Any, by: Any = None) -> "Question":
+    def ask(
+        cls,
+        table: Table,
+        policies: Any,
+        payoff: Any,
+        by: Any = None,
+        population: Population | None = None,
+    ) -> "Question":
         """Read the user's arguments."""
-        if isinstance(policies, Mapping) and len(policies) * len(table) > _MOST_CELLS:
+        rows = len(table) + (len(population.table) if population else 0)
+        if isinstance(policies, Mapping) and len(policies) * rows > _MOST_CELLS:
             raise DataError(
-                f"{len(policies):,} policies on {len(table):,} rows pass the limit of "
+                f"{len(policies):,} policies on {rows:,} rows pass the limit of "
                 f"{_MOST_CELLS:,} decisions. Evaluate them in several calls; the draws stay paired."
             )
+        if population:
+            decisions = reading.read_policies(population, policies)
+            return cls.among(population, decisions, reading.read_payoff(population, payoff), by)
         return cls.of(table, read_policies(policies, table), read_payoff(payoff, table), by)
 
     @classmethod
-    def mean(cls, table: Table, by: Any = None) -> "Question":
+    def mean(cls, table: Table, by: Any = None, population: Population | None = None) -> "Question":
         """Ask for the mean outcome, which is the value of approving everyone."""
-        asked = cls.of(table, read_policies({"all": 1}, table), outcome_as_payoff(table), by)
-        return replace(asked, ledger=replace(asked.ledger, loans=False))
+        if population:
+            payoff = outcome_as_payoff(table), outcome_as_payoff(population.table)
+            asked = cls.among(population, reading.read_policies(population, {"all": 1}), payoff, by)
+        else:
+            asked = cls.of(table, read_policies({"all": 1}, table), outcome_as_payoff(table), by)
+        return replace(asked, ledger=each(asked.ledger, lambda one: replace(one, loans=False)))
 
     @classmethod
     def of(cls, table: Table, decisions: dict[str, Floats], payoff: Floats, by: Any) -> "Question":
         group, labels = read_groups(by, table)
         ledger = make_ledger(table, np.stack(list(decisions.values())), payoff, group)
         return cls(list(decisions), ledger, group_name(by, table), labels)
+
+    @classmethod
+    def among(
+        cls,
+        population: Population,
+        decisions: dict[str, reading.Both],
+        payoff: reading.Both,
+        by: Any,
+    ) -> "Question":
+        old, new, labels, weight = reading.read_groups(population, by)
+        book, others = (np.stack(side) for side in zip(*decisions.values(), strict=True))
+        ledger = carried_ledger(population, (book, others), payoff, (old, new), weight)
+        return cls(list(decisions), ledger, group_name(by, population.table), labels)
+
+    def ungrouped(self) -> "Question":
+        """Return the same question of all applicants together."""
+        ledger = each(self.ledger, lambda one: replace(one, group=0 * one.group, groups=1))
+        if isinstance(ledger, Carried):
+            ledger = replace(ledger, ratio=ledger.population.ratio)
+        return Question(self.names, ledger)
 
     def labelled(self, values: Floats, posterior: Posterior | None = None) -> xr.DataArray:
         """Label (draw, group, policy), or (group, policy) if there is no posterior."""
@@ -78,7 +117,23 @@ def make_ledger(table: Table, decisions: Floats, payoff: Floats, group: Ints) ->
     count = np.zeros_like(payoff)
     count[0] = 1.0
     amounts = np.stack([count, outcome_as_payoff(table), payoff])
-    return Ledger(decisions, amounts, extreme_targets(table), group, int(group.max()) + 1)
+    return Ledger(decisions, amounts, extreme_targets(book_of(table)), group, int(group.max()) + 1)
+
+
+def carried_ledger(
+    population: Population,
+    decisions: reading.Both,
+    payoff: reading.Both,
+    group: tuple[Ints, Ints],
+    weight: Floats,
+) -> Carried:
+    """Return `make_ledger` for the book, with its twin for the population."""
+    tables, groups = (population.table.book, population.table), int(max(map(np.max, group))) + 1
+    book, new = (
+        replace(make_ledger(*parts), groups=groups)
+        for parts in zip(tables, decisions, payoff, group, strict=True)
+    )
+    return Carried(**vars(book), new=new, population=population, ratio=weight)
 
 
 def extreme_targets(table: Table, outcome_range: tuple[float, float] | None = None) -> Floats:
@@ -112,13 +167,13 @@ def draw_totals(
     """Return the ledger's totals in each draw, not yet `held` within their range."""
     scorer, label = influence.scorer(estimator, executor), influence.posterior.bar("Evaluating")
     if influence.model.link.kind == "log":
-        ledger = replace(ledger, extremes=ledger.extremes.clip(0))
-    return add_up(scorer, ledger, executor, label)
+        ledger = each(ledger, lambda one: replace(one, extremes=one.extremes.clip(0)))
+    return totals_of(scorer, ledger, executor, label)
 
 
 def point_values(scorer: Scorer, question: Question) -> Floats:
     """Return each policy's value under a scorer of one draw."""
-    return per_applicant(add_up(scorer, question.ledger).held())[0, 0]
+    return per_applicant(totals_of(scorer, question.ledger).held())[0, 0]
 
 
 def approval_rates(totals: Totals) -> Floats:

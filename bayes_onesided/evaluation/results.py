@@ -1,13 +1,18 @@
 """The values of policies, as the user gets them."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided._util.display import SAMPLE, Axes, Result, gain_table, intervals
+from bayes_onesided._util.checks import warn
+from bayes_onesided._util.display import SAMPLE, Axes, gain_table, intervals
 from bayes_onesided.evaluation import support
+from bayes_onesided.evaluation.disparity import Disparity, disparity
 from bayes_onesided.evaluation.groups import by_name, title_legend
 from bayes_onesided.evaluation.inputs import STATUS_QUO
+from bayes_onesided.evaluation.population.drift import WithDrift
 from bayes_onesided.evaluation.question import (
     per_applicant,
 )
@@ -16,7 +21,7 @@ from bayes_onesided.evaluation.values import Values, swap_sets
 SURE = 0.9  # the chance of a gain from which a policy is recommended
 
 
-class PolicyValues(Result[Values]):
+class PolicyValues(WithDrift[Values]):
     """Draws of what each policy earns per applicant. Made by `Fit.evaluate`.
 
     Attributes
@@ -85,6 +90,39 @@ class PolicyValues(Result[Values]):
         """
         table = swap_sets(self._record, self._position(name), prob)
         return by_name(table, self._question.by)
+
+    def disparity(self, policy: str, *, reference: Any, bad: Any = None) -> Disparity:
+        """Return how a policy treats each group of `by=`, against a reference group.
+
+        The column of `by=` need not be a covariate. A warning says if it tells about past
+        approvals beyond the covariates, since the groups' outcomes may then be misjudged.
+
+        Parameters
+        ----------
+        policy
+            The name of one of the policies, or `"status quo"`.
+        reference
+            The group that the others are compared with.
+        bad
+            The outcomes that are not good, as in `Fit.cutoffs`. By default they are those whose
+            payoff is negative.
+
+        Returns
+        -------
+        Disparity
+            For each group, its approval rate over the reference's, and the share of its good
+            applicants whom the policy declines, past rejects included.
+
+        Examples
+        --------
+        >>> half = np.where(np.arange(len(book.data)) % 2, "odd", "even")
+        >>> values = fit.evaluate({"coin": 0.5}, payoff={1: 0.2, 0: -1.0}, by=half)
+        >>> values.disparity("coin", reference="even").summary()["approval_ratio"].round(2).tolist()
+        [1.0, 1.0]
+        """
+        record = disparity(self._record, self._position(policy), reference, bad)
+        warn(doubt for doubt in record.doubts if doubt not in self._record.doubts)
+        return Disparity(record)
 
     def plot(self, *, var: str = "value", prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw each policy's interval for `var`, one of the variables by policy in `idata`."""

@@ -10,12 +10,15 @@ import xarray as xr
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.checks import Answer, Doubt, warn
-from bayes_onesided._util.display import SAMPLE, Axes, Displayed, Result, figure, intervals
+from bayes_onesided._util.display import SAMPLE, Axes, Displayed, figure, intervals, side_by_side
 from bayes_onesided.data import columns
+from bayes_onesided.data.alignment import aligned
 from bayes_onesided.data.reader import READER, Reader
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.inputs import STATUS_QUO
+from bayes_onesided.evaluation.population.drift import WithDrift
+from bayes_onesided.evaluation.population.record import Population
 from bayes_onesided.evaluation.rounding import exactly
 
 if TYPE_CHECKING:
@@ -32,14 +35,26 @@ _ROWS_SHOWN = 11
 
 
 class Score(NamedTuple):
-    """A column, and which way it runs."""
+    """A column, which way it runs, and the user's policy for who is `eligible`, if any."""
 
     name: Hashable
     higher_is_better: bool
     reader: Reader = READER
+    eligible: Any = None
 
     def rule(self, cutoff: str) -> str:
-        return f"Approve if {self.name} {'≥' if self.higher_is_better else '≤'} {cutoff}"
+        first = "" if self.eligible is None else "eligible and "
+        return f"Approve if {first}{self.name} {'≥' if self.higher_is_better else '≤'} {cutoff}"
+
+    def allowed(self, frame: pd.DataFrame) -> Floats:
+        """Return each row's chance of passing the knock-out rules."""
+        given = 1.0 if self.eligible is None else self.eligible
+        given = given(frame) if callable(given) else given
+        if isinstance(given, str):
+            given = columns.column(frame, given)
+        if np.ndim(given) == 0:
+            return np.full(len(frame), float(given))
+        return self.reader.complete(aligned(given, frame.index, "eligible="), "eligible=")
 
     def read(self, frame: pd.DataFrame) -> Floats:
         return self.values(columns.column(frame, self.name))
@@ -59,9 +74,10 @@ class Score(NamedTuple):
 class Strategy(Answer):
     idata: xr.DataTree
     score: Score
+    population: Population | None = None
 
 
-class StrategyCurve(Result[Strategy]):
+class StrategyCurve(WithDrift[Strategy]):
     """Draws of what each cut-off on a score would do. Made by `Fit.cutoffs`.
 
     Attributes
@@ -83,12 +99,8 @@ class StrategyCurve(Result[Strategy]):
         `p_better` is the probability of earning more than the status quo. `unsupported` is the
         share of approvals that go to rejected applicants whose past chance was under 2%.
         """
-        draws, table = self._draws, {}
-        for name in _LABELS:
-            bounds = intervals(draws[name], prob)
-            table[name] = bounds["mean"]
-            table |= {f"{name}_{end}": bounds[end] for end in ("lower", "upper")}
-        return pd.DataFrame(table).assign(
+        draws = self._draws
+        return side_by_side(draws, list(_LABELS), prob).assign(
             p_better=(draws["gain"] > 0).mean(SAMPLE).to_numpy(),
             unsupported=self._unsupported.to_numpy(),
         )
@@ -212,6 +224,8 @@ class Cutoff(Displayed):
         frame = columns.as_frame(data)
         score = self._score.read(frame)
         approve = score >= self.cutoff if self._score.higher_is_better else score <= self.cutoff
+        allowed = self._score.allowed(frame)
+        approve = approve * (allowed > 0 if np.isin(allowed, (0, 1)).all() else allowed)
         return pd.Series(approve, index=frame.index, name="approve")
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:

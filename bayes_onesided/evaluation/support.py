@@ -1,11 +1,14 @@
 """Where a policy's value leans on something that the data cannot vouch for."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints, ratio
+from bayes_onesided._util.checks import Doubt
+from bayes_onesided.evaluation.population.totals import in_book
 from bayes_onesided.evaluation.question import COUNT, PAYOFF
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.ledger import UNBOUNDED, Ledger, Totals
@@ -39,9 +42,21 @@ def unsupported_rows(influence: Influence) -> Bools:
     return rare & (rows.approved == 0) & (rows.chance == 0)
 
 
+def unsupported_share(influence: Influence) -> Iterator[Doubt]:
+    """Doubt an answer about all applicants, if many of them are `unsupported_rows`."""
+    share = np.average(unsupported_rows(influence), weights=influence.spec.table.weight)
+    if share >= 5 * NOTABLE_SHARE:
+        yield Doubt(
+            f"Poor overlap: {share:.0%} of the applicants are like those the past rule almost "
+            "never approved, so their outcomes are extrapolated from the model's columns. A test "
+            "cell would measure them: see fit.plan_test()."
+        )
+
+
 def overlap(influence: Influence, ledger: Ledger, estimator: str, values: Floats) -> Overlap:
     """Measure each policy's reach into such applicants. `values` are its draws."""
-    rows, rare = influence.model.rows, np.flatnonzero(unsupported_rows(influence))
+    scorer, ledger = in_book(influence.scorer(estimator), ledger)
+    rows, rare = scorer.rows, np.flatnonzero(unsupported_rows(influence))
     if not len(rare):
         return Overlap(*np.multiply.outer([0, np.nan, np.nan], np.ones(values.shape[1:])))
     some, weight = ledger.on(rare), rows.weight[rare]
@@ -54,8 +69,9 @@ def overlap(influence: Influence, ledger: Ledger, estimator: str, values: Floats
     share = np.nan_to_num(ratio(by_group(unknown, some.group), by_group(offers, ledger.group)))
     if np.abs(ledger.extremes).max() >= UNBOUNDED or share.max() < NOTABLE_SHARE:
         return Overlap(share, share * np.nan, share * np.nan)
-    size, value = np.bincount(ledger.group, rows.weight)[:, None], values.mean(axis=0)
-    guessed = add_up(influence.scorer(estimator).on(rare), some).added[..., PAYOFF].mean(axis=0)
+    size = np.bincount(ledger.group, rows.weight, ledger.groups)[:, None] + 1e-300
+    value = values.mean(axis=0)
+    guessed = add_up(scorer.on(rare), some).added[..., PAYOFF].mean(axis=0)
     unknown *= rows.booking[rare] if ledger.loans else 1.0
     worst, best = (
         value + (by_group(unknown * end[PAYOFF], some.group) - guessed) / size
@@ -71,9 +87,14 @@ def outside_information(names: list[str], totals: Totals) -> list[str]:
     set of applicants. They do not if the set was picked with such knowledge.
     """
     imbalance, size = (part[..., [COUNT, PAYOFF]] for part in (totals.imbalance, totals.size))
+    off = unbalanced(imbalance, size).any(axis=(0, 2))
+    return [name for name, bad in zip(names, off, strict=True) if bad]
+
+
+def unbalanced(imbalance: Floats, size: Floats) -> Bools:
+    """Mark the firm imbalances, given draws whose last axis starts with the count."""
     mean, sd = np.abs(np.median(imbalance, axis=0)), imbalance.std(axis=0)
     off = (mean > _STANDARD_ERRORS * sd) & (mean > _NOTABLE_IMBALANCE * size.mean(axis=0))
     # The bootstrap cannot see rejections that did not happen, so it fails where they are few.
     rejections = (size[..., :1] + np.maximum(imbalance[..., :1], 0)).mean(axis=0)
-    off &= rejections >= _LEAST_REJECTIONS
-    return [name for name, bad in zip(names, off.any(axis=(0, 2)), strict=True) if bad]
+    return off & (rejections >= _LEAST_REJECTIONS)

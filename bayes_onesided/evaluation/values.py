@@ -13,6 +13,10 @@ from bayes_onesided._util.checks import Answer, Doubt
 from bayes_onesided._util.display import SAMPLE, intervals, tree
 from bayes_onesided.data import columns
 from bayes_onesided.evaluation import support
+from bayes_onesided.evaluation.groups import small_groups
+from bayes_onesided.evaluation.hindsight import hindsight
+from bayes_onesided.evaluation.population.record import Population
+from bayes_onesided.evaluation.population.totals import each, population_of, totals_of
 from bayes_onesided.evaluation.question import (
     COUNT,
     OUTCOME,
@@ -24,13 +28,15 @@ from bayes_onesided.evaluation.question import (
     per_applicant,
 )
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.ledger import Totals
-from bayes_onesided.influence.totals import add_up
+from bayes_onesided.influence.ledger import Ledger, Totals
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Values(Answer):
-    """A question's `totals`, not yet held in range, and those `at_random`, where γ is 0."""
+    """A question's `totals`, not yet held in range, and those `at_random`, where γ is 0.
+
+    With a `population`, all of them are for those applicants.
+    """
 
     influence: Influence
     question: Question
@@ -38,6 +44,7 @@ class Values(Answer):
     at_random: Totals
     overlap: support.Overlap
     idata: xr.DataTree
+    population: Population | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -48,6 +55,7 @@ class Means(Answer):
     by: Hashable | None
     at_random: Floats
     idata: xr.DataTree
+    population: Population | None = None
 
 
 def evaluate(
@@ -61,23 +69,49 @@ def evaluate(
     posterior = influence.posterior
     if outcome_range is not None:
         extremes = extreme_targets(influence.spec.table, outcome_range)
-        question = replace(question, ledger=replace(question.ledger, extremes=extremes))
+        ledger = each(question.ledger, lambda one: replace(one, extremes=extremes))
+        question = replace(question, ledger=ledger)
     raw = draw_totals(influence, question.ledger, estimator, executor)
     totals = raw.held()
     overlap = support.overlap(influence, question.ledger, estimator, per_applicant(totals))
+    population = population_of(question.ledger)
+    doubts = () if estimator == "missing_at_random" else policy_doubts(question, totals, overlap)
     return Values(
         fit=posterior.fingerprint,
         estimator=estimator,
-        doubts=()
-        if estimator == "missing_at_random"
-        else (*policy_doubts(question, totals, overlap),),
+        doubts=(*(population.doubts if population else ()), *doubts),
         influence=influence,
         question=question,
         totals=raw,
-        at_random=add_up(influence.at_random, question.ledger).held(),
+        at_random=totals_of(influence.at_random, question.ledger).held(),
         overlap=overlap,
         idata=labelled_draws(influence, question, estimator, totals),
+        population=population,
     )
+
+
+def examined(
+    influence: Influence,
+    question: Question,
+    estimator: str,
+    executor: Executor | None,
+    outcome_range: tuple[float, float] | None = None,
+) -> Values:
+    """Answer the user's own question, whose policies and groups may deserve doubts of their own."""
+    values = evaluate(influence, question, estimator, executor, outcome_range)
+    doubts = (
+        *hindsight(influence, question.names, list(question.ledger.decisions[:, 0]), "policy"),
+        *small_groups(influence.spec.table, question),
+    )
+    return replace(values, doubts=(*values.doubts, *doubts))
+
+
+def again(
+    values: Values, influence: Influence, *, grouped: bool, executor: Executor | None = None
+) -> Values:
+    """Answer the same question under another view of the same table, with its groups or without."""
+    question = values.question if grouped else values.question.ungrouped()
+    return evaluate(influence, question, values.estimator, executor)
 
 
 def labelled_draws(
@@ -105,7 +139,7 @@ def mean(
     influence: Influence, question: Question, estimator: str, executor: Executor | None
 ) -> Means:
     """Answer `Question.mean`."""
-    return means(evaluate(influence, question, estimator, executor))
+    return means(examined(influence, question, estimator, executor))
 
 
 def means(values: Values) -> Means:
@@ -119,6 +153,7 @@ def means(values: Values) -> Means:
         doubts=values.doubts,
         outcome=influence.spec.table.outcome_name,
         by=question.by,
+        population=values.population,
         at_random=mean_outcomes(values.at_random)[0].T.ravel(),
         idata=tree(
             posterior=xr.Dataset({"mean": found, **draws}),
@@ -139,21 +174,30 @@ def mean_outcomes(totals: Totals) -> Floats:
     return ratio(sums[..., OUTCOME], sums[..., COUNT])
 
 
+def in_and_out(ledger: Ledger, position: int) -> Ledger:
+    """Return a ledger of two policies: the one at this position, and its opposite."""
+
+    def split(one: Ledger) -> Ledger:
+        return replace(one, decisions=np.stack([d := one.decisions[position], 1 - d]))
+
+    return each(ledger, split)
+
+
 def swap_sets(values: Values, position: int, prob: float) -> pd.DataFrame:
     """Describe who one of the policies moves in and out."""
-    influence, decisions = values.influence, values.question.ledger.decisions[position]
-    ledger = replace(values.question.ledger, decisions=np.stack([decisions, 1 - decisions]))
+    influence, ledger = values.influence, in_and_out(values.question.ledger, position)
+    applicants = (values.population or influence.spec).table.applicants
     sets = replace(values.question, names=["kept in", "swapped out", "swapped in", "kept out"])
 
     totals = draw_totals(influence, ledger, values.estimator).held()
     sums, point = (
         np.concatenate([totals.kept, totals.added], axis=2),
-        add_up(influence.at_random, ledger),
+        totals_of(influence.at_random, ledger),
     )
     counts = np.concatenate([point.kept_offers, point.added_offers], axis=2)[0, ..., 0]
     outcome, payoff = (ratio(sums[..., q], sums[..., COUNT]) for q in (OUTCOME, PAYOFF))
     table = intervals(sets.labelled(outcome, influence.posterior).rename(policy="set"), prob)
-    table.insert(0, "count", counts.T.ravel() * influence.spec.table.applicants / len(ledger.group))
+    table.insert(0, "count", counts.T.ravel() * applicants / len(ledger.group))
     table.insert(1, "share", (counts / point.weight[0, :, None]).T.ravel())
     return table.assign(payoff=payoff.mean(axis=0).T.ravel())
 

@@ -1,5 +1,6 @@
 """What the model itself says of applicants, before or after seeing the table."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import expit
 
-from bayes_onesided._util.arrays import Floats, blocks
+from bayes_onesided._util.arrays import Bools, Floats, blocks
 from bayes_onesided._util.display import SAMPLE, Axes, Displayed, intervals, tree
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
@@ -81,39 +82,73 @@ def predict(posterior: Posterior, draws: Draws, data: Any, given: str, process: 
     `draws` are those of γ and the outcome. The chance of approval is the posterior's own. Where
     rules decided some rows, `process` draws that chance instead, and the mean of all applicants.
     """
-    if given not in GIVEN:
-        raise ValueError(f"given must be one of {GIVEN}; got {given!r}.")
-    spec = posterior.spec
-    frame = spec.table.own_frame if data is None else columns.as_frame(data)
-    if not 0 < len(frame) * len(draws) <= MOST_CELLS:
-        raise DataError(
-            f"A prediction of {len(frame):,} rows by {len(draws):,} draws is empty or too large "
-            f"for memory: the limit is {MOST_CELLS:,} cells. Pass between 1 and "
-            f"{MOST_CELLS // len(draws):,} rows at a time."
-        )
+    spec, frame = posterior.spec, checked_rows(posterior, data, given)
     features = _own_rows(spec) if data is None else spec.features(frame)
-    unseen = _unseen_effects(posterior, frame)
-    # A rule that decided a row knew nothing of its outcome, whichever way it went.
-    unselected = np.full(len(frame), given == "all" or not spec.likelihood.judged)
-    if process and (name := spec.table.roles.automatic) in frame.columns:
-        unselected |= spec.table.reader.flags(frame[name], "the automatic decisions")
+    unseen, whoever = unseen_effects(posterior, frame), unselected(spec, frame, given)
     outcome, approval = np.empty((2, len(draws), len(frame)))
     for block in blocks(len(frame), 256):
-        fitted, people = (
-            _applicants(spec, d, features, block, unseen) for d in (posterior.draws, draws)
+        effects = [(channel, drawn[:, level[block]]) for channel, drawn, level in unseen]
+        means, approval[:, block] = row_means(
+            spec, posterior.draws, draws, features[block], process, effects
         )
-        approval[:, block] = expit(fitted.approval_logit(posterior.draws.selection[:, None]))
-        means = _means(spec, people, draws, approval[:, block])
-        outcome[:, block] = means[given]
-        if process:
-            everyone, approval[:, block] = process(features[block])
-            outcome[:, block] = np.where(unselected[block], everyone, means[given])
+        outcome[:, block] = np.where(whoever[block], means["all"], means[given])
+    return labelled(posterior, frame, given, outcome, approval)
+
+
+def checked_rows(posterior: Posterior, data: Any, given: str) -> pd.DataFrame:
+    """Return the table to predict for, after checking the arguments."""
+    if given not in GIVEN:
+        raise ValueError(f"given must be one of {GIVEN}; got {given!r}.")
+    frame = posterior.spec.table.own_frame if data is None else columns.as_frame(data)
+    count = len(posterior.draws)
+    if not 0 < len(frame) * count <= MOST_CELLS:
+        raise DataError(
+            f"A prediction of {len(frame):,} rows by {count:,} draws is empty or too large "
+            f"for memory: the limit is {MOST_CELLS:,} cells. Pass between 1 and "
+            f"{MOST_CELLS // count:,} rows at a time."
+        )
+    return frame
+
+
+def unselected(spec: Specification, frame: pd.DataFrame, given: str) -> Bools:
+    """Mark the rows whose mean is that of all applicants like them.
+
+    A rule that decided a row knew nothing of its outcome, whichever way it went.
+    """
+    marked = np.full(len(frame), given == "all" or not spec.likelihood.judged)
+    if spec.table.course.automatic.any() and (name := spec.table.roles.automatic) in frame.columns:
+        marked |= spec.table.reader.flags(frame[name], "the automatic decisions")
+    return marked
+
+
+def row_means(
+    spec: Specification,
+    fitted: Draws,
+    draws: Draws,
+    features: Features,
+    process: Any,
+    effects: Sequence[tuple[int, Floats]] = (),
+) -> tuple[dict[str, Floats], Floats]:
+    """Return the mean outcome for each of `GIVEN`, and the chance of approval, as (draw, row).
+
+    `fitted` are the posterior's own draws, and `effects` are added to their channels.
+    """
+    approval = _approval(_applicants(spec, fitted, features, effects), fitted, features)
+    means = _means(spec, _applicants(spec, draws, features, effects), draws, features, approval)
+    if process:
+        means["all"], approval = process(features)
+    return means, approval
+
+
+def labelled(
+    posterior: Posterior, frame: pd.DataFrame, given: str, outcome: Floats, approval: Floats
+) -> Prediction:
     named = {"outcome": outcome, "approval_probability": approval}
     dataset = xr.Dataset(
         {name: ((*SAMPLE, "applicant"), posterior.by_chain(v)) for name, v in named.items()},
         coords={"applicant": row_labels(frame.index)},
     )
-    title = f"Mean of {spec.table.outcome_name} among {given} applicants like each row"
+    title = f"Mean of {posterior.spec.table.outcome_name} among {given} applicants like each row"
     return Prediction(tree(posterior=dataset), frame.index, title)
 
 
@@ -132,8 +167,8 @@ def prior_predictive(spec: Specification, count: int, rng: np.random.Generator) 
     rows = spec.rows[:: 1 + len(table) // 2000]
     with np.errstate(all="ignore"):
         people = spec.likelihood.at(draws, rows)
-        approval = expit(people.approval_logit(draws.selection[:, None]))
-        means = _means(spec, people, draws, approval)
+        approval = _approval(people, draws, rows)
+        means = _means(spec, people, draws, rows, approval)
         named = {
             "selection": draws.selection,
             "odds_ratio": np.exp(draws.selection * spec.outcome_step),
@@ -165,7 +200,7 @@ def posterior_predictive(posterior: Posterior, count: int, rng: np.random.Genera
     approved, outcome = np.empty((2, len(draws), len(table)))
     for block in blocks(len(table), 1024):
         people = spec.likelihood.at(draws, rows[block])
-        approved[:, block] = rng.binomial(1, expit(people.approval_logit(draws.selection[:, None])))
+        approved[:, block] = rng.binomial(1, _approval(people, draws, rows[block]))
         outcome[:, block] = people.law.sample(rng)
     observed = observed_data(spec)
     approved = np.where(table.course.automatic, table.approved, approved)
@@ -207,20 +242,29 @@ def _own_rows(spec: Specification) -> Features:
     return spec.rows if len(table.repeats) == len(table) else spec.rows[table.own_rows]
 
 
+def _selection(draws: Draws, features: Features) -> Floats:
+    """Return γ in a shape that broadcasts against (draw, row)."""
+    return draws.selection[:, None]
+
+
+def _approval(people: Applicants, draws: Draws, features: Features) -> Floats:
+    return expit(people.approval_logit(_selection(draws, features)))
+
+
 def _applicants(
-    spec: Specification, draws: Draws, features: Features, block: slice, unseen: list
+    spec: Specification, draws: Draws, features: Features, effects: Sequence[tuple[int, Floats]]
 ) -> Applicants:
-    linear = spec.likelihood.linear(draws.coef, features[block])
-    for channel, effects, level in unseen:
-        linear[channel] += effects[:, level[block]]
-    return spec.likelihood.applicants(linear, draws.leak[:, None] * features.leak[block])
+    linear = spec.likelihood.linear(draws.coef, features)
+    for channel, effect in effects:
+        linear[channel] += effect
+    return spec.likelihood.applicants(linear, draws.leak[:, None] * features.leak)
 
 
 def _means(
-    spec: Specification, people: Applicants, draws: Draws, approval: Floats
+    spec: Specification, people: Applicants, draws: Draws, features: Features, approval: Floats
 ) -> dict[str, Floats]:
     """Return the mean outcome for each of `GIVEN`, given P(A = 1 | x)."""
-    gamma, (constant, *slopes) = draws.selection[:, None], spec.table.outcome_terms
+    gamma, (constant, *slopes) = _selection(draws, features), spec.table.outcome_terms
     approved, rejected = (
         constant + sum(a * m for a, m in zip(slopes, people.law.tilted_outcomes(t), strict=True))
         for t in (0 * gamma, -gamma)
@@ -229,7 +273,7 @@ def _means(
     return dict(zip(GIVEN, (everyone, approved, rejected), strict=True))
 
 
-def _unseen_effects(posterior: Posterior, frame: pd.DataFrame) -> list[tuple[int, Floats, Any]]:
+def unseen_effects(posterior: Posterior, frame: pd.DataFrame) -> list[tuple[int, Floats, Any]]:
     """Draw effects for the levels of pooled columns that fitting never saw.
 
     Each entry is a channel, effects as (draw, level), and each row's level. Level -1 is a

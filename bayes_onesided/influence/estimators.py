@@ -22,7 +22,7 @@ from bayes_onesided.influence.nodes import SHADOW, Approval, Balanced
 from bayes_onesided.influence.open_model import OpenModel, fit_open
 from bayes_onesided.influence.regression import CHANCE
 from bayes_onesided.influence.scan import Density, Scan
-from bayes_onesided.influence.scorers import ModelScorer, ScanScorer, Scorer
+from bayes_onesided.influence.scorers import ModelScorer, ScanScorer, Scorer, Some
 from bayes_onesided.influence.scores import Book
 from bayes_onesided.influence.undeclared import Rule, undeclared_rules
 from bayes_onesided.specification.likelihood import Draws, Features
@@ -149,20 +149,20 @@ class Influence:
         coef[:, : len(self.model.law)] = self.model.law + self.deviations
         return replace(self.posterior.draws, coef=coef, selection=self.selection)
 
-    def whole_process(self) -> Callable[[Features], tuple[Floats, Floats]] | None:
+    def whole_process(self) -> Callable[..., tuple[Floats, Floats]] | None:
         """With automatic rows, return what draws any row's mean outcome and chance of approval."""
         if self.spec.rows.judged.all():
             return None
         model, scorer = self.model, cast(ScanScorer, self.scorer("debiased"))
         approval = approval_draws(model, self.bootstrap, self.posterior.rng("process"))
 
-        def drawn(rows: Features) -> tuple[Floats, Floats]:
+        def drawn(rows: Features, some: Some = slice(None)) -> tuple[Floats, Floats]:
             means = [
-                link.mean(d.linear(rows))
+                link.mean(d.take(some).linear(rows))
                 for link, d in zip(model.links, scorer.automatic, strict=True)
             ]
             outcome = model.outcome_terms[0] + np.tensordot(model.outcome_terms[1:], means, 1)
-            return outcome, CHANCE.mean(approval.linear(rows))
+            return outcome, CHANCE.mean(approval.take(some).linear(rows))
 
         return drawn
 

@@ -37,8 +37,8 @@ def test_rows_beyond_the_fitted_range_stay_in_order(loan_fit):
 def test_unusable_rows_are_refused(loan_fit, loans, monkeypatch):
     with pytest.raises(bo.DataError, match=r"'home' has a level not seen in fitting.* 'boat'"):
         loan_fit.predict(loans.assign(home="boat"))
-    with pytest.raises(bo.DataError, match="no column 'tenure'"):
-        loan_fit.predict(loans.drop(columns="tenure"))
+    with pytest.raises(bo.DataError, match="no column 'income'"):
+        loan_fit.predict(loans.drop(columns=["tenure", "income"]))
     monkeypatch.setattr(predictions, "MOST_CELLS", 10_000)
     with pytest.raises(bo.DataError, match="too large for memory"):
         loan_fit.predict()

@@ -1,0 +1,78 @@
+"""Signs that a score or a policy was trained on the very outcomes that now judge it."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.stats import rankdata
+
+from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.checks import Doubt
+from bayes_onesided._util.seeds import shuffle_into_folds
+from bayes_onesided.data import columns
+from bayes_onesided.influence.estimators import Influence
+
+_MOST_ROWS, _LEAST_ROWS = 20_000, 50
+_CORRELATION = 0.15  # with the seen outcomes, once the model's columns are allowed for
+_STANDARD_ERRORS = 4.0
+_FOLDS = 3
+
+
+def hindsight(
+    influence: Influence, names: Sequence[str], values: Sequence[Floats], kind: str
+) -> Iterator[Doubt]:
+    """Doubt each score, or each policy's decisions for the approved, that knows too much.
+
+    `kind` is "score" or "policy". One that beats the model's own prediction may only have found
+    a step or an interaction, so it must then also beat trees grown on the model's columns.
+    """
+    model, rows = influence.model, influence.model.rows
+    seen = np.flatnonzero(rows.seen * rows.approved)
+    seen = seen[:: 1 + len(seen) // _MOST_ROWS]
+    varied = [i for i, value in enumerate(values) if np.ptp(value[seen]) > 0]
+    if len(seen) < _LEAST_ROWS or not varied:
+        return
+    ranks = np.array([rankdata(values[i][seen]) for i in varied])
+    law, slopes = model.likelihood.law(rows.inputs[:, None, seen]), model.outcome_terms[1:]
+    mean = slopes @ np.array([m[0] for m in law.tilted_outcomes(np.zeros((1, 1)))])
+    outcome, cluster, judged = slopes @ rows.targets[:, seen], rows.cluster[seen], rows.judged[seen]
+    place = rankdata(mean) / len(seen)
+    controls = [np.ones(len(seen)), mean, place, place**2, place**3, judged, judged * mean]
+    if not _knows_more(ranks, outcome, controls, cluster).any():
+        return
+    terms = np.vstack([*rows[seen].outcome_terms, judged, mean]).T
+    trees = _tree_guess(terms, outcome, cluster)
+    found = _knows_more(ranks, outcome, [*controls, trees, rankdata(trees)], cluster)
+    if flagged := [names[i] for i, knows in zip(varied, found, strict=True) if knows]:
+        yield Doubt(
+            f"The {kind} {columns.listing(flagged)} knows the seen outcomes far better than the "
+            "model's columns can explain. If it was trained on this book, these in-sample figures "
+            "are too good: score the rows with bo.out_of_fold(). If it draws on columns that the "
+            "model lacks, add them to the covariates.",
+            tuple(flagged) if kind == "policy" else (),
+        )
+
+
+def _knows_more(values: Floats, outcome: Floats, controls: list[Floats], cluster: Ints) -> Floats:
+    """Mark the rows of `values` whose partial correlation with the outcome is large and firm."""
+    basis, both = np.transpose(controls), np.vstack([outcome, values]).T
+    basis = basis / (np.abs(basis).max(axis=0) + 1e-300)
+    left = both - basis @ np.linalg.lstsq(basis, both, rcond=1e-8)[0]
+    left /= left.std(axis=0) + 1e-6 * both.std(axis=0) + 1e-300
+    products = (left[:, 1:] * left[:, :1]).T
+    correlation = products.mean(axis=1)
+    error = [np.linalg.norm(np.bincount(cluster, p - p.mean())) / len(p) for p in products]
+    return np.abs(correlation) > np.maximum(_CORRELATION, _STANDARD_ERRORS * np.array(error))
+
+
+def _tree_guess(terms: Floats, outcome: Floats, cluster: Ints) -> Floats:
+    from sklearn.ensemble import HistGradientBoostingRegressor
+
+    unit = np.unique(cluster, return_inverse=True)[1]
+    fold, guess = shuffle_into_folds(unit, _FOLDS, np.random.default_rng(0)), np.zeros(len(unit))
+    trees = HistGradientBoostingRegressor(
+        learning_rate=0.15, max_iter=40, max_leaf_nodes=12, max_bins=32, early_stopping=False
+    )
+    for k in np.unique(fold) if unit.max() else ():
+        trees.fit(terms[fold != k], outcome[fold != k])
+        guess[fold == k] = trees.predict(terms[fold == k])
+    return guess

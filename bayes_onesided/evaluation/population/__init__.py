@@ -1,0 +1,1 @@
+"""Answers for another table of applicants, such as next quarter's."""

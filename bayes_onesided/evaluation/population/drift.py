@@ -1,0 +1,159 @@
+"""How far new applicants are from the fitted ones, column by column."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided._util.checks import Doubt, percent
+from bayes_onesided._util.display import Result
+from bayes_onesided.data import columns
+from bayes_onesided.data.design.encoders import Categorical
+from bayes_onesided.data.table import Table
+from bayes_onesided.specification.spec import Specification
+
+_BANDS = 10
+_NOTABLE = 0.01  # of the new rows
+_ROWS_SHOWN = 10
+
+
+class _Pair(NamedTuple):
+    """A column in the book and among the new rows: amounts if it is `numeric`, else codes."""
+
+    name: Hashable
+    numeric: bool
+    old: Floats
+    new: Floats
+
+    @property
+    def outside(self) -> Bools:
+        if not self.numeric:
+            return ~np.isin(self.new, self.old)
+        return (self.new < np.nanmin(self.old)) | (self.new > np.nanmax(self.old))
+
+    @property
+    def far(self) -> bool:
+        """Whether some row lies further out than the fitted range is wide."""
+        low, high = np.nanmin(self.old), np.nanmax(self.old)
+        return self.numeric and bool(
+            np.any(np.abs(self.new - (low + high) / 2) > 1.5 * (high - low))
+        )
+
+
+def drift_table(spec: Specification, new: Table) -> pd.DataFrame:
+    """Return a row for each of the model's columns that the new applicants have."""
+    book, rows = spec.table, {}
+    for pair in _pairs(spec, new.frame):
+        (before, spread), (after, _) = (
+            _moments(values, table.weight) if pair.numeric else (np.nan, np.nan)
+            for values, table in ((pair.old, book), (pair.new, new))
+        )
+        rows[pair.name] = {
+            "book_mean": before,
+            "population_mean": after,
+            "shift": (after - before) / spread if spread > 0 else np.nan,
+            "psi": _stability(*_banded(pair), book.weight, new.weight),
+            "outside": np.average(pair.outside, weights=new.weight),
+        }
+    names = ["book_mean", "population_mean", "shift", "psi", "outside"]
+    index = pd.Index(list(rows), name="column", tupleize_cols=False)
+    return pd.DataFrame(list(rows.values()), index, names)
+
+
+def out_of_range(spec: Specification, frame: pd.DataFrame) -> Iterator[Doubt]:
+    """Doubt the rows beyond the fitted range, unless a like sample would have as many."""
+    by_chance = 2 * len(frame) / len(spec.table)
+    many = max(_NOTABLE * len(frame), 5 * by_chance, min(3, len(frame) - 1))
+    found = [p for p in _pairs(spec, frame) if p.far or p.outside.sum() > many]
+    if found:
+        outside = np.any([pair.outside for pair in found], axis=0)
+        yield Doubt(
+            f"The new applicants lie outside the fitted range of "
+            f"{columns.listing([pair.name for pair in found])} in {columns.row_count(outside)} "
+            f"({percent(outside.mean())}), first row {columns.first_row(frame.index, outside)}. "
+            "The book has nobody like them, so their outcomes are extrapolated. Check that the "
+            "units and labels are those of the book."
+        )
+
+
+class WithDrift[R](Result[R]):
+    """A result that may concern another population."""
+
+    def drift(self) -> pd.DataFrame:
+        """Return how each of the model's columns differs between the book and `population=`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each column. `book_mean` and `population_mean` are its means, and `shift` is
+            their difference in the book's standard deviations. `psi` is the population stability
+            index over the book's deciles or categories. `outside` is the share of new applicants
+            beyond the fitted range, or in a category that the book does not have.
+
+        Examples
+        --------
+        >>> values = fit.evaluate(1, payoff={1: 0.2, 0: -1.0}, population=book.data.head(1000))
+        >>> list(values.drift().columns)
+        ['book_mean', 'population_mean', 'shift', 'psi', 'outside']
+        """
+        if self._population is None:
+            raise ValueError("This result is for the fitted table. For drift, pass population=.")
+        return self._population.drift.copy()
+
+    @property
+    def _population(self) -> Any:
+        return getattr(self._record, "population", None)
+
+    def _parts(self) -> list[Any]:
+        if (population := self._population) is None:
+            return super()._parts()
+        title = (
+            f"These figures are for {population.table.applicants:,.0f} other applicants. "
+            "Their drift from the book, largest first:"
+        )
+        return [*super()._parts(), (title, population.drift.nlargest(_ROWS_SHOWN, "psi"))]
+
+
+def _pairs(spec: Specification, frame: pd.DataFrame) -> Iterator[_Pair]:
+    book, reader = spec.table.frame, spec.table.reader
+    numeric = {e.factor.column: not isinstance(e, Categorical) for e in spec.encoders}
+    for name in spec.table.roles.modelled:
+        if name not in numeric or name not in frame.columns:
+            continue
+        if numeric[name]:
+            old, new = (reader.numbers(reader.uncoded(f[name])) for f in (book, frame))
+        else:
+            known: dict[str | None, int] = {}
+            old, new = (
+                np.array([known.setdefault(key, len(known)) for key in [*labels, None]])[codes]
+                for codes, labels in (reader.factorize(f[name]) for f in (book, frame))
+            )
+        yield _Pair(name, numeric[name], old, new)
+
+
+def _moments(values: Floats, weight: Floats) -> tuple[float, float]:
+    if not (known := ~np.isnan(values)).any():
+        return np.nan, np.nan
+    mean = np.average(values[known], weights=weight[known])
+    return mean, np.sqrt(np.average((values[known] - mean) ** 2, weights=weight[known]))
+
+
+def _banded(pair: _Pair) -> tuple[Ints, Ints]:
+    """Number the book's deciles, or its categories. Missing values are a band of their own."""
+    if not pair.numeric:
+        return pair.old.astype(int), pair.new.astype(int)
+    edges = np.unique(np.nanquantile(pair.old, np.arange(1, _BANDS) / _BANDS, method="lower"))
+    old, new = (np.where(np.isnan(v), len(edges) + 1, np.searchsorted(edges, v)) for v in pair[2:])
+    return old, new
+
+
+def _stability(old: Ints, new: Ints, old_weight: Floats, new_weight: Floats) -> float:
+    """Return the population stability index. A band with nobody in it counts as half a row."""
+    bands = max(old.max(), new.max()) + 1
+    counts = np.stack([np.bincount(old, old_weight, bands), np.bincount(new, new_weight, bands)])
+    counts = counts[:, counts.any(axis=0)]
+    counts[counts == 0] = 0.5
+    before, after = counts / counts.sum(axis=1, keepdims=True)
+    return float((after - before) @ np.log(after / before))

@@ -1,0 +1,93 @@
+"""Applicants who have not been decided yet, as a table that policies and payoffs can read."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided._util.checks import Doubt, warn
+from bayes_onesided.data import columns, sampling
+from bayes_onesided.data.book import Course
+from bayes_onesided.data.table import Table
+from bayes_onesided.errors import DataError
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class NewTable(Table):
+    """A table with no decisions and no outcomes, read by the rules of the fitted `book`."""
+
+    book: Table
+
+    @property
+    def absent(self) -> list[Hashable]:
+        """The shadows that these applicants do not have."""
+        return [name for name in self.roles.shadow if name not in self.frame.columns]
+
+    def column(self, given: Any, what: str) -> pd.Series:
+        if self.made_for_book(given) and not self._within_book():
+            raise DataError(
+                f"The index of {what} is that of the fitted table, but with population= it must "
+                "describe the new applicants. Give a column that both tables have, a function, "
+                "or a Series with the population's index."
+            )
+        return super().column(given, what)
+
+    def made_for_book(self, given: Any) -> bool:
+        """Tell whether something is a Series on the fitted table's rows, and not on these."""
+        if not isinstance(given, pd.Series) or len(given) in (len(self.kept), len(self)):
+            return False
+        return given.index.equals(self.book.own_frame.index)
+
+    def _within_book(self) -> bool:
+        book, own = (t.own_frame[list(self.roles.covariates)] for t in (self.book, self))
+        return book.index.is_unique and book.reindex(own.index).equals(own)
+
+
+def book_of(table: Table) -> Table:
+    """Return the fitted table, which alone has decisions and outcomes."""
+    return table.book if isinstance(table, NewTable) else table
+
+
+def read_new_table(data: Any, book: Table) -> NewTable:
+    """Check the user's `population=`. It uses the book's weights, counts and clusters by name."""
+    given, roles, reader = columns.as_frame(data), book.roles, book.reader
+    if lacking := [name for name in roles.covariates if name not in given.columns]:
+        raise DataError(
+            f"The population has no column {columns.listing(lacking)}. It needs every covariate, "
+            "but no shadow, decision or outcome."
+        )
+    weights, counts, cluster = (
+        name if name in given.columns else None
+        for name in (roles.weights, roles.counts, roles.cluster)
+    )
+    kept = ~columns.empty_rows(given) | (given.shape[1] <= 1)
+    if not kept.all():
+        message = (
+            f"Every column of the population is empty in {columns.row_count(~kept)}, first row "
+            f"{columns.first_row(given.index, ~kept)}. Those rows are not counted as applicants."
+        )
+        warn([Doubt(message)])
+    repeats = sampling.read_counts(reader, given[kept], counts)
+    rows = np.flatnonzero(kept).repeat(repeats)
+    kept[kept], repeats = repeats > 0, repeats[repeats > 0]
+    if not len(rows):
+        raise DataError("The population has no rows. Pass one row for every applicant.")
+    frame = given.iloc[rows].copy()
+    frame = frame.drop(
+        columns=[n for n in roles.shadow if n in frame.columns and columns.blanks(frame[n]).all()]
+    )
+    weight, nobody = sampling.read_weights(reader, frame, weights), np.zeros(len(frame), dtype=bool)
+    own = {
+        "frame": frame,
+        "approved": nobody,
+        "outcome": np.full(len(frame), np.nan),
+        "weight": weight / weight.mean(),
+        "cluster": sampling.read_clusters(reader, frame, cluster, weight),
+        "kept": kept,
+        "repeats": repeats,
+        "applicants": float(weight.sum()),
+        "course": Course(nobody, nobody, np.zeros(len(frame)), nobody, nobody),
+    }
+    return NewTable(**{f.name: getattr(book, f.name) for f in fields(Table)} | own, book=book)

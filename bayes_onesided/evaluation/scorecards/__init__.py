@@ -1,0 +1,1 @@
+"""Training a scorecard on all applicants, and judging one."""

@@ -1,0 +1,148 @@
+"""Scores from models that never saw the outcome of the row that they score."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.parallel import progress
+from bayes_onesided._util.seeds import seeded, shuffle_into_folds
+from bayes_onesided.data import columns, sampling
+from bayes_onesided.data.outcome import read_outcome
+from bayes_onesided.data.reader import READER
+from bayes_onesided.data.roles import Roles, attach
+from bayes_onesided.errors import DataError
+
+
+def out_of_fold(
+    estimator: Any,
+    data: Any,
+    *,
+    features: Any,
+    outcome: Any,
+    approved: Any = None,
+    event: Hashable | None = None,
+    weights: Any = None,
+    cluster: Any = None,
+    folds: int = 5,
+    random_seed: int | np.random.Generator | None = 0,
+) -> pd.Series:
+    """Return a score for every row, from models that never saw that row's outcome.
+
+    A score that was trained on the book's own outcomes makes any policy built on it look better
+    than it is. Here all rows, the rejected too, are shuffled into folds, and each fold is scored
+    by a copy of the estimator that was trained on the known outcomes in the others.
+
+    Parameters
+    ----------
+    estimator
+        A scikit-learn classifier, regressor or pipeline. It is copied, not changed.
+    data
+        A pandas or Polars table with a row for every applicant.
+    features
+        The columns to train on. The estimator gets them as they are, in a pandas table.
+    outcome
+        The outcome's column, or a Series or an array. Rows where it is empty are scored, but not
+        trained on.
+    approved
+        A yes/no column. If it is given, only the outcomes of the approved are trained on.
+    event
+        The outcome whose probability a classifier gives. It is needed unless the outcome is 0/1
+        or yes/no.
+    weights
+        Sampling weights, which are passed on as `sample_weight`.
+    cluster
+        A column whose equal values stay in one fold, such as a customer's repeat applications.
+    folds
+        The number of folds.
+    random_seed
+        Sets the folds, and any `random_state` that the estimator leaves unset.
+
+    Returns
+    -------
+    Series
+        With the table's index: a classifier's probability of the event, or a regressor's
+        prediction. A classifier that has no probabilities gives its decision function.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> loans = pd.DataFrame({"income": np.arange(60.0), "repaid": [0, 1, 1, None] * 15})
+    >>> score = bo.out_of_fold(LogisticRegression(), loans, features=["income"], outcome="repaid")
+    >>> len(score), bool(score.between(0, 1).all())
+    (60, True)
+    """
+    from sklearn.base import is_classifier
+
+    if isinstance(estimator, type) or not all(hasattr(estimator, n) for n in ("fit", "get_params")):
+        raise TypeError(
+            "estimator must be a scikit-learn estimator, such as LogisticRegression(); got "
+            f"{estimator!r}."
+        )
+    if not (names := columns.names(features)):
+        raise DataError("features= is empty. Name the columns to train on.")
+    given = Roles(outcome, approved, names, weights=weights, cluster=cluster)
+    frame, roles = attach(columns.as_frame(data), given)
+    known = ~columns.blanks(frame[roles.outcome])
+    if roles.approved is not None:
+        known &= READER.flags(frame[roles.approved], "the approval")
+    if READER.distinct(frame[roles.outcome][known]) < 2:
+        raise DataError(
+            f"Column {roles.outcome!r} has fewer than two different known outcomes, so there is "
+            "nothing to train on."
+        )
+    target, classifies = np.zeros(len(frame)), is_classifier(estimator)
+    target[known] = _target(frame[roles.outcome][known], event, classifies)
+    weight = sampling.read_weights(READER, frame, roles.weights)
+    unit = pd.factorize(sampling.read_clusters(READER, frame, roles.cluster, weight))[0]
+    if not isinstance(folds, int | np.integer) or not 2 <= folds <= unit.max() + 1:
+        raise ValueError(
+            f"folds must be a whole number from 2 to {unit.max() + 1:,}; got {folds!r}."
+        )
+
+    rng, inputs = np.random.default_rng(random_seed), frame[list(names)]
+    fold, score = shuffle_into_folds(unit, folds, rng), np.empty(len(frame))
+    with progress(folds, "Training") as bar:
+        for k in range(folds):
+            train = known & (fold != k)
+            if len(np.unique(target[train])) < 2:
+                raise DataError(
+                    f"Without one of the folds, column {roles.outcome!r} is constant. It has too "
+                    "few of the rarer outcome to train on."
+                )
+            copy = seeded(estimator, lambda: rng.integers(2**31))
+            options = {} if roles.weights is None else {_weight_name(copy): weight[train]}
+            copy.fit(inputs[train], target[train].astype(int if classifies else float), **options)
+            score[fold == k] = _scored(copy, inputs[fold == k], classifies)
+            bar.update()
+    return pd.Series(score, frame.index, name="score")
+
+
+def _target(seen: pd.Series, event: Hashable | None, classifies: bool) -> Floats:
+    if READER.distinct(seen) == 2 or (event is None and not classifies):
+        return read_outcome(READER, seen, event, None, detect_event=True).values
+    codes, labels = READER.factorize(seen)
+    happened = np.array([READER.level(label) == READER.level(event) for label in labels])
+    if not happened.any():
+        raise DataError(
+            f"Column {seen.name!r} has the values {columns.listing(labels)}. Name the one whose "
+            "probability you want with event= or, for an amount, pass a regressor."
+        )
+    return happened[codes].astype(float)
+
+
+def _weight_name(estimator: Any) -> str:
+    """A pipeline takes the weights under the name of its last step."""
+    if steps := getattr(estimator, "steps", None):
+        return f"{steps[-1][0]}__{_weight_name(steps[-1][1])}"
+    return "sample_weight"
+
+
+def _scored(fitted: Any, inputs: pd.DataFrame, classifies: bool) -> Floats:
+    if classifies and hasattr(fitted, "predict_proba"):
+        return np.asarray(fitted.predict_proba(inputs))[:, 1]
+    if classifies and hasattr(fitted, "decision_function"):
+        return np.ravel(fitted.decision_function(inputs))
+    return np.ravel(fitted.predict(inputs))

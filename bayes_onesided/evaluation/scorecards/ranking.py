@@ -1,0 +1,61 @@
+"""How well a score separates good applicants from bad ones, when each row is partly both."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_onesided._util.arrays import Floats, Ints, ratio
+
+
+class Ranking(NamedTuple):
+    """The rows in `order` from the riskiest, and where each run of ties and each band starts."""
+
+    order: Ints
+    ties: Ints
+    bands: Ints
+
+    @classmethod
+    def of(cls, safety: Floats, weight: Floats, bands: int) -> "Ranking":
+        """Cut bands of nearly equal weight, without parting equal scores."""
+        order = np.argsort(safety, kind="stable")
+        ties = np.flatnonzero(np.r_[True, np.diff(safety[order]) > 0])
+        if len(ties) <= bands:
+            return cls(order, ties, ties)
+        sizes = np.add.reduceat(weight[order], ties)
+        band = ((sizes.cumsum() - sizes / 2) / sizes.sum() * bands).astype(int)
+        return cls(order, ties, ties[np.unique(band, return_index=True)[1]])
+
+    def by_band(self, values: Floats) -> Floats:
+        return np.add.reduceat(values[..., self.order], self.bands, axis=-1)
+
+
+class Separation(NamedTuple):
+    """One entry a draw. `bad_rate` is (draw, band)."""
+
+    auc: Floats
+    ks: Floats
+    bad_rate: Floats
+
+
+def separation(ranking: Ranking, weight: Floats, bad: Floats) -> Separation:
+    """Measure a score, given each row's `weight` and the part of it that is `bad`, as (draw, row).
+
+    The AUC counts every pair of a good and a bad applicant, with ties as halves. A row is never
+    paired with itself.
+    """
+    good = weight - bad
+    own = np.einsum("ij,ij->i", good, bad)
+    good, bad = (np.take(part, ranking.order, axis=1) for part in (good, bad))
+    goods, bads = (np.add.reduceat(part, ranking.bands, axis=1) for part in (good, bad))
+    if len(ranking.ties) < len(ranking.order):
+        good, bad = (np.add.reduceat(part, ranking.ties, axis=1) for part in (good, bad))
+    good_so_far, bad_so_far = good.cumsum(axis=1), bad.cumsum(axis=1)
+    all_good, all_bad = good_so_far[:, -1:], bad_so_far[:, -1:]
+    ordered = np.einsum("ij,ij->i", good, bad_so_far) - np.einsum("ij,ij->i", good, bad) / 2
+    pairs = (all_good * all_bad)[:, 0]
+    apart = np.abs(bad_so_far * all_good - good_so_far * all_bad).max(axis=1)
+    return Separation(
+        ratio(ordered - own / 2, pairs - own).clip(0, 1),
+        ratio(apart, pairs).clip(0, 1),
+        ratio(bads, goods + bads).clip(0, 1),
+    )

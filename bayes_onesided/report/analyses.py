@@ -1,0 +1,193 @@
+"""The analyst's further results: scores, a test cell, fairness and drift."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from bayes_onesided._util.checks import percent
+from bayes_onesided.errors import DataError
+from bayes_onesided.evaluation.disparity import Disparities, Disparity
+from bayes_onesided.evaluation.planning.plan import Planned
+from bayes_onesided.evaluation.planning.results import Plan
+from bayes_onesided.evaluation.population.record import Population
+from bayes_onesided.evaluation.scorecards.metrics import Metrics
+from bayes_onesided.evaluation.scorecards.results import ScoreMetrics
+from bayes_onesided.report.blocks import Grid, Section, Style, amount, chance, picture, quoted
+from bayes_onesided.sensitivity.review import Review
+
+_MOST_DRAWN = 20  # groups or scores in one plot
+_MOST_LINES = 4
+_MOST_COLUMNS = 15
+_DESIGNS = {
+    "now": "Today",
+    "no test": "After waiting, with no test",
+    "even": "The same budget, at one chance for every reject",
+    "plan": "This plan",
+}
+
+
+def analyses(review: Review, style: Style) -> Iterator[Section]:
+    """Yield a section for any other population, and for each of the further records."""
+    records = {"values": review.values, "cut-offs": review.cutoffs}
+    for name, record in records.items():
+        if record and record.population:
+            yield _drift(record.population, name)
+    for other in review.others:
+        if type(other) not in _SECTIONS:
+            raise TypeError(
+                "include= takes what fit.score_metrics, fit.plan_test and values.disparity return. "
+                f"The report has no section for a record of {type(other).__name__}. Pass values, "
+                "a policy, cut-offs and sensitivity studies under their own names."
+            )
+        if other.fit != review.posterior.fingerprint:
+            raise DataError(
+                "A result in include= comes from another fit, so this fit's checks would not "
+                "apply to it. Make it again with this fit."
+            )
+        yield _SECTIONS[type(other)](other, style)
+
+
+def _drift(population: Population, name: str) -> Section:
+    table = population.drift.nlargest(_MOST_COLUMNS, "psi")
+    header = ["Column", "Mean in the book", "Mean among them", "Stability index", "Out of range"]
+    rows = [
+        [
+            str(column),
+            amount(r.book_mean),
+            amount(r.population_mean),
+            f"{r.psi:.2f}",
+            _share(r.outside),
+        ]
+        for column, r in table.iterrows()
+    ]
+    words = (
+        f"The {name} on this page are for {population.table.applicants:,.0f} other applicants, and "
+        "not for the book itself. They assume that people who look alike behave as they did in "
+        "the book. The table shows the columns that moved most. By the usual rule of thumb, a "
+        "population stability index under 0.1 is a small shift, and one over 0.25 a large one."
+    )
+    return Section(f"The applicants behind the {name}", [words, Grid(header, rows)])
+
+
+def _scores(record: Metrics, style: Style) -> Section:
+    result = ScoreMetrics(record)
+    table = result.summary(prob=style.prob)
+    header = [
+        "Score",
+        "AUC",
+        style.interval,
+        "Gini",
+        "KS",
+        "AUC, approved only",
+        "Gini, approved only",
+    ]
+    rows = [
+        [
+            str(name),
+            _decimal(r.auc),
+            f"{_decimal(r.auc_lower)} to {_decimal(r.auc_upper)}",
+            *map(_decimal, (r.gini, r.ks, r.approved_auc, r.approved_gini)),
+        ]
+        for name, r in table.iterrows()
+    ]
+    blocks: list[Any] = [
+        "A score will decide every applicant, so it is judged here on all of them, the rejected "
+        "included. The usual figures use only approved loans, which the past process picked. A "
+        f"bad outcome is {record.bad}.",
+        Grid(header, rows),
+    ]
+    if len(table) > 1:
+        best, second = table["auc"].nlargest(2).index
+        lead = result.compare(best, second, prob=style.prob).loc["auc"]
+        blocks.append(
+            f"{quoted(best)} has the highest AUC. It leads {quoted(second)} by "
+            f"{_decimal(lead['mean'])} ({style.interval} {_decimal(lead['lower'])} to "
+            f"{_decimal(lead['upper'])}), and the chance that it is the better of the two is "
+            f"{chance(lead['p_better'])}."
+        )
+    if len(table) <= _MOST_LINES:
+        draw = partial(result.plot, var="calibration", prob=style.prob)
+        blocks.append(picture(draw, "A good score has a bad rate that falls steeply across bands."))
+    return Section("How well the scores rank applicants", blocks)
+
+
+def _plan(record: Planned, style: Style) -> Section:
+    plan, total = Plan(record), Style(style.prob, None, style.currency)
+    bands, designs = plan.summary(prob=style.prob), plan.forecast(prob=style.prob)
+    error = plan.cost / 10
+    pays = (
+        "so it pays for itself"
+        if plan.worth > plan.cost
+        else "so this decision alone does not repay it"
+    )
+    lottery = [
+        [
+            str(band),
+            f"{r.rejects:,.0f}",
+            _share(r.chance),
+            f"{r.loans:,.0f}",
+            total.money(r.cost, error),
+        ]
+        for band, r in bands.iterrows()
+    ]
+    outlook = [
+        [_DESIGNS[str(name)], f"{r.loans:,.0f}", f"±{style.money(r.width / 2, r.sd)}"]
+        for name, r in designs.iterrows()
+    ]
+    blocks = [
+        f"Among the next {record.volume:,.0f} applications, approve about "
+        f"{bands['loans'].sum():,.0f} rejects at random, with the chances below. The expected loss "
+        f"on them is {total.money(plan.cost, error)}. The better decision that follows is expected "
+        f"to earn {total.money(plan.worth, error)} on {record.horizon:,.0f} applications, {pays}.",
+        Grid([str(record.bands.name), "Rejects", "Chance", "Test loans", "Expected loss"], lottery),
+        f"Once those loans have matured, the policy's gain {style.per} should be known this well:",
+        Grid(["When", "Test loans", f"Margin of the {style.interval}"], outlook),
+        picture(partial(plan.plot, var="width", prob=style.prob), "What other budgets would buy."),
+    ]
+    return Section("What to test next", blocks)  # type: ignore[arg-type]
+
+
+def _fairness(record: Disparities, style: Style) -> Section:
+    result = Disparity(record)
+    table = result.summary(prob=style.prob)
+    header = [str(record.by), "Approval rate", "Ratio to the reference", style.interval]
+    header += ["Good applicants declined", style.interval]
+    rows = [
+        [
+            str(group),
+            _share(r.approval_rate),
+            _decimal(r.approval_ratio, 2),
+            f"{_decimal(r.approval_ratio_lower, 2)} to {_decimal(r.approval_ratio_upper, 2)}",
+            _share(r.good_declined),
+            f"{_share(r.good_declined_lower)} to {_share(r.good_declined_upper)}",
+        ]
+        for group, r in table.iterrows()
+    ]
+    blocks: list[Any] = [
+        f"Each group's approval rate under {quoted(record.policy)} is set against that of "
+        f"{quoted(record.reference)}. The share of good applicants declined includes past rejects, "
+        "whose outcomes are inferred. These figures describe a difference between groups, and do "
+        "not say what causes it.",
+        Grid(header, rows),
+    ]
+    if len(table) <= _MOST_DRAWN:
+        caption = "The dotted line is the reference group."
+        blocks.append(picture(partial(result.plot, prob=style.prob), caption))
+    return Section(f"How {quoted(record.policy)} treats each group of {record.by}", blocks)
+
+
+def _share(value: float) -> str:
+    return percent(value) if np.isfinite(value) else "–"
+
+
+def _decimal(value: float, digits: int = 3) -> str:
+    return f"{value:z.{digits}f}".replace("-", "−") if np.isfinite(value) else "–"
+
+
+_SECTIONS: dict[type, Callable[[Any, Style], Section]] = {
+    Metrics: _scores,
+    Planned: _plan,
+    Disparities: _fairness,
+}
