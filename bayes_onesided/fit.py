@@ -334,7 +334,7 @@ class Fit(Displayed):
 
         Examples
         --------
-        >>> metrics = fit.score_metrics([SCORE], higher_is_better=True)
+        >>> metrics = fit.score_metrics(["bureau_score"], higher_is_better=True)
         >>> bool(metrics.summary()["auc_lower"].iloc[0] > 0.5)
         True
         """
@@ -382,7 +382,7 @@ class Fit(Displayed):
 
         Examples
         --------
-        >>> bands = pd.qcut(book.data[SCORE], 5, labels=False)
+        >>> bands = pd.qcut(book.data["bureau_score"], 5, labels=False)
         >>> plan = fit.plan_test(1, payoff={1: 0.2, 0: -1.0}, bands=bands, volume=5000, budget=20)
         >>> bool(plan.test_chance().between(0, 1).all())
         True
@@ -494,9 +494,33 @@ class Fit(Displayed):
         return "Fit", lines | describe(posterior.spec)
 
 
-def load(path: str | PathLike[str], *, families: Sequence[Family | type[Family]] = ()) -> Fit:
+def load(
+    path: str | PathLike[str], *, families: Sequence[Family | type[Family]] = (), boost: Any = None
+) -> Fit:
     """Open a file written by `Fit.save`. Nothing in it is run as code.
 
-    If the fit used a family of your own, pass its class, or an instance, in `families`.
+    Parameters
+    ----------
+    path
+        The file.
+    families
+        If the fit used a family of your own, its class or an instance.
+    boost
+        If the fit learned columns with a regressor of your own, that regressor with the same
+        settings. It is needed only for new rows, and for studies that change the covariates.
+
+    Returns
+    -------
+    Fit
+        It gives the same answers as the fit that was saved.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fit.save(f"{folder}/fit.nc")
+    ...     loaded = bo.load(f"{folder}/fit.nc")
+    >>> loaded.priors == fit.priors
+    True
     """
-    return Fit(storage.load(path, families))
+    return Fit(storage.load(path, families, boost))

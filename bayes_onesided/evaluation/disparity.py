@@ -141,9 +141,8 @@ class Disparity(Result[Disparities]):
 
     Examples
     --------
-    >>> half = np.where(np.arange(len(book.data)) % 2, "odd", "even")
-    >>> values = fit.evaluate({"coin": 0.5}, payoff={1: 0.2, 0: -1.0}, by=half)
-    >>> values.disparity("coin", reference="even").idata["posterior"]["good_declined"].dims
+    >>> values = fit.evaluate({"coin": 0.5}, payoff={1: 0.2, 0: -1.0}, by="home")
+    >>> values.disparity("coin", reference="own").idata["posterior"]["good_declined"].dims
     ('chain', 'draw', 'group')
     """
 
@@ -169,10 +168,9 @@ class Disparity(Result[Disparities]):
 
         Examples
         --------
-        >>> half = np.where(np.arange(len(book.data)) % 2, "odd", "even")
-        >>> values = fit.evaluate({"coin": 0.5}, payoff={1: 0.2, 0: -1.0}, by=half)
-        >>> values.disparity("coin", reference="even").summary()["good_declined"].round(2).tolist()
-        [0.5, 0.5]
+        >>> values = fit.evaluate({"coin": 0.5}, payoff={1: 0.2, 0: -1.0}, by="home")
+        >>> values.disparity("coin", reference="own").summary()["good_declined"].round(2).tolist()
+        [0.5, 0.5, 0.5]
         """
         table = side_by_side(self._draws, list(_LABELS), prob)
         return by_name(table.assign(missing_at_random=self._record.at_random), self._record.by)
@@ -197,9 +195,8 @@ class Disparity(Result[Disparities]):
 
         Examples
         --------
-        >>> half = np.where(np.arange(len(book.data)) % 2, "odd", "even")
-        >>> values = fit.evaluate({"coin": 0.5}, payoff={1: 0.2, 0: -1.0}, by=half)
-        >>> ax = values.disparity("status quo", reference="even").plot(var="approval_ratio")
+        >>> values = fit.evaluate({"coin": 0.5}, payoff={1: 0.2, 0: -1.0}, by="home")
+        >>> ax = values.disparity("status quo", reference="own").plot(var="approval_ratio")
         """
         from bayes_onesided.plots.forest import forest
         from bayes_onesided.plots.style import text

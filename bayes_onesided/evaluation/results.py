@@ -115,10 +115,9 @@ class PolicyValues(WithDrift[Values]):
 
         Examples
         --------
-        >>> half = np.where(np.arange(len(book.data)) % 2, "odd", "even")
-        >>> values = fit.evaluate({"coin": 0.5}, payoff={1: 0.2, 0: -1.0}, by=half)
-        >>> values.disparity("coin", reference="even").summary()["approval_ratio"].round(2).tolist()
-        [1.0, 1.0]
+        >>> values = fit.evaluate({"coin": 0.5}, payoff={1: 0.2, 0: -1.0}, by="home")
+        >>> values.disparity("coin", reference="own").summary()["approval_ratio"].round(2).tolist()
+        [1.0, 1.0, 1.0]
         """
         record = disparity(self._record, self._position(policy), reference, bad)
         warn(doubt for doubt in record.doubts if doubt not in self._record.doubts)

@@ -225,8 +225,8 @@ class Cutoff(Displayed):
         score = self._score.read(frame)
         approve = score >= self.cutoff if self._score.higher_is_better else score <= self.cutoff
         allowed = self._score.allowed(frame)
-        approve = approve * (allowed > 0 if np.isin(allowed, (0, 1)).all() else allowed)
-        return pd.Series(approve, index=frame.index, name="approve")
+        chance = approve * (allowed > 0 if np.isin(allowed, (0, 1)).all() else allowed)
+        return pd.Series(chance, index=frame.index, name="approve")
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return each figure's interval, the status quo's mean, and the chance of meeting a cap."""

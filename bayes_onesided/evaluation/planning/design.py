@@ -66,9 +66,9 @@ class Prospect:
 
     def budgets(self) -> Floats:
         """Return budgets from that of a small test to that of testing every reject who matters."""
-        whole = 1.0 * (self._neyman(np.inf) > 0)
+        whole = (self._neyman(np.inf) > 0).astype(float)
         return self.cost(whole) * np.geomspace(
-            min(_SMALLEST_TEST / (whole @ self.sizes), 0.1), 1, 25
+            min(_SMALLEST_TEST / float(whole @ self.sizes), 0.1), 1, 25
         )
 
     def _neyman(self, budget: float) -> Floats:

@@ -28,7 +28,7 @@ class Plan(Result[Planned]):
 
     Examples
     --------
-    >>> bands = pd.qcut(book.data[SCORE], 5, labels=False)
+    >>> bands = pd.qcut(book.data["bureau_score"], 5, labels=False)
     >>> plan = fit.plan_test(1, payoff={1: 0.2, 0: -1.0}, bands=bands, volume=5000, budget=20)
     >>> round(plan.cost)
     20
@@ -60,7 +60,7 @@ class Plan(Result[Planned]):
 
         Examples
         --------
-        >>> bands = pd.qcut(book.data[SCORE], 5, labels=False)
+        >>> bands = pd.qcut(book.data["bureau_score"], 5, labels=False)
         >>> plan = fit.plan_test(1, payoff={1: 0.2, 0: -1.0}, bands=bands, volume=5000, budget=20)
         >>> list(plan.summary().columns[:5])
         ['rejects', 'policy_approves', 'chance', 'loans', 'cost']
@@ -90,7 +90,7 @@ class Plan(Result[Planned]):
 
         Examples
         --------
-        >>> bands = pd.qcut(book.data[SCORE], 5, labels=False)
+        >>> bands = pd.qcut(book.data["bureau_score"], 5, labels=False)
         >>> plan = fit.plan_test(1, payoff={1: 0.2, 0: -1.0}, bands=bands, volume=5000, budget=20)
         >>> width = plan.forecast()["width"]
         >>> bool(width["plan"] < width["no test"] < width["now"])
@@ -117,7 +117,7 @@ class Plan(Result[Planned]):
 
         Examples
         --------
-        >>> bands = pd.qcut(book.data[SCORE], 5, labels=False)
+        >>> bands = pd.qcut(book.data["bureau_score"], 5, labels=False)
         >>> plan = fit.plan_test(1, payoff={1: 0.2, 0: -1.0}, bands=bands, volume=5000, budget=20)
         >>> chance = plan.test_chance(bands)
         >>> drawn = np.random.default_rng(0).random(len(chance)) < chance
@@ -144,7 +144,7 @@ class Plan(Result[Planned]):
 
         Examples
         --------
-        >>> bands = pd.qcut(book.data[SCORE], 5, labels=False)
+        >>> bands = pd.qcut(book.data["bureau_score"], 5, labels=False)
         >>> plan = fit.plan_test(1, payoff={1: 0.2, 0: -1.0}, bands=bands, volume=5000, budget=20)
         >>> ax = plan.plot(var="width")
         """

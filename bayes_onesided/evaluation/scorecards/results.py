@@ -22,7 +22,7 @@ class ScoreMetrics(Result[Metrics]):
 
     Examples
     --------
-    >>> metrics = fit.score_metrics(SCORE, higher_is_better=True)
+    >>> metrics = fit.score_metrics("bureau_score", higher_is_better=True)
     >>> metrics.idata["posterior"]["auc"].dims
     ('chain', 'draw', 'score')
     """
@@ -49,7 +49,7 @@ class ScoreMetrics(Result[Metrics]):
 
         Examples
         --------
-        >>> table = fit.score_metrics(SCORE, higher_is_better=True).summary()
+        >>> table = fit.score_metrics("bureau_score", higher_is_better=True).summary()
         >>> list(table.columns[:3])
         ['auc', 'auc_lower', 'auc_upper']
         """
@@ -78,7 +78,7 @@ class ScoreMetrics(Result[Metrics]):
         Examples
         --------
         >>> noise = np.random.default_rng(0).random(len(book.data))
-        >>> metrics = fit.score_metrics({"old": SCORE, "noise": noise}, higher_is_better=True)
+        >>> metrics = fit.score_metrics({"old": "bureau_score", "noise": noise}, higher_is_better=True)
         >>> float(metrics.compare("old", "noise").loc["auc", "p_better"])
         1.0
         """
@@ -109,7 +109,7 @@ class ScoreMetrics(Result[Metrics]):
 
         Examples
         --------
-        >>> len(fit.score_metrics(SCORE, higher_is_better=True, bands=5).calibration())
+        >>> len(fit.score_metrics("bureau_score", higher_is_better=True, bands=5).calibration())
         5
         """
         table = self._bands.to_dataframe(["score", "band"])
@@ -135,7 +135,7 @@ class ScoreMetrics(Result[Metrics]):
 
         Examples
         --------
-        >>> ax = fit.score_metrics(SCORE, higher_is_better=True).plot(var="calibration")
+        >>> ax = fit.score_metrics("bureau_score", higher_is_better=True).plot(var="calibration")
         """
         from bayes_onesided.plots.scorecards import bad_rates, beside_approved
 
