@@ -1,7 +1,14 @@
 """A prior on one number, held as its quantile function."""
 
+import atexit
+import os
+import shutil
+import sys
+import tempfile
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -102,9 +109,28 @@ def interpolate(table: Any, score: Any, library: Any) -> Any:
     return table[cell] + (position - cell) * (table[cell + 1] - table[cell])
 
 
+def _import_preliz() -> ModuleType:
+    """Import PreliZ, which needs a folder for Numba's cache even in a read-only install."""
+    before = set(sys.modules)
+    try:
+        return import_module("preliz")
+    except RuntimeError as error:
+        if "cannot cache" not in str(error):
+            raise
+    from numba.core import config
+
+    for name in set(sys.modules) - before:  # The failed import left some of its modules behind.
+        if name.startswith("preliz."):
+            del sys.modules[name]
+    folder = tempfile.mkdtemp(prefix="numba-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    # Numba reads its settings again whenever the environment changes, so both must say so.
+    config.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = folder
+    return import_module("preliz")
+
+
 def _from_pymc(original: Any) -> Belief:
     """Convert through PreliZ, which may misread parameters, so compare the two densities."""
-    import preliz
     import pymc as pm
     import pytensor
     from pytensor.graph.traversal import graph_inputs
@@ -115,6 +141,7 @@ def _from_pymc(original: Any) -> Belief:
             f"A prior must describe one number, but this one has the shape {original.type.shape}. "
             "Leave out shape= and size=, and give each parameter as one number."
         )
+    preliz = _import_preliz()
     remedy = "Give it as a PreliZ distribution, such as preliz.Normal(0, 1)."
     try:
         converted = preliz.from_pymc(original)
