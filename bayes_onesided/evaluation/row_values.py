@@ -23,9 +23,11 @@ def spaced(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most)).astype(int)
 
 
-def mean_sides(scorer: Scorer) -> Floats:
-    """Return the mean of `sides` over the draws, as (side, target, row)."""
-    some = scorer.only(spaced(len(scorer), max(_LEAST_DRAWS, _CELLS // len(scorer.rows))))
+def mean_sides(scorer: Scorer, most: int = 400) -> Floats:
+    """Return the mean of `sides` over `most` draws or fewer, as (side, target, row)."""
+    some = scorer.only(
+        spaced(len(scorer), min(most, max(_LEAST_DRAWS, _CELLS // len(scorer.rows))))
+    )
     parts = [
         [[np.atleast_2d(part).mean(axis=0) for part in side] for side in sides(scores)]
         for scores in (
@@ -45,4 +47,4 @@ def own_guesses(scorer: Scorer) -> Floats:
     rows = scorer.rows
     blind = replace(rows, seen=0 * rows.seen, targets=0 * rows.targets)
     book = replace(scorer.book, size=1, unseen=True)
-    return mean_sides(replace(scorer, rows=blind, book=book)).sum(axis=0)
+    return mean_sides(replace(scorer, rows=blind, book=book), _LEAST_DRAWS).sum(axis=0)

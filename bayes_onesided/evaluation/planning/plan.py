@@ -21,14 +21,12 @@ from bayes_onesided.evaluation.hindsight import hindsight
 from bayes_onesided.evaluation.inputs import read_groups, read_payoff, read_policy
 from bayes_onesided.evaluation.planning.design import Prospect, worth
 from bayes_onesided.evaluation.question import PAYOFF, Question, draw_totals, make_ledger
-from bayes_onesided.evaluation.row_values import spaced
 from bayes_onesided.evaluation.scorecards.inferred import level_chances
 from bayes_onesided.evaluation.values import in_and_out
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.ledger import Ledger, Totals
 
 MOST_BANDS = 50
-_FEW_DRAWS = 20
 _LEAST_CHARGE = 0.01  # in SDs of an offer's payoff, so that no band is free
 
 
@@ -200,7 +198,7 @@ def _rejects(influence: Influence, ledger: Ledger) -> tuple[Floats, Floats]:
     model, slopes = influence.model, ledger.amounts[PAYOFF, 1:]
     rows, scorer = model.rows, influence.scorer("debiased")
     if influence.spec.table.levels:
-        chances = level_chances(scorer.only(spaced(len(scorer), _FEW_DRAWS)))[1:]
+        chances = level_chances(scorer)[1:]
         variance = (chances * slopes**2).sum(axis=0) - (chances * slopes).sum(axis=0) ** 2
     else:
         variance = slopes[0] ** 2 * model.link.noise * model.link.unit**2

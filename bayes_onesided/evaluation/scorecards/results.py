@@ -78,7 +78,8 @@ class ScoreMetrics(Result[Metrics]):
         Examples
         --------
         >>> noise = np.random.default_rng(0).random(len(book.data))
-        >>> metrics = fit.score_metrics({"old": "bureau_score", "noise": noise}, higher_is_better=True)
+        >>> scores = {"old": "bureau_score", "noise": noise}
+        >>> metrics = fit.score_metrics(scores, higher_is_better=True)
         >>> float(metrics.compare("old", "noise").loc["auc", "p_better"])
         1.0
         """
