@@ -47,7 +47,14 @@ from bayes_onesided.specification.priors import Priors
 
 
 class Fit(Displayed):
-    """A model's posterior. Made by `OneSidedModel.fit`, `Fit.from_idata` or `bo.load`."""
+    """A model's posterior. Made by `OneSidedModel.fit`, `Fit.from_idata` or `bo.load`.
+
+    Examples
+    --------
+    >>> fit = model.fit(method="laplace", draws=50, random_seed=1, progressbar=False)
+    >>> isinstance(fit, bo.Fit)
+    True
+    """
 
     def __init__(self, posterior: Posterior) -> None:
         self._posterior, self._influence = posterior, Influence(posterior)
@@ -61,7 +68,26 @@ class Fit(Displayed):
 
         Evidence on γ that you added to that model reaches every answer, and your own variables
         stay in `idata`. Draws that were made for another table or model are refused.
-        `random_seed` sets the bootstrap weights of later calls.
+
+        Parameters
+        ----------
+        model
+            The `OneSidedModel`.
+        idata
+            What `pm.sample` or another sampler returned for its `pymc_model`.
+        random_seed
+            Sets the bootstrap weights of later calls.
+
+        Returns
+        -------
+        Fit
+
+        Examples
+        --------
+        >>> import pymc as pm
+        >>> with model.pymc_model:  # doctest: +SKIP
+        ...     idata = pm.sample()
+        >>> own = bo.Fit.from_idata(model, idata)  # doctest: +SKIP
         """
         posterior = adopt(model._spec, vars(model).get("pymc_model"), idata, as_seed(random_seed))
         warn(posterior.doubts)
@@ -76,12 +102,23 @@ class Fit(Displayed):
 
         `log_likelihood` has one joint term a row, named `row`. It is left out beyond 100 million
         cells of draws by rows.
+
+        Examples
+        --------
+        >>> fit.idata["posterior"]["selection"].dims
+        ('chain', 'draw')
         """
         return as_idata(self._posterior)
 
     @property
     def priors(self) -> Priors:
-        """The priors, as given."""
+        """The priors, as given.
+
+        Examples
+        --------
+        >>> isinstance(fit.priors, bo.Priors)
+        True
+        """
         return self._posterior.spec.priors
 
     def selection(self) -> Selection:
@@ -89,6 +126,16 @@ class Fit(Displayed):
 
         γ is how much one unit of the outcome raised the log odds of approval, among applicants
         who look alike. It can differ from `selection` in `idata`, which is the PyMC model's.
+
+        Returns
+        -------
+        Selection
+            It has `summary()`, `plot()` and `idata`.
+
+        Examples
+        --------
+        >>> "posterior" in fit.selection().summary().index
+        True
         """
         return Selection(readings(self._influence))
 
@@ -103,7 +150,20 @@ class Fit(Displayed):
     ) -> MeanOutcome:
         """Return the mean outcome among all, approved and rejected applicants.
 
-        The options are those of `evaluate`.
+        Parameters
+        ----------
+        by, population, estimator, executor
+            As in `evaluate`.
+
+        Returns
+        -------
+        MeanOutcome
+            The three means with their intervals, beside the missing-at-random estimates.
+
+        Examples
+        --------
+        >>> list(fit.mean().summary().index)
+        ['all', 'approved', 'rejected']
         """
         others = read_population(self._influence, population)
         question = Question.mean(self._posterior.spec.table, by, others)
@@ -138,6 +198,11 @@ class Fit(Displayed):
         by
             A column, a Series, an array, or a list of columns. Values are then per applicant in
             each group.
+        population
+            Another table of applicants to answer for, such as next quarter's. It needs the
+            covariates, and whatever the policies, payoff and groups read, but no shadow, decision
+            or outcome. Arrays and Series then refer to its rows. Its status quo is the book's
+            chance of approval for applicants who look alike.
         estimator
             `"debiased"` survives a wrong family. `"eif"` takes γ from the PyMC model, and
             `"plugin"` trusts that model fully. `"missing_at_random"` is the usual doubly
@@ -146,6 +211,18 @@ class Fit(Displayed):
             The least and greatest possible values of a numeric outcome, for worst-case bounds.
         executor
             Runs the blocks of work. The default is a thread for each core.
+
+        Returns
+        -------
+        PolicyValues
+            Paired draws of every value, with `summary()`, `compare()` and `plot()`.
+
+        Examples
+        --------
+        >>> payoff = {1: "profit_if_repaid", 0: "profit_if_default"}
+        >>> values = fit.evaluate({"new": lambda d: d["new_score"] >= 650}, payoff=payoff)
+        >>> list(values.summary().index)
+        ['status quo', 'new']
         """
         others = read_population(self._influence, population)
         question = Question.ask(self._posterior.spec.table, policies, payoff, by, others)
@@ -157,16 +234,50 @@ class Fit(Displayed):
     def predict(self, data: Any = None, *, given: str = "all") -> predictions.Prediction:
         """Return draws of the mean outcome, and of the past chance of approval, for each row.
 
-        The mean is among `"all"`, `"approved"` or `"rejected"` applicants like the row. `data`
-        defaults to the fitted table; new rows need only the covariates and shadows. They use
-        the γ of `Fit.selection` but, unlike policy values, rely on the family being right.
+        They use the γ of `Fit.selection` but, unlike policy values, rely on the family being
+        right. A warning names any column in which new rows lie outside the fitted range.
+
+        Parameters
+        ----------
+        data
+            A table with the covariates. The default is the fitted table. If it lacks a shadow, the
+            prediction is averaged over the shadows of applicants who look alike.
+        given
+            Whether the mean is among `"all"`, `"approved"` or `"rejected"` applicants like the row.
+
+        Returns
+        -------
+        Prediction
+
+        Examples
+        --------
+        >>> fit.predict(book.data.head(3)).summary().shape
+        (3, 5)
         """
         return forecast.predict(self._influence, data, given)
 
     def posterior_predictive(
         self, *, draws: int = 200, random_seed: int | np.random.Generator | None = None
     ) -> xr.DataTree:
-        """Return simulated `approved` and `outcome` beside the observed, for `az.plot_ppc_dist`."""
+        """Return simulated `approved` and `outcome` beside the observed, for `az.plot_ppc_dist`.
+
+        Parameters
+        ----------
+        draws
+            How many tables to simulate.
+        random_seed
+            The default is the fit's own seed.
+
+        Returns
+        -------
+        DataTree
+            With the groups `posterior_predictive` and `observed_data`.
+
+        Examples
+        --------
+        >>> fit.posterior_predictive(draws=5)["posterior_predictive"]["approved"].shape
+        (1, 5, 3000)
+        """
         rng = np.random.default_rng(
             self._posterior.rng("predictive") if random_seed is None else random_seed
         )
@@ -195,7 +306,7 @@ class Fit(Displayed):
         depth
             1 or 2. Every tree of that depth is searched.
         features
-            The columns that the rule may use: numbers, yes/no or categories, with or without gaps.
+            The columns that the rule may use: numbers, yes/no or categories, missing values or not.
             The default is the covariates and shadows. A column left out still serves the model.
         min_leaf
             The fewest rows in a leaf: a count, or a share if under 1.
@@ -211,6 +322,17 @@ class Fit(Displayed):
             is decided by a rule learned on the earlier ones.
         estimator, executor
             As in `evaluate`.
+
+        Returns
+        -------
+        LearnedPolicy
+            A policy that can be called on new applicants, with its held-out value.
+
+        Examples
+        --------
+        >>> policy = fit.learn(payoff={1: 0.2, 0: -1.0}, depth=1, features=["new_score"], draws=0)
+        >>> len(policy(book.data))
+        3000
         """
         search = recommend.Search(depth, features, min_leaf, learner, draws, folds)
         rule, evidence = recommend.learn(self._influence, payoff, search, estimator, executor)
@@ -247,8 +369,21 @@ class Fit(Displayed):
         at
             The cut-offs to try. The default is a round number near each percentile of the score,
             or each of its values if there are at most 100.
-        estimator, executor
+        eligible
+            A policy, such as the knock-out rules, that stays in force at every cut-off.
+        population, estimator, executor
             As in `evaluate`.
+
+        Returns
+        -------
+        StrategyCurve
+            The figures at each cut-off, from which `best()` picks one as a policy.
+
+        Examples
+        --------
+        >>> curve = fit.cutoffs("new_score", higher_is_better=True, payoff={1: 0.2, 0: -1.0})
+        >>> bool(curve.summary()["approval_rate"].is_monotonic_decreasing)
+        True
         """
         # The curve may be made again later, so it keeps its own copy of what the user may change.
         given = deepcopy({"score": score, "payoff": payoff, "at": at})
@@ -406,6 +541,16 @@ class Fit(Displayed):
             then those of the policies instead of the mean outcome.
         executor
             Runs the blocks of work. The default is a thread for each core.
+
+        Returns
+        -------
+        DataFrame
+            A row for each check.
+
+        Examples
+        --------
+        >>> "overlap" in fit.diagnose().index
+        True
         """
         question = read_question(self._posterior.spec.table, policies, payoff)
         return as_table(self._examiner.all(question, executor))
@@ -413,8 +558,21 @@ class Fit(Displayed):
     def plot_check(self, check: str, *, ax: Axes | None = None) -> Axes:
         """Draw the evidence behind a row of `diagnose`.
 
-        `check` is `"prior"`, `"shadow assumption"`, `"one root"`, `"plausibility"`, `"overlap"` or
-        `"outcome fit"`.
+        Parameters
+        ----------
+        check
+            `"prior"`, `"shadow assumption"`, `"one root"`, `"plausibility"`, `"overlap"` or
+            `"outcome fit"`.
+        ax
+            Where to draw. The default is a new figure.
+
+        Returns
+        -------
+        Axes
+
+        Examples
+        --------
+        >>> ax = fit.plot_check("overlap")
         """
         return self._examiner.plot(check, ax)
 
@@ -435,10 +593,12 @@ class Fit(Displayed):
     ) -> Path:
         """Write one HTML page with the recommendation, values, sensitivity, checks and assumptions.
 
-        The page needs no network and runs no script. It holds no applicant's row. Returns the path.
+        The page needs no network and runs no script. It holds no applicant's row.
 
         Parameters
         ----------
+        path
+            The HTML file to write.
         values
             From this fit's `evaluate`. Without it, the recommendation concerns `policy` or, failing
             that, the page describes the mean outcome.
@@ -459,6 +619,19 @@ class Fit(Displayed):
             The mass of every interval.
         executor
             Runs the refits and the blocks of work.
+
+        Returns
+        -------
+        Path
+            The file that was written.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> values = fit.evaluate({"everyone": 1}, payoff={1: 0.2, 0: -1.0})
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     fit.report(f"{folder}/report.html", values=values, sensitivity=[]).name
+        'report.html'
         """
         from bayes_onesided.report.blocks import Style
         from bayes_onesided.report.page import render  # It loads matplotlib.
@@ -479,7 +652,23 @@ class Fit(Displayed):
         return write_whole(path, render(found, title, style).encode())
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write one NetCDF file. It holds the applicants' rows, so guard it as you do the table."""
+        """Write one NetCDF file. It holds the applicants' rows, so guard it as you do the table.
+
+        Parameters
+        ----------
+        path
+            The file, which `bo.load` opens.
+
+        Returns
+        -------
+        None
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     fit.save(f"{folder}/fit.nc")
+        """
         storage.save(self._posterior, path)
 
     def _display(self) -> tuple[str, dict[str, str]]:

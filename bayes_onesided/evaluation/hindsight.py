@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.stats import rankdata
+import pandas as pd
 
 from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided._util.checks import Doubt
@@ -31,17 +31,17 @@ def hindsight(
     varied = [i for i, value in enumerate(values) if np.ptp(value[seen]) > 0]
     if len(seen) < _LEAST_ROWS or not varied:
         return
-    ranks = np.array([rankdata(values[i][seen]) for i in varied])
+    ranks = np.array([_ranks(values[i][seen]) for i in varied])
     law, slopes = model.likelihood.law(rows.inputs[:, None, seen]), model.outcome_terms[1:]
     mean = slopes @ np.array([m[0] for m in law.tilted_outcomes(np.zeros((1, 1)))])
     outcome, cluster, judged = slopes @ rows.targets[:, seen], rows.cluster[seen], rows.judged[seen]
-    place = rankdata(mean) / len(seen)
+    place = _ranks(mean) / len(seen)
     controls = [np.ones(len(seen)), mean, place, place**2, place**3, judged, judged * mean]
     if not _knows_more(ranks, outcome, controls, cluster).any():
         return
     terms = np.vstack([*rows[seen].outcome_terms, judged, mean]).T
     trees = _tree_guess(terms, outcome, cluster)
-    found = _knows_more(ranks, outcome, [*controls, trees, rankdata(trees)], cluster)
+    found = _knows_more(ranks, outcome, [*controls, trees, _ranks(trees)], cluster)
     if flagged := [names[i] for i, knows in zip(varied, found, strict=True) if knows]:
         yield Doubt(
             f"The {kind} {columns.listing(flagged)} knows the seen outcomes far better than the "
@@ -62,6 +62,10 @@ def _knows_more(values: Floats, outcome: Floats, controls: list[Floats], cluster
     correlation = products.mean(axis=1)
     error = [np.linalg.norm(np.bincount(cluster, p - p.mean())) / len(p) for p in products]
     return np.abs(correlation) > np.maximum(_CORRELATION, _STANDARD_ERRORS * np.array(error))
+
+
+def _ranks(values: Floats) -> Floats:
+    return pd.Series(values).rank().to_numpy()
 
 
 def _tree_guess(terms: Floats, outcome: Floats, cluster: Ints) -> Floats:

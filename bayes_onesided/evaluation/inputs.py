@@ -25,7 +25,16 @@ MOST_GROUPS = 200
 class Payoff:
     """The gain from approving, `slope * outcome + intercept`, for a numeric outcome.
 
-    Each of the two is a number, a column name or an array.
+    Parameters
+    ----------
+    slope, intercept
+        Each is a number, a column name or an array.
+
+    Examples
+    --------
+    >>> payoff = bo.Payoff(slope="amount", intercept=-25)
+    >>> payoff.intercept
+    -25
     """
 
     slope: Any = 1.0

@@ -30,6 +30,12 @@ class PolicyValues(WithDrift[Values]):
         An ArviZ DataTree. `posterior` holds `value`, `gain` over the status quo, `approval_rate`
         and `approved_outcome` by `policy` (and `group`), and `selection_debiased`, the γ behind
         each draw. `sample_stats` says in which draws the approval model `converged`.
+
+    Examples
+    --------
+    >>> values = fit.evaluate({"everyone": 1}, payoff={1: 0.2, 0: -1.0})
+    >>> values.idata["posterior"]["gain"].dims
+    ('chain', 'draw', 'policy')
     """
 
     def __init__(self, record: Values) -> None:
@@ -47,6 +53,22 @@ class PolicyValues(WithDrift[Values]):
         `unsupported` is the share of a policy's approvals that go to rejected applicants whose
         past chance of approval was under 2%. From 1% on, `flag` says so, and for a bounded
         outcome `worst_case` and `best_case` give the value if they all turn out badly or well.
+
+        Parameters
+        ----------
+        prob
+            The mass of the equal-tailed intervals.
+
+        Returns
+        -------
+        DataFrame
+            A row for each policy and, with `by=`, each group.
+
+        Examples
+        --------
+        >>> values = fit.evaluate({"everyone": 1}, payoff={1: 0.2, 0: -1.0})
+        >>> round(float(values.summary().loc["everyone", "approval_rate"]), 2)
+        1.0
         """
         draws, label = self._draws, self._question.labelled
         table, overlap = gain_table(draws, prob), self._record.overlap
@@ -72,6 +94,24 @@ class PolicyValues(WithDrift[Values]):
 
         `p_better` is the probability that `a` earns more. `expected_loss` is the mean amount
         per applicant that choosing `a` forgoes, counting 0 where `a` is better.
+
+        Parameters
+        ----------
+        a, b
+            The names of two policies.
+        prob
+            The mass of the equal-tailed intervals.
+
+        Returns
+        -------
+        Series or DataFrame
+            `mean`, `sd`, `lower`, `upper`, `p_better` and `expected_loss`.
+
+        Examples
+        --------
+        >>> values = fit.evaluate({"everyone": 1}, payoff={1: 0.2, 0: -1.0})
+        >>> bool(values.compare("everyone")["mean"] < 0)
+        True
         """
         value = self._draws["value"]
         difference = value.isel(policy=self._position(a), drop=True) - value.isel(
@@ -87,6 +127,24 @@ class PolicyValues(WithDrift[Values]):
 
         Each of the four sets has its `count` of applicants, their `share`, the `mean` of their
         outcome with its interval, and their mean `payoff` if approved.
+
+        Parameters
+        ----------
+        name
+            The name of a policy.
+        prob
+            The mass of the equal-tailed intervals.
+
+        Returns
+        -------
+        DataFrame
+            A row for each set and, with `by=`, each group.
+
+        Examples
+        --------
+        >>> values = fit.evaluate({"everyone": 1}, payoff={1: 0.2, 0: -1.0})
+        >>> list(values.swap_set("everyone").index)
+        ['kept in', 'swapped out', 'swapped in', 'kept out']
         """
         table = swap_sets(self._record, self._position(name), prob)
         return by_name(table, self._question.by)
@@ -124,7 +182,26 @@ class PolicyValues(WithDrift[Values]):
         return Disparity(record)
 
     def plot(self, *, var: str = "value", prob: float = 0.9, ax: Axes | None = None) -> Axes:
-        """Draw each policy's interval for `var`, one of the variables by policy in `idata`."""
+        """Draw each policy's interval.
+
+        Parameters
+        ----------
+        var
+            `"value"`, `"gain"`, `"approval_rate"` or `"approved_outcome"`.
+        prob
+            The mass of the equal-tailed intervals.
+        ax
+            Where to draw. The default is a new figure.
+
+        Returns
+        -------
+        Axes
+
+        Examples
+        --------
+        >>> values = fit.evaluate({"everyone": 1}, payoff={1: 0.2, 0: -1.0})
+        >>> ax = values.plot(var="gain")
+        """
         from bayes_onesided.plots.forest import forest
 
         outcome = self._record.influence.spec.table.outcome_name

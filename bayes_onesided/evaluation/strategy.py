@@ -85,6 +85,12 @@ class StrategyCurve(WithDrift[Strategy]):
     idata
         An ArviZ DataTree. `posterior` holds `value`, `gain`, `approval_rate` and `bad_rate` by
         `cutoff`, and `status_quo_value`, `status_quo_approval_rate` and `status_quo_bad_rate`.
+
+    Examples
+    --------
+    >>> curve = fit.cutoffs("new_score", higher_is_better=True, payoff={1: 0.2, 0: -1.0})
+    >>> curve.idata["posterior"]["bad_rate"].dims
+    ('chain', 'draw', 'cutoff')
     """
 
     def __init__(self, record: Strategy) -> None:
@@ -98,6 +104,22 @@ class StrategyCurve(WithDrift[Strategy]):
 
         `p_better` is the probability of earning more than the status quo. `unsupported` is the
         share of approvals that go to rejected applicants whose past chance was under 2%.
+
+        Parameters
+        ----------
+        prob
+            The mass of the equal-tailed intervals.
+
+        Returns
+        -------
+        DataFrame
+            With `value`, `gain`, `approval_rate` and `bad_rate`, indexed by the cut-off.
+
+        Examples
+        --------
+        >>> curve = fit.cutoffs("new_score", higher_is_better=True, payoff={1: 0.2, 0: -1.0})
+        >>> list(curve.summary().columns[:3])
+        ['value', 'value_lower', 'value_upper']
         """
         draws = self._draws
         return side_by_side(draws, list(_LABELS), prob).assign(
@@ -114,7 +136,23 @@ class StrategyCurve(WithDrift[Strategy]):
     ) -> "Cutoff":
         """Return the cut-off with the greatest mean value among those that meet the caps.
 
-        Each cap must hold with at least this posterior `probability`. The result is a policy.
+        Parameters
+        ----------
+        max_approval_rate, max_bad_rate
+            Caps, as shares from 0 to 1.
+        probability
+            The posterior probability with which each cap must hold.
+
+        Returns
+        -------
+        Cutoff
+            A policy. It keeps any `eligible=` in force.
+
+        Examples
+        --------
+        >>> curve = fit.cutoffs("new_score", higher_is_better=True, payoff={1: 0.2, 0: -1.0})
+        >>> bool(curve.best(max_approval_rate=0.5)(book.data).mean() <= 0.5)
+        True
         """
         if not 0 < probability <= 1:
             raise ValueError(f"probability must lie in (0, 1], such as 0.9; got {probability!r}.")
@@ -159,10 +197,26 @@ class StrategyCurve(WithDrift[Strategy]):
         prob: float = 0.9,
         ax: Axes | Sequence[Axes] | None = None,
     ) -> "Axes | Figure":
-        """Draw the value, approval rate and bad rate in three panels, and return the Figure.
+        """Draw the value, approval rate and bad rate in three panels, or one figure alone.
 
-        With `var`, which may also be `"gain"`, draw that one alone and return its Axes. `ax` is
-        three Axes or one; one without `var` gets the value.
+        Parameters
+        ----------
+        var
+            `"value"`, `"gain"`, `"approval_rate"` or `"bad_rate"`, to draw that one alone.
+        prob
+            The mass of the equal-tailed intervals.
+        ax
+            Three Axes or one. One without `var` gets the value.
+
+        Returns
+        -------
+        Figure or Axes
+            The Figure for three panels, and the Axes for one.
+
+        Examples
+        --------
+        >>> curve = fit.cutoffs("new_score", higher_is_better=True, payoff={1: 0.2, 0: -1.0})
+        >>> ax = curve.plot(var="bad_rate")
         """
         from bayes_onesided.plots.strategy import curve, panels
 
@@ -213,6 +267,12 @@ class Cutoff(Displayed):
     ----------
     cutoff
         The worst score that is approved.
+
+    Examples
+    --------
+    >>> curve = fit.cutoffs("new_score", higher_is_better=True, payoff={1: 0.2, 0: -1.0})
+    >>> bool(curve.best().cutoff in curve.summary().index)
+    True
     """
 
     def __init__(self, score: Score, draws: xr.Dataset, caps: dict[str, float]) -> None:
@@ -220,7 +280,24 @@ class Cutoff(Displayed):
         self._score, self._draws, self._caps = score, draws, caps
 
     def __call__(self, data: Any) -> pd.Series:
-        """Return True for each row to approve."""
+        """Decide each row of a table.
+
+        Parameters
+        ----------
+        data
+            A table with the score, and whatever `eligible=` reads.
+
+        Returns
+        -------
+        Series
+            True for each row to approve, or a probability if `eligible=` gives one.
+
+        Examples
+        --------
+        >>> curve = fit.cutoffs("new_score", higher_is_better=True, payoff={1: 0.2, 0: -1.0})
+        >>> len(curve.best()(book.data))
+        3000
+        """
         frame = columns.as_frame(data)
         score = self._score.read(frame)
         approve = score >= self.cutoff if self._score.higher_is_better else score <= self.cutoff
@@ -229,7 +306,24 @@ class Cutoff(Displayed):
         return pd.Series(chance, index=frame.index, name="approve")
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
-        """Return each figure's interval, the status quo's mean, and the chance of meeting a cap."""
+        """Return each figure's interval, the status quo's mean, and the chance of meeting a cap.
+
+        Parameters
+        ----------
+        prob
+            The mass of the equal-tailed intervals.
+
+        Returns
+        -------
+        DataFrame
+            A row for each figure.
+
+        Examples
+        --------
+        >>> curve = fit.cutoffs("new_score", higher_is_better=True, payoff={1: 0.2, 0: -1.0})
+        >>> list(curve.best().summary().index)
+        ['value', 'gain', 'approval_rate', 'bad_rate']
+        """
         draws = self._draws
         table = pd.concat([intervals(draws[name], prob) for name in _LABELS])
         table[STATUS_QUO] = pd.Series({n: draws[f"status_quo_{n}"].mean().item() for n in _PANELS})

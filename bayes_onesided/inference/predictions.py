@@ -28,13 +28,34 @@ class Prediction(Displayed):
     idata
         An ArviZ DataTree whose `posterior` holds `outcome`, the mean outcome among applicants
         like the row, and `approval_probability`, both by `applicant`.
+
+    Examples
+    --------
+    >>> fit.predict(book.data.head(3)).idata["posterior"]["outcome"].dims
+    ('chain', 'draw', 'applicant')
     """
 
     def __init__(self, idata: xr.DataTree, index: pd.Index, title: str) -> None:
         self.idata, self._index, self._title = idata, index, title
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
-        """Return each row's mean outcome with its interval, and its chance of approval."""
+        """Return each row's mean outcome with its interval, and its chance of approval.
+
+        Parameters
+        ----------
+        prob
+            The mass of the equal-tailed intervals.
+
+        Returns
+        -------
+        DataFrame
+            With the table's index.
+
+        Examples
+        --------
+        >>> list(fit.predict(book.data.head(3)).summary().columns)
+        ['mean', 'sd', 'lower', 'upper', 'approval_probability']
+        """
         draws = self.idata["posterior"].to_dataset()
         table = intervals(draws["outcome"], prob).set_axis(self._index)
         return table.assign(approval_probability=draws["approval_probability"].mean(SAMPLE).data)
@@ -54,19 +75,58 @@ class PriorPredictive(Displayed):
         An ArviZ DataTree whose `prior` holds `selection`, the `odds_ratio` of approval for one
         step in the outcome, the `approval_rate`, and the mean outcome among the approved and
         the rejected.
+
+    Examples
+    --------
+    >>> implied = model.prior_predictive(random_seed=0)
+    >>> "odds_ratio" in implied.idata["prior"]
+    True
     """
 
     def __init__(self, idata: xr.DataTree, labels: dict[str, str]) -> None:
         self.idata, self._labels = idata, labels
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
-        """Return each quantity's median and interval."""
+        """Return each quantity's median and interval.
+
+        Parameters
+        ----------
+        prob
+            The mass of the equal-tailed intervals.
+
+        Returns
+        -------
+        DataFrame
+            A row for each quantity.
+
+        Examples
+        --------
+        >>> implied = model.prior_predictive(random_seed=0)
+        >>> "approval_rate" in implied.summary().index
+        True
+        """
         prior = self.idata["prior"].to_dataset()
         table = pd.concat([intervals(prior[name], prob) for name in prior.data_vars])
         return table.assign(median=[float(prior[name].median()) for name in prior.data_vars])
 
     def plot(self, *, ax: "Any | None" = None) -> Axes:
-        """Draw four histograms, on four given Axes or on a new figure. Return the Axes."""
+        """Draw a histogram of each of four quantities.
+
+        Parameters
+        ----------
+        ax
+            Four Axes. The default is a new figure.
+
+        Returns
+        -------
+        array of Axes
+            The four panels.
+
+        Examples
+        --------
+        >>> implied = model.prior_predictive(random_seed=0)
+        >>> axes = implied.plot()
+        """
         from bayes_onesided.plots.prior import prior_histograms
 
         return prior_histograms(self.idata["prior"].to_dataset(), self._labels, ax)

@@ -40,13 +40,12 @@ class Line(NamedTuple):
 
 def shared_terms(influence: Influence, frame: pd.DataFrame) -> Terms:
     """Return the terms of the covariates, and of those shadows that the frame has."""
-    spec, filled = influence.spec, frame.copy(deep=False)
+    spec = influence.spec
     book, design = spec.table, spec.designs.shadow
-    for name in book.frame.columns:
-        if name not in frame.columns and name not in book.roles.covariates:
-            # The terms that read this filler are left out below.
-            filled[name] = book.frame[name].iloc[np.zeros(len(frame), dtype=int)].array
-    new = spec.features(filled)
+    absent = [n for n in book.frame.columns if n not in frame and n not in book.roles.covariates]
+    # The terms that read this filler are left out below.
+    filler = book.frame.iloc[:1][absent].iloc[np.zeros(len(frame), dtype=int)]
+    new = spec.features(pd.concat([frame, filler.set_axis(frame.index)], axis=1))
     present = tuple(t for t in design.terms if all(p.encoder.factor.column in frame for p in t))
     whole, part = (
         [label for piece in d.pieces for label in piece.labels]

@@ -1,0 +1,71 @@
+"""Test plans, against simulation, Neyman's formula and a refit."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayes_onesided as bo
+from bayes_onesided.evaluation.planning.design import Prospect, worth
+
+pytestmark = pytest.mark.filterwarnings("error::bayes_onesided.ReliabilityWarning")
+
+ASKED = {"payoff": {1: 0.5, 0: -1.0}, "bands": "band", "volume": 4000}
+
+
+def rule(d):
+    return d["a"] > -1
+
+
+def test_worth_is_the_simulated_gain_from_deciding_later():
+    later = np.random.default_rng(0).normal(-0.3, np.sqrt(1.0 - 0.36), 1_000_000)
+    assert worth(-0.3, 1.0, 0.36) == pytest.approx(np.maximum(later, 0).mean(), rel=0.01)
+
+
+def test_with_nothing_known_the_plan_is_neymans():
+    sizes, noise, charge = np.array([[1000.0, 3000, 2000], [1, 4, 1], [1, 1, 4]])
+    links = np.vstack([np.r_[sizes, 0 * sizes], np.eye(6)])
+    prospect = Prospect(
+        np.stack([sizes, 0 * sizes]), np.stack([noise] * 2), charge, 1e4 * links @ links.T
+    )
+    loans, shape = prospect.best(500) * sizes, sizes * np.sqrt(noise / charge)
+    np.testing.assert_allclose(loans, 500 * shape / (shape @ charge))
+    assert prospect.variance(loans / sizes) == pytest.approx(sizes**2 @ (noise / loans), rel=1e-3)
+
+
+def test_a_plan_carried_out_gives_the_width_that_it_forecast(lender, known, applicants, quick_fit):
+    plan = lender.plan_test(rule, **ASKED, budget=40)
+    forecast, later = plan.forecast(), applicants(4000, seed=3)
+    assert plan.cost == pytest.approx(40) and plan.chances[0] == 0
+    assert forecast["width"].is_monotonic_decreasing and "than the cost" in repr(plan)
+    later["chance"] = plan.test_chance(later)
+    later["cell"] = ~later.approved & (np.random.default_rng(4).random(4000) < later.chance)
+    before = known.assign(chance=0.05, cell=lender._posterior.spec.table.course.cell)
+    roles = {"outcome": "y", "approved": "approved", "covariates": ["a"], "shadow": ["z"]}
+    both = pd.concat([before, later], ignore_index=True)
+    refit = quick_fit(both, 60, **roles, test_cell="cell", test_chance="chance", boost=False)
+    found = refit.evaluate(rule, payoff=ASKED["payoff"]).compare("policy")
+    assert found["sd"] == pytest.approx(forecast["sd"]["plan"], rel=0.25)
+    assert plan.plot().patches and plan.plot(var="width").lines
+    with pytest.raises(bo.DataError, match="a band that the plan does not have"):
+        plan.test_chance(later.assign(band=9))
+
+
+def test_a_longer_horizon_is_worth_a_larger_test(lender):
+    close = ASKED | {"payoff": {1: 0.8, 0: -1.0}}
+    short, long = (lender.plan_test(rule, **close, horizon=h) for h in (10, 1e12))
+    assert short.worth < short.cost < long.cost < long.worth
+
+
+@pytest.mark.parametrize(
+    ("policy", "options", "error", "message"),
+    [
+        ("approved", {}, bo.DataError, "approves none of the past rejects"),
+        (1, {"bands": "a"}, bo.DataError, "bands= takes at most"),
+        (1, {"bands": "approved"}, bo.DataError, "cannot be bands="),
+        (1, {"volume": 0}, ValueError, "volume must be"),
+        (1, {"budget": -5}, ValueError, "budget must be"),
+    ],
+)
+def test_a_pointless_plan_is_refused(lender, policy, options, error, message):
+    with pytest.raises(error, match=message):
+        lender.plan_test(policy, **ASKED | options)
