@@ -1,6 +1,6 @@
 """What the model itself says of applicants, before or after seeing the table."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.special import expit
 
 from bayes_onesided._util.arrays import Bools, Floats, blocks
 from bayes_onesided._util.display import SAMPLE, Axes, Displayed, intervals, tree
+from bayes_onesided._util.parallel import spread
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
 from bayes_onesided.inference.posterior import Posterior
@@ -145,14 +146,15 @@ def predict(posterior: Posterior, draws: Draws, data: Any, given: str, process: 
     spec, frame = posterior.spec, checked_rows(posterior, data, given)
     features = _own_rows(spec) if data is None else spec.features(frame)
     unseen, whoever = unseen_effects(posterior, frame), unselected(spec, frame, given)
-    outcome, approval = np.empty((2, len(draws), len(frame)))
-    for block in blocks(len(frame), 256):
+
+    def of_rows(block: slice) -> tuple[Floats, Floats]:
+        if process and whoever[block].all():
+            return process(features[block])
         effects = [(channel, drawn[:, level[block]]) for channel, drawn, level in unseen]
-        means, approval[:, block] = row_means(
-            spec, posterior.draws, draws, features[block], process, effects
-        )
-        outcome[:, block] = np.where(whoever[block], means["all"], means[given])
-    return labelled(posterior, frame, given, outcome, approval)
+        means, approval = row_means(spec, posterior.draws, draws, features[block], process, effects)
+        return np.where(whoever[block], means["all"], means[given]), approval
+
+    return by_blocks(posterior, frame, given, of_rows)
 
 
 def checked_rows(posterior: Posterior, data: Any, given: str) -> pd.DataFrame:
@@ -200,9 +202,20 @@ def row_means(
     return means, approval
 
 
-def labelled(
-    posterior: Posterior, frame: pd.DataFrame, given: str, outcome: Floats, approval: Floats
+def by_blocks(
+    posterior: Posterior,
+    frame: pd.DataFrame,
+    given: str,
+    of_rows: Callable[[slice], tuple[Floats, Floats]],
 ) -> Prediction:
+    """Gather the draws of the mean outcome and the chance of approval, a few rows at a time."""
+    outcome, approval = np.empty((2, len(posterior.draws), len(frame)))
+
+    def fill(block: slice) -> None:
+        outcome[:, block], approval[:, block] = of_rows(block)
+
+    tasks = [(block,) for block in blocks(len(frame), 256)]
+    list(spread(fill, tasks, label=posterior.bar("Predicting")))
     named = {"outcome": outcome, "approval_probability": approval}
     dataset = xr.Dataset(
         {name: ((*SAMPLE, "applicant"), posterior.by_chain(v)) for name, v in named.items()},

@@ -54,22 +54,34 @@ def add_to(
     if len(grid) > 1:
         along = make_interp_spline(grid, np.eye(len(grid)), k=1)(scorer.selection)
     deviations = [part.deviation for part in (scorer.approval, *scorer.regressions(ledger.loans))]
-    weights, pieces = scorer.weights.astype(float), list(_pieces(ledger))
+    weights, pieces = np.ascontiguousarray(scorer.weights.T, float), list(_pieces(ledger))
     tasks = ((pivots.on(piece), ledger.on(piece), len(scorer) > 1) for _, piece in pieces)
     results = spread(_sums, tasks, executor, label=label, count=len(pieces))
     for group, parts in groupby(zip(pieces, results, strict=True), lambda pair: pair[0][0]):
         sums: dict[_Key, Floats] = {}
         for _, part in parts:
             _merge(sums, part)
+        sums |= _bootstrapped(sums, weights)
         for (name, pivot, how), values in sums.items():
             draws = np.arange(len(scorer)) if pivot is None else np.flatnonzero(along[:, pivot])
             if how != "steady":
-                factor = deviations[how] if isinstance(how, int) else weights
-                values = (factor if len(draws) == len(scorer) else factor[draws]) @ values
+                values = deviations[how][draws] @ values if isinstance(how, int) else values[draws]
             values = values * (
                 np.ones((len(draws), 1)) if pivot is None else along[draws, pivot, None]
             )
             totals[name][draws, group] += values.reshape(-1, *totals[name].shape[2:])
+
+
+def _bootstrapped(sums: dict[_Key, Floats], weights: Floats) -> dict[_Key, Floats]:
+    """Turn the sums by unit into sums by draw, in one product. `weights` is (unit, draw)."""
+    if not (keys := [key for key in sums if key[2] == "by unit"]):
+        return {}
+    joined = np.hstack([sums[key] for key in keys])
+    present = np.flatnonzero(joined.any(axis=1))
+    ends = np.cumsum([sums[key].shape[1] for key in keys])[:-1]
+    return dict(
+        zip(keys, np.split(weights[present].T @ joined[present], ends, axis=1), strict=True)
+    )
 
 
 def _pieces(ledger: Ledger) -> Iterator[tuple[int, slice | Ints]]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_onesided._util.arrays import Floats, Ints, blocks, combine
+from bayes_onesided._util.arrays import Floats, Ints, combine
 from bayes_onesided._util.checks import warn
 from bayes_onesided._util.parallel import single_threaded
 from bayes_onesided.data import columns
@@ -29,7 +29,7 @@ def predict(influence: Influence, data: Any, given: str) -> predictions.Predicti
     ]
     if absent:
         frame = frame.drop(columns=absent, errors="ignore")
-        found = predictions.labelled(posterior, frame, given, *_averaged(influence, frame, given))
+        found = _averaged(influence, frame, given)
     else:
         draws, process = influence.outcome_draws, influence.whole_process()
         found = predictions.predict(posterior, draws, data, given, process)
@@ -38,7 +38,7 @@ def predict(influence: Influence, data: Any, given: str) -> predictions.Predicti
     return found
 
 
-def _averaged(influence: Influence, frame: pd.DataFrame, given: str) -> tuple[Floats, Floats]:
+def _averaged(influence: Influence, frame: pd.DataFrame, given: str) -> predictions.Prediction:
     """Return draws of the mean outcome and the chance of approval, averaged over absent shadows.
 
     Each draw's predictions for the book are regressed on the columns that the frame has.
@@ -63,11 +63,13 @@ def _averaged(influence: Influence, frame: pd.DataFrame, given: str) -> tuple[Fl
         lines = fit_lines(targets, forms, terms.book, model.rows, influence.bootstrap, None)
     unselected = predictions.unselected(influence.spec, frame, given)
     unseen = [effect for effect in predictions.unseen_effects(posterior, frame) if effect[0] == 0]
-    outcome, approval = np.empty((2, len(draws), len(frame)))
-    for block in blocks(len(frame), 256):
+
+    def of_rows(block: slice) -> tuple[Floats, Floats]:
         own = [matrix[:, block] for matrix in terms.new]
         chance, *linear = (combine(line.coef + line.deviation, own) for line in lines)
-        chosen = np.where(unselected[block], linear[0], linear[-1])
-        chosen += sum(effects[:, level[block]] for _, effects, level in unseen)
-        outcome[:, block], approval[:, block] = model.link.mean(chosen), CHANCE.mean(chance)
-    return outcome, approval
+        chosen = linear[0] if given == "all" else np.where(unselected[block], *linear)
+        for _, effects, level in unseen:
+            chosen += effects[:, level[block]]
+        return model.link.mean(chosen), CHANCE.mean(chance)
+
+    return predictions.by_blocks(posterior, frame, given, of_rows)

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Floats, Ints, Stack, blocks, combine, summed
-from bayes_onesided.inference.newton import climb
+from bayes_onesided._util.parallel import spread
+from bayes_onesided.inference.newton import Peak, climb
 from bayes_onesided.influence.bootstrap import Bootstrap, unit_sums
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.open_model import OpenRows
@@ -76,28 +77,28 @@ def fit_lines(
     count = len(bootstrap.weights)
     few = np.unique(np.linspace(0, count - 1, _FEW_DRAWS).astype(int))
     sample = np.sort(np.random.default_rng(0).permutation(len(rows))[:_FEW_ROWS])
-    centres = np.empty((len(forms), 2, len(rows)))
-    for block in blocks(len(rows)):
-        for centre, pair in zip(centres, targets(few, block), strict=True):
-            centre[:, block] = [np.atleast_2d(part).mean(axis=0) for part in pair]
 
-    peaks, pulls, fitted = [], [], []
-    for (link, precision), (amount, size) in zip(forms, centres, strict=True):
-        # An approved row has no count among the rejects, yet its residual speaks for them.
-        size = size + 1e-7
-        target, weight = amount / size, rows.weight * size
-        peaks.append(climb(link.expansion(terms, target, weight), 0 * precision, precision))
-        linear = combine(peaks[-1].point, terms)
-        pulls.append(weight * link.pull(linear, target))
-        fitted.append(link.mean(linear[sample]))
+    def centre(block: slice) -> Floats:
+        pairs = targets(few, block)
+        return np.array([[np.atleast_2d(part).mean(axis=0) for part in pair] for pair in pairs])
+
+    centres = np.concatenate(list(spread(centre, zip(blocks(len(rows), 4096)))), axis=2)
+    tasks = [(*form, terms, rows, *pair) for form, pair in zip(forms, centres, strict=True)]
+    peaks, pulls, fitted = zip(*spread(_solve, tasks), strict=True)
     if count == 1:
         return [Line(f[0], p.point, 0 * p.point[None]) for f, p in zip(forms, peaks, strict=True)]
 
-    moves = np.empty((len(forms), count, len(peaks[0].point)))
     some, weight = [m[:, sample] for m in terms], rows.weight[sample] * len(rows) / len(sample)
-    for batch in blocks(count, _CELLS // len(sample)):
-        for i, (amount, size) in enumerate(targets(np.arange(count)[batch], sample)):
-            moves[i, batch] = summed(some, (weight * (amount - size * fitted[i])).T).T
+
+    def moved(batch: slice) -> Floats:
+        pairs = zip(targets(np.arange(count)[batch], sample), fitted, strict=True)
+        left = (
+            np.broadcast_to(a - n * m[sample], (batch.stop - batch.start, len(sample)))
+            for (a, n), m in pairs
+        )
+        return np.stack([summed(some, (weight * residual).T).T for residual in left])
+
+    moves = np.concatenate(list(spread(moved, zip(blocks(count, _CELLS // len(sample))))), axis=1)
     lines = []
     for (link, _), peak, pull, move in zip(forms, peaks, pulls, moves, strict=True):
         move = (move - move[few].mean(axis=0)) / (link.unit * link.noise)
@@ -105,3 +106,21 @@ def fit_lines(
         steps = bootstrap.steps(peak, unit_sums(terms, pull, rows.unit), noise)
         lines.append(Line(link, peak.point, steps + peak.solve(move.T).T))
     return lines
+
+
+def _solve(
+    link: Link, precision: Floats, terms: Stack, rows: OpenRows, amount: Floats, size: Floats
+) -> tuple[Peak, Floats, Floats]:
+    """Return the peak, each row's part of its gradient, and each row's fitted mean."""
+    # An approved row has no count among the rejects, yet its residual speaks for them.
+    size = size + 1e-7
+    target, weight = amount / size, rows.weight * size
+    # Steps on a thinned table are cheap, and leave only a few to take on the whole.
+    start, step = 0 * precision, len(rows) // _FEW_ROWS
+    if step > 4:
+        thinned = [matrix[:, ::step].copy() for matrix in terms]
+        rough = link.expansion(thinned, target[::step], weight[::step])
+        start = climb(rough, start, precision).point
+    peak = climb(link.expansion(terms, target, weight), start, precision, max(0.01, 0.1 * step))
+    linear = combine(peak.point, terms)
+    return peak, weight * link.pull(linear, target), link.mean(linear)

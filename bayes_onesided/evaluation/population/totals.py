@@ -13,7 +13,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bayes_onesided._util.arrays import Floats, Ints, Stack, blocks, combine, summed
-from bayes_onesided._util.parallel import single_threaded
+from bayes_onesided._util.parallel import single_threaded, spread
 from bayes_onesided._util.seeds import sampling_units
 from bayes_onesided.evaluation.population.lines import LOOSE, Line, fit_lines
 from bayes_onesided.evaluation.population.record import Population
@@ -76,10 +76,11 @@ def totals_of(
         weights = Bootstrap.draw(unit, weight, len(scorer), clustered, rng).weights
     with single_threaded():
         lines = _lines(scorer, ledger, rng)
-        sums = _guessed(lines, ledger.new, population.terms.new, weight, unit, weights)
-        sums -= _guessed(
-            lines, plain, population.terms.book, rows.weight, rows.unit, scorer.weights
-        )
+        tasks = [
+            (lines, ledger.new, population.terms.new, weight, unit, weights),
+            (lines, plain, population.terms.book, rows.weight, rows.unit, scorer.weights),
+        ]
+        sums = np.subtract(*spread(_guessed, tasks))
     sizes = csr_array((weight, (unit, ledger.new.group)), (weights.shape[1], ledger.groups))
     return _corrected(found, sums, (weights @ sizes)[:, :, None, None])
 

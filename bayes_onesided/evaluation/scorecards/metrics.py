@@ -32,7 +32,7 @@ from bayes_onesided.influence.ledger import seen_amounts
 from bayes_onesided.influence.scorers import Scorer
 
 MOST_SCORES, MOST_BANDS = 50, 100
-_CELLS = 25_000_000  # of draws by rows, beyond which fewer draws are used
+_CELLS = 20_000_000  # of draws by rows, beyond which fewer draws are used
 _LEAST_DRAWS = 200
 _BATCH = 8  # draws
 
@@ -170,7 +170,7 @@ class _Measure:
         rows = scorer.rows
         weight = scorer.weights[:, rows.unit] * rows.weight
         bad, gap = weight * self.terms[0], np.empty(weight.shape)
-        for block in blocks(len(rows)):
+        for block in blocks(len(rows), 4096):
             event = None if self.event is None else self.event[:, block]
             scores = scorer.on(block).scores(False, event)
             gap[:, block] = scores.gap
@@ -205,10 +205,12 @@ def _bands(table: Table, scores: Scored, rankings: list[Ranking]) -> xr.Dataset:
     described = []
     for values, sign, ranking in zip(scores.values, scores.signs, rankings, strict=True):
         size, total, approved = ranking.by_band(
-            table.weight * np.stack([np.ones(len(table)), values, table.approved])
+            ranking.by_score(table.weight * np.stack([np.ones(len(table)), values, table.approved]))
         )
         mean, is_chance = ratio(total, size), values.min() >= 0 and values.max() <= 1
-        ends = (f.reduceat(values[ranking.order], ranking.bands) for f in (np.minimum, np.maximum))
+        ends = (
+            f.reduceat(sign * ranking.distinct, ranking.bands) for f in (np.minimum, np.maximum)
+        )
         predicted = (1 - mean if sign > 0 else mean) * (1 if is_chance else np.nan)
         described.append(np.stack([*ends, size / size.sum(), approved / size, predicted]))
     names = ("lowest", "highest", "share", "approval_rate", "predicted")

@@ -8,25 +8,28 @@ from bayes_onesided._util.arrays import Floats, Ints, ratio
 
 
 class Ranking(NamedTuple):
-    """The rows in `order` from the riskiest, and where each run of ties and each band starts."""
+    """The `distinct` scores from the riskiest, each row's `place` there, and where bands start."""
 
-    order: Ints
-    ties: Ints
+    distinct: Floats
+    place: Ints
     bands: Ints
 
     @classmethod
     def of(cls, safety: Floats, weight: Floats, bands: int) -> "Ranking":
         """Cut bands of nearly equal weight, without parting equal scores."""
-        order = np.argsort(safety, kind="stable")
-        ties = np.flatnonzero(np.r_[True, np.diff(safety[order]) > 0])
-        if len(ties) <= bands:
-            return cls(order, ties, ties)
-        sizes = np.add.reduceat(weight[order], ties)
+        distinct, place = np.unique(safety, return_inverse=True)
+        if len(distinct) <= bands:
+            return cls(distinct, place, np.arange(len(distinct)))
+        sizes = np.bincount(place, weight)
         band = ((sizes.cumsum() - sizes / 2) / sizes.sum() * bands).astype(int)
-        return cls(order, ties, ties[np.unique(band, return_index=True)[1]])
+        return cls(distinct, place, np.unique(band, return_index=True)[1])
 
-    def by_band(self, values: Floats) -> Floats:
-        return np.add.reduceat(values[..., self.order], self.bands, axis=-1)
+    def by_score(self, values: Floats) -> Floats:
+        """Add up each line of `values` over the rows with equal scores."""
+        return np.stack([np.bincount(self.place, line) for line in values])
+
+    def by_band(self, by_score: Floats) -> Floats:
+        return np.add.reduceat(by_score, self.bands, axis=1)
 
 
 class Separation(NamedTuple):
@@ -45,10 +48,8 @@ def separation(ranking: Ranking, weight: Floats, bad: Floats) -> Separation:
     """
     good = weight - bad
     own = np.einsum("ij,ij->i", good, bad)
-    good, bad = (np.take(part, ranking.order, axis=1) for part in (good, bad))
-    goods, bads = (np.add.reduceat(part, ranking.bands, axis=1) for part in (good, bad))
-    if len(ranking.ties) < len(ranking.order):
-        good, bad = (np.add.reduceat(part, ranking.ties, axis=1) for part in (good, bad))
+    good, bad = ranking.by_score(good), ranking.by_score(bad)
+    goods, bads = ranking.by_band(good), ranking.by_band(bad)
     good_so_far, bad_so_far = good.cumsum(axis=1), bad.cumsum(axis=1)
     all_good, all_bad = good_so_far[:, -1:], bad_so_far[:, -1:]
     ordered = np.einsum("ij,ij->i", good, bad_so_far) - np.einsum("ij,ij->i", good, bad) / 2
