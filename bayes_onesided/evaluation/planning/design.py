@@ -44,7 +44,7 @@ class Prospect:
 
     def spend(self, shape: Floats, budget: float) -> Floats:
         """Return chances in proportion to `shape`, none above 1, that cost the budget."""
-        if self.cost(everybody := 1.0 * (shape > 0)) <= budget:
+        if self.cost(everybody := (shape > 0).astype(float)) <= budget:
             return everybody
         top = 2 / shape[shape > 0].min()
         scale = brentq(lambda x: self.cost(np.minimum(x * shape, 1)) - budget, 0, top, xtol=1e-300)
@@ -52,7 +52,7 @@ class Prospect:
 
     def even(self, budget: float) -> Floats:
         """Return one chance for every reject."""
-        return self.spend(1.0 * (self.sizes > 0), budget)
+        return self.spend((self.sizes > 0).astype(float), budget)
 
     def best(self, budget: float) -> Floats:
         """Return Neyman's allocation, or a step from it towards the even one if that tells more.
