@@ -14,11 +14,12 @@ import xarray as xr
 
 from bayes_onesided import storage
 from bayes_onesided._util.checks import listens, warn
-from bayes_onesided._util.display import Axes, Displayed, Result, figure, record_of
+from bayes_onesided._util.display import Axes, Displayed, Result, record_of
 from bayes_onesided._util.files import destination, write_whole
 from bayes_onesided._util.seeds import as_seed
 from bayes_onesided.diagnostics.suite import Examiner, as_table
 from bayes_onesided.evaluation.cutoffs import cutoffs
+from bayes_onesided.evaluation.imputation import impute
 from bayes_onesided.evaluation.mean_outcome import MeanOutcome
 from bayes_onesided.evaluation.planning.plan import Request, plan_test
 from bayes_onesided.evaluation.planning.results import Plan
@@ -29,7 +30,7 @@ from bayes_onesided.evaluation.results import PolicyValues
 from bayes_onesided.evaluation.scorecards.inferred import inferred_sample
 from bayes_onesided.evaluation.scorecards.metrics import read_scores, score_metrics
 from bayes_onesided.evaluation.scorecards.results import ScoreMetrics
-from bayes_onesided.evaluation.selection import Selection, readings
+from bayes_onesided.evaluation.selection import Selection, in_words, readings
 from bayes_onesided.evaluation.strategy import StrategyCurve
 from bayes_onesided.evaluation.values import examined, mean
 from bayes_onesided.families import Family
@@ -58,7 +59,7 @@ class Fit(Displayed):
 
     def __init__(self, posterior: Posterior) -> None:
         self._posterior, self._influence = posterior, Influence(posterior)
-        self._examiner = Examiner(self._influence)
+        self._examiner, self._wording = Examiner(self._influence), posterior.spec.words
 
     @classmethod
     def from_idata(
@@ -90,7 +91,8 @@ class Fit(Displayed):
         >>> own = bo.Fit.from_idata(model, idata)  # doctest: +SKIP
         """
         posterior = adopt(model._spec, vars(model).get("pymc_model"), idata, as_seed(random_seed))
-        warn(posterior.doubts)
+        with posterior.spec.words.in_use():
+            warn(posterior.doubts)
         return cls(posterior)
 
     @cached_property
@@ -168,7 +170,7 @@ class Fit(Displayed):
         others = read_population(self._influence, population)
         question = Question.mean(self._posterior.spec.table, by, others)
         compute = partial(mean, question=question, estimator=estimator)
-        return MeanOutcome(self._examiner.answer(compute, executor))
+        return MeanOutcome(self._examiner.answer(compute, executor, question))
 
     @listens
     def evaluate(
@@ -229,7 +231,7 @@ class Fit(Displayed):
         compute = partial(
             examined, question=question, estimator=estimator, outcome_range=outcome_range
         )
-        return PolicyValues(self._examiner.answer(compute, executor))
+        return PolicyValues(self._examiner.answer(compute, executor, question))
 
     def predict(self, data: Any = None, *, given: str = "all") -> predictions.Prediction:
         """Return draws of the mean outcome, and of the past chance of approval, for each row.
@@ -431,6 +433,39 @@ class Fit(Displayed):
         """
         found = inferred_sample(self._influence, weight, estimator, executor)
         return self._examiner.checked(found).sample
+
+    @listens
+    def impute(
+        self, m: int, *, random_seed: int | np.random.Generator | None = None
+    ) -> list[pd.DataFrame]:
+        """Return completed copies of the table, to analyse apart and pool by Rubin's rules.
+
+        Each copy fills the missing outcomes from its own draw of γ and of the outcome's
+        distribution, and leaves the seen outcomes as they are. Levels stay levels, whole numbers
+        stay whole, and a column that is never negative gets no negative value.
+
+        Parameters
+        ----------
+        m
+            The number of tables, such as 30.
+        random_seed
+            The default follows from the fit's own seed.
+
+        Returns
+        -------
+        list of pandas.DataFrame
+            Their mean outcome agrees with `mean`. They carry only the relations that the model
+            has terms for. With `counts=`, each applicant gets a row.
+
+        Examples
+        --------
+        >>> tables = fit.impute(3)
+        >>> [int(table["repaid"].isna().sum()) for table in tables]
+        [0, 0, 0]
+        """
+        rng = self._posterior.rng("impute") if random_seed is None else random_seed
+        found = impute(self._influence, m, np.random.default_rng(rng))
+        return self._examiner.checked(found).tables
 
     @listens
     def score_metrics(
@@ -673,11 +708,8 @@ class Fit(Displayed):
 
     def _display(self) -> tuple[str, dict[str, str]]:
         posterior = self._posterior
-        low, middle, high = map(figure, self._influence.density.quantile([0.05, 0.5, 0.95]))
-        lines = {
-            "draws": f"{len(posterior.draws):,}, by {posterior.method}",
-            "γ": f"{middle}, with 90% interval {low} to {high} (see fit.selection())",
-        }
+        lines = {"draws": f"{len(posterior.draws):,}, by {posterior.method}"}
+        lines |= in_words(self._influence)
         if posterior.problems:
             lines["warning"] = posterior.trouble
         return "Fit", lines | describe(posterior.spec)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from bayes_onesided._util.checks import Doubt, warn
 from bayes_onesided._util.display import Displayed
+from bayes_onesided._util.wording import Wording
 from bayes_onesided.data import columns
 from bayes_onesided.data.reader import READER
 from bayes_onesided.data.roles import Roles
@@ -82,6 +84,24 @@ class OneSidedModel(Displayed):
         of each shadow, which catch steps and interactions. `"auto"` adds them from 3,000 rows, if
         there is no formula and they predict better than the additive terms. `True` always adds
         them, `False` never does, and a scikit-learn regressor makes them in place of the trees.
+    selection_by
+        A column of 2 to 20 groups, such as a trial's arms or a lender's channels. Each group has
+        its own γ. The column joins the covariates if it is not among them.
+    wording
+        `"lending"`, or `"missing"` for a trial or a survey. Reprs, plots, messages and the report
+        then speak of observed and missing outcomes. `summary()` and `idata` keep their labels.
+
+    Examples
+    --------
+    >>> model = bo.OneSidedModel(
+    ...     book.data,
+    ...     outcome="repaid",
+    ...     approved="approved",
+    ...     covariates=["bureau_score", "new_score", "income"],
+    ...     automatic="automatic",
+    ...     test_cell="test_cell",
+    ...     test_chance=0.05,
+    ... )
     """
 
     def __init__(
@@ -109,6 +129,8 @@ class OneSidedModel(Displayed):
         booked: Any = None,
         matured: Any = None,
         boost: Any = "auto",
+        selection_by: Any = None,
+        wording: str = "lending",
     ) -> None:
         roles = Roles.of(
             outcome=outcome,
@@ -125,12 +147,18 @@ class OneSidedModel(Displayed):
             test_chance=test_chance,
             booked=booked,
             matured=matured,
+            selection_by=selection_by,
         )
-        table, family = read(data, roles, family, READER.declaring(special, roles.modelled))
-        terms = read_terms(table, outcome_formula, approval_formula)
-        priors = Priors() if priors is None else priors
-        self._spec = specify(table, terms, family, identify, priors, Boost.of(boost))
-        warn(self._spec.doubts)
+        self._wording = Wording.of(wording, getattr(data, "columns", ()))
+        with self._wording.in_use():
+            table, family = read(data, roles, family, READER.declaring(special, roles.modelled))
+            terms = read_terms(table, outcome_formula, approval_formula)
+            priors = Priors() if priors is None else priors
+            spec = specify(table, terms, family, identify, priors, Boost.of(boost))
+        self._spec = replace(spec, wording=wording)
+        self._wording = self._spec.words
+        with self._wording.in_use():
+            warn(self._spec.doubts)
 
     @property
     def priors(self) -> Priors:

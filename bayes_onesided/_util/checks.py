@@ -13,6 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.display import figure
+from bayes_onesided._util.wording import wording_in_use
 from bayes_onesided.errors import ReliabilityWarning
 
 type Verdict = Literal["ok", "warn", "fail", "untestable"]
@@ -109,7 +110,7 @@ def warn(doubts: Iterable[Doubt]) -> None:
         messages.append("\n".join([*failed, "See fit.diagnose() for all the checks."]))
     ours = (str(Path(__file__).parents[1] / "_")[:-1],)
     for message in messages:
-        warnings.warn(message, ReliabilityWarning, skip_file_prefixes=ours)
+        warnings.warn(wording_in_use().say(message), ReliabilityWarning, skip_file_prefixes=ours)
 
 
 def grade(figure: float, *, warn: float, fail: float) -> Verdict:

@@ -1,12 +1,16 @@
 """Draws as labelled trees, interval tables and notebook displays."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import wraps
 from html import escape
+from inspect import isfunction
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+
+from bayes_onesided._util.wording import LENDING
 
 if TYPE_CHECKING:
     import matplotlib.axes
@@ -60,11 +64,43 @@ def tree(**groups: xr.Dataset) -> xr.DataTree:
     return xr.DataTree.from_dict(numbered)
 
 
+def worded[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Run a function under the wording of its first argument, and pass that on to its result."""
+
+    @wraps(function)
+    def run(*args: P.args, **kwargs: P.kwargs) -> R:
+        wording = getattr(args[0] if args else kwargs.get("fit"), "_wording", LENDING)
+        if wording.kind == "lending":
+            return function(*args, **kwargs)
+        for given in (*args, *kwargs.values()):  # The keys are names, such as those of policies.
+            wording = wording.keeping(given) if isinstance(given, Mapping) else wording
+        with wording.in_use():
+            result = function(*args, **kwargs)
+        if isinstance(result, Displayed):
+            result._wording = wording
+        elif function.__name__.startswith("plot"):
+            wording.drawing(result)
+        return result
+
+    return run
+
+
 class Displayed:
     """Gives a result its `repr` and `_repr_html_` from one description.
 
-    Everything that `_display` returns is shown as text, never as markup.
+    Everything that `_display` returns is shown as text, never as markup. Public methods run
+    under the object's wording, and hand it on to whatever they return.
     """
+
+    _wording = LENDING
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for name, member in list(vars(cls).items()):
+            if isfunction(member) and not name.startswith("_"):
+                setattr(cls, name, worded(member))
+            elif isinstance(member, property) and member.fget and not name.startswith("_"):
+                setattr(cls, name, property(worded(member.fget)))
 
     def _display(self) -> tuple[str, Mapping[str, str] | pd.DataFrame]:
         """Return a title, and either a table or labelled lines."""
@@ -73,11 +109,25 @@ class Displayed:
     def _parts(self) -> list[tuple[str, Mapping[str, str] | pd.DataFrame]]:
         return [self._display()]
 
+    def _as_policy(self) -> str:
+        """Say how the object decides, if it is a policy."""
+        return ""
+
+    def _worded_parts(self) -> Iterator[tuple[str, Mapping[str, str] | pd.DataFrame]]:
+        say = self._wording.say
+        for title, body in self._parts():
+            if isinstance(body, pd.DataFrame):
+                yield say(title), self._wording.table(body)
+            else:
+                yield say(title), {say(key): say(text) for key, text in body.items()}
+
     def __repr__(self) -> str:
-        return "\n\n".join(_as_text(*part) for part in self._parts())
+        return "\n\n".join(_as_text(*part) for part in self._worded_parts())
 
     def _repr_html_(self) -> str:
-        parts = (f"<p><b>{escape(title)}</b></p>{_as_html(body)}" for title, body in self._parts())
+        parts = (
+            f"<p><b>{escape(title)}</b></p>{_as_html(body)}" for title, body in self._worded_parts()
+        )
         return f'<div class="tex2jax_ignore">{"".join(parts)}</div>'
 
 

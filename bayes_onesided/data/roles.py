@@ -36,6 +36,7 @@ ONE_COLUMN = {
     "test_chance": Role("the test chance", shared=True, partial=True),
     "booked": Role("the booked offers", partial=True),
     "matured": Role("the matured loans", partial=True),
+    "selection_by": Role("the groups of selection_by", shared=True),
 }
 
 
@@ -58,6 +59,7 @@ class Roles:
     booked: Hashable | None = None
     matured: Hashable | None = None
     common_test_chance: float | None = None
+    selection_by: Hashable | None = None
 
     @classmethod
     def of(cls, *, covariates: Any, shadow: Any, approved_as: Any, **others: Any) -> "Roles":
@@ -96,6 +98,14 @@ def attach(frame: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, Roles]:
             frame[name] = series.array
         names[field] = name
     named = replace(roles, **names)
+    if (by := named.selection_by) is not None:
+        if by in named.shadow:
+            raise DataError(
+                f"Column {by!r} is given as a shadow and as selection_by=. A shadow must have "
+                "played no part in approval, so list it in covariates= instead."
+            )
+        # Groups that differ in γ may differ in their level of approval, and of the outcome, too.
+        named = replace(named, covariates=tuple(dict.fromkeys([*named.covariates, by])))
     _require_distinct(frame, named)
     return frame, named
 

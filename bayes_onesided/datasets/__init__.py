@@ -6,5 +6,14 @@ from bayes_onesided.datasets.officer import hide_outcomes
 from bayes_onesided.datasets.real import load
 from bayes_onesided.datasets.scenarios import simulate
 from bayes_onesided.datasets.simulation import Simulation
+from bayes_onesided.datasets.trial import simulate_trial
 
-__all__ = ["Simulation", "hide_outcomes", "load", "pomdp", "simulate", "simulate_book"]
+__all__ = [
+    "Simulation",
+    "hide_outcomes",
+    "load",
+    "pomdp",
+    "simulate",
+    "simulate_book",
+    "simulate_trial",
+]

@@ -14,7 +14,7 @@ _OPPOSED = 0.9  # the probability of the other sign
 def direction(influence: Influence) -> Check:
     """Set the sign of a stated prior, and of a lone shadow's answer, against the covariates'."""
     spec = influence.spec
-    recorded = recorded_selection(influence, np.ones(len(spec.rows)))
+    recorded = recorded_selection(influence, np.ones(len(influence.model.rows)))
     if spec.selection.fixed or not spec.likelihood.judged:
         return Check(
             _MEASURE, np.nan, "untestable", "γ is not learned, so it has no sign to check."

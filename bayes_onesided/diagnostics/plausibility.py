@@ -30,7 +30,7 @@ def plausibility(influence: Influence, estimator: str = "debiased") -> Check:
             f"had to tell a good outcome from a bad one at odds of {ratio:,.0f} to 1, by means "
             "outside the covariates."
         )
-    if not spec.selection.fixed and (leaks := explaining_leaks(influence)):
+    if not spec.selections.fixed and (leaks := explaining_leaks(influence)):
         sizes = " and ".join(f"{leak:.2g} per SD of {name!r}" for name, leak in leaks.items())
         advice += f" A leak into approval of δ = {sizes} would explain all of γ."
     if verdict != "ok":
@@ -55,6 +55,8 @@ def odds_ratio(influence: Influence) -> tuple[float, Verdict]:
     The outcomes compared are the two levels, or else one residual SD above and below the mean.
     A ratio that the user's own prior expects is never held against the fit.
     """
+    if influence.grouped:
+        return max(map(odds_ratio, influence.strata), key=lambda x: (x[1] != "ok", x[0]))
     spec, selection = influence.spec, float(influence.density.quantile([0.5])[0])
     step = spec.outcome_step
     if len(spec.table.levels) != 2:

@@ -74,7 +74,7 @@ def prior(influence: Influence, estimator: str = "debiased") -> Check:
         return Check(measure, np.nan, "untestable", advice)
     if not influence.spec.rows.judged.any():
         return Check(measure, np.nan, "untestable", NO_JUDGEMENT)
-    draws = influence.scorer(estimator).selection
+    draws = influence.selection_behind(estimator)
     scores = belief.score(draws)
     kept, shift = float(scores.std()), float(scores.mean())
     grid = belief.value(np.linspace(-2.8, 2.8, 200))

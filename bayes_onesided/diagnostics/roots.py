@@ -1,5 +1,7 @@
 """Does one γ balance the shadow? If two do, the data cannot tell which is true."""
 
+from dataclasses import replace
+
 import numpy as np
 import xarray as xr
 
@@ -98,7 +100,9 @@ def one_root(influence: Influence, question: Question | None = None) -> Check:
 
 def _valued(influence: Influence, question: Question | None, selection: float) -> str:
     table = influence.spec.table
-    values = point_values(influence.point(selection), question or Question.mean(table))
+    asked = question or Question.mean(table)
+    asked = replace(asked, ledger=asked.ledger.on(influence.members))
+    values = point_values(influence.point(selection), asked)
     if question is None:
         return f"at γ = {selection:.2g} the mean of {table.outcome_name} is {figure(values[1])}"
     pairs = list(zip(question.names, values, strict=True))[1 : 1 + _MOST_POLICIES]

@@ -8,12 +8,17 @@ from inspect import signature
 from pkgutil import resolve_name
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.checks import Answer, Check, Checks, Doubt, heard, warn
 from bayes_onesided._util.display import Axes
+from bayes_onesided._util.wording import wording_in_use
+from bayes_onesided.data import columns
+from bayes_onesided.diagnostics.groups import silent_groups, unlike_groups
 from bayes_onesided.diagnostics.plausibility import odds_ratio
 from bayes_onesided.diagnostics.relevance import RESTS_ON_PRIOR, rests_on_stated_prior
+from bayes_onesided.diagnostics.scale import scale_doubts
 from bayes_onesided.evaluation.question import Question
 from bayes_onesided.families import Gaussian
 from bayes_onesided.influence.estimators import Influence
@@ -35,6 +40,12 @@ CHECKS = {
     "outcome fit": "outcome:outcome_fit",
     "estimator gap": "agreement:agreement",
 }
+# The checks of γ itself, which each group takes apart if it has its own.
+_BY_GROUP = (
+    *("shadow relevance", "prior", "shadow assumption", "sources agree", "direction", "one root"),
+    "weights",
+)
+_WORST_FIRST = ("fail", "warn", "ok", "untestable")
 _STATED = Doubt(RESTS_ON_PRIOR, mild=True)  # The user made a choice, so it is said only once.
 
 
@@ -58,6 +69,8 @@ class Examiner:
         function = resolve_name(f"{__package__}.{CHECKS[name]}")
         known: dict[str, Any] = {"question": question, "estimator": estimator, "executor": executor}
         wanted = {k: v for k, v in known.items() if k in signature(function).parameters}
+        if self.influence.grouped and name in _BY_GROUP:
+            function = partial(_worst_group, function)
         if wanted.get("question"):
             return function(self.influence, **wanted)
         if (key := (name, wanted.get("estimator"))) not in self._found:
@@ -69,13 +82,19 @@ class Examiner:
         self.influence.scorer("debiased", executor)
         return {name: self.check(name, question, executor=executor) for name in CHECKS}
 
-    def answer[A: Answer](self, compute: Callable[..., A], executor: Executor | None) -> A:
+    def answer[A: Answer](
+        self, compute: Callable[..., A], executor: Executor | None, question: Question | None = None
+    ) -> A:
         """Compute a record, add the doubts about the fit and the arguments, and warn of them all.
 
         `compute` takes the influence and `executor=`. It may be called again, later, with the
-        shadow read as a bound.
+        shadow read as a bound. The groups of a `question` are compared in their γ.
         """
-        return self.with_bound(self.checked(compute(self.influence, executor=executor)), compute)
+        record = compute(self.influence, executor=executor)
+        if question and record.estimator != "missing_at_random":
+            unlike = unlike_groups(self.influence, question)
+            record = replace(record, doubts=(*record.doubts, *unlike))
+        return self.with_bound(self.checked(record), compute)
 
     def with_bound[A: Answer](self, record: A, compute: Callable[..., A]) -> A:
         if record.estimator == "debiased" and self.influence.trusts_shadow_alone:
@@ -105,13 +124,14 @@ class Examiner:
             for n in [*names, "sources agree", "direction", "undeclared rule", "debiasing steps"]
         }
         failed = (Doubt(c.advice, check=n) for n, c in checks.items() if c.verdict == "fail")
-        return (*failed, *[_STATED] * rests_on_stated_prior(self.influence))
+        stated = [_STATED] * any(map(rests_on_stated_prior, self.influence.strata))
+        return (*failed, *stated, *silent_groups(self.influence), *scale_doubts(self.influence))
 
     def misfit(self) -> tuple[Doubt, ...]:
         """Return what calls for a refit at once: a wrong default family, or a prior's sign."""
         spec = self.influence.spec
         names = ["outcome fit"] * (spec.family == Gaussian())
-        names += ["direction"] * (spec.priors.selection is not None and not spec.selection.fixed)
+        names += ["direction"] * (spec.priors.selection is not None and not spec.selections.fixed)
         return tuple(Doubt(c.advice) for c in map(self.check, names) if c.verdict == "fail")
 
     def plot(self, name: str, ax: Axes | None) -> Axes:
@@ -124,13 +144,31 @@ class Examiner:
         return PLOTS[name](found.evidence, ax)
 
 
+def _worst_group(function: Callable[..., Check], influence: Influence, **options: Any) -> Check:
+    """Return the check of the group that does worst, naming all that do as badly."""
+    strata = influence.spec.strata
+    assert strata is not None
+    heard_from = {
+        name: function(part, **options)
+        for name, part in zip(strata.names, influence.strata, strict=True)
+        if not part.model.silent
+    }
+    if not heard_from:
+        return Check("", np.nan, "untestable", "Every group is too small to check.")
+    worst = min(heard_from.values(), key=lambda check: _WORST_FIRST.index(check.verdict))
+    first, *others = (name for name, check in heard_from.items() if check.verdict == worst.verdict)
+    also = f" The verdict is the same for {columns.listing(others)}." * bool(others)
+    return replace(worst, advice=f"For {strata.column} {first!r}: {worst.advice}{also}")
+
+
 def _bounded[A](compute: Callable[..., A], influence: Influence) -> A:
     return compute(influence.bounded, executor=None)
 
 
 def as_table(checks: dict[str, Check]) -> pd.DataFrame:
     fields = ("figure", "measure", "verdict", "advice")
-    return Checks(
-        {field: [getattr(check, field) for check in checks.values()] for field in fields},
-        index=pd.Index(list(checks), name="check"),
-    )
+    table = {field: [getattr(check, field) for check in checks.values()] for field in fields}
+    table |= {
+        field: list(map(wording_in_use().say, table[field])) for field in ("measure", "advice")
+    }
+    return Checks(table, index=pd.Index(list(checks), name="check"))

@@ -19,6 +19,7 @@ from bayes_onesided.evaluation.inputs import (
     read_payoff,
     read_policies,
 )
+from bayes_onesided.evaluation.policy_text import policy_text
 from bayes_onesided.evaluation.population import reading
 from bayes_onesided.evaluation.population.record import Population
 from bayes_onesided.evaluation.population.table import book_of
@@ -44,6 +45,7 @@ class Question:
     ledger: Ledger
     by: Hashable | None = None
     groups: list[Any] = field(default_factory=list)
+    texts: dict[str, str] = field(default_factory=dict)  # what each policy says of itself
 
     @classmethod
     def ask(
@@ -63,8 +65,11 @@ class Question:
             )
         if population:
             decisions = reading.read_policies(population, policies)
-            return cls.among(population, decisions, reading.read_payoff(population, payoff), by)
-        return cls.of(table, read_policies(policies, table), read_payoff(payoff, table), by)
+            asked = cls.among(population, decisions, reading.read_payoff(population, payoff), by)
+        else:
+            asked = cls.of(table, read_policies(policies, table), read_payoff(payoff, table), by)
+        given = policies if isinstance(policies, Mapping) else {asked.names[-1]: policies}
+        return replace(asked, texts={str(name): policy_text(p) for name, p in given.items()})
 
     @classmethod
     def mean(cls, table: Table, by: Any = None, population: Population | None = None) -> "Question":
@@ -100,7 +105,7 @@ class Question:
         ledger = each(self.ledger, lambda one: replace(one, group=0 * one.group, groups=1))
         if isinstance(ledger, Carried):
             ledger = replace(ledger, ratio=ledger.population.ratio)
-        return Question(self.names, ledger)
+        return Question(self.names, ledger, texts=self.texts)
 
     def labelled(self, values: Floats, posterior: Posterior | None = None) -> xr.DataArray:
         """Label (draw, group, policy), or (group, policy) if there is no posterior."""

@@ -1,13 +1,15 @@
 """The γ that answers use: what the prior, each source of evidence, and all together say of it."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.checks import Answer
-from bayes_onesided._util.display import SAMPLE, Axes, Result, tails, tree
+from bayes_onesided._util.display import Axes, Result, figure, tails, tree
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.scan import Density
 from bayes_onesided.specification.description import selection_label
@@ -15,30 +17,46 @@ from bayes_onesided.specification.description import selection_label
 PRIOR, POSTERIOR = "prior", "posterior"
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Readings(Answer):
-    """Distributions of γ by name, and each source's `conflicts` with the others."""
+class Reading(NamedTuple):
+    """Distributions of one γ by name, and each source's `conflicts` with the others."""
 
     densities: dict[str, Density]
     conflicts: dict[str, float]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Readings(Answer):
+    """A reading for each group of column `by`, or just one, under None, if γ is shared."""
+
+    groups: dict[Any, Reading]
+    by: Hashable | None
     idata: xr.DataTree
     label: str
 
 
 def readings(influence: Influence) -> Readings:
-    scan, prior, posterior = influence.scan, influence.spec.selection, influence.posterior
-    sources = [] if prior.fixed else scan.all_sources
-    densities = {name: scan.density(prior, [name]) for name in (PRIOR, *sources)}
-    draws = xr.Dataset({"selection": (SAMPLE, posterior.by_chain(influence.selection.copy()))})
+    posterior, strata = influence.posterior, influence.spec.strata
+    scores = posterior.rng("prior of selection").standard_normal(influence.selection.shape)
+    draws = {"posterior": influence.selection, "prior": influence.spec.selections.value(scores)}
     return Readings(
         fit=posterior.fingerprint,
         estimator="debiased",
         doubts=(),
-        densities=densities | {POSTERIOR: influence.density},
-        conflicts={} if prior.fixed else scan.conflicts(prior),
-        idata=tree(posterior=draws),
+        groups=dict(
+            zip(strata.names if strata else [None], map(_reading, influence.strata), strict=True)
+        ),
+        by=strata.column if strata else None,
+        idata=tree(**{k: posterior.labelled_selection(v).to_dataset() for k, v in draws.items()}),
         label=selection_label(influence.spec),
     )
+
+
+def _reading(influence: Influence) -> Reading:
+    scan, prior = influence.scan, influence.spec.selection
+    sources = [] if prior.fixed else scan.all_sources
+    densities = {name: scan.density(prior, [name]) for name in (PRIOR, *sources)}
+    conflicts = {} if prior.fixed else scan.conflicts(prior)
+    return Reading(densities | {POSTERIOR: influence.density}, conflicts)
 
 
 class Selection(Result[Readings]):
@@ -48,7 +66,8 @@ class Selection(Result[Readings]):
     ----------
     idata
         An ArviZ DataTree whose `posterior` holds `selection`, the γ behind each draw of every
-        answer by the default estimator.
+        answer by the default estimator, and whose `prior` holds draws from before the data. With
+        `selection_by=`, both run along `selection_group`.
     """
 
     def __init__(self, record: Readings) -> None:
@@ -58,35 +77,84 @@ class Selection(Result[Readings]):
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for the prior, for each source of evidence, and for the posterior.
 
-        A source's row is the prior updated by that source alone. Its `conflict` is how many
-        standard errors it lies from what the other sources say; beyond 2 or so, they disagree.
+        Parameters
+        ----------
+        prob
+            The mass of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A source's row is the prior updated by that source alone. Its `conflict` is how many
+            standard errors it lies from what the other sources say; beyond 2 or so, they disagree.
+            With `selection_by=`, each group has these rows.
+
+        Examples
+        --------
+        >>> fit.selection().summary().index.tolist()
+        ['prior', 'jump', 'test cell', 'posterior']
         """
-        rows = {
-            name: [density.mean, density.sd, *density.quantile(tails(prob))]
-            for name, density in self._record.densities.items()
-        }
-        table = pd.DataFrame.from_dict(rows, "index", columns=["mean", "sd", "lower", "upper"])
-        conflict = pd.Series(self._record.conflicts, dtype=float).abs()
-        return table.assign(conflict=conflict).rename_axis("source")
+        tables = {}
+        for group, (densities, conflicts) in self._record.groups.items():
+            rows = {k: [d.mean, d.sd, *d.quantile(tails(prob))] for k, d in densities.items()}
+            table = pd.DataFrame.from_dict(rows, "index", columns=["mean", "sd", "lower", "upper"])
+            table["mean"] = table["mean"].where(table["mean"].abs() > 1e-5 * table["sd"], 0.0)
+            conflict = pd.Series(conflicts, dtype=float).abs()
+            tables[group] = table.assign(conflict=conflict).rename_axis("source")
+        by = self._record.by
+        return tables[None] if by is None else pd.concat(tables, names=[by])
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
-        """Draw the prior, what each source of evidence says, and the posterior."""
-        from bayes_onesided.plots.selection import densities
+        """Draw the prior, what each source of evidence says, and the posterior.
 
-        found = self._record.densities
-        low, high = np.array([density.quantile([0.002, 0.998]) for density in found.values()]).T
-        margin = 2 * (high[1:].max() - low[1:].min()) if len(found) > 1 else 0
-        ends = max(low.min(), low[1:].min() - margin), min(high.max(), high[1:].max() + margin)
-        edges = np.linspace(*ends, 401)
-        heights = [
-            np.diff(d.below(edges)) / max(edges[1] - edges[0], 1e-300) for d in found.values()
-        ]
-        curves = xr.DataArray(
-            heights, {"source": list(found), "selection": edges[1:] / 2 + edges[:-1] / 2}
-        )
-        return densities(curves, self._record.label, ax)
+        With `selection_by=`, draw each group's prior and posterior.
+
+        Parameters
+        ----------
+        ax
+            The Axes to draw on. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> ax = fit.selection().plot()
+        """
+        from bayes_onesided.plots.selection import by_group, densities
+
+        groups, by = self._record.groups, self._record.by
+        if by is None:
+            return densities(_curves(groups[None].densities), self._record.label, ax)
+        both = {(k, g): r.densities[k] for k in (PRIOR, POSTERIOR) for g, r in groups.items()}
+        curves = _curves(dict(enumerate(both.values())), len(groups))
+        return by_group(curves, [f"{by} {group}" for group in groups], self._record.label, ax)
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         table = self.summary()
         shown = table if table["conflict"].notna().any() else table.drop(columns="conflict")
         return f"{self._record.label}, with 90% intervals", shown
+
+
+def _curves(found: dict[Any, Density], priors: int = 1) -> xr.DataArray:
+    """Return the densities on one grid, which shows the first `priors` only near the rest."""
+    low, high = np.array([density.quantile([0.002, 0.998]) for density in found.values()]).T
+    first, last = low[priors:].min(), high[priors:].max()
+    margin = last - first
+    edges = np.linspace(max(low.min(), first - margin), min(high.max(), last + margin), 401)
+    heights = [np.diff(d.below(edges)) / max(edges[1] - edges[0], 1e-300) for d in found.values()]
+    return xr.DataArray(
+        heights, {"source": list(found), "selection": edges[1:] / 2 + edges[:-1] / 2}
+    )
+
+
+def in_words(influence: Influence) -> dict[str, str]:
+    """Return a line about each γ, for a fit's repr."""
+    strata, lines = influence.spec.strata, {}
+    names = [f"γ for {name}" for name in strata.names] if strata else ["γ"]
+    for name, part in zip(names, influence.strata, strict=True):
+        low, middle, high = map(figure, part.density.quantile([0.05, 0.5, 0.95]))
+        note = "its prior, as the group is small" if part.model.silent else "see fit.selection()"
+        lines[name] = f"{middle}, with 90% interval {low} to {high} ({note})"
+    return lines

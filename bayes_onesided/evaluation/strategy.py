@@ -338,3 +338,6 @@ class Cutoff(Displayed):
         rule = self._score.rule(exactly(self.cutoff))
         table = self.summary().drop(columns="sd").map(figure, na_action="ignore")
         return f"{rule}, with 90% intervals", table.astype(object).fillna("")
+
+    def _as_policy(self) -> str:
+        return self._display()[0].replace(", with 90% intervals", ".")

@@ -54,6 +54,7 @@ class Means(Answer):
     outcome: str
     by: Hashable | None
     at_random: Floats
+    complete_case: Floats
     idata: xr.DataTree
     population: Population | None = None
 
@@ -130,7 +131,7 @@ def labelled_draws(
         "approved_outcome": ratio(per_applicant(totals, OUTCOME), per_applicant(totals, COUNT)),
     }
     draws = xr.Dataset({name: question.labelled(v, posterior) for name, v in named.items()})
-    draws["selection_debiased"] = (SAMPLE, posterior.by_chain(scorer.selection.copy()))
+    draws["selection_debiased"] = posterior.labelled_selection(scorer.selection)
     stats = xr.Dataset({"converged": (SAMPLE, posterior.by_chain(scorer.converged.copy()))})
     return tree(posterior=draws.assign_attrs(estimator=estimator), sample_stats=stats)
 
@@ -155,11 +156,19 @@ def means(values: Values) -> Means:
         by=question.by,
         population=values.population,
         at_random=mean_outcomes(values.at_random)[0].T.ravel(),
+        complete_case=_seen_means(influence, question.ledger),
         idata=tree(
             posterior=xr.Dataset({"mean": found, **draws}),
             sample_stats=values.idata["sample_stats"].to_dataset(),
         ),
     )
+
+
+def _seen_means(influence: Influence, ledger: Ledger) -> Floats:
+    """Return the plain mean of the outcomes that were seen, in each group of the fitted table."""
+    rows, terms = influence.model.rows, influence.model.outcome_terms
+    weight, outcome = rows.weight * rows.seen, terms[0] + terms[1:] @ rows.targets
+    return ratio(*(np.bincount(ledger.group, weight * x, ledger.groups) for x in (outcome, 1.0)))
 
 
 def mean_draws(influence: Influence, question: Question, totals: Totals) -> xr.DataArray:
@@ -219,4 +228,5 @@ def policy_doubts(question: Question, totals: Totals, overlap: support.Overlap) 
             "applicants like those the past rule almost never approved, so their outcomes "
             "are extrapolated. See the worst-case bounds in summary().",
             tuple(names),
+            mild=True,
         )

@@ -50,9 +50,10 @@ class Surface:
 
     def _at(self, point: Floats) -> tuple[Likelihood, Floats, Any]:
         spec, parts = self.spec, self.spec.parameters.parts
-        beliefs = (spec.leak, point[parts.leak]), (spec.selection, point[parts.selection])
-        ends = [(float(belief.value(t)), float(belief.slope(t))) for belief, t in beliefs]
-        return spec.likelihood, point[parts.coef], ends
+        scores = point[parts.leak], point[parts.selections].reshape(spec.selection_shape)
+        pairs = zip((spec.leak, spec.selections), scores, strict=True)
+        ends = [(belief.value(t), belief.slope(t)) for belief, t in pairs]
+        return spec.likelihood, point[parts.coef] + spec.parameters.prior_mean, ends
 
     def values(self, draws: Draws) -> Floats:
         """Return the log likelihood of each draw."""
@@ -79,14 +80,17 @@ def _jets(likelihood: Likelihood, coef: Floats, ends: Any, rows: Rows) -> tuple[
     """`ends` are δ and γ, each as a value and its slope in the normal score."""
     linear = [Jet(value, {i: 1.0}) for i, value in enumerate(likelihood.linear(coef, rows))]
     delta, gamma = (
-        Jet(np.float64(value), {i: slope} if slope else {})
+        Jet(np.asarray(value)[rows.stratum], {i: 1.0})
+        if np.ndim(value)
+        else Jet(np.float64(value), {i: float(slope)} if slope else {})
         for i, (value, slope) in enumerate(ends, start=len(linear))
     )
     people, ones = likelihood.applicants(linear, delta * rows.leak), np.ones((1, len(rows)))
+    scores = np.diag(ends[1][1])[:, rows.stratum] if np.ndim(ends[1][1]) else ones
     logit = people.approval_logit(gamma)
     outcome = likelihood.outcome_logp(people.law, logit, gamma, rows)
     terms = joint_logp(rows.approved, logit, outcome, rows.judged, rows.weight)
-    return terms, [*(getattr(rows, m) if m else ones for m, _ in likelihood.channels), ones, ones]
+    return terms, [*(getattr(rows, m) if m else ones for m, _ in likelihood.channels), ones, scores]
 
 
 def shared_blocks(count: int) -> Iterator[slice]:

@@ -9,6 +9,7 @@ from scipy.special import expit
 
 from bayes_onesided.specification.beliefs import interpolate
 from bayes_onesided.specification.likelihood import joint_logp
+from bayes_onesided.specification.parameters import STRATUM
 from bayes_onesided.specification.spec import Specification
 
 _ROW_DIMS = {
@@ -35,7 +36,9 @@ def structure(spec: Specification) -> Hashable:
         len(spec.parameters.smooths),
         spec.identify,
         (likelihood.judged, likelihood.mixed),
-        spec.selection.fixed,
+        spec.selections.fixed,
+        tuple(spec.strata.names) if spec.strata else (),
+        bool(spec.priors.coefficients),
         spec.leak.fixed,
         spec.priors.leak == 0,
     )
@@ -51,7 +54,7 @@ def model_data(spec: Specification) -> dict[str, Any]:
     data |= {
         "centres": [p.centre for p in likelihood.predictors],
         "units": [p.unit for p in likelihood.predictors],
-        "selection_quantiles": spec.selection.table,
+        "selection_quantiles": spec.selections.table,
         "leak_quantiles": spec.leak.table,
         "prior_scales": [spec.priors.coefficient_scale, spec.priors.smooth_scale],
         "information": _rough_information(spec),
@@ -61,7 +64,13 @@ def model_data(spec: Specification) -> dict[str, Any]:
         projection = np.zeros_like(rows.approval)
         projection[linear] = np.linalg.pinv(rows.approval[linear].T)
         data |= {"outcome_centre": likelihood.centre, "projection": projection}
-    arrays = {name: np.asarray(value, dtype=float) for name, value in data.items()}
+    if spec.priors.coefficients:
+        data |= {
+            "prior_mean": parameters.prior_mean,
+            "stated_sd": np.nan_to_num(parameters.stated[1]),
+        }
+    arrays: dict[str, Any] = {name: np.asarray(value, dtype=float) for name, value in data.items()}
+    arrays |= {"stratum": rows.stratum} if spec.strata else {}
     return arrays | {"group": parameters.group % (len(parameters.smooths) + 1)}
 
 
@@ -72,7 +81,7 @@ def build(spec: Specification) -> Any:
 
     parameters, span = spec.parameters, spec.likelihood.approval_span
     outcome_terms, split = parameters.coords["outcome_term"], spec.likelihood.widths[0]
-    coords = parameters.coords | {
+    coords = {k: v for k, v in parameters.coords.items() if v or k != STRATUM} | {
         "applicant": range(len(spec.table)),
         "covariate_column": outcome_terms[:split],
         "approval_column": parameters.coords["approval_term"][: spec.likelihood.widths[2]],
@@ -101,19 +110,30 @@ def build(spec: Specification) -> Any:
             score = pt.constant(0.0) if fixed else pm.Normal(f"{name}_score")
             return pm.Deterministic(name, interpolate(data[f"{name}_quantiles"], score, pt))
 
-        selection = believed("selection", spec.selection.fixed)
+        if spec.strata:
+            count, free = len(spec.strata.names), not spec.selections.fixed
+            scores = pm.Normal("selection_score", dims=STRATUM) if free else pt.zeros(count)
+            each = [
+                interpolate(data["selection_quantiles"][i], scores[i], pt) for i in range(count)
+            ]
+            selection = pm.Deterministic("selection", pt.stack(each), dims=STRATUM)[data["stratum"]]
+        else:
+            selection = believed("selection", spec.selection.fixed)
         offset = 0.0 if spec.priors.leak == 0 else believed("leak", spec.leak.fixed) * rows.leak
 
         sds = [data["prior_scales"][:1]]
         if parameters.smooths:
             sds.insert(0, pm.HalfNormal("smooth_scale", data["prior_scales"][1], dims="smooth"))
         sd = pt.concatenate(sds)[data["group"]]
+        mean = data.get("prior_mean", np.zeros(len(parameters.group)))
+        if "stated_sd" in data:
+            sd = pt.where(data["stated_sd"] > 0, data["stated_sd"], sd)
         # Each coefficient is centred as far as the data inform it, which leaves no funnel
         # at either extreme and gives every raw parameter a posterior spread near 1.
         width = pt.sqrt(1 + data["information"] * sd**2)
         step = sd / width
         raw = pm.Normal("outcome_raw", 0, width[: span.start], dims="outcome_parameter")
-        outcome = raw * step[: span.start]
+        outcome = raw * step[: span.start] + mean[: span.start]
 
         of_outcome = sum(channel.span.stop <= span.start for channel in likelihood.channels)
         without_b = likelihood.linear(pt.concatenate([outcome, sd[span]]), rows)[:of_outcome]
@@ -123,7 +143,7 @@ def build(spec: Specification) -> Any:
         # part of K removes the ridge, as the anchor does in the default model.
         shift = -(data["projection"] @ logit) if "projection" in data else 0.0
         raw = pm.Normal("approval_raw", -shift / step[span], width[span], dims="approval_term")
-        approval = raw * step[span] + shift
+        approval = raw * step[span] + shift + mean[span]
 
         coef = pt.concatenate([outcome, approval])
         for name, variable in parameters.variables.items():

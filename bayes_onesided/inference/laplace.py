@@ -13,6 +13,7 @@ from bayes_onesided._util.parallel import progress, single_threaded
 from bayes_onesided.inference.derivatives import Quadratic, Surface
 from bayes_onesided.inference.newton import factorise
 from bayes_onesided.inference.scales import draw_scales, match_scales
+from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.spec import Specification
 
@@ -94,7 +95,7 @@ class _Search:
 
     @property
     def precision(self) -> Floats:
-        return np.append(self.parameters.prior_sd(self.scales) ** -2, [1.0, 1.0])
+        return self.parameters.precision(self.scales)
 
     def expand(self, point: Floats) -> Quadratic | None:
         self.bar.update()
@@ -159,7 +160,7 @@ class _Search:
     def grid(self) -> list[_Node]:
         """Walk down both sides of the peak, in steps that suit the local curvature."""
         nodes = [self.summit()]
-        for side in () if self.surface.spec.selection.fixed else (-1, 1):
+        for side in () if _gridded(self.surface.spec).fixed else (-1, 1):
             node = nodes[0]
             for _ in range(_MOST_STEPS):
                 sd = node.profile()[1] ** -0.5
@@ -231,19 +232,13 @@ def approximate(
         for i, node in enumerate(nodes):
             mine = nearest == i
             points[mine, parts.nuisance] += solve_triangular(node.factor.T, noise[mine].T).T
-        coef = points[:, parts.coef]
-        drawn = Draws(
-            coef,
-            draw_scales(spec.parameters, coef, rng),
-            spec.selection.value(points[:, parts.selection]),
-            spec.leak.value(points[:, parts.leak]),
-        )
+        drawn = spec.draws(points, draw_scales(spec.parameters, points[:, parts.coef], rng))
 
         # Set the true log posterior of some draws against what the approximation claims.
         some = slice(max(6, min(_CHECKED_DRAWS, _CHECKED_CELLS // len(spec.rows))))
         actual = search.surface.values(drawn[some]) - 0.5 * points[some] ** 2 @ search.precision
         skew = search.skew(max(nodes, key=lambda node: node.log_evidence))
-        drawn = replace(drawn, coef=coef + skew[parts.coef])
+        drawn = replace(drawn, coef=drawn.coef + skew[parts.coef])
         errors = actual - (peaks[some] - 0.5 * (noise[some] ** 2).sum(axis=1))
     misfit = float(np.sqrt(np.mean(errors**2) / noise.shape[1]))
     problems = []
@@ -252,6 +247,11 @@ def approximate(
     if not misfit < _MOST_MISFIT:
         problems.append(f"the posterior is far from normal given γ (misfit {misfit:.2g})")
     return Approximation(drawn, misfit, problems)
+
+
+def _gridded(spec: Specification) -> Belief:
+    """Return the prior of the γ on the grid. Any other group's γ is among the rest."""
+    return spec.selections[-1] if isinstance(spec.selections, tuple) else spec.selection
 
 
 def _draw_scores(grid: Floats, log_mass: Floats, draws: int, rng: np.random.Generator) -> Floats:

@@ -56,9 +56,9 @@ def _require_same_model(posterior: Posterior, trace: xr.DataTree) -> None:
     )
     for dim, labels in spec.parameters.coords.items():
         if dim in named.coords and named[dim].dtype.kind not in "iu":
-            same &= named[dim].data.tolist() == labels
-    if spec.selection.fixed:
-        same &= np.allclose(posterior.draws.selection, spec.selection.table[0])
+            same &= list(map(str, named[dim].data.tolist())) == list(map(str, labels))
+    if spec.selections.fixed:
+        same &= np.allclose(posterior.draws.selection, spec.selections.table[..., 0])
     if not same or ("covariates_data" not in given and _distance(posterior) > _FARTHEST):
         raise DataError(
             "These draws were made for another table or model: its rows, terms or priors differ "
@@ -69,11 +69,11 @@ def _require_same_model(posterior: Posterior, trace: xr.DataTree) -> None:
 def _distance(posterior: Posterior) -> float:
     """Return how far the coefficients' mean is from where this table would put it."""
     spec, mean = posterior.spec, posterior.draws.mean()
-    point = np.r_[mean.coef[0], spec.leak.score(mean.leak), spec.selection.score(mean.selection)]
+    point = spec.points(mean)[0]
     local, span = Surface(spec, None).expand(point), spec.parameters.parts.coef
     precision = spec.parameters.prior_sd(mean.scales[0]) ** -2
     factor = factorise(np.nan_to_num(local.curvature[span, span]) + np.diag(precision))
-    pull = np.linalg.solve(factor, local.gradient[span] - precision * mean.coef[0])
+    pull = np.linalg.solve(factor, local.gradient[span] - precision * point[span])
     return float(np.nan_to_num(pull @ pull, nan=np.inf)) - len(pull)
 
 
@@ -84,8 +84,13 @@ def _added(posterior: Posterior, model: Any, trace: xr.DataTree) -> Added | None
     if observed is not None:  # An observation that the trace lacks was added after sampling.
         terms = [t for t in terms if t.name in observed or t in model.potentials]
     unknown = (observed or set()) - _OUR_TERMS - {term.name for term in terms}
-    if belief.fixed or not (terms or unknown):
+    if posterior.spec.selections.fixed or not (terms or unknown):
         return None
+    if posterior.spec.strata:
+        raise DataError(
+            "Evidence that you add to pymc_model cannot go with selection_by=. State what it says "
+            "of each group's γ as that group's prior, with Priors(selection={group: prior})."
+        )
     drawn = belief.score(posterior.draws.selection)
     near = drawn.mean() + drawn.std() * np.linspace(-10, 10, 201)
     scores = np.unique(np.r_[np.linspace(-8, 8, 321), near])

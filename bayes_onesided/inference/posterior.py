@@ -17,6 +17,7 @@ from bayes_onesided._util.seeds import as_seed
 from bayes_onesided.errors import DataError
 from bayes_onesided.inference import laplace, nuts, sandwich
 from bayes_onesided.specification.likelihood import Draws
+from bayes_onesided.specification.parameters import STRATUM
 from bayes_onesided.specification.spec import Specification
 
 DEFAULT_DRAWS = {"nuts": 1000, "laplace": 500}
@@ -57,11 +58,17 @@ class Posterior:
         """Split a leading axis of draws into (chain, draw)."""
         return values.reshape(self.chains, len(values) // self.chains, *values.shape[1:])
 
+    def labelled_selection(self, values: Floats) -> xr.DataArray:
+        """Label draws of γ, which run over the groups too if each has its own."""
+        like = self.dataset["selection"]
+        return like.copy(data=self.by_chain(values.copy()))
+
     @cached_property
     def dataset(self) -> xr.Dataset:
         """The draws under their names, in the user's units."""
         parameters, draws = self.spec.parameters, self.draws
-        named: dict[str, tuple[tuple[str, ...], Floats]] = {"selection": ((), draws.selection)}
+        strata = (STRATUM,) * len(self.spec.selection_shape)
+        named: dict[str, tuple[tuple[str, ...], Floats]] = {"selection": (strata, draws.selection)}
         if self.spec.priors.leak != 0:
             named["leak"] = ((), draws.leak)
         named |= {name: (v.dims, v.report(draws.coef)) for name, v in parameters.variables.items()}
@@ -164,6 +171,17 @@ def sample(
     return corrected(found)
 
 
+def draw_priors(spec: Specification, count: int, rng: np.random.Generator) -> Draws:
+    """Draw every parameter from its prior."""
+    parameters = spec.parameters
+    scales = spec.priors.smooth_scale * np.abs(
+        rng.standard_normal((count, len(parameters.smooths)))
+    )
+    points = rng.standard_normal((count, parameters.parts.size))
+    points[:, parameters.parts.coef] *= parameters.prior_sd(scales)
+    return spec.draws(points, scales)
+
+
 def stream(spec: Specification, seed: int, purpose: str) -> np.random.Generator:
     """Return random numbers that depend on the table too, so that two tables' draws are not tied.
 
@@ -207,7 +225,7 @@ def from_trace(spec: Specification, trace: xr.DataTree, seed: int) -> Posterior:
     draws = Draws(
         coef,
         read("smooth_scale", (smooths,)) if smooths else np.empty((count, 0)),
-        read("selection", ()),
+        read("selection", spec.selection_shape),
         np.zeros(count) if spec.priors.leak == 0 else read("leak", ()),
     )
     stats = trace["sample_stats"].to_dataset() if "sample_stats" in trace else xr.Dataset()

@@ -1,6 +1,7 @@
 """What the model itself says of applicants, before or after seeing the table."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from bayes_onesided._util.display import SAMPLE, Axes, Displayed, intervals, tre
 from bayes_onesided._util.parallel import spread
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
-from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.specification.likelihood import Applicants, Draws, Features
+from bayes_onesided.inference.posterior import Posterior, draw_priors
+from bayes_onesided.specification.likelihood import Applicants, Draws, Features, joint_logp
 from bayes_onesided.specification.spec import Specification
 
 MOST_CELLS = 100_000_000
@@ -227,24 +228,17 @@ def by_blocks(
 
 def prior_predictive(spec: Specification, count: int, rng: np.random.Generator) -> PriorPredictive:
     """Draw parameters from the priors, and average what they imply over the table."""
-    parameters, table = spec.parameters, spec.table
-    scales = spec.priors.smooth_scale * np.abs(
-        rng.standard_normal((count, len(parameters.smooths)))
-    )
-    draws = Draws(
-        rng.normal(0, parameters.prior_sd(scales)),
-        scales,
-        spec.selection.value(rng.standard_normal(count)),
-        spec.leak.value(rng.standard_normal(count)),
-    )
-    rows = spec.rows[:: 1 + len(table) // 2000]
+    table, draws = spec.table, draw_priors(spec, count, rng)
+    rows, selection = spec.rows[:: 1 + len(table) // 2000], draws.selection
+    if spec.strata:  # Each draw shows the γ of one applicant, picked at random.
+        selection = selection[range(count), rng.choice(rows.stratum, count)]
     with np.errstate(all="ignore"):
         people = spec.likelihood.at(draws, rows)
         approval = _approval(people, draws, rows)
         means = _means(spec, people, draws, rows, approval)
         named = {
-            "selection": draws.selection,
-            "odds_ratio": np.exp(draws.selection * spec.outcome_step),
+            "selection": selection,
+            "odds_ratio": np.exp(selection * spec.outcome_step),
             "approval_rate": approval @ rows.weight / rows.weight.sum(),
         }
         for side, chance in (("approved", approval), ("rejected", 1 - approval)):
@@ -270,22 +264,32 @@ def posterior_predictive(posterior: Posterior, count: int, rng: np.random.Genera
             f"{len(draws):,} draws of {len(table):,} rows pass the limit of {MOST_CELLS:,} cells. "
             f"Use draws={MOST_CELLS // len(table)} or fewer."
         )
-    approved, outcome = np.empty((2, len(draws), len(table)))
+    approved, outcome, of_approval, of_outcome = np.empty((4, len(draws), len(table)))
     for block in blocks(len(table), 1024):
         people = spec.likelihood.at(draws, rows[block])
-        approved[:, block] = rng.binomial(1, _approval(people, draws, rows[block]))
-        outcome[:, block] = people.law.sample(rng)
+        some, logit = rows[block], people.approval_logit(draws.gamma(rows[block]))
+        approved[:, block], outcome[:, block] = (
+            rng.binomial(1, expit(logit)),
+            people.law.sample(rng),
+        )
+        of_approval[:, block] = joint_logp(some.approved, logit, 0.0, some.judged, some.weight)
+        of_outcome[:, block] = some.weight * people.law.logp(some.encoded)
     observed = observed_data(spec)
     approved = np.where(table.course.automatic, table.approved, approved)
     simulated = {
         "approved": approved.astype(int),
         "outcome": _scored(spec, outcome[:, table.typical]),
     }
-    dataset = xr.Dataset(
-        {name: (SAMPLE + observed[name].dims, v[None]) for name, v in simulated.items()},
-        coords=observed.coords,
-    )
-    return tree(posterior_predictive=dataset, observed_data=observed)
+    likelihood = {"approved": of_approval, "outcome": of_outcome[:, table.typical]}
+    groups = {
+        group: xr.Dataset(
+            {name: (SAMPLE + observed[name].dims, v[None]) for name, v in named.items()},
+            coords=observed.coords,
+        )
+        for group, named in (("posterior_predictive", simulated), ("log_likelihood", likelihood))
+    }
+    behind = replace(posterior, draws=draws, chains=1).dataset
+    return tree(**groups, posterior=behind, observed_data=observed)
 
 
 def observed_data(spec: Specification) -> xr.Dataset:
@@ -315,13 +319,8 @@ def _own_rows(spec: Specification) -> Features:
     return spec.rows if len(table.repeats) == len(table) else spec.rows[table.own_rows]
 
 
-def _selection(draws: Draws, features: Features) -> Floats:
-    """Return γ in a shape that broadcasts against (draw, row)."""
-    return draws.selection[:, None]
-
-
 def _approval(people: Applicants, draws: Draws, features: Features) -> Floats:
-    return expit(people.approval_logit(_selection(draws, features)))
+    return expit(people.approval_logit(draws.gamma(features)))
 
 
 def _applicants(
@@ -337,7 +336,7 @@ def _means(
     spec: Specification, people: Applicants, draws: Draws, features: Features, approval: Floats
 ) -> dict[str, Floats]:
     """Return the mean outcome for each of `GIVEN`, given P(A = 1 | x)."""
-    gamma, (constant, *slopes) = _selection(draws, features), spec.table.outcome_terms
+    gamma, (constant, *slopes) = draws.gamma(features), spec.table.outcome_terms
     approved, rejected = (
         constant + sum(a * m for a, m in zip(slopes, people.law.tilted_outcomes(t), strict=True))
         for t in (0 * gamma, -gamma)

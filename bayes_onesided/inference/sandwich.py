@@ -1,7 +1,6 @@
 """The spread that sampling weights and clusters add, which a weighted likelihood cannot see."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -46,9 +45,9 @@ def rescaled(
     `informed` says that the draws of γ also had evidence from outside the table.
     """
     parts, surface = spec.parameters.parts, Surface(spec, None)
-    points = np.c_[draws.coef, spec.leak.score(draws.leak), spec.selection.score(draws.selection)]
+    points = spec.points(draws)
     centre, scales = points.mean(axis=0), np.sqrt(np.mean(draws.scales**2, axis=0))
-    precision = np.append(spec.parameters.prior_sd(scales) ** -2, [1.0, 1.0])
+    precision = spec.parameters.precision(scales)
     curvature = surface.expand(centre).curvature
     if informed:
         alone = factorise(curvature + np.diag(precision))[parts.selection, parts.selection] ** 2
@@ -63,9 +62,4 @@ def rescaled(
         freedom = max(2.0, effective_count(unit, spec.rows.weight) - 1)
         whitened *= np.sqrt(freedom / rng.chisquare(freedom, (len(draws), 1)))
     points = centre + solve_triangular(factor.T, whitened.T).T
-    return replace(
-        draws,
-        coef=points[:, parts.coef],
-        selection=spec.selection.value(points[:, parts.selection]),
-        leak=spec.leak.value(points[:, parts.leak]),
-    )
+    return spec.draws(points, draws.scales)

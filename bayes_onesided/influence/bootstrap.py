@@ -42,7 +42,8 @@ class Bootstrap:
     def shifts(self, unit_sums: Floats, draws: Ints | slice = slice(None)) -> Floats:
         """Return Σ (W − 1)·sum over the units, for sums of shape (unit, ...)."""
         chosen = np.arange(len(self.weights))[draws]
-        parts = [self.weights[chosen[some]] @ unit_sums for some in blocks(len(chosen), 256)]
+        weights = self.weights[:, : len(unit_sums)]  # One group's rows may lack the last units.
+        parts = [weights[chosen[some]] @ unit_sums for some in blocks(len(chosen), 256)]
         return np.concatenate(parts) - unit_sums.sum(axis=0)
 
     def steps(

@@ -34,7 +34,8 @@ def law_deviations(posterior: Posterior) -> Floats:
     """Return what is left of the outcome's coefficients once γ and δ are regressed out."""
     draws = posterior.draws
     coef = draws.coef[:, : posterior.spec.likelihood.approval_span.start]
-    varying = [(x - x.mean()) / x.std() for x in (draws.selection, draws.leak) if np.ptp(x) > 0]
+    both = np.c_[draws.selection, draws.leak].T[: len(draws) // 2]
+    varying = [(x - x.mean()) / x.std() for x in both if np.ptp(x) > 0]
     causes = np.column_stack([np.ones(len(draws)), *varying])
     left = coef - causes @ np.linalg.lstsq(causes, coef)[0]
     return left * np.sqrt(len(draws) / (len(draws) - causes.shape[1]))
@@ -73,6 +74,7 @@ def _chance_draws(
 
 def scan_scorer(
     model: OpenModel,
+    book: Book,
     form: Approval,
     selection: Floats,
     unit: float,
@@ -85,7 +87,9 @@ def scan_scorer(
     """Solve at a few of the draws' γs, read between them, and step each draw by its weights."""
     pivots, count = _pivots(selection, unit), len(selection)
     grid, middle = selection[pivots], len(pivots) // 2
-    sides = [(model, form, side) for side in (grid[:middle][::-1], grid[middle:]) if len(side)]
+    sides = [
+        (model, book, form, side) for side in (grid[:middle][::-1], grid[middle:]) if len(side)
+    ]
     *below, above = spread(_solve_along, sides, executor)
     solved = [*(below[0][::-1] if below else []), *above]
     nearest = np.abs(selection[:, None] - grid).argmin(axis=1)
@@ -101,7 +105,7 @@ def scan_scorer(
     law = np.broadcast_to(model.law, (count, len(model.law)))
     return ScanScorer(
         likelihood=model.likelihood,
-        book=Book.of(model.rows),
+        book=book,
         rows=model.rows,
         weights=bootstrap.weights,
         selection=selection,
@@ -128,14 +132,14 @@ def _pivots(selection: Floats, unit: float) -> Ints:
 
 
 @np.errstate(all="ignore")
-def _solve_along(model: OpenModel, form: Approval, grid: Floats) -> list[list[Solved]]:
+def _solve_along(model: OpenModel, book: Book, form: Approval, grid: Floats) -> list[list[Solved]]:
     """Return, at each γ, the balance and then each target's mean among automatic rows."""
     rows, found = model.rows, []
     start, starts = None, [np.zeros(len(model.precision)) for _ in model.links]
     for selection in grid.tolist():
         at = Balanced(model, form, selection, start)
         solved = [Solved(at.peak, np.nan_to_num(unit_sums(at.basis, at.score, rows.unit)))]
-        for i, link in enumerate(() if rows.judged.all() else model.links):
+        for i, link in enumerate(model.links if book.automatic else ()):
             target, weight = at.stand_ins[0][i], at.stand_ins[1]
             peak = climb(
                 link.expansion(rows.outcome_terms, target, weight), starts[i], model.precision

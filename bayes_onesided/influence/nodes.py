@@ -181,7 +181,7 @@ def sources(model: OpenModel) -> list[str]:
         JUMP: (rows.seen > rows.judged).any(),
         CELL: (rows.seen * rows.turned_down).any(),
     }
-    return [name for name, has in present.items() if has and rows.judged.any()]
+    return [name for name, has in present.items() if has and rows.judged.any() and not model.silent]
 
 
 @np.errstate(all="ignore")

@@ -13,7 +13,7 @@ from bayes_onesided._util.seeds import sampling_units
 from bayes_onesided.families.jets import Jet
 from bayes_onesided.inference import sandwich
 from bayes_onesided.inference.derivatives import accumulate, added, row_slopes, shared_blocks
-from bayes_onesided.inference.newton import Peak, climb_with_scales, factorise
+from bayes_onesided.inference.newton import Expansion, Peak, climb_with_scales, factorise
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.inference.scales import typical_scales
 from bayes_onesided.influence.regression import CHANCE, Link
@@ -21,6 +21,7 @@ from bayes_onesided.specification.likelihood import Likelihood, Rows
 from bayes_onesided.specification.spec import Specification
 
 _LEAST_CHANCE = 0.02  # of an approval being seen, which bounds the weight of one that was
+LEAST_TO_TELL = 15  # judged approvals, and judged rejections, in a group
 _NUDGE = 0.005
 
 
@@ -63,7 +64,8 @@ class OpenModel:
 
     `links` are those of each target's mean, and `link` that of the outcome as a number, which is
     `outcome_terms` of the targets. They share the `precision` of the outcome's terms.
-    `relevance` is ρ, the part of the shadow's fitted effect that is not noise.
+    `relevance` is ρ, the part of the shadow's fitted effect that is not noise. A model of one
+    group's rows is `silent` if they are too few to tell of γ.
     """
 
     likelihood: Likelihood
@@ -78,6 +80,12 @@ class OpenModel:
     relevance: float
     centre: float
     clustered: bool
+    silent: bool = False
+
+    def of_stratum(self, stratum: int) -> "OpenModel":
+        rows = self.rows[np.flatnonzero(self.rows.stratum == stratum)]
+        fewest = min((rows.standing > 0).sum(), rows.turned_down.sum())
+        return replace(self, rows=rows, silent=bool(fewest < LEAST_TO_TELL))
 
 
 def fit_open(posterior: Posterior, executor: Executor | None) -> OpenModel:
@@ -190,12 +198,13 @@ def _fit_law(
     )
     own, pieces = position >= 0, [rows[block] for block in shared_blocks(len(rows))]
 
-    def expand(coef: Floats) -> tuple[float, Floats, Any]:
+    def plain(coef: Floats) -> tuple[float, Floats, Any]:
         tasks = [(curvature_type(len(rows)), likelihood, piece, coef, shifted) for piece in pieces]
         value, gradient, curvature = added(spread(_expand_law, tasks, executor))
         return value, gradient, lambda: curvature
 
     groups = np.where(own, spec.parameters.group[position], -1)
+    expand = _with_stated_priors(plain, spec, position)
     peak = climb_with_scales(expand, own * start[position], groups, scales, spec.priors)
     # A joint peak makes no allowance for degrees of freedom in a lone parameter, such as σ.
     room = np.zeros(len(own))
@@ -221,6 +230,20 @@ def _fit_law(
         variance = sandwich.slope_variance(slopes, unit, spec.table.roles.cluster is not None)
         covariance = covariance @ (variance + np.diag(peak.precision)) @ covariance
     return (peak.point + peak.solve(room))[own], covariance[np.ix_(own, own)], precision[own]
+
+
+def _with_stated_priors(expand: Expansion, spec: Specification, position: Ints) -> Expansion:
+    """Add the terms that turn the usual prior of some coefficients into the user's own."""
+    mean, sd = (np.append(part, np.nan)[position] for part in spec.parameters.stated)
+    extra = np.nan_to_num(sd**-2.0 - spec.priors.coefficient_scale**-2.0)
+    pull = np.nan_to_num(mean / sd**2)
+
+    def expanded(coef: Floats) -> tuple[float, Floats, Any]:
+        value, gradient, bend = expand(coef)
+        value += float(coef @ (pull - extra * coef / 2))
+        return value, gradient + pull - extra * coef, lambda: bend() + np.diag(extra)
+
+    return expanded
 
 
 def _expand_law(kind: type, *arguments: Any) -> tuple[float, Floats, Floats]:

@@ -1,8 +1,8 @@
 """What each estimator knows in every draw, from which it scores any block of rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import expit
@@ -79,7 +79,7 @@ class ModelScorer(Scorer):
 
     @np.errstate(all="ignore")
     def scores(self, loans: bool = True, event: Floats | None = None) -> Scores:
-        rows, gamma = self.rows, self.selection[:, None]
+        rows, gamma = self.rows, self.draws.gamma(self.rows)
         people = self.likelihood.at(self.draws, rows)
         logit, law = people.approval_logit(gamma), people.law
         share = formulas.share(logit, law.log_mgf(-gamma), law.log_mgf(-2 * gamma))
@@ -171,3 +171,50 @@ class ScanScorer(Scorer):
         means, targets = with_event(list(map(Means, approved, once, twice, ruled)), rows, event)
         booking = next(map(CHANCE.mean, values), None)
         return influence(book, rows, targets, means, odds, share, booking)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class StratifiedScorer(Scorer):
+    """Scores each row by the scorer of its group. Those `parts` hold no rows or weights."""
+
+    parts: Sequence[ScanScorer]
+
+    @classmethod
+    def of(cls, parts: Sequence[ScanScorer], rows: OpenRows) -> "StratifiedScorer":
+        first = parts[0]
+        return cls(
+            likelihood=first.likelihood,
+            book=first.book,
+            rows=rows,
+            weights=first.weights,
+            selection=np.stack([part.selection for part in parts], axis=1),
+            converged=np.logical_and.reduce([part.converged for part in parts]),
+            booking=first.booking,
+            parts=[replace(p, rows=rows[:0], weights=p.weights[:, :0]) for p in parts],
+        )
+
+    def only(self, draws: Some) -> Self:
+        return replace(Scorer.only(self, draws), parts=[part.only(draws) for part in self.parts])
+
+    def split(self) -> Iterator[tuple[Ints, ScanScorer]]:
+        """Yield the positions of each group's rows, and its scorer on them."""
+        for i, part in enumerate(self.parts):
+            if len(mine := np.flatnonzero(self.rows.stratum == i)):
+                yield (
+                    mine,
+                    replace(part, rows=self.rows[mine], book=self.book, weights=self.weights),
+                )
+
+    def scores(self, loans: bool = True, event: Floats | None = None) -> Scores:
+        positions, found = [], []
+        for mine, part in self.split():
+            positions.append(mine)
+            found.append(part.scores(loans, None if event is None else event[:, mine]))
+        order = np.argsort(np.concatenate(positions))
+
+        def joined(parts: Any) -> Any:
+            if isinstance(parts[0], list):
+                return [joined(same) for same in zip(*parts, strict=True)]
+            return np.concatenate(parts, axis=-1)[..., order]
+
+        return Scores(*map(joined, zip(*found, strict=True)))

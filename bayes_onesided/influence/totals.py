@@ -10,7 +10,7 @@ from bayes_onesided._util.arrays import Floats, Ints, blocks
 from bayes_onesided._util.parallel import single_threaded, spread
 from bayes_onesided.influence import long_tables
 from bayes_onesided.influence.ledger import Amounts, Ledger, Totals, crossed, entries, zeros
-from bayes_onesided.influence.scorers import ScanScorer, Scorer
+from bayes_onesided.influence.scorers import ScanScorer, Scorer, StratifiedScorer
 
 LONG = 20_000  # rows, beyond which the scores are taken to be linear in the coefficients
 _ROWS = 2048
@@ -22,6 +22,9 @@ def add_up(
     scorer: Scorer, ledger: Ledger, executor: Executor | None = None, label: str | None = None
 ) -> Totals:
     """Return the ledger's totals in each draw, not yet `held` within their range."""
+    if isinstance(scorer, StratifiedScorer):
+        each = [add_up(part, ledger.on(mine), executor, label) for mine, part in scorer.split()]
+        return Totals(*(np.sum(same, axis=0) for same in zip(*each, strict=True)))
     if len(ledger.decisions) > _POLICIES:
         some = (
             replace(ledger, decisions=ledger.decisions[b])

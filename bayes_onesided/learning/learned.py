@@ -151,6 +151,11 @@ class LearnedPolicy(Result[Learned]):
         """Read what `to_json` gave. No fit is needed, and nothing in the text is run as code."""
         return cls(Learned(json_format.loads(text)))
 
+    def _as_policy(self) -> str:
+        if isinstance(self._rule, Tree):
+            return " ".join(f"{sentence}." for sentence in self._sentences())
+        return f"Approve as a learned {type(self.classifier).__name__} says."
+
     def _sentences(self) -> list[str]:
         tree = self._tree("rules")
         if isinstance(tree.root, Split) or self._evidence is None:

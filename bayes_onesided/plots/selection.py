@@ -21,3 +21,22 @@ def densities(curves: xr.DataArray, label: str, ax: Axes | None) -> Axes:
     ax.set(xlabel=text(label, 60), ylabel="Density", ylim=(0, None))
     ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0.2)
     return ax
+
+
+def by_group(curves: xr.DataArray, names: list[str], label: str, ax: Axes | None) -> Axes:
+    """Draw each group's γ. The curves are all the priors, and then all the posteriors."""
+    ax, x = axes(ax, height=3.8), curves["selection"].to_numpy()
+    priors, posteriors = np.split(curves.to_numpy(), 2)
+    shared = np.allclose(priors, priors[0])
+    for i, (name, prior, posterior) in enumerate(zip(names, priors, posteriors, strict=True)):
+        style = line_style(i)
+        if np.count_nonzero(posterior) <= 1:  # It is fixed.
+            ax.axvline(x[posterior.argmax()], label=text(name), **style)
+            continue
+        ax.plot(x, posterior, label=text(name), **style)
+        ax.fill_between(x, posterior, color=style["color"], alpha=0.2, linewidth=0)
+        ax.plot(x, prior, color=GREY if shared else style["color"], linestyle=":", linewidth=1)
+    ax.plot([], [], color=GREY, linestyle=":", label="prior")
+    ax.set(xlabel=text(label, 60), ylabel="Density", ylim=(0, None))
+    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0.2)
+    return ax

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_onesided._util.display import figure, tails
+from bayes_onesided._util.wording import wording_in_use
 
 
 class Grid(NamedTuple):
@@ -87,6 +88,7 @@ def picture(draw: Callable[..., Any], caption: str) -> Picture:
     with plt.ioff(), plt.rc_context({"svg.hashsalt": "report", "svg.fonttype": "path"}):
         canvas, buffer = draw().figure, BytesIO()
         try:
+            wording_in_use().drawing(canvas)
             bare = {"Date": None, "Creator": None}
             canvas.savefig(buffer, format="svg", bbox_inches="tight", metadata=bare)
         finally:

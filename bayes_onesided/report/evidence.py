@@ -31,14 +31,16 @@ _FAULTS = {
 
 
 def section(review: Review, style: Style) -> Iterator[Section]:
-    spec, densities = review.posterior.spec, review.readings.densities
+    spec, by = review.posterior.spec, review.readings.by
     blocks: list = [list(_sources(review))]
-    if spec.likelihood.judged and not spec.selection.fixed:
+    if spec.likelihood.judged:
         tails = [(1 - style.prob) / 2, 0.5, (1 + style.prob) / 2]
         rows = []
-        for name in (name for name in _ROWS if name in densities):
-            low, middle, high = _odds(review, densities[name].quantile(tails))
-            rows.append([_ROWS[name], middle, " to ".join(sorted((low, high), key=_number))])
+        for group, (densities, _) in review.readings.groups.items():
+            for name in (name for name in _ROWS if name in densities):
+                low, middle, high = _odds(review, densities[name].quantile(tails))
+                title = _ROWS[name] + f", for {by} {quoted(group)}" * (by is not None)
+                rows.append([title, middle, " to ".join(sorted((low, high), key=_number))])
         if len(rows) > 2:
             opening = (
                 "Those who decided may have known things that the table does not hold. Among "
@@ -74,7 +76,8 @@ def misleading_words(review: Review) -> str:
 
 
 def _sources(review: Review) -> Iterator[str]:
-    spec, sources = review.posterior.spec, review.readings.densities
+    spec, readings = review.posterior.spec, review.readings.groups.values()
+    sources = {name: density for r in readings for name, density in r.densities.items()}
     course, roles = spec.table.course, spec.table.roles
     if tested := int((course.cell & course.seen).sum()):
         yield (
@@ -97,6 +100,12 @@ def _sources(review: Review) -> Iterator[str]:
         yield (
             "A rule on recorded columns decided every application, so nobody used knowledge that "
             "the table lacks. Outcomes beyond the rule's cut-off are extrapolated."
+        )
+    elif spec.strata:
+        yield (
+            f"Each {quoted(spec.strata.column)} is allowed its own strength of selection. Where "
+            f"the "
+            "table says little of one, the belief before the data decides."
         )
     elif spec.selection.fixed:
         odds = _odds(review, spec.selection.table[:1])[0]

@@ -4,7 +4,8 @@ from importlib.resources import files
 from typing import Any
 
 from bayes_onesided import __version__
-from bayes_onesided.report import committee, evidence, sections, verdict
+from bayes_onesided._util.wording import wording_in_use
+from bayes_onesided.report import analyses, committee, evidence, sections, verdict
 from bayes_onesided.report.blocks import Style, amount
 from bayes_onesided.sensitivity.review import Review
 from bayes_onesided.specification.description import describe
@@ -20,6 +21,7 @@ def render(review: Review, title: str | None, style: Style) -> str:
         sections.mean,
         sections.learned,
         sections.cutoffs,
+        analyses.analyses,
     )
     return _render(
         title=f"Approval policy report: {table.roles.outcome}" if title is None else title,
@@ -35,6 +37,7 @@ def render(review: Review, title: str | None, style: Style) -> str:
             *sections.values(review, style),
             *(sections.of_study(study, style.prob) for study in review.studies),
         ],
+        names=[*review.policies, *filter(None, [title])],
         checks=review.checks,
         pictures=sections.check_pictures(review.checks),
         assumptions=sections.assumptions(posterior.spec),
@@ -49,8 +52,18 @@ def render(review: Review, title: str | None, style: Style) -> str:
 def _render(**parts: Any) -> str:
     from jinja2 import Environment, StrictUndefined
 
+    wording = wording_in_use().keeping(parts.pop("names"))
+
+    def say(value: Any) -> Any:
+        plain = type(value) is str and not value.startswith("data:")
+        return wording.say(value) if plain else value
+
     environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=say,
     )
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     return environment.from_string(template).render(**parts, amount=amount, version=__version__)

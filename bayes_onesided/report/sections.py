@@ -30,6 +30,7 @@ from bayes_onesided.sensitivity.answers import Findings
 from bayes_onesided.sensitivity.benchmarking import Benchmarks
 from bayes_onesided.sensitivity.results import Comparison, Curve, PowerScaling
 from bayes_onesided.sensitivity.review import Review
+from bayes_onesided.specification.description import prior_on_selection
 from bayes_onesided.specification.spec import Specification
 
 _MOST_DRAWN = 40  # intervals in one plot
@@ -261,11 +262,12 @@ def assumptions(spec: Specification) -> list[str]:
         "matured": "Loans that are still running will end like similar ones that have matured.",
     }
     lines += [line for role, line in book.items() if getattr(roles, role) is not None]
-    belief = "an assumption" if spec.selection.fixed else "which counts where the data say little"
+    belief = "an assumption" if spec.selections.fixed else "which counts where the data say little"
     return [
         *lines,
-        f"The log odds of past approval followed {known}, with one slope, γ, for the outcome.",
-        f"The prior on γ is {spec.selection!r}, {belief}.",
+        f"The log odds of past approval followed {known}, with one slope, γ, for the outcome"
+        + (f" in each {quoted(roles.selection_by)}." if spec.strata else "."),
+        f"The prior on γ is {prior_on_selection(spec)}, {belief}.",
         "Applicants of a kind that was never approved follow the trend of those who were.",
         "Future applicants are like those in the table, and a new policy does not change who "
         "applies or how they behave.",

@@ -169,7 +169,9 @@ def _shared(
     spec = review.posterior.spec
     if any(review.checks[name].verdict == "fail" for name in _COMPUTATION):
         case.faults.append("The computation did not settle. The checks say how to refit.")
-    if spec.likelihood.judged and (estimator == "missing_at_random" or spec.priors.selection == 0):
+    if spec.likelihood.judged and (
+        estimator == "missing_at_random" or not spec.selections.table.any()
+    ):
         case.faults.append(
             "The figures take the rejected to be like the approved who look the same, as if those "
             "who decided knew nothing beyond the table."

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,9 +24,9 @@ from bayes_onesided.evaluation.values import (
 )
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.scorers import ScanScorer
 from bayes_onesided.influence.totals import add_up
 from bayes_onesided.specification.description import selection_label
+from bayes_onesided.specification.parameters import STRATUM
 from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import Specification
 
@@ -154,10 +154,13 @@ class Study:
             mean = mean_draws(influence, asked, totals).sel(applicants=["all", "rejected"])
             draws = xr.Dataset({"mean": mean, "selection_debiased": draws["selection_debiased"]})
             rejects = mean.sel(applicants="rejected").mean().item()
-        elif influence.spec.selection.fixed and self.estimator == "debiased":
-            centre = cast(ScanScorer, influence.scorer(self.estimator)).centred()
+        elif influence.spec.selections.fixed and self.estimator == "debiased":
+            centre = influence.point(influence.spec.selections.table[..., 0])
             point = add_up(centre, Question.mean(influence.spec.table).ledger).held()
             rejects = mean_outcomes(point)[0, 0, -1]
+        if STRATUM in draws.dims:  # One figure for γ stands beside the values: the groups' mean.
+            draws["selection_debiased"] = draws["selection_debiased"].mean(STRATUM)
+            draws = draws.drop_vars(STRATUM)
         return draws.assign(
             selection=draws["selection_debiased"],
             rejects=rejects,

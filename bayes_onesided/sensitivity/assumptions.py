@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from bayes_onesided._util.arrays import Floats
-from bayes_onesided._util.display import SAMPLE
+from bayes_onesided._util.display import SAMPLE, worded
 from bayes_onesided.data import columns
 from bayes_onesided.diagnostics.leaks import explaining_leaks
 from bayes_onesided.errors import DataError
@@ -25,6 +24,8 @@ from bayes_onesided.sensitivity.answers import (
     labelled,
     refitted,
 )
+from bayes_onesided.sensitivity.contrast import ContrastGrid, contrast_grid
+from bayes_onesided.sensitivity.grids import read_grid, round_grid
 from bayes_onesided.sensitivity.results import Comparison, Curve, presented
 from bayes_onesided.sensitivity.reweighting import under_priors
 from bayes_onesided.specification.beliefs import Belief
@@ -34,29 +35,57 @@ from bayes_onesided.specification.spec import read, with_covariates
 if TYPE_CHECKING:
     from bayes_onesided.fit import Fit
 
-_MOST_POINTS = 200
 _LEAK_REACH = (0.2, 1.0)  # the least and the most that a default grid of δ extends
 
 
+@worded
 def selection(
     fit: "Fit",
     *,
-    grid: Sequence[float] | None = None,
+    grid: Any = None,
     policies: Any = None,
     payoff: Any = None,
+    contrast: tuple[Any, Any] | None = None,
     estimator: str = "debiased",
     method: str | None = "laplace",
     executor: Executor | None = None,
-) -> Curve:
-    """Return the values with γ fixed at each point of a `grid`, and the tipping points.
+) -> Curve | ContrastGrid:
+    """Return the values with γ fixed at each point of a grid, and the tipping points.
 
-    The curve does not rely on the shadow to find γ. The default grid spans 0, which is missing at
-    random, the posterior, and the middle of the prior. See `bo.sensitivity` for the options.
+    The answer does not rely on any evidence about γ.
+
+    Parameters
+    ----------
+    fit
+        From `OneSidedModel.fit`.
+    grid
+        The values of γ. The default spans 0, which is missing at random, the posterior, and the
+        middle of the prior. With `contrast`, it may also map each of the two groups to its values.
+    contrast
+        Two groups of the model's `selection_by=`. The result is then the first one's mean outcome
+        less the second's, for every pair of their γs. Without it, all groups share each γ.
+    policies, payoff, estimator, method, executor
+        See `bo.sensitivity`.
+
+    Returns
+    -------
+    Curve or ContrastGrid
+        With `summary()`, `plot()` and `tipping_points()`.
+
+    Examples
+    --------
+    >>> curve = bo.sensitivity.selection(fit, grid=[0, 1, 2])
+    >>> rejects = curve.summary().xs("rejected", level="applicants")["mean"]
+    >>> rejects.is_monotonic_decreasing
+    True
     """
     study = Study.of(fit, policies, payoff, estimator, method, executor)
-    return presented(Curve, selection_curve(study, grid))
+    if contrast is None:
+        return presented(Curve, selection_curve(study, grid))
+    return ContrastGrid(contrast_grid(study, contrast, grid))
 
 
+@worded
 def shadow_leak(
     fit: "Fit",
     *,
@@ -98,6 +127,7 @@ def shadow_leak(
     return presented(Comparison, study.run("leak", settings))
 
 
+@worded
 def covariates(
     fit: "Fit",
     *,
@@ -118,7 +148,8 @@ def covariates(
     spec = study.posterior.spec
     roles, frame = spec.table.roles, spec.table.frame
     settings: list[tuple[Hashable, Setting]] = [(AS_FITTED, as_fitted)]
-    for name in roles.covariates if leave_out is None else columns.names(leave_out):
+    usual = [name for name in roles.covariates if name != roles.selection_by]
+    for name in usual if leave_out is None else columns.names(leave_out):
         if name not in roles.covariates:
             raise DataError(
                 f"Column {name!r} is not a covariate, so it cannot be left out. "
@@ -141,16 +172,18 @@ def selection_curve(
 ) -> Findings:
     """Do the work of `selection`."""
     spec = study.posterior.spec
-    drawn = study.influence.scorer(study.estimator, study.executor).selection
-    fitted = xr.DataArray(study.posterior.by_chain(drawn.copy()), dims=SAMPLE)
+    study.influence.scorer(study.estimator, study.executor)
+    drawn = study.influence.selection_behind(study.estimator)
+    drawn = drawn.reshape(len(drawn), -1)
+    fitted = xr.DataArray(study.posterior.by_chain(drawn.mean(axis=1)), dims=SAMPLE)
     if grid is None:
         belief = spec.selection
         if belief.fixed:
             belief = spec.with_priors(replace(spec.priors, selection=None)).selection
-        ends = [0.0, *spanning, *np.quantile(fitted, [0.005, 0.995]), *belief.value([-1.0, 1.0])]
-        points = _round_grid(min(ends), max(ends))
+        ends = [0.0, *spanning, *np.quantile(drawn, [0.005, 0.995]), *belief.value([-1.0, 1.0])]
+        points = round_grid(min(ends), max(ends))
     else:
-        points = _read_grid(grid)
+        points = read_grid(grid)
     settings = {x: partial(under_priors, replace(spec.priors, selection=x)) for x in points}
     curve = study.run("selection", settings, label=selection_label(spec), fitted=fitted)
     curve.idata["posterior"]["selection_fitted"] = fitted
@@ -165,9 +198,9 @@ def leak_curve(
     if grid is None:
         leaks = explaining_leaks(study.examiner.influence)
         reach = float(np.clip(abs(leaks.get(name, 0)), *_LEAK_REACH))
-        points = _round_grid(-reach, reach)
+        points = round_grid(-reach, reach)
     else:
-        points = _read_grid(grid)
+        points = read_grid(grid)
     leaky = replace(spec.priors, leaking_shadow=name)
     settings = {x: partial(under_priors, replace(leaky, leak=x)) for x in points}
     curve = study.run("leak", settings, label=f"δ: log odds of approval per SD of {name}")
@@ -192,19 +225,3 @@ def _toggled(name: Hashable, study: Study) -> Variant:
     present = spec.table.roles.covariates
     names = [other for other in present if other != name] + [name] * (name not in present)
     return refitted(with_covariates(spec, names), study)
-
-
-def _read_grid(grid: Any) -> Floats:
-    points = np.asarray(grid, dtype=float)
-    if points.ndim != 1 or not np.isfinite(points).all() or not 1 <= len(points) <= _MOST_POINTS:
-        raise ValueError(f"grid must be a list of 1 to {_MOST_POINTS} finite numbers.")
-    return np.unique(points)
-
-
-def _round_grid(low: float, high: float) -> Floats:
-    """Return about ten multiples of a round step, from `low` or below to `high` or above."""
-    rough = (high - low) / 10
-    steps = 10 ** np.floor(np.log10(rough)) * np.array([1, 2, 2.5, 5, 10])
-    step = steps[np.argmax(steps >= rough)]
-    multiples = np.arange(np.floor(low / step + 1e-9), np.ceil(high / step - 1e-9) + 1)
-    return np.array([float(f"{x:.6g}") for x in multiples * step])

@@ -12,7 +12,7 @@ from scipy.optimize import brentq
 from scipy.special import ndtri
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided._util.display import SAMPLE, intervals, tails
+from bayes_onesided._util.display import SAMPLE, intervals, tails, worded
 from bayes_onesided._util.parallel import progress, single_threaded
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
@@ -92,6 +92,7 @@ class Benchmarks(Curve):
         return "γ for selection as strong as each covariate, with 90% intervals", self.summary()
 
 
+@worded
 def benchmarks(
     fit: "Fit",
     *,
@@ -156,7 +157,8 @@ def benchmarks(
 
 
 def _chosen(influence: Influence, given: Any) -> list[tuple[Hashable, ...]]:
-    known = influence.spec.table.roles.covariates
+    roles = influence.spec.table.roles
+    known = tuple(name for name in roles.covariates if name != roles.selection_by)
     entries = known if given is None else given if isinstance(given, list) else columns.names(given)
     names = list(dict.fromkeys(tuple(e) if isinstance(e, list) else (e,) for e in entries))
     if not influence.model.rows.turned_down.any():
@@ -179,7 +181,7 @@ def _without(full: Influence, hidden: Sequence[Hashable], executor: Executor | N
     """Only the open model is needed, so a rough fit at γ = 0 is enough to start it from."""
     spec, seed = full.spec, full.posterior.seed
     smaller = with_covariates(spec, [c for c in spec.table.roles.covariates if c not in hidden])
-    start = smaller.with_priors(replace(spec.priors, selection=0))
+    start = smaller.with_priors(replace(smaller.priors, selection=0))
     options: dict[str, Any] = {"random_seed": seed, "progressbar": False, "executor": executor}
     rough = sample(start, method="laplace", draws=50, chains=1, **options)
     return Influence(replace(rough, spec=smaller))
@@ -214,6 +216,8 @@ def _shadow_says(influence: Influence) -> float:
     """Return the γ that the shadow alone points to if it is trusted, under the default prior."""
     if not influence.spec.table.roles.shadow:
         return np.nan
+    if influence.grouped:
+        return float(np.mean([_shadow_says(part) for part in influence.strata]))
     prior = Belief.normal(0, influence.unit)
     scan = replace(influence.scan, bound=False).covering(prior)
     return float(scan.density(prior, [SHADOW]).quantile([0.5])[0])

@@ -1,7 +1,7 @@
 """The range of γ that a decision should survive, and each policy's gain along it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -29,7 +29,10 @@ _STRONG = 0.75  # in default prior SDs: for two levels, an odds ratio of 4.5
 
 @dataclass(frozen=True, eq=False)
 class Stress:
-    """At each γ of a `grid`: the rejects' mean outcome, and the `gains` as (γ, policy)."""
+    """At each γ of a `grid`: the rejects' mean outcome, and the `gains` as (γ, policy).
+
+    If groups have a γ each, they move through their ranges together, and the grid is their mean.
+    """
 
     grid: Floats
     centre: float
@@ -75,12 +78,12 @@ def stress(values: Values, checks: Mapping[str, Check]) -> Stress | None:
     influence = values.influence
     if not influence.spec.likelihood.judged:
         return None
-    grid = np.unique(np.linspace(*plausible_range(influence, checks), _POINTS))
-    form, everyone = replace(influence.form, shadows=True), Question.mean(influence.spec.table)
-    rejects, worth = [], []
-    for selection in grid.tolist():
-        scorer = influence.point(selection, form)
+    low, high = np.array([plausible_range(part, checks) for part in influence.strata]).T
+    path = np.linspace(low, high, _POINTS if (high > low).any() else 1)
+    everyone, rejects, worth = Question.mean(influence.spec.table), [], []
+    for selection in path:
+        scorer = influence.point(selection, shadows=True)
         rejects.append(mean_outcomes(add_up(scorer, everyone.ledger).held())[0, 0, -1])
         worth.append(point_values(scorer, values.question))
-    centre = float(influence.density.quantile([0.5])[0])
+    grid, centre = path.mean(axis=1), float(np.median(influence.selection, axis=0).mean())
     return Stress(grid, centre, np.array(rejects), np.array(worth) - np.array(worth)[:, :1])

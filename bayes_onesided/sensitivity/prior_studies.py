@@ -13,7 +13,7 @@ import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided._util.display import SAMPLE, tree
+from bayes_onesided._util.display import SAMPLE, tree, worded
 from bayes_onesided.errors import DataError
 from bayes_onesided.sensitivity.answers import AS_FITTED, Setting, Study, as_fitted, labelled
 from bayes_onesided.sensitivity.results import Comparison, PowerScaling, presented
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from bayes_onesided.fit import Fit
 
 
+@worded
 def priors(
     fit: "Fit",
     alternatives: Mapping[Hashable, Priors],
@@ -50,6 +51,7 @@ def priors(
     return presented(Comparison, study.run("prior", labelled(settings)))
 
 
+@worded
 def power_scale(
     fit: "Fit",
     *,
@@ -67,14 +69,16 @@ def power_scale(
     """
     study = Study.of(fit, policies, payoff, estimator, method, executor)
     spec = study.posterior.spec
-    if spec.selection.fixed:
+    if spec.selections.fixed:
         raise DataError("γ is fixed, so it has no prior to scale. Use bo.sensitivity.selection.")
     chosen = np.unique(np.asarray(powers, dtype=float))
     if not (chosen.size and np.all((chosen >= 0.1) & (chosen <= 10))):
         raise ValueError(f"powers must be numbers from 0.1 to 10; got {powers!r}.")
     settings: dict[str, Setting] = {AS_FITTED: as_fitted}
     for power in chosen:
-        scaled = replace(spec.priors, selection=spec.selection.powered(power))
+        each = [part.spec.selection.powered(power) for part in study.influence.strata]
+        powered = dict(zip(spec.strata.names, each, strict=True)) if spec.strata else each[0]
+        scaled = replace(spec.priors, selection=powered)
         settings[f"prior^{power:g}"] = partial(under_priors, scaled)
     total = log_likelihood(study.posterior)
     settings |= {f"likelihood^{p:g}": partial(under_tempering, p, total) for p in chosen}
@@ -94,7 +98,8 @@ def _diagnosis(study: Study, total: Floats) -> pd.DataFrame:
     answer = replace(study, estimator="plugin").answer(as_fitted)
     values = answer["value" if study.question else "mean"].transpose(*SAMPLE, ...)
     quantities = np.dstack([answer["selection"], values])
-    prior = posterior.spec.selection.log_density(posterior.draws.selection)
+    prior = posterior.spec.selections.log_density(posterior.draws.selection)
+    prior = prior.reshape(len(prior), -1).sum(axis=1)
     idata = tree(
         posterior=xr.Dataset({"quantity": ((*SAMPLE, "position"), quantities)}),
         log_prior=xr.Dataset({"selection": (SAMPLE, posterior.by_chain(prior))}),

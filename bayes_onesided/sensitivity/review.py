@@ -5,8 +5,6 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
-
 from bayes_onesided._util.checks import Answer, Check, Doubt
 from bayes_onesided.diagnostics.leaks import scored_shadows
 from bayes_onesided.diagnostics.suite import Examiner
@@ -89,9 +87,7 @@ def review(
         asked = partial(values_module.mean, question=Question.mean(table), estimator="debiased")
         mean = examiner.with_bound(asked(influence, executor=executor), asked)
     elif (question := values.question).by is not None:
-        ledger = replace(question.ledger, group=np.zeros_like(question.ledger.group), groups=1)
-        whole = replace(question, ledger=ledger, by=None, groups=[])
-        again = partial(evaluate, question=whole, estimator=values.estimator)
+        again = partial(evaluate, question=question.ungrouped(), estimator=values.estimator)
         overall = examiner.with_bound(again(influence, executor=executor), again)
     checks = examiner.all(overall.question if overall else None, executor)
     names = overall.question.names if overall else []
@@ -110,7 +106,9 @@ def review(
         swaps=swaps(overall, executor) if overall else None,
         stress=stress(overall, checks) if overall else None,
         policies={
-            name: policy_words(table, overall.question.ledger.decisions[i], "")
+            name: policy_words(
+                table, overall.question.ledger.decisions[i], overall.question.texts.get(name, "")
+            )
             for i, name in enumerate(names)
             if i and overall
         },
@@ -128,7 +126,9 @@ def _curves(
     if not spec.likelihood.judged:
         return []
     curves = [selection_curve(study)]
-    if not (spec.selection.fixed or spec.identify == "bound") and (shadows := scored_shadows(spec)):
+    if not (spec.selections.fixed or spec.identify == "bound") and (
+        shadows := scored_shadows(spec)
+    ):
         name = spec.priors.leaking_shadow
         curves.append(leak_curve(study, shadow=name if name in shadows else next(iter(shadows))))
     return curves

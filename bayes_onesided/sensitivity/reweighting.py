@@ -5,6 +5,7 @@ estimators use the model's own draws, which importance sampling carries to a nea
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from bayes_onesided.inference.idata import log_prior
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import FROM_THE_SCAN, Influence
 from bayes_onesided.sensitivity.answers import Study, Variant, refitted
-from bayes_onesided.specification.beliefs import Belief
+from bayes_onesided.specification.beliefs import Belief, Beliefs
 from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import Specification
 
@@ -35,7 +36,7 @@ def under_priors(priors: Priors, study: Study) -> Variant:
             study.influence.under(priors), "reweighted", _tail(study.influence, new.selection)
         )
     reachable = (
-        _covers(old.selection, new.selection, posterior.draws.selection)
+        _covers(old.selections, new.selections, posterior.draws.selection)
         and _covers(old.leak, new.leak, posterior.draws.leak)
         and np.array_equal(old.rows.leak, new.rows.leak)
         # The fast path draws the coefficients at one size of each smooth, so it cannot move them.
@@ -67,7 +68,7 @@ def _tail(influence: Influence, new: Belief) -> float:
     """Return Pareto k of the two priors' ratio over the fit's γs: how far the new one lies."""
     from arviz_stats.base import array_stats
 
-    if new.fixed or (old := influence.spec.selection).fixed:
+    if influence.grouped or new.fixed or (old := influence.spec.selection).fixed:
         return np.nan
     change = new.log_density(influence.selection) - old.log_density(influence.selection)
     try:
@@ -92,14 +93,16 @@ def _moved(spec: Specification, log_ratio: Floats, study: Study) -> Variant:
     if not (k <= _MOST_K and 1 / (weights @ weights) >= _LEAST_EFFECTIVE * count):
         return refitted(spec, study)._replace(pareto_k=float(k))
     # Evenly spaced picks along γ add the least noise where it matters most.
-    order = np.argsort(posterior.draws.selection)
+    order = np.argsort(posterior.draws.selection.reshape(count, -1).sum(axis=1))
     picks = np.searchsorted(np.cumsum(weights[order]), (np.arange(count) + 0.5) / count)
     draws = posterior.draws[np.sort(order[picks])]
     return Variant(Influence(replace(quiet, draws=draws)), "reweighted", float(k))
 
 
-def _covers(old: Belief, new: Belief, draws: Floats) -> bool:
+def _covers(old: Any, new: Any, draws: Floats) -> bool:
     """Tell whether draws made under `old` can reach everywhere that `new` might take them."""
+    if isinstance(old, Beliefs):
+        return all(map(_covers, old, new, draws.T))
     if old.fixed or new.fixed:
         return old.quantiles == new.quantiles
     margin = 2 * draws.std()

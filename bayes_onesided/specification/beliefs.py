@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 import tempfile
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
@@ -12,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri_exp
+from scipy.special import log_ndtr, logsumexp, ndtr, ndtri_exp
 
 from bayes_onesided._util.arrays import Floats
 
@@ -26,11 +27,13 @@ class Belief:
 
     Every prior is a standard normal in t. So the sampler, the grid and the scoring steps need
     no case for each distribution, a new prior needs no new compilation, and a saved prior is
-    plain numbers. The table is exact for a normal prior and for a fixed value.
+    plain numbers. The table is exact for a normal prior and for a fixed value. With `favouring`, a
+    positive value favours that level of the outcome, whichever way the levels are scored.
     """
 
     description: str
     quantiles: tuple[float, ...]
+    favouring: Hashable | None = None
 
     @classmethod
     def normal(cls, mean: float, sd: float) -> "Belief":
@@ -86,6 +89,10 @@ class Belief:
         slope = np.maximum(self.slope(score), 1e-12 * self.spread)
         return -0.5 * score**2 - np.log(slope * np.sqrt(2 * np.pi))
 
+    def scaled(self, factor: float, description: str) -> "Belief":
+        """Return the belief about this number times a factor."""
+        return Belief(description, tuple(np.sort(factor * self.table).tolist()))
+
     def powered(self, power: float) -> "Belief":
         """Return the belief whose density is proportional to this one's raised to `power`."""
         if self.fixed:
@@ -100,6 +107,32 @@ class Belief:
         scores = np.sign(above - below) * ndtri_exp(np.minimum(below, above))
         quantiles = self.value(np.interp(SCORES, scores, edges[1:-1]))
         return Belief(f"{self.description} to the power {power:g}", tuple(quantiles.tolist()))
+
+
+class Beliefs(tuple[Belief, ...]):
+    """Independent beliefs, used like one `Belief` on arrays whose last axis runs over them."""
+
+    @property
+    def fixed(self) -> bool:
+        return all(belief.fixed for belief in self)
+
+    @property
+    def table(self) -> Floats:
+        return np.stack([belief.table for belief in self])
+
+    def value(self, score: Floats) -> Floats:
+        return np.stack([b.value(score[..., i]) for i, b in enumerate(self)], axis=-1)
+
+    def slope(self, score: Floats) -> Floats:
+        return np.stack([b.slope(score[..., i]) for i, b in enumerate(self)], axis=-1)
+
+    def score(self, value: Floats) -> Floats:
+        return np.stack([b.score(value[..., i]) for i, b in enumerate(self)], axis=-1)
+
+    def log_density(self, value: Floats) -> Floats:
+        """A fixed belief adds nothing."""
+        each = [0 * x if b.fixed else b.log_density(x) for x, b in zip(value.T, self, strict=True)]
+        return np.stack(each, axis=-1)
 
 
 def interpolate(table: Any, score: Any, library: Any) -> Any:
@@ -163,6 +196,19 @@ def _from_pymc(original: Any) -> Belief:
     return belief
 
 
+def _mixture(parts: Sequence[Belief], weights: Floats) -> Belief:
+    """Mix the parts' distribution functions, in logarithms so that the tails stay exact."""
+    weights, table = weights / weights.sum(), np.concatenate([part.table for part in parts])
+    values = np.union1d(table, np.linspace(table.min(), table.max(), 2001))
+    below, above = (
+        logsumexp([log_ndtr(side * part.score(values)) for part in parts], 0, weights[:, None])
+        for side in (1, -1)
+    )
+    scores = np.sign(above - below) * ndtri_exp(np.minimum(below, above))
+    words = " + ".join(f"{w:.2g} × {part!r}" for w, part in zip(weights, parts, strict=True))
+    return Belief(words, tuple(np.interp(SCORES, scores, values).tolist()))
+
+
 def _tabulate(distribution: Any) -> Belief:
     if hasattr(distribution, "owner"):
         return _from_pymc(distribution)
@@ -172,6 +218,8 @@ def _tabulate(distribution: Any) -> Belief:
             f"such as preliz.Normal(0, 1) or pm.Normal.dist(0, 1); got {distribution!r}."
         )
     name = type(distribution).__name__
+    if name == "Mixture":
+        return _mixture(list(map(_tabulate, distribution.dist)), np.ravel(distribution.weights))
     if any(np.size(parameter) != 1 for parameter in distribution.params):
         raise TypeError(f"A prior must describe one number, but this {name} has several.")
     if name == "Normal":

@@ -1,10 +1,12 @@
 """Every choice that a model made, in words."""
 
+import numpy as np
+
 from bayes_onesided.data import columns
 from bayes_onesided.data.design import Design
 from bayes_onesided.data.design.encoders import Numeric, Piece, spelled
 from bayes_onesided.data.doubts import level_counts, never_approved
-from bayes_onesided.families import LogNormal
+from bayes_onesided.families import Gaussian, LogNormal
 from bayes_onesided.specification.spec import Specification
 from bayes_onesided.specification.wide import MOST_SPLINES, WIDE_ABOVE
 
@@ -22,11 +24,15 @@ def describe(spec: Specification) -> dict[str, str]:
         "outcome terms": _terms(spec.designs.covariates, spec.designs.shadow),
         "approval terms": f"{_terms(spec.designs.approval)} + γ·outcome",
         "identify": f"{spec.identify}: {_evidence(spec)}",
-        "prior on γ": f"{spec.selection!r}" + (", the default" if priors.selection is None else ""),
+        **_selection(spec),
         "other priors": f"coefficients Normal(0, {priors.coefficient_scale:g}), "
         f"smooth scales HalfNormal({priors.smooth_scale:g})",
     }
+    if priors.coefficients:
+        lines["named priors"] = "; ".join(f"{k}: {v!r}" for k, v in priors.coefficients.items())
     lines |= _learned(spec) | _wide(spec)
+    if spec.wording != "lending":
+        lines["wording"] = spec.wording
     if priors.leak != 0:
         leaking = roles.shadow[0] if priors.leaking_shadow is None else priors.leaking_shadow
         lines["leak δ"] = f"{spec.leak!r}, per SD of {leaking}"
@@ -72,6 +78,30 @@ def selection_label(spec: Specification) -> str:
         return f"γ: effect of {name} on the log odds of approval"
     unit = f"log {name}" if isinstance(spec.family, LogNormal) else name
     return f"γ: log odds of approval per unit of {unit}"
+
+
+def prior_on_selection(spec: Specification) -> str:
+    """Return the prior on γ in words."""
+    beliefs = spec.selections if isinstance(spec.selections, tuple) else [spec.selection]
+    words = [
+        f"{belief!r}" + ", the default" * (own is None)
+        for belief, own in zip(beliefs, spec.own_priors, strict=True)
+    ]
+    if spec.strata is None or len(set(words)) == 1:
+        return words[0]
+    return "; ".join(f"{k}: {v}" for k, v in zip(spec.strata.names, words, strict=True))
+
+
+def _selection(spec: Specification) -> dict[str, str]:
+    lines, name = {"prior on γ": prior_on_selection(spec)}, spec.table.outcome_name
+    if strata := spec.strata:
+        groups = ", ".join(map(str, strata.names))
+        lines["selection by"] = f"{strata.column}, with a γ for each of {groups}"
+    if isinstance(spec.family, LogNormal):
+        lines["scale of γ"] = f"log {name}, so a doubling counts the same at every level"
+    elif isinstance(spec.family, Gaussian) and np.nanmin(spec.table.outcome) > 0:
+        lines["scale of γ"] = f"{name} itself, so one more unit counts the same at every level"
+    return lines
 
 
 def _without_shadow(spec: Specification) -> str:

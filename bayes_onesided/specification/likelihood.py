@@ -17,13 +17,14 @@ class Features:
     """What is known of applicants before the decision, with rows on the last axis.
 
     The outcome's terms are split into those with a `shadow` and the other `covariates`.
-    `leak` is the standardised shadow that δ multiplies.
+    `leak` is the standardised shadow that δ multiplies, and `stratum` says whose γ applies.
     """
 
     covariates: Floats
     shadow: Floats
     approval: Floats
     leak: Floats
+    stratum: Ints
 
     @property
     def outcome_terms(self) -> tuple[Floats, Floats]:
@@ -59,6 +60,7 @@ class Draws:
     """Parameters on the internal scale, with draws on the first axis.
 
     `coef` runs through the `Likelihood.channels`; `scales` are those of the penalised terms.
+    `selection` has a second axis if groups have a γ each.
     """
 
     coef: Floats
@@ -71,6 +73,10 @@ class Draws:
 
     def __getitem__(self, draws: Any) -> "Draws":
         return Draws(*(getattr(self, field.name)[draws] for field in fields(self)))
+
+    def gamma(self, rows: Features) -> Floats:
+        """Return γ so that it broadcasts to (draw, row)."""
+        return self.selection[:, None if self.selection.ndim == 1 else rows.stratum]
 
     def mean(self) -> "Draws":
         """Return the mean as a single draw."""
@@ -196,7 +202,7 @@ class Likelihood:
 
     def row_terms(self, draws: Draws, rows: Rows) -> Floats:
         """Return the log likelihood of each row under each draw."""
-        people, selection = self.at(draws, rows), draws.selection[:, None]
+        people, selection = self.at(draws, rows), draws.gamma(rows)
         logit = people.approval_logit(selection)
         outcome = self.outcome_logp(people.law, logit, selection, rows)
         return joint_logp(rows.approved, logit, outcome, rows.judged, rows.weight)

@@ -2,15 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided.data import columns
 from bayes_onesided.data.design.encoders import Piece
+from bayes_onesided.errors import DataError
 from bayes_onesided.families import Predictor
 from bayes_onesided.families.math import Tensor, exp
 from bayes_onesided.specification.priors import Priors
+
+STRATUM = "selection_group"  # the dimension of γ, if groups have one each
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,46 +39,105 @@ class Variable:
 
 
 class Parts(NamedTuple):
-    """Where each part lies in a point: coefficients, then the normal scores of δ and of γ."""
+    """Where each part lies in a point: coefficients, then the normal scores of δ and of each γ.
+
+    The coefficients are less their prior means. The fast path lays its grid on one γ, `selection`.
+    """
 
     coef: slice
     leak: int
+    selections: slice
     selection: int
-    nuisance: slice  # everything but γ
+    nuisance: slice  # everything but `selection`
     size: int
 
 
 @dataclass(frozen=True, eq=False)
 class Parameters:
-    """`group` is each coefficient's position among the penalised `smooths`, or -1 if linear."""
+    """`group` is each coefficient's position among the penalised `smooths`, or -1 if linear.
+
+    `selections` counts the γs.
+    """
 
     labels: list[str]
     group: Ints
     smooths: list[str]
     variables: dict[str, Variable]
-    coords: dict[str, list[str]]
+    coords: dict[str, list[Any]]
     priors: Priors
+    selections: int = 1
 
     @property
     def parts(self) -> Parts:
-        count = len(self.group)
-        return Parts(slice(count), count, count + 1, slice(count + 1), count + 2)
+        count, size = len(self.group), len(self.group) + 1 + self.selections
+        return Parts(slice(count), count, slice(count + 1, size), size - 1, slice(size - 1), size)
+
+    @cached_property
+    def stated(self) -> tuple[Floats, Floats]:
+        """Each coefficient's prior mean, and the SD that the user stated for it or else NaN."""
+        mean, sd = np.zeros(len(self.group)), np.full(len(self.group), np.nan)
+        for name, belief in self.priors.coefficients.items():
+            i, shift, factor = self._find(name)
+            if np.isfinite(sd[i]):
+                raise DataError(f"Priors.coefficients names {self.labels[i]!r} twice. Keep one.")
+            mean[i], sd[i] = (belief.value(0.0) - shift) / factor, belief.spread / abs(factor)
+        return mean, sd
+
+    @property
+    def prior_mean(self) -> Floats:
+        return self.stated[0]
 
     def prior_sd(self, scales: Floats) -> Floats:
         """Return each coefficient's prior standard deviation, given the smooths' scales."""
         linear = np.full((*scales.shape[:-1], 1), self.priors.coefficient_scale)
-        return np.concatenate([scales, linear], axis=-1)[..., self.group]
+        usual = np.concatenate([scales, linear], axis=-1)[..., self.group]
+        return np.where(np.isnan(self.stated[1]), usual, self.stated[1])
+
+    def precision(self, scales: Floats) -> Floats:
+        """Return the prior precision of a whole point."""
+        return np.append(self.prior_sd(scales) ** -2, np.ones(1 + self.selections))
+
+    def has(self, name: str) -> bool:
+        """Tell whether `Priors.coefficients` may use this name."""
+        try:
+            return bool(self._find(name))
+        except DataError:
+            return False
+
+    def _find(self, name: str) -> tuple[int, float, float]:
+        """Return a named coefficient's position, and its shift and factor to the user's units."""
+        known: dict[str, tuple[int, float, float]] = {}
+        for title in ("outcome_coef", "approval_coef"):
+            variable = self.variables[title]
+            names = product(*(self.coords[dim] for dim in variable.dims))
+            entries = (np.ravel(a) for a in (variable.index, variable.shift, variable.factor))
+            for labels, entry in zip(names, zip(*entries, strict=True), strict=True):
+                if self.group[entry[0]] < 0:
+                    known[f"{title}[{', '.join(labels)}]"] = known[self.labels[entry[0]]] = entry
+                    known.setdefault(labels[-1], entry)
+        squeezed = {key.replace(" ", "").casefold(): entry for key, entry in known.items()}
+        if found := known.get(name) or squeezed.get(name.replace(" ", "").casefold()):
+            return found
+        raise DataError(
+            f"Priors.coefficients names {name!r}, which is not a plain coefficient of this model. "
+            f"Use any of {columns.listing([key for key in known if '_coef[' in key])}. The parts "
+            "of a curve, and pooled levels, share a learned scale instead."
+        )
 
     def log_prior(self, coef: Floats, scales: Floats) -> tuple[Floats, Floats]:
         """Return the log prior of each standardised coefficient, and of each scale."""
         return (
-            _normal_logpdf(coef, self.prior_sd(scales)),
+            _normal_logpdf(coef - self.prior_mean, self.prior_sd(scales)),
             _normal_logpdf(scales, self.priors.smooth_scale) + np.log(2),
         )
 
 
 def lay_out(
-    predictors: Sequence[Predictor], outcome: list[Piece], approval: list[Piece], priors: Priors
+    predictors: Sequence[Predictor],
+    outcome: list[Piece],
+    approval: list[Piece],
+    priors: Priors,
+    strata: Sequence[Any],
 ) -> Parameters:
     """Name the coefficients in the order of `Likelihood.channels`."""
     labels: list[str] = []
@@ -108,8 +173,9 @@ def lay_out(
         "outcome_term": [label for piece in outcome for label in piece.labels],
         "approval_term": [label for piece in approval for label in piece.labels],
         "smooth": smooths,
+        STRATUM: list(strata),
     }
-    return Parameters(labels, np.array(group), smooths, variables, coords, priors)
+    return Parameters(labels, np.array(group), smooths, variables, coords, priors, len(strata) or 1)
 
 
 def _normal_logpdf(value: Floats, sd: Any) -> Floats:

@@ -1,13 +1,16 @@
 """What the user believes before seeing the table."""
 
-from collections.abc import Hashable
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtri
 
 from bayes_onesided._util.display import tails
+from bayes_onesided.data import columns
+from bayes_onesided.data.table import Table
+from bayes_onesided.errors import DataError
 from bayes_onesided.specification.beliefs import Belief
 
 
@@ -21,6 +24,8 @@ class Priors:
         γ, the change in the log odds of approval for one unit of the outcome. A number fixes
         it, and 0 means missing at random. A distribution is a PreliZ one or a `pm.X.dist(...)`.
         The default is Normal(0, 2) for two levels, else Normal(0, 1) per standard deviation.
+        A `preliz.Mixture` joins several opinions, such as a sceptic's and an enthusiast's. With
+        `selection_by=`, a mapping gives each group its own prior; the rest get the default.
     leak
         δ, the direct effect of one standard deviation of the shadow on the log odds of
         approval, given the same way. 0 is the shadow assumption.
@@ -30,6 +35,17 @@ class Priors:
         The standard deviation of each standardised linear coefficient.
     smooth_scale
         The scale of the half-normal prior on the size of each smooth and pooled term.
+    coefficients
+        A mapping from a coefficient's name to a normal distribution, in the columns' own units.
+        A name is as `az.summary(fit.idata)` shows it, such as `"outcome_coef[mean, age]"` or
+        `"approval_coef[age]"`. A bare term, such as `"age"`, means the outcome's coefficient.
+
+    Examples
+    --------
+    >>> import preliz as pz
+    >>> bo.Priors(selection=pz.Normal(1, 0.5)).selection
+    Normal(mu=1, sigma=0.5)
+    >>> by_arm = bo.Priors(selection={"treated": pz.Normal(0.5, 0.5), "control": 0})
     """
 
     selection: Any = None
@@ -37,30 +53,102 @@ class Priors:
     leaking_shadow: Hashable | None = None
     coefficient_scale: float = 2.5
     smooth_scale: float = 0.5
+    coefficients: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
-        for name in ("selection", "leak"):
-            given = getattr(self, name)
-            if given is not None or name == "leak":
-                belief = Belief.of(given)
-                object.__setattr__(self, name, belief.quantiles[0] if belief.fixed else belief)
+        selection: Any = self.selection
+        if isinstance(selection, Mapping):
+            selection = {columns.plain(group): _read(given) for group, given in selection.items()}
+        elif selection is not None:
+            selection = _read(selection)
+        if not isinstance(self.coefficients, Mapping):
+            raise TypeError("coefficients must map names to priors, as in {'age': Normal(0, 1)}.")
+        named = {str(name): _normal(name, given) for name, given in self.coefficients.items()}
+        read = {"selection": selection, "leak": _read(self.leak), "coefficients": named}
+        for name, value in read.items():
+            object.__setattr__(self, name, value)
         for name in ("coefficient_scale", "smooth_scale"):
             if not 0 < getattr(self, name) < np.inf:
                 raise ValueError(f"{name} must be positive; got {getattr(self, name)!r}.")
 
     @classmethod
     def from_odds_ratio(
-        cls, low: float, high: float, *, per: float = 1.0, prob: float = 0.9, **others: Any
+        cls,
+        low: float,
+        high: float,
+        *,
+        per: float = 1.0,
+        prob: float = 0.9,
+        favouring: Hashable | None = None,
+        **others: Any,
     ) -> "Priors":
         """State a belief such as "one who would repay had 1 to 5 times the odds of approval".
 
-        The odds ratio compares two applicants with the same covariates whose outcomes differ
-        by `per`. It lies between `low` and `high` with probability `prob`, and its logarithm is
-        normal. `others` are the remaining fields.
+        Parameters
+        ----------
+        low, high
+            The odds ratio lies between these with probability `prob`, and its logarithm is normal.
+        per
+            The ratio compares two applicants with the same covariates whose outcomes differ by
+            this much.
+        prob
+            The probability of the range.
+        favouring
+            The level of the outcome that those who decided preferred, such as 0 if 1 means default.
+            For a number, give `"higher"` or `"lower"`. The default is the higher value.
+        **others
+            The remaining fields of `Priors`.
+
+        Returns
+        -------
+        Priors
+
+        Examples
+        --------
+        >>> bo.Priors.from_odds_ratio(1, 5).selection
+        Normal(mu=0.805, sigma=0.489)
+        >>> bo.Priors.from_odds_ratio(1, 5, favouring="good").selection
+        Normal(mu=0.805, sigma=0.489) in favour of 'good'
         """
         if not (0 < low <= high < np.inf and per > 0):
             raise ValueError(f"Need 0 < low ≤ high and per > 0; got {low}, {high} and {per}.")
         mean, half = np.log(low * high) / 2, np.log(high / low) / 2
-        return cls(
-            selection=Belief.normal(mean / per, half / ndtri(tails(prob)[1]) / per), **others
+        belief = Belief.normal(mean / per, half / ndtri(tails(prob)[1]) / per)
+        if favouring is not None:
+            level = columns.plain(favouring)
+            belief = Belief(f"{belief!r} in favour of {level!r}", belief.quantiles, level)
+        return cls(selection=belief, **others)
+
+
+def oriented(given: Any, table: Table) -> Belief:
+    """Return a prior on γ with the sign that the table's own scoring of the outcome calls for."""
+    belief = Belief.of(given)
+    if belief.favouring is None:
+        return belief
+    key, signs = table.reader.level(belief.favouring), {"higher": 1, "lower": -1}
+    if table.levels:
+        ends = {max(table.scores): 1, min(table.scores): -1}
+        names = table.event_codes if table.roles.event is not None else ()
+        for levels in (names, table.levels):
+            signs |= {k: ends[s] for k, s in zip(levels, table.scores, strict=False) if s in ends}
+    if key not in signs:
+        raise DataError(
+            f"favouring={belief.favouring!r} must be the best or the worst outcome in column "
+            f"{table.roles.outcome!r}. Use one of {columns.listing(list(signs)[::-1])}."
         )
+    return belief.scaled(signs[key], belief.description)
+
+
+def _read(given: Any) -> Belief | float:
+    belief = Belief.of(given)
+    return belief.quantiles[0] if belief.fixed and belief.favouring is None else belief
+
+
+def _normal(name: Any, given: Any) -> Belief:
+    belief = Belief.of(given)
+    if belief.fixed or not belief.description.startswith("Normal("):
+        raise TypeError(
+            f"The prior on coefficient {name!r} must be a normal distribution, such as "
+            f"preliz.Normal(0, 1); got {belief!r}."
+        )
+    return belief

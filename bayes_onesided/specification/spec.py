@@ -1,6 +1,6 @@
 """A table, its designs, a family and priors: everything that defines a posterior."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -8,24 +8,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided._util.checks import Doubt
+from bayes_onesided._util.wording import Wording
 from bayes_onesided.data import columns
 from bayes_onesided.data.design import Term, default_terms, parse
 from bayes_onesided.data.design.encoders import Encoder
 from bayes_onesided.data.doubts import table_doubts
 from bayes_onesided.data.reader import READER, Reader
 from bayes_onesided.data.roles import Roles
+from bayes_onesided.data.strata import Strata
 from bayes_onesided.data.table import Table, read_table
 from bayes_onesided.errors import DataError
 from bayes_onesided.families import Bernoulli, Calibration, Family, Gaussian
-from bayes_onesided.specification.beliefs import Belief
+from bayes_onesided.specification.beliefs import Belief, Beliefs
 from bayes_onesided.specification.designs import Designs, Terms, learn_designs
 from bayes_onesided.specification.learned import Boost, Learned
-from bayes_onesided.specification.likelihood import Features, Likelihood, Rows
+from bayes_onesided.specification.likelihood import Draws, Features, Likelihood, Rows
 from bayes_onesided.specification.maturity import early_defaults
 from bayes_onesided.specification.parameters import Parameters, lay_out
-from bayes_onesided.specification.priors import Priors
+from bayes_onesided.specification.priors import Priors, oriented
 
 MOST_COEFFICIENTS = 4000
 
@@ -42,6 +44,7 @@ class Specification:
     identify: str
     priors: Priors
     learned: Learned = field(default_factory=Learned)
+    wording: str = "lending"
 
     def __post_init__(self) -> None:
         if not isinstance(self.priors, Priors):
@@ -49,7 +52,15 @@ class Specification:
         self._leak(self.table.frame.iloc[:1])
 
     def with_priors(self, priors: Priors) -> "Specification":
-        return replace(self, priors=priors)
+        return replace(self, priors=priors).checked()
+
+    def checked(self) -> "Specification":
+        """Refuse priors that name a group, a level or a coefficient that the model lacks."""
+        if self.priors.selection is not None or self.strata:
+            _ = self.selections
+        if self.priors.coefficients:
+            _ = self.parameters.stated
+        return self
 
     @property
     def terms(self) -> Terms:
@@ -62,6 +73,12 @@ class Specification:
     @property
     def encoders(self) -> list[Encoder]:
         return [encoder for design in self.designs for encoder in design.encoders]
+
+    @cached_property
+    def words(self) -> Wording:
+        """The wording, which leaves the user's own names as they are."""
+        table = self.table
+        return Wording.of(self.wording, [*table.roles.modelled, table.roles.outcome, *table.levels])
 
     @cached_property
     def doubts(self) -> tuple[Doubt, ...]:
@@ -78,6 +95,7 @@ class Specification:
             shadow,
             approval,
             leak=self._leak(table.frame),
+            stratum=self._stratum(table.frame),
             approved=table.approved.astype(float),
             encoded=self.family.encode(filled, self.calibration.constants),
             targets=table.targets,
@@ -95,7 +113,7 @@ class Specification:
         covariates, shadow, approval = (
             design.matrix(frame, self.table.reader, learned) for design in self.designs
         )
-        return Features(covariates, shadow, approval, self._leak(frame))
+        return Features(covariates, shadow, approval, self._leak(frame), self._stratum(frame))
 
     @cached_property
     def likelihood(self) -> Likelihood:
@@ -116,7 +134,8 @@ class Specification:
     def parameters(self) -> Parameters:
         outcome = self.designs.covariates.pieces + self.designs.shadow.pieces
         approval = self.designs.approval.pieces + self.designs.shadow.pieces * self.likelihood.open
-        return lay_out(self.calibration.predictors, outcome, approval, self.priors)
+        strata = self.strata.names if self.strata else ()
+        return lay_out(self.calibration.predictors, outcome, approval, self.priors, strata)
 
     @cached_property
     def outcome_step(self) -> float:
@@ -125,11 +144,58 @@ class Specification:
         return float(np.ptp(self.table.scores) if two_levels else self._selected_on.std())
 
     @cached_property
+    def strata(self) -> Strata | None:
+        """The groups of `selection_by`."""
+        name = self.table.roles.selection_by
+        return None if name is None else Strata.of(self.table.frame[name], self.table.reader)
+
+    @cached_property
     def selection(self) -> Belief:
-        """The prior on γ."""
-        if self.priors.selection is not None:
-            return Belief.of(self.priors.selection)
+        """The prior on γ, for any group that has none of its own."""
+        if not isinstance(self.priors.selection, Mapping | None):
+            return oriented(self.priors.selection, self.table)
         return Belief.normal(0, (2 if len(self.table.levels) == 2 else 1) / self.outcome_step)
+
+    @cached_property
+    def own_priors(self) -> list[Any]:
+        """What the user gave as each group's prior, or None for the default."""
+        given, strata = self.priors.selection, self.strata
+        if not isinstance(given, Mapping):
+            return [given] * (len(strata.names) if strata else 1)
+        if strata is None:
+            raise DataError(
+                "Priors.selection has a prior for each group, but the model has one γ. Name the "
+                "groups' column with selection_by=."
+            )
+        found = {strata.position(name, "Priors.selection"): p for name, p in given.items()}
+        if len(found) < len(given):
+            raise DataError(f"Priors.selection names a group twice among {list(given)!r}.")
+        return [found.get(i) for i in range(len(strata.names))]
+
+    @cached_property
+    def selections(self) -> Belief | Beliefs:
+        """The prior on all of γ, which has the `selection_shape`."""
+        each = [self.selection if p is None else oriented(p, self.table) for p in self.own_priors]
+        return Beliefs(each) if self.strata else each[0]
+
+    @property
+    def selection_shape(self) -> tuple[int, ...]:
+        return (len(self.strata.names),) if self.strata else ()
+
+    def points(self, draws: Draws) -> Floats:
+        """Return draws as the points of `Parts`."""
+        scores = self.leak.score(draws.leak), self.selections.score(draws.selection)
+        return np.c_[draws.coef - self.parameters.prior_mean, *scores]
+
+    def draws(self, points: Floats, scales: Floats) -> Draws:
+        """Undo `points`."""
+        parts = self.parameters.parts
+        return Draws(
+            points[:, parts.coef] + self.parameters.prior_mean,
+            scales,
+            self.selections.value(points[:, parts.selections].reshape(-1, *self.selection_shape)),
+            self.leak.value(points[:, parts.leak]),
+        )
 
     @cached_property
     def leak(self) -> Belief:
@@ -158,6 +224,9 @@ class Specification:
     @property
     def _selected_on(self) -> Floats:
         return self.rows.encoded[0][self.table.course.seen]
+
+    def _stratum(self, frame: pd.DataFrame) -> Ints:
+        return self.strata.positions(frame) if self.strata else np.zeros(len(frame), dtype=int)
 
     def _leak(self, frame: pd.DataFrame) -> Floats:
         shadows, named = self.table.roles.shadow, self.priors.leaking_shadow
@@ -249,7 +318,7 @@ def specify(
             f"The {family.name} family needs {count:,} coefficients for these terms, and the "
             f"limit is {MOST_COEFFICIENTS:,}. Use fewer terms, levels or bins."
         )
-    return spec
+    return spec.checked()
 
 
 def with_covariates(spec: Specification, names: Sequence[Hashable]) -> Specification:
@@ -258,6 +327,8 @@ def with_covariates(spec: Specification, names: Sequence[Hashable]) -> Specifica
     A wide table is screened again. Columns are learned again if the model had them, and not
     otherwise, so that the two models differ in their covariates alone.
     """
+    if (by := spec.table.roles.selection_by) is not None and by not in names:
+        raise DataError(f"Column {by!r} is selection_by=, so it must stay among the covariates.")
     roles = replace(spec.table.roles, covariates=tuple(names))
     table, before = replace(spec.table, roles=roles), spec.table.roles.covariates
 
@@ -269,4 +340,7 @@ def with_covariates(spec: Specification, names: Sequence[Hashable]) -> Specifica
 
     terms = Terms(changed(spec.terms.outcome, roles.shadow), changed(spec.terms.approval, ()))
     boost = spec.learned.boost._replace(setting=bool(spec.learned.names and roles.covariates))
-    return specify(table, terms, spec.family, spec.identify, spec.priors, boost)
+    plain = replace(spec.priors, coefficients={})
+    other = specify(table, terms, spec.family, spec.identify, plain, boost)
+    kept = {k: v for k, v in spec.priors.coefficients.items() if other.parameters.has(k)}
+    return replace(other, priors=replace(plain, coefficients=kept), wording=spec.wording)

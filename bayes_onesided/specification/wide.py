@@ -47,7 +47,7 @@ def screen(table: Table, encoders: Mapping[Factor, Encoder]) -> dict[Factor, Enc
     equations = [approval_target(table), _outcome_target(table)]
     others = list(shadow_targets(table, encoders.values()))
     if table.course.automatic.any():  # The jump is measured along the columns that the rule read.
-        others.append(Target("rule", 1.0 * table.approved, table.weight, False))
+        others.append(Target("rule", table.approved.astype(float), table.weight, False))
 
     clear, residuals = set[Factor](), []
     for i, target in enumerate(equations + others):
@@ -91,7 +91,9 @@ def _linear_effects(matrix: Floats, target: Target, rows: Ints) -> tuple[Floats,
         working = weight * mean * (1 - mean)
     else:
         working, spent = weight, np.sum(1 - variance / sd**2)
-        variance = variance * max(weight @ residual**2 / max(weight.sum() - spent, 1), 1e-6)
+        variance = variance * max(
+            float(weight @ residual**2 / max(weight.sum() - spent, 1.0)), 1e-6
+        )
     return (coef / np.sqrt(variance))[1:], np.stack([weight * residual, working])
 
 

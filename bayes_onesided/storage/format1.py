@@ -95,16 +95,20 @@ def posterior(tree: xr.DataTree, record: Record, spec: Specification) -> Posteri
 
 
 def priors(r: Record) -> Priors:
-    selection, leak = (
-        Belief(v["description"], v["quantiles"]) if isinstance(v, dict) else v
-        for v in (r["selection"], r["leak"])
-    )
+    def belief(v: Any) -> Any:
+        if isinstance(v, tuple):  # pairs of a name and a prior
+            return {name: belief(each) for name, each in v}
+        if isinstance(v, dict):
+            return Belief(v["description"], v["quantiles"], v.get("favouring"))
+        return v
+
     return Priors(
-        selection=selection,
-        leak=leak,
+        selection=belief(r["selection"]),
+        leak=belief(r["leak"]),
         leaking_shadow=r["leaking_shadow"],
         coefficient_scale=r["coefficient_scale"],
         smooth_scale=r["smooth_scale"],
+        coefficients=belief(r.get("coefficients", ())),
     )
 
 

@@ -30,10 +30,10 @@ VERSION = 2
 
 _ROLES = (
     "outcome approved covariates shadow event weights cluster counts approved_as "
-    "automatic test_cell test_chance common_test_chance booked matured"
+    "automatic test_cell test_chance common_test_chance booked matured selection_by"
 )
 _GROUPS = ("contents", "draws", "posterior", "sample_stats", "own_variables")
-_PRIORS = "selection leak leaking_shadow coefficient_scale smooth_scale"
+_PRIORS = "selection leak leaking_shadow coefficient_scale smooth_scale coefficients"
 _NUMERIC = "fences centre unit gaps held knots basis codes shrunk"
 
 
@@ -55,7 +55,7 @@ def groups(posterior: Posterior) -> dict[str, xr.Dataset]:
     arrays = {
         "coef": (("sample", "coefficient"), draws.coef),
         "scales": (("sample", "smooth"), draws.scales),
-        "selection": ("sample", draws.selection),
+        "selection": (("sample", "stratum")[: draws.selection.ndim], draws.selection),
         "leak": ("sample", draws.leak),
     }
     found = {
@@ -83,6 +83,7 @@ def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
     table = replace(table, kept=contents["kept"].data)
     learned = _read_learned(stored, table, ours["contents"])
     spec = format1.specification(stored, table, family, format1.priors(stored["priors"]), learned)
+    spec = replace(spec, wording=stored["wording"])
     added = record["added"] and Added(
         record["added"]["selection"], record["added"]["log_likelihood"]
     )
@@ -117,11 +118,13 @@ def _with_printable_labels(dataset: xr.Dataset) -> xr.Dataset:
 
 
 def _named(source: Any, names: str) -> Record:
-    found = {name: getattr(source, name) for name in names.split()}
-    return {
-        name: _named(value, "description quantiles") if isinstance(value, Belief) else value
-        for name, value in found.items()
-    }
+    return {name: getattr(source, name) for name in names.split()}
+
+
+def _prior(given: Any) -> Any:
+    if isinstance(given, Mapping):
+        return tuple((name, _prior(each)) for name, each in given.items())
+    return _named(given, "description quantiles favouring") if isinstance(given, Belief) else given
 
 
 def _specification(spec: Specification) -> Record:
@@ -130,7 +133,8 @@ def _specification(spec: Specification) -> Record:
         "roles": _named(spec.table.roles, _ROLES),
         "reader": spec.table.reader.record(),
         "identify": spec.identify,
-        "priors": _named(spec.priors, _PRIORS),
+        "wording": spec.wording,
+        "priors": {name: _prior(v) for name, v in _named(spec.priors, _PRIORS).items()},
         "family": _family(spec.family),
         "predictors": tuple(_named(p, "name centre unit varies link") for p in predictors),
         "constants": dict(spec.calibration.constants),

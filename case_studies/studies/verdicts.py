@@ -31,8 +31,8 @@ def rejects_rate(kind: str, leak: float) -> float:
 
 
 def fitted(data: pd.DataFrame, roles: Any, rng: np.random.Generator) -> bo.Fit:
-    model = bo.OneSidedModel(data, **roles)
-    return model.fit(method="laplace", draws=75, random_seed=rng, progressbar=False)
+    model = bo.OneSidedModel(data, **roles, boost=False)
+    return model.fit(method="laplace", draws=60, random_seed=rng, progressbar=False)
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,12 @@ class Verdicts:
 
     def __call__(self, rng: np.random.Generator) -> dict[str, Any]:
         drawn = world(self.kind, self.n, self.leak, rng)
-        fit, record = fitted(drawn.data, drawn.roles, rng), {}
+        used = {"covariates": ["bureau_score", "new_score", "debt_to_income"]}
+        roles = {**drawn.roles, **(used if self.kind == "zones" else {})}
+        fit, record = fitted(drawn.data, roles, rng), {}
         sd = fit.mean().summary().loc["rejected", "sd"]
-        for name, margin in {"gains": 3.0, "loses": -0.5}.items():
+        margins = {"loses": -0.5} if self.leak else {"gains": 3.0, "loses": -0.5}
+        for name, margin in margins.items():
             loss = rejects_rate(self.kind, self.leak) - margin * sd
             values = fit.evaluate({"everyone": 1}, payoff={1: 1 - loss, 0: -loss})
             # This is the report's headline, without the time that its plots take.

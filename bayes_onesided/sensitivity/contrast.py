@@ -1,0 +1,188 @@
+"""The difference between two groups' means, over every pair of values of their two γs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.checks import Answer
+from bayes_onesided._util.display import SAMPLE, Axes, Result, intervals, tails, tree
+from bayes_onesided._util.parallel import spread
+from bayes_onesided.errors import DataError
+from bayes_onesided.evaluation.question import Question, draw_totals
+from bayes_onesided.evaluation.values import mean_outcomes
+from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.scorers import ScanScorer, Scorer
+from bayes_onesided.influence.totals import add_up
+from bayes_onesided.sensitivity.answers import Study
+from bayes_onesided.sensitivity.grids import read_grid, round_grid
+
+A, B = "selection_a", "selection_b"
+_MOST_DRAWS, _MOST_POINTS = 500, 60
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Contrast(Answer):
+    """`groups` are a and b, and `fitted` the fit's own draws of their γs, as (draw, 2)."""
+
+    idata: xr.DataTree
+    groups: tuple[Any, Any]
+    outcome: str
+    fitted: Floats
+
+
+def contrast_grid(study: Study, contrast: Any, grid: Any) -> Contrast:
+    """A group's mean depends on its own γ alone, so each side of the grid is walked only once."""
+    whole, strata = study.influence, study.influence.spec.strata
+    if strata is None:
+        raise DataError(
+            "contrast= varies two groups' γs apart, and this model has one γ. Fit it with "
+            "selection_by= set to the groups' column."
+        )
+    if study.question is not None or study.estimator != "debiased":
+        raise DataError(
+            "contrast= compares mean outcomes by the default estimator, so it cannot go with "
+            "policies= or estimator=."
+        )
+    pair = contrast if isinstance(contrast, tuple | list) else [contrast]
+    positions = [strata.position(name, "contrast=") for name in pair]
+    if len(set(positions)) != 2 or len(pair) != 2:
+        raise DataError(f"contrast= takes two different groups, as in {strata.names[:2]!r}.")
+    given = grid.items() if isinstance(grid, Mapping) else [(name, grid) for name in pair]
+    grids = {strata.position(name, "grid="): values for name, values in given}
+    fewer, sides = whole.thinned(_MOST_DRAWS), []
+    for dim, i in zip((A, B), positions, strict=True):
+        points = _usual(whole, positions) if grids.get(i) is None else read_grid(grids[i])
+        if len(points) > _MOST_POINTS:
+            raise ValueError(f"With contrast=, a grid has at most {_MOST_POINTS} values a side.")
+        part = fewer.strata[i]
+        tasks = [(part, x) for x in points.tolist()]
+        label = whole.posterior.bar("Sensitivity")
+        means, missing = zip(*spread(_means, tasks, study.executor, label=label), strict=True)
+        shift = np.array(missing) - _missing_mean(part, part.point(0.0, shadows=True))
+        coords = {dim: points, dim.replace("selection", "delta"): (dim, shift)}
+        sides.append(xr.DataArray(np.transpose(means)[None], coords, (*SAMPLE, dim)))
+    return Contrast(
+        fit=whole.posterior.fingerprint,
+        estimator=study.estimator,
+        doubts=(),
+        idata=tree(posterior=xr.Dataset({"difference": sides[0] - sides[1]})),
+        groups=(strata.names[positions[0]], strata.names[positions[1]]),
+        outcome=whole.spec.table.outcome_name,
+        fitted=whole.selection[:, positions],
+    )
+
+
+def _usual(whole: Influence, positions: list[int]) -> Floats:
+    ends = [*np.quantile(whole.selection[:, positions], [0.005, 0.995]), -whole.unit, whole.unit]
+    return round_grid(min(ends), max(ends), 18)
+
+
+def _means(part: Influence, selection: float) -> tuple[Floats, float]:
+    """Return draws of a group's mean at one γ, and the estimate for its missing outcomes."""
+    fixed = part.under(replace(part.spec.priors, selection=selection))
+    ledger = Question.mean(part.spec.table).ledger.on(part.members)
+    means = mean_outcomes(draw_totals(fixed, ledger, "debiased").held())
+    centre = cast(ScanScorer, fixed.scorer("debiased")).centred()
+    return means[:, 0, 0], _missing_mean(part, centre)
+
+
+def _missing_mean(part: Influence, scorer: Scorer) -> float:
+    ledger = Question.mean(part.spec.table).ledger.on(part.members)
+    totals = add_up(scorer, ledger).held()
+    return float(mean_outcomes(totals)[0, 0, -1])
+
+
+class ContrastGrid(Result[Contrast]):
+    """Group a's mean outcome less group b's, over a grid of their two γs.
+
+    Made by `bo.sensitivity.selection(fit, contrast=(a, b))`.
+
+    Attributes
+    ----------
+    idata
+        An ArviZ DataTree whose `posterior` holds `difference`, by `selection_a` and `selection_b`,
+        in at most 500 draws. The coordinates `delta_a` and `delta_b` are as in `summary`.
+    """
+
+    def __init__(self, record: Contrast) -> None:
+        super().__init__(record)
+        self.idata = record.idata
+        self._draws = self.idata["posterior"].dataset["difference"]
+
+    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Return a row for each pair of γs.
+
+        Parameters
+        ----------
+        prob
+            The mass of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `delta_a` and `delta_b` are how far each γ moves the mean of that group's missing
+            outcomes from what missing at random gives. `mean`, `sd`, `lower` and `upper` describe
+            the difference, and `p_greater` is the probability that it is above 0.
+        """
+        draws, table = self._draws, intervals(self._draws, prob)
+        for i, name in enumerate(("delta_a", "delta_b")):
+            table.insert(
+                i, name, draws[name].to_series()[table.index.get_level_values(i)].to_numpy()
+            )
+        return table.assign(p_greater=(draws > 0).mean(SAMPLE).to_numpy().ravel())
+
+    def tipping_points(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Return the boundary at which the conclusion changes.
+
+        Parameters
+        ----------
+        prob
+            The mass of the interval that has to exclude 0.
+
+        Returns
+        -------
+        pandas.DataFrame
+            For each γ of group b, the γ of group a at which the difference's `lower` end, `mean` or
+            `upper` end is 0, as `what` says, with both deltas.
+        """
+        table, rows = self.summary(prob=prob), []
+        for selection, line in table.groupby(level=B):
+            x = np.c_[line.index.get_level_values(A), line["delta_a"]]
+            for what in ("lower", "mean", "upper"):
+                y = line[what].to_numpy()
+                for i in np.flatnonzero(np.diff(y > 0)):
+                    at, delta = x[i] + (x[i + 1] - x[i]) * y[i] / (y[i] - y[i + 1])
+                    rows.append((what, at, selection, delta, line["delta_b"].iloc[0]))
+        return pd.DataFrame(rows, columns=["what", A, B, "delta_a", "delta_b"])
+
+    def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
+        """Draw the difference as a heat map, with the tipping boundary and the posterior on it.
+
+        Parameters
+        ----------
+        prob
+            The mass of the interval whose ends make the boundary.
+        ax
+            The Axes to draw on. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
+        from bayes_onesided.plots.contrast import heat_map
+
+        record, ends = self._record, self._draws.quantile(tails(prob), SAMPLE).to_numpy()
+        mean = self._draws.mean(SAMPLE)
+        return heat_map(mean, ends, record.fitted, record.groups, record.outcome, prob, ax)
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        mean, (a, b) = self._draws.mean(SAMPLE), self._record.groups
+        some = {dim: slice(None, None, 1 + (mean.sizes[dim] - 1) // 7) for dim in (A, B)}
+        table = pd.DataFrame(mean.isel(some).to_pandas())
+        title = f"Mean of {self._record.outcome}, {a!r} less {b!r}, by the γ of each"
+        return title, table.rename_axis(index=f"γ for {a}", columns=f"γ for {b}")

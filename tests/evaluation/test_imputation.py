@@ -1,0 +1,76 @@
+"""Completed tables: what they keep, what they may hold, and what they average to."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import bayes_onesided as bo
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
+
+
+def hidden(outcome, index):
+    rng = np.random.default_rng(0)
+    z = rng.standard_normal(1500)
+    y = outcome(z, rng)
+    return pd.DataFrame({"z": z, "y": y.where(rng.random(1500) < expit(0.6 + index(y)))})
+
+
+def test_a_normal_outcome_is_shifted_by_the_tilt_and_each_table_has_its_own_draw(quick_fit):
+    data = hidden(lambda z, rng: pd.Series(z + rng.standard_normal(len(z))), lambda y: 0.7 * y)
+    before, gaps = data.copy(), data["y"].isna()
+    fit = quick_fit(data, outcome="y", shadow=["z"], priors=bo.Priors(selection=0.7))
+    tables = fit.impute(30, random_seed=0)
+    pd.testing.assert_frame_equal(data, before)
+    pd.testing.assert_frame_equal(tables[0][~gaps], data[~gaps])
+    line = np.polyfit(data["z"][~gaps], data["y"][~gaps], 1)
+    variance = np.var(data["y"] - np.polyval(line, data["z"]))
+    left = np.array([(t["y"] - np.polyval(line, t["z"]))[gaps] for t in tables])
+    assert left.mean() == pytest.approx(-0.7 * variance, abs=0.08)
+    assert left.var() == pytest.approx(variance, rel=0.1)
+    pd.testing.assert_frame_equal(fit.impute(30, random_seed=0)[7], tables[7])
+
+    free = quick_fit(data, outcome="y", shadow=["z"])
+    means, answer = [t["y"].mean() for t in free.impute(60)], free.mean().summary().loc["all"]
+    assert np.mean(means) == pytest.approx(answer["mean"], abs=0.3 * answer["sd"])
+    total = np.var(means) + tables[0]["y"].var() / len(data)
+    assert np.sqrt(total) == pytest.approx(answer["sd"], rel=0.25)
+    with pytest.raises(ValueError, match="200 draws"):
+        free.impute(201)
+
+
+def coin(z, rng):
+    return rng.random(len(z)) < expit(z)
+
+
+CASES = {
+    "labels": (
+        lambda z, rng: pd.Series(np.where(coin(z, rng), "Yes", "No"), dtype="category"),
+        lambda y: y == "Yes",
+        lambda y: set(y) == {"Yes", "No"},
+    ),
+    "counts": (
+        lambda z, rng: pd.Series(rng.poisson(np.exp(0.4 * z)), dtype="Int64"),
+        lambda y: -0.3 * y.astype(float),
+        lambda y: y.min() == 0,
+    ),
+    "amounts": (
+        lambda z, rng: pd.Series(np.maximum(1 + z + rng.standard_normal(len(z)), 0)),
+        lambda y: 0.5 * y,
+        lambda y: y.min() >= 0,
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_values_keep_the_outcome_s_support_and_agree_with_the_mean(case, quick_fit):
+    outcome, index, possible = CASES[case]
+    data = hidden(outcome, index)
+    fit = quick_fit(data, outcome="y", shadow=["z"])
+    filled, answer = pd.concat(fit.impute(30))["y"], fit.mean().summary().loc["all"]
+    assert filled.dtype == data["y"].dtype
+    assert filled.notna().all()
+    assert possible(filled)
+    mean = (filled == "Yes" if case == "labels" else filled).mean()
+    assert mean == pytest.approx(answer["mean"], abs=0.5 * answer["sd"])
