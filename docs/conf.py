@@ -1,4 +1,4 @@
-"""Sphinx settings. The case studies are converted to notebooks here, and run by the build."""
+"""Sphinx settings. The guide's pages and the case studies become notebooks, run by the build."""
 
 import os
 import re
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import jupytext
 from jupyter_client import KernelManager
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
 project = "bayes-onesided"
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
@@ -22,9 +23,42 @@ nb_execution_excludepatterns = []
 # myst-nb has no setting for this, and a kernel warns when its traffic is plain text.
 KernelManager.transport_encryption.default_value = "auto"
 
+KERNEL = {
+    "kernelspec": {"name": "python3", "display_name": "Python 3"},
+    "language_info": {"name": "python"},
+}
+
 docs = Path(__file__).parent
 data = docs.parent / os.environ.get("BO_DATA", ".")
 os.environ.update(BO_DATA=str(data), TQDM_DISABLE="1")
+
+# A page shows the value of every bare expression, but not the text that stands for a plot.
+SET_UP = """
+%config InteractiveShell.ast_node_interactivity = "all"
+for kind in ("matplotlib.axes._axes.Axes", "arviz_plots.plot_collection.PlotCollection"):
+    shown = get_ipython().display_formatter.ipython_display_formatter
+    _ = shown.for_type(kind, lambda drawn: None)
+"""
+
+
+def read_page(text):
+    """Turn each block of Python in a Markdown page into a cell, so that its output is shown."""
+    parts = re.split(r"^```python\n(.*?)^```\n?", text, flags=re.DOTALL | re.MULTILINE)
+    cells = [
+        (new_code_cell if i % 2 else new_markdown_cell)(p.strip()) for i, p in enumerate(parts)
+    ]
+    cells.insert(1, new_code_cell(SET_UP, metadata={"tags": ["remove-cell"]}))
+    return new_notebook(cells=cells, metadata=KERNEL)
+
+
+def setup(app):
+    app.connect("source-read", as_notebook)
+
+
+def as_notebook(app, name, source):
+    if "\n```python\n" in source[0] and not name.startswith("case-studies/"):
+        source[0] = jupytext.writes(read_page(source[0]), "md:myst")
+
 
 (docs / "case-studies").mkdir(exist_ok=True)
 sources = docs.parent / "case_studies"
@@ -32,8 +66,7 @@ for source in [*sources.glob("*.py"), *sources.glob("improve/*.py")]:
     text = source.read_text()
     if text.startswith("# %%"):
         notebook = jupytext.reads(text, "py:percent")
-        notebook.metadata["kernelspec"] = {"name": "python3", "display_name": "Python 3"}
-        notebook.metadata["language_info"] = {"name": "python"}
+        notebook.metadata.update(KERNEL)
         if not all((data / name).exists() for name in re.findall(r'/ "(\w+\.csv[.\w]*)"', text)):
             nb_execution_excludepatterns.append(f"{source.stem}.ipynb")
             notebook.cells[0].source += "\n\n**The table was absent, so no output is shown.**"

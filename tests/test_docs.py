@@ -1,23 +1,44 @@
-"""The code in the README and the docs runs, and the package is laid out as they say."""
+"""The code in the README and the docstrings runs. The site's build runs that of the other pages."""
 
+import doctest
 import re
+from importlib import import_module
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
+import bayes_onesided as bo
 from case_studies import quick_start
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
-PAGES = [
-    p for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if BLOCK.search(p.read_text())
-]
+SOURCES = [p for p in sorted(ROOT.glob("bayes_onesided/**/*.py")) if ">>>" in p.read_text()]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_on_a_page_runs_without_a_warning(page, tmp_path, monkeypatch, recwarn):
+@pytest.fixture(scope="module")
+def names():
+    """What an example in a docstring may take for granted."""
+    book = bo.datasets.simulate_book("zones", 3000, test_chance=0.05, random_seed=0)
+    model = bo.OneSidedModel(book.data, **book.roles)
+    fit = model.fit(method="laplace", draws=25, random_seed=0, progressbar=False)
+    return {"bo": bo, "np": np, "pd": pd, "book": book, "model": model, "fit": fit}
+
+
+@pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
+@pytest.mark.parametrize("source", SOURCES, ids=lambda source: source.stem)
+def test_the_examples_in_docstrings_give_what_they_show(source, names, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(compile("\n".join(BLOCK.findall(page.read_text())), page.name, "exec"), {})
+    module = import_module(".".join(source.relative_to(ROOT).with_suffix("").parts))
+    found = doctest.testmod(module, globs=names)
+    assert (found.failed, found.attempted > 0) == (0, True)
+
+
+def test_the_readme_s_example_runs_without_a_warning(tmp_path, monkeypatch, recwarn):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(BLOCK.findall((ROOT / "README.md").read_text())), {})
+    assert "Adopt “new score”." in (tmp_path / "report.html").read_text(encoding="utf-8")
     shown = [w for w in recwarn if not issubclass(w.category, DeprecationWarning | ResourceWarning)]
     assert [str(warning.message) for warning in shown] == []
 

@@ -22,6 +22,7 @@ _TAIL = 7.0  # How far the log posterior of γ falls before the grid ends.
 _MOST_STEPS = 60
 _CHECKED_DRAWS, _CHECKED_CELLS = 48, 2_000_000
 _MOST_MISFIT = 0.5
+_HELD = 1e8  # a prior precision that keeps a γ where it starts
 _NUDGE = 0.005
 _PILOT_ROWS = 20_000  # The search on a long table starts from the peak on this many of its rows.
 _SHARP = 0.03  # From this SD of γ's normal score down, its posterior is close to normal.
@@ -91,11 +92,13 @@ class _Search:
         self.surface, self.parameters = surface, surface.spec.parameters
         self.scales = np.full(len(self.parameters.smooths), self.parameters.priors.smooth_scale)
         self.bar = progress(None, label)
-        self.ended = True
+        self.ended, self.held = True, False
 
     @property
     def precision(self) -> Floats:
-        return self.parameters.precision(self.scales)
+        precision = self.parameters.precision(self.scales)
+        precision[self.parameters.parts.selections] = _HELD if self.held else 1.0
+        return precision
 
     def expand(self, point: Floats) -> Quadratic | None:
         self.bar.update()
@@ -136,6 +139,10 @@ class _Search:
                 "The likelihood is not finite at the centre of the priors. Check that "
                 "Priors.selection is in the outcome's own units."
             )
+        if self.parameters.selections > 1 and not piloted:
+            # Until the outcome is roughly fitted, a step in a group's γ could end at a far peak.
+            self.held = True
+            start, self.held = self.settle(start, close=1.0).local, False
         node, reach = self.settle(start, close=np.inf if piloted else 1.0), 1.0
         if piloted:  # The peak is near, so γ can move with the first step.
             self.scales = pilot.scales

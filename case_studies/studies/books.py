@@ -15,8 +15,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 import bayes_onesided as bo
-from bayes_onesided.evaluation.question import Question
-from bayes_onesided.evaluation.values import evaluate
+from bayes_onesided.evaluation.question import Question, draw_totals, per_applicant
+from bayes_onesided.evaluation.values import mean_outcomes
 from case_studies.studies import harness, real_tables
 
 ROWS, CELL = 6000, 0.03
@@ -144,7 +144,7 @@ class Book:
         return Drawn(data, roles, table["y"][data.index])
 
     def fit(
-        self, drawn: Drawn, rng: np.random.Generator, draws: int = 150, **options: Any
+        self, drawn: Drawn, rng: np.random.Generator, draws: int = 100, **options: Any
     ) -> bo.Fit:
         model = bo.OneSidedModel(drawn.data, **drawn.roles | {"boost": self.boost} | options)
         quick = {"tune": 200, "cores": 1} if self.method == "nuts" else {}
@@ -156,10 +156,14 @@ class Book:
         fit = self.fit(self.draw(rng), rng)
         # This is fit.evaluate and fit.mean without their checks, which have a study of their own.
         influence, table = fit._influence, fit._posterior.spec.table
-        values = evaluate(influence, Question.ask(table, "policy", self.payoff))
-        draws = {"gain": values.idata["posterior"]["gain"].sel(policy="policy")}
+
+        def totals(question: Question) -> Any:
+            return draw_totals(influence, question.ledger, "debiased").held()
+
+        value = per_applicant(totals(Question.ask(table, "policy", self.payoff)))[:, 0]
+        draws = {"gain": value[:, 1] - value[:, 0]}
         if self.process == "overrides":
-            draws["rejects"] = fit.mean().idata["posterior"]["mean"].sel(applicants="rejected")
+            draws["rejects"] = mean_outcomes(totals(Question.mean(table)))[:, 0, -1]
         record = {}
         for (name, drawn), truth in zip(draws.items(), self.truth, strict=False):
             low, high = np.quantile(drawn, [0.05, 0.95])

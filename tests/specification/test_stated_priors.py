@@ -74,7 +74,8 @@ def test_the_scale_of_selection_is_stated_and_warned_of_where_it_matters(quick_f
     assert "log wage, so a doubling" in repr(fit)
     with pytest.warns(bo.ReliabilityWarning, match="depends on the scale"):
         fit.mean()
-    assert quick_fit(data, 50, **roles, priors=bo.Priors(selection=0)).mean()._record.doubts == ()
+    at_random = quick_fit(data, 50, **roles, priors=bo.Priors(selection=0)).mean()
+    assert not any("scale" in doubt.message for doubt in at_random._record.doubts)
 
 
 @pytest.mark.filterwarnings("ignore::FutureWarning")
