@@ -173,7 +173,25 @@ class OneSidedModel(Displayed):
     def prior_predictive(
         self, *, draws: int = 1000, random_seed: int | np.random.Generator | None = None
     ) -> predictions.PriorPredictive:
-        """Return what the priors imply: approval rates, outcomes and the odds ratio of approval."""
+        """Return what the priors imply: approval rates, outcomes and the odds ratio of approval.
+
+        Parameters
+        ----------
+        draws
+            The number of draws from the priors.
+        random_seed
+            The same seed gives the same result.
+
+        Returns
+        -------
+        PriorPredictive
+            With `summary()` and `plot()`.
+
+        Examples
+        --------
+        >>> "odds_ratio" in model.prior_predictive(draws=50, random_seed=0).summary().index
+        True
+        """
         return predictions.prior_predictive(self._spec, draws, np.random.default_rng(random_seed))
 
     def fit(
@@ -203,6 +221,17 @@ class OneSidedModel(Displayed):
             Runs the fast path's sums over blocks of rows. The default is a thread for each core.
         **sampler_kwargs
             Passed to `nutpie.sample`, such as `tune`, `target_accept` and `cores`.
+
+        Returns
+        -------
+        Fit
+            The posterior, from which every answer follows with no refit.
+
+        Examples
+        --------
+        >>> fit = model.fit(method="laplace", draws=25, random_seed=0, progressbar=False)
+        >>> fit.idata["posterior"].sizes["draw"]
+        25
         """
         if terms := additions(vars(self).get("pymc_model")):
             message = (

@@ -131,6 +131,27 @@ def simulate(
     The paper's are `case1`, `case2` and `learning`. Ours are `strong`, its variants `skew`,
     `hetero`, `curved`, `cutoff`, `weak` and `none`, and `binary`, `weakbin` and `profit`.
     `selection` replaces the scenario's γ, and `leak` gives the shadow a direct effect on approval.
+
+    Parameters
+    ----------
+    name
+        The scenario.
+    n
+        The number of applicants.
+    selection, leak
+        The true γ and δ.
+    random_seed
+        The same seed gives the same result.
+
+    Returns
+    -------
+    Simulation
+        The table, its roles, and the truth.
+
+    Examples
+    --------
+    >>> bo.datasets.simulate("binary", 100, random_seed=0).data.columns.tolist()
+    ['a', 'b', 'z', 'approved', 'y']
     """
     if name not in _SCENARIOS:
         raise ValueError(f"name must be one of {list(_SCENARIOS)}; got {name!r}.")

@@ -10,15 +10,14 @@ from bayes_onesided.evaluation.question import Question, draw_totals, per_applic
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.totals import LONG
 
-_LONG_DRAWS = 100
+_DRAWS, _LONG_DRAWS = 250, 100
 
 
 def agreement(influence: Influence, question: Question | None, executor: Executor | None) -> Check:
     """Compare the `eif` and `debiased` medians, for the question's policies or for the mean."""
     table = influence.spec.table
     asked = question or Question.mean(table)
-    if len(table) > LONG:
-        influence = influence.thinned(_LONG_DRAWS)
+    influence = influence.thinned(_LONG_DRAWS if len(table) > LONG else _DRAWS)
     before, after = (
         per_applicant(draw_totals(influence, asked.ledger, estimator, executor).held())[:, 0]
         for estimator in ("eif", "debiased")

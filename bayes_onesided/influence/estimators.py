@@ -79,7 +79,9 @@ class Influence:
         return other
 
     def thinned(self, most: int) -> "Influence":
-        """Return the same fit with at most so many draws, as one chain."""
+        """Return the same fit with at most so many draws."""
+        if len(self.posterior.draws) <= most:
+            return self
         draws = self.posterior.draws.thinned(most)
         other = self._like(replace(self.posterior, draws=draws, chains=1))
         other._model, other.rules = self.model, self.rules

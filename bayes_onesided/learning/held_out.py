@@ -69,12 +69,34 @@ class LearnedValue(Displayed):
         self.idata = idata
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
-        """Return the value and the gain, each with its interval, and the chance of a gain."""
+        """Return the value and the gain, each with its interval, and the chance of a gain.
+
+        Parameters
+        ----------
+        prob
+            The mass of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
         draws = self.idata["posterior"].to_dataset()
         return gain_table(draws, prob).assign(approval_rate=draws["approval_rate"].mean(SAMPLE))
 
     def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
-        """Draw the three values' intervals."""
+        """Draw the three values' intervals.
+
+        Parameters
+        ----------
+        prob
+            The mass of the intervals.
+        ax
+            The Axes to draw on. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
         from bayes_onesided.plots.forest import forest
 
         value = self.idata["posterior"].dataset["value"]

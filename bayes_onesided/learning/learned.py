@@ -92,6 +92,15 @@ class LearnedPolicy(Result[Learned]):
         """Return, for each row, the probability that the best policy of the class approves it.
 
         This is the share of draws whose best rule does. Those may use any of the `features`.
+
+        Parameters
+        ----------
+        data
+            A table with the columns that the rules may use.
+
+        Returns
+        -------
+        pandas.Series
         """
         rivals = self._learned("approval_probability", with_draws=True).rivals
         frame = columns.as_frame(data)
@@ -105,6 +114,10 @@ class LearnedPolicy(Result[Learned]):
         """Return the share of draws whose best tree splits on each feature `anywhere`, and `first`.
 
         `recommended` marks the features of this policy's own tree.
+
+        Returns
+        -------
+        pandas.DataFrame
         """
         own = self._tree("splits").features
         evidence = self._learned("feature_use", with_draws=True)
@@ -124,13 +137,27 @@ class LearnedPolicy(Result[Learned]):
         return table.sort_values(["anywhere", "first"], ascending=False, kind="stable")
 
     def rules(self) -> str:
-        """Return a line for each leaf. The words decide exactly as the tree does."""
+        """Return a line for each leaf. The words decide exactly as the tree does.
+
+        Returns
+        -------
+        str
+        """
         return Text("\n".join(self._sentences()))
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the tree, with each leaf's share of the applicants and how sure its decision is.
 
         "Sure" is how often a draw's best rule decides an applicant of that leaf the same way.
+
+        Parameters
+        ----------
+        ax
+            The Axes to draw on. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
         """
         from bayes_onesided.plots.tree import draw_tree
 
@@ -143,12 +170,34 @@ class LearnedPolicy(Result[Learned]):
         return draw_tree(_boxes(tree.root, iter(self._leaf_notes())), ax=ax)
 
     def to_json(self) -> str:
-        """Return the tree as JSON text with a format version. It holds the rules and no figures."""
+        """Return the tree as JSON text with a format version. It holds the rules and no figures.
+
+        Returns
+        -------
+        str
+        """
         return json_format.dumps(self._tree("JSON form"))
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "LearnedPolicy":
-        """Read what `to_json` gave. No fit is needed, and nothing in the text is run as code."""
+        """Read what `to_json` gave. No fit is needed, and nothing in the text is run as code.
+
+        Parameters
+        ----------
+        text
+            The JSON.
+
+        Returns
+        -------
+        LearnedPolicy
+            It decides as the original does, and holds no figures.
+
+        Examples
+        --------
+        >>> rule = fit.learn(payoff={1: 0.15, 0: -0.6}, depth=1, draws=0)
+        >>> bo.LearnedPolicy.from_json(rule.to_json())(book.data).equals(rule(book.data))
+        True
+        """
         return cls(Learned(json_format.loads(text)))
 
     def _as_policy(self) -> str:

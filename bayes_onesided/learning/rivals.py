@@ -88,11 +88,33 @@ class Regret(Displayed):
         self.idata = tree(posterior=xr.Dataset({"regret": (SAMPLE, draws[None])}))
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
-        """Return the regret's mean and interval."""
+        """Return the regret's mean and interval.
+
+        Parameters
+        ----------
+        prob
+            The mass of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
         return intervals(self.idata["posterior"].dataset["regret"], prob)
 
     def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
-        """Draw the regret's interval."""
+        """Draw the regret's interval.
+
+        Parameters
+        ----------
+        prob
+            The mass of the intervals.
+        ax
+            The Axes to draw on. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
         from bayes_onesided.plots.forest import forest
 
         draws = self.idata["posterior"].dataset["regret"].expand_dims(policy=["learned"])

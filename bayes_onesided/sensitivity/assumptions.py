@@ -110,8 +110,20 @@ def shadow_leak(
         those as fitted.
     shadow
         The shadow that leaks. The default is the fit's `leaking_shadow`, or else the first.
+    policies, payoff, estimator, method, executor
+        See `bo.sensitivity`.
 
-    See `bo.sensitivity` for the other options.
+    Returns
+    -------
+    Curve or Comparison
+        A curve over δ or, with `prior`, a comparison.
+
+    Examples
+    --------
+    >>> world = bo.datasets.simulate("binary", 600, random_seed=0)
+    >>> model = bo.OneSidedModel(world.data, **world.roles)
+    >>> small = model.fit(method="laplace", draws=25, random_seed=0)
+    >>> ax = bo.sensitivity.shadow_leak(small, grid=[0, 0.2]).plot()
     """
     study = Study.of(fit, policies, payoff, estimator, method, executor)
     if prior is None:
@@ -142,7 +154,29 @@ def covariates(
     """Return the values with each covariate left out in turn, and each of `add` added in turn.
 
     If an added column moves the answer, the shadow was standing in for it. `leave_out` names the
-    covariates to try without; the default is all. See `bo.sensitivity` for the options.
+    covariates to try without; the default is all.
+
+    Parameters
+    ----------
+    fit
+        From `OneSidedModel.fit`.
+    add
+        Further columns of the table to try, one at a time.
+    leave_out
+        The covariates to try without.
+    policies, payoff, estimator, method, executor
+        See `bo.sensitivity`.
+
+    Returns
+    -------
+    Comparison
+        With `summary()` and `plot()`.
+
+    Examples
+    --------
+    >>> found = bo.sensitivity.covariates(fit, leave_out=["income"])
+    >>> found.summary().index.unique("covariates").tolist()
+    ['as fitted', 'without income']
     """
     study = Study.of(fit, policies, payoff, estimator, method, executor)
     spec = study.posterior.spec
@@ -191,14 +225,17 @@ def selection_curve(
 
 
 def leak_curve(
-    study: Study, grid: Sequence[float] | None = None, shadow: Hashable | None = None
+    study: Study,
+    grid: Sequence[float] | None = None,
+    shadow: Hashable | None = None,
+    about: int = 10,
 ) -> Findings:
-    """Do the work of `shadow_leak` over a grid."""
+    """Do the work of `shadow_leak` over a grid, which by default has `about` so many steps."""
     spec, name = study.posterior.spec, _leaking(study.posterior, shadow)
     if grid is None:
         leaks = explaining_leaks(study.examiner.influence)
         reach = float(np.clip(abs(leaks.get(name, 0)), *_LEAK_REACH))
-        points = round_grid(-reach, reach)
+        points = round_grid(-reach, reach, about)
     else:
         points = read_grid(grid)
     leaky = replace(spec.priors, leaking_shadow=name)

@@ -10,6 +10,8 @@ from bayes_onesided.evaluation.bad_counts import with_bad
 from bayes_onesided.evaluation.question import COUNT, PAYOFF, draw_totals
 from bayes_onesided.evaluation.values import Values
 
+_DRAWS = 400
+
 
 @dataclass(frozen=True, eq=False)
 class Swaps:
@@ -30,7 +32,7 @@ class Swaps:
 
 def swaps(values: Values, executor: Executor | None) -> Swaps:
     """Count the bad loans of each policy, for a question without groups."""
-    influence, ledger = values.influence, values.question.ledger
+    influence, ledger = values.influence.thinned(_DRAWS), values.question.ledger
     table, payoff, bad = influence.spec.table, ledger.amounts[PAYOFF], None
     if len(table.levels) == 2:
         bad = table.levels[int(payoff[1].mean() < 0)]

@@ -39,7 +39,26 @@ def priors(
 
     Another prior on γ or δ needs no refit. For other changes, and other estimators, the draws are
     reweighted where Pareto k allows, and the model is refitted elsewhere. The summary says `how`.
-    See `bo.sensitivity` for the options.
+
+    Parameters
+    ----------
+    fit
+        From `OneSidedModel.fit`.
+    alternatives
+        A mapping from names to `bo.Priors`.
+    policies, payoff, estimator, method, executor
+        See `bo.sensitivity`.
+
+    Returns
+    -------
+    Comparison
+        With `summary()` and `plot()`.
+
+    Examples
+    --------
+    >>> found = bo.sensitivity.priors(fit, {"officer": bo.Priors.from_odds_ratio(1, 5)})
+    >>> found.summary()["how"].unique().tolist()
+    ['as fitted', 'reweighted']
     """
     study = Study.of(fit, policies, payoff, estimator, method, executor)
     if not isinstance(alternatives, Mapping) or not alternatives:
@@ -65,7 +84,26 @@ def power_scale(
     """Weaken and strengthen the prior on γ, and the likelihood, by raising each to `powers`.
 
     The summary has ArviZ's sensitivities and its diagnosis of conflict (Kallioinen, Paananen,
-    Bürkner and Vehtari, 2024). See `bo.sensitivity` for the options.
+    Bürkner and Vehtari, 2024).
+
+    Parameters
+    ----------
+    fit
+        From `OneSidedModel.fit`.
+    powers
+        Numbers from 0.1 to 10.
+    policies, payoff, estimator, method, executor
+        See `bo.sensitivity`.
+
+    Returns
+    -------
+    PowerScaling
+        With `summary()` and `plot()`.
+
+    Examples
+    --------
+    >>> bo.sensitivity.power_scale(fit, powers=[0.8]).summary().index.tolist()
+    ['selection', 'all', 'rejected']
     """
     study = Study.of(fit, policies, payoff, estimator, method, executor)
     spec = study.posterior.spec

@@ -38,6 +38,21 @@ class Comparison(Result[Findings]):
         `converged` the share of draws whose approval model did. `how` is `reweighted` or
         `refitted`. `pareto_k` grows with the distance of a prior from the fit; it limits
         reweighting only for the estimators that use the model's own draws.
+
+        Parameters
+        ----------
+        prob
+            The mass of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> curve = bo.sensitivity.selection(fit, grid=[0, 1], policies=1, payoff={1: 1, 0: -2})
+        >>> curve.summary().index.names
+        FrozenList(['selection', 'policy'])
         """
         draws, stats = self._draws, self.idata["sample_stats"].to_dataset()
         values = draws[self._var]
@@ -62,6 +77,19 @@ class Comparison(Result[Findings]):
 
         `var` is `"value"`, `"gain"` or, without policies, `"mean"`; or `"selection"` for γ. Of
         many policies, the six that come nearest to being the best are drawn.
+
+        Parameters
+        ----------
+        var
+            `"value"`, `"gain"`, `"mean"` or `"selection"`. The default is the value or the mean.
+        prob
+            The mass of the intervals.
+        ax
+            The Axes to draw on. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
         """
         from bayes_onesided.plots.forest import forest
 
@@ -113,6 +141,10 @@ class Curve(Comparison):
 
         `what` says which, and `below` and `above` how things stand on each side. For γ,
         `p_beyond` is the fit's posterior probability of the less likely side.
+
+        Returns
+        -------
+        pandas.DataFrame
         """
         if self._of != "policy":
             return pd.DataFrame(columns=tipping.COLUMNS)
@@ -126,7 +158,21 @@ class Curve(Comparison):
         return table
 
     def plot(self, *, var: str | None = None, prob: float = 0.9, ax: Axes | None = None) -> Axes:
-        """Draw the curves, their tipping points and γ. `var` is as for a `Comparison`."""
+        """Draw the curves, their tipping points and γ. `var` is as for a `Comparison`.
+
+        Parameters
+        ----------
+        var
+            `"value"`, `"gain"`, `"mean"` or `"selection"`. The default is the value or the mean.
+        prob
+            The mass of the intervals.
+        ax
+            The Axes to draw on. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
         from bayes_onesided.plots.sensitivity import curves
 
         (draws, label), marks = self._plotted(var), self._record.benchmarks
@@ -170,6 +216,15 @@ class PowerScaling(Comparison):
 
         `prior` and `likelihood` are ArviZ's sensitivities; from 0.05 on, they enter its
         `diagnosis`. The interval is as fitted, and the last columns are the mean at each power.
+
+        Parameters
+        ----------
+        prob
+            The mass of the intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
         """
         draws = self._draws
         selection = draws["selection"].expand_dims({self._of: ["selection"]}, axis=-1)

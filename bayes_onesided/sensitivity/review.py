@@ -23,7 +23,7 @@ from bayes_onesided.sensitivity.committee import Swaps, swaps
 from bayes_onesided.sensitivity.plausible import Stress, stress
 from bayes_onesided.sensitivity.policy_words import policy_words
 
-_CURVE_DRAWS = 200
+_CURVE_DRAWS, _LEAK_POINTS = 120, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,5 +130,6 @@ def _curves(
         shadows := scored_shadows(spec)
     ):
         name = spec.priors.leaking_shadow
-        curves.append(leak_curve(study, shadow=name if name in shadows else next(iter(shadows))))
+        name = name if name in shadows else next(iter(shadows))
+        curves.append(leak_curve(study, shadow=name, about=_LEAK_POINTS))
     return curves
