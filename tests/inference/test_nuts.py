@@ -1,6 +1,7 @@
 """Everything that compiles a PyMC model. Fits are shared, since compiling is slow."""
 
 import _thread
+import signal
 import threading
 
 import arviz as az
@@ -68,6 +69,7 @@ def test_a_failed_run_gives_one_warning(model, fit):
 
 
 def test_an_interrupt_stops_sampling_and_leaves_the_model_usable(model, fit):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job would ignore it.
     threading.Timer(0.5, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):
         model.fit(draws=100_000, progressbar=False)
