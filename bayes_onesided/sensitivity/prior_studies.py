@@ -128,15 +128,20 @@ def power_scale(
 def _diagnosis(study: Study, total: Floats) -> pd.DataFrame:
     """Return ArviZ's table for γ and then each value.
 
-    ArviZ reweights finished draws, so the values are the plug-in ones, which follow the model's.
+    ArviZ reweights finished draws. The default estimator's follow the scan's γ and its evidence.
+    For the others, the plug-in values stand in, which follow the model's draws.
     """
     from arviz_stats import psense_summary
 
-    posterior = study.posterior
-    answer = replace(study, estimator="plugin").answer(as_fitted)
+    posterior, influence = study.posterior, study.influence
+    estimator = "debiased" if study.estimator == "debiased" else "plugin"
+    if estimator == "debiased":
+        parts = influence.strata
+        total = np.sum([p.scan.log_evidence(p.selection, p.scan.all_sources) for p in parts], 0)
+    answer = replace(study, estimator=estimator).answer(as_fitted)
     values = answer["value" if study.question else "mean"].transpose(*SAMPLE, ...)
     quantities = np.dstack([answer["selection"], values])
-    prior = posterior.spec.selections.log_density(posterior.draws.selection)
+    prior = posterior.spec.selections.log_density(influence.selection_behind(estimator))
     prior = prior.reshape(len(prior), -1).sum(axis=1)
     idata = tree(
         posterior=xr.Dataset({"quantity": ((*SAMPLE, "position"), quantities)}),

@@ -91,11 +91,12 @@ def test_power_scaling_follows_normal_arithmetic(fit):
 
 
 @pytest.mark.filterwarnings("error::FutureWarning")
-def test_power_scaling_tells_conflict_from_a_weak_likelihood(simulation, quick_fit, caplog):
+@pytest.mark.parametrize("estimator", ["plugin", "debiased"])
+def test_power_scaling_tells_conflict_from_no_evidence(simulation, quick_fit, caplog, estimator):
     def diagnosis(selection, **change):
         roles = {**simulation.roles, **change, "priors": bo.Priors(selection=selection)}
         fit = quick_fit(simulation.data, 1000, **roles)
-        result = bo.sensitivity.power_scale(fit, powers=[1.25], estimator="plugin")
+        result = bo.sensitivity.power_scale(fit, powers=[1.25], estimator=estimator)
         return result.summary().loc["selection", "diagnosis"]
 
     linear = {"outcome_formula": "a + b", "approval_formula": "a", "shadow": []}
