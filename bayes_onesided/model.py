@@ -45,8 +45,8 @@ class OneSidedModel(Displayed):
     event
         The level that counts as 1, for two labels such as good and bad.
     family
-        The outcome's law, from `bo.families`. The default is Bernoulli for two values, else
-        Gaussian.
+        The outcome's distribution, from `bo.families`. The default is Bernoulli for two values,
+        else Gaussian.
     outcome_formula, approval_formula
         Right-hand sides, such as `"s(age) + income * home"`, that replace the default terms.
     identify

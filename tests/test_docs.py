@@ -23,7 +23,12 @@ def names():
     book = bo.datasets.simulate_book("zones", 3000, test_chance=0.05, random_seed=0)
     model = bo.OneSidedModel(book.data, **book.roles)
     fit = model.fit(method="laplace", draws=25, random_seed=0, progressbar=False)
-    return {"bo": bo, "np": np, "pd": pd, "book": book, "model": model, "fit": fit}
+    visits = bo.datasets.pomdp("clinic").sample(4000, random_seed=0)
+    steps = {name: name for name in ("action", "reward", "episode", "time")}
+    setting = bo.improve.GreyBox("propensity")
+    clinic = bo.improve.ImprovementModel(visits, **steps, observed="reading", setting=setting)
+    logged = clinic.fit(draws=200, random_seed=0)
+    return {"bo": bo, "np": np, "pd": pd, **locals()}
 
 
 @pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
@@ -43,8 +48,9 @@ def test_the_readme_s_example_runs_without_a_warning(tmp_path, monkeypatch, recw
     assert [str(warning.message) for warning in shown] == []
 
 
-def test_the_quick_start_prints_and_plots(tmp_path, capsys):
+def test_the_quick_start_ends_at_a_decision_and_a_report(tmp_path, capsys):
     quick_start.main(["--seed", "0", "--plot", str(tmp_path / "plot.png")])
     printed = capsys.readouterr().out
     assert all(word in printed for word in ("simulated", "truth", "missing_at_random", "everyone"))
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+    assert "Adopt “today" in (tmp_path / "plot.html").read_text(encoding="utf-8")

@@ -46,8 +46,8 @@ def read_course(
     for option in ("booked", "matured"):
         if getattr(roles, option) is not None and roles.approved is None:
             raise DataError(
-                f"With {option}=, an approved applicant may have no outcome, so the gaps in column "
-                f"{roles.outcome!r} cannot tell who was rejected. Name the decisions with "
+                f"With {option}=, an approved applicant may have no outcome, so the blanks in "
+                f"column {roles.outcome!r} cannot tell who was rejected. Name the decisions with "
                 "approved=."
             )
     offered = approved | cell

@@ -12,7 +12,7 @@ from pandas.api import types
 from bayes_onesided._util.arrays import Bools
 from bayes_onesided.errors import DataError
 
-NEW_GAPS = "It had no gaps in {}, so nothing says what one means. Fill them in."
+NEW_GAPS = "It had no missing values in {}, so nothing says what one means. Fill them in."
 
 
 def as_frame(data: Any) -> pd.DataFrame:

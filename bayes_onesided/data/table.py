@@ -193,7 +193,7 @@ def _read_approval(reader: Reader, frame: pd.DataFrame, roles: Roles, cell: Bool
         if roles.approved_as:
             raise DataError("approved_as names labels of a column. Name the column with approved=.")
         approved = ~columns.blanks(outcome)
-        source = f"Going by the gaps in column {roles.outcome!r}"
+        source = f"Going by the missing values in column {roles.outcome!r}"
     else:
         approved = _read_decisions(reader, frame[roles.approved], roles.approved_as)
         source = f"Going by column {roles.approved!r}"

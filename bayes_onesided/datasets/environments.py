@@ -172,8 +172,25 @@ def pomdp(name: str, *, continuous: bool = False, **options: float) -> Environme
     - `"clinic"`: three steps; treatment changes the illness.
     - `"drift"`: three steps; the illness runs its course whatever is done.
 
-    With `continuous`, the reading is normal given the state, in steps of 0.01, and its sign
-    is distributed as the yes/no reading.
+    Parameters
+    ----------
+    name
+        One of the names above.
+    continuous
+        Whether the reading is normal given the state, in steps of 0.01. Its sign is then
+        distributed as the yes/no reading.
+    **options
+        The settings of `"cancer"`.
+
+    Returns
+    -------
+    Environment
+        Its `sample` gives a log with a row for each step.
+
+    Examples
+    --------
+    >>> len(bo.datasets.pomdp("clinic").sample(100, random_seed=0))
+    300
     """
     makers: dict[str, Callable[..., Environment]] = {
         "cancer": _cancer,

@@ -26,10 +26,34 @@ def hide_outcomes(
 ) -> Simulation:
     """Approve rows at random, with odds that depend on the outcome, and hide the others' outcomes.
 
-    The log odds of approval are `intercept + selection * outcome`, plus each of `effects` times
-    its column in standard deviations (0 where it is empty). A column that is not in `effects`
-    and predicts the outcome is then a valid shadow. The decisions go in a new column named by
-    `approved`, and the caller's table is left as it is.
+    A column that is not in `effects`, and predicts the outcome, is then a valid shadow.
+
+    Parameters
+    ----------
+    data
+        A table in which every outcome is known. It is left as it is.
+    outcome, event
+        The outcome's column and, if it has two labels, the one that counts as 1.
+    selection, intercept
+        The log odds of approval are `intercept + selection * outcome`, plus the effects.
+    effects
+        What one standard deviation of each column adds to the log odds. An empty cell adds nothing.
+    approved
+        The name of the new column of decisions.
+    random_seed
+        A number or a NumPy Generator, for a result that can be repeated.
+
+    Returns
+    -------
+    Simulation
+        The one-sided table, and the truth behind it.
+
+    Examples
+    --------
+    >>> loans = bo.datasets.load("credit_data")
+    >>> world = bo.datasets.hide_outcomes(loans, outcome="Status", event="good", selection=1.5)
+    >>> round(world.true_value(), 2)
+    0.72
     """
     frame = columns.as_frame(data).copy()
     if approved in frame.columns:

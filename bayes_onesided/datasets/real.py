@@ -30,8 +30,22 @@ def load(name: str) -> pd.DataFrame:
         20,190 person-years of the RAND Health Insurance Experiment; `lnmeddol` is seen where
         `binexp` is 1. From sampleSelection.
     `"nlswork"`
-        28,534 person-years of the National Longitudinal Survey; `union` has gaps. From
-        sampleSelection.
+        28,534 person-years of the National Longitudinal Survey; `union` is often missing.
+        From sampleSelection.
+
+    Parameters
+    ----------
+    name
+        One of the names above.
+
+    Returns
+    -------
+    pandas.DataFrame
+
+    Examples
+    --------
+    >>> bo.datasets.load("credit_data").shape
+    (4454, 14)
     """
     if name not in _SOURCES:
         raise ValueError(f"name must be one of {list(_SOURCES)}; got {name!r}.")

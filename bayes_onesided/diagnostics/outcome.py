@@ -59,7 +59,7 @@ def outcome_fit(influence: Influence) -> Check:
     evidence = xr.Dataset({"count": ("rank", counts)}, {"rank": edges[:-1]})
     measure, p = "p-value of the worst misfit", min(p_shape, p_spread, p_mean)
     if p >= _LEVEL:
-        advice = f"The approved outcomes look like draws from the {spec.family.name} law."
+        advice = f"The approved outcomes look like draws from the {spec.family.name} family."
         return Check(measure, p, "ok", advice, evidence)
 
     if not spec.table.levels and extremes.wild(spec.table.outcome, most=0.01).any():
@@ -82,9 +82,9 @@ def outcome_fit(influence: Influence) -> Check:
     plain = p_shape < _LEVEL and (distance > _PLAIN_SHAPE or lumpy)
     plain |= p_spread < _LEVEL and strength > _PLAIN_SPREAD
     advice = (
-        f"The {spec.family.name} law does not fit {spec.table.roles.outcome!r}: "
+        f"The {spec.family.name} family does not fit {spec.table.roles.outcome!r}: "
         f"{'; '.join(faults)}. Try {' and '.join(remedies or ['more terms in outcome_formula'])}"
-        ". The default estimator survives a wrong law, but learns less; predictions do not."
+        ". The default estimator survives a wrong family, but learns less; predictions do not."
     )
     return Check(measure, p, "fail" if plain else "warn", advice, evidence)
 

@@ -66,7 +66,7 @@ def per_row(given: Any, table: Table, what: str) -> Floats:
     series = table.column(list(given) if isinstance(given, tuple) else given, what)
     if (gaps := columns.blanks(series)).any():
         raise DataError(
-            f"There are gaps in {what}: no value in {columns.row_count(gaps)}, first row "
+            f"Values are missing in {what}: {columns.row_count(gaps)}, first row "
             f"{columns.first_row(series.index, gaps)}. Give every applicant one, "
             "for instance with fillna()."
         )

@@ -1,4 +1,4 @@
-"""Outcome laws. The built-in ones are made from the same parts that users get."""
+"""Outcome distributions. The built-in ones are made from the same parts that users get."""
 
 from bayes_onesided.families import math as math
 from bayes_onesided.families.bernoulli import Bernoulli as Bernoulli

@@ -14,7 +14,12 @@ from bayes_onesided.families.protocol import Calibration, Family, Law, Predictor
 
 @dataclass(frozen=True)
 class Bernoulli(Family):
-    """Repaid or not, on the log-odds scale. The default for an outcome with two values."""
+    """Repaid or not, on the log-odds scale. The default for an outcome with two values.
+
+    Examples
+    --------
+    >>> model = bo.OneSidedModel(book.data, **book.roles, family=bo.families.Bernoulli())
+    """
 
     @property
     def levels(self) -> Mapping[Hashable, float]:

@@ -19,8 +19,19 @@ _LEAST_ROWS = 50  # Each bin has a regression of its own, and a thin one only ad
 class Binned(Family):
     """Cuts the outcome into at most `bins` bins, and models the bin by a multinomial logit.
 
-    The law within a bin comes from the data. Use it for profits and other lumpy amounts. It is
+    The shape within a bin comes from the data. Use it for profits and other lumpy amounts. It is
     too coarse where the columns nearly determine the outcome.
+
+    Parameters
+    ----------
+    bins
+        The most bins, from 2 to 20.
+
+    Examples
+    --------
+    >>> world = bo.datasets.simulate("profit", 1000, random_seed=0)
+    >>> family = bo.families.Binned(bins=4)
+    >>> model = bo.OneSidedModel(world.data, **world.roles, family=family)
     """
 
     bins: int = 8

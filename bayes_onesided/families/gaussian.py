@@ -12,9 +12,18 @@ from bayes_onesided.families.protocol import Calibration, Family, Law, Predictor
 
 @dataclass(frozen=True, kw_only=True)
 class Gaussian(Family):
-    """A normal law, the default for a numeric outcome.
+    """A normal distribution, the default for a numeric outcome.
 
-    With `varying_scale=True`, the log of its standard deviation has the same terms as its mean.
+    Parameters
+    ----------
+    varying_scale
+        Whether the log of the standard deviation has the same terms as the mean.
+
+    Examples
+    --------
+    >>> world = bo.datasets.simulate("hetero", 1000, random_seed=0)
+    >>> family = bo.families.Gaussian(varying_scale=True)
+    >>> model = bo.OneSidedModel(world.data, **world.roles, family=family)
     """
 
     varying_scale: bool = False

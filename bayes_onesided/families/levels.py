@@ -19,6 +19,17 @@ class Levels(Family):
 
     Selection acts on the score, and means are mean scores. Payoffs are given level by level,
     and need not follow the scores.
+
+    Parameters
+    ----------
+    scores
+        Each level, and its score.
+
+    Examples
+    --------
+    >>> named = book.data.assign(repaid=book.data["repaid"].map({1: "good", 0: "bad"}))
+    >>> family = bo.families.Levels({"good": 1, "bad": 0})
+    >>> model = bo.OneSidedModel(named, **book.roles, family=family)
     """
 
     scores: Mapping[Hashable, float]

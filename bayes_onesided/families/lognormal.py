@@ -15,7 +15,16 @@ from bayes_onesided.families.protocol import Calibration, Family, Law
 class LogNormal(Family):
     """Wages, spending and the like. Selection acts on log y; values stay in y's units.
 
-    `varying_scale` is as for `Gaussian`.
+    Parameters
+    ----------
+    varying_scale
+        Whether the spread of log y has the same terms as its mean.
+
+    Examples
+    --------
+    >>> wages = bo.datasets.load("mroz")
+    >>> roles = {"outcome": "wage", "approved": "lfp", "covariates": ["age", "educ"]}
+    >>> model = bo.OneSidedModel(wages, **roles, family=bo.families.LogNormal())
     """
 
     varying_scale: bool = False

@@ -13,7 +13,13 @@ from bayes_onesided.families.protocol import Calibration, Family, Law, Predictor
 
 @dataclass(frozen=True)
 class Poisson(Family):
-    """A count, such as missed payments, with a log link."""
+    """A count, such as missed payments, with a log link.
+
+    Examples
+    --------
+    >>> counts = book.data.assign(repaid=12 * book.data["repaid"])  # instalments paid
+    >>> model = bo.OneSidedModel(counts, **book.roles, family=bo.families.Poisson())
+    """
 
     def calibrate(self, y: Floats) -> Calibration:
         if (other := y[(y < 0) | (y != np.round(y))]).size:

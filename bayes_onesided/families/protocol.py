@@ -1,4 +1,4 @@
-"""What the package needs to know about an outcome law."""
+"""What the package needs to know about an outcome's distribution."""
 
 from abc import abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
@@ -13,10 +13,22 @@ from bayes_onesided.families.math import Tensor
 
 @dataclass(frozen=True)
 class Predictor:
-    """One input of a law: `centre + unit * (terms @ coefficients)`, through its link.
+    """One input of a distribution: `centre + unit * (terms @ coefficients)`, through its link.
 
-    Choose `centre` and `unit` so that coefficients near 1 are large. With `varies=False` it is
-    one number for everybody. With `link="log"` the law is handed its exponential.
+    Parameters
+    ----------
+    name
+        Its name in `fit.idata`.
+    centre, unit
+        Choose them so that coefficients near 1 are large.
+    varies
+        If False, it is one number for everybody.
+    link
+        With `"log"`, the distribution is handed its exponential.
+
+    Examples
+    --------
+    >>> rate = bo.families.Predictor("rate", centre=np.log(3), unit=0.5, link="log")
     """
 
     name: str
@@ -28,7 +40,19 @@ class Predictor:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """What a family takes from the approved outcomes: its predictors, and any constant arrays."""
+    """What a family takes from the approved outcomes: its predictors, and any constant arrays.
+
+    Parameters
+    ----------
+    predictors
+        The inputs of the distribution. At least one must vary.
+    constants
+        Named arrays, which are saved with a fit and handed to `law` and `encode`.
+
+    Examples
+    --------
+    >>> calibration = bo.families.Calibration([bo.families.Predictor("mean")])
+    """
 
     predictors: Sequence[Predictor]
     constants: Mapping[str, Floats] = field(default_factory=dict, kw_only=True)
@@ -40,10 +64,16 @@ class Calibration:
 
 
 class Law(Protocol):
-    """The outcome's law among the approved, one for each row, in the outcome's own units.
+    """The outcome's distribution among the approved, one for each row, in the outcome's own units.
 
     Write `logp` and `log_mgf` with arithmetic and `bo.families.math`. The other methods only
     ever see NumPy arrays.
+
+    Examples
+    --------
+    >>> normal = bo.families.Gaussian().law([np.zeros(2), np.ones(2)], {})
+    >>> normal.tilted_mean(0.5)
+    array([0.5, 0.5])
     """
 
     @abstractmethod
@@ -56,7 +86,7 @@ class Law(Protocol):
 
     @abstractmethod
     def tilted_mean(self, tilt: Floats) -> Floats:
-        """Return M(tilt) = K′(tilt), the mean of `y[0]` in the law tilted by exp(tilt * y[0])."""
+        """Return M(tilt) = K′(tilt), the mean of `y[0]` once it is tilted by exp(tilt * y[0])."""
 
     @abstractmethod
     def sample(self, rng: np.random.Generator) -> Floats:
@@ -68,7 +98,16 @@ class Law(Protocol):
 
 
 class Family(Protocol):
-    """A kind of outcome law. Subclass it as a frozen dataclass whose fields are its settings."""
+    """A kind of distribution. Subclass it as a frozen dataclass whose fields are its settings.
+
+    Examples
+    --------
+    The guide's page on outcome families writes a whole one. The package's own work alike:
+
+    >>> family = bo.families.Gaussian()
+    >>> [predictor.name for predictor in family.calibrate(np.array([1.0, 3.0])).predictors]
+    ['mean', 'sigma']
+    """
 
     @property
     def name(self) -> str:
@@ -82,12 +121,46 @@ class Family(Protocol):
 
     @abstractmethod
     def calibrate(self, y: Floats) -> Calibration:
-        """Set the predictors from the approved outcomes. Raise ValueError if they don't suit."""
+        """Set the predictors from the approved outcomes. Raise ValueError if they don't suit.
+
+        Parameters
+        ----------
+        y
+            The outcomes that were seen.
+
+        Returns
+        -------
+        Calibration
+        """
 
     @abstractmethod
     def law(self, inputs: Sequence[Tensor], constants: Mapping[str, Tensor]) -> Law:
-        """Return the law, given each predictor's value for each row."""
+        """Return the distribution, given each predictor's value for each row.
+
+        Parameters
+        ----------
+        inputs
+            An array for each predictor, in the order of the calibration.
+        constants
+            Those of the calibration.
+
+        Returns
+        -------
+        Law
+        """
 
     def encode(self, y: Floats, constants: Mapping[str, Floats]) -> Floats:
-        """Return what `logp` needs, as (quantity, row). Selection acts on the first quantity."""
+        """Return what `logp` needs, as (quantity, row). Selection acts on the first quantity.
+
+        Parameters
+        ----------
+        y
+            The outcomes.
+        constants
+            Those of the calibration.
+
+        Returns
+        -------
+        numpy.ndarray
+        """
         return y[None]

@@ -77,6 +77,18 @@ def estimate(
         Sets the folds, and any `random_state` that the regressor leaves unset.
     executor
         Runs the folds' regressions. The default is a thread for each core.
+
+    Returns
+    -------
+    Estimates
+        Each policy's value, with its confidence interval.
+
+    Examples
+    --------
+    >>> world = bo.datasets.simulate("strong", 1000, random_seed=0)
+    >>> found = bo.frequentist.estimate(world.data, **world.roles, policies=world.policies)
+    >>> list(found.summary().index)
+    ['status quo', 'rule']
     """
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}; got {method!r}.")
@@ -137,7 +149,7 @@ def _no_overlap(table: Table, encoders: list[Encoder]) -> str:
         found = "; ".join(f"{name!r} has {level_counts(found)}" for name, found in unseen.items())
         return (
             f"The approval model has no root: only among the rejected, column {found}. They are "
-            "unlike any approved applicant. Fill in such gaps, merge such a level with another, "
+            "unlike any approved applicant. Fill in such values, merge such a level with another, "
             "or leave those applicants out."
         )
     return (

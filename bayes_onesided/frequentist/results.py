@@ -35,6 +35,21 @@ class Estimates(Result[PointValues]):
         `estimate`, `se`, `lower` and `upper` describe the value, and `gain` is the value less the
         status quo's. `efficiency_bound` estimates the least n·se² that any regular estimator can
         reach; it is NaN unless the method solves the efficient score.
+
+        Parameters
+        ----------
+        prob
+            The mass of each interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> world = bo.datasets.simulate("strong", 1000, random_seed=0)
+        >>> found = bo.frequentist.estimate(world.data, **world.roles, policies=world.policies)
+        >>> gains = found.summary(prob=0.95)["gain"]
         """
         table = self._intervals(self._value, self._influence, prob)
         gain = self._intervals(
@@ -46,7 +61,26 @@ class Estimates(Result[PointValues]):
         return table.set_axis(pd.Index(self._names, name="policy"))
 
     def compare(self, a: str, b: str = STATUS_QUO, *, prob: float = 0.9) -> pd.Series:
-        """Return the paired difference `a` − `b`, with the two-sided `p_value` of no difference."""
+        """Return the paired difference `a` − `b`, with the two-sided `p_value` of no difference.
+
+        Parameters
+        ----------
+        a, b
+            The names of two policies. `b` is by default the status quo.
+        prob
+            The mass of each interval.
+
+        Returns
+        -------
+        pandas.Series
+
+        Examples
+        --------
+        >>> world = bo.datasets.simulate("strong", 1000, random_seed=0)
+        >>> found = bo.frequentist.estimate(world.data, **world.roles, policies=world.policies)
+        >>> list(found.compare("rule").index)
+        ['estimate', 'se', 'lower', 'upper', 'p_value']
+        """
         for name in (a, b):
             if str(name) not in self._names:
                 raise KeyError(f"No policy is named {name!r}. Use one of {self._names!r}.")

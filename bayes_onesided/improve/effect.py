@@ -35,7 +35,17 @@ class ProxyEffect(Displayed):
         return xr.Dataset({"outcome": outcome, "effect": effect, "q": draws["q"]})
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
-        """Return each action's outcome and effect, beside the unadjusted figure, `naive`."""
+        """Return each action's outcome and effect, beside the unadjusted figure, `naive`.
+
+        Parameters
+        ----------
+        prob
+            The mass of each interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
         naive = self._fit._values.baselines()["naive"][0].coefficients.average_q[0]
         outcome, effect = (intervals(self._draws()[v], prob) for v in ("outcome", "effect"))
         parts = {
@@ -45,11 +55,28 @@ class ProxyEffect(Displayed):
         return pd.concat(parts, names=["quantity"])
 
     def diagnose(self) -> pd.DataFrame:
-        """Return each check, with its `figure`, `verdict` and `advice`."""
+        """Return each check, with its `figure`, `verdict` and `advice`.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
         return Checks(self._fit.diagnose().droplevel("time"))
 
     def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
-        """Draw the mean outcome under each action."""
+        """Draw the mean outcome under each action.
+
+        Parameters
+        ----------
+        prob
+            The mass of each interval.
+        ax
+            The Axes to draw on. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+        """
         from bayes_onesided.plots.forest import forest
 
         xlabel = f"mean {self._fit._problem.reward} if all got the action"
@@ -78,10 +105,38 @@ def proxy_effect(
 ) -> ProxyEffect:
     """Estimate E[outcome | do(action), x] despite a hidden confounder, from two proxies for it.
 
-    Given the confounder and `x`, the columns `w` must be independent of the action and of `z`,
-    and `z` must say nothing more of the outcome. `n_states` is the number of the confounder's
-    values, or one more than its dimension if all is linear; left out, it is as many as the
-    proxies clearly show. Other arguments are those of `ImprovementModel` and its `fit`.
+    Parameters
+    ----------
+    data
+        A table with a row for each decision.
+    outcome, action
+        The columns of the outcome, and of the discrete action.
+    z, w
+        The proxies. Given the confounder and `x`, the columns `w` must be independent of the action
+        and of `z`, and `z` must say nothing more of the outcome.
+    x
+        Observed covariates.
+    solver
+        `"game"`, `"generative"` or `"two_stage"`.
+    n_states
+        The number of the confounder's values, or one more than its dimension if all is linear. The
+        default is as many as the proxies clearly show.
+    features, weights
+        As for `ImprovementModel`.
+    draws, random_seed, progressbar, executor
+        As for `ImprovementModel.fit`.
+
+    Returns
+    -------
+    ProxyEffect
+        Its `summary`, `diagnose` and `plot` show the outcome under each action.
+
+    Examples
+    --------
+    >>> later = visits.assign(last=visits["reading"].shift()).query("time == 1")
+    >>> roles = {"outcome": "reward", "action": "action", "z": "last", "w": "reading"}
+    >>> effect = bo.improve.proxy_effect(later, **roles, draws=100, random_seed=0)
+    >>> table, checks, ax = effect.summary(), effect.diagnose(), effect.plot()
     """
     table = Given(data)
     outcome, x = table.name(outcome, "outcome"), table.names(x, "x")

@@ -60,7 +60,21 @@ class ImprovementFit(Displayed):
         return xr.Dataset(constants, coords={"observation": self._posterior["observation"]})
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
-        """Return a row for each time, observation and action: Q, V and the advantage."""
+        """Return a row for each time, observation and action: Q, V and the advantage.
+
+        Parameters
+        ----------
+        prob
+            The mass of each interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> promising = logged.summary().query("p_positive > 0.95")
+        """
         posterior = self._posterior
         advantage = posterior["advantage"]
         table = intervals(advantage, prob).rename(columns={"mean": "advantage"})
@@ -74,6 +88,14 @@ class ImprovementFit(Displayed):
         """Return point estimates of Q: `naive`, as `printed` in the paper, and `corrected`.
 
         `printed_advantage` follows the paper's equation 4, which subtracts V twice.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> compared = logged.as_printed()[["naive", "corrected"]]
         """
         named = self._values.baselines() | {"corrected": self._values.estimate}
         points = {name: self._label(own).isel(chain=0, draw=0) for name, own in named.items()}
@@ -84,7 +106,23 @@ class ImprovementFit(Displayed):
         return xr.Dataset(table).to_dataframe(list(_ENTRY))
 
     def predict(self, data: Any) -> xr.DataTree:
-        """Return draws of `q`, `v` and `advantage` for rows with the time and observed columns."""
+        """Return draws of `q`, `v` and `advantage` for rows with the time and observed columns.
+
+        Parameters
+        ----------
+        data
+            A table of the rows to predict.
+
+        Returns
+        -------
+        xarray.DataTree
+            Its `posterior` holds the draws, by row and action.
+
+        Examples
+        --------
+        >>> logged.predict(visits.head(3))["posterior"].sizes["row"]
+        3
+        """
         frame = columns.as_frame(data)
         shape = (self._draws, len(frame), self._problem.log.n_actions)
         _require_room(*shape, remedy="Predict fewer rows at a time")
@@ -101,7 +139,16 @@ class ImprovementFit(Displayed):
         return tree(posterior=posterior.assign(advantage=posterior["q"] - posterior["v"]))
 
     def diagnose(self) -> pd.DataFrame:
-        """Return each check at each step, with its `figure`, `verdict` and `advice`."""
+        """Return each check at each step, with its `figure`, `verdict` and `advice`.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> verdicts = logged.diagnose()["verdict"]
+        """
         assumptions = self._problem.setting._untestable.items()
         rows: list[tuple] = [
             (c.measure, time, c.figure, c.verdict, c.advice) for time, c in self._values.checks
@@ -122,10 +169,31 @@ class ImprovementFit(Displayed):
     ) -> Improvement:
         """Learn a policy on half the episodes, and find a step that gains with `probability`.
 
-        `method="walk"`, the default for white and grey boxes, values each mixture by importance
-        weighting, doubly robust for a white box. `method="bound"` suits every setting but takes
-        far smaller steps; it needs the least and most that one step can earn, `reward_range`, by
-        default as logged. Without a `random_seed`, the fit's own seed splits the episodes.
+        Parameters
+        ----------
+        probability
+            How sure the gain must be, from 0.5 to just under 1.
+        method
+            `"walk"`, the default for white and grey boxes, values each mixture by importance
+            weighting, and is doubly robust for a white box. `"bound"` suits every setting, but
+            takes far smaller steps.
+        reward_range
+            The least and the most that one step can earn, for the bound. The default is as logged.
+        random_seed
+            Splits the episodes. The default is the fit's own seed.
+        progressbar
+            Whether to show the progress of long work.
+        executor
+            Runs batches of draws. The default is a thread for each core.
+
+        Returns
+        -------
+        Improvement
+            The policy, and how often to consult it.
+
+        Examples
+        --------
+        >>> better = logged.improve(probability=0.9)
         """
         if not 0.5 <= probability < 1:
             raise ValueError(f"probability must be at least 0.5 and below 1; got {probability!r}.")
@@ -151,6 +219,23 @@ class ImprovementFit(Displayed):
 
         A small table gets intervals, and one continuous column gets curves. Anything larger is
         averaged over observations.
+
+        Parameters
+        ----------
+        time
+            The step to show.
+        prob
+            The mass of each interval.
+        ax
+            The Axes to draw on. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> ax = logged.plot(time=0)
         """
         from bayes_onesided.plots.improve import advantages
 

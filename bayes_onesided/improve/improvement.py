@@ -53,7 +53,21 @@ class Improvement(Displayed):
     _note: str
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
-        """Return one row: the step, its gain per episode, and the share of decisions changed."""
+        """Return one row: the step, its gain per episode, and the share of decisions changed.
+
+        Parameters
+        ----------
+        prob
+            The mass of each interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> gain = logged.improve().summary()["gain"]
+        """
         gain = intervals(self._gain.sel(step=self.step), prob).iloc[0]
         row = {
             "step": self.step,
@@ -71,6 +85,15 @@ class Improvement(Displayed):
         A missing action defers, and `follow` is the probability with which to follow the row.
         Unless observations form a table, a row describes all that get one action, by each
         continuous column's range and each discrete column's commonest level.
+
+        Returns
+        -------
+        pandas.DataFrame
+
+        Examples
+        --------
+        >>> list(logged.improve().rules())
+        ['action', 'share', 'follow']
         """
         problem, log, parts = self._problem, self._problem.log, []
         for t, time in enumerate(log.times):
@@ -97,6 +120,23 @@ class Improvement(Displayed):
 
         The evidence covers following this with probability `step`; `mixed=True` tosses that
         coin for you. With a step of 0, every row defers.
+
+        Parameters
+        ----------
+        data
+            A table with the time and the observed columns.
+        mixed
+            Whether to defer at random, so that the policy is followed with probability `step`.
+        random_seed
+            Sets that coin.
+
+        Returns
+        -------
+        pandas.Series
+
+        Examples
+        --------
+        >>> actions = logged.improve().recommend(visits, mixed=True, random_seed=0)
         """
         frame = columns.as_frame(data)
         choice = np.full(len(frame), DEFER)
@@ -107,7 +147,23 @@ class Improvement(Displayed):
         return pd.Series(self._spell(choice), index=frame.index, name=self._problem.log.action.name)
 
     def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
-        """Draw the gain against the step, and mark the step that is recommended."""
+        """Draw the gain against the step, and mark the step that is recommended.
+
+        Parameters
+        ----------
+        prob
+            The mass of each interval.
+        ax
+            The Axes to draw on. The default is a new figure.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> ax = logged.improve().plot()
+        """
         from bayes_onesided.plots.improve import gain_by_step
 
         kind = "gain" if self._method == "walk" else "guaranteed gain"

@@ -41,6 +41,12 @@ class ImprovementModel(Displayed):
         "table", "linear", "spline", "learned" or a scikit-learn transformer. By default,
         discrete columns form a table if the log can fill it, and up to four continuous columns
         get splines.
+
+    Examples
+    --------
+    >>> setting = bo.improve.GreyBox("propensity")
+    >>> steps = {"action": "action", "reward": "reward", "episode": "episode", "time": "time"}
+    >>> clinic = bo.improve.ImprovementModel(visits, **steps, observed="reading", setting=setting)
     """
 
     def __init__(
@@ -99,7 +105,27 @@ class ImprovementModel(Displayed):
         progressbar: bool = True,
         executor: Executor | None = None,
     ) -> ImprovementFit:
-        """Draw weights on whole episodes, and recompute Q under each. Draws are independent."""
+        """Draw weights on whole episodes, and recompute Q under each. Draws are independent.
+
+        Parameters
+        ----------
+        draws
+            The number of draws, at least 20.
+        random_seed
+            A number or a NumPy Generator, for a result that can be repeated.
+        progressbar
+            Whether to show the progress of long work.
+        executor
+            Runs batches of draws. The default is a thread for each core.
+
+        Returns
+        -------
+        ImprovementFit
+
+        Examples
+        --------
+        >>> logged = clinic.fit(draws=200, random_seed=0)
+        """
         return fit(
             self._problem,
             draws=draws,

@@ -61,10 +61,19 @@ class Setting(ABC):
 
 @dataclass(frozen=True)
 class WhiteBox(Setting):
-    """The log holds every column that the incumbent read, named in `incumbent`.
+    """The log holds every column that the incumbent read.
 
-    `method="regression"` averages an outcome model over the logged pairs of views.
-    `method="ratio"` averages it over shuffled pairs, weighted by a classifier's density ratio.
+    Parameters
+    ----------
+    incumbent
+        Those columns.
+    method
+        `"regression"` averages an outcome model over the logged pairs of views. `"ratio"` averages
+        it over shuffled pairs, weighted by a classifier's density ratio.
+
+    Examples
+    --------
+    >>> setting = bo.improve.WhiteBox(["symptom", "age"])
     """
 
     incumbent: Names
@@ -96,7 +105,17 @@ class WhiteBox(Setting):
 
 @dataclass(frozen=True)
 class GreyBox(Setting):
-    """The column `propensity` holds the probability with which the logged action was taken."""
+    """The log holds the probability with which the logged action was taken.
+
+    Parameters
+    ----------
+    propensity
+        The column of those probabilities.
+
+    Examples
+    --------
+    >>> setting = bo.improve.GreyBox("propensity")
+    """
 
     propensity: Hashable
 
@@ -126,9 +145,23 @@ class GreyBox(Setting):
 class ObservationProxies(Setting):
     """A black box, where the learner sees something that the incumbent does not read.
 
-    `unread` names those observed columns. They and the previous observation are proxies for a
-    hidden state with `n_states` values; `last_action` adds the previous action to the latter.
-    The first step is not identified. `solver` is "game", "generative" or "two_stage".
+    That and the previous observation are proxies for a hidden state. The first step is not
+    identified.
+
+    Parameters
+    ----------
+    unread
+        The observed columns that the incumbent does not read.
+    n_states
+        The number of values that the hidden state takes.
+    solver
+        `"game"`, `"generative"` or `"two_stage"`.
+    last_action
+        Whether the previous action joins the previous observation.
+
+    Examples
+    --------
+    >>> setting = bo.improve.ObservationProxies("reading", n_states=2)
     """
 
     unread: Names
@@ -172,8 +205,19 @@ class ObservationProxies(Setting):
 class ActionProxies(Setting):
     """A black box, where actions do not move the hidden state.
 
-    The previous and the next action are proxies for a hidden state with `n_states` values. The
-    first and last steps are not identified. `solver` is "game", "generative" or "two_stage".
+    The previous and the next action are proxies for a hidden state. The first and last steps are
+    not identified.
+
+    Parameters
+    ----------
+    n_states
+        The number of values that the hidden state takes.
+    solver
+        `"game"`, `"generative"` or `"two_stage"`.
+
+    Examples
+    --------
+    >>> setting = bo.improve.ActionProxies(n_states=2)
     """
 
     n_states: int

@@ -59,6 +59,11 @@ class LearnedPolicy(Result[Learned]):
 
     Call it on a table to get True for each applicant to approve, or pass it to `Fit.evaluate`.
     It keeps none of the applicants' rows.
+
+    Examples
+    --------
+    >>> rule = fit.learn(payoff={1: 0.15, 0: -0.6}, depth=1, draws=0)
+    >>> approved = book.data[rule(book.data)]
     """
 
     def __init__(self, record: Learned) -> None:
@@ -101,6 +106,11 @@ class LearnedPolicy(Result[Learned]):
         Returns
         -------
         pandas.Series
+
+        Examples
+        --------
+        >>> rule = fit.learn(payoff={1: 0.15, 0: -0.6}, depth=1, draws=10)
+        >>> doubtful = rule.approval_probability(book.data).between(0.2, 0.8)
         """
         rivals = self._learned("approval_probability", with_draws=True).rivals
         frame = columns.as_frame(data)
@@ -118,6 +128,12 @@ class LearnedPolicy(Result[Learned]):
         Returns
         -------
         pandas.DataFrame
+
+        Examples
+        --------
+        >>> rule = fit.learn(payoff={1: 0.15, 0: -0.6}, depth=1, draws=10)
+        >>> list(rule.feature_use())
+        ['anywhere', 'first', 'recommended']
         """
         own = self._tree("splits").features
         evidence = self._learned("feature_use", with_draws=True)
@@ -142,6 +158,12 @@ class LearnedPolicy(Result[Learned]):
         Returns
         -------
         str
+
+        Examples
+        --------
+        >>> rule = fit.learn(payoff={1: 0.15, 0: -0.6}, depth=1, draws=0)
+        >>> len(rule.rules().splitlines())
+        2
         """
         return Text("\n".join(self._sentences()))
 
@@ -158,6 +180,11 @@ class LearnedPolicy(Result[Learned]):
         Returns
         -------
         matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> rule = fit.learn(payoff={1: 0.15, 0: -0.6}, depth=1, draws=0)
+        >>> ax = rule.plot()
         """
         from bayes_onesided.plots.tree import draw_tree
 
@@ -175,6 +202,11 @@ class LearnedPolicy(Result[Learned]):
         Returns
         -------
         str
+
+        Examples
+        --------
+        >>> rule = fit.learn(payoff={1: 0.15, 0: -0.6}, depth=1, draws=0)
+        >>> text = rule.to_json()
         """
         return json_format.dumps(self._tree("JSON form"))
 

@@ -72,7 +72,9 @@ def _ranks(evidence: xr.Dataset, ax: Axes | None) -> Axes:
     margin = 2.58 * np.sqrt(expected * (1 - 1 / len(count)))
     ax.stairs(count, np.append(evidence["rank"], 1), fill=True, color=BLUE, label="observed")
     ends = max(0, expected - margin), expected + margin
-    ax.axhspan(*ends, color=ORANGE, alpha=0.4, linewidth=0, label="99% range if the law is right")
+    ax.axhspan(
+        *ends, color=ORANGE, alpha=0.4, linewidth=0, label="99% range if the family is right"
+    )
     ax.set(xlabel="Rank of the outcome among simulated ones", ylabel="Approved applicants")
     return _legend(ax)
 

@@ -55,7 +55,7 @@ class Guesser:
             return np.ravel(self.learner.decision_function(inputs))
         guess = np.ravel(self.learner.predict(inputs))
         if not np.isfinite(guess).all():
-            raise DataError("The regressor in boost= predicted gaps or infinities. Use another.")
+            raise DataError("The regressor in boost= predicted NaN or infinity. Use another.")
         return logit(guess.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)) if self.binary else guess
 
 

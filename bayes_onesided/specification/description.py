@@ -65,8 +65,8 @@ def describe(spec: Specification) -> dict[str, str]:
     lines |= {f"column {name}": notes[name] for name in shown}
     if len(shown) < len(notes):
         lines["other columns"] = (
-            f"{len(notes) - len(shown):,} more have gaps, special codes or extreme values, or are "
-            "constant, and are treated alike"
+            f"{len(notes) - len(shown):,} more have missing values, special codes or extreme "
+            "values, or are constant, and are treated alike"
         )
     return lines
 
