@@ -31,16 +31,17 @@ fit = bo.OneSidedModel(
     approved="teacher_observed",
     covariates=["single_parent", "poor_health"],
     shadow=["parent_report"],
+    wording="missing",
 ).fit(method="laplace", draws=DRAWS, random_seed=0)
 fit.mean()
 
 # %% [markdown]
-# Here "approved" means that the teacher answered. Teachers seem to have answered more often for
-# the children whom they would report, so the usual estimate is likely too high.
+# Teachers seem to have answered more often for the children whom they would report, so the usual
+# estimate is likely too high.
 #
-# The data rule out much selection the other way. They cannot say how strong it is this way: once
-# nearly every such child is reported on, a larger γ changes nothing. So the posterior's right tail
-# is cut short only by the prior.
+# The data rule out much selection the other way. They say less of how strong it is this way: once
+# nearly every such child is reported on, a larger γ changes little. So the posterior has a long
+# right tail.
 
 # %%
 ax = fit.plot_check("prior")

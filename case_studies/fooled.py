@@ -42,8 +42,8 @@ fit = bo.OneSidedModel(
 fit.mean()
 
 # %% [markdown]
-# The rejected had a bad rate of 28%, and we put it near 80%. The interval is too wide to be of any
-# use, and the usual estimate does far better. But we were warned. The checks say more.
+# The rejected had a bad rate of 28%, and we put it near 90%. The usual estimate does far
+# better, and even the bound only just reaches the truth. But we were warned. The checks say more.
 
 # %%
 fit.diagnose()
@@ -96,4 +96,4 @@ humble.mean(estimator="plugin")
 #
 # A column that fails to predict approval is not thereby a shadow. Choose one because you know that
 # the decision could not have used it. The checks caught this leak because it bends; a straight one
-# can pass them all.
+# can pass them all, unless there is a test cell to set against it.

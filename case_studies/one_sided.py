@@ -44,7 +44,7 @@ card_fit.diagnose()
 
 # %% [markdown]
 # The warning is the result: age says too little, and the interval for the rejected is little more
-# than the prior.
+# than the prior. So small a table also strains the fast path, and a final answer needs NUTS.
 #
 # Besides, nobody with five or more derogatory `reports` got a card. No shadow can speak for such
 # people, and the model only extrapolates to them. A policy that avoids them is on firmer ground.
@@ -77,8 +77,8 @@ wage_fit.mean()
 
 # %% [markdown]
 # Educated women work more often, and the model must put all of that down to their wages. So it
-# concludes that the others' offers were far lower than the usual estimate says, and warns that it
-# strains to do so. If schooling has a direct effect δ on working, that conclusion fades.
+# concludes that the others' offers were far lower than the usual estimate says. The second
+# table trusts the shadow less. If schooling has a direct effect δ on working, the conclusion fades.
 
 # %%
 ax = bo.sensitivity.shadow_leak(wage_fit, grid=np.linspace(0, 0.6, 7)).plot()

@@ -1,9 +1,9 @@
 # %% [markdown]
 # # How much is prior?
 #
-# γ says how strongly approval followed the outcome. The shadow is all that informs it, so with a
-# weak shadow the prior decides the answer. We ask the same questions of a strong shadow and a
-# weak one, on the same loans.
+# γ says how strongly approval followed the outcome. With no test cell and no automatic
+# decisions, the shadow is all that informs it, and a weak one leaves the answer to the prior. We
+# ask the same questions of a strong shadow and a weak one, on the same loans.
 #
 # The loans are real (from Lluís Belanche, by way of the R package modeldata), and **the officer is
 # simulated**. It ignores both candidates, so both are valid: past arrears, `Records`, predicts

@@ -43,7 +43,7 @@ priors = bo.Priors(selection=pm.TruncatedNormal.dist(0, 0.2, lower=-0.5, upper=0
 # %% [markdown]
 # ## A family of our own
 #
-# Far more people make no visit than a Poisson law allows, so we add a share who never go. A family
+# Far more people make no visit than a Poisson allows, so we add a share who never go. A family
 # needs a log density, the cumulant function K(t) = log E[exp(tY)], its slope, and a way to sample.
 
 

@@ -1,146 +1,183 @@
 # %% [markdown]
 # # Reject inference, from end to end
 #
-# A lender wants a better approval rule. It knows how its approved loans ended, and nothing of the
-# rest. We go from its table to a report for the credit committee.
+# A lender wants a better scorecard and a new cut-off. It knows how its loans ended, and nothing of
+# the applicants whom it turned down. We go from its table to a report for the credit committee.
 #
 # The 4,454 loans are real (from Lluís Belanche, by way of the R package modeldata). All were
-# granted, so **the officer is simulated**: it rejects some, and hides their outcomes. That lets us
-# check the answers at the end, which no lender can.
+# granted, so **the lender is simulated**. That lets us check the answers at the end.
+#
+# ## The book
+#
+# An old scorecard declines the worst tenth and approves the best 40%. An underwriter judges the
+# rest, and from interviews senses who would repay. A lottery approves 5% of the rejects.
 
 # %%
 import os
 
+import numpy as np
 import pandas as pd
+from scipy.special import expit
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import bayes_onesided as bo
 
 QUICK = os.environ.get("BO_QUICK") == "1"
 
-loans = bo.datasets.load("credit_data")
-loans["Financed"] = (100 * loans["Amount"] / loans["Price"]).round()  # % of the price
-world = bo.datasets.hide_outcomes(
-    loans,
-    outcome="Status",
-    event="good",
-    intercept=-0.3,
-    selection=1.3,  # From interviews, the officer senses who would repay.
-    effects={"Seniority": 0.4, "Financed": -0.3},
-    random_seed=0,
+loans = bo.datasets.load("credit_data").assign(
+    points=lambda d: 2 * d["Seniority"].clip(upper=10) + 50 * (1 - d["Amount"] / d["Price"]),
+    arrears=lambda d: d["Records"] == "yes",
+    part_time=lambda d: d["Job"] == "partime",
+    age_band=lambda d: np.where(d["Age"] < 30, "under 30", "30 and over"),
 )
-applications = world.data
-applications[["Status", "approved", "Seniority", "Income", "Financed", "Job", "Records"]].head()
+rank, good = loans["points"].rank(pct=True), loans["Status"] == "good"
+judgement, lottery = np.random.default_rng(0).random((2, len(loans)))
+automatic = ~rank.between(0.1, 0.6)
+approved = (rank > 0.6) | (~automatic & (judgement < expit(-1.3 + rank + 1.5 * good)))
+tested = ~approved & (lottery < 0.05)
+book = loans.assign(
+    automatic=automatic,
+    approved=approved,
+    test_cell=tested,
+    Status=loans["Status"].where(approved | tested),
+)
+book[["points", "arrears", "Income", "automatic", "approved", "test_cell", "Status"]].head()
 
 # %% [markdown]
-# ## Roles and priors
+# ## The fit
 #
-# Covariates are whatever may have swayed the officer. The shadow is `Records`, past arrears. It
-# predicts repayment, and this officer never saw it. A real officer would have, so a real lender
-# needs something else, such as bureau data bought after the decisions.
-#
-# We believe that an applicant who would repay had between 0.8 and 10 times the odds of approval
-# of a like applicant who would not. Look at what the priors imply before fitting.
+# The covariates are what swayed the old decisions, and whatever the new scorecard will read.
 
 # %%
+features = ["points", "arrears", "part_time", "Income", "Amount"]
 model = bo.OneSidedModel(
-    applications,
+    book,
     outcome="Status",
     event="good",
     approved="approved",
-    covariates=["Seniority", "Income", "Financed", "Amount", "Job"],
-    shadow=["Records"],
-    priors=bo.Priors.from_odds_ratio(0.8, 10),
+    covariates=features,
+    automatic="automatic",
+    test_cell="test_cell",
+    test_chance=0.05,
 )
-model
-
-# %%
-ax = model.prior_predictive(random_seed=0).plot()
+fit = model.fit(method="laplace", draws=100 if QUICK else 500, random_seed=0)
+fit
 
 # %% [markdown]
-# ## Fit and check
+# ## The evidence on γ
 #
-# The fast path takes about a second, and warns if NUTS is needed. Read the checks before the
-# values. With one yes/no shadow there is little room to test the shadow assumption, so it rests
-# mainly on what we know of the officer.
+# γ is how much higher the underwriter's log odds of approval were for an applicant who would
+# repay. The simulation's is 1.5. The test cell measures it, and so does the jump in repayment
+# where hand-picked loans meet automatic ones.
 
 # %%
-fit = model.fit(method="laplace", draws=100 if QUICK else 500, random_seed=0)
-fit.diagnose()
+ax = fit.selection().plot()
 
 # %%
 fit.mean()
 
 # %% [markdown]
-# The last column is the usual answer, which takes the rejected to be like approved applicants
-# with the same columns. It is far kinder to them than the shadow allows.
+# The last column is the usual answer, which takes the rejected to be like approved applicants with
+# the same columns. It is far too kind to them.
 #
-# ## Values in money
+# ## A new scorecard
 #
-# Say a good loan earns 30% of its amount, and a bad one loses 70%. Each value is per applicant,
-# rejected ones included.
+# The inferred sample holds each reject twice, once good and once bad, weighted by their chances.
 
 # %%
-payoff = {"good": 0.3 * applications["Amount"], "bad": -0.7 * applications["Amount"]}
+card = make_pipeline(SimpleImputer(), StandardScaler(), LogisticRegression())
+sample = fit.inferred_sample()
+card.fit(
+    sample[features], sample["Status"] == "good", logisticregression__sample_weight=sample["weight"]
+)
+score = pd.Series(card.predict_proba(book[features])[:, 1], book.index, name="new score")
+
+metrics = fit.score_metrics({"old": "points", "new": score}, higher_is_better=True)
+metrics
+
+# %% [markdown]
+# A scorecard of six coefficients can hardly remember single loans. Score with `bo.out_of_fold`
+# before you judge anything more flexible.
+#
+# ## The cut-off
+#
+# Say a good loan earns 30% of its amount, and a bad one loses 70%. Each value is per applicant,
+# the rejected included.
+
+# %%
+payoff = {"good": 0.3 * book["Amount"], "bad": -0.7 * book["Amount"]}
+curve = fit.cutoffs(score, higher_is_better=True, payoff=payoff)
+ax = curve.plot()
+
+# %% [markdown]
+# A loan breaks even at a 70% chance of repayment. That cut-off could replace the underwriter, or
+# come after them as a second hurdle.
+
+# %%
 policies = {
-    "everyone": 1,
-    "no arrears": lambda d: d["Records"] == "no",
-    "today's approvals, less arrears": lambda d: d["approved"] & (d["Records"] == "no"),
+    "score alone": lambda d: score >= 0.7,
+    "underwriter, then score": lambda d: d["approved"] & (score >= 0.7),
 }
 values = fit.evaluate(policies, payoff=payoff)
 values
 
+# %% [markdown]
+# Who would move? Few outcomes were seen among those swapped in, so their interval is wide.
+
 # %%
-ax = values.plot(var="gain")
+values.swap_set("score alone").round(2)
 
 # %% [markdown]
-# ## A learned rule
+# ## Fairness
 #
-# The best tree of depth two needs no officer. Quote its *held out* value: the in-sample one is
-# flattered by the search.
+# No score reads age, but the young have less time in their jobs. Among applicants who would repay,
+# how many does each group see declined?
 
 # %%
-tree = fit.learn(payoff=payoff, min_leaf=0.05, draws=20 if QUICK else 200)
-ax = tree.plot()
-
-# %%
-tree.value
+by_age = fit.evaluate(policies, payoff=payoff, by="age_band")
+fairness = by_age.disparity("score alone", reference="30 and over")
+fairness
 
 # %% [markdown]
-# Who would move? Nobody saw the outcomes of the last two sets, so their intervals are wider.
-
-# %%
-fit.evaluate({"tree": tree}, payoff=payoff).swap_set("tree").round(2)
-
-# %% [markdown]
-# ## The strategy curve
+# ## The next test
 #
-# A committee may prefer one cut-off on something familiar, such as years in the job.
+# Whether the score can stand alone turns on the rejects whom it would approve. The plan spends a
+# budget where it will settle that soonest, and says whether the better decision is worth its cost.
 
 # %%
-curve = fit.cutoffs("Seniority", higher_is_better=True, payoff=payoff)
-ax = curve.plot()
+plan = fit.plan_test(
+    policies["score alone"],
+    payoff=payoff,
+    bands=pd.cut(score, [0, 0.5, 0.7, 0.8, 1]).astype(str),
+    volume=5000,
+    budget=10_000,
+    horizon=50_000,
+)
+plan
 
 # %%
-curve.best(max_bad_rate=0.2, probability=0.9)
+ax = plan.plot()
 
 # %% [markdown]
 # ## The report
 #
-# One HTML file holds the recommendation, the checks, and how far the answer moves if the
+# One HTML file holds the recommendation, all of the above, and how far the answer moves if the
 # assumptions are wrong.
 
 # %%
-studies = [] if QUICK else None
-fit.report("report.html", values=values, policy=tree, cutoffs=curve, sensitivity=studies).name
+extras = [metrics, fairness, plan]
+fit.report("report.html", values=values, cutoffs=curve, include=extras, volume=50_000).name
 
 # %% [markdown]
 # ## Against the truth
 #
-# The officer was simulated, so we can lift the lid. The policies share the error in γ, so their
-# intervals tend to hold or miss together, and should miss for one officer in ten.
+# The policies share the error in γ, so their intervals tend to hold or miss together.
 
 # %%
-truth = {"status quo": "approved"} | policies
-values.summary()[["lower", "upper", "missing_at_random"]].assign(
-    truth=pd.Series({name: world.true_value(rule, payoff=payoff) for name, rule in truth.items()})
-).round(1)
+profit = (good - 0.7) * loans["Amount"]
+decisions = {"status quo": approved} | {name: rule(book) for name, rule in policies.items()}
+truth = {name: (profit * approve).mean() for name, approve in decisions.items()}
+values.summary()[["lower", "upper", "missing_at_random"]].assign(truth=pd.Series(truth)).round(1)

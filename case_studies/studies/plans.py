@@ -71,7 +71,7 @@ class Trial:
 
 def _fit(data: pd.DataFrame, roles: dict[str, Any], rng: np.random.Generator) -> Any:
     model = bo.OneSidedModel(data, **roles, boost=False)
-    return model.fit(method="laplace", draws=75, random_seed=rng, progressbar=False)._influence
+    return model.fit(method="laplace", draws=250, random_seed=rng, progressbar=False)._influence
 
 
 TRIALS = {
