@@ -57,7 +57,7 @@ class Estimates(Result[PointValues]):
         )
         table[["gain", "gain_lower", "gain_upper"]] = gain[["estimate", "lower", "upper"]]
         table["approval_rate"] = self._record.approval_rate
-        table["efficiency_bound"] = self._record.bound
+        table["efficiency_bound"] = self._record.efficiency_bound
         return table.set_axis(pd.Index(self._names, name="policy"))
 
     def compare(self, a: str, b: str = STATUS_QUO, *, prob: float = 0.9) -> pd.Series:

@@ -30,7 +30,7 @@ class PointValues:
     value: Floats
     influence: Floats
     approval_rate: Floats
-    bound: Floats
+    efficiency_bound: Floats
     scores: pd.Series
     selection: pd.Series
     doubts: tuple[Doubt, ...] = ()
@@ -55,7 +55,7 @@ def point_values(
         value=value,
         influence=influence,
         approval_rate=_mean(table, np.where(table.approved, kept, added)),
-        bound=bound,
+        efficiency_bound=bound,
         scores=pd.Series(psi, index=table.frame.index, name="score"),
         selection=pd.Series(gamma, ["estimate", "se"], name="selection") / estimators.step,
     )
