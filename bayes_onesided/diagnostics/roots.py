@@ -14,7 +14,7 @@ from bayes_onesided.specification.description import selection_label
 
 _MOST_POLICIES = 4
 _REACH = 2.5  # in the prior's normal scores
-_NEAR, _CLEAR = 2.0, 3.0  # in standard errors
+_FADED, _NEAR, _CLEAR = 0.25, 2.0, 3.0  # in standard errors
 _LEAST_MASS = 0.02
 _MEASURE = "values of γ that balance the shadow"
 _SHOW_RANGE = "Show the range of answers with bo.sensitivity.selection."
@@ -72,8 +72,9 @@ def one_root(influence: Influence, question: Question | None = None) -> Check:
     rims = np.minimum(np.maximum.accumulate(size), np.maximum.accumulate(size[::-1])[::-1])
     dip = np.argmax(rims - size)
     # It may also be turning back just where heavy weights drown it, and so only flatten out.
+    # Weights alone take t all the way to zero, which is the fading that is reported below.
     flat = np.abs(np.gradient(t, grid)) < 0.1 * np.abs(np.gradient(t, grid)).max()
-    stalls = not spec.table.levels and size.min() < _NEAR and flat[np.argmin(size)]
+    stalls = not spec.table.levels and _FADED < size.min() < _NEAR and flat[np.argmin(size)]
     if stalls or (rims[dip] - size[dip] > 0.5 and size[dip] < _CLEAR):
         values = "; ".join(
             _valued(influence, question, x) for x in influence.density.quantile([0.05, 0.95])

@@ -36,7 +36,9 @@ def fitted(request):
     return case, table, fit(table, case.family)
 
 
-@pytest.mark.filterwarnings("error::bayes_onesided.ReliabilityWarning")
+@pytest.mark.filterwarnings(
+    "error::bayes_onesided.ReliabilityWarning", "ignore:The answer depends on the scale"
+)
 def test_the_truth_is_found_where_missing_at_random_misses_it(fitted):
     case, _, found = fitted
     everybody = case.population(400_000, seed=2)

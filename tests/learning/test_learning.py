@@ -74,7 +74,8 @@ def test_row_scores_add_up_to_the_draws_of_a_value(fit):
     payoff, posterior = {1: "amount", 0: -2.0}, fit._posterior
     scorer = Influence(posterior).scorer("debiased")
     amounts = read_payoff(payoff, posterior.spec.table)
-    weights, scores = map(np.vstack, zip(*payoff_scores(scorer, amounts), strict=True))
+    weights, terms = map(np.vstack, zip(*payoff_scores(scorer, amounts), strict=True))
+    scores = terms / weights
     value = fit.evaluate({"all": 1}, payoff=payoff).idata["posterior"]["value"].sel(policy="all")
     np.testing.assert_allclose(np.average(scores, 1, weights), value.values.ravel(), atol=1e-6)
     np.testing.assert_allclose(mean_scores(scorer, amounts), scores.mean(axis=0), atol=1e-6)
@@ -85,8 +86,8 @@ def test_regret_is_the_lead_of_each_draws_best_stump(fit, loans):
     posterior, order = fit._posterior, np.argsort(loans.data["z"].to_numpy())
     amounts = read_payoff(PAYOFF, posterior.spec.table)
     tiles = payoff_scores(Influence(posterior).scorer("debiased"), amounts)
-    weights, scores = map(np.vstack, zip(*tiles, strict=True))
-    terms = weights * scores / weights.sum(axis=1, keepdims=True)
+    weights, terms = map(np.vstack, zip(*tiles, strict=True))
+    terms = terms / weights.sum(axis=1, keepdims=True)
     below = terms[:, order].cumsum(axis=1)
     best = np.maximum(below, below[:, -1:] - below).max(axis=1)
     regret = stump.regret.idata["posterior"]["regret"].values.ravel()
