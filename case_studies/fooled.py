@@ -43,7 +43,8 @@ fit.mean()
 
 # %% [markdown]
 # The rejected had a bad rate of 28%, and we put it near 90%. The usual estimate does far
-# better, and even the bound starts about where the truth lies. But we were warned. The checks say more.
+# better, and even the bound starts about where the truth lies. But we were warned.
+# The checks say more.
 
 # %%
 fit.diagnose()
