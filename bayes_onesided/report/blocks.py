@@ -74,7 +74,8 @@ class Style(NamedTuple):
         sign, size = "−" * written.startswith("−"), written.lstrip("−")
         if self.currency.isalpha():
             return f"{sign}{size}\N{NO-BREAK SPACE}{self.currency}"
-        return f"{sign}{self.currency}{size}"
+        joiner = "\N{WORD JOINER}" if sign and self.currency else ""  # or a line may end at "−"
+        return f"{sign}{joiner}{self.currency}{size}"
 
     def between(self, lower: float, upper: float, error: float) -> str:
         return f"{self.money(lower, error)} to {self.money(upper, error)}"

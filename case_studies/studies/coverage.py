@@ -30,7 +30,6 @@ class Scenario:
     runs: int
     method: str = "laplace"
     family: bo.families.Family | None = None
-    seed: str = ""  # Scenarios that share one get the same tables.
     sampling: str = ""
 
     def __call__(self, rng: np.random.Generator) -> dict[str, Any]:
@@ -106,16 +105,14 @@ def usual_width(fit: bo.Fit, decisions: pd.Series) -> float:
 
 def scenarios() -> dict[str, Scenario]:
     binned = bo.families.Binned()
-    found = {name: Scenario(name, 1000, 300) for name in SIMULATED}
+    found = {name: Scenario(name, 1000, 200) for name in SIMULATED}
     if real_tables.available():
         found |= {name: Scenario(name, 4000, 200) for name in real_tables.RESAMPLED}
-    found |= {f"{name}, large": Scenario(name, 10_000, 200) for name in ("curved", "profit")}
-    found["profit, binned"] = Scenario("profit", 1000, 300, family=binned)
-    found["profit, medium"] = Scenario("profit", 4000, 200, seed="profit, medium")
-    found["profit, binned, medium"] = replace(found["profit, medium"], family=binned)
+    found |= {f"{name}, large": Scenario(name, 10_000, 100) for name in ("curved", "profit")}
+    found["profit, binned"] = Scenario("profit", 1000, 200, family=binned)
     for name in ("strong", "binary"):
         found[f"{name}, one reject in twenty"] = Scenario(name, 10_000, 200, sampling="rejects")
-        found[f"{name}, ten clusters"] = Scenario(name, 1000, 300, sampling="clusters")
+        found[f"{name}, ten clusters"] = Scenario(name, 1000, 200, sampling="clusters")
     return found | {
         f"{name}, nuts": Scenario(name, 1000, 150, "nuts") for name in ("skew", "weak", "binary")
     }
@@ -144,7 +141,7 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
         for name, scenario in scenarios().items():
             if study.wants(name) and ("nuts" in name) == ("nuts" in study.chosen.only):
                 scenario = replace(scenario, n=400) if study.chosen.quick else scenario
-                runs = study.run(name, scenario, scenario.runs, scenario.seed)
+                runs = study.run(name, scenario, scenario.runs)
                 rows[name] = summarise(scenario, runs)
         return study.publish(pd.DataFrame.from_dict(rows, orient="index"))
 

@@ -44,12 +44,12 @@ class Study:
     def wants(self, scenario: str) -> bool:
         return self.chosen.only in scenario
 
-    def run(self, scenario: str, trial: Trial, runs: int, seed: str = "") -> pd.DataFrame:
-        """Return a row for each run, seeded by its number and `seed`, or else the scenario."""
+    def run(self, scenario: str, trial: Trial, runs: int) -> pd.DataFrame:
+        """Return a row for each run, seeded by its number and the scenario."""
         runs = self.chosen.runs or (2 if self.chosen.quick else runs)
         path = self.folder / f"{scenario.replace(', ', '-').replace(' ', '_')}.jsonl"
         records = list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
-        tasks = [(trial, seed or scenario, number) for number in range(len(records), runs)]
+        tasks = [(trial, scenario, number) for number in range(len(records), runs)]
         results = (
             spread(_once, tasks, self.executor, label=scenario)
             if self.executor
