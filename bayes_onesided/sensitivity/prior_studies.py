@@ -143,6 +143,9 @@ def _diagnosis(study: Study, total: Floats) -> pd.DataFrame:
     quantities = np.dstack([answer["selection"], values])
     prior = posterior.spec.selections.log_density(influence.selection_behind(estimator))
     prior = prior.reshape(len(prior), -1).sum(axis=1)
+    # ArviZ refuses tied densities, which a flat prior or flat evidence gives.
+    nudge = 1e-5 * posterior.rng("ties").random(len(prior))
+    prior, total = prior + nudge, total + nudge
     idata = tree(
         posterior=xr.Dataset({"quantity": ((*SAMPLE, "position"), quantities)}),
         log_prior=xr.Dataset({"selection": (SAMPLE, posterior.by_chain(prior))}),
@@ -153,6 +156,7 @@ def _diagnosis(study: Study, total: Floats) -> pd.DataFrame:
     was_disabled, logger.disabled = logger.disabled, True
     try:
         with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            warnings.filterwarnings("ignore", "Number of tail draws")
             return psense_summary(idata)
     finally:
         logger.disabled = was_disabled

@@ -106,6 +106,13 @@ def test_power_scaling_tells_conflict_from_no_evidence(simulation, quick_fit, ca
     assert not caplog.records
 
 
+@pytest.mark.parametrize("selection", [pz.Normal(0, 1), pz.Uniform(0, 1)])
+def test_power_scaling_takes_flat_evidence_and_flat_priors(loans, loan_roles, quick_fit, selection):
+    roles = {**loan_roles, "shadow": [], "priors": bo.Priors(selection=selection)}
+    table = bo.sensitivity.power_scale(quick_fit(loans, **roles), powers=[1.25]).summary()
+    assert float(table.loc["selection", "likelihood"]) < 0.01
+
+
 def test_the_best_policy_follows_the_prior_on_any_executor(loan_fit):
     def study(**options):
         return bo.sensitivity.priors(
