@@ -110,7 +110,7 @@ def _of_column(table: Table, encoder: Encoder) -> Iterator[str]:
             f"Column {series.name!r} has {listed} in {columns.row_count(codes)}, first row "
             f"{columns.first_row(series.index, codes)}, which looks like a code and not an amount. "
             f"If it is, pass special={{{series.name!r}: [{listed}]}}. As it stands it is read as "
-            "an amount, and held at the fence if it lies beyond."
+            "an amount, and capped if it lies far from the rest."
         )
     known = values[~np.isnan(values)]
     whole = (known == known.round()).all() and len(np.unique(known)) > 2

@@ -186,6 +186,7 @@ def _against(name: str, draws: Any, truth: float) -> Figures:
 
 BOOKS = {
     "zones, taiwan": Tasks("taiwan", "zones", automatic=True, trapped=True),
+    "zones and cell, taiwan": Tasks("taiwan", "zones", automatic=True, cell=True),
     "underwriter and cell, club": Tasks("club", "underwriter", automatic=True, cell=True),
 }
 
