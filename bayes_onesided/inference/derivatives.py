@@ -55,6 +55,7 @@ class Surface:
         ends = [(belief.value(t), belief.slope(t)) for belief, t in pairs]
         return spec.likelihood, point[parts.coef] + spec.parameters.prior_mean, ends
 
+    @np.errstate(all="ignore")
     def values(self, draws: Draws) -> Floats:
         """Return the log likelihood of each draw."""
         tasks = [(self.spec.likelihood, rows, draws) for rows in self._blocks()]
@@ -98,6 +99,7 @@ def shared_blocks(count: int) -> Iterator[slice]:
     return blocks(count, min(8192, count if count < 4000 else -(-count // 2)))
 
 
+@np.errstate(all="ignore")
 def added(parts: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
     """Add up tuples entry by entry."""
     return reduce(lambda a, b: tuple(map(add, a, b)), parts)
