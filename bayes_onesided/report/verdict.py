@@ -147,6 +147,10 @@ def _case(
             case.caveats.append(f"The choice tips if {tipping}. That is plausible: {reach}.")
         elif (margin[0] > 0) != (row["gain"] > 0):
             case.caveats.append(f"The gain has the other sign over the plausible range: {reach}.")
+        elif misled(review.checks) and 0 < margin.min() < row["gain"] - row["gain_lower"]:
+            case.caveats.append(
+                f"At one end of the plausible range, the gain is within its own error: {reach}."
+            )
         else:
             case.notes.append(f"The choice holds over the whole plausible range: {reach}.")
     if misled(review.checks):

@@ -226,6 +226,7 @@ def books() -> dict[str, Book]:
             "young loans": Book(source, "smooth", unseen="matured"),
             "boosted": Book(source, "boosted", boost="auto"),
             "overrides": Book(source, "overrides"),
+            "overrides and boost": Book(source, "overrides", boost="auto"),
         }
         found |= {f"{name}, {source}": book for name, book in kinds.items()}
     returns = Book("club", "zones", "net", automatic=True, shadow=())
