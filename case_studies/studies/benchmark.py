@@ -100,6 +100,17 @@ def report(n: int) -> Figures:
     return {"seconds": float(np.median(seconds))}
 
 
+def contrast_grid(n: int, side: int) -> Figures:
+    """Time a grid over both arms' γs, on a fit that has answered nothing yet."""
+    for rows, points in ((400, 3), (n, side)):  # The first run loads everything.
+        trial = bo.datasets.simulate_trial(rows, random_seed=0)
+        model = bo.OneSidedModel(trial.data, **trial.roles)
+        fit = model.fit(method="laplace", random_seed=1, progressbar=False)
+        start, grid = time.perf_counter(), np.linspace(-1, 1.5, points).tolist()
+        bo.sensitivity.selection(fit, contrast=("treated", "control"), grid=grid)
+    return {"seconds": time.perf_counter() - start}
+
+
 def latent_model(model: bo.OneSidedModel) -> Any:
     """The usual PyMC model: the same terms and priors, and an unknown outcome for each reject."""
     import pymc as pm
@@ -172,6 +183,7 @@ def measurements(quick: bool) -> dict[str, Callable[[], Figures]]:
         "laplace, 100,000 rows, 4,000 draws": partial(answer, 100_000 // cut, draws=2000),
         "curve, 50,000 rows": partial(curve, 50_000 // min(cut, 25)),
         "report, 3,000 rows": partial(report, 3000 // min(cut, 3)),
+        "grid, 15 by 15 at 2,000 rows": partial(contrast_grid, 2000, 3 if quick else 15),
         "nuts, 5,000 rows": partial(answer, small, method="nuts", repeats=repeats),
         "nuts, against latent outcomes": partial(against_latent, 2 * small, 100 if quick else 1000),
     }

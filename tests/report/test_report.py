@@ -12,6 +12,7 @@ import pytest
 import bayes_onesided as bo
 from bayes_onesided.report import verdict
 from bayes_onesided.report.blocks import Style, amount
+from bayes_onesided.sensitivity.review import review
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
 
@@ -140,6 +141,19 @@ def test_a_doubt_about_selection_clouds_only_the_policy_that_depends_on_it(leaky
     assert "Not reliable" in page.text
     assert "The choice tips if the bad rate among the rejected is above" in page.text
     assert "Decide as today, but approve only if z is at least -1." in page.text
+
+
+def test_after_a_failed_check_a_policy_that_barely_survives_is_not_adopted(quick_fit):
+    world = bo.datasets.simulate("binary", 3000, leak=-0.6, random_seed=0)
+    fit = quick_fit(world.data, 50, **world.roles)
+
+    def reviewed(break_even):
+        values = fit.evaluate({"everyone": 1}, payoff={1: 1 - break_even, 0: -break_even})
+        return review(fit._examiner, values._record, None, None, [], [], None)
+
+    worst = reviewed(0.5).stress.rejects.min()
+    for margin, label in ((0.01, "Not reliable"), (0.3, "Adopt")):
+        assert verdict.on_policies(reviewed(worst - margin), Style(0.9))["everyone"].label == label
 
 
 def test_swaps_and_totals_agree_with_counting(leaky):
