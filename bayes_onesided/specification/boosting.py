@@ -63,20 +63,18 @@ def train(design: Design, matrix: Floats, target: Target, rows: Ints, regressor:
     """Learn a target on some rows, with the user's `regressor` or else with boosted trees."""
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-    sd, readable = [], []
+    sd, readable = prior_sds(design, len(matrix)), []
     for piece in design.pieces:
-        scale = _SHRUNK_SD if piece.shared else _PENALISED_SD if piece.penalised else _LINEAR_SD
-        sd += [scale] * len(piece.labels)
         readable += [not (piece.penalised and piece.name.startswith("s("))] * len(piece.labels)
     some = matrix[:, rows]
-    coef = fit_additive(some, np.array(sd), target, rows)[0]
+    coef = fit_additive(some, sd, target, rows)[0]
     features = np.flatnonzero(readable)[1:]
     if not target.varies(rows):
         return Guesser(coef, features, None, target.binary)
     if len(features) > _MOST_FEATURES:
         # The lines with the wide prior come first, and then those with the largest effects.
         effect = np.abs(coef[features]) * some[features].std(axis=1)
-        order = np.lexsort((-effect, np.array(sd)[features] < _LINEAR_SD))
+        order = np.lexsort((-effect, sd[features] < _LINEAR_SD))
         features = np.sort(features[order[:_MOST_FEATURES]])
     if regressor is None:
         kind = HistGradientBoostingClassifier if target.binary else HistGradientBoostingRegressor
@@ -89,6 +87,16 @@ def train(design: Design, matrix: Floats, target: Target, rows: Ints, regressor:
     with threadpool_limits(1, "openmp"):
         learner.fit(np.c_[some[features].T, coef @ some], target.values[rows], **weighted)
     return Guesser(coef, features, learner, target.binary)
+
+
+def prior_sds(design: Design, count: int) -> Floats:
+    """Return the ridge's SDs for `count` terms: the design's, and then any plain lines."""
+    sd = [
+        _SHRUNK_SD if piece.shared else _PENALISED_SD if piece.penalised else _LINEAR_SD
+        for piece in design.pieces
+        for _ in piece.labels
+    ]
+    return np.array(sd + [_LINEAR_SD] * (count - len(sd)))
 
 
 def require_regressor(given: Any) -> None:

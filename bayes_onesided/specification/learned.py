@@ -1,4 +1,4 @@
-"""Learned columns: out-of-fold boosted guesses of approval and of each shadow.
+"""Learned columns: a step in approval, and out-of-fold guesses of approval and of each shadow.
 
 Additive terms miss steps and interactions, and what they miss passes for selection. With both
 kinds of guess among the terms, the error in γ is a product of two small errors.
@@ -20,6 +20,7 @@ from bayes_onesided.data.design.encoders import Encoder
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.specification.boosting import Guesser, require_regressor, train
+from bayes_onesided.specification.step import Step, find_step
 from bayes_onesided.specification.targets import Target, approval_target, at_most, shadow_targets
 
 AUTO_FROM = 3000  # rows
@@ -87,13 +88,18 @@ class Learned:
     units: tuple[float, ...] = ()
     values: Floats | None = None
 
+    @property
+    def boosted(self) -> bool:
+        return any(name.startswith("learned(") for name in self.names)
+
     def of_new(self, frame: pd.DataFrame) -> Floats | None:
         """Return the columns for new rows, if there are any columns."""
         if self.source is None:
             return None
-        guessers = self._refitted
-        matrix, rows = self.source.design.matrix(frame, self.source.table.reader), len(frame)
-        guesses = np.stack([guesser.guess(matrix, np.arange(rows))[1] for guesser in guessers])
+        step, guessers = self._refitted
+        matrix = self.source.design.matrix(frame, self.source.table.reader)
+        (matrix, steps), rows = _with_step(matrix, step), np.arange(len(frame))
+        guesses = np.stack([*steps, *(guesser.guess(matrix, rows)[1] for guesser in guessers)])
         return (guesses - np.array(self.centres)[:, None]) / np.array(self.units)[:, None]
 
     def with_regressor(self, given: Any) -> "Learned":
@@ -105,13 +111,16 @@ class Learned:
         return replace(self, boost=boost)
 
     @cached_property
-    def _refitted(self) -> list[Guesser]:
+    def _refitted(self) -> tuple[Step | None, list[Guesser]]:
         assert self.source is not None
         table, design, regressor = self.source.table, self.source.design, self.boost.learner()
         matrix = design.matrix(table.frame, table.reader)
-        return [
+        stepped = self.names[0].startswith("step(")
+        step = find_step(design, matrix, approval_target(table)) if stepped else None
+        matrix = _with_step(matrix, step)[0]
+        return step, [
             train(design, matrix, t, at_most(np.flatnonzero(t.weight), _MOST_TO_LEARN), regressor)
-            for t in self.source.targets()
+            for t in (self.source.targets() if self.boosted else ())
         ]
 
 
@@ -137,12 +146,17 @@ def learn(source: Source, matrix: Floats, boost: Boost) -> Learned:
     if unit.max() + 1 < _LEAST_UNITS:
         return Learned(boost, _unmet(boost, f"the table has fewer than {_LEAST_UNITS} rows"))
     fold = shuffle_into_folds(unit, FOLDS, np.random.default_rng(_SEED))
+    step = find_step(source.design, matrix, approval_target(source.table))
+    matrix, steps = _with_step(matrix, step)
     folds, targets = _Folds(source.design, matrix, unit, fold, boost.learner()), source.targets()
     reason = f"boost={boost.own or True}"
     if boost.setting == "auto":
-        if (better := next(filter(folds.beats_additive, targets), None)) is None:
+        if better := next(filter(folds.beats_additive, targets), None):
+            reason = f"learned({better.name}) predicts better out of fold than the additive terms"
+        elif step:
+            reason, targets = f"the odds of approval jump at one value of {step.column}", []
+        else:
             return Learned(boost, "they predict no better out of fold than the additive terms")
-        reason = f"learned({better.name}) predicts better out of fold than the additive terms"
     guesses = np.empty((len(targets), len(fold)))
     with progress(len(targets) * FOLDS, "Learning columns") as bar:
         for guess, target in zip(guesses, targets, strict=True):
@@ -150,13 +164,15 @@ def learn(source: Source, matrix: Floats, boost: Boost) -> Learned:
                 held = np.flatnonzero(fold == k)
                 guess[held] = folds.without(k, target, _MOST_TO_LEARN).guess(matrix, held)[1]
                 bar.update()
+    guesses = np.vstack([*steps, guesses])
+    names = [f"step({step.column})"] if step else []
     centres, units = guesses.mean(axis=1), guesses.std(axis=1)
     units[units < 1e-8] = 1.0
     return Learned(
         boost,
         reason,
         source,
-        tuple(f"learned({target.name})" for target in targets),
+        (*names, *(f"learned({target.name})" for target in targets)),
         tuple(centres.tolist()),
         tuple(units.tolist()),
         (guesses - centres[:, None]) / units[:, None],
@@ -194,6 +210,13 @@ class _Folds:
             if gains.sum() <= 0:
                 return False
         return bool(gains.sum() > _STANDARD_ERRORS * gains.std() * np.sqrt(len(gains)))
+
+
+def _with_step(matrix: Floats, step: Step | None) -> tuple[Floats, list[Floats]]:
+    """Return the matrix with the step's indicator at its end, and a list of what was added."""
+    if step is None:
+        return matrix, []
+    return np.vstack([matrix, passed := step.of(matrix)]), [passed]
 
 
 def _unmet(boost: Boost, cause: str) -> str:

@@ -339,7 +339,9 @@ def with_covariates(spec: Specification, names: Sequence[Hashable]) -> Specifica
         return kept + default_terms(name for name in names if name not in before)
 
     terms = Terms(changed(spec.terms.outcome, roles.shadow), changed(spec.terms.approval, ()))
-    boost = spec.learned.boost._replace(setting=bool(spec.learned.names and roles.covariates))
+    boost = spec.learned.boost
+    if spec.learned.boosted or not spec.learned.names:  # A lone step is looked for again.
+        boost = boost._replace(setting=bool(spec.learned.names and roles.covariates))
     plain = replace(spec.priors, coefficients={})
     other = specify(table, terms, spec.family, spec.identify, plain, boost)
     kept = {k: v for k, v in spec.priors.coefficients.items() if other.parameters.has(k)}
