@@ -83,8 +83,8 @@ class OneSidedModel(Displayed):
         Whether to add learned columns to the terms: out-of-fold boosted guesses of approval and
         of each shadow, which catch steps and interactions. `"auto"` adds them from 3,000 rows, if
         there is no formula and they predict better than the additive terms. A cut-off with
-        exceptions gets a column of its own. `True` always adds
-        them, `False` never does, and a scikit-learn regressor makes them in place of the trees.
+        exceptions gets a column of its own. `True` always adds them, `False` never does, and a
+        scikit-learn regressor makes them in place of the trees.
     selection_by
         A column of 2 to 20 groups, such as a trial's arms or a lender's channels. Each group has
         its own γ. The column joins the covariates if it is not among them.
