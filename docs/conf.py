@@ -31,6 +31,7 @@ KERNEL = {
 docs = Path(__file__).parent
 data = docs.parent / os.environ.get("BO_DATA", ".")
 os.environ.update(BO_DATA=str(data), TQDM_DISABLE="1")
+os.environ.pop("MPLBACKEND", None)  # Any backend but the notebook's own would hide the plots.
 
 # A page shows the value of every bare expression, but not the text that stands for a plot.
 SET_UP = """
