@@ -36,6 +36,8 @@ os.environ.pop("MPLBACKEND", None)  # Any backend but the notebook's own would h
 # A page shows the value of every bare expression, but not the text that stands for a plot.
 SET_UP = """
 %config InteractiveShell.ast_node_interactivity = "all"
+import warnings
+warnings.filterwarnings("ignore", category=FutureWarning, module="arviz_stats")
 for kind in ("matplotlib.axes._axes.Axes", "arviz_plots.plot_collection.PlotCollection"):
     shown = get_ipython().display_formatter.ipython_display_formatter
     _ = shown.for_type(kind, lambda drawn: None)
