@@ -97,9 +97,9 @@ class Learned:
         if self.source is None:
             return None
         step, guessers = self._refitted
-        matrix = self.source.design.matrix(frame, self.source.table.reader)
-        (matrix, steps), rows = _with_step(matrix, step), np.arange(len(frame))
-        guesses = np.stack([*steps, *(guesser.guess(matrix, rows)[1] for guesser in guessers)])
+        matrix = _with_step(self.source.design.matrix(frame, self.source.table.reader), step)
+        boosted = [guesser.guess(matrix, np.arange(len(frame)))[1] for guesser in guessers]
+        guesses = np.vstack([matrix[self.source.design.width :], *boosted])
         return (guesses - np.array(self.centres)[:, None]) / np.array(self.units)[:, None]
 
     def with_regressor(self, given: Any) -> "Learned":
@@ -117,7 +117,7 @@ class Learned:
         matrix = design.matrix(table.frame, table.reader)
         stepped = self.names[0].startswith("step(")
         step = find_step(design, matrix, approval_target(table)) if stepped else None
-        matrix = _with_step(matrix, step)[0]
+        matrix = _with_step(matrix, step)
         return step, [
             train(design, matrix, t, at_most(np.flatnonzero(t.weight), _MOST_TO_LEARN), regressor)
             for t in (self.source.targets() if self.boosted else ())
@@ -147,7 +147,7 @@ def learn(source: Source, matrix: Floats, boost: Boost) -> Learned:
         return Learned(boost, _unmet(boost, f"the table has fewer than {_LEAST_UNITS} rows"))
     fold = shuffle_into_folds(unit, FOLDS, np.random.default_rng(_SEED))
     step = find_step(source.design, matrix, approval_target(source.table))
-    matrix, steps = _with_step(matrix, step)
+    matrix = _with_step(matrix, step)
     folds, targets = _Folds(source.design, matrix, unit, fold, boost.learner()), source.targets()
     reason = f"boost={boost.own or True}"
     if boost.setting == "auto":
@@ -164,7 +164,7 @@ def learn(source: Source, matrix: Floats, boost: Boost) -> Learned:
                 held = np.flatnonzero(fold == k)
                 guess[held] = folds.without(k, target, _MOST_TO_LEARN).guess(matrix, held)[1]
                 bar.update()
-    guesses = np.vstack([*steps, guesses])
+    guesses = np.vstack([matrix[source.design.width :], guesses])
     names = [f"step({step.column})"] if step else []
     centres, units = guesses.mean(axis=1), guesses.std(axis=1)
     units[units < 1e-8] = 1.0
@@ -212,11 +212,9 @@ class _Folds:
         return bool(gains.sum() > _STANDARD_ERRORS * gains.std() * np.sqrt(len(gains)))
 
 
-def _with_step(matrix: Floats, step: Step | None) -> tuple[Floats, list[Floats]]:
-    """Return the matrix with the step's indicator at its end, and a list of what was added."""
-    if step is None:
-        return matrix, []
-    return np.vstack([matrix, passed := step.of(matrix)]), [passed]
+def _with_step(matrix: Floats, step: Step | None) -> Floats:
+    """Return the matrix with the step's indicator, if there is one, after the design's terms."""
+    return matrix if step is None else np.vstack([matrix, step.of(matrix)])
 
 
 def _unmet(boost: Boost, cause: str) -> str:

@@ -46,9 +46,7 @@ def find_step(design: Design, matrix: Floats, approval: Target) -> Step | None:
     passed = step.of(some)
     if np.bincount((2 * passed + decided).astype(int), minlength=4).min() < _LEAST_EXCEPTIONS:
         return None
-    # Sampling weights are scaled to the number of rows that they are worth.
-    scaled = approval._replace(weight=approval.weight * weight.sum() / (weight @ weight))
-    terms = np.vstack([some, passed])
+    terms, scaled = np.vstack([some, passed]), approval.discounted(rows)
     coef, curvature = fit_additive(terms, prior_sds(design, len(terms)), scaled, rows)
     error = np.sqrt(np.linalg.inv(curvature)[-1, -1])
     return step if abs(coef[-1]) > max(_LEAST_HEIGHT, _STANDARD_ERRORS * error) else None

@@ -31,6 +31,11 @@ class Target(NamedTuple):
         each = np.logaddexp(0, guess) - y * guess if self.binary else (y - guess) ** 2 / 2
         return self.weight[rows] * each
 
+    def discounted(self, rows: Ints) -> "Target":
+        """Scale the weights to the number of rows that these are worth, which is less if uneven."""
+        weight = self.weight[rows]
+        return self._replace(weight=self.weight * weight.sum() / (weight @ weight))
+
     def varies(self, rows: Ints | slice = slice(None)) -> bool:
         known = self.values[rows][self.weight[rows] > 0]
         return bool(len(known) and np.ptp(known))

@@ -79,10 +79,9 @@ def _outcome_target(table: Table) -> Target:
 
 def _linear_effects(matrix: Floats, target: Target, rows: Ints) -> tuple[Floats, Floats]:
     """Return each column's z, and each row's weighted residual beside its working weight."""
+    target = target.discounted(rows)
     weight = target.weight[rows]
-    # Uneven weights are worth fewer rows than they add up to.
-    target = target._replace(weight=target.weight * weight.sum() / (weight @ weight))
-    weight, known = target.weight[rows], weight > 0
+    known = weight > 0
     sd = np.r_[10.0, np.full(len(matrix) - 1, _PRIOR_SD)]
     coef, curvature = fit_additive(matrix[:, known], sd, target, rows[known])
     mean = target.mean(coef @ matrix)
