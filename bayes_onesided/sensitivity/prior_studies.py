@@ -118,11 +118,19 @@ def power_scale(
         powered = dict(zip(spec.strata.names, each, strict=True)) if spec.strata else each[0]
         scaled = replace(spec.priors, selection=powered)
         settings[f"prior^{power:g}"] = partial(under_priors, scaled)
-    total = log_likelihood(study.posterior)
+    total = _log_evidence(study)
     settings |= {f"likelihood^{p:g}": partial(under_tempering, p, total) for p in chosen}
     return presented(
         PowerScaling, study.run("scaling", settings, diagnosis=_diagnosis(study, total))
     )
+
+
+def _log_evidence(study: Study) -> Floats:
+    """Return each draw's log evidence: the scan's for the default estimator, else the model's."""
+    if study.estimator != "debiased":
+        return log_likelihood(study.posterior)
+    parts = study.influence.strata
+    return np.sum([p.scan.log_evidence(p.selection, p.scan.all_sources) for p in parts], 0)
 
 
 def _diagnosis(study: Study, total: Floats) -> pd.DataFrame:
@@ -135,9 +143,6 @@ def _diagnosis(study: Study, total: Floats) -> pd.DataFrame:
 
     posterior, influence = study.posterior, study.influence
     estimator = "debiased" if study.estimator == "debiased" else "plugin"
-    if estimator == "debiased":
-        parts = influence.strata
-        total = np.sum([p.scan.log_evidence(p.selection, p.scan.all_sources) for p in parts], 0)
     answer = replace(study, estimator=estimator).answer(as_fitted)
     values = answer["value" if study.question else "mean"].transpose(*SAMPLE, ...)
     quantities = np.dstack([answer["selection"], values])
