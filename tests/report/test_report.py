@@ -123,10 +123,15 @@ def test_the_headline_follows_the_evidence(gain, p_better, faults, caveats, head
 
 
 @pytest.fixture(scope="module")
-def leaky(quick_fit, tmp_path_factory):
+def leaky_fit(quick_fit):
     """The leak makes the rejected look better than the approved, and they are truly worse."""
     world = bo.datasets.simulate("binary", 3000, leak=-0.6, random_seed=0)
-    fit, data = quick_fit(world.data, 50, **world.roles), world.data
+    return quick_fit(world.data, 50, **world.roles), world.data
+
+
+@pytest.fixture(scope="module")
+def leaky(leaky_fit, tmp_path_factory):
+    fit, data = leaky_fit
     policies = {"everyone": 1, "tighter": lambda d: d["approved"] & (d["z"] > -1)}
     values = fit.evaluate(policies, payoff={1: 400, 0: -600})
     path = tmp_path_factory.mktemp("leaky") / "page.html"
@@ -143,9 +148,8 @@ def test_a_doubt_about_selection_clouds_only_the_policy_that_depends_on_it(leaky
     assert "Decide as today, but approve only if z is at least -1." in page.text
 
 
-def test_after_a_failed_check_a_policy_that_barely_survives_is_not_adopted(quick_fit):
-    world = bo.datasets.simulate("binary", 3000, leak=-0.6, random_seed=0)
-    fit = quick_fit(world.data, 50, **world.roles)
+def test_after_a_failed_check_a_policy_that_barely_survives_is_not_adopted(leaky_fit):
+    fit, _ = leaky_fit
 
     def reviewed(break_even):
         values = fit.evaluate({"everyone": 1}, payoff={1: 1 - break_even, 0: -break_even})

@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit
 
 import bayes_onesided as bo
+from bayes_onesided.specification.spec import with_covariates
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
 
@@ -46,6 +47,4 @@ def test_neither_a_steep_slope_nor_a_rule_without_exceptions_is_a_step(log_odds)
 
 
 def test_a_refit_with_other_covariates_keeps_the_step():
-    from bayes_onesided.specification.spec import with_covariates
-
     assert with_covariates(model(cutoff)[1]._spec, ["score"]).learned.names == ("step(score)",)
