@@ -1,6 +1,6 @@
 """All that a program can rely on: signatures, and the labels inside results.
 
-Run this file at a release to record that release in `offered.json`.
+Run this file at a release to add that release's names to those in `offered.json`.
 """
 
 import inspect
@@ -16,6 +16,7 @@ import bayes_onesided as bo
 RECORD = Path(__file__).with_name("offered.json")
 MODULES = ("datasets", "families", "frequentist", "improve", "sensitivity")
 MADE_BY_USERS = ("OneSidedModel", "Priors", "Payoff", "ImprovementModel", "Predictor")
+QUICKLY = {"method": "laplace", "draws": 50, "random_seed": 0, "progressbar": False}
 
 
 def parameters(function):
@@ -68,7 +69,7 @@ def results():
     world, studies = bo.datasets.simulate("binary", 1200, random_seed=0), bo.sensitivity
     table = world.data.eval("approved = approved & (a > -1.3)").eval("band = b > 0")
     model = bo.OneSidedModel(table, **world.roles)
-    fit = model.fit(method="laplace", draws=50, random_seed=0, progressbar=False)
+    fit = model.fit(**QUICKLY)
     payoff = {1: 0.5, 0: -1}
     asked = {"policies": {"all": 1, "rule": lambda d: d["z"] > 0}, "payoff": payoff}
     yield "fit", fit
@@ -97,12 +98,58 @@ def results():
     yield "frequentist", bo.frequentist.estimate(world.data, **world.roles, **asked)
 
 
+def results_on_a_loan_book():
+    book = bo.datasets.simulate_book(
+        "zones", 1500, test_chance=0.1, take_up=0.8, young=0.2, random_seed=0
+    )
+    table = book.data.eval("band = bureau_score // 100")
+    fit = bo.OneSidedModel(table, **book.roles).fit(**QUICKLY)
+    rule, payoff = book.policies["new score"], {1: "profit_if_repaid", 0: "profit_if_default"}
+    asked, scores = {"policies": {"new": rule}, "payoff": payoff}, ["new_score", "bureau_score"]
+    yield "book", book
+    yield "book.data", book.data
+    yield "book.roles", pd.Series(book.roles)
+    yield "book fit", fit
+    yield "Fit.selection", (selection := fit.selection())
+    yield "sources", selection.summary()["mean"]
+    yield "book checks", fit.diagnose()["verdict"]
+    yield "population", (ahead := fit.evaluate(**asked, population=table))
+    yield "drift", ahead.drift()
+    yield "evaluate by", (by_age := fit.evaluate(**asked, by="age_band"))
+    yield "disparity", by_age.disparity("new", reference="30 to 49")
+    yield "score_metrics", (metrics := fit.score_metrics(scores, higher_is_better=True))
+    yield "score_metrics.compare", metrics.compare(*scores)
+    yield "calibration", metrics.calibration()
+    yield "plan_test", (plan := fit.plan_test(rule, payoff=payoff, bands="band", volume=5000))
+    yield "plan_test.forecast", plan.forecast()
+    yield "inferred_sample", fit.inferred_sample()
+    yield "impute", fit.impute(1)[0]
+    yield "benchmarks", bo.sensitivity.benchmarks(fit, covariates=["income"])
+
+
+def results_on_a_trial():
+    trial = bo.datasets.simulate_trial(400, random_seed=0)
+    fit, arms = bo.OneSidedModel(trial.data, **trial.roles).fit(**QUICKLY), ("treated", "control")
+    yield "trial", trial
+    yield "trial.data", trial.data
+    yield "trial.roles", pd.Series(trial.roles)
+    yield "trial fit", fit
+    yield "Fit.selection by", fit.selection()
+    yield "mean.compare", fit.mean(by="arm").compare(*arms)
+    yield "contrast", (grid := bo.sensitivity.selection(fit, contrast=arms, grid=[-1, 0, 1]))
+    yield "contrast.tipping_points", grid.tipping_points()
+
+
 def offered():
     with warnings.catch_warnings(action="ignore"):
-        found = [*names(), *(pair for named in results() for pair in of_result(*named))]
+        made = [*results(), *results_on_a_loan_book(), *results_on_a_trial()]
+        found = [*names(), *(pair for named in made for pair in of_result(*named))]
     return {owner: sorted(map(str, items)) for owner, items in found}
 
 
 if __name__ == "__main__":
-    lines = (f"{json.dumps(k)}: {json.dumps(v)}" for k, v in sorted(offered().items()))
+    record = json.loads(RECORD.read_text())
+    for owner, items in offered().items():
+        record[owner] = sorted({*record.get(owner, ()), *items})
+    lines = (f"{json.dumps(k)}: {json.dumps(v)}" for k, v in sorted(record.items()))
     RECORD.write_text("{\n" + ",\n".join(lines) + "\n}\n")
