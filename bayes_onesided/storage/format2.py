@@ -2,6 +2,7 @@
 
 Every stored field is named here, so one that is renamed fails in the tests and not in users'
 files. To store another, name it in `groups` or `_specification`, and read it in `read_fit`.
+The roles are the exception: a file holds every role of its time, under its keyword's name.
 """
 
 from collections.abc import Mapping, Sequence
@@ -28,10 +29,6 @@ from bayes_onesided.storage.format1 import Record
 
 VERSION = 2
 
-_ROLES = (
-    "outcome approved covariates shadow event weights cluster counts approved_as "
-    "automatic test_cell test_chance common_test_chance booked matured selection_by"
-)
 _GROUPS = ("contents", "draws", "posterior", "sample_stats", "own_variables")
 _PRIORS = "selection leak leaking_shadow coefficient_scale smooth_scale coefficients"
 _NUMERIC = "fences centre unit gaps held knots basis codes shrunk"
@@ -78,7 +75,7 @@ def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
     if _checksum(ours) != contents.attrs["checksum"]:
         raise ValueError("its contents do not match their checksum")
     frame = frames.from_bytes(contents["table"].data.tobytes(), record["frame"])
-    roles = Roles(**{name: stored["roles"][name] for name in _ROLES.split()})
+    roles = Roles(**stored["roles"])  # A role that is newer than the file keeps its default.
     table = read(frame, roles, family, Reader.from_record(stored["reader"]))[0]
     table = replace(table, kept=contents["kept"].data)
     learned = _read_learned(stored, table, ours["contents"])
@@ -130,7 +127,7 @@ def _prior(given: Any) -> Any:
 def _specification(spec: Specification) -> Record:
     predictors = spec.calibration.predictors
     return {
-        "roles": _named(spec.table.roles, _ROLES),
+        "roles": vars(spec.table.roles),
         "reader": spec.table.reader.record(),
         "identify": spec.identify,
         "wording": spec.wording,

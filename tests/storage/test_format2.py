@@ -1,0 +1,81 @@
+"""Files that the second release wrote must open whole, and mean what they meant to it."""
+
+import json
+from collections.abc import Hashable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayes_onesided as bo
+from bayes_onesided.data.roles import Roles
+from bayes_onesided.storage import format2
+from tests.storage.format2.write import DRAWS, answers
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
+
+FILES = Path(__file__).parent / "format2"
+SAID = json.loads((FILES / "said.json").read_text())
+
+# Four standard errors of a difference between two runs of two chains, in posterior SDs.
+MEANS_DIFFER, LOG_SDS_DIFFER = 4 * np.sqrt(2 / (2 * DRAWS)), 4 * np.sqrt(1 / (2 * DRAWS))
+
+
+@pytest.fixture(params=[False, True], ids=["as written", "saved again"])
+def opened(request, name, tmp_path):
+    fit = bo.load(FILES / f"{name}.nc")
+    if request.param:
+        fit.save(tmp_path / "again.nc")
+        fit = bo.load(tmp_path / "again.nc")
+    return fit
+
+
+@pytest.mark.parametrize("name", SAID)
+def test_a_fit_has_its_draws_its_options_and_its_columns(name, opened):
+    said, spec = SAID[name], opened._posterior.spec
+    means = {key: draws.mean().item() for key, draws in opened.idata["posterior"].items()}
+    assert means == pytest.approx(said["posterior"], rel=1e-12)
+    roles = {role: getattr(spec.table.roles, role) for role in said["options"]["roles"]}
+    assert said["options"] == {
+        "roles": json.loads(json.dumps(roles)),
+        "identify": spec.identify,
+        "wording": spec.wording,
+        "family": spec.family.name,
+        "boost": spec.learned.boost.setting,
+        "method": opened._posterior.method,
+    }
+    assert repr(opened.priors).startswith(said["priors"].removesuffix(")"))
+    assert len(spec.table) == said["applicants"]
+    assert list(spec.learned.names) == said["learned"]
+    features = spec.features(pd.DataFrame(said["rows"]))
+    for matrix, then in said["columns"].items():
+        np.testing.assert_allclose(getattr(features, matrix).ravel(), np.ravel(then), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", SAID)
+def test_a_fit_answers_as_it_did_within_monte_carlo_error(name):
+    said = SAID[name]
+    for question, now in answers(bo.load(FILES / f"{name}.nc"), pd.DataFrame(said["rows"])).items():
+        then = pd.DataFrame(said["answers"][question])
+        now = now.loc[then.index, then.columns]
+        assert ((now["mean"] - then["mean"]).abs() <= MEANS_DIFFER * then["sd"]).all(), question
+        assert (np.log(now["sd"] / then["sd"]).abs() <= LOG_SDS_DIFFER).all(), question
+
+
+def test_a_policy_decides_as_it_did():
+    said = SAID["zones"]["policy"]
+    policy = bo.LearnedPolicy.from_json((FILES / "zones-policy.json").read_text())
+    for rule in (policy, bo.LearnedPolicy.from_json(policy.to_json())):
+        assert rule(pd.DataFrame(said["rows"])).tolist() == said["decisions"]
+
+
+def test_a_role_that_is_newer_than_the_file_keeps_its_default(monkeypatch):
+    @dataclass(frozen=True)
+    class LaterRoles(Roles):
+        branch: Hashable | None = None
+
+    monkeypatch.setattr(format2, "Roles", LaterRoles)
+    roles = bo.load(FILES / "zones.nc")._posterior.spec.table.roles
+    assert (roles.branch, roles.test_cell) == (None, "test_cell")
