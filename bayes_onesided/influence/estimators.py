@@ -24,9 +24,9 @@ from bayes_onesided.influence.regression import CHANCE
 from bayes_onesided.influence.scan import Density, Scan
 from bayes_onesided.influence.scorers import ModelScorer, ScanScorer, Scorer, Some, StratifiedScorer
 from bayes_onesided.influence.scores import Book
-from bayes_onesided.influence.undeclared import Rule, undeclared_rules
 from bayes_onesided.specification.likelihood import Draws, Features
 from bayes_onesided.specification.priors import Priors
+from bayes_onesided.specification.thresholds import Rule, find_rules
 
 ESTIMATORS = ("debiased", "eif", "plugin", "missing_at_random")
 FROM_THE_SCAN = ("debiased", "missing_at_random")
@@ -191,7 +191,7 @@ class Influence:
     @cached_property
     def rules(self) -> list[Rule]:
         """The rules that seem to have decided rows which were not declared automatic."""
-        return undeclared_rules(self.spec.table, ~self.spec.table.course.automatic)
+        return find_rules(self.spec.table)
 
     @cached_property
     def bootstrap(self) -> Bootstrap:

@@ -7,8 +7,8 @@ from bayes_onesided.data.design import Design
 from bayes_onesided.data.design.encoders import Numeric, Piece, spelled
 from bayes_onesided.data.doubts import level_counts, never_approved
 from bayes_onesided.families import Gaussian, LogNormal
+from bayes_onesided.specification.screen import MOST_SPLINES, WIDE_ABOVE
 from bayes_onesided.specification.spec import Specification
-from bayes_onesided.specification.wide import MOST_SPLINES, WIDE_ABOVE
 
 _MOST_NAMES = 12
 

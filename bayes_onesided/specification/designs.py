@@ -11,7 +11,7 @@ from bayes_onesided.data.design.encoders import Encoder, learn_encoder
 from bayes_onesided.data.design.matrix import refuse_many_terms
 from bayes_onesided.data.table import Table
 from bayes_onesided.specification.learned import Boost, Learned, Source, learn, ruled_out
-from bayes_onesided.specification.wide import screen
+from bayes_onesided.specification.screen import screen
 
 
 class Designs(NamedTuple):

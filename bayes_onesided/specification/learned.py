@@ -4,7 +4,7 @@ Additive terms miss steps and interactions, and what they miss passes for select
 kinds of guess among the terms, the error in γ is a product of two small errors.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -20,14 +20,14 @@ from bayes_onesided.data.design.encoders import Encoder
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.specification.boosting import Guesser, require_regressor, train
-from bayes_onesided.specification.step import Step, find_step
+from bayes_onesided.specification.screen import lowers_the_loss
 from bayes_onesided.specification.targets import Target, approval_target, at_most, shadow_targets
+from bayes_onesided.specification.thresholds import Step, find_step
 
 AUTO_FROM = 3000  # rows
 FOLDS = 3
 _LEAST_UNITS = 10
 _MOST_TO_DECIDE, _MOST_TO_LEARN = 16_000, 80_000  # training rows
-_STANDARD_ERRORS = 2.0
 _SEED = 7_919
 
 
@@ -97,7 +97,8 @@ class Learned:
         if self.source is None:
             return None
         step, guessers = self._refitted
-        matrix = _with_step(self.source.design.matrix(frame, self.source.table.reader), step)
+        matrix = self.source.design.matrix(frame, self.source.table.reader)
+        matrix = step.added_to(matrix) if step else matrix
         boosted = [guesser.guess(matrix, np.arange(len(frame)))[1] for guesser in guessers]
         guesses = np.vstack([matrix[self.source.design.width :], *boosted])
         return (guesses - np.array(self.centres)[:, None]) / np.array(self.units)[:, None]
@@ -112,12 +113,13 @@ class Learned:
 
     @cached_property
     def _refitted(self) -> tuple[Step | None, list[Guesser]]:
-        assert self.source is not None
+        assert self.source is not None and self.values is not None
         table, design, regressor = self.source.table, self.source.design, self.boost.learner()
-        matrix = design.matrix(table.frame, table.reader)
-        stepped = self.names[0].startswith("step(")
-        step = find_step(design, matrix, approval_target(table)) if stepped else None
-        matrix = _with_step(matrix, step)
+        matrix, step = design.matrix(table.frame, table.reader), None
+        if self.names[0].startswith("step("):
+            line = design.labels.index(self.names[0].removeprefix("step(")[:-1])
+            step = Step.between(matrix, line, self.values[0] > 0)
+            matrix = step.added_to(matrix)
         return step, [
             train(design, matrix, t, at_most(np.flatnonzero(t.weight), _MOST_TO_LEARN), regressor)
             for t in (self.source.targets() if self.boosted else ())
@@ -146,15 +148,28 @@ def learn(source: Source, matrix: Floats, boost: Boost) -> Learned:
     if unit.max() + 1 < _LEAST_UNITS:
         return Learned(boost, _unmet(boost, f"the table has fewer than {_LEAST_UNITS} rows"))
     fold = shuffle_into_folds(unit, FOLDS, np.random.default_rng(_SEED))
-    step = find_step(source.design, matrix, approval_target(source.table))
-    matrix = _with_step(matrix, step)
-    folds, targets = _Folds(source.design, matrix, unit, fold, boost.learner()), source.targets()
+    design, targets, regressor = source.design, source.targets(), boost.learner()
+    step = find_step(design, matrix, approval_target(source.table))
+    matrix, stepped = (step.added_to(matrix), [design.labels[step.line]]) if step else (matrix, [])
+    trained: dict[tuple[int, int, int], Guesser] = {}  # Those that decide may serve again.
+
+    def guessed(target: Target, k: int, held: Ints, most: int) -> Floats:
+        rows = at_most(np.flatnonzero((fold != k) & (target.weight > 0)), most)
+        if (key := (id(target), k, len(rows))) not in trained:
+            trained[key] = train(design, matrix, target, rows, regressor)
+        return trained[key].guess(matrix, held)
+
+    def trials(target: Target) -> Iterator[tuple[Ints, Floats]]:
+        for k in range(FOLDS):
+            held = at_most(np.flatnonzero((fold == k) & (target.weight > 0)), _MOST_TO_DECIDE)
+            yield held, guessed(target, k, held, _MOST_TO_DECIDE)
+
     reason = f"boost={boost.own or True}"
     if boost.setting == "auto":
-        if better := next(filter(folds.beats_additive, targets), None):
+        if better := next((t for t in targets if lowers_the_loss(trials(t), t, unit)), None):
             reason = f"learned({better.name}) predicts better out of fold than the additive terms"
         elif step:
-            reason, targets = f"the odds of approval jump at one value of {step.column}", []
+            reason, targets = f"the odds of approval jump at one value of {stepped[0]}", []
         else:
             return Learned(boost, "they predict no better out of fold than the additive terms")
     guesses = np.empty((len(targets), len(fold)))
@@ -162,59 +177,20 @@ def learn(source: Source, matrix: Floats, boost: Boost) -> Learned:
         for guess, target in zip(guesses, targets, strict=True):
             for k in range(FOLDS):
                 held = np.flatnonzero(fold == k)
-                guess[held] = folds.without(k, target, _MOST_TO_LEARN).guess(matrix, held)[1]
+                guess[held] = guessed(target, k, held, _MOST_TO_LEARN)[1]
                 bar.update()
-    guesses = np.vstack([matrix[source.design.width :], guesses])
-    names = [f"step({step.column})"] if step else []
+    guesses = np.vstack([matrix[design.width :], guesses])
     centres, units = guesses.mean(axis=1), guesses.std(axis=1)
     units[units < 1e-8] = 1.0
     return Learned(
         boost,
         reason,
         source,
-        (*names, *(f"learned({target.name})" for target in targets)),
+        (*(f"step({name})" for name in stepped), *(f"learned({t.name})" for t in targets)),
         tuple(centres.tolist()),
         tuple(units.tolist()),
         (guesses - centres[:, None]) / units[:, None],
     )
-
-
-@dataclass(eq=False)
-class _Folds:
-    """Guessers that each leave out a fold. Those that decide are used again if they can be."""
-
-    design: Design
-    matrix: Floats
-    unit: Ints
-    fold: Ints
-    regressor: Any
-    trained: dict[tuple[int, int, int], Guesser] = field(default_factory=dict)
-
-    def without(self, k: int, target: Target, most: int) -> Guesser:
-        rows = at_most(np.flatnonzero((self.fold != k) & (target.weight > 0)), most)
-        if (key := (id(target), k, len(rows))) not in self.trained:
-            self.trained[key] = train(self.design, self.matrix, target, rows, self.regressor)
-        return self.trained[key]
-
-    def beats_additive(self, target: Target) -> bool:
-        """Tell whether the guess adds to the additive fit, stopping once it has fallen behind.
-
-        The model will hold both, so it is their average that is set against the additive fit.
-        """
-        gains = np.empty(0)
-        for k in range(FOLDS):
-            held = at_most(np.flatnonzero((self.fold == k) & (target.weight > 0)), _MOST_TO_DECIDE)
-            both = self.without(k, target, _MOST_TO_DECIDE).guess(self.matrix, held)
-            gain = target.loss(both[0], held) - target.loss(both.mean(axis=0), held)
-            gains = np.r_[gains, np.bincount(pd.factorize(self.unit[held])[0], gain)]
-            if gains.sum() <= 0:
-                return False
-        return bool(gains.sum() > _STANDARD_ERRORS * gains.std() * np.sqrt(len(gains)))
-
-
-def _with_step(matrix: Floats, step: Step | None) -> Floats:
-    """Return the matrix with the step's indicator, if there is one, after the design's terms."""
-    return matrix if step is None else np.vstack([matrix, step.of(matrix)])
 
 
 def _unmet(boost: Boost, cause: str) -> str:

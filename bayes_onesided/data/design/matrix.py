@@ -52,9 +52,13 @@ class Design:
         learned = [Piece(name, [name], [1.0], False) for name in self.learned]
         return intercept + [block.piece for block in self._blocks] + learned
 
+    @cached_property
+    def labels(self) -> list[str]:
+        return [label for piece in self.pieces for label in piece.labels]
+
     @property
     def width(self) -> int:
-        return sum(len(piece.labels) for piece in self.pieces)
+        return len(self.labels)
 
     @property
     def encoders(self) -> list[Encoder]:

@@ -48,11 +48,8 @@ def shared_terms(influence: Influence, frame: pd.DataFrame) -> Terms:
     filler = book.frame.iloc[:1][absent].iloc[np.zeros(len(frame), dtype=int)]
     new = spec.features(pd.concat([frame, filler.set_axis(frame.index)], axis=1))
     present = tuple(t for t in design.terms if all(p.encoder.factor.column in frame for p in t))
-    whole, part = (
-        [label for piece in d.pieces for label in piece.labels]
-        for d in (design, type(design)(present, intercept=False))
-    )
-    keep = np.array([label in part for label in whole], dtype=bool)
+    part = type(design)(present, intercept=False).labels
+    keep = np.array([label in part for label in design.labels], dtype=bool)
     precision = influence.model.precision[np.r_[np.ones(len(new.covariates), dtype=bool), keep]]
     rows = spec.rows
     return Terms(

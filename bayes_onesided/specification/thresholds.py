@@ -1,4 +1,8 @@
-"""Cut-offs and knock-outs that show in the table, though the user did not declare them."""
+"""Cut-offs and knock-outs that show in the table, though the user did not declare them.
+
+One that had no exceptions is a `Rule`. It may decide only a few rows, so it is found by counting.
+One that had them is a `Step` in the odds of approval, which must be told from a steep curve.
+"""
 
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
@@ -6,10 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats
+from bayes_onesided.data.design import Design
 from bayes_onesided.data.table import Table
+from bayes_onesided.specification.boosting import prior_sds
+from bayes_onesided.specification.screen import effects
+from bayes_onesided.specification.targets import Target, at_most
 
 _LEAST_ROWS = 20
 _LEAST_CONTRAST = 16  # decisions the other way just past the edge; by chance, once in 65,000
+_MOST_ROWS = 16_000  # in the search for a step
+_LEAST_EXCEPTIONS = 10  # with fewer, it is a rule, which the user is asked to declare
+_LEAST_HEIGHT = 1.5  # in log odds
+_STANDARD_ERRORS = 6.0  # The threshold is the best of many, so chance alone reaches 3 or 4.
 
 
 class Rule(NamedTuple):
@@ -22,10 +34,46 @@ class Rule(NamedTuple):
     rows: Bools
 
 
-def undeclared_rules(table: Table, judged: Bools) -> list[Rule]:
+class Step(NamedTuple):
+    """Approval jumps where a `line` of the design's matrix passes `threshold`."""
+
+    line: int
+    threshold: float
+
+    @classmethod
+    def between(cls, matrix: Floats, line: int, passed: Bools) -> "Step":
+        """Return the step that lies halfway between the rows that `passed` it and the rest."""
+        return cls(line, float(matrix[line, passed].min() + matrix[line, ~passed].max()) / 2)
+
+    def added_to(self, matrix: Floats) -> Floats:
+        return np.vstack([matrix, matrix[self.line] > self.threshold])
+
+
+def find_step(design: Design, matrix: Floats, approval: Target) -> Step | None:
+    """Return the one split that best tells the decisions apart, if the curves cannot explain it."""
+    from sklearn.tree import DecisionTreeClassifier
+
+    curved = [i for i, label in enumerate(design.labels) if f"s({label})[1]" in design.labels]
+    if not (curved and approval.varies()):
+        return None
+    rows = at_most(np.flatnonzero(approval.weight), _MOST_ROWS)
+    some, decided, weight = matrix[:, rows], approval.values[rows], approval.weight[rows]
+    stump = DecisionTreeClassifier(criterion="log_loss", max_depth=1, random_state=0)
+    tree = stump.fit(some[curved].T, decided, sample_weight=weight).tree_
+    if tree.node_count == 1:
+        return None
+    step = Step(curved[tree.feature[0]], float(tree.threshold[0]))
+    terms = step.added_to(some)
+    if np.bincount((2 * terms[-1] + decided).astype(int), minlength=4).min() < _LEAST_EXCEPTIONS:
+        return None
+    coef, error, _ = effects(terms, prior_sds(design, len(terms)), approval, rows)
+    return step if abs(coef[-1]) > max(_LEAST_HEIGHT, _STANDARD_ERRORS * error[-1]) else None
+
+
+def find_rules(table: Table) -> list[Rule]:
     """Search the model's columns. Each rule that is returned explains rows that no other does."""
-    found: list[Rule] = []
-    for name in (*table.roles.covariates, *table.roles.shadow):
+    found, judged = list[Rule](), ~table.course.automatic
+    for name in table.roles.modelled:
         series = table.frame[name]
         if series.dtype.kind in "biuf":
             values = series.to_numpy(dtype=float, na_value=np.nan)

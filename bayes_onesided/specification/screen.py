@@ -1,13 +1,14 @@
-"""Default terms for a wide table: splines where they are earned, and most lines shrunk.
+"""Which terms earn a place: a wide table's lines and splines, a step, and boosted guesses.
 
-A column keeps in both equations whatever it earns in either. Shrinking a column that clearly
-drives one of them would leave confounding in the other.
+Each is set against an additive fit. A term keeps in both equations whatever it earns in either,
+since to drop one that clearly drives one of them would leave confounding in the other.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 from scipy.special import chdtrc, ndtri
 
 from bayes_onesided._util.arrays import Floats, Ints
@@ -28,6 +29,7 @@ _MOST_ROWS, _MOST_CELLS = 50_000, 20_000_000
 _FALSE_PICKS = 0.05  # expected among all the columns, for one target
 _SHAPES = 3  # the smoothest functions of a spline, which its test reads
 _PRIOR_SD = 0.5
+_STANDARD_ERRORS = 2.0  # by which a guess must lower the loss
 
 
 def screen(table: Table, encoders: Mapping[Factor, Encoder]) -> dict[Factor, Encoder]:
@@ -49,10 +51,11 @@ def screen(table: Table, encoders: Mapping[Factor, Encoder]) -> dict[Factor, Enc
     if table.course.automatic.any():  # The jump is measured along the columns that the rule read.
         others.append(Target("rule", table.approved.astype(float), table.weight, False))
 
-    clear, residuals = set[Factor](), []
+    clear, residuals, sd = set[Factor](), [], np.r_[10.0, np.full(len(owner), _PRIOR_SD)]
     for i, target in enumerate(equations + others):
         if target.varies(rows):
-            z, residual = _linear_effects(matrix, target, rows)
+            coef, error, residual = effects(matrix, sd, target, rows)
+            z = (coef / error)[1:]
             clear |= {factors[j] for j in owner[np.abs(z) > -ndtri(_FALSE_PICKS / 2 / len(z))]}
             residuals += [residual] * (i < len(equations))
     p_values = {
@@ -77,12 +80,14 @@ def _outcome_target(table: Table) -> Target:
     return Target("outcome", values, table.weight * seen, binary)
 
 
-def _linear_effects(matrix: Floats, target: Target, rows: Ints) -> tuple[Floats, Floats]:
-    """Return each column's z, and each row's weighted residual beside its working weight."""
+def effects(matrix: Floats, sd: Floats, target: Target, rows: Ints) -> tuple[Floats, ...]:
+    """Fit a ridge regression with these prior SDs. `matrix` holds only the `rows`.
+
+    Return the coefficients, their errors, and each row's residual beside its working weight.
+    """
     target = target.discounted(rows)
     weight = target.weight[rows]
     known = weight > 0
-    sd = np.r_[10.0, np.full(len(matrix) - 1, _PRIOR_SD)]
     coef, curvature = fit_additive(matrix[:, known], sd, target, rows[known])
     mean = target.mean(coef @ matrix)
     residual, variance = target.values[rows] - mean, np.diag(np.linalg.inv(curvature))
@@ -93,7 +98,22 @@ def _linear_effects(matrix: Floats, target: Target, rows: Ints) -> tuple[Floats,
         variance = variance * max(
             float(weight @ residual**2 / max(weight.sum() - spent, 1.0)), 1e-6
         )
-    return (coef / np.sqrt(variance))[1:], np.stack([weight * residual, working])
+    return coef, np.sqrt(variance), np.stack([weight * residual, working])
+
+
+def lowers_the_loss(folds: Iterable[tuple[Ints, Floats]], target: Target, unit: Ints) -> bool:
+    """Tell whether a guess adds to the additive fit, stopping once it has fallen behind.
+
+    Each fold gives its held-out rows, and the additive and the boosted guess for them. The model
+    will hold both, so it is their average that is set against the additive fit.
+    """
+    gains = np.empty(0)
+    for held, both in folds:
+        gain = target.loss(both[0], held) - target.loss(both.mean(axis=0), held)
+        gains = np.r_[gains, np.bincount(pd.factorize(unit[held])[0], gain)]
+        if gains.sum() <= 0:
+            return False
+    return bool(gains.sum() > _STANDARD_ERRORS * gains.std() * np.sqrt(len(gains)))
 
 
 def _bend(encoded: list[Floats], residuals: list[Floats]) -> float:
