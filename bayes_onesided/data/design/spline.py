@@ -42,7 +42,7 @@ def learn_spline(x: Floats) -> tuple[Floats, Floats]:
 
 
 def spline_basis(x: Floats, knots: Floats, values: Floats) -> Floats:
-    """Return the basis at `x`, with shape (function, row)."""
+    """Return the natural splines with these `values` at the knots, as (function, row)."""
     spline = CubicSpline(knots, values, bc_type="natural")
     inside = np.clip(x, knots[0], knots[-1])
     basis = spline(inside)

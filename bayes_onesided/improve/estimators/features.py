@@ -7,11 +7,11 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided._util.seeds import seeded
 from bayes_onesided.data import columns
+from bayes_onesided.data.design.spline import spline_basis
 from bayes_onesided.errors import DataError
 from bayes_onesided.improve.data.views import FEW_VALUES, View
 from bayes_onesided.improve.estimators.regression import Basis
@@ -156,19 +156,18 @@ class _Splines:
     """A natural cubic spline in each column, straight beyond the outer knots."""
 
     def __init__(self, values: Floats, counts: Ints) -> None:
-        self.curves = []
+        self.knots = []
         for x in values.T:
             knots = np.unique(np.quantile(x, _KNOTS, weights=counts, method="inverted_cdf"))
             if len(knots) == 1:
                 knots = np.append(knots, knots + (np.ptp(x) or 1))
-            self.curves.append(CubicSpline(knots, np.eye(len(knots))[:, 1:], bc_type="natural"))
+            self.knots.append(knots)
 
     def __call__(self, values: Floats) -> Floats:
-        parts = []
-        for curve, x in zip(self.curves, values.T, strict=True):
-            inside = np.clip(x, curve.x[0], curve.x[-1])
-            parts.append(curve(inside) + curve(inside, 1) * (x - inside)[:, None])
-        return np.hstack(parts)
+        pairs = zip(self.knots, values.T, strict=True)
+        return np.hstack(
+            [spline_basis(x, knots, np.eye(len(knots))[:, 1:]).T for knots, x in pairs]
+        )
 
 
 class _Network:
