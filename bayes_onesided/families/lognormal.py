@@ -29,6 +29,10 @@ class LogNormal(Family):
 
     varying_scale: bool = False
 
+    @property
+    def outcome_range(self) -> tuple[float, float]:
+        return 0.0, np.inf
+
     def calibrate(self, y: Floats) -> Calibration:
         if y.min() <= 0:
             raise ValueError(

@@ -21,6 +21,10 @@ class Poisson(Family):
     >>> model = bo.OneSidedModel(counts, **book.roles, family=bo.families.Poisson())
     """
 
+    @property
+    def outcome_range(self) -> tuple[float, float]:
+        return 0.0, np.inf
+
     def calibrate(self, y: Floats) -> Calibration:
         if (other := y[(y < 0) | (y != np.round(y))]).size:
             raise ValueError(

@@ -119,6 +119,11 @@ class Family(Protocol):
         """Each level's score, or None if the outcome is a number."""
         return None
 
+    @property
+    def outcome_range(self) -> tuple[float, float]:
+        """The least and the greatest value that a numeric outcome can take."""
+        return -np.inf, np.inf
+
     @abstractmethod
     def calibrate(self, y: Floats) -> Calibration:
         """Set the predictors from the approved outcomes. Raise ValueError if they don't suit.

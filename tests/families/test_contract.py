@@ -59,6 +59,12 @@ def test_the_density_sums_to_one(subject):
     np.testing.assert_allclose(subject.mass.sum(axis=1), 1, atol=subject.tolerance / 2)
 
 
+def test_the_stated_range_holds_all_of_the_density(subject):
+    low, high = subject.family.outcome_range
+    outside = (subject.support < low) | (subject.support > high)
+    assert low < high and not subject.mass[:, outside].any()
+
+
 @pytest.mark.parametrize("tilt", TILTS)
 def test_k_and_the_tilted_means_follow_from_the_density(subject, tilt):
     law, y = subject.law(subject.linear), subject.support

@@ -171,3 +171,21 @@ def test_rows_under_a_cut_off_are_counted_exactly_and_bounded(declared, quick_fi
         assert "nobody with 'score' under 612 was approved" in check["advice"]
         code = check["advice"].split("automatic=")[1].removesuffix(".")
         assert eval(code, {"data": table}).equals(table.score < 612)
+
+
+class BoundedBinomial(Binomial):
+    outcome_range = 0, 6
+
+
+@pytest.mark.parametrize(
+    ("case", "family", "high"),
+    [("own", BoundedBinomial(6), 6), ("poisson", bo.families.Poisson(), np.inf)],
+)
+def test_means_behind_a_cut_off_stay_within_the_family_s_range(case, family, high, quick_fit):
+    table = CASES[case].population(3000, 0).assign(approved=lambda d: d.a > -0.5, automatic=True)
+    fit = quick_fit(table, **ROLES, automatic="automatic", family=family)
+    far = pd.DataFrame({"a": [-4.0, 4.0], "z": [-4.0, 4.0]})
+    predicted = fit.predict(far).summary()
+    assert (predicted["lower"] > 0).all() and (predicted["upper"] < high).all()
+    rejects = fit.mean().summary().loc["rejected"]
+    assert abs(rejects["mean"] - table.y[~table.approved].mean()) < 3 * rejects["sd"]
