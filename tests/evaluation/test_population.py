@@ -89,6 +89,29 @@ def test_drift_is_measured_and_shown(values, known, new):
     assert "psi" in repr(values)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_flags_and_point_masses_have_their_own_bands(sign, quick_fit):
+    def table(flagged, at_limit, seed):
+        rng = np.random.default_rng(seed)
+        a, used, lot, fate, judgement = rng.standard_normal(1000), *rng.random((4, 1000))
+        approved = judgement < expit(a)
+        return pd.DataFrame(
+            {
+                "a": a,
+                "flag": sign * (np.arange(1000) < flagged),
+                "used": sign * np.where(lot < at_limit, 1.0, used.clip(0.2)),
+                "y": np.where(approved, fate < expit(1 + a), np.nan),
+            }
+        )
+
+    old, new = table(940, 0.95, 0), table(500, 0.5, 1)
+    fit = quick_fit(old, 10, outcome="y", covariates=["a", "flag", "used"])
+    psi = fit.mean(population=new).drift()["psi"]
+    for column in ("flag", "used"):
+        before, after = ((t[column] == sign).value_counts(normalize=True) for t in (old, new))
+        assert psi[column] == pytest.approx(((after - before) * np.log(after / before)).sum())
+
+
 def test_predictions_average_over_an_absent_shadow(lender):
     rows, z = pd.DataFrame({"a": [-1.0, 0.0, 1.0]}), np.random.default_rng(0).normal(size=(9999, 1))
     repays = expit(0.8 + 0.8 * rows.a.to_numpy() + 1.2 * z).mean(axis=0)

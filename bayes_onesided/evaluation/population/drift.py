@@ -54,7 +54,7 @@ def drift_table(spec: Specification, new: Table) -> pd.DataFrame:
             "book_mean": before,
             "population_mean": after,
             "shift": (after - before) / spread if spread > 0 else np.nan,
-            "psi": _stability(*_banded(pair), book.weight, new.weight),
+            "psi": _stability(*_banded(pair, book.weight), book.weight, new.weight),
             "outside": np.average(pair.outside, weights=new.weight),
         }
     names = ["book_mean", "population_mean", "shift", "psi", "outside"]
@@ -89,8 +89,9 @@ class WithDrift[R](Result[R]):
         DataFrame
             A row for each column. `book_mean` and `population_mean` are its means, and `shift` is
             their difference in the book's standard deviations. `psi` is the population stability
-            index over the book's deciles or categories. `outside` is the share of new applicants
-            beyond the fitted range, or in a category that the book does not have.
+            index over the book's deciles or categories, with a band for each value that a tenth
+            of the book shares. `outside` is the share of new applicants beyond the fitted range,
+            or in a category that the book does not have.
 
         Examples
         --------
@@ -140,11 +141,19 @@ def _moments(values: Floats, weight: Floats) -> tuple[float, float]:
     return mean, np.sqrt(np.average((values[known] - mean) ** 2, weights=weight[known]))
 
 
-def _banded(pair: _Pair) -> tuple[Ints, Ints]:
-    """Number the book's deciles, or its categories. Missing values are a band of their own."""
+def _banded(pair: _Pair, weight: Floats) -> tuple[Ints, Ints]:
+    """Number the book's deciles, or its categories. Missing values are a band of their own.
+
+    So is a value that a tenth of the book shares, and each value of a column that has few.
+    """
     if not pair.numeric:
         return pair.old.astype(int), pair.new.astype(int)
-    edges = np.unique(np.nanquantile(pair.old, np.arange(1, _BANDS) / _BANDS, method="lower"))
+    known = ~np.isnan(pair.old)
+    values, position = np.unique(pair.old[known], return_inverse=True)
+    counts, tenths = np.bincount(position, weight[known]), np.arange(1, _BANDS) / _BANDS
+    edges = np.quantile(values, tenths, weights=counts, method="inverted_cdf")
+    masses = values[(counts >= counts.sum() / _BANDS) | (len(values) <= _BANDS)]
+    edges = np.union1d(edges, np.r_[masses, np.nextafter(masses, -np.inf)])
     old, new = (np.where(np.isnan(v), len(edges) + 1, np.searchsorted(edges, v)) for v in pair[2:])
     return old, new
 
