@@ -16,6 +16,11 @@ def blocks(rows: int, size: int = 8192) -> Iterator[slice]:
     return map(slice, edges[:-1], edges[1:])
 
 
+def spaced(count: int, most: int) -> Ints:
+    """Return the positions of at most so many evenly spaced draws, out of `count`."""
+    return np.linspace(0, count - 1, min(count, most)).astype(int)
+
+
 def ratio(top: Floats, bottom: Floats) -> Floats:
     """Return a mean among some people, or NaN if there are none."""
     return np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0)

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats, Ints
-from bayes_onesided.influence.open_model import OpenRows
 from bayes_onesided.influence.scores import Scores
 
 UNBOUNDED = 1e100
@@ -41,10 +41,23 @@ class Ledger:
             event=None if self.event is None else self.event[:, rows],
         )
 
+    def approvals(self, side: int | None) -> Floats:
+        """Return one side's decisions as (policy, row). A side of None counts every row once."""
+        return np.ones((1, len(self.group))) if side is None else self.decisions[:, side]
+
     def bounds(self) -> tuple[Floats, Floats]:
         """Return the least and the most that each row can bring, as (quantity, row)."""
-        possible = self.amounts[:, :1] + self.extremes @ self.amounts[:, 1:]
-        return possible.min(axis=1), possible.max(axis=1)
+        constant, *slopes = self.amounts.swapaxes(0, 1)
+        possible = [
+            sum((y * slope for y, slope in zip(targets, slopes, strict=True) if y), constant)
+            for targets in self.extremes
+        ]
+        return reduce(np.minimum, possible), reduce(np.maximum, possible)
+
+    @cached_property
+    def sizes(self) -> tuple[Floats, Floats, Floats]:
+        """The two `bounds`, and the amounts without their signs."""
+        return *self.bounds(), reduce(np.add, np.abs(self.amounts.swapaxes(0, 1)))
 
 
 class Totals(NamedTuple):
@@ -95,40 +108,27 @@ class Entry(NamedTuple):
     steady: bool = False
 
 
-def entries(ledger: Ledger, rows: OpenRows, scores: Scores, amounts: "Amounts") -> Iterator[Entry]:
+def entries(
+    ledger: Ledger, scores: Scores, approved: Floats, turned_down: Floats
+) -> Iterator[Entry]:
     """Yield the terms of every total, always in the same order."""
-    ones, constant, slopes = (
-        np.ones((1, len(rows))),
-        ledger.amounts[:, 0],
-        ledger.amounts.swapaxes(0, 1)[1:],
-    )
+    ones, (least, most, size) = np.ones((1, len(ledger.group))), ledger.sizes
+    constant, *slopes = ledger.amounts.swapaxes(0, 1)
     yield Entry("everyone", None, ones, ones[0])
     sides = (
-        ("kept", rows.approved, scores.kept_loans, scores.kept),
-        ("added", 1 - rows.approved, scores.added_loans, scores.added),
+        ("kept", approved, scores.kept_loans, scores.kept),
+        ("added", 1 - approved, scores.added_loans, scores.added),
     )
     for side, (name, offers, loans, targets) in enumerate(sides):
         yield Entry(f"{name}_offers", side, ones, offers)
-        yield Entry(f"{name}_least", side, amounts.least, loans)
-        yield Entry(f"{name}_most", side, amounts.most, loans)
+        yield Entry(f"{name}_least", side, least, loans)
+        yield Entry(f"{name}_most", side, most, loans)
         yield Entry(name, side, constant, loans)
         yield from (Entry(name, side, *pair) for pair in zip(slopes, targets, strict=True))
     for slope, steady in zip(slopes, scores.steady, strict=False):
         yield Entry("added", 1, slope, steady, steady=True)
-    yield Entry("imbalance", 1, amounts.size, scores.gap)
-    yield Entry("size", 1, amounts.size, rows.turned_down)
-
-
-class Amounts(NamedTuple):
-    """What follows from a ledger's amounts, as (quantity, row)."""
-
-    least: Floats
-    most: Floats
-    size: Floats
-
-    @classmethod
-    def of(cls, ledger: Ledger) -> "Amounts":
-        return cls(*ledger.bounds(), np.abs(ledger.amounts).sum(axis=1))
+    yield Entry("imbalance", 1, size, scores.gap)
+    yield Entry("size", 1, size, turned_down)
 
 
 def zeros(draws: int, groups: int, ledger: Ledger) -> dict[str, Floats]:
@@ -140,9 +140,7 @@ def zeros(draws: int, groups: int, ledger: Ledger) -> dict[str, Floats]:
 
 def crossed(ledger: Ledger, side: int | None, amount: Floats) -> Floats:
     """Return decision × amount, as (policy × quantity, row)."""
-    if side is None:
-        return amount
-    return (ledger.decisions[:, side, None] * amount).reshape(-1, amount.shape[-1])
+    return (ledger.approvals(side)[:, None] * amount).reshape(-1, amount.shape[-1])
 
 
 def seen_amounts(amounts: Floats, approved: Floats, targets: Floats) -> Floats:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.special import expit
 
-from bayes_onesided._util.arrays import Bools, Floats, Ints, Stack, combine
+from bayes_onesided._util.arrays import Bools, Floats, Ints, Stack, combine, spaced
 from bayes_onesided.influence import formulas
 from bayes_onesided.influence.nodes import Approval
 from bayes_onesided.influence.open_model import OpenRows
@@ -133,6 +134,15 @@ class ScanScorer(Scorer):
             booking=one.booking and still(one.booking),
             pivots=np.zeros(1, dtype=int),
         )
+
+    @cached_property
+    def variance(self) -> Floats:
+        """Each row's greatest variance among its predictors of the outcome, from a few draws."""
+        found, few = np.zeros(len(self.rows)), spaced(len(self), 6)
+        for part in [*self.law, *self.automatic] if len(self) > 1 else ():
+            linear = combine(part.deviation[few], part.terms(self.rows))
+            found = np.maximum(found, np.mean(linear**2, axis=0))
+        return found
 
     def regressions(self, loans: bool) -> list[Drawn]:
         """The drawn coefficients, apart from b, that the scores depend on."""

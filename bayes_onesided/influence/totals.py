@@ -3,19 +3,22 @@
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Floats, Ints, blocks
+from bayes_onesided._util.arrays import Floats, Ints, Stack, blocks, combine
 from bayes_onesided._util.parallel import single_threaded, spread
-from bayes_onesided.influence import long_tables
-from bayes_onesided.influence.ledger import Amounts, Ledger, Totals, crossed, entries, zeros
+from bayes_onesided.influence.ledger import Entry, Ledger, Totals, crossed, entries, zeros
+from bayes_onesided.influence.linear import NUDGE, Spread, linear_sum
 from bayes_onesided.influence.scorers import ScanScorer, Scorer, StratifiedScorer
 
 LONG = 20_000  # rows, beyond which the scores are taken to be linear in the coefficients
 _ROWS = 2048
 _CELLS = 65_536
 _POLICIES = 64
+_ROUGH = 0.5  # the SD of a row's linear predictor, from which a line will not do
+_SURE = 0.1  # and the SD under which a sample of such rows gives their slopes well enough
 
 
 def add_up(
@@ -37,8 +40,7 @@ def add_up(
     totals = zeros(len(scorer), ledger.groups, ledger)
     with single_threaded():
         if isinstance(scorer, ScanScorer) and (len(scorer.rows) > LONG or len(scorer) == 1):
-            rough = long_tables.rough_rows(scorer, LONG) if len(scorer) > 1 else np.arange(0)
-            long_tables.add_to(totals, scorer, ledger, rough, executor, label)
+            totals, rough = _linear(scorer, ledger, executor, label)
             scorer, ledger = scorer.on(rough), ledger.on(rough)
         count = len(scorer.rows)
         # In the groups' order, a block of rows holds few groups.
@@ -61,14 +63,15 @@ def batches(scorer: Scorer) -> Iterator[slice]:
 
 def _add_up(scorer: Scorer, ledger: Ledger) -> tuple[Ints, dict[str, Floats]]:
     """Return the groups that are present in rows sorted by group, and their totals."""
-    rows, amounts = scorer.rows, Amounts.of(ledger)
+    rows = scorer.rows
     present, starts = np.unique(ledger.group, return_index=True)
     spans = list(map(slice, starts, [*starts[1:], len(rows)]))
     totals, matrices = zeros(len(scorer), len(present), ledger), {}
     for batch in batches(scorer):
         some = scorer.only(batch)
         weights = some.weights[:, rows.unit].astype(float)
-        found = entries(ledger, rows, some.scores(ledger.loans, ledger.event), amounts)
+        scores = some.scores(ledger.loans, ledger.event)
+        found = entries(ledger, scores, rows.approved, rows.turned_down)
         for i, (name, side, amount, score, steady) in enumerate(found):
             if i not in matrices:
                 fixed = score if score.ndim == 1 else 1.0
@@ -78,3 +81,47 @@ def _add_up(scorer: Scorer, ledger: Ledger) -> tuple[Ints, dict[str, Floats]]:
                 total = totals[name][batch, group]
                 total += (left[:, these] @ matrices[i][:, these].T).reshape(total.shape)
     return present, totals
+
+
+def _linear(
+    scorer: ScanScorer, ledger: Ledger, executor: Executor | None, label: str | None
+) -> tuple[dict[str, Floats], Ints]:
+    """Return the linear sum, and the rows that it leaves out, since the model knows them least."""
+    rows, selection, pivots = scorer.rows, scorer.selection, scorer.pivots
+    variance = scorer.variance
+    rough = np.flatnonzero(variance > _ROUGH**2)
+    rough, weight = np.sort(rough[np.argsort(variance[rough])[-LONG:]]), rows.weight.copy()
+    weight[rough] = 0.0
+    moves = [part.deviation for part in (scorer.approval, *scorer.regressions(ledger.loans))]
+    summand = _Scored(scorer.only(pivots), len(pivots) == 2)
+    if summand.straight:
+        order = np.unique(selection, return_index=True)[1]
+        pair = order[[len(order) // 2, (len(order) - 1) * 2 // 5]]
+        pivots, summand = pair[:1], _Scored(scorer.only(pair), True)
+        moves.append(NUDGE * (selection[:, None] - selection[pivots]) / np.diff(selection[pair]))
+    shares = [np.interp(selection, selection[pivots], corner) for corner in np.eye(len(pivots))]
+    draws, chance = Spread(scorer.weights, moves, np.transpose(shares)), variance / _SURE**2
+    return linear_sum(summand, ledger, draws, weight, rows.unit, chance, executor, label), rough
+
+
+class _Scored(NamedTuple):
+    """A scorer's `pivots`, as the rows of a linear sum.
+
+    Where γ is known well, everything is `straight` in it. It is then the last predictor of the
+    first pivot, and is nudged by moving to the second.
+    """
+
+    pivots: ScanScorer
+    straight: bool
+
+    def on(self, rows: slice | Ints) -> "_Scored":
+        return _Scored(self.pivots.on(rows), self.straight)
+
+    def at(self, pivot: int, ledger: Ledger, nudges: Floats) -> tuple[list[Stack], Iterator[Entry]]:
+        some = self.pivots.only(1 * (nudges[-1, :, 0] > 0) if self.straight else np.array([pivot]))
+        rows, anchor, parts = some.rows, some.anchor(), some.regressions(ledger.loans)
+        terms = [[*some.form.terms(rows), anchor[:1]], *(part.terms(rows) for part in parts)]
+        linear = [combine(p.centre, terms[j]) + nudges[j] for j, p in enumerate(parts, 1)]
+        scores = some.at(anchor, nudges[0], linear, ledger.event)
+        found = entries(ledger, scores, rows.approved, rows.turned_down)
+        return [*terms, [np.ones((1, len(rows)))]], found

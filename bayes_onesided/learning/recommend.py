@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Bools, Floats
+from bayes_onesided._util.arrays import Bools, Floats, spaced
 from bayes_onesided._util.parallel import spread
 from bayes_onesided._util.seeds import shuffle_into_folds
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.inputs import read_payoff
 from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.rows import mean_payoffs
 from bayes_onesided.learning.features import choose_features, read_features
 from bayes_onesided.learning.held_out import LearnedValue, held_out_decisions, learned_value
 from bayes_onesided.learning.learned import Evidence, Learned
 from bayes_onesided.learning.learners import Always, ExactTree, Learner, WeightedClassifier
 from bayes_onesided.learning.rivals import Regret, Rivals, find_rivals
-from bayes_onesided.learning.row_scores import mean_scores, thinned
 from bayes_onesided.learning.tree.axes import Sample
 from bayes_onesided.learning.tree.rules import Tree
 
@@ -61,7 +61,7 @@ def learn(
         find = Always(sign)
 
     scorer = influence.scorer(estimator, executor)
-    scores = mean_scores(thinned(scorer, _MEAN_OF_DRAWS), amounts, executor, label("Scoring"))
+    scores = mean_payoffs(scorer, amounts, _MEAN_OF_DRAWS, executor, label("Scoring"))
     rule = find(sample, scores, partial(spread, executor=executor, label=label("Searching")))
     decisions = rule.decide(sample.values, len(table))
     held_out = held_out_decisions(find, sample, scores, fold, executor, label("Holding out"))
@@ -74,7 +74,7 @@ def learn(
         as_bound = LearnedValue(learned_value(influence.bounded, *arguments)[0])
     rivals = None
     if draws:
-        some = thinned(scorer, draws)
+        some = scorer.only(spaced(len(scorer), draws))
         rivals = find_rivals(find, sample, some, amounts, rule, executor, label("Redrawing"))
     evidence = Evidence(
         fit=influence.posterior.fingerprint,

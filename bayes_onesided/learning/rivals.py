@@ -10,9 +10,9 @@ import xarray as xr
 from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks
 from bayes_onesided._util.display import SAMPLE, Axes, Displayed, intervals, tree
 from bayes_onesided._util.parallel import spread
+from bayes_onesided.influence.rows import drawn_payoffs
 from bayes_onesided.influence.scorers import Scorer
 from bayes_onesided.learning.learners import Learner, Rule
-from bayes_onesided.learning.row_scores import payoff_scores
 from bayes_onesided.learning.tree.axes import Sample
 
 # Beyond this many rows, the draws' trees choose their thresholds among `BANDS` quantiles.
@@ -63,7 +63,7 @@ def _find_some(
     decisions: Bools,
 ) -> Rivals:
     rules, regret, votes = [], [], np.zeros(len(sample), dtype=int)
-    for weights, scores in payoff_scores(scorer, payoff):
+    for weights, scores in drawn_payoffs(scorer, payoff):
         for weight, weighted in zip(weights, scores, strict=True):
             rule = learner(sample, weighted)
             decided = rule.decide(sample.values, len(sample))

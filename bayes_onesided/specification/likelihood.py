@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.arrays import Floats, Ints, spaced
 from bayes_onesided.families import Family, Law, Predictor
 from bayes_onesided.families.math import Tensor, exp, softplus
 
@@ -84,7 +84,7 @@ class Draws:
 
     def thinned(self, most: int) -> "Draws":
         """Return at most `most` evenly spaced draws."""
-        return self[np.linspace(0, len(self) - 1, min(most, len(self))).astype(int)]
+        return self[spaced(len(self), most)]
 
 
 class Channel(NamedTuple):

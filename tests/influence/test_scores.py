@@ -125,3 +125,18 @@ def test_the_lines_for_long_tables_agree_with_scoring_every_row(book, quick_fit,
         draws.append(values.idata["posterior"]["gain"].sel(policy="rule").to_numpy())
     error = np.sqrt(np.mean((draws[0] - draws[1]) ** 2, axis=(0, 1)))
     assert error.min() > 0 and (error < 0.15 * draws[0].std(axis=(0, 1))).all()
+
+
+def test_slopes_from_a_sample_of_the_rows_agree_with_scoring_every_row(quick_fit, monkeypatch):
+    world = bo.datasets.simulate("binary", 100_000, random_seed=0)
+    fit = quick_fit(world.data, 30, **world.roles, boost=False)
+    scorer = fit._influence.scorer("debiased")
+    assert len(scorer.pivots) == 2 and np.median(scorer.variance) < totals._SURE**2 / 4
+    policies = world.policies | {"a thin tail": lambda d: d["approved"] | (d["a"] < -2.5)}
+    draws = []
+    for limit in (10**6, 5000):
+        monkeypatch.setattr(totals, "LONG", limit)
+        gain = fit.evaluate(policies, payoff={0: -1, 1: 0.5}).idata["posterior"]["gain"]
+        draws.append(gain.drop_sel(policy="status quo").to_numpy())
+    error = np.sqrt(np.mean((draws[0] - draws[1]) ** 2, axis=(0, 1)))
+    assert error.min() > 0 and (error < 0.15 * draws[0].std(axis=(0, 1))).all()

@@ -18,9 +18,9 @@ import bayes_onesided as bo
 from bayes_onesided._util.seeds import shuffle_into_folds
 from bayes_onesided.evaluation.inputs import read_payoff
 from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.rows import drawn_payoffs, mean_payoffs
 from bayes_onesided.learning.features import Feature
 from bayes_onesided.learning.held_out import held_out_decisions
-from bayes_onesided.learning.row_scores import mean_scores, payoff_scores
 from bayes_onesided.learning.tree.axes import Sample
 from bayes_onesided.learning.tree.rules import Tree
 
@@ -74,18 +74,20 @@ def test_row_scores_add_up_to_the_draws_of_a_value(fit):
     payoff, posterior = {1: "amount", 0: -2.0}, fit._posterior
     scorer = Influence(posterior).scorer("debiased")
     amounts = read_payoff(payoff, posterior.spec.table)
-    weights, terms = map(np.vstack, zip(*payoff_scores(scorer, amounts), strict=True))
+    weights, terms = map(np.vstack, zip(*drawn_payoffs(scorer, amounts), strict=True))
     scores = terms / weights
     value = fit.evaluate({"all": 1}, payoff=payoff).idata["posterior"]["value"].sel(policy="all")
     np.testing.assert_allclose(np.average(scores, 1, weights), value.values.ravel(), atol=1e-6)
-    np.testing.assert_allclose(mean_scores(scorer, amounts), scores.mean(axis=0), atol=1e-6)
+    np.testing.assert_allclose(
+        mean_payoffs(scorer, amounts, len(scorer)), scores.mean(axis=0), atol=1e-6
+    )
 
 
 def test_regret_is_the_lead_of_each_draws_best_stump(fit, loans):
     stump = fit.learn(payoff=PAYOFF, depth=1, features="z", min_leaf=1, draws=100)
     posterior, order = fit._posterior, np.argsort(loans.data["z"].to_numpy())
     amounts = read_payoff(PAYOFF, posterior.spec.table)
-    tiles = payoff_scores(Influence(posterior).scorer("debiased"), amounts)
+    tiles = drawn_payoffs(Influence(posterior).scorer("debiased"), amounts)
     weights, terms = map(np.vstack, zip(*tiles, strict=True))
     terms = terms / weights.sum(axis=1, keepdims=True)
     below = terms[:, order].cumsum(axis=1)

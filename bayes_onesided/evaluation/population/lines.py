@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayes_onesided._util.arrays import Floats, Ints, Stack, blocks, combine, summed
+from bayes_onesided._util.arrays import Floats, Ints, Stack, blocks, combine, spaced, summed
 from bayes_onesided._util.parallel import spread
 from bayes_onesided.inference.newton import Peak, climb
 from bayes_onesided.influence.bootstrap import Bootstrap, unit_sums
@@ -72,7 +72,7 @@ def fit_lines(
     With `rng`, the step also has the prior's noise.
     """
     count = len(bootstrap.weights)
-    few = np.unique(np.linspace(0, count - 1, _FEW_DRAWS).astype(int))
+    few = spaced(count, _FEW_DRAWS)
     sample = np.sort(np.random.default_rng(0).permutation(len(rows))[:_FEW_ROWS])
 
     def centre(block: slice) -> Floats:

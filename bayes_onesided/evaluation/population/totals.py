@@ -8,24 +8,23 @@ guesses. The answer is right if either the regressions or the weights are.
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
-from bayes_onesided._util.arrays import Floats, Ints, Stack, blocks, combine, summed
-from bayes_onesided._util.parallel import single_threaded, spread
+from bayes_onesided._util.arrays import Floats, Ints, Stack, combine
+from bayes_onesided._util.parallel import single_threaded
 from bayes_onesided._util.seeds import sampling_units
 from bayes_onesided.evaluation.population.lines import LOOSE, Line, fit_lines
 from bayes_onesided.evaluation.population.record import Population
-from bayes_onesided.evaluation.row_values import sides
 from bayes_onesided.influence.bootstrap import Bootstrap
-from bayes_onesided.influence.ledger import Ledger, Totals
+from bayes_onesided.influence.ledger import Entry, Ledger, Totals, entries
+from bayes_onesided.influence.linear import Spread, linear_sum
 from bayes_onesided.influence.regression import CHANCE
+from bayes_onesided.influence.rows import sides
 from bayes_onesided.influence.scorers import Scorer
+from bayes_onesided.influence.scores import Scores
 from bayes_onesided.influence.totals import add_up
-
-_CELLS = 2_000_000
-_NUDGE = 1e-4
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -70,19 +69,16 @@ def totals_of(
     population, rows = ledger.population, weighted.rows
     table, rng = population.table, np.random.default_rng(population.seed)
     unit, weight = sampling_units(table.cluster, rng), table.weight * len(rows) / len(table)
-    weights = np.ones((1, unit.max() + 1))
-    if len(scorer) > 1:
-        clustered = table.roles.cluster in table.frame.columns
-        weights = Bootstrap.draw(unit, weight, len(scorer), clustered, rng).weights
+    clustered = table.roles.cluster in table.frame.columns
+    weights = Bootstrap.draw(unit, weight, len(scorer), clustered, rng).weights
     with single_threaded():
         lines = _lines(scorer, ledger, rng)
-        tasks = [
-            (lines, ledger.new, population.terms.new, weight, unit, weights),
-            (lines, plain, population.terms.book, rows.weight, rows.unit, scorer.weights),
-        ]
-        sums = np.subtract(*spread(_guessed, tasks))
-    sizes = csr_array((weight, (unit, ledger.new.group)), (weights.shape[1], ledger.groups))
-    return _corrected(found, sums, (weights @ sizes)[:, :, None, None])
+        new = _Guesses(lines, population.terms.new).summed(ledger.new, weight, unit, weights)
+        old = _Guesses(lines, population.terms.book).summed(
+            plain, rows.weight, rows.unit, scorer.weights
+        )
+    named = {name: total + (new[name] - old[name]) for name, total in found._asdict().items()}
+    return _possible(named | {"everyone": new["everyone"]})
 
 
 def _lines(scorer: Scorer, ledger: Carried, rng: np.random.Generator) -> list[Line]:
@@ -95,67 +91,51 @@ def _lines(scorer: Scorer, ledger: Carried, rng: np.random.Generator) -> list[Li
     def targets(draws: Ints, rows: Ints | slice) -> list[tuple[Floats, Floats]]:
         some = scorer.only(draws).on(rows)
         event = None if ledger.event is None else ledger.event[:, rows]
-        scores, ones = some.scores(ledger.loans, event), np.ones(len(some.rows))
-        kept, added = sides(scores)
+        (kept, *approvals), (added, *rejections) = sides(some.scores(ledger.loans, event))
+        ones = np.ones(len(some.rows))
         return [
             (some.rows.approved, ones),
-            *[(scores.kept_loans + scores.added_loans, ones)] * booked,
-            *((part, scores.kept_loans) for part in kept),
-            *((part, scores.added_loans) for part in added),
+            *[(kept + added, ones)] * booked,
+            *((part, kept) for part in approvals),
+            *((part, added) for part in rejections),
         ]
 
     return fit_lines(targets, forms, terms.book, scorer.rows, Bootstrap(scorer.weights), rng)
 
 
-def _guessed(
-    lines: list[Line], ledger: Ledger, terms: Stack, weight: Floats, unit: Ints, weights: Floats
-) -> Floats:
-    """Add up the lines' guesses, as (draw, group, side, policy, figure)."""
-    shape = (2, len(ledger.decisions), 1 + 3 * len(ledger.amounts))
-    sums = np.zeros((len(weights), ledger.groups, int(np.prod(shape))))
-    for group, rows in _pieces(ledger, max(256, _CELLS // sums.shape[2])):
-        some, own = ledger.on(rows), [matrix[:, rows] for matrix in terms]
-        linear = np.array([combine(line.coef, own) for line in lines])
-        centre = _figures(lines, linear, some) * weight[rows]
-        units, position = np.unique(unit[rows], return_inverse=True)
-        members = csr_array((np.ones(len(rows)), (position, np.arange(len(rows)))))
-        sums[:, group] += weights[:, units] @ (members @ centre.T)
-        for line, nudge in zip(lines, _NUDGE * np.eye(len(lines)), strict=True):
-            if len(weights) > 1:
-                change = _figures(lines, linear + nudge[:, None], some) * weight[rows] - centre
-                sums[:, group] += line.deviation @ summed(own, change.T / _NUDGE)
-    return sums.reshape(*sums.shape[:2], *shape)
+class _Guesses(NamedTuple):
+    """What the lines guess of rows with these `terms`."""
+
+    lines: list[Line]
+    terms: Stack
+
+    def summed(
+        self, ledger: Ledger, weight: Floats, unit: Ints, weights: Floats
+    ) -> dict[str, Floats]:
+        draws = Spread(weights, [line.deviation for line in self.lines], np.ones((len(weights), 1)))
+        return linear_sum(self, ledger, draws, weight, unit, np.ones(len(unit)))
+
+    def on(self, rows: slice | Ints) -> "_Guesses":
+        return _Guesses(self.lines, [matrix[:, rows] for matrix in self.terms])
+
+    def at(self, pivot: int, ledger: Ledger, nudges: Floats) -> tuple[list[Stack], Iterator[Entry]]:
+        approval, *means = (
+            line.link.mean(combine(line.coef, self.terms) + nudge)
+            for line, nudge in zip(self.lines, nudges, strict=True)
+        )
+        targets, nothing = ledger.amounts.shape[1] - 1, np.zeros(len(ledger.group))
+        booking = means.pop(0) if len(means) > 2 * targets else 1.0
+        kept, added = approval * booking, (1 - approval) * booking
+        amounts = [kept * m for m in means[:targets]], [added * m for m in means[targets:]]
+        scores = Scores(kept, added, *amounts, [], nothing)
+        return [self.terms] * len(self.lines), entries(ledger, scores, approval, nothing)
 
 
-def _pieces(ledger: Ledger, size: int) -> Iterator[tuple[int, Ints]]:
-    order = np.argsort(ledger.group, kind="stable")
-    for group, rows in enumerate(np.split(order, np.cumsum(np.bincount(ledger.group))[:-1])):
-        yield from ((group, rows[block]) for block in blocks(len(rows), size))
-
-
-def _figures(lines: list[Line], linear: Floats, ledger: Ledger) -> Floats:
-    """Return each row's offers, amounts, least and most, as (side × policy × figure, row)."""
-    approval, *means = (line.link.mean(x) for line, x in zip(lines, linear, strict=True))
-    targets = ledger.amounts.shape[1] - 1
-    booking = means.pop(0) if len(means) > 2 * targets else 1.0
-    bounds, found = np.concatenate(ledger.bounds()), []
-    for side, offers in enumerate((approval, 1 - approval)):
-        mean = np.array(means[side * targets : (side + 1) * targets])
-        amounts = ledger.amounts[:, 0] + (ledger.amounts[:, 1:] * mean).sum(axis=1)
-        figures = np.vstack([offers, offers * booking * np.vstack([amounts, bounds])])
-        found.append(ledger.decisions[:, side, None] * figures)
-    return np.reshape(found, (-1, len(approval)))
-
-
-def _corrected(found: Totals, sums: Floats, everyone: Floats) -> Totals:
-    """Add the guesses' difference to the book's weighted totals, and keep the counts possible."""
-    named = {"everyone": everyone}
-    for side, name in enumerate(("kept", "added")):
-        parts = sums[:, :, side, :, :1], *np.split(sums[:, :, side, :, 1:], 3, axis=-1)
-        keys = f"{name}_offers", name, f"{name}_least", f"{name}_most"
-        named |= {key: getattr(found, key) + part for key, part in zip(keys, parts, strict=True)}
-        named[keys[2]], named[keys[3]] = np.sort([named[keys[2]], named[keys[3]]], axis=0)
-    offers = np.clip(named["kept_offers"] + named["added_offers"], 0, everyone)
+def _possible(named: dict[str, Floats]) -> Totals:
+    """Keep the bounds in order, and the offers between nobody and everyone."""
+    for least, most in (("kept_least", "kept_most"), ("added_least", "added_most")):
+        named[least], named[most] = np.sort([named[least], named[most]], axis=0)
+    offers = np.clip(named["kept_offers"] + named["added_offers"], 0, named["everyone"])
     named["kept_offers"] = np.clip(named["kept_offers"], 0, offers)
     named["added_offers"] = offers - named["kept_offers"]
-    return found._replace(**named)
+    return Totals(**named)

@@ -11,9 +11,9 @@ from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.checks import Answer
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
-from bayes_onesided.evaluation.row_values import mean_sides, own_guesses
 from bayes_onesided.evaluation.support import unsupported_share
 from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.rows import mean_sides, own_guesses
 from bayes_onesided.influence.scorers import Scorer
 from bayes_onesided.specification.spec import Specification
 
@@ -83,7 +83,9 @@ def _debiased(scorer: Scorer, chances: Floats) -> Floats:
     Approvals and rejections each get their own shift, apart for judged and automatic rows.
     """
     rows, chances = scorer.rows, chances.copy()
-    for side, psi in zip((rows.approved, 1 - rows.approved), mean_sides(scorer), strict=True):
+    for side, psi in zip(
+        (rows.approved, 1 - rows.approved), mean_sides(scorer)[:, 1:], strict=True
+    ):
         for kind in (rows.judged, 1 - rows.judged):
             if not (unknown := side * kind * (1 - rows.seen) > 0).any():
                 continue

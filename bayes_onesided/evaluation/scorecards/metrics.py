@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayes_onesided._util.arrays import Floats, blocks, ratio
+from bayes_onesided._util.arrays import Floats, blocks, ratio, spaced
 from bayes_onesided._util.checks import Answer, Doubt
 from bayes_onesided._util.display import SAMPLE, tree
 from bayes_onesided._util.parallel import single_threaded, spread
@@ -23,7 +23,6 @@ from bayes_onesided.evaluation.cutoffs import read_score
 from bayes_onesided.evaluation.functions import decide
 from bayes_onesided.evaluation.hindsight import hindsight
 from bayes_onesided.evaluation.question import Question
-from bayes_onesided.evaluation.row_values import spaced
 from bayes_onesided.evaluation.scorecards.inferred import level_labels
 from bayes_onesided.evaluation.scorecards.ranking import Ranking, separation
 from bayes_onesided.evaluation.strategy import Score

@@ -1,0 +1,88 @@
+"""What an estimator says of single rows: on average over the draws, and in each of them."""
+
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from dataclasses import replace
+
+import numpy as np
+
+from bayes_onesided._util.arrays import Floats, blocks, spaced
+from bayes_onesided._util.parallel import spread
+from bayes_onesided.influence.scorers import Scorer
+from bayes_onesided.influence.scores import Scores
+from bayes_onesided.influence.totals import batches
+
+_CELLS = 10_000_000  # of draws by rows, beyond which fewer draws are averaged
+_LEAST_DRAWS, _MOST_DRAWS = 20, 400
+
+
+def sides(scores: Scores) -> Floats:
+    """Return ψ for past approvals and for past rejections, as (side, term, draw, row).
+
+    The first term is the loan itself, and the others are the targets.
+    """
+    steady = scores.steady or [np.zeros(1)] * len(scores.added)
+    added = (part + more for part, more in zip(scores.added, steady, strict=True))
+    parts = np.broadcast_arrays(scores.kept_loans, *scores.kept, scores.added_loans, *added)
+    return np.reshape(parts, (2, -1, *parts[0].shape))
+
+
+def mean_sides(
+    scorer: Scorer,
+    most: int | None = None,
+    *,
+    loans: bool = False,
+    executor: Executor | None = None,
+    label: str | None = None,
+) -> Floats:
+    """Return the mean of `sides` over `most` draws or fewer, as (side, term, row).
+
+    By default, the longer the table, the fewer the draws.
+    """
+    count = len(scorer.rows)
+    most = most or min(_MOST_DRAWS, max(_LEAST_DRAWS, _CELLS // count))
+    some = scorer.only(spaced(len(scorer), most))
+    tasks = [(some.on(rows), loans) for rows in blocks(count, min(4096, -(-count // 2)))]
+    return np.concatenate(list(spread(_mean, tasks, executor, label=label)), axis=2)
+
+
+def _mean(scorer: Scorer, loans: bool) -> Floats:
+    sums = (sides(scorer.only(batch).scores(loans)).sum(axis=2) for batch in batches(scorer))
+    return sum(sums, np.zeros(1)) / len(scorer)
+
+
+def mean_payoffs(
+    scorer: Scorer,
+    payoff: Floats,
+    most: int,
+    executor: Executor | None = None,
+    label: str | None = None,
+) -> Floats:
+    """Return what approving each row is worth in the posterior mean, times its sampling weight."""
+    found = mean_sides(scorer, most, loans=True, executor=executor, label=label)
+    return (payoff * found).sum(axis=(0, 1)) * scorer.rows.weight
+
+
+def drawn_payoffs(scorer: Scorer, payoff: Floats) -> Iterator[tuple[Floats, Floats]]:
+    """Yield W, and W times the payoff's aψ + c, as (draw, row), for a few draws at a time."""
+    rows = scorer.rows
+    for batch in batches(scorer):
+        weights = scorer.weights[batch][:, rows.unit] * rows.weight
+        scores = scorer.only(batch).scores()
+        worth = payoff[0] * (scores.kept_loans + scores.added_loans)
+        for slope, kept, added in zip(payoff[1:], scores.kept, scores.added, strict=True):
+            worth = worth + slope * (kept + added)
+        steady = sum(a * part for a, part in zip(payoff[1:], scores.steady, strict=False))
+        yield weights, weights * worth + rows.weight * steady
+
+
+def own_guesses(scorer: Scorer) -> Floats:
+    """Return each target's mean for each row, given its decision but not its outcome.
+
+    It is ψ with nothing seen. A book of one row gives the weights no trust, so that ψ is the
+    model's own guess.
+    """
+    rows = scorer.rows
+    blind = replace(rows, seen=0 * rows.seen, targets=0 * rows.targets)
+    book = replace(scorer.book, size=1, unseen=True)
+    return mean_sides(replace(scorer, rows=blind, book=book), _LEAST_DRAWS).sum(axis=0)[1:]
