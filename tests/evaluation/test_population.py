@@ -94,7 +94,7 @@ def test_flags_and_point_masses_have_their_own_bands(sign, quick_fit):
     def table(flagged, at_limit, seed):
         rng = np.random.default_rng(seed)
         a, used, lot, fate, judgement = rng.standard_normal(1000), *rng.random((4, 1000))
-        approved = judgement < expit(a)
+        approved = judgement < 0.7
         return pd.DataFrame(
             {
                 "a": a,
@@ -105,7 +105,14 @@ def test_flags_and_point_masses_have_their_own_bands(sign, quick_fit):
         )
 
     old, new = table(940, 0.95, 0), table(500, 0.5, 1)
-    fit = quick_fit(old, 10, outcome="y", covariates=["a", "flag", "used"])
+    fit = quick_fit(
+        old,
+        10,
+        outcome="y",
+        covariates=["flag", "used"],
+        shadow=["a"],
+        priors=bo.Priors(selection=0),
+    )
     psi = fit.mean(population=new).drift()["psi"]
     for column in ("flag", "used"):
         before, after = ((t[column] == sign).value_counts(normalize=True) for t in (old, new))
