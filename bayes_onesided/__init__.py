@@ -9,10 +9,10 @@ if TYPE_CHECKING:
     from bayes_onesided import datasets, families, frequentist, improve, sensitivity
     from bayes_onesided.evaluation.inputs import Payoff
     from bayes_onesided.evaluation.results import PolicyValues
-    from bayes_onesided.evaluation.scorecards.out_of_fold import out_of_fold
     from bayes_onesided.fit import Fit, load
     from bayes_onesided.learning.learned import LearnedPolicy
     from bayes_onesided.model import OneSidedModel
+    from bayes_onesided.scorecards.out_of_fold import out_of_fold
     from bayes_onesided.specification.priors import Priors
 
 __version__ = "0.1.0"
@@ -44,7 +44,7 @@ _HOMES = {
     "PolicyValues": "evaluation.results",
     "Priors": "specification.priors",
     "load": "fit",
-    "out_of_fold": "evaluation.scorecards.out_of_fold",
+    "out_of_fold": "scorecards.out_of_fold",
 }
 
 

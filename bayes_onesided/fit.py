@@ -21,15 +21,10 @@ from bayes_onesided.diagnostics.suite import Examiner, as_table
 from bayes_onesided.evaluation.cutoffs import cutoffs
 from bayes_onesided.evaluation.imputation import impute
 from bayes_onesided.evaluation.mean_outcome import MeanOutcome
-from bayes_onesided.evaluation.planning.plan import Request, plan_test
-from bayes_onesided.evaluation.planning.results import Plan
 from bayes_onesided.evaluation.population import forecast
 from bayes_onesided.evaluation.population.record import read_population
 from bayes_onesided.evaluation.question import Question, read_question
 from bayes_onesided.evaluation.results import PolicyValues
-from bayes_onesided.evaluation.scorecards.inferred import inferred_sample
-from bayes_onesided.evaluation.scorecards.metrics import read_scores, score_metrics
-from bayes_onesided.evaluation.scorecards.results import ScoreMetrics
 from bayes_onesided.evaluation.selection import Selection, in_words, readings
 from bayes_onesided.evaluation.strategy import StrategyCurve
 from bayes_onesided.evaluation.values import examined, mean
@@ -41,8 +36,13 @@ from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.learning import recommend
 from bayes_onesided.learning.learned import Learned, LearnedPolicy
+from bayes_onesided.report.review import review
+from bayes_onesided.scorecards.inferred import inferred_sample
+from bayes_onesided.scorecards.metrics import read_scores, score_metrics
+from bayes_onesided.scorecards.planning.plan import Request, plan_test
+from bayes_onesided.scorecards.planning.results import Plan
+from bayes_onesided.scorecards.results import ScoreMetrics
 from bayes_onesided.sensitivity.results import Comparison
-from bayes_onesided.sensitivity.review import review
 from bayes_onesided.specification.description import describe
 from bayes_onesided.specification.priors import Priors
 

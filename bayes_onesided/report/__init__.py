@@ -1,1 +1,1 @@
-"""One self-contained HTML page that a credit committee can read."""
+"""A `Review` gathers all that a report shows, and the page lays it out."""

@@ -9,13 +9,13 @@ import numpy as np
 from bayes_onesided._util.checks import percent
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.disparity import Disparities, Disparity
-from bayes_onesided.evaluation.planning.plan import Planned
-from bayes_onesided.evaluation.planning.results import Plan
 from bayes_onesided.evaluation.population.record import Population
-from bayes_onesided.evaluation.scorecards.metrics import Metrics
-from bayes_onesided.evaluation.scorecards.results import ScoreMetrics
 from bayes_onesided.report.blocks import Grid, Section, Style, amount, chance, picture, quoted
-from bayes_onesided.sensitivity.review import Review
+from bayes_onesided.report.review import Review
+from bayes_onesided.scorecards.metrics import Metrics
+from bayes_onesided.scorecards.planning.plan import Planned
+from bayes_onesided.scorecards.planning.results import Plan
+from bayes_onesided.scorecards.results import ScoreMetrics
 
 _MOST_DRAWN = 20  # groups or scores in one plot
 _MOST_LINES = 4

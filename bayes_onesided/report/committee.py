@@ -10,8 +10,8 @@ from bayes_onesided.data import columns
 from bayes_onesided.evaluation.question import PAYOFF
 from bayes_onesided.evaluation.results import PolicyValues
 from bayes_onesided.report.blocks import Grid, Section, Style, amount, quoted
+from bayes_onesided.report.review import Review
 from bayes_onesided.report.verdict import Verdict
-from bayes_onesided.sensitivity.review import Review
 
 _TODAY = "Today"
 _MOST_EXPLAINED = 12

@@ -9,8 +9,8 @@ from bayes_onesided.evaluation.selection import POSTERIOR, PRIOR
 from bayes_onesided.influence.nodes import CELL, JUMP, SHADOW
 from bayes_onesided.influence.scan import ADDED
 from bayes_onesided.report.blocks import Grid, Section, Style, amount, quoted
-from bayes_onesided.sensitivity.plausible import misled
-from bayes_onesided.sensitivity.review import Review
+from bayes_onesided.report.plausible import misled
+from bayes_onesided.report.review import Review
 
 _ROWS = {
     PRIOR: "Belief before the data",

@@ -7,7 +7,7 @@ from bayes_onesided import __version__
 from bayes_onesided._util.wording import wording_in_use
 from bayes_onesided.report import analyses, committee, evidence, sections, verdict
 from bayes_onesided.report.blocks import Style, amount
-from bayes_onesided.sensitivity.review import Review
+from bayes_onesided.report.review import Review
 from bayes_onesided.specification.description import describe
 
 

@@ -26,10 +26,10 @@ from bayes_onesided.report.blocks import (
     quoted,
     span,
 )
+from bayes_onesided.report.review import Review
 from bayes_onesided.sensitivity.answers import Findings
 from bayes_onesided.sensitivity.benchmarking import Benchmarks
 from bayes_onesided.sensitivity.results import Comparison, Curve, PowerScaling
-from bayes_onesided.sensitivity.review import Review
 from bayes_onesided.specification.description import prior_on_selection
 from bayes_onesided.specification.spec import Specification
 

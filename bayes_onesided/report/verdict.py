@@ -12,8 +12,8 @@ from bayes_onesided.evaluation.support import NOTABLE_SHARE
 from bayes_onesided.learning.held_out import HELD_OUT
 from bayes_onesided.report import evidence
 from bayes_onesided.report.blocks import Style, amount, chance, quoted, span
-from bayes_onesided.sensitivity.plausible import misled
-from bayes_onesided.sensitivity.review import Review
+from bayes_onesided.report.plausible import misled
+from bayes_onesided.report.review import Review
 
 _COMPUTATION = ("sampler", "debiasing steps")
 _WORSE = 0.25  # how far towards their worst case extrapolated loans may go, and the gain survive

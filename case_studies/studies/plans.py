@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 import bayes_onesided as bo
-from bayes_onesided.evaluation.planning.plan import Request, plan_test
-from bayes_onesided.evaluation.planning.results import Plan
 from bayes_onesided.evaluation.question import Question, draw_totals, per_applicant
+from bayes_onesided.scorecards.planning.plan import Request, plan_test
+from bayes_onesided.scorecards.planning.results import Plan
 from case_studies.studies import harness
 from case_studies.studies.books import Book, Drawn
 

@@ -22,10 +22,10 @@ from bayes_onesided.evaluation.disparity import disparity
 from bayes_onesided.evaluation.hindsight import hindsight
 from bayes_onesided.evaluation.population.record import read_population
 from bayes_onesided.evaluation.question import Question
-from bayes_onesided.evaluation.scorecards.inferred import inferred_sample
-from bayes_onesided.evaluation.scorecards.metrics import read_scores, score_metrics
 from bayes_onesided.evaluation.values import evaluate
 from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.scorecards.inferred import inferred_sample
+from bayes_onesided.scorecards.metrics import read_scores, score_metrics
 from case_studies.studies import harness, real_tables
 from case_studies.studies.books import Book, Drawn, scorecard
 

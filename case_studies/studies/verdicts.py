@@ -14,7 +14,7 @@ import pandas as pd
 import bayes_onesided as bo
 from bayes_onesided.report import verdict
 from bayes_onesided.report.blocks import Style
-from bayes_onesided.sensitivity.review import review
+from bayes_onesided.report.review import review
 from case_studies.studies import harness
 
 

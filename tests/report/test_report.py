@@ -12,7 +12,7 @@ import pytest
 import bayes_onesided as bo
 from bayes_onesided.report import verdict
 from bayes_onesided.report.blocks import Style, amount
-from bayes_onesided.sensitivity.review import review
+from bayes_onesided.report.review import review
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
 

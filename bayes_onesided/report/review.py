@@ -17,11 +17,11 @@ from bayes_onesided.evaluation.values import Means, Values, evaluate
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.learning.learned import Learned
+from bayes_onesided.report.plausible import Stress, stress
+from bayes_onesided.report.policy_words import policy_words
+from bayes_onesided.report.swaps import Swaps, swaps
 from bayes_onesided.sensitivity.answers import Findings, Study
 from bayes_onesided.sensitivity.assumptions import leak_curve, selection_curve
-from bayes_onesided.sensitivity.committee import Swaps, swaps
-from bayes_onesided.sensitivity.plausible import Stress, stress
-from bayes_onesided.sensitivity.policy_words import policy_words
 
 _CURVE_DRAWS, _LEAK_POINTS = 120, 4
 

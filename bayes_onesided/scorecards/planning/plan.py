@@ -19,12 +19,12 @@ from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.hindsight import hindsight
 from bayes_onesided.evaluation.inputs import read_groups, read_payoff, read_policy
-from bayes_onesided.evaluation.planning.design import Prospect, worth
 from bayes_onesided.evaluation.question import PAYOFF, Question, draw_totals, make_ledger
-from bayes_onesided.evaluation.scorecards.inferred import level_chances
 from bayes_onesided.evaluation.values import in_and_out
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.ledger import Ledger, Totals
+from bayes_onesided.scorecards.inferred import level_chances
+from bayes_onesided.scorecards.planning.design import Prospect, worth
 
 MOST_BANDS = 50
 _LEAST_CHARGE = 0.01  # in SDs of an offer's payoff, so that no band is free

@@ -24,12 +24,12 @@ from bayes_onesided.evaluation.functions import decide
 from bayes_onesided.evaluation.hindsight import hindsight
 from bayes_onesided.evaluation.question import Question
 from bayes_onesided.evaluation.row_values import spaced
-from bayes_onesided.evaluation.scorecards.inferred import level_labels
-from bayes_onesided.evaluation.scorecards.ranking import Ranking, separation
 from bayes_onesided.evaluation.strategy import Score
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.ledger import seen_amounts
 from bayes_onesided.influence.scorers import Scorer
+from bayes_onesided.scorecards.inferred import level_labels
+from bayes_onesided.scorecards.ranking import Ranking, separation
 
 MOST_SCORES, MOST_BANDS = 50, 100
 _CELLS = 20_000_000  # of draws by rows, beyond which fewer draws are used

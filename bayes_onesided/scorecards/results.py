@@ -3,7 +3,7 @@
 import pandas as pd
 
 from bayes_onesided._util.display import SAMPLE, Axes, Result, intervals, side_by_side
-from bayes_onesided.evaluation.scorecards.metrics import Metrics
+from bayes_onesided.scorecards.metrics import Metrics
 
 MEASURES = {"auc": "AUC", "gini": "Gini", "ks": "KS"}
 

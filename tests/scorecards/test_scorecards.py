@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import bayes_onesided as bo
-from bayes_onesided.evaluation.scorecards.ranking import Ranking, separation
+from bayes_onesided.scorecards.ranking import Ranking, separation
 
 pytestmark = pytest.mark.filterwarnings("error::bayes_onesided.ReliabilityWarning")
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import bayes_onesided as bo
-from bayes_onesided.evaluation.planning.design import Prospect, worth
+from bayes_onesided.scorecards.planning.design import Prospect, worth
 
 pytestmark = pytest.mark.filterwarnings("error::bayes_onesided.ReliabilityWarning")
 

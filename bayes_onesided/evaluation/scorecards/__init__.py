@@ -1,1 +1,0 @@
-"""Training a scorecard on all applicants, and judging one."""

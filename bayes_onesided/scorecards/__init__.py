@@ -1,0 +1,1 @@
+"""Training and judging a scorecard on all applicants, and planning the next test cell."""
