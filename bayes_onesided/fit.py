@@ -30,10 +30,11 @@ from bayes_onesided.evaluation.strategy import StrategyCurve
 from bayes_onesided.evaluation.values import examined, mean
 from bayes_onesided.families import Family
 from bayes_onesided.inference import predictions
-from bayes_onesided.inference.idata import as_idata
-from bayes_onesided.inference.own_draws import adopt
+from bayes_onesided.inference.additions import Additions
 from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.inference.sampling import adopt
 from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.idata import as_idata, plain_summary
 from bayes_onesided.learning import recommend
 from bayes_onesided.learning.learned import Learned, LearnedPolicy
 from bayes_onesided.report.review import review
@@ -67,8 +68,8 @@ class Fit(Displayed):
     ) -> "Fit":
         """Take draws that you sampled from a `OneSidedModel`'s `pymc_model`.
 
-        Evidence on γ that you added to that model reaches every answer, and your own variables
-        stay in `idata`. Draws that were made for another table or model are refused.
+        The answers use these draws, so whatever you added to that model reaches them, and your
+        own variables stay in `idata`. Draws that were made for another table or model are refused.
 
         Parameters
         ----------
@@ -90,27 +91,49 @@ class Fit(Displayed):
         ...     idata = pm.sample()
         >>> own = bo.Fit.from_idata(model, idata)  # doctest: +SKIP
         """
-        posterior = adopt(model._spec, vars(model).get("pymc_model"), idata, as_seed(random_seed))
+        own = Additions.of(model._spec, vars(model).get("pymc_model"))
+        posterior = adopt(model._spec, own, idata, as_seed(random_seed))
         with posterior.spec.words.in_use():
             warn(posterior.doubts)
         return cls(posterior)
 
     @cached_property
     def idata(self) -> xr.DataTree:
-        """The PyMC model's draws as an ArviZ DataTree, in the user's units.
+        """The draws behind every answer, as an ArviZ DataTree in the user's units.
 
-        Its variable `selection` is that model's γ, which trusts the outcome's distribution. The γ
-        that answers use does not, and is given by `Fit.selection`.
+        `posterior` has the PyMC model's variables, in which γ is `selection`, and the approval
+        model's `eta`. It is a copy: to answer from other draws, use `Fit.from_idata`.
 
-        `log_likelihood` has one joint term a row, named `row`. It is left out beyond 100 million
-        cells of draws by rows.
+        `log_likelihood` has one term, named `row`, for each row that was judged or has an
+        outcome. So `az.loo` compares models of the outcome and of approval, and not values of γ.
+        It is left out beyond 100 million cells of draws by rows.
 
         Examples
         --------
         >>> fit.idata["posterior"]["selection"].dims
         ('chain', 'draw')
         """
-        return as_idata(self._posterior)
+        return as_idata(self._influence)
+
+    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Return γ and the plain coefficients, without the terms of curves and pooled levels.
+
+        Parameters
+        ----------
+        prob
+            The mass of the equal-tailed intervals.
+
+        Returns
+        -------
+        DataFrame
+            With `mean`, `sd`, `lower` and `upper`. Rows are named as in `az.summary(fit.idata)`.
+
+        Examples
+        --------
+        >>> fit.summary().index[0]
+        'selection'
+        """
+        return plain_summary(self._posterior, prob)
 
     @property
     def priors(self) -> Priors:
@@ -124,10 +147,10 @@ class Fit(Displayed):
         return self._posterior.spec.priors
 
     def selection(self) -> Selection:
-        """Return the γ that answers use: the prior, each source of evidence, and the posterior.
+        """Return what is known of γ: the prior, each source of evidence, and the posterior.
 
         γ is how much one unit of the outcome raised the log odds of approval, among applicants
-        who look alike. It can differ from `selection` in `idata`, which is the PyMC model's.
+        who look alike. Its draws are those of `selection` in `idata`.
 
         Returns
         -------
@@ -206,8 +229,8 @@ class Fit(Displayed):
             or outcome. Arrays and Series then refer to its rows. Its status quo is the book's
             chance of approval for applicants who look alike.
         estimator
-            `"debiased"` survives a wrong family. `"eif"` takes γ from the PyMC model, and
-            `"plugin"` trusts that model fully. `"missing_at_random"` is the usual doubly
+            `"debiased"` survives a wrong family. `"eif"` is the paper's influence function, and
+            `"plugin"` trusts the model fully. `"missing_at_random"` is the usual doubly
             robust estimate, for comparison.
         outcome_range
             The least and greatest possible values of a numeric outcome, for worst-case bounds.
@@ -708,10 +731,9 @@ class Fit(Displayed):
 
     def _display(self) -> tuple[str, dict[str, str]]:
         posterior = self._posterior
-        lines = {"draws": f"{len(posterior.draws):,}, by {posterior.method}"}
-        lines |= in_words(self._influence)
-        if posterior.problems:
-            lines["warning"] = posterior.trouble
+        lines = {"draws": posterior.origin} | in_words(self._influence)
+        if posterior.run.problems:
+            lines["warning"] = posterior.run.trouble
         return "Fit", lines | describe(posterior.spec)
 
 

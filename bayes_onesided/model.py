@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from bayes_onesided._util.checks import Doubt, warn
+from bayes_onesided._util.checks import warn
 from bayes_onesided._util.display import Displayed
+from bayes_onesided._util.seeds import as_seed
 from bayes_onesided._util.wording import Wording
-from bayes_onesided.data import columns
 from bayes_onesided.data.reader import READER
 from bayes_onesided.data.roles import Roles
 from bayes_onesided.families import Family
 from bayes_onesided.fit import Fit
-from bayes_onesided.inference import graph, posterior, predictions
-from bayes_onesided.inference.own_draws import additions
+from bayes_onesided.inference import predictions
+from bayes_onesided.inference.additions import Additions
+from bayes_onesided.inference.posterior import Run
+from bayes_onesided.inference.sampling import groundwork, sample
 from bayes_onesided.specification.description import describe
 from bayes_onesided.specification.learned import Boost
 from bayes_onesided.specification.priors import Priors
@@ -168,8 +170,14 @@ class OneSidedModel(Displayed):
 
     @cached_property
     def pymc_model(self) -> Any:
-        """The model as a plain `pm.Model`. Pass its draws to `Fit.from_idata`."""
-        return graph.build(self._spec)
+        """The model as a plain `pm.Model`, in which γ is the variable `selection`.
+
+        Making it scans the evidence on γ. Whatever you add to it is sampled by `fit`. To use
+        another sampler, pass that sampler's draws to `Fit.from_idata`.
+        """
+        from bayes_onesided.inference import graph
+
+        return graph.build(self._spec, *groundwork(self._spec))
 
     def prior_predictive(
         self, *, draws: int = 1000, random_seed: int | np.random.Generator | None = None
@@ -198,7 +206,7 @@ class OneSidedModel(Displayed):
     def fit(
         self,
         *,
-        method: str = "nuts",
+        method: str = "auto",
         draws: int | None = None,
         chains: int = 2,
         random_seed: int | np.random.Generator | None = None,
@@ -211,7 +219,8 @@ class OneSidedModel(Displayed):
         Parameters
         ----------
         method
-            `"nuts"`, or `"laplace"` for the fast path, which warns when NUTS is needed.
+            `"nuts"`, or `"laplace"` for the fast path, which warns when NUTS is needed. `"auto"`
+            takes NUTS up to 20,000 rows, or if you give its options, and else the fast path.
         draws, chains
             `draws` are for each chain: by default 1,000 with NUTS and 500 on the fast path.
         random_seed
@@ -219,7 +228,7 @@ class OneSidedModel(Displayed):
         progressbar
             Whether this call, and later long calls on the fit, show their progress.
         executor
-            Runs the fast path's sums over blocks of rows. The default is a thread for each core.
+            Runs the regressions and the scan over γ. The default is a thread for each core.
         **sampler_kwargs
             Passed to `nutpie.sample`, such as `tune`, `target_accept` and `cores`.
 
@@ -234,23 +243,16 @@ class OneSidedModel(Displayed):
         >>> fit.idata["posterior"].sizes["draw"]
         25
         """
-        if terms := additions(vars(self).get("pymc_model")):
-            message = (
-                f"fit() leaves out {columns.listing([term.name for term in terms])}, which you "
-                "added to pymc_model. Sample that model with pm.sample, and pass the draws to "
-                "Fit.from_idata."
-            )
-            warn([Doubt(message)])
-        found = posterior.sample(
-            self._spec,
+        spec, seed = self._spec, as_seed(random_seed)
+        own = Additions.of(spec, vars(self).get("pymc_model"))
+        run = Run(
             method=method,
-            draws=draws,
             chains=chains,
-            random_seed=random_seed,
+            seed=seed,
+            settings=sampler_kwargs,
             progressbar=progressbar,
-            executor=executor,
-            **sampler_kwargs,
         )
+        found = sample(spec, run, draws, executor=executor, own=own if own.changes(spec) else None)
         fit = Fit(found)
         warn(found.doubts + fit._examiner.misfit())
         return fit

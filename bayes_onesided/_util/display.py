@@ -55,6 +55,12 @@ def gain_table(draws: xr.Dataset, prob: float) -> pd.DataFrame:
     return table.assign(p_better=(draws["gain"] > 0).mean(SAMPLE).to_numpy().ravel())
 
 
+def row_labels(index: pd.Index) -> np.ndarray:
+    """Return the index as a coordinate, or positions if it cannot serve as one."""
+    usable = index.is_unique and index.inferred_type in ("integer", "string") and not index.hasnans
+    return np.array(index.tolist()) if usable else np.arange(len(index))
+
+
 def tree(**groups: xr.Dataset) -> xr.DataTree:
     """Return an ArviZ DataTree, numbering the chains and draws of each group."""
     numbered = {

@@ -21,13 +21,19 @@ def shuffle_into_folds(cluster: Ints, folds: int, rng: np.random.Generator) -> I
     return (rng.permutation(int(cluster.max()) + 1) % folds)[cluster]
 
 
-def sampling_units(cluster: Ints, rng: np.random.Generator) -> Ints:
+def sampling_units(cluster: Ints, rng: np.random.Generator, group: Ints | int = 0) -> Ints:
     """Return the unit that each row varies with: its cluster or, of very many, a random bundle.
 
     Random bundles of independent clusters are independent too, and this many of them measure a
-    standard error to about 1%.
+    standard error to about 1%. A bundle stays within a `group` if its clusters do.
     """
-    return shuffle_into_folds(cluster, MOST_UNITS, rng)
+    count = int(cluster.max()) + 1
+    home = np.zeros(count, dtype=int)
+    home[cluster] = group
+    place = np.empty(count, dtype=int)
+    place[np.argsort(home + rng.random(count))] = np.arange(count)
+    bundle = home * MOST_UNITS + place * min(count, MOST_UNITS) // count
+    return np.unique(bundle, return_inverse=True)[1][cluster]
 
 
 def effective_count(unit: Ints, weight: Floats) -> float:

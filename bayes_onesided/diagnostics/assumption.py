@@ -1,5 +1,7 @@
 """The test of the shadow assumption, in the directions that fitting γ has not used up."""
 
+from dataclasses import replace
+
 import numpy as np
 import xarray as xr
 from scipy.special import ndtr, ndtri
@@ -8,8 +10,10 @@ from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.checks import Check, grade
 from bayes_onesided.data import columns
 from bayes_onesided.diagnostics.moments import balanced_sample, imbalance, plain_columns
+from bayes_onesided.evidence.balance import Balanced
+from bayes_onesided.evidence.scan import Evidence
+from bayes_onesided.evidence.shadow import Shadow
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.nodes import SHADOW, Balanced
 from bayes_onesided.specification.spec import Specification
 
 _MOST_ROWS = 100_000
@@ -23,19 +27,19 @@ _BLIND_SPOT = (
 )
 
 
-def shadow_assumption(influence: Influence) -> Check:
+def shadow_assumption(influence: Influence, evidence: Evidence) -> Check:
     """Test the balance of each shadow, of its curves, and of its products with the covariates."""
     spec, measure = influence.spec, "p-value of the largest imbalance"
     shadows = spec.table.roles.shadow
     if not shadows:
         return Check(measure, np.nan, "untestable", "The model has no shadow to test.")
-    if SHADOW not in influence.scan.sources or influence.scan.bound:
+    if (shadow := evidence.find(Shadow)) is None or not shadow.sound:
         return Check(measure, np.nan, "untestable", "The answer does not assume a sound shadow.")
-    alone = influence.scan.density(spec.selection, [SHADOW])
-    at = balanced_sample(influence, float(alone.quantile([0.5])[0]), _MOST_ROWS)
+    alone = evidence.given([replace(shadow, sound=1.0)]).median
+    at = balanced_sample(evidence, alone, _MOST_ROWS, influence.posterior.rng("checked rows"))
     functions = balanced_functions(spec, at)
     # A wider prior on γ keeps a mere conflict with the prior from passing for a leak.
-    wide = 0.0 if spec.selection.fixed else _WIDENING * max(spec.selection.spread, influence.unit)
+    wide = 0.0 if evidence.prior.fixed else _WIDENING * max(evidence.prior.spread, spec.unit)
     scores = imbalance(at, np.array(list(functions.values())), wide)
     tested = np.isfinite(scores)
     if not tested.any():
@@ -44,13 +48,13 @@ def shadow_assumption(influence: Influence) -> Check:
     worst = np.argmax(np.abs(scores))
     p = min(1.0, float(2 * len(scores) * ndtr(-abs(scores[worst]))))
     limit = float(-ndtri(_WARN / 2 / len(scores)))
-    evidence = xr.Dataset({"score": ("term", scores)}, {"term": names}, {"limit": limit})
+    shown = xr.Dataset({"score": ("term", scores)}, {"term": names}, {"limit": limit})
 
     verdict = grade(p, warn=_WARN, fail=_FAIL)
     if verdict != "ok":
         cause = (
-            f"Either γ is not {spec.selection!r}, or a shadow leaks into approval"
-            if spec.selection.fixed
+            f"Either γ is not {evidence.prior!r}, or a shadow leaks into approval"
+            if evidence.prior.fixed
             else f"The shadow ({columns.listing(list(shadows))}) may leak into approval"
         )
         advice = (
@@ -60,15 +64,15 @@ def shadow_assumption(influence: Influence) -> Check:
             "used to the covariates, a doubtful shadow included, or allow for a leak with "
             "bo.sensitivity.shadow_leak."
         )
-        return Check(measure, p, verdict, advice, evidence)
-    if len(shadows) == 1 and not spec.selection.fixed:
+        return Check(measure, p, verdict, advice, shown)
+    if len(shadows) == 1 and not evidence.prior.fixed:
         advice = f"The part that can be tested shows no fault. {_BLIND_SPOT}"
-        return Check(measure, p, "untestable", advice, evidence)
+        return Check(measure, p, "untestable", advice, shown)
     advice = (
         "Nothing contradicts the assumption. Leaks in proportion to each shadow's effect on the "
         "outcome would still pass for γ; see bo.sensitivity.shadow_leak."
     )
-    return Check(measure, p, "ok", advice, evidence)
+    return Check(measure, p, "ok", advice, shown)
 
 
 def balanced_functions(spec: Specification, at: Balanced) -> dict[str, Floats]:

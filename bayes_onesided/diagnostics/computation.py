@@ -10,18 +10,15 @@ _LEAST_EFFECTIVE = 200
 
 def sampler(influence: Influence) -> Check:
     """Check the draws themselves."""
-    if influence.posterior.method == "laplace":
-        measure, value = (
-            "the fast path's misfit",
-            influence.posterior.stats.attrs.get("misfit", np.nan),
-        )
-        advice = "Given γ, the posterior is close enough to normal for the fast path."
+    if (run := influence.posterior.run).fast:
+        measure, value = "the fast path's misfit", run.stats.attrs["misfit"]
+        advice = "The coefficients' posterior is close enough to normal for the fast path."
     else:
         measure, value = "smallest effective sample size", _effective_draws(influence)
         advice = "No draw diverged, and nothing suggests that the chains disagree."
-    if influence.posterior.problems:
-        return Check(measure, value, "fail", f"{influence.posterior.trouble}.")
-    if influence.posterior.method != "laplace" and value < _LEAST_EFFECTIVE:
+    if run.problems:
+        return Check(measure, value, "fail", f"{run.trouble}.")
+    if not run.fast and value < _LEAST_EFFECTIVE:
         advice = "The ends of the intervals are noisy with so few draws. Refit with more draws=."
         return Check(measure, value, "warn", advice)
     return Check(measure, value, "ok", advice)
@@ -45,6 +42,6 @@ def _effective_draws(influence: Influence) -> float:
     from arviz_stats.base import array_stats
 
     draws = influence.posterior.draws
-    values = np.c_[draws.coef, draws.selection, draws.leak]
+    values = np.c_[draws.coef, draws.selection]
     values = influence.posterior.by_chain(values[:, np.ptp(values, axis=0) > 0])
     return float(np.min(array_stats.ess(values, chain_axis=0, draw_axis=1)))

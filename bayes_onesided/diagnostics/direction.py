@@ -4,6 +4,8 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Floats, combine
 from bayes_onesided._util.checks import Check
+from bayes_onesided.evidence.regressions import Regressions
+from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.influence.estimators import Influence
 
 _MEASURE = "γ that all the covariates together amount to"
@@ -11,11 +13,11 @@ _CLEAR = 4.0  # standard errors
 _OPPOSED = 0.9  # the probability of the other sign
 
 
-def direction(influence: Influence) -> Check:
+def direction(influence: Influence, evidence: Evidence) -> Check:
     """Set the sign of a stated prior, and of a lone shadow's answer, against the covariates'."""
     spec = influence.spec
-    recorded = recorded_selection(influence, np.ones(len(influence.model.rows)))
-    if spec.selection.fixed or not spec.likelihood.judged:
+    recorded = recorded_selection(evidence.model, np.ones(len(evidence.model.rows)))
+    if evidence.prior.fixed or not spec.likelihood.judged:
         return Check(
             _MEASURE, np.nan, "untestable", "γ is not learned, so it has no sign to check."
         )
@@ -25,7 +27,7 @@ def direction(influence: Influence) -> Check:
     sign, name = np.sign(recorded), spec.table.outcome_name
     wanted, other = ("higher", "lower") if sign > 0 else ("lower", "higher")
     seen = f"Going by the covariates, past decisions favoured a {wanted} value of {name}"
-    if sign * spec.selection.score(0.0) > 1.28:
+    if sign * evidence.prior.score(0.0) > 1.28:
         advice = (
             f"The prior on γ may have the wrong sign. {seen}, but the prior says that they "
             f"favoured a {other} one. An odds ratio above 1 always favours the higher value, even "
@@ -33,8 +35,8 @@ def direction(influence: Influence) -> Check:
             "Priors.from_odds_ratio(low, high, favouring=...)."
         )
         return Check(_MEASURE, recorded, "fail", advice)
-    negative = float(influence.density.below(np.zeros(1))[0])
-    if influence.trusts_shadow_alone and (negative if sign > 0 else 1 - negative) > _OPPOSED:
+    negative = float(evidence.density.below(np.zeros(1))[0])
+    if evidence.rests_on_one_assumption and (negative if sign > 0 else 1 - negative) > _OPPOSED:
         advice = (
             f"{seen}, but the shadow says that, beyond them, they favoured a {other} one. That is "
             "possible, but a leak is more likely. See bo.sensitivity.shadow_leak."
@@ -43,12 +45,11 @@ def direction(influence: Influence) -> Check:
     return Check(_MEASURE, recorded, "ok", f"{seen}, and nothing says the opposite.")
 
 
-def recorded_selection(influence: Influence, among: Floats) -> float:
+def recorded_selection(model: Regressions, among: Floats) -> float:
     """Return about the γ that hiding all the covariates would create, or 0 if its sign is unclear.
 
     A tilt of γ moves a mean by γ times the variance, so γ is a gap in means over a variance.
     """
-    model = influence.model
     rows, weight = model.rows, model.rows.weight * among
     seen, sides = weight * rows.seen, (weight * rows.approved, weight * (1 - rows.approved))
     if not all(side.any() for side in (seen, *sides)):

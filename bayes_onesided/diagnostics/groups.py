@@ -11,8 +11,8 @@ from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.parallel import single_threaded
 from bayes_onesided.data import columns
 from bayes_onesided.evaluation.question import Question
+from bayes_onesided.evidence.nodes import sources, walk
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.nodes import SHADOW, node_at, sources
 
 _LEVEL = 0.025
 _LEAST_ROWS = 40  # judged approvals, and judged rejections, in a group that is compared
@@ -22,12 +22,10 @@ _PLAIN = 0.25  # in default prior SDs: on a long table, a smaller difference is 
 
 def silent_groups(influence: Influence) -> Iterator[Doubt]:
     """Name the groups of `selection_by` that keep their prior."""
-    if not influence.grouped or (strata := influence.spec.strata) is None:
+    if (strata := influence.spec.strata) is None:
         return
-    pairs = zip(strata.names, influence.strata, strict=True)
-    if names := [
-        name for name, part in pairs if part.model.silent and not part.spec.selection.fixed
-    ]:
+    pairs = zip(strata.names, influence.evidence, strict=True)
+    if names := [name for name, part in pairs if part.silent and not part.prior.fixed]:
         yield Doubt(
             f"In column {strata.column!r}, {columns.listing(names)} "
             f"{'has' if len(names) == 1 else 'have'} too few approved or rejected applicants to "
@@ -39,9 +37,9 @@ def silent_groups(influence: Influence) -> Iterator[Doubt]:
 def unlike_groups(influence: Influence, question: Question) -> Iterator[Doubt]:
     """Warn if the groups of `by=` plainly differ in γ, although the model gives them one."""
     spec, group = influence.spec, question.ledger.group
-    if question.by is None or spec.selections.fixed or influence.grouped:
+    if question.by is None or spec.selections.fixed or spec.strata:
         return
-    if not influence.scan.sources or influence.scan.bound:
+    if not any(source.sound for source in influence.evidence[0].measured):
         return
     rows = influence.model.rows
     fewest = np.minimum(*(np.bincount(group, x > 0) for x in (rows.standing, rows.turned_down)))
@@ -55,7 +53,7 @@ def unlike_groups(influence: Influence, question: Question) -> Iterator[Doubt]:
     own, information, chosen = own[told], information[told], np.array(chosen)[told].tolist()
     surprise = (own - np.average(own, weights=information)) * np.sqrt(information)
     low, high = surprise.argmin(), surprise.argmax()
-    plain = own[high] - own[low] > _PLAIN * influence.unit
+    plain = own[high] - own[low] > _PLAIN * spec.unit
     if plain and chdtrc(len(own) - 1, surprise @ surprise) < _LEVEL:
         names = [question.groups[chosen[i]] for i in (low, high)]
         yield Doubt(
@@ -67,15 +65,16 @@ def unlike_groups(influence: Influence, question: Question) -> Iterator[Doubt]:
 
 def _alone(influence: Influence, members: Bools) -> tuple[float, float]:
     """Return the γ that some rows point to, one step from the shared γ, and their information."""
-    scan, positions = influence.scan, np.flatnonzero(members)
-    rows = scan.model.rows[positions[:: 1 + len(influence.model.rows) // _MOST_ROWS]]
-    model, centre = replace(scan.model, rows=rows), float(influence.density.quantile([0.5])[0])
-    if not (names := sources(model)):
-        return centre, 0.0
-    step = 0.15 * influence.unit
-    below = node_at(model, scan.form, centre - step, None)
-    above = node_at(model, scan.form, centre + step, below)
-    t, slope = np.nan_to_num([(above.t + below.t) / 2, (above.t - below.t) / (2 * step)])
-    trust = np.array([model.relevance if name == SHADOW else 1.0 for name in names])
+    evidence, positions = influence.evidence[0], np.flatnonzero(members)
+    rows = evidence.model.rows[positions[:: 1 + len(influence.model.rows) // _MOST_ROWS]]
+    model, centre = replace(evidence.model, rows=rows), evidence.density.median
+    among = [source for source in sources(influence.spec, model) if source.sound]
+    step = 0.15 * evidence.unit
+    nodes = walk(model, evidence.form, among, [centre - step, centre + step], {})
+    below, above = (
+        np.array([node.t.get(s.name, 0) for s in among]) for node in (nodes[0], nodes[-1])
+    )
+    t, slope = np.nan_to_num([(above + below) / 2, (above - below) / (2 * step)])
+    trust = np.array([source.trust for source in among])
     information = float(trust @ slope**2)
     return centre - float(trust @ (t * slope)) / (information + 1e-300), information

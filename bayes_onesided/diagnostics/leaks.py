@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided.errors import DataError
-from bayes_onesided.influence.balance import balance
+from bayes_onesided.evidence.balance import balance
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.specification.spec import Specification
 

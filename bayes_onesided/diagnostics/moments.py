@@ -9,16 +9,18 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided.data.design import Design
-from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.nodes import Balanced
+from bayes_onesided.evidence.balance import Balanced
+from bayes_onesided.evidence.scan import Evidence
 
 
-def balanced_sample(influence: Influence, selection: float, most: int) -> Balanced:
-    """Return the balance at a γ, on all rows or on a random `most` of them."""
-    whole = influence.balanced(selection)
+def balanced_sample(
+    evidence: Evidence, selection: float, most: int, rng: np.random.Generator
+) -> Balanced:
+    """Return the paper's balance at a γ, on all rows or on a random `most` of them."""
+    whole = evidence.balanced(selection, shadows=False)
     if len(rows := whole.model.rows) <= most:
         return whole
-    chosen = influence.posterior.rng("checked rows").choice(len(rows), most, replace=False)
+    chosen = rng.choice(len(rows), most, replace=False)
     return replace(whole, model=replace(whole.model, rows=rows[np.sort(chosen)]))
 
 
@@ -32,7 +34,10 @@ def imbalance(at: Balanced, functions: Floats, selection_sd: float) -> Floats:
     rows = at.model.rows
     fitted = np.vstack([*at.basis, selection_sd * at.direction])
     moved = np.vstack([*at.basis, selection_sd * (rows.encoded[0] - at.anchor_mean)]) * at.pressure
-    precision, position = np.append(at.peak.precision, 1), np.append(at.peak.point, 0)
+    precision, position = (
+        np.append(at.peak.precision, 1),
+        np.append(at.peak.point - at.peak.mean, 0),
+    )
     jacobian = fitted @ moved.T + np.diag(precision)
     if not np.isfinite(jacobian).all():
         return np.full(len(functions), np.nan)

@@ -37,7 +37,7 @@ def outcome_fit(influence: Influence) -> Check:
     one_a_cluster = np.sort(np.unique(spec.table.cluster[shuffled], return_index=True)[1])
     chosen = shuffled[one_a_cluster[:_MOST_ROWS]]
     rows, y = spec.rows[chosen], spec.table.outcome[chosen]
-    law = spec.likelihood.at(posterior.draws.mean(), rows).law
+    law = spec.likelihood.at(posterior.draws.mean().coef, rows).law
     excess = y - np.vstack([law.sample(rng) for _ in range(_REPLICATES)])
     tied = np.abs(excess) <= 1e-9 * y.std()
     below, ties = ((excess > 0) & ~tied).sum(axis=0), tied.sum(axis=0)

@@ -6,6 +6,7 @@ from scipy.special import expit
 
 from bayes_onesided._util.checks import Check, Verdict, grade, percent
 from bayes_onesided.evaluation.support import ALMOST_NEVER, NOTABLE_SHARE, unsupported_rows
+from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.influence.estimators import Influence
 
 _HEAVY_TAIL = 0.7
@@ -37,16 +38,16 @@ def overlap(influence: Influence) -> Check:
     return Check("share of applicants almost never approved", share, verdict, advice, evidence)
 
 
-def weights(influence: Influence) -> Check:
+def weights(influence: Influence, evidence: Evidence) -> Check:
     """Measure the tail of 1 + o, the number of applicants for whom each approved row stands."""
     from arviz_stats.base import array_stats
 
-    rows, measure = influence.model.rows, "Pareto k of the weights"
+    rows, measure = evidence.model.rows, "Pareto k of the weights"
     if not (approved := rows.standing > 0).any():
         return Check(
             measure, np.nan, "untestable", "No approval was a judgement, so none is weighted."
         )
-    at = influence.balanced(float(np.median(influence.selection)), shadows=influence.form.shadows)
+    at = evidence.balanced(evidence.density.median)
     weight = (rows.weight * rows.standing * (1 + at.odds))[approved]
     effective = weight.sum() ** 2 / (weight**2).sum()
     # Weights that take a few values, as with categories alone, have no tail to fit.

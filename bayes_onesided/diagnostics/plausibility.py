@@ -9,6 +9,7 @@ from bayes_onesided.diagnostics.leaks import explaining_leaks
 from bayes_onesided.evaluation.mean_outcome import MeanOutcome
 from bayes_onesided.evaluation.question import Question
 from bayes_onesided.evaluation.values import evaluate, means
+from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.influence.estimators import Influence
 
 
@@ -55,16 +56,19 @@ def odds_ratio(influence: Influence) -> tuple[float, Verdict]:
     The outcomes compared are the two levels, or else one residual SD above and below the mean.
     A ratio that the user's own prior expects is never held against the fit.
     """
-    if influence.grouped:
-        return max(map(odds_ratio, influence.strata), key=lambda x: (x[1] != "ok", x[0]))
-    spec, selection = influence.spec, float(influence.density.quantile([0.5])[0])
+    each = (_odds_ratio(influence, own) for own in influence.evidence)
+    return max(each, key=lambda found: (found[1] != "ok", found[0]))
+
+
+def _odds_ratio(influence: Influence, evidence: Evidence) -> tuple[float, Verdict]:
+    spec, selection = influence.spec, evidence.density.median
     step = spec.outcome_step
     if len(spec.table.levels) != 2:
-        rows = influence.model.rows
+        rows = evidence.model.rows
         fitted = spec.likelihood.law(rows.inputs[:, None]).tilted_mean(np.zeros((1, 1)))[0]
         step = 2 * np.sqrt(
             np.average((rows.encoded[0] - fitted) ** 2, weights=rows.weight * rows.seen)
         )
     ratio = float(np.exp(min(abs(selection) * step, 20)))
-    expected = spec.priors.selection is not None and abs(spec.selection.score(selection)) < 1.645
+    expected = evidence.stated and abs(evidence.prior.score(selection)) < 1.645
     return ratio, "ok" if expected else grade(ratio, warn=12, fail=20)

@@ -6,8 +6,9 @@ import xarray as xr
 from bayes_onesided._util.checks import Check, grade, percent
 from bayes_onesided._util.display import figure
 from bayes_onesided.data import columns
+from bayes_onesided.evidence.scan import Evidence
+from bayes_onesided.evidence.shadow import Shadow
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.nodes import SHADOW
 from bayes_onesided.specification.description import selection_label
 
 _CONFLICT = 2.58  # prior predictive standard deviations
@@ -22,33 +23,33 @@ RESTS_ON_PRIOR = (
 )
 
 
-def rests_on_stated_prior(influence: Influence) -> bool:
-    spec = influence.spec
-    if spec.priors.selection is None or spec.selection.fixed or not spec.likelihood.judged:
+def rests_on_stated_prior(evidence: Evidence) -> bool:
+    if not evidence.stated or evidence.prior.fixed or not evidence.model.likelihood.judged:
         return False
-    return bool(spec.selection.score(influence.selection).var() > 1 / 2)
+    drawn = evidence.density.quantile((np.arange(200) + 0.5) / 200)
+    return bool(evidence.prior.score(drawn).var() > 1 / 2)
 
 
-def relevance(influence: Influence) -> Check:
+def relevance(influence: Influence, scan: Evidence) -> Check:
     """Set the shadow's information on γ against the prior's precision."""
     spec, measure = influence.spec, "the data's share of the information on γ"
     shadows = list(spec.table.roles.shadow)
-    if spec.selection.fixed:
+    if scan.prior.fixed:
         return Check(measure, np.nan, "untestable", "γ is fixed, so no shadow is needed.")
     if not spec.rows.judged.any():
         return Check(measure, np.nan, "untestable", NO_JUDGEMENT)
-    others = " and the ".join(s for s in influence.scan.all_sources if s != SHADOW)
+    others = " and the ".join(s.name for s in scan.sources if s is not scan.find(Shadow))
     if not shadows:
         if others:
             return Check(
                 measure, np.nan, "untestable", f"No shadow is needed: the {others} can tell of γ."
             )
-        if spec.priors.selection is not None:
+        if scan.stated:
             return Check(measure, np.nan, "untestable", "No shadow is needed: you stated a prior.")
         shape = " and on the shape of the terms" if spec.identify == "formula" else ""
         advice = f"The model has no shadow, so the answer rests on the prior on γ{shape}."
         return Check(measure, 0.0, "fail", f"{advice} {_OWN_THE_PRIOR}")
-    gained = _information(influence) * spec.selection.spread**2
+    gained = _information(scan) * scan.prior.spread**2
     share = gained / (1 + gained)
     verdict = grade(share, warn=2 / 3, fail=1 / 2)
     source = f"the shadow ({columns.listing(shadows)})"
@@ -59,22 +60,22 @@ def relevance(influence: Influence) -> Check:
         return Check(measure, share, "ok", f"Leaving aside the {others}, {found}.")
     if verdict == "ok":
         return Check(measure, share, verdict, f"T{found[1:]}.")
-    if spec.priors.selection is not None:
+    if scan.stated:
         return Check(measure, share, "ok", f"Beside your prior, {found}.")
     opening = "The answer is mostly prior" if verdict == "fail" else "The prior still counts"
     advice = f"{opening}: {found}. Look for a shadow that predicts the outcome better."
     return Check(measure, share, verdict, f"{advice} {_OWN_THE_PRIOR}")
 
 
-def prior(influence: Influence, estimator: str = "debiased") -> Check:
+def prior(influence: Influence, scan: Evidence) -> Check:
     """Compare γ's draws with its prior, on the scale where that is a standard normal."""
-    belief, measure = influence.spec.selection, "γ's posterior SD over its prior SD"
+    belief, measure = scan.prior, "γ's posterior SD over its prior SD"
     if belief.fixed:
         advice = f"γ is {belief!r}, an assumption. Vary it with bo.sensitivity.selection."
         return Check(measure, np.nan, "untestable", advice)
     if not influence.spec.rows.judged.any():
         return Check(measure, np.nan, "untestable", NO_JUDGEMENT)
-    draws = influence.selection_behind(estimator)
+    draws = influence.posterior.draws.selection[:, scan.group]
     scores = belief.score(draws)
     kept, shift = float(scores.std()), float(scores.mean())
     grid = belief.value(np.linspace(-2.8, 2.8, 200))
@@ -88,7 +89,7 @@ def prior(influence: Influence, estimator: str = "debiased") -> Check:
         for ends in (belief.value([-1.645, 1.645]), np.quantile(draws, [0.05, 0.95]))
     )
     moved = f"γ's 90% interval went from {before} in the prior to {after} in the posterior."
-    if kept**2 > 1 / 2 and influence.spec.priors.selection is not None and abs(shift) < 1.5:
+    if kept**2 > 1 / 2 and scan.stated and abs(shift) < 1.5:
         return Check(measure, kept, "ok", f"{RESTS_ON_PRIOR} {moved}", evidence)
     if kept**2 > 1 / 2:
         opening = "The answer is mostly prior" if abs(shift) < 1.5 else "Only the prior bounds γ"
@@ -102,11 +103,11 @@ def prior(influence: Influence, estimator: str = "debiased") -> Check:
     return Check(measure, kept, "ok", moved, evidence)
 
 
-def _information(influence: Influence) -> float:
+def _information(scan: Evidence) -> float:
     """Return the shadow's information on γ: where the posterior lies or, if more, the prior."""
-    scan = influence.scan
-    i, before = scan.sources.index(SHADOW), scan.density(influence.spec.selection, [])
-    slopes = (
-        d.mass @ scan.statistics(d.middles)[1][:, i] ** 2 for d in (before, influence.density)
+    if (shadow := scan.find(Shadow)) is None:
+        return 0.0
+    both = scan.given([]), scan.density
+    return shadow.trust * max(
+        float(d.mass @ scan.statistic(shadow, d.middles)[1] ** 2) for d in both
     )
-    return float(scan.trust[i] * max(slopes))

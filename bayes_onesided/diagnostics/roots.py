@@ -8,8 +8,9 @@ import xarray as xr
 from bayes_onesided._util.checks import Check, percent
 from bayes_onesided._util.display import figure
 from bayes_onesided.evaluation.question import Question, point_values
+from bayes_onesided.evidence.scan import Evidence
+from bayes_onesided.evidence.shadow import Shadow
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.nodes import SHADOW
 from bayes_onesided.specification.description import selection_label
 
 _MOST_POLICIES = 4
@@ -24,26 +25,27 @@ _SIMPLIFY = (
 )
 
 
-def one_root(influence: Influence, question: Question | None = None) -> Check:
+def one_root(influence: Influence, scan: Evidence, question: Question | None) -> Check:
     """Count the roots of the shadow's t. At several, value the question or the mean at each."""
-    spec, scan = influence.spec, influence.scan
-    if spec.selection.fixed or SHADOW not in scan.sources or not spec.table.roles.shadow:
+    spec, shadow = influence.spec, scan.find(Shadow)
+    if scan.prior.fixed or shadow is None or not spec.table.roles.shadow:
         return Check(_MEASURE, np.nan, "untestable", "No shadow is used to learn γ.")
-    ends = np.r_[
-        spec.selection.value([-_REACH, _REACH]), influence.density.quantile([0.001, 0.999])
-    ]
+    ends = np.r_[scan.prior.value([-_REACH, _REACH]), scan.density.quantile([0.001, 0.999])]
     grid = np.linspace(max(ends.min(), scan.grid[0]), min(ends.max(), scan.grid[-1]), 241)
-    t = scan.statistics(grid)[0][:, scan.sources.index(SHADOW)]
+    t = scan.statistic(shadow, grid)[0]
     evidence = xr.Dataset(
-        {"score": ("selection", t[::6]), "draws": ("sample", influence.selection)},
+        {
+            "score": ("selection", t[::6]),
+            "draws": ("sample", influence.posterior.draws.selection[:, scan.group]),
+        },
         {"selection": grid[::6]},
         {"limit": _NEAR, "label": selection_label(spec)},
     )
     size = np.abs(t)
-    if size.max() * np.sqrt(scan.model.relevance) < _CLEAR or scan.bound:
+    if size.max() * np.sqrt(shadow.trust) < _CLEAR or not shadow.sound:
         advice = (
             "The shadow is not asked for one value of γ."
-            if scan.bound
+            if not shadow.sound
             else "The shadow is near balance over the prior's whole range: no γ is ruled out."
         )
         return Check(_MEASURE, np.nan, "untestable", advice, evidence)
@@ -52,11 +54,11 @@ def one_root(influence: Influence, question: Question | None = None) -> Check:
     left = np.flatnonzero(np.diff(t > 0))
     roots = grid[left] + np.diff(grid)[left] * size[left] / (size[left] + size[left + 1])
     if len(roots) > 1:
-        mass = np.diff(influence.density.below((roots[1:] + roots[:-1]) / 2), prepend=0, append=1)
+        mass = np.diff(scan.density.below((roots[1:] + roots[:-1]) / 2), prepend=0, append=1)
         roots, mass = roots[mass > _LEAST_MASS], mass[mass > _LEAST_MASS]
     if len(roots) > 1:
         values = "; ".join(
-            f"{_valued(influence, question, root)}, with probability {percent(share)}"
+            f"{_valued(influence, scan, question, root)}, with probability {percent(share)}"
             for root, share in zip(roots[:3], mass, strict=False)
         )
         advice = (
@@ -77,7 +79,7 @@ def one_root(influence: Influence, question: Question | None = None) -> Check:
     stalls = not spec.table.levels and _FADED < size.min() < _NEAR and flat[np.argmin(size)]
     if stalls or (rims[dip] - size[dip] > 0.5 and size[dip] < _CLEAR):
         values = "; ".join(
-            _valued(influence, question, x) for x in influence.density.quantile([0.05, 0.95])
+            _valued(influence, scan, question, x) for x in scan.density.quantile([0.05, 0.95])
         )
         advice = (
             "The shadow nears balance without passing through it. That is a double root, or two "
@@ -99,11 +101,13 @@ def one_root(influence: Influence, question: Question | None = None) -> Check:
     return Check(_MEASURE, 0, "warn", advice, evidence)
 
 
-def _valued(influence: Influence, question: Question | None, selection: float) -> str:
+def _valued(
+    influence: Influence, scan: Evidence, question: Question | None, selection: float
+) -> str:
     table = influence.spec.table
     asked = question or Question.mean(table)
-    asked = replace(asked, ledger=asked.ledger.on(influence.members))
-    values = point_values(influence.point(selection), asked)
+    asked = replace(asked, ledger=asked.ledger.on(scan.members))
+    values = point_values(influence.point(selection).on(scan.members), asked)
     if question is None:
         return f"at γ = {selection:.2g} the mean of {table.outcome_name} is {figure(values[1])}"
     pairs = list(zip(question.names, values, strict=True))[1 : 1 + _MOST_POLICIES]

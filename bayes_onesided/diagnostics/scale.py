@@ -10,7 +10,8 @@ from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.display import figure
 from bayes_onesided.evaluation.question import Question, draw_totals, per_applicant
 from bayes_onesided.families import Gaussian, LogNormal
-from bayes_onesided.inference.posterior import sample
+from bayes_onesided.inference.posterior import Run
+from bayes_onesided.inference.sampling import sample
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.specification.priors import oriented
 
@@ -59,9 +60,9 @@ def _other_scale(influence: Influence) -> Influence:
         given = (
             {k: scaled(v) for k, v in given.items()} if isinstance(given, dict) else scaled(given)
         )
-    options: dict[str, Any] = {"random_seed": influence.posterior.seed, "progressbar": False}
+    run = Run(method="laplace", chains=1, seed=influence.posterior.run.seed, progressbar=False)
     other = other.with_priors(replace(priors, selection=given))
-    return Influence(sample(other, method="laplace", draws=_DRAWS, chains=1, **options))
+    return Influence(sample(other, run, _DRAWS))
 
 
 def _mean(influence: Influence) -> tuple[float, float]:

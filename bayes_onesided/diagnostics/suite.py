@@ -4,9 +4,6 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
-from inspect import signature
-from pkgutil import resolve_name
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,38 +12,53 @@ from bayes_onesided._util.checks import Answer, Check, Checks, Doubt, heard, war
 from bayes_onesided._util.display import Axes
 from bayes_onesided._util.wording import wording_in_use
 from bayes_onesided.data import columns
+from bayes_onesided.diagnostics.agreement import agreement
+from bayes_onesided.diagnostics.assumption import shadow_assumption
+from bayes_onesided.diagnostics.computation import sampler, steps
+from bayes_onesided.diagnostics.conflict import conflict
+from bayes_onesided.diagnostics.direction import direction
 from bayes_onesided.diagnostics.groups import silent_groups, unlike_groups
-from bayes_onesided.diagnostics.plausibility import odds_ratio
-from bayes_onesided.diagnostics.relevance import RESTS_ON_PRIOR, rests_on_stated_prior
+from bayes_onesided.diagnostics.outcome import outcome_fit
+from bayes_onesided.diagnostics.overlap import overlap, weights
+from bayes_onesided.diagnostics.plausibility import odds_ratio, plausibility
+from bayes_onesided.diagnostics.relevance import (
+    RESTS_ON_PRIOR,
+    prior,
+    relevance,
+    rests_on_stated_prior,
+)
+from bayes_onesided.diagnostics.roots import one_root
+from bayes_onesided.diagnostics.rules import undeclared
 from bayes_onesided.diagnostics.scale import scale_doubts
 from bayes_onesided.evaluation.question import Question
 from bayes_onesided.families import Gaussian
 from bayes_onesided.influence.estimators import Influence
 
-# Each row of `Fit.diagnose`, and the function of this folder that makes it.
-CHECKS = {
-    "sampler": "computation:sampler",
-    "debiasing steps": "computation:steps",
-    "shadow relevance": "relevance:relevance",
-    "prior": "relevance:prior",
-    "shadow assumption": "assumption:shadow_assumption",
-    "sources agree": "conflict:conflict",
-    "direction": "direction:direction",
-    "one root": "roots:one_root",
-    "plausibility": "plausibility:plausibility",
-    "overlap": "overlap:overlap",
-    "undeclared rule": "rules:undeclared",
-    "weights": "overlap:weights",
-    "outcome fit": "outcome:outcome_fit",
-    "estimator gap": "agreement:agreement",
-}
-# The checks of γ itself, which each group takes apart if it has its own.
-_BY_GROUP = (
-    *("shadow relevance", "prior", "shadow assumption", "sources agree", "direction", "one root"),
-    "weights",
-)
 _WORST_FIRST = ("fail", "warn", "ok", "untestable")
 _STATED = Doubt(RESTS_ON_PRIOR, mild=True)  # The user made a choice, so it is said only once.
+
+
+def checks(
+    influence: Influence, question: Question | None, estimator: str, executor: Executor | None
+) -> dict[str, partial[Check]]:
+    """Return each row of `Fit.diagnose`, ready to run. The checks of γ run on each group's."""
+    by_group = partial(_worst_group, influence)
+    return {
+        "sampler": partial(sampler, influence),
+        "debiasing steps": partial(steps, influence, estimator=estimator),
+        "shadow relevance": partial(by_group, relevance),
+        "prior": partial(by_group, prior),
+        "shadow assumption": partial(by_group, shadow_assumption),
+        "sources agree": partial(by_group, conflict),
+        "direction": partial(by_group, direction),
+        "one root": partial(by_group, one_root, question=question),
+        "plausibility": partial(plausibility, influence, estimator=estimator),
+        "overlap": partial(overlap, influence),
+        "undeclared rule": partial(undeclared, influence),
+        "weights": partial(by_group, weights),
+        "outcome fit": partial(outcome_fit, influence),
+        "estimator gap": partial(agreement, influence, executor, question=question),
+    }
 
 
 class Examiner:
@@ -65,22 +77,18 @@ class Examiner:
         estimator: str = "debiased",
         executor: Executor | None = None,
     ) -> Check:
-        """Run a check, passing it those of the arguments that it names."""
-        function = resolve_name(f"{__package__}.{CHECKS[name]}")
-        known: dict[str, Any] = {"question": question, "estimator": estimator, "executor": executor}
-        wanted = {k: v for k, v in known.items() if k in signature(function).parameters}
-        if self.influence.grouped and name in _BY_GROUP:
-            function = partial(_worst_group, function)
-        if wanted.get("question"):
-            return function(self.influence, **wanted)
-        if (key := (name, wanted.get("estimator"))) not in self._found:
-            self._found[key] = function(self.influence, **wanted)
+        run = checks(self.influence, question, estimator, executor)[name]
+        if run.keywords.get("question"):
+            return run()
+        if (key := (name, run.keywords.get("estimator"))) not in self._found:
+            self._found[key] = run()
         return self._found[key]
 
     def all(self, question: Question | None, executor: Executor | None) -> dict[str, Check]:
         """Return every check by name. The question must have no groups."""
         self.influence.scorer("debiased", executor)
-        return {name: self.check(name, question, executor=executor) for name in CHECKS}
+        names = checks(self.influence, question, "debiased", executor)
+        return {name: self.check(name, question, executor=executor) for name in names}
 
     def answer[A: Answer](
         self, compute: Callable[..., A], executor: Executor | None, question: Question | None = None
@@ -119,12 +127,12 @@ class Examiner:
         weak = self.check("shadow relevance").verdict == "fail"
         names = ["shadow relevance" if weak else "prior", "shadow assumption", "one root"]
         names += ["plausibility"] * (odds_ratio(self.influence)[1] == "fail")
-        checks = {
+        found = {
             n: self.check(n, estimator=estimator)
             for n in [*names, "sources agree", "direction", "undeclared rule", "debiasing steps"]
         }
-        failed = (Doubt(c.advice, check=n) for n, c in checks.items() if c.verdict == "fail")
-        stated = [_STATED] * any(map(rests_on_stated_prior, self.influence.strata))
+        failed = (Doubt(c.advice, check=n) for n, c in found.items() if c.verdict == "fail")
+        stated = [_STATED] * any(map(rests_on_stated_prior, self.influence.evidence))
         return (*failed, *stated, *silent_groups(self.influence), *scale_doubts(self.influence))
 
     def misfit(self) -> tuple[Doubt, ...]:
@@ -144,14 +152,14 @@ class Examiner:
         return PLOTS[name](found.evidence, ax)
 
 
-def _worst_group(function: Callable[..., Check], influence: Influence, **options: Any) -> Check:
+def _worst_group(influence: Influence, function: Callable[..., Check], **options: object) -> Check:
     """Return the check of the group that does worst, naming all that do as badly."""
-    strata = influence.spec.strata
-    assert strata is not None
+    if (strata := influence.spec.strata) is None:
+        return function(influence, influence.evidence[0], **options)
     heard_from = {
-        name: function(part, **options)
-        for name, part in zip(strata.names, influence.strata, strict=True)
-        if not part.model.silent
+        name: function(influence, part, **options)
+        for name, part in zip(strata.names, influence.evidence, strict=True)
+        if not part.silent
     }
     if not heard_from:
         return Check("", np.nan, "untestable", "Every group is too small to check.")

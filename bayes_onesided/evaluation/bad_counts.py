@@ -11,10 +11,10 @@ from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.population.totals import each
 from bayes_onesided.evaluation.question import PAYOFF
-from bayes_onesided.inference.newton import climb
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.ledger import Ledger, seen_amounts
-from bayes_onesided.influence.regression import CHANCE
+from bayes_onesided.regression.links import CHANCE
+from bayes_onesided.regression.newton import climb
 
 
 def with_bad(influence: Influence, ledger: Ledger, bad: Any) -> Ledger:

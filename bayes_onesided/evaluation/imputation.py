@@ -28,7 +28,7 @@ class Imputed(Answer):
 
 def impute(influence: Influence, m: Any, rng: np.random.Generator) -> Imputed:
     """Do the work of `Fit.impute`."""
-    table, draws = influence.spec.table, influence.outcome_draws
+    table, draws = influence.spec.table, influence.posterior.draws
     if isinstance(m, bool) or not isinstance(m, int | np.integer) or not 1 <= m <= len(draws):
         raise ValueError(
             f"m must be a whole number from 1 to the fit's {len(draws):,} draws; got {m!r}."
@@ -61,13 +61,13 @@ def _candidates(
     Return the outcomes, what selection acts on, and the log weights, as (candidate, row).
     """
     spec, rows = influence.spec, influence.model.rows[positions]
-    law, gamma = spec.likelihood.at(draw, rows).law, draw.gamma(rows)
+    law, gamma = spec.likelihood.at(draw.coef, rows).law, draw.gamma(rows)
     # Nobody judged an automatic row, so it is tilted with the chance that a judge would reject it.
     would_pass = (rng.random(len(rows)) < expit(rows.logit)) | (not spec.likelihood.judged)
     tilt = -gamma * np.where(rows.judged, 1 - rows.approved, ~would_pass)
     waste = np.nan_to_num(law.log_mgf(2 * tilt) - 2 * law.log_mgf(tilt), nan=np.inf)
     count = int(np.clip(60 * np.exp(min(float(np.median(waste)), 9.0)), *_CANDIDATES))
-    many = spec.likelihood.at(draw[np.zeros(count, dtype=int)], rows).law
+    many = spec.likelihood.at(draw.coef.repeat(count, axis=0), rows).law
     outcomes, allowed = _within_support(spec.table, many.sample(rng))
     acted_on = spec.family.encode(outcomes.ravel(), spec.calibration.constants)[0]
     acted_on = acted_on.reshape(outcomes.shape)
@@ -91,15 +91,19 @@ def _nudges(influence: Influence, rng: np.random.Generator) -> Floats:
     in every table, so it moves their mean and leaves their spread.
     """
     spec, rows, fewer = influence.spec, influence.model.rows, influence.thinned(500)
-    table, count = spec.table, len(influence.strata)
+    table, count = spec.table, len(influence.evidence)
     ledger = replace(Question.mean(table).ledger, group=rows.stratum, groups=count)
     totals = draw_totals(fewer, ledger, "debiased").held()
 
     def number(outcomes: Floats) -> Floats:
         return np.array(table.scores)[outcomes.astype(int)] if table.levels else outcomes
 
-    own, draws, nudges = number(np.nan_to_num(table.outcome)), fewer.outcome_draws, np.zeros(count)
-    draws = draws[np.argsort(draws.selection.reshape(len(draws), -1).sum(axis=1))]
+    own, draws, nudges = (
+        number(np.nan_to_num(table.outcome)),
+        fewer.posterior.draws,
+        np.zeros(count),
+    )
+    draws = draws[np.argsort(draws.selection.sum(axis=1))]
     for i in range(count):
         weight = rows.weight * (1 - rows.approved) * (rows.stratum == i)
         if not (left := weight * (1 - rows.seen)).any():
@@ -116,7 +120,7 @@ def _nudges(influence: Influence, rng: np.random.Generator) -> Floats:
             means = ((softmax(w + nudge * x, 0) * number(y)).sum(0).mean() for y, x, w in pilots)
             return float(sum(means) / len(pilots) - target)
 
-        reach = 2 * influence.unit
+        reach = 2 * spec.unit
         if excess(-reach) < 0 < excess(reach):
             nudges[i] = brentq(excess, -reach, reach, xtol=reach / 1000)
     return nudges

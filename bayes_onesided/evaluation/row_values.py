@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats, blocks
+from bayes_onesided.evidence.scores import Scores
 from bayes_onesided.influence.scorers import Scorer
-from bayes_onesided.influence.scores import Scores
 
 _CELLS = 10_000_000  # of draws by rows, beyond which fewer draws are averaged
 _LEAST_DRAWS = 20

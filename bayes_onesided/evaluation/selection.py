@@ -1,4 +1,4 @@
-"""The γ that answers use: what the prior, each source of evidence, and all together say of it."""
+"""What the prior, each source of evidence, and all together say of γ."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -10,8 +10,10 @@ import xarray as xr
 
 from bayes_onesided._util.checks import Answer
 from bayes_onesided._util.display import Axes, Result, figure, tails, tree
+from bayes_onesided.evidence.density import Density
+from bayes_onesided.evidence.scan import Evidence
+from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.scan import Density
 from bayes_onesided.specification.description import selection_label
 
 PRIOR, POSTERIOR = "prior", "posterior"
@@ -36,27 +38,37 @@ class Readings(Answer):
 
 def readings(influence: Influence) -> Readings:
     posterior, strata = influence.posterior, influence.spec.strata
-    scores = posterior.rng("prior of selection").standard_normal(influence.selection.shape)
-    draws = {"posterior": influence.selection, "prior": influence.spec.selections.value(scores)}
     return Readings(
         fit=posterior.fingerprint,
         estimator="debiased",
         doubts=(),
         groups=dict(
-            zip(strata.names if strata else [None], map(_reading, influence.strata), strict=True)
+            zip(strata.names if strata else [None], map(_reading, influence.evidence), strict=True)
         ),
         by=strata.column if strata else None,
-        idata=tree(**{k: posterior.labelled_selection(v).to_dataset() for k, v in draws.items()}),
+        idata=_idata(posterior),
         label=selection_label(influence.spec),
     )
 
 
-def _reading(influence: Influence) -> Reading:
-    scan, prior = influence.scan, influence.spec.selection
-    sources = [] if prior.fixed else scan.all_sources
-    densities = {name: scan.density(prior, [name]) for name in (PRIOR, *sources)}
-    conflicts = {} if prior.fixed else scan.conflicts(prior)
-    return Reading(densities | {POSTERIOR: influence.density}, conflicts)
+def _idata(posterior: Posterior) -> xr.DataTree:
+    """Return γ's draws, with the evidence in the place of a likelihood, for power-scaling."""
+    priors, drawn = posterior.spec.selections, posterior.draws.selection
+    scores = posterior.rng("prior of selection").standard_normal(drawn.shape)
+    groups = {"posterior": drawn, "prior": priors.value(scores)}
+    if not priors.fixed:
+        evidence = [own.log_evidence(drawn[:, own.group]) for own in posterior.evidence]
+        groups |= {"log_prior": priors.log_density(drawn), "log_likelihood": np.stack(evidence, 1)}
+    named = {k: posterior.labelled_selection(v).to_dataset() for k, v in groups.items()}
+    if not priors.fixed:
+        named["log_likelihood"] = named["log_likelihood"].rename(selection="evidence")
+    return tree(**named)
+
+
+def _reading(evidence: Evidence) -> Reading:
+    alone = {s.name: evidence.given([s]) for s in evidence.sources if not evidence.prior.fixed}
+    densities = {PRIOR: evidence.given([]), **alone, POSTERIOR: evidence.density}
+    return Reading(densities, evidence.conflicts)
 
 
 class Selection(Result[Readings]):
@@ -66,8 +78,9 @@ class Selection(Result[Readings]):
     ----------
     idata
         An ArviZ DataTree whose `posterior` holds `selection`, the γ behind each draw of every
-        answer by the default estimator, and whose `prior` holds draws from before the data. With
-        `selection_by=`, both run along `selection_group`.
+        answer, and whose `prior` holds draws from before the data. With `selection_by=`, both run
+        along `selection_group`. Its `log_likelihood` is the evidence on γ, so
+        `az.psense_summary` sets the prior on γ against that evidence.
     """
 
     def __init__(self, record: Readings) -> None:
@@ -153,8 +166,8 @@ def in_words(influence: Influence) -> dict[str, str]:
     """Return a line about each γ, for a fit's repr."""
     strata, lines = influence.spec.strata, {}
     names = [f"γ for {name}" for name in strata.names] if strata else ["γ"]
-    for name, part in zip(names, influence.strata, strict=True):
+    for name, part in zip(names, influence.evidence, strict=True):
         low, middle, high = map(figure, part.density.quantile([0.05, 0.5, 0.95]))
-        note = "its prior, as the group is small" if part.model.silent else "see fit.selection()"
+        note = "its prior, as the group is small" if part.silent else "see fit.selection()"
         lines[name] = f"{middle}, with 90% interval {low} to {high} ({note})"
     return lines

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.optimize import brentq
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided.influence import formulas
-from bayes_onesided.influence.balance import balance
+from bayes_onesided.evidence import formulas
+from bayes_onesided.evidence.balance import balance
 
 MOST_SELECTION = 8.0
 _OFFSETS = (0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.5, 3, 3.5, 4, 5, 6, 8, 11, 16)

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import logit
 
 from bayes_onesided._util.arrays import Bools, Floats
+from bayes_onesided.evidence import formulas
 from bayes_onesided.families import Bernoulli
 from bayes_onesided.frequentist.equation import Equation, NoRootError, Sample, Solution
 from bayes_onesided.frequentist.nuisance import Learner, PseudoOutcomes
-from bayes_onesided.influence import formulas
 
 METHODS = ("efficient", "ipw-efficient", "ipw-naive", "dr")
 

@@ -13,8 +13,8 @@ from bayes_onesided.data import columns
 from bayes_onesided.data.table import Table
 from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.question import PAYOFF, Question
+from bayes_onesided.evidence.formulas import hidden_influence
 from bayes_onesided.frequentist.methods import Estimators, Weighting
-from bayes_onesided.influence.formulas import hidden_influence
 from bayes_onesided.influence.ledger import seen_amounts
 
 _WEAK = 1.0  # the standard error of γ, for one step of the outcome

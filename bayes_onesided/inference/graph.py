@@ -1,27 +1,28 @@
-"""The specification as a PyMC model, with every number that depends on the table in `pm.Data`."""
+"""The PyMC model. Importing this module loads PyMC, which is slow.
 
-from collections.abc import Hashable
+    log density = log prior(β, c, γ) + Σ log f₁(y | x; β) + Σ log p(a | x; c) + log evidence(γ)
+
+β are the coefficients of the outcome's law, and c those of the chance of approval.
+"""
+
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
+import pymc as pm
+import pytensor.tensor as pt
 
-from bayes_onesided.specification.beliefs import interpolate
-from bayes_onesided.specification.likelihood import joint_logp
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided.evidence.regressions import Regressions
+from bayes_onesided.evidence.scan import Evidence
+from bayes_onesided.inference.transforms import Quantiles, Standardised, read, table_logp
+from bayes_onesided.specification.beliefs import SCORES
+from bayes_onesided.specification.likelihood import row_logp
 from bayes_onesided.specification.parameters import STRATUM
 from bayes_onesided.specification.spec import Specification
 
-_ROW_DIMS = {
-    "covariates": ("covariate_column", "applicant"),
-    "shadow": ("shadow_column", "applicant"),
-    "approval": ("approval_column", "applicant"),
-    "leak": ("applicant",),
-    "approved": ("applicant",),
-    "weight": ("applicant",),
-    "seen": ("applicant",),
-    "judged": ("applicant",),
-}
+_ROWS = ("covariates", "shadow", "approval", "approved", "encoded", "weight", "seen", "judged")
 
 
 def structure(spec: Specification) -> Hashable:
@@ -33,69 +34,66 @@ def structure(spec: Specification) -> Hashable:
         tuple((p.varies or p.name, p.link) for p in likelihood.predictors),
         tuple((name, np.ndim(value)) for name, value in likelihood.constants.items()),
         likelihood.widths,
+        likelihood.shifted,
         len(spec.parameters.smooths),
-        spec.identify,
-        (likelihood.judged, likelihood.mixed),
         spec.selections.fixed,
-        tuple(spec.strata.names) if spec.strata else (),
-        bool(spec.priors.coefficients),
-        spec.leak.fixed,
-        spec.priors.leak == 0,
+        len(spec.strata.names) if spec.strata else None,
     )
 
 
-def model_data(spec: Specification) -> dict[str, Any]:
-    """Return the value of each `pm.Data`."""
-    rows, likelihood, parameters = spec.rows, spec.likelihood, spec.parameters
-    data = {f"{name}_data": getattr(rows, name) for name in (*_ROW_DIMS, "encoded")}
+def model_data(
+    spec: Specification, regressions: Regressions, evidence: Sequence[Evidence]
+) -> dict[str, Any]:
+    """Return every number in the graph that depends on the table or on the priors."""
+    likelihood, parameters, rows = spec.likelihood, spec.parameters, spec.rows[spec.modelled_rows]
+    prior, peaks = parameters.prior, (regressions.outcome, regressions.approval)
+    information = np.concatenate([np.diag(peak.curvature).clip(0) for peak in peaks])
+    precision = information + np.concatenate([peak.precision for peak in peaks])
+    pull = precision * (np.concatenate([peak.point for peak in peaks]) - prior.mean)
+    data: dict[str, Any] = {f"{name}_data": getattr(rows, name) for name in _ROWS}
     data |= {f"family_{name}": value for name, value in likelihood.constants.items()}
-    for name, variable in parameters.variables.items():
-        data |= {f"{name}_shift": variable.shift, f"{name}_factor": variable.factor}
+    for name, v in parameters.variables.items():
+        data |= {
+            f"{name}_shift": v.shift,
+            f"{name}_factor": v.factor,
+            f"{name}_mean": v.shift + v.factor * prior.mean[v.index],
+            f"{name}_information": information[v.index] / v.factor**2,
+            f"{name}_pull": pull[v.index] / v.factor,
+        }
+    group = slice(None) if spec.strata else 0
+    posterior = np.stack([own.density.belief.table for own in evidence])
     data |= {
         "centres": [p.centre for p in likelihood.predictors],
         "units": [p.unit for p in likelihood.predictors],
-        "selection_quantiles": spec.selections.table,
-        "leak_quantiles": spec.leak.table,
-        "prior_scales": [spec.priors.coefficient_scale, spec.priors.smooth_scale],
-        "information": _rough_information(spec),
+        "prior_quantiles": _rising(spec.selections.table, spec.unit)[group],
+        "posterior_quantiles": _rising(posterior, spec.unit)[group],
+        "plain_sd": prior.sd * (prior.groups < 0),
+        "smooth_prior": prior.smooth_scale,
+        "membership": np.arange(len(parameters.smooths))[:, None] == prior.groups,
     }
-    if likelihood.centre is not None:
-        linear = parameters.group[likelihood.approval_span] < 0
-        projection = np.zeros_like(rows.approval)
-        projection[linear] = np.linalg.pinv(rows.approval[linear].T)
-        data |= {"outcome_centre": likelihood.centre, "projection": projection}
-    if spec.priors.coefficients:
-        data |= {
-            "prior_mean": parameters.prior_mean,
-            "stated_sd": np.nan_to_num(parameters.stated[1]),
-        }
-    arrays: dict[str, Any] = {name: np.asarray(value, dtype=float) for name, value in data.items()}
-    arrays |= {"stratum": rows.stratum} if spec.strata else {}
-    return arrays | {"group": parameters.group % (len(parameters.smooths) + 1)}
+    return {name: np.array(value, dtype=float, order="C") for name, value in data.items()}
 
 
-def build(spec: Specification) -> Any:
-    """Return the `pm.Model`."""
-    import pymc as pm
-    import pytensor.tensor as pt
-
-    parameters, span = spec.parameters, spec.likelihood.approval_span
-    outcome_terms, split = parameters.coords["outcome_term"], spec.likelihood.widths[0]
-    coords = {k: v for k, v in parameters.coords.items() if v or k != STRATUM} | {
-        "applicant": range(len(spec.table)),
-        "covariate_column": outcome_terms[:split],
-        "approval_column": parameters.coords["approval_term"][: spec.likelihood.widths[2]],
-        "shadow_column": outcome_terms[split:],
-        "outcome_parameter": parameters.labels[: span.start],
-    }
-    with pm.Model(coords=coords) as model:
+def build(
+    spec: Specification,
+    regressions: Regressions,
+    evidence: Sequence[Evidence],
+    *,
+    reusable: bool = False,
+) -> Any:
+    """Return the `pm.Model`. If `reusable`, its numbers are `pm.Data`, which can be swapped."""
+    parameters = spec.parameters
+    coords = {name: labels for name, labels in parameters.coords.items() if labels}
+    with pm.Model(coords=coords | {"applicant": spec.row_labels[spec.modelled_rows]}) as model:
         data = {
-            name: pm.Data(name, value, dims=_ROW_DIMS.get(name.removesuffix("_data")))
-            for name, value in model_data(spec).items()
+            name: pm.Data(name, value) if reusable else pt.constant(value)
+            for name, value in model_data(spec, regressions, evidence).items()
         }
-        rows = replace(
-            spec.rows, **{name: data[f"{name}_data"] for name in (*_ROW_DIMS, "encoded")}
-        )
+        if not reusable:  # Samplers copy it into their trace, which so tells whose draws it holds.
+            pm.Data("table_summary", spec.summary)
+        _add_selection(spec, data)
+        coef = _add_coefficients(spec, data)
+        rows = replace(spec.rows, **{name: data[f"{name}_data"] for name in _ROWS})
         likelihood = replace(
             spec.likelihood,
             predictors=[
@@ -103,84 +101,69 @@ def build(spec: Specification) -> Any:
                 for i, p in enumerate(spec.likelihood.predictors)
             ],
             constants={name: data[f"family_{name}"] for name in spec.likelihood.constants},
-            centre=data.get("outcome_centre"),
         )
-
-        def believed(name: str, fixed: bool) -> Any:
-            score = pt.constant(0.0) if fixed else pm.Normal(f"{name}_score")
-            return pm.Deterministic(name, interpolate(data[f"{name}_quantiles"], score, pt))
-
-        if spec.strata:
-            count, free = len(spec.strata.names), not spec.selections.fixed
-            scores = pm.Normal("selection_score", dims=STRATUM) if free else pt.zeros(count)
-            each = [
-                interpolate(data["selection_quantiles"][i], scores[i], pt) for i in range(count)
-            ]
-            selection = pm.Deterministic("selection", pt.stack(each), dims=STRATUM)[data["stratum"]]
-        else:
-            selection = believed("selection", spec.selection.fixed)
-        offset = 0.0 if spec.priors.leak == 0 else believed("leak", spec.leak.fixed) * rows.leak
-
-        sds = [data["prior_scales"][:1]]
-        if parameters.smooths:
-            sds.insert(0, pm.HalfNormal("smooth_scale", data["prior_scales"][1], dims="smooth"))
-        sd = pt.concatenate(sds)[data["group"]]
-        mean = data.get("prior_mean", np.zeros(len(parameters.group)))
-        if "stated_sd" in data:
-            sd = pt.where(data["stated_sd"] > 0, data["stated_sd"], sd)
-        # Each coefficient is centred as far as the data inform it, which leaves no funnel
-        # at either extreme and gives every raw parameter a posterior spread near 1.
-        width = pt.sqrt(1 + data["information"] * sd**2)
-        step = sd / width
-        raw = pm.Normal("outcome_raw", 0, width[: span.start], dims="outcome_parameter")
-        outcome = raw * step[: span.start] + mean[: span.start]
-
-        of_outcome = sum(channel.span.stop <= span.start for channel in likelihood.channels)
-        without_b = likelihood.linear(pt.concatenate([outcome, sd[span]]), rows)[:of_outcome]
-        people = likelihood.applicants(without_b, offset)
-        logit = people.approval_logit(selection)
-        # With identify="formula", b and γ trade off along a ridge. Sampling b less the linear
-        # part of K removes the ridge, as the anchor does in the default model.
-        shift = -(data["projection"] @ logit) if "projection" in data else 0.0
-        raw = pm.Normal("approval_raw", -shift / step[span], width[span], dims="approval_term")
-        approval = raw * step[span] + shift + mean[span]
-
-        coef = pt.concatenate([outcome, approval])
-        for name, variable in parameters.variables.items():
-            variable = replace(variable, shift=data[f"{name}_shift"], factor=data[f"{name}_factor"])
-            pm.Deterministic(name, variable.report(coef), dims=variable.dims or None)
-        logit = sum(likelihood.linear(coef, rows)[of_outcome:], logit)
+        law, logit = likelihood.as_decided(coef, rows)
+        outcome = law.logp(rows.encoded) * rows.typical
         pm.CustomDist(
             "row",
-            logit,
-            likelihood.outcome_logp(people.law, logit, selection, rows),
-            rows.judged,
-            rows.weight,
-            logp=joint_logp,
-            random=_draw_approval,
-            observed=data["approved_data"],
-            dims="applicant",
+            *(logit, outcome, rows.judged, rows.weight, rows.approved),
+            logp=lambda value, *given: row_logp(value, *given[:-1]),
+            dist=_draw_approval,
+            observed=rows.approved,
+            dims=None if reusable else "applicant",
         )
     return model
 
 
-def _draw_approval(logit: Any, *_: Any, rng: Any = None, size: Any = None) -> Any:
-    return rng.binomial(1, expit(logit), size=size).astype(float)
-
-
-def _rough_information(spec: Specification) -> Any:
-    """Return each column's sum of squares times a Fisher weight that need only be of right size."""
-    rows, likelihood = spec.rows, spec.likelihood
-    rate = np.average(rows.approved, weights=rows.weight * rows.judged + 1e-12)
-    events = len(spec.table.levels) or len(likelihood.predictors)
-    judged = rows.weight * rows.judged * rate * (1 - rate)
-    seen = rows.weight * rows.seen * (0.3 / events if spec.table.levels or events > 2 else 2)
-    return np.concatenate(
-        [
-            getattr(rows, matrix) ** 2
-            @ (seen if span.start < likelihood.approval_span.start else judged)
-            if matrix
-            else [seen.sum()]
-            for matrix, span in likelihood.channels
-        ]
+def _add_selection(spec: Specification, data: dict[str, Any]) -> None:
+    """Give γ its own prior and the scan's evidence, and sample it through their product."""
+    prior, posterior = data["prior_quantiles"], data["posterior_quantiles"]
+    dims = STRATUM if spec.strata else None
+    if spec.selections.fixed:
+        pm.Deterministic("selection", prior[..., len(SCORES) // 2], dims=dims)
+        return
+    selection = pm.CustomDist(
+        "selection",
+        prior,
+        dist=lambda table, size: read(SCORES, table, pm.Normal.dist(size=size)),
+        logp=table_logp,
+        support_point=lambda rv, size, table: posterior[..., len(SCORES) // 2],
+        signature="(quantile)->()",
+        default_transform=Quantiles(posterior),
+        dims=dims,
     )
+    pm.Potential("evidence", table_logp(selection, posterior) - table_logp(selection, prior))
+
+
+def _add_coefficients(spec: Specification, data: dict[str, Any]) -> Any:
+    """Add the coefficients in the user's units, and return them as `Likelihood` reads them."""
+    parameters, sd, standardised = spec.parameters, data["plain_sd"], []
+    if parameters.smooths:
+        scales = pm.HalfNormal("smooth_scale", data["smooth_prior"], dims="smooth")
+        sd = sd + (scales[:, None] * data["membership"]).sum(axis=0)
+    for name, v in parameters.variables.items():
+        factor = data[f"{name}_factor"]
+        coef = (pm.LogNormal if v.log else pm.Normal)(
+            name,
+            data[f"{name}_mean"],
+            factor * sd[v.index],
+            dims=v.dims or None,
+            default_transform=Standardised(
+                data[f"{name}_information"], data[f"{name}_pull"], v.log
+            ),
+        )
+        linked = pt.log(coef) if v.log else coef
+        standardised.append(((linked - data[f"{name}_shift"]) / factor).ravel())
+    order = np.concatenate([np.ravel(v.index) for v in parameters.variables.values()])
+    return pt.concatenate(standardised)[np.argsort(order)]
+
+
+def _draw_approval(logit: Any, _: Any, judged: Any, __: Any, decided: Any, size: Any) -> Any:
+    """A rule would decide its rows the same way again."""
+    chance = judged * pt.sigmoid(logit) + (1 - judged) * decided
+    return pm.Bernoulli.dist(chance, size=size).astype("float64")
+
+
+def _rising(table: Floats, unit: float) -> Floats:
+    """Tilt quantiles by a hair, so that a fixed value or a bound has a density too."""
+    return table + 1e-8 * unit * SCORES

@@ -1,32 +1,55 @@
 """NUTS by nutpie, compiled once for each structure of model."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from bayes_onesided._util.parallel import single_threaded
-from bayes_onesided.inference import graph
+from bayes_onesided.evidence.regressions import Regressions
+from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.specification.spec import Specification
 
 _MOST_COMPILED = 16
 _compiled: dict[Hashable, Any] = {}
 
 
+def compiled(
+    spec: Specification, regressions: Regressions, evidence: Sequence[Evidence], own: Any = None
+) -> Any:
+    """Return the specification's model, or else the user's `own`, ready for `sample`."""
+    import nutpie
+
+    from bayes_onesided.inference import graph
+
+    if own is not None:
+        return nutpie.compile_pymc_model(own)
+    if (key := graph.structure(spec)) not in _compiled:
+        if len(_compiled) >= _MOST_COMPILED:
+            del _compiled[next(iter(_compiled))]
+        model = nutpie.compile_pymc_model(graph.build(spec, regressions, evidence, reusable=True))
+        # PyMC's own start would keep the first table's numbers. On our scales, 0 suits any table.
+        _compiled[key] = replace(
+            model,
+            initial_point_func=lambda seed: np.random.default_rng(seed).uniform(-1, 1, model.n_dim),
+        )
+    used = {variable.name for variable in _compiled[key].shared_var_keys}
+    data = graph.model_data(spec, regressions, evidence)
+    return _compiled[key].with_data(**{name: data[name] for name in used})
+
+
 def sample(
-    spec: Specification, *, draws: int, chains: int, seed: int, progressbar: bool, **settings: Any
+    model: Any, *, draws: int, chains: int, seed: int, progressbar: bool, **settings: Any
 ) -> xr.DataTree:
     """Return nutpie's trace. `settings` are those of `nutpie.sample`."""
     import nutpie
 
-    compiled = _compile(spec)
-    used = {variable.name for variable in compiled.shared_var_keys}
-    data = {name: value for name, value in graph.model_data(spec).items() if name in used}
     settings = {"tune": 400, "adaptation": "low_rank", "save_warmup": False} | settings
     with single_threaded():
         sampler = nutpie.sample(
-            compiled.with_data(**data),
+            model,
             draws=draws,
             chains=chains,
             seed=seed,
@@ -60,14 +83,3 @@ def problems(posterior: xr.Dataset, stats: xr.Dataset) -> list[str]:
     if worst and (rhat := max(worst.values())) > 1.05:
         found.append(f"R-hat is {rhat:.2f} for {max(worst, key=worst.__getitem__)}")
     return found
-
-
-def _compile(spec: Specification) -> Any:
-    import nutpie
-
-    key = graph.structure(spec)
-    if key not in _compiled:
-        if len(_compiled) >= _MOST_COMPILED:
-            del _compiled[next(iter(_compiled))]
-        _compiled[key] = nutpie.compile_pymc_model(graph.build(spec))
-    return _compiled[key]

@@ -1,11 +1,10 @@
-"""One frozen record of a model and its draws, and how to refit it."""
+"""One frozen record of a model and its draws."""
 
 from collections.abc import Mapping
-from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -13,107 +12,49 @@ import xarray as xr
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.display import SAMPLE
-from bayes_onesided._util.seeds import as_seed
-from bayes_onesided.errors import DataError
-from bayes_onesided.inference import laplace, nuts, sandwich
+from bayes_onesided._util.parallel import single_threaded
+from bayes_onesided.evidence.added import Added
+from bayes_onesided.evidence.regressions import Regressions
+from bayes_onesided.evidence.scan import Evidence, scan
+from bayes_onesided.inference.bootstrap import Bootstrap
+from bayes_onesided.inference.laplace import stratified
+from bayes_onesided.inference.ties import in_order
 from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.parameters import STRATUM
+from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import Specification
-
-DEFAULT_DRAWS = {"nuts": 1000, "laplace": 500}
-MOST_DRAWS = 200_000
-
-
-class Added(NamedTuple):
-    """The log likelihood of evidence that the user added to the PyMC model, on a grid of γ."""
-
-    selection: Floats
-    log_likelihood: Floats
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Posterior:
-    """`draws` run through the chains in turn. `seed` also sets the bootstrap weights.
+class Run:
+    """How draws were made. `problems` are what the sampler found wrong with its own run.
 
-    `problems` are what the sampler found wrong with its own run. `extras` are the draws of
-    the user's own variables.
+    `extras` are the draws of the user's own variables, and `own_terms` the names of the terms
+    that the user added and that no curve over γ can stand for. `stored` are the draws of a file
+    whose release had another model.
     """
 
-    spec: Specification
-    draws: Draws
+    method: str
     chains: int
     seed: int
-    method: str
-    stats: xr.Dataset
-    problems: tuple[str, ...]
     settings: Mapping[str, Any] = field(default_factory=dict)
     progressbar: bool = True
-    added: Added | None = None
+    stats: xr.Dataset = field(default_factory=xr.Dataset)
+    problems: tuple[str, ...] = ()
     extras: xr.Dataset = field(default_factory=xr.Dataset)
-
-    def rng(self, purpose: str) -> np.random.Generator:
-        return stream(self.spec, self.seed, purpose)
-
-    def by_chain(self, values: np.ndarray) -> np.ndarray:
-        """Split a leading axis of draws into (chain, draw)."""
-        return values.reshape(self.chains, len(values) // self.chains, *values.shape[1:])
-
-    def labelled_selection(self, values: Floats) -> xr.DataArray:
-        """Label draws of γ, which run over the groups too if each has its own."""
-        like = self.dataset["selection"]
-        return like.copy(data=self.by_chain(values.copy()))
-
-    @cached_property
-    def dataset(self) -> xr.Dataset:
-        """The draws under their names, in the user's units."""
-        parameters, draws = self.spec.parameters, self.draws
-        strata = (STRATUM,) * len(self.spec.selection_shape)
-        named: dict[str, tuple[tuple[str, ...], Floats]] = {"selection": (strata, draws.selection)}
-        if self.spec.priors.leak != 0:
-            named["leak"] = ((), draws.leak)
-        named |= {name: (v.dims, v.report(draws.coef)) for name, v in parameters.variables.items()}
-        if parameters.smooths:
-            named["smooth_scale"] = (("smooth",), draws.scales)
-        return xr.Dataset(
-            {
-                name: (SAMPLE + dims, self.by_chain(values))
-                for name, (dims, values) in named.items()
-            },
-            coords={dim: labels for dim, labels in parameters.coords.items() if labels},
-        )
-
-    def refit(self, spec: Specification, method: str | None = None) -> "Posterior":
-        """Fit another specification with as many draws and the same seed, quietly."""
-        method = method or self.method
-        found = sample(
-            spec,
-            method=method,
-            draws=len(self.draws) // self.chains,
-            chains=self.chains,
-            random_seed=self.seed,
-            progressbar=False,
-            **(self.settings if method == self.method else {}),
-        )
-        return replace(found, added=self.added)
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """What tells these draws from any others. It survives saving."""
-        return sha256(self.draws.coef.tobytes() + self.draws.selection.tobytes()).hexdigest()
+    own_terms: tuple[str, ...] = ()
+    stored: Mapping[str, xr.Dataset] = field(default_factory=dict)
 
     @property
-    def doubts(self) -> tuple[Doubt, ...]:
-        return (Doubt(f"{self.trouble}."),) if self.problems else ()
-
-    def bar(self, label: str) -> str | None:
-        """Return the label of a progress bar, or None if the user wants none."""
-        return label if self.progressbar else None
+    def fast(self) -> bool:
+        """Tell whether the fast path made the draws."""
+        return "misfit" in self.stats.attrs
 
     @property
     def trouble(self) -> str:
         """The `problems` and their remedy, as one message."""
         found = " and ".join(self.problems)
-        if self.method == "laplace":
+        if self.fast:
             return f"The fast path may be inaccurate: {found}. Refit with method='nuts'"
         return (
             f"The sampler may have missed part of the posterior: {found}. Refit with "
@@ -121,123 +62,126 @@ class Posterior:
         )
 
 
-def sample(
-    spec: Specification,
-    *,
-    method: str,
-    draws: int | None,
-    chains: int,
-    random_seed: int | np.random.Generator | None,
-    progressbar: bool,
-    executor: Executor | None = None,
-    **settings: Any,
-) -> Posterior:
-    """Draw from a specification's posterior."""
-    if method not in DEFAULT_DRAWS:
-        raise ValueError(f"method must be 'nuts' or 'laplace'; got {method!r}.")
-    draws = DEFAULT_DRAWS[method] if draws is None else draws
-    if draws < 4 or chains < 1:
-        raise ValueError(f"Need at least 4 draws and 1 chain; got {draws} and {chains}.")
-    if draws * chains > MOST_DRAWS:
-        raise ValueError(
-            f"{chains:,} chains of {draws:,} draws pass the limit of {MOST_DRAWS:,} draws in all. "
-            "A few thousand are enough for any interval; lower draws=."
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Posterior:
+    """`evidence` has an entry for each group's γ, and `draws` run through the chains in turn.
+
+    If the sandwich has stretched the coefficients, `unstretched` are those of the likelihood.
+    """
+
+    spec: Specification
+    regressions: Regressions
+    evidence: tuple[Evidence, ...]
+    draws: Draws
+    bootstrap: Bootstrap
+    run: Run
+    unstretched: Floats | None = None
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        return self.spec.rng(self.run.seed, purpose)
+
+    def under(self, priors: Priors, *, power: float = 1.0) -> "Posterior":
+        """Return the posterior under other priors on γ and δ, or with tempered evidence on γ."""
+        return self.reread(self.spec.with_priors(priors), power)
+
+    def reread(self, spec: Specification, power: float = 1.0) -> "Posterior":
+        """Return the posterior of a model that differs only in what it believes of γ.
+
+        The draws keep their coefficients, their weights and γ's quantile levels, so they pair up.
+        """
+        model = replace(self.regressions, rows=replace(self.regressions.rows, leak=spec.rows.leak))
+        with single_threaded():
+            evidence = scan(spec, model, earlier=self.evidence, power=power)
+        even, values = stratified(len(self.draws), self.rng("levels")), []
+        for old, new, drawn in zip(self.evidence, evidence, self.draws.selection.T, strict=True):
+            values.append(
+                new.density.quantile(even if old.prior.fixed else old.density.below(drawn))
+            )
+        selection = in_order(evidence, np.stack(values, axis=1), self.bootstrap)
+        return replace(
+            self,
+            spec=spec,
+            regressions=model,
+            evidence=evidence,
+            draws=replace(self.draws, selection=selection),
+            run=replace(self.run, progressbar=False),
         )
-    seed = as_seed(random_seed)
-    rng = stream(spec, seed, "sampler")
-    if method == "nuts":
-        if executor is not None:
-            raise TypeError("executor= is for method='laplace'. NUTS runs its chains on threads.")
-        trace = nuts.sample(
-            spec, draws=draws, chains=chains, seed=as_seed(rng), progressbar=progressbar, **settings
+
+    def thinned(self, most: int) -> "Posterior":
+        """Return at most so many draws, evenly spaced in the order of γ."""
+        if len(self.draws) <= most:
+            return self
+        order = np.argsort(self.draws.selection.sum(axis=1), kind="stable")
+        kept = np.sort(order[((np.arange(most) + 0.5) / most * len(order)).astype(int)])
+        return replace(
+            self,
+            draws=self.draws[kept],
+            bootstrap=Bootstrap(self.bootstrap.weights[kept], self.bootstrap.noise[kept]),
+            run=replace(self.run, chains=1),
+            unstretched=None,
         )
-        found = from_trace(spec, trace, seed)
-        return corrected(replace(found, settings=settings, progressbar=progressbar))
-    if settings:
-        raise TypeError(f"method='laplace' takes no sampler settings; got {', '.join(settings)}.")
-    fast = laplace.approximate(
-        spec, draws=draws * chains, rng=rng, progressbar=progressbar, executor=executor
+
+    @property
+    def added(self) -> tuple[Added | None, ...]:
+        """What the user added to the evidence on each group's γ."""
+        return tuple(own.find(Added) for own in self.evidence)
+
+    def by_chain(self, values: np.ndarray) -> np.ndarray:
+        """Split a leading axis of draws into (chain, draw)."""
+        return values.reshape(self.run.chains, len(values) // self.run.chains, *values.shape[1:])
+
+    def labelled_selection(self, values: Floats) -> xr.DataArray:
+        """Label draws of γ, which run over the groups too if each has its own."""
+        like = self.dataset["selection"]
+        return like.copy(data=values.reshape(like.shape).copy())
+
+    @cached_property
+    def dataset(self) -> xr.Dataset:
+        return labelled(self.spec, self.draws, self.run.chains)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """What tells these draws from any others. It survives saving."""
+        return sha256(self.draws.coef.tobytes() + self.draws.selection.tobytes()).hexdigest()
+
+    @property
+    def origin(self) -> str:
+        """How many draws there are, and what made them."""
+        run, count = self.run, f"{len(self.draws):,}"
+        if run.stored:
+            return f"{count}, made by laplace from a file that was fitted by {run.method}"
+        return f"{count}, by {run.method}"
+
+    @property
+    def doubts(self) -> tuple[Doubt, ...]:
+        return (Doubt(f"{self.run.trouble}."),) if self.run.problems else ()
+
+    def bar(self, label: str) -> str | None:
+        """Return the label of a progress bar, or None if the user wants none."""
+        return label if self.run.progressbar else None
+
+
+def labelled(spec: Specification, draws: Draws, chains: int) -> xr.Dataset:
+    """Return draws under the names of the PyMC model's variables, in the user's units."""
+    parameters = spec.parameters
+    selection = ((STRATUM,), draws.selection) if spec.strata else ((), draws.selection[:, 0])
+    named: dict[str, tuple[tuple[str, ...], Floats]] = {"selection": selection}
+    named |= {name: (v.dims, v.report(draws.coef)) for name, v in parameters.variables.items()}
+    if parameters.smooths:
+        named["smooth_scale"] = (("smooth",), draws.scales)
+    return xr.Dataset(
+        {
+            name: (SAMPLE + dims, values.reshape(chains, -1, *values.shape[1:]))
+            for name, (dims, values) in named.items()
+        },
+        coords={dim: labels for dim, labels in parameters.coords.items() if labels},
     )
-    found = Posterior(
-        spec=spec,
-        draws=fast.draws,
-        chains=chains,
-        seed=seed,
-        method=method,
-        stats=xr.Dataset(attrs={"misfit": fast.misfit}),
-        problems=tuple(fast.problems),
-        progressbar=progressbar,
-    )
-    return corrected(found)
 
 
 def draw_priors(spec: Specification, count: int, rng: np.random.Generator) -> Draws:
     """Draw every parameter from its prior."""
-    parameters = spec.parameters
-    scales = spec.priors.smooth_scale * np.abs(
-        rng.standard_normal((count, len(parameters.smooths)))
-    )
-    points = rng.standard_normal((count, parameters.parts.size))
-    points[:, parameters.parts.coef] *= parameters.prior_sd(scales)
-    return spec.draws(points, scales)
-
-
-def stream(spec: Specification, seed: int, purpose: str) -> np.random.Generator:
-    """Return random numbers that depend on the table too, so that two tables' draws are not tied.
-
-    The table enters by who was approved and where the outcome rises or falls from row to row,
-    which no name, dtype or unit changes.
-    """
-    table = spec.table
-    changes = np.sign(np.diff(table.outcome[table.course.seen])).astype(np.int8)
-    changes *= changes[np.argmax(changes != 0)]
-    digest = sha256(table.approved.tobytes() + changes.tobytes() + purpose.encode()).digest()
-    return np.random.default_rng([seed, int.from_bytes(digest)])
-
-
-def corrected(posterior: Posterior) -> Posterior:
-    """Give the draws the spread that sampling weights or clusters call for."""
-    if not sandwich.is_needed(spec := posterior.spec):
-        return posterior
-    rng, informed = posterior.rng("sandwich"), posterior.added is not None
-    return replace(
-        posterior, draws=sandwich.rescaled(spec, posterior.draws, rng, informed=informed)
-    )
-
-
-def from_trace(spec: Specification, trace: xr.DataTree, seed: int) -> Posterior:
-    """Read draws of the specification's PyMC model."""
-    parameters, named = spec.parameters, trace["posterior"].to_dataset()
-    count = named.sizes["chain"] * named.sizes["draw"]
-
-    def read(name: str, shape: tuple[int, ...]) -> Floats:
-        if name not in named or named[name].shape[2:] != shape:
-            raise DataError(
-                f"The draws have no variable {name!r} of shape {shape}. Sample this model's "
-                "pymc_model, and keep its deterministic variables."
-            )
-        return named[name].to_numpy().reshape(count, *shape)
-
-    coef = np.empty((count, len(parameters.group)))
-    for name, variable in parameters.variables.items():
-        coef[:, variable.index] = variable.internal(read(name, variable.index.shape))
-    smooths = len(parameters.smooths)
-    draws = Draws(
-        coef,
-        read("smooth_scale", (smooths,)) if smooths else np.empty((count, 0)),
-        read("selection", spec.selection_shape),
-        np.zeros(count) if spec.priors.leak == 0 else read("leak", ()),
-    )
-    stats = trace["sample_stats"].to_dataset() if "sample_stats" in trace else xr.Dataset()
-    numeric = [name for name, v in stats.items() if v.dims == SAMPLE and v.dtype.kind in "biuf"]
-    stats = stats[numeric].drop_attrs()
-    posterior = Posterior(
-        spec=spec,
-        draws=draws,
-        chains=named.sizes["chain"],
-        seed=seed,
-        method="nuts",
-        stats=stats,
-        problems=(),
-    )
-    return replace(posterior, problems=tuple(nuts.problems(posterior.dataset, stats)))
+    prior, smooths = spec.parameters.prior, len(spec.parameters.smooths)
+    scales = prior.smooth_scale * np.abs(rng.standard_normal((count, smooths)))
+    coef = prior.mean + prior.spread(scales) * rng.standard_normal((count, len(prior.mean)))
+    scores = rng.standard_normal((count, len(spec.selections)))
+    return Draws(coef, scales, spec.selections.value(scores))

@@ -1,7 +1,6 @@
 """What the model itself says of applicants, before or after seeing the table."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,12 @@ import xarray as xr
 from scipy.special import expit
 
 from bayes_onesided._util.arrays import Bools, Floats, blocks
-from bayes_onesided._util.display import SAMPLE, Axes, Displayed, intervals, tree
+from bayes_onesided._util.display import SAMPLE, Axes, Displayed, intervals, row_labels, tree
 from bayes_onesided._util.parallel import spread
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
-from bayes_onesided.inference.posterior import Posterior, draw_priors
-from bayes_onesided.specification.likelihood import Applicants, Draws, Features, joint_logp
+from bayes_onesided.inference.posterior import Posterior, draw_priors, labelled
+from bayes_onesided.specification.likelihood import Draws, Features, approval_logp
 from bayes_onesided.specification.spec import Specification
 
 MOST_CELLS = 100_000_000
@@ -138,11 +137,11 @@ class PriorPredictive(Displayed):
         return title, self.summary()[["median", "lower", "upper"]]
 
 
-def predict(posterior: Posterior, draws: Draws, data: Any, given: str, process: Any) -> Prediction:
+def predict(posterior: Posterior, data: Any, given: str, process: Any) -> Prediction:
     """Return the draws for the fitted rows, or for new ones.
 
-    `draws` are those of γ and the outcome. The chance of approval is the posterior's own. Where
-    rules decided some rows, `process` draws that chance instead, and the mean of all applicants.
+    Where rules decided some rows, `process` draws the chance of approval and the mean of all
+    applicants.
     """
     spec, frame = posterior.spec, checked_rows(posterior, data, given)
     features = _own_rows(spec) if data is None else spec.features(frame)
@@ -152,7 +151,7 @@ def predict(posterior: Posterior, draws: Draws, data: Any, given: str, process: 
         if process and whoever[block].all():
             return process(features[block])
         effects = [(channel, drawn[:, level[block]]) for channel, drawn, level in unseen]
-        means, approval = row_means(spec, posterior.draws, draws, features[block], process, effects)
+        means, approval = row_means(spec, posterior.draws, features[block], process, effects)
         return np.where(whoever[block], means["all"], means[given]), approval
 
     return by_blocks(posterior, frame, given, of_rows)
@@ -186,18 +185,26 @@ def unselected(spec: Specification, frame: pd.DataFrame, given: str) -> Bools:
 
 def row_means(
     spec: Specification,
-    fitted: Draws,
     draws: Draws,
     features: Features,
-    process: Any,
+    process: Any = None,
     effects: Sequence[tuple[int, Floats]] = (),
 ) -> tuple[dict[str, Floats], Floats]:
     """Return the mean outcome for each of `GIVEN`, and the chance of approval, as (draw, row).
 
-    `fitted` are the posterior's own draws, and `effects` are added to their channels.
+    `effects` are added to the likelihood's channels.
     """
-    approval = _approval(_applicants(spec, fitted, features, effects), fitted, features)
-    means = _means(spec, _applicants(spec, draws, features, effects), draws, features, approval)
+    linear = spec.likelihood.linear(draws.coef, features)
+    for channel, effect in effects:
+        linear[channel] += effect
+    (law, logit), gamma = spec.likelihood.applicants(linear), draws.gamma(features)
+    approval, (constant, *slopes) = expit(logit), spec.table.outcome_terms
+    approved, rejected = (
+        constant + sum(a * m for a, m in zip(slopes, law.tilted_outcomes(t), strict=True))
+        for t in (0 * gamma, -gamma)
+    )
+    everyone = approval * approved + (1 - approval) * rejected
+    means = dict(zip(GIVEN, (everyone, approved, rejected), strict=True))
     if process:
         means["all"], approval = process(features)
     return means, approval
@@ -230,12 +237,10 @@ def prior_predictive(spec: Specification, count: int, rng: np.random.Generator) 
     """Draw parameters from the priors, and average what they imply over the table."""
     table, draws = spec.table, draw_priors(spec, count, rng)
     rows, selection = spec.rows[:: 1 + len(table) // 2000], draws.selection
-    if spec.strata:  # Each draw shows the γ of one applicant, picked at random.
-        selection = selection[range(count), rng.choice(rows.stratum, count)]
+    # If groups have a γ each, each draw shows that of one applicant, picked at random.
+    selection = selection[range(count), rng.choice(rows.stratum, count)]
     with np.errstate(all="ignore"):
-        people = spec.likelihood.at(draws, rows)
-        approval = _approval(people, draws, rows)
-        means = _means(spec, people, draws, rows, approval)
+        means, approval = row_means(spec, draws, rows)
         named = {
             "selection": selection,
             "odds_ratio": np.exp(selection * spec.outcome_step),
@@ -256,31 +261,32 @@ def prior_predictive(spec: Specification, count: int, rng: np.random.Generator) 
 
 
 def posterior_predictive(posterior: Posterior, count: int, rng: np.random.Generator) -> xr.DataTree:
-    """Simulate everybody's approval, and the outcomes that the family describes."""
-    spec, draws = posterior.spec, posterior.draws.thinned(count)
-    table, rows = spec.table, spec.rows
+    """Simulate everybody's approval, and the outcomes that the family describes.
+
+    ArviZ reads no weights, so a weighted table is first resampled to its population's make-up.
+    """
+    spec, fewer = posterior.spec, posterior.thinned(count)
+    table, draws = spec.table, fewer.draws
     if len(draws) * len(table) > MOST_CELLS:
         raise DataError(
             f"{len(draws):,} draws of {len(table):,} rows pass the limit of {MOST_CELLS:,} cells. "
             f"Use draws={MOST_CELLS // len(table)} or fewer."
         )
+    marks = (np.arange(len(table)) + 0.5) * table.weight.mean()
+    chosen = np.searchsorted(table.weight.cumsum(), marks)
     approved, outcome, of_approval, of_outcome = np.empty((4, len(draws), len(table)))
     for block in blocks(len(table), 1024):
-        people = spec.likelihood.at(draws, rows[block])
-        some, logit = rows[block], people.approval_logit(draws.gamma(rows[block]))
-        approved[:, block], outcome[:, block] = (
-            rng.binomial(1, expit(logit)),
-            people.law.sample(rng),
-        )
-        of_approval[:, block] = joint_logp(some.approved, logit, 0.0, some.judged, some.weight)
-        of_outcome[:, block] = some.weight * people.law.logp(some.encoded)
-    observed = observed_data(spec)
-    approved = np.where(table.course.automatic, table.approved, approved)
+        rows = spec.rows[chosen[block]]
+        law, logit = spec.likelihood.at(draws.coef, rows)
+        approved[:, block] = np.where(rows.judged, rng.binomial(1, expit(logit)), rows.approved)
+        outcome[:, block], of_outcome[:, block] = law.sample(rng), law.logp(rows.encoded)
+        of_approval[:, block] = rows.judged * approval_logp(rows.approved, logit)
+    observed, typical = observed_data(spec, chosen), table.typical[chosen]
     simulated = {
         "approved": approved.astype(int),
-        "outcome": _scored(spec, outcome[:, table.typical]),
+        "outcome": _scored(spec, outcome[:, typical]),
     }
-    likelihood = {"approved": of_approval, "outcome": of_outcome[:, table.typical]}
+    likelihood = {"approved": of_approval, "outcome": of_outcome[:, typical]}
     groups = {
         group: xr.Dataset(
             {name: (SAMPLE + observed[name].dims, v[None]) for name, v in named.items()},
@@ -288,26 +294,21 @@ def posterior_predictive(posterior: Posterior, count: int, rng: np.random.Genera
         )
         for group, named in (("posterior_predictive", simulated), ("log_likelihood", likelihood))
     }
-    behind = replace(posterior, draws=draws, chains=1).dataset
+    behind = labelled(spec, draws, 1)
     return tree(**groups, posterior=behind, observed_data=observed)
 
 
-def observed_data(spec: Specification) -> xr.Dataset:
+def observed_data(spec: Specification, rows: Any = slice(None)) -> xr.Dataset:
     """Return everybody's approval, and the approved's outcomes, by score if they are levels."""
-    table, labels = spec.table, row_labels(spec.table.frame.index)
+    table = spec.table
+    labels, typical = row_labels(table.frame.index[rows]), table.typical[rows]
     return xr.Dataset(
         {
-            "approved": ("applicant", table.approved.astype(int)),
-            "outcome": ("approved_applicant", _scored(spec, table.outcome[table.typical])),
+            "approved": ("applicant", table.approved[rows].astype(int)),
+            "outcome": ("approved_applicant", _scored(spec, table.outcome[rows][typical])),
         },
-        coords={"applicant": labels, "approved_applicant": labels[table.typical]},
+        coords={"applicant": labels, "approved_applicant": labels[typical]},
     )
-
-
-def row_labels(index: pd.Index) -> np.ndarray:
-    """Return the index as a coordinate, or positions if it cannot serve as one."""
-    usable = index.is_unique and index.inferred_type in ("integer", "string") and not index.hasnans
-    return np.array(index.tolist()) if usable else np.arange(len(index))
 
 
 def _scored(spec: Specification, outcome: Floats) -> Floats:
@@ -317,32 +318,6 @@ def _scored(spec: Specification, outcome: Floats) -> Floats:
 def _own_rows(spec: Specification) -> Features:
     table = spec.table
     return spec.rows if len(table.repeats) == len(table) else spec.rows[table.own_rows]
-
-
-def _approval(people: Applicants, draws: Draws, features: Features) -> Floats:
-    return expit(people.approval_logit(draws.gamma(features)))
-
-
-def _applicants(
-    spec: Specification, draws: Draws, features: Features, effects: Sequence[tuple[int, Floats]]
-) -> Applicants:
-    linear = spec.likelihood.linear(draws.coef, features)
-    for channel, effect in effects:
-        linear[channel] += effect
-    return spec.likelihood.applicants(linear, draws.leak[:, None] * features.leak)
-
-
-def _means(
-    spec: Specification, people: Applicants, draws: Draws, features: Features, approval: Floats
-) -> dict[str, Floats]:
-    """Return the mean outcome for each of `GIVEN`, given P(A = 1 | x)."""
-    gamma, (constant, *slopes) = draws.gamma(features), spec.table.outcome_terms
-    approved, rejected = (
-        constant + sum(a * m for a, m in zip(slopes, people.law.tilted_outcomes(t), strict=True))
-        for t in (0 * gamma, -gamma)
-    )
-    everyone = approval * approved + (1 - approval) * rejected
-    return dict(zip(GIVEN, (everyone, approved, rejected), strict=True))
 
 
 def unseen_effects(posterior: Posterior, frame: pd.DataFrame) -> list[tuple[int, Floats, Any]]:

@@ -1,5 +1,6 @@
-"""From draws of γ to draws of everything else that the debiased estimator needs."""
+"""From the posterior's draws to draws of everything else that ψ needs."""
 
+from collections.abc import Hashable
 from concurrent.futures import Executor
 from typing import NamedTuple
 
@@ -9,14 +10,15 @@ from scipy.special import ndtr
 
 from bayes_onesided._util.arrays import Floats, Ints, combine
 from bayes_onesided._util.parallel import spread
-from bayes_onesided.inference.newton import Peak, climb
+from bayes_onesided.evidence.balance import Approval, Balanced
+from bayes_onesided.evidence.regressions import OpenRows, Regressions, varying_spans
+from bayes_onesided.evidence.scan import Evidence
+from bayes_onesided.evidence.scores import Book
+from bayes_onesided.inference.bootstrap import Bootstrap, unit_sums
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.influence.bootstrap import Bootstrap, unit_sums
-from bayes_onesided.influence.nodes import Approval, Balanced
-from bayes_onesided.influence.open_model import OpenModel, OpenRows
-from bayes_onesided.influence.regression import CHANCE
 from bayes_onesided.influence.scorers import Drawn, ScanScorer
-from bayes_onesided.influence.scores import Book
+from bayes_onesided.regression.links import CHANCE
+from bayes_onesided.regression.newton import Peak, climb
 
 _STRAIGHT = 0.15  # in default prior SDs: over a shorter range of γ, everything is a line
 _MOST_PIVOTS = 11
@@ -30,18 +32,9 @@ class Solved(NamedTuple):
     pulls: Floats
 
 
-def law_deviations(posterior: Posterior) -> Floats:
-    """Return what is left of the outcome's coefficients once γ and δ are regressed out."""
-    draws = posterior.draws
-    coef = draws.coef[:, : posterior.spec.likelihood.approval_span.start]
-    both = np.c_[draws.selection, draws.leak].T[: len(draws) // 2]
-    varying = [(x - x.mean()) / x.std() for x in both if np.ptp(x) > 0]
-    causes = np.column_stack([np.ones(len(draws)), *varying])
-    left = coef - causes @ np.linalg.lstsq(causes, coef)[0]
-    return left * np.sqrt(len(draws) / (len(draws) - causes.shape[1]))
-
-
-def booking_draws(model: OpenModel, bootstrap: Bootstrap, rng: np.random.Generator) -> Drawn | None:
+def booking_draws(
+    model: Regressions, bootstrap: Bootstrap, rng: np.random.Generator
+) -> Drawn | None:
     """Return draws of the model of who takes up an offer, if some did not."""
     rows = model.rows
     return model.booking and _chance_draws(
@@ -49,7 +42,7 @@ def booking_draws(model: OpenModel, bootstrap: Bootstrap, rng: np.random.Generat
     )
 
 
-def approval_draws(model: OpenModel, bootstrap: Bootstrap, rng: np.random.Generator) -> Drawn:
+def approval_draws(model: Regressions, bootstrap: Bootstrap, rng: np.random.Generator) -> Drawn:
     """Return draws of the whole process's chance of approval, its automatic decisions included."""
     rows, everyone = model.rows, np.ones(len(model.rows))
     expand = CHANCE.expansion(rows.outcome_terms, rows.approved, rows.weight)
@@ -73,22 +66,23 @@ def _chance_draws(
 
 
 def scan_scorer(
-    model: OpenModel,
-    book: Book,
-    form: Approval,
-    selection: Floats,
-    unit: float,
-    bootstrap: Bootstrap,
-    deviations: Floats,
-    booking: Drawn | None,
-    rng: np.random.Generator,
-    executor: Executor | None,
+    posterior: Posterior, evidence: Evidence, form: Approval, executor: Executor | None
 ) -> ScanScorer:
-    """Solve at a few of the draws' γs, read between them, and step each draw by its weights."""
-    pivots, count = _pivots(selection, unit), len(selection)
+    """Solve at a few of a group's γs, read between them, and step each draw by its weights."""
+    model, bootstrap, book = (
+        evidence.model,
+        posterior.bootstrap,
+        Book.of(posterior.regressions.rows),
+    )
+    selection, rng = posterior.draws.selection[:, evidence.group], posterior.rng("steps")
+    booking = booking_draws(posterior.regressions, bootstrap, rng)
+    rng = rng.spawn(evidence.group + 1)[-1]
+    pivots = _pivots(selection, evidence.unit)
     grid, middle = selection[pivots], len(pivots) // 2
     sides = [
-        (model, book, form, side) for side in (grid[:middle][::-1], grid[middle:]) if len(side)
+        (model, book, form, side, evidence.starts(side[0]))
+        for side in (grid[:middle][::-1], grid[middle:])
+        if len(side)
     ]
     *below, above = spread(_solve_along, sides, executor)
     solved = [*(below[0][::-1] if below else []), *above]
@@ -102,7 +96,12 @@ def scan_scorer(
             mine = np.flatnonzero(nearest == i)
             steps[mine] = bootstrap.steps(peak, pulls, steps[mine], mine)
         drawn.append(Drawn(centre, steps))
-    law = np.broadcast_to(model.law, (count, len(model.law)))
+    coef = posterior.draws.coef
+    law = Drawn(np.broadcast_to(mean := coef.mean(axis=0), coef.shape), coef - mean)
+    if posterior.run.own_terms:  # What they did to the law, they do to the means that extrapolate.
+        moved = [mean[s] - model.outcome.point[s] for s in varying_spans(model.likelihood)]
+        pairs = zip(drawn[1:], model.targets, strict=False)
+        drawn[1:] = [Drawn(d.centre + kind.slopes @ moved, d.deviation) for d, kind in pairs]
     return ScanScorer(
         likelihood=model.likelihood,
         book=book,
@@ -113,7 +112,9 @@ def scan_scorer(
         booking=booking,
         form=form,
         approval=drawn[0],
-        law=[Drawn(law[:, s], deviations[:, s]) for s in model.likelihood.predictor_spans],
+        law=[
+            Drawn(law.centre[:, s], law.deviation[:, s]) for s in model.likelihood.predictor_spans
+        ],
         automatic=drawn[1:],
         links=model.links,
         pivots=pivots,
@@ -132,21 +133,16 @@ def _pivots(selection: Floats, unit: float) -> Ints:
 
 
 @np.errstate(all="ignore")
-def _solve_along(model: OpenModel, book: Book, form: Approval, grid: Floats) -> list[list[Solved]]:
+def _solve_along(
+    model: Regressions, book: Book, form: Approval, grid: Floats, solutions: dict[Hashable, Floats]
+) -> list[list[Solved]]:
     """Return, at each γ, the balance and then each target's mean among automatic rows."""
     rows, found = model.rows, []
-    start, starts = None, [np.zeros(len(model.precision)) for _ in model.links]
     for selection in grid.tolist():
-        at = Balanced(model, form, selection, start)
+        at = Balanced(model, form, selection, solutions)
         solved = [Solved(at.peak, np.nan_to_num(unit_sums(at.basis, at.score, rows.unit)))]
-        for i, link in enumerate(model.links if book.automatic else ()):
-            target, weight = at.stand_ins[0][i], at.stand_ins[1]
-            peak = climb(
-                link.expansion(rows.outcome_terms, target, weight), starts[i], model.precision
-            )
-            pull = weight * link.pull(combine(peak.point, rows.outcome_terms), target)
+        for i, kind in enumerate(model.targets if book.automatic else ()):
+            peak, pull = at.regression(i, kind, rows.outcome_terms, at.stand_ins[0][i])
             solved.append(Solved(peak, unit_sums(rows.outcome_terms, pull, rows.unit)))
-            starts[i] = peak.point
         found.append(solved)
-        start = at.peak.point
     return found

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats, Ints
-from bayes_onesided.influence.open_model import OpenRows
-from bayes_onesided.influence.scores import Scores
+from bayes_onesided.evidence.regressions import OpenRows
+from bayes_onesided.evidence.scores import Scores
 
 UNBOUNDED = 1e100
 

@@ -5,15 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints, Stack, combine
-from bayes_onesided.influence import formulas
-from bayes_onesided.influence.nodes import Approval
-from bayes_onesided.influence.open_model import OpenRows
-from bayes_onesided.influence.regression import CHANCE, Link
-from bayes_onesided.influence.scores import Book, Means, Scores, influence, with_event
-from bayes_onesided.specification.likelihood import Draws, Features, Likelihood
+from bayes_onesided.evidence import formulas
+from bayes_onesided.evidence.balance import Approval
+from bayes_onesided.evidence.regressions import OpenRows
+from bayes_onesided.evidence.scores import Book, Means, Scores, influence, with_event
+from bayes_onesided.regression.links import CHANCE, Link
+from bayes_onesided.specification.likelihood import Features, Likelihood
 
 type Some = slice | Ints
 
@@ -68,38 +67,12 @@ class Scorer:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ModelScorer(Scorer):
-    """Takes everything from the PyMC model's own draws. Unless `weighted`, it is the plug-in."""
-
-    draws: Draws
-    weighted: bool
-
-    def only(self, draws: Some) -> Self:
-        return replace(Scorer.only(self, draws), draws=self.draws[draws])
-
-    @np.errstate(all="ignore")
-    def scores(self, loans: bool = True, event: Floats | None = None) -> Scores:
-        rows, gamma = self.rows, self.draws.gamma(self.rows)
-        people = self.likelihood.at(self.draws, rows)
-        logit, law = people.approval_logit(gamma), people.law
-        share = formulas.share(logit, law.log_mgf(-gamma), law.log_mgf(-2 * gamma))
-        odds = formulas.odds(people.alpha(gamma) + gamma * rows.encoded[0])
-        chance = expit(logit) if self.book.judged else 1.0
-        tilted = zip(*(law.tilted_outcomes(-times * gamma) for times in (0, 1, 2)), strict=True)
-        means = [Means(a, b, c, b + chance * (a - b)) for a, b, c in tilted]
-        means, targets = with_event(means, rows, event)
-        booking = CHANCE.mean(self.booking.linear(rows)) if loans and self.booking else None
-        return influence(
-            self.book, rows, targets, means, odds, share, booking, weighted=self.weighted
-        )
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
 class ScanScorer(Scorer):
-    """Takes γ from the scan, b from the balance at that γ, and the rest from the open model.
+    """Takes γ and the outcome's law from each draw, and b from the balance at that γ.
 
     `law` has the coefficients of each predictor, and `automatic` those of each target's mean
     among automatic rows. `pivots` are the draws, in order of γ, at which b was solved for.
+    Unless `weighted`, seen rows stand in for nobody, which gives the plug-in.
     """
 
     form: Approval
@@ -108,6 +81,7 @@ class ScanScorer(Scorer):
     automatic: Sequence[Drawn]
     links: Sequence[Link]
     pivots: Ints
+    weighted: bool = True
 
     def only(self, draws: Some) -> Self:
         return replace(
@@ -170,7 +144,7 @@ class ScanScorer(Scorer):
         ruled = [link.mean(next(values)) for link in self.links] if book.automatic else nothing
         means, targets = with_event(list(map(Means, approved, once, twice, ruled)), rows, event)
         booking = next(map(CHANCE.mean, values), None)
-        return influence(book, rows, targets, means, odds, share, booking)
+        return influence(book, rows, targets, means, odds, share, booking, weighted=self.weighted)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -7,8 +7,8 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Floats, blocks
 from bayes_onesided._util.parallel import spread
+from bayes_onesided.evidence.scores import Scores
 from bayes_onesided.influence.scorers import Scorer
-from bayes_onesided.influence.scores import Scores
 from bayes_onesided.influence.totals import batches
 
 

@@ -6,18 +6,20 @@ import numpy as np
 
 from bayes_onesided._util.checks import percent
 from bayes_onesided.evaluation.selection import POSTERIOR, PRIOR
-from bayes_onesided.influence.nodes import CELL, JUMP, SHADOW
-from bayes_onesided.influence.scan import ADDED
+from bayes_onesided.evidence.added import Added
+from bayes_onesided.evidence.cell import Cell
+from bayes_onesided.evidence.jump import Jump
+from bayes_onesided.evidence.shadow import Shadow
 from bayes_onesided.report.blocks import Grid, Section, Style, amount, quoted
 from bayes_onesided.report.plausible import misled
 from bayes_onesided.report.review import Review
 
 _ROWS = {
     PRIOR: "Belief before the data",
-    CELL: "The test cell",
-    JUMP: "The automatic decisions",
-    SHADOW: "The shadow",
-    ADDED: "The analyst's own evidence",
+    Cell.name: "The test cell",
+    Jump.name: "The automatic decisions",
+    Shadow.name: "The shadow",
+    Added.name: "The analyst's own evidence",
     POSTERIOR: "All together",
 }
 _FAULTS = {
@@ -84,13 +86,13 @@ def _sources(review: Review) -> Iterator[str]:
             f"A test cell: {tested:,} rejected applicants were approved by lottery, and their "
             "outcomes are known. This is the best evidence that a lender can have."
         )
-    if JUMP in sources:
+    if Jump.name in sources:
         yield (
             f"The automatic decisions: {(course.automatic & course.seen).sum():,} loans were made "
             "by rule. How far hand-picked loans beat similar automatic ones shows how much those "
             "who picked them knew."
         )
-    if SHADOW in sources and roles.shadow:
+    if Shadow.name in sources and roles.shadow:
         use = "It is used only as a bound" if spec.identify == "bound" else "That cannot be proved"
         yield (
             f"A shadow: {', '.join(map(quoted, roles.shadow))} predicts the outcome, and is said "

@@ -43,7 +43,7 @@ def render(review: Review, title: str | None, style: Style) -> str:
         assumptions=sections.assumptions(posterior.spec),
         model=describe(posterior.spec)
         | {
-            "draws": f"{len(posterior.draws):,}, by {posterior.method}, seed {posterior.seed}",
+            "draws": f"{posterior.origin}, seed {posterior.run.seed}",
             "estimator": values.estimator if values else "debiased",
         },
     )

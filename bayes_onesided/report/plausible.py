@@ -10,8 +10,8 @@ from bayes_onesided._util.checks import Check
 from bayes_onesided.diagnostics.direction import recorded_selection
 from bayes_onesided.evaluation.question import Question, point_values
 from bayes_onesided.evaluation.values import Values, mean_outcomes
-from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.nodes import SHADOW
+from bayes_onesided.evidence.scan import Evidence
+from bayes_onesided.evidence.shadow import Shadow
 from bayes_onesided.influence.totals import add_up
 
 # The checks whose failure means that the evidence on γ misleads, and is not merely thin.
@@ -53,23 +53,22 @@ def misled(checks: Mapping[str, Check]) -> list[str]:
     return [name for name in MISLEADING if checks[name].verdict in doubted.get(name, ("fail",))]
 
 
-def plausible_range(influence: Influence, checks: Mapping[str, Check]) -> tuple[float, float]:
+def plausible_range(scan: Evidence, checks: Mapping[str, Check]) -> tuple[float, float]:
     """Return the posterior's 90% interval, widened as far as its evidence is open to doubt.
 
     A lone shadow or a fixed value may be wrong unseen, so the range then takes in no selection,
     and selection as strong as the covariates'. After a failed check it also takes in what each
     better source says alone or, without one, strong selection.
     """
-    scan, prior = influence.scan, influence.spec.selection
-    ends = [*influence.density.quantile([0.05, 0.95])]
-    better = [] if prior.fixed else [name for name in scan.sources if name != SHADOW]
-    if influence.trusts_shadow_alone or prior.fixed:
-        ends += [0.0, recorded_selection(influence, influence.model.rows.judged)]
+    ends, model, fixed = [*scan.density.quantile([0.05, 0.95])], scan.model, scan.prior.fixed
+    better = [] if fixed else [s for s in scan.measured if s is not scan.find(Shadow)]
+    if scan.rests_on_one_assumption or fixed:
+        ends += [0.0, recorded_selection(model, model.rows.judged)]
     if misled(checks):
-        ends += [x for name in better for x in scan.density(prior, [name]).quantile([0.05, 0.95])]
+        ends += [x for source in better for x in scan.given([source]).quantile([0.05, 0.95])]
         if not better:
-            sign = np.sign(recorded_selection(influence, np.ones(len(influence.model.rows))))
-            ends += [0.0, *(_STRONG * influence.unit * s for s in ([sign] if sign else [-1, 1]))]
+            sign = np.sign(recorded_selection(model, np.ones(len(model.rows))))
+            ends += [0.0, *(_STRONG * scan.unit * s for s in ([sign] if sign else [-1, 1]))]
     return float(min(ends)), float(max(ends))
 
 
@@ -78,12 +77,15 @@ def stress(values: Values, checks: Mapping[str, Check]) -> Stress | None:
     influence = values.influence
     if not influence.spec.likelihood.judged:
         return None
-    low, high = np.array([plausible_range(part, checks) for part in influence.strata]).T
+    low, high = np.array([plausible_range(part, checks) for part in influence.evidence]).T
     path = np.linspace(low, high, _POINTS if (high > low).any() else 1)
     everyone, rejects, worth = Question.mean(influence.spec.table), [], []
     for selection in path:
-        scorer = influence.point(selection, shadows=True)
+        scorer = influence.point(selection)
         rejects.append(mean_outcomes(add_up(scorer, everyone.ledger).held())[0, 0, -1])
         worth.append(point_values(scorer, values.question))
-    grid, centre = path.mean(axis=1), float(np.median(influence.selection, axis=0).mean())
+    grid, centre = (
+        path.mean(axis=1),
+        float(np.median(influence.posterior.draws.selection, axis=0).mean()),
+    )
     return Stress(grid, centre, np.array(rejects), np.array(worth) - np.array(worth)[:, :1])

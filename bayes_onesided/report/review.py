@@ -123,7 +123,7 @@ def _curves(
     study = Study(fewer, values.question if values else None, executor=executor)
     if values and values.estimator != "missing_at_random":
         study = replace(study, estimator=values.estimator)
-    if not spec.likelihood.judged:
+    if not spec.likelihood.judged or influence.posterior.run.own_terms:
         return []
     curves = [selection_curve(study)]
     if not (spec.selections.fixed or spec.identify == "bound") and (

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ from bayes_onesided.evaluation.values import (
     mean_outcomes,
 )
 from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.inference.sampling import refit
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.totals import add_up
 from bayes_onesided.specification.description import selection_label
@@ -35,12 +36,17 @@ AS_FITTED = "as fitted"
 _SLACK = 0.005  # of the outcome's SD
 
 
+class Fitted(Protocol):
+    """A `bo.Fit`."""
+
+    _examiner: Examiner
+
+
 class Variant(NamedTuple):
     """A fit under one setting, and `how` it was reached."""
 
     influence: Influence
     how: str
-    pareto_k: float = np.nan
 
 
 type Setting = Callable[["Study"], Variant]  # It must pickle.
@@ -72,10 +78,16 @@ class Study:
     executor: Executor | None = None
 
     @classmethod
-    def of(cls, fit: Any, policies: Any, payoff: Any, *options: Any) -> "Study":
+    def of(cls, fit: Fitted, policies: Any, payoff: Any, *options: Any) -> "Study":
         """Read the user's arguments. `options` are the remaining fields."""
         if not isinstance(examiner := getattr(fit, "_examiner", None), Examiner):
             raise TypeError(f"Expected a Fit, made by model.fit(), not a {type(fit).__name__}.")
+        if terms := examiner.influence.posterior.run.own_terms:
+            raise DataError(
+                f"A study cannot carry {columns.listing(list(terms))}, which you added to "
+                "pymc_model, to its other settings. It can carry only terms that are about a "
+                "single γ. Build each setting's model, add your terms to it, and fit it."
+            )
         table = examiner.influence.spec.table
         return cls(examiner, read_question(table, policies, payoff), *options)
 
@@ -118,7 +130,7 @@ class Study:
         if dim == "selection":
             doubts += tuple(self._turning(whole["rejects"]))
         whole = whole.drop_vars("rejects")
-        stats = ["converged", "how", "pareto_k"]
+        stats = ["converged", "how"]
         return Findings(
             fit=self.posterior.fingerprint,
             estimator=self.estimator,
@@ -145,7 +157,7 @@ class Study:
 
     def answer(self, setting: Setting) -> xr.Dataset:
         """Return the draws under one setting, with how they were made."""
-        influence, how, pareto_k = setting(self)
+        influence, how = setting(self)
         posterior, asked, rejects = influence.posterior, self.asked, np.nan
         totals = draw_totals(influence, asked.ledger, self.estimator).held()
         idata = labelled_draws(influence, asked, self.estimator, totals)
@@ -166,8 +178,7 @@ class Study:
             rejects=rejects,
             converged=idata["sample_stats"]["converged"],
             how=how,
-            pareto_k=pareto_k,
-            trouble=posterior.trouble if posterior.problems and how == "refitted" else "",
+            trouble=posterior.run.trouble if posterior.run.problems and how == "refitted" else "",
         )
 
 
@@ -175,8 +186,17 @@ def as_fitted(study: Study) -> Variant:
     return Variant(study.influence, AS_FITTED)
 
 
+def under_priors(priors: Priors, study: Study) -> Variant:
+    """Another prior on γ or δ is only another weight on the scan. Any other calls for a refit."""
+    spec = study.posterior.spec
+    scanned = {name: getattr(priors, name) for name in ("selection", "leak", "leaking_shadow")}
+    if replace(spec.priors, **scanned) == priors:
+        return Variant(study.influence.under(priors), "reweighted")
+    return refitted(spec.with_priors(priors), study)
+
+
 def refitted(spec: Specification, study: Study) -> Variant:
-    return Variant(Influence(study.posterior.refit(spec, study.method)), "refitted")
+    return Variant(Influence(refit(study.posterior, spec, study.method)), "refitted")
 
 
 def labelled[T](settings: list[tuple[Hashable, T]]) -> dict[str, T]:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -17,30 +17,28 @@ from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.sensitivity.answers import (
     AS_FITTED,
     Findings,
+    Fitted,
     Setting,
     Study,
     Variant,
     as_fitted,
     labelled,
     refitted,
+    under_priors,
 )
 from bayes_onesided.sensitivity.contrast import ContrastGrid, contrast_grid
 from bayes_onesided.sensitivity.grids import read_grid, round_grid
 from bayes_onesided.sensitivity.results import Comparison, Curve, presented
-from bayes_onesided.sensitivity.reweighting import under_priors
 from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.description import selection_label
 from bayes_onesided.specification.spec import read, with_covariates
-
-if TYPE_CHECKING:
-    from bayes_onesided.fit import Fit
 
 _LEAK_REACH = (0.2, 1.0)  # the least and the most that a default grid of δ extends
 
 
 @worded
 def selection(
-    fit: "Fit",
+    fit: Fitted,
     *,
     grid: Any = None,
     policies: Any = None,
@@ -87,7 +85,7 @@ def selection(
 
 @worded
 def shadow_leak(
-    fit: "Fit",
+    fit: Fitted,
     *,
     grid: Sequence[float] | None = None,
     prior: Any = None,
@@ -141,7 +139,7 @@ def shadow_leak(
 
 @worded
 def covariates(
-    fit: "Fit",
+    fit: Fitted,
     *,
     add: Sequence[Hashable] = (),
     leave_out: Sequence[Hashable] | None = None,
@@ -206,9 +204,7 @@ def selection_curve(
 ) -> Findings:
     """Do the work of `selection`."""
     spec = study.posterior.spec
-    study.influence.scorer(study.estimator, study.executor)
-    drawn = study.influence.selection_behind(study.estimator)
-    drawn = drawn.reshape(len(drawn), -1)
+    drawn = study.posterior.draws.selection * (study.estimator != "missing_at_random")
     fitted = xr.DataArray(study.posterior.by_chain(drawn.mean(axis=1)), dims=SAMPLE)
     if grid is None:
         belief = spec.selection

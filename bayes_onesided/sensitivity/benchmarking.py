@@ -1,9 +1,10 @@
 """How strong selection would be if those who decided had known one covariate that we did not."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,18 +17,18 @@ from bayes_onesided._util.display import SAMPLE, intervals, tails, worded
 from bayes_onesided._util.parallel import progress, single_threaded
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
-from bayes_onesided.inference.posterior import sample
+from bayes_onesided.evidence.balance import Approval, Balanced
+from bayes_onesided.evidence.regressions import Regressions
+from bayes_onesided.evidence.scan import Evidence
+from bayes_onesided.evidence.shadow import Shadow
+from bayes_onesided.inference.sampling import groundwork
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.nodes import SHADOW
-from bayes_onesided.sensitivity.answers import Study
+from bayes_onesided.sensitivity.answers import Fitted, Study
 from bayes_onesided.sensitivity.assumptions import selection_curve
 from bayes_onesided.sensitivity.results import Curve, presented
 from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import with_covariates
-
-if TYPE_CHECKING:
-    from bayes_onesided.fit import Fit
 
 _MOST_COVARIATES = 40
 _REACHES = (0.25, 0.75, 1.5, 3.0)  # in default prior SDs
@@ -94,7 +95,7 @@ class Benchmarks(Curve):
 
 @worded
 def benchmarks(
-    fit: "Fit",
+    fit: Fitted,
     *,
     covariates: Sequence[Any] | None = None,
     policies: Any = None,
@@ -134,16 +135,23 @@ def benchmarks(
     """
     study = Study.of(fit, policies, payoff, "debiased", "laplace", executor)
     full, posterior = study.influence, study.posterior
-    names = _chosen(full, covariates)
-    rows, target, before = full.model.rows, _rejects(full, 0.0), _shadow_says(full)
+    names, spec, form = _chosen(full, covariates), full.spec, full.evidence[0].form
+    rows, target, before = (
+        full.model.rows,
+        _rejects(full.model, form, 0.0),
+        _shadow_says(full.evidence),
+    )
     draws, moves = [], []
     with progress(len(names), posterior.bar("Hiding covariates")) as bar, single_threaded():
         for hidden in names:
-            smaller = _without(full, hidden, executor)
-            selection, slope = _matching(smaller, float(target.sum()))
-            parts = np.bincount(rows.unit, target - _rejects(smaller, selection))
+            others = [name for name in spec.table.roles.covariates if name not in hidden]
+            fixed = replace(spec, priors=replace(spec.priors, selection=0))
+            smaller, evidence = groundwork(with_covariates(fixed, others), executor)
+            rejects = partial(_rejects, smaller, form)
+            selection, slope = _matching(rejects, float(target.sum()), spec.unit)
+            parts = np.bincount(rows.unit, target - rejects(selection))
             draws.append(selection + full.bootstrap.shifts(parts) / slope)
-            moves.append(_shadow_says(smaller) - before)
+            moves.append(_shadow_says(evidence) - before)
             bar.update()
     found = xr.Dataset(
         {"benchmark": ((*SAMPLE, "covariate"), posterior.by_chain(np.stack(draws, axis=1)))},
@@ -177,47 +185,39 @@ def _chosen(influence: Influence, given: Any) -> list[tuple[Hashable, ...]]:
     return names
 
 
-def _without(full: Influence, hidden: Sequence[Hashable], executor: Executor | None) -> Influence:
-    """Only the open model is needed, so a rough fit at γ = 0 is enough to start it from."""
-    spec, seed = full.spec, full.posterior.seed
-    smaller = with_covariates(spec, [c for c in spec.table.roles.covariates if c not in hidden])
-    start = smaller.with_priors(replace(smaller.priors, selection=0))
-    options: dict[str, Any] = {"random_seed": seed, "progressbar": False, "executor": executor}
-    rough = sample(start, method="laplace", draws=50, chains=1, **options)
-    return Influence(replace(rough, spec=smaller))
-
-
 @np.errstate(all="ignore")
-def _rejects(influence: Influence, selection: float) -> Floats:
+def _rejects(model: Regressions, form: Approval, selection: float) -> Floats:
     """Return each row's part of the judged rejects' mean outcome, as if there were no test cell."""
-    at, rows = influence.balanced(selection, shadows=True), influence.model.rows
-    parts = influence.model.outcome_terms[1:] @ np.array(at.scores.added)
+    at, rows = Balanced(model, form, selection), model.rows
+    parts = model.outcome_terms[1:] @ np.array(at.scores.added)
     return rows.weight * rows.judged * parts / (rows.weight @ rows.turned_down)
 
 
-def _matching(smaller: Influence, target: float) -> tuple[float, float]:
+def _matching(
+    rejects: Callable[[float], Floats], target: float, unit: float
+) -> tuple[float, float]:
     """Return the γ at which the rejects' mean is the target, and the mean's slope there."""
     known: dict[float, float] = {}
 
     def excess(selection: float) -> float:
         if selection not in known:
-            known[selection] = float(_rejects(smaller, selection).sum()) - target
+            known[selection] = float(rejects(selection).sum()) - target
         return known[selection]
 
-    side, step = 1 if excess(0.0) > 0 else -1, 0.05 * smaller.unit
-    for far in (side * reach * smaller.unit for reach in _REACHES):
+    side, step = 1 if excess(0.0) > 0 else -1, 0.05 * unit
+    for far in (side * reach * unit for reach in _REACHES):
         if side * excess(far) < 0:
             far = brentq(excess, 0.0, far, xtol=step / 20)
             break
     return far, min((excess(far + step) - excess(far)) / step, -1e-12)
 
 
-def _shadow_says(influence: Influence) -> float:
+def _shadow_says(evidence: Sequence[Evidence]) -> float:
     """Return the γ that the shadow alone points to if it is trusted, under the default prior."""
-    if not influence.spec.table.roles.shadow:
-        return np.nan
-    if influence.grouped:
-        return float(np.mean([_shadow_says(part) for part in influence.strata]))
-    prior = Belief.normal(0, influence.unit)
-    scan = replace(influence.scan, bound=False).covering(prior)
-    return float(scan.density(prior, [SHADOW]).quantile([0.5])[0])
+    found = []
+    for own in evidence:
+        if (shadow := own.find(Shadow)) and len(own.model.rows.shadow):
+            trusted = replace(shadow, sound=1.0)
+            alone = replace(own, prior=Belief.normal(0, own.unit), sources=(trusted,), nodes=())
+            found.append(alone.covering().density.median)
+    return float(np.mean(found)) if found else np.nan

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,11 @@ from bayes_onesided._util.checks import Answer
 from bayes_onesided._util.display import SAMPLE, Axes, Result, intervals, tails, tree
 from bayes_onesided._util.parallel import spread
 from bayes_onesided.errors import DataError
-from bayes_onesided.evaluation.question import Question, draw_totals
+from bayes_onesided.evaluation.question import Question
 from bayes_onesided.evaluation.values import mean_outcomes
+from bayes_onesided.influence.draws import scan_scorer
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.scorers import ScanScorer, Scorer
+from bayes_onesided.influence.scorers import Scorer
 from bayes_onesided.influence.totals import add_up
 from bayes_onesided.sensitivity.answers import Study
 from bayes_onesided.sensitivity.grids import read_grid, round_grid
@@ -59,11 +60,12 @@ def contrast_grid(study: Study, contrast: Any, grid: Any) -> Contrast:
         points = _usual(whole, positions) if grids.get(i) is None else read_grid(grids[i])
         if len(points) > _MOST_POINTS:
             raise ValueError(f"With contrast=, a grid has at most {_MOST_POINTS} values a side.")
-        part = fewer.strata[i]
-        tasks = [(part, x) for x in points.tolist()]
+        tasks = [(fewer, i, x) for x in points.tolist()]
         label = whole.posterior.bar("Sensitivity")
         means, missing = zip(*spread(_means, tasks, study.executor, label=label), strict=True)
-        shift = np.array(missing) - _missing_mean(part, part.point(0.0, shadows=True))
+        shift = np.array(missing) - _missing_mean(
+            whole, i, whole.point(0.0).on(whole.evidence[i].members)
+        )
         coords = {dim: points, dim.replace("selection", "delta"): (dim, shift)}
         sides.append(xr.DataArray(np.transpose(means)[None], coords, (*SAMPLE, dim)))
     return Contrast(
@@ -73,28 +75,35 @@ def contrast_grid(study: Study, contrast: Any, grid: Any) -> Contrast:
         idata=tree(posterior=xr.Dataset({"difference": sides[0] - sides[1]})),
         groups=(strata.names[positions[0]], strata.names[positions[1]]),
         outcome=whole.spec.table.outcome_name,
-        fitted=whole.selection[:, positions],
+        fitted=whole.posterior.draws.selection[:, positions],
     )
 
 
 def _usual(whole: Influence, positions: list[int]) -> Floats:
-    ends = [*np.quantile(whole.selection[:, positions], [0.005, 0.995]), -whole.unit, whole.unit]
+    unit = whole.spec.unit
+    ends = [
+        *np.quantile(whole.posterior.draws.selection[:, positions], [0.005, 0.995]),
+        -unit,
+        unit,
+    ]
     return round_grid(min(ends), max(ends), 18)
 
 
-def _means(part: Influence, selection: float) -> tuple[Floats, float]:
+def _means(whole: Influence, group: int, selection: float) -> tuple[Floats, float]:
     """Return draws of a group's mean at one γ, and the estimate for its missing outcomes."""
-    fixed = part.under(replace(part.spec.priors, selection=selection))
-    ledger = Question.mean(part.spec.table).ledger.on(part.members)
-    means = mean_outcomes(draw_totals(fixed, ledger, "debiased").held())
-    centre = cast(ScanScorer, fixed.scorer("debiased")).centred()
-    return means[:, 0, 0], _missing_mean(part, centre)
+    fixed, own = (
+        whole.posterior.under(replace(whole.spec.priors, selection=selection)),
+        whole.evidence[group],
+    )
+    scorer = scan_scorer(fixed, own, own.form, None)
+    ledger = Question.mean(whole.spec.table).ledger.on(own.members)
+    means = mean_outcomes(add_up(scorer, ledger).held())
+    return means[:, 0, 0], _missing_mean(whole, group, scorer.centred())
 
 
-def _missing_mean(part: Influence, scorer: Scorer) -> float:
-    ledger = Question.mean(part.spec.table).ledger.on(part.members)
-    totals = add_up(scorer, ledger).held()
-    return float(mean_outcomes(totals)[0, 0, -1])
+def _missing_mean(whole: Influence, group: int, scorer: Scorer) -> float:
+    ledger = Question.mean(whole.spec.table).ledger.on(whole.evidence[group].members)
+    return float(mean_outcomes(add_up(scorer, ledger).held())[0, 0, -1])
 
 
 class ContrastGrid(Result[Contrast]):

@@ -6,27 +6,31 @@ from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.display import SAMPLE, tree, worded
 from bayes_onesided.errors import DataError
-from bayes_onesided.sensitivity.answers import AS_FITTED, Setting, Study, as_fitted, labelled
+from bayes_onesided.sensitivity.answers import (
+    AS_FITTED,
+    Fitted,
+    Setting,
+    Study,
+    Variant,
+    as_fitted,
+    labelled,
+    under_priors,
+)
 from bayes_onesided.sensitivity.results import Comparison, PowerScaling, presented
-from bayes_onesided.sensitivity.reweighting import log_likelihood, under_priors, under_tempering
 from bayes_onesided.specification.priors import Priors
-
-if TYPE_CHECKING:
-    from bayes_onesided.fit import Fit
 
 
 @worded
 def priors(
-    fit: "Fit",
+    fit: Fitted,
     alternatives: Mapping[Hashable, Priors],
     *,
     policies: Any = None,
@@ -37,8 +41,8 @@ def priors(
 ) -> Comparison:
     """Return the values, and the best policy, as fitted and under each named `Priors`.
 
-    Another prior on γ or δ needs no refit. For other changes, and other estimators, the draws are
-    reweighted where Pareto k allows, and the model is refitted elsewhere. The summary says `how`.
+    Another prior on γ or δ needs no refit. For other changes the model is refitted.
+    The summary says `how`.
 
     Parameters
     ----------
@@ -72,7 +76,7 @@ def priors(
 
 @worded
 def power_scale(
-    fit: "Fit",
+    fit: Fitted,
     *,
     powers: Sequence[float] = (0.8, 1.25),
     policies: Any = None,
@@ -81,7 +85,7 @@ def power_scale(
     method: str | None = None,
     executor: Executor | None = None,
 ) -> PowerScaling:
-    """Weaken and strengthen the prior on γ, and the likelihood, by raising each to `powers`.
+    """Weaken and strengthen the prior on γ, and the evidence on it, by raising each to `powers`.
 
     The summary has ArviZ's sensitivities and its diagnosis of conflict (Kallioinen, Paananen,
     Bürkner and Vehtari, 2024).
@@ -114,40 +118,27 @@ def power_scale(
         raise ValueError(f"powers must be numbers from 0.1 to 10; got {powers!r}.")
     settings: dict[str, Setting] = {AS_FITTED: as_fitted}
     for power in chosen:
-        each = [part.spec.selection.powered(power) for part in study.influence.strata]
+        each = [prior.powered(power) for prior in spec.selections]
         powered = dict(zip(spec.strata.names, each, strict=True)) if spec.strata else each[0]
         scaled = replace(spec.priors, selection=powered)
         settings[f"prior^{power:g}"] = partial(under_priors, scaled)
-    total = _log_evidence(study)
-    settings |= {f"likelihood^{p:g}": partial(under_tempering, p, total) for p in chosen}
-    return presented(
-        PowerScaling, study.run("scaling", settings, diagnosis=_diagnosis(study, total))
-    )
+    settings |= {f"likelihood^{p:g}": partial(_tempered, p) for p in chosen}
+    return presented(PowerScaling, study.run("scaling", settings, diagnosis=_diagnosis(study)))
 
 
-def _log_evidence(study: Study) -> Floats:
-    """Return each draw's log evidence: the scan's for the default estimator, else the model's."""
-    if study.estimator != "debiased":
-        return log_likelihood(study.posterior)
-    parts = study.influence.strata
-    return np.sum([p.scan.log_evidence(p.selection, p.scan.all_sources) for p in parts], 0)
+def _tempered(power: float, study: Study) -> Variant:
+    return Variant(study.influence.under(study.posterior.spec.priors, power=power), "reweighted")
 
 
-def _diagnosis(study: Study, total: Floats) -> pd.DataFrame:
-    """Return ArviZ's table for γ and then each value.
-
-    ArviZ reweights finished draws. The default estimator's follow the scan's γ and its evidence.
-    For the others, the plug-in values stand in, which follow the model's draws.
-    """
+def _diagnosis(study: Study) -> pd.DataFrame:
+    """Return ArviZ's table for γ and then each value. The evidence on γ is its likelihood."""
     from arviz_stats import psense_summary
 
-    posterior, influence = study.posterior, study.influence
-    estimator = "debiased" if study.estimator == "debiased" else "plugin"
-    answer = replace(study, estimator=estimator).answer(as_fitted)
+    posterior, answer = study.posterior, study.answer(as_fitted)
     values = answer["value" if study.question else "mean"].transpose(*SAMPLE, ...)
-    quantities = np.dstack([answer["selection"], values])
-    prior = posterior.spec.selections.log_density(influence.selection_behind(estimator))
-    prior = prior.reshape(len(prior), -1).sum(axis=1)
+    quantities, drawn = np.dstack([answer["selection"], values]), posterior.draws.selection
+    prior = posterior.spec.selections.log_density(drawn).sum(axis=1)
+    total = np.sum([own.log_evidence(drawn[:, own.group]) for own in posterior.evidence], axis=0)
     # ArviZ refuses tied densities, which a flat prior or flat evidence gives.
     nudge = 1e-5 * posterior.rng("ties").random(len(prior))
     prior, total = prior + nudge, total + nudge

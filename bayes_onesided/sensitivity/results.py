@@ -36,8 +36,7 @@ class Comparison(Result[Findings]):
         against the status quo. `best` marks the highest mean in a setting, and `p_best` is the
         probability of being the best. `selection` is the mean of the γ behind the values, and
         `converged` the share of draws whose approval model did. `how` is `reweighted` or
-        `refitted`. `pareto_k` grows with the distance of a prior from the fit; it limits
-        reweighting only for the estimators that use the model's own draws.
+        `refitted`.
 
         Parameters
         ----------
@@ -65,8 +64,6 @@ class Comparison(Result[Findings]):
         if self._dim != "selection":
             figures["selection"] = draws["selection_debiased"].mean(SAMPLE)
         figures |= {"converged": stats["converged"].mean(SAMPLE), "how": stats["how"]}
-        if stats["pareto_k"].notnull().any():
-            figures["pareto_k"] = stats["pareto_k"]
         rows = values.isel(chain=0, draw=0, drop=True)
         for name, column in figures.items():
             table[name] = column.broadcast_like(rows).transpose(*rows.dims).to_numpy().ravel()

@@ -25,7 +25,7 @@ STEP = float(SCORES[1] - SCORES[0])
 class Belief:
     """The quantiles F⁻¹(Φ(t)) at the normal `SCORES` t, joined by lines and continued beyond them.
 
-    Every prior is a standard normal in t. So the sampler, the grid and the scoring steps need
+    Every prior is a standard normal in t. So the sampler and the scan need
     no case for each distribution, a new prior needs no new compilation, and a saved prior is
     plain numbers. The table is exact for a normal prior and for a fixed value. With `favouring`, a
     positive value favours that level of the outcome, whichever way the levels are scored.
@@ -68,7 +68,9 @@ class Belief:
 
     def value(self, score: Any) -> Floats:
         """Return the value at normal score t."""
-        return interpolate(self.table, np.asarray(score, dtype=float), np)
+        position = (np.asarray(score, dtype=float) - SCORES[0]) / STEP
+        cell = np.clip(np.floor(position), 0, len(SCORES) - 2).astype(int)
+        return self.table[cell] + (position - cell) * (self.table[cell + 1] - self.table[cell])
 
     def slope(self, score: Any) -> Floats:
         """Return the derivative of `value`, smoothed across the table's joints."""
@@ -101,12 +103,8 @@ class Belief:
         middle = (edges[1:] + edges[:-1]) / 2
         slope = np.maximum(self.slope(middle), 1e-300)
         log_mass = -0.5 * power * middle**2 + (1 - power) * np.log(slope)
-        log_mass -= np.logaddexp.reduce(log_mass)
-        below = np.logaddexp.accumulate(log_mass)[:-1]
-        above = np.logaddexp.accumulate(log_mass[::-1])[::-1][1:]
-        scores = np.sign(above - below) * ndtri_exp(np.minimum(below, above))
-        quantiles = self.value(np.interp(SCORES, scores, edges[1:-1]))
-        return Belief(f"{self.description} to the power {power:g}", tuple(quantiles.tolist()))
+        table = self.value(quantiles(edges, log_mass))
+        return Belief(f"{self.description} to the power {power:g}", tuple(table.tolist()))
 
 
 class Beliefs(tuple[Belief, ...]):
@@ -123,9 +121,6 @@ class Beliefs(tuple[Belief, ...]):
     def value(self, score: Floats) -> Floats:
         return np.stack([b.value(score[..., i]) for i, b in enumerate(self)], axis=-1)
 
-    def slope(self, score: Floats) -> Floats:
-        return np.stack([b.slope(score[..., i]) for i, b in enumerate(self)], axis=-1)
-
     def score(self, value: Floats) -> Floats:
         return np.stack([b.score(value[..., i]) for i, b in enumerate(self)], axis=-1)
 
@@ -135,11 +130,13 @@ class Beliefs(tuple[Belief, ...]):
         return np.stack(each, axis=-1)
 
 
-def interpolate(table: Any, score: Any, library: Any) -> Any:
-    """Read a table of quantiles at a normal score, with NumPy or PyTensor as the `library`."""
-    position = (score - SCORES[0]) / STEP
-    cell = library.clip(library.floor(position), 0, len(SCORES) - 2).astype("int64")
-    return table[cell] + (position - cell) * (table[cell + 1] - table[cell])
+def quantiles(edges: Floats, log_mass: Floats) -> Floats:
+    """Return the quantiles at `SCORES` of some mass between edges, exact far into both tails."""
+    log_mass = log_mass - np.logaddexp.reduce(log_mass)
+    below = np.logaddexp.accumulate(log_mass)[:-1]
+    above = np.logaddexp.accumulate(log_mass[::-1])[::-1][1:]
+    scores = np.sign(above - below) * ndtri_exp(np.minimum(below, above))
+    return np.interp(SCORES, scores, edges[1:-1])
 
 
 def _import_preliz() -> ModuleType:

@@ -41,7 +41,8 @@ class Features:
 class Rows(Features):
     """The fitted table as arrays. Where not `seen`, `encoded` holds a filler and `targets` 0.
 
-    A row is `judged` unless a rule decided it. `chance` is a reject's chance of the test cell.
+    A row is `judged` unless a rule decided it. It was `offered` a loan if it was approved or in
+    the test cell, of which `chance` is a reject's chance. `unit` is what it is resampled with.
     """
 
     approved: Floats
@@ -51,22 +52,32 @@ class Rows(Features):
     cluster: Ints
     seen: Floats
     judged: Floats
+    offered: Floats
     booked: Floats
     chance: Floats
+    unit: Ints
+
+    @property
+    def typical(self) -> Floats:
+        """1 where the outcome was seen and follows the law: all but the judged rejects' do."""
+        return self.seen * (1 - self.judged * (1 - self.approved))
+
+    @property
+    def turned_down(self) -> Floats:
+        """1 for the judged rejects."""
+        return self.judged * (1 - self.approved)
 
 
 @dataclass(frozen=True, eq=False)
 class Draws:
     """Parameters on the internal scale, with draws on the first axis.
 
-    `coef` runs through the `Likelihood.channels`; `scales` are those of the penalised terms.
-    `selection` has a second axis if groups have a γ each.
+    `scales` are those of the penalised terms, and `selection` is γ as (draw, group).
     """
 
     coef: Floats
     scales: Floats
     selection: Floats
-    leak: Floats
 
     def __len__(self) -> int:
         return len(self.selection)
@@ -76,15 +87,11 @@ class Draws:
 
     def gamma(self, rows: Features) -> Floats:
         """Return γ so that it broadcasts to (draw, row)."""
-        return self.selection[:, None if self.selection.ndim == 1 else rows.stratum]
+        return self.selection if self.selection.shape[1] == 1 else self.selection[:, rows.stratum]
 
     def mean(self) -> "Draws":
         """Return the mean as a single draw."""
         return Draws(*(getattr(self, f.name).mean(axis=0, keepdims=True) for f in fields(self)))
-
-    def thinned(self, most: int) -> "Draws":
-        """Return at most `most` evenly spaced draws."""
-        return self[np.linspace(0, len(self) - 1, min(most, len(self))).astype(int)]
 
 
 class Channel(NamedTuple):
@@ -108,57 +115,60 @@ class _Certain:
 
 
 class Applicants(NamedTuple):
-    """The model for each row: the approved `law` at x, the `anchor` at (u, z̄), and b(u) + δz."""
+    """The model for each row: the approved outcomes' `law`, and the `logit` of P(A = 1 | x)."""
 
     law: Law
-    anchor: Law | _Certain
-    base: Tensor
-
-    def alpha(self, selection: Tensor) -> Tensor:
-        """Return α, where logit φ = α + γy."""
-        return self.base + self.anchor.log_mgf(-selection)
-
-    def approval_logit(self, selection: Tensor) -> Tensor:
-        """Return logit P(A = 1 | x)."""
-        return self.alpha(selection) - self.law.log_mgf(-selection)
+    logit: Tensor
 
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
     """How coefficients and rows combine. It holds no rows, so it is cheap to send to a worker.
 
-    `widths` are those of the covariate, shadow and approval matrices. `centre` is None if γ is
-    learned from the shadow alone, and otherwise the mean of what selection acts on. If the
-    model is `open`, approval is free in the shadows' terms. It is `judged` if any row was, and
-    `mixed` if some rows were decided by a rule or a lottery.
+    The outcome's law and the chance of approval vary freely of each other, and of γ. `widths` are
+    those of the covariate, shadow and approval matrices. `centre` is None if γ is learned from
+    the shadow alone, and otherwise the mean of what selection acts on. The model is `judged` if
+    any row was. If it is `shifted`, outcomes under a rule have an intercept of their own, since
+    nobody picked those loans for their outcome.
     """
 
     family: Family
     predictors: Sequence[Predictor]
     constants: Mapping[str, Tensor]
     widths: tuple[int, int, int]
-    centre: Tensor | None
-    open: bool = False
+    centre: float | None
     judged: bool = True
-    mixed: bool = False
+    shifted: bool = False
 
     @cached_property
-    def channels(self) -> list[Channel]:
-        """Each predictor's channels in turn, then the approval model's."""
-        covariates, shadow, approval = self.widths
-        layout: list[tuple[str | None, int]] = []
-        for predictor in self.predictors:
-            terms = [("covariates", covariates), ("shadow", shadow)]
-            layout += [term for term in terms if term[1]] if predictor.varies else [(None, 1)]
-        channels, start = [], 0
-        for matrix, width in [*layout, ("approval", approval), *[("shadow", shadow)] * self.open]:
-            channels.append(Channel(matrix, slice(start, start + width)))
-            start += width
-        return channels
+    def predictor_spans(self) -> list[slice]:
+        """Where each predictor's coefficients lie: those of the covariates, then the shadows."""
+        ends = np.cumsum([0, *(sum(self.widths[:2]) if p.varies else 1 for p in self.predictors)])
+        return list(map(slice, ends[:-1].tolist(), ends[1:].tolist()))
+
+    @property
+    def outcome_span(self) -> slice:
+        """The predictors' coefficients, and then a shift for each predictor that varies."""
+        shifts = self.shifted * sum(p.varies for p in self.predictors)
+        return slice(0, self.predictor_spans[-1].stop + shifts)
 
     @property
     def approval_span(self) -> slice:
-        return slice(self.predictor_spans[-1].stop, self.channels[-1].span.stop)
+        """The coefficients of the approval terms, and then of the shadows'."""
+        return slice(start := self.outcome_span.stop, start + self.widths[2] + self.widths[1])
+
+    @cached_property
+    def channels(self) -> list[Channel]:
+        """Each predictor's channels in turn, then the chance of approval's."""
+        (covariates, shadow, approval), channels = self.widths, []
+
+        def both(name: str, width: int, span: slice) -> list[Channel]:
+            own = Channel(name, slice(span.start, span.start + width))
+            return [own, *[Channel("shadow", slice(span.start + width, span.stop))] * bool(shadow)]
+
+        for p, span in zip(self.predictors, self.predictor_spans, strict=True):
+            channels += both("covariates", covariates, span) if p.varies else [Channel(None, span)]
+        return channels + both("approval", approval, self.approval_span)
 
     def linear(self, coef: Tensor, rows: Features) -> list[Tensor]:
         """Return each channel's value for each row. `coef` may have a leading axis of draws."""
@@ -166,12 +176,6 @@ class Likelihood:
             coef[..., span] @ getattr(rows, matrix) if matrix else coef[..., span.start, None]
             for matrix, span in self.channels
         ]
-
-    @cached_property
-    def predictor_spans(self) -> list[slice]:
-        """Where each predictor's coefficients lie: those of the covariates, then the shadows."""
-        ends = np.cumsum([0, *(sum(self.widths[:2]) if p.varies else 1 for p in self.predictors)])
-        return list(map(slice, ends[:-1].tolist(), ends[1:].tolist()))
 
     def law(self, inputs: Iterable[Tensor]) -> Law:
         """Return the outcome's law, given the sum of each predictor's terms."""
@@ -185,44 +189,39 @@ class Likelihood:
         """Return the law at (u, z̄), given the sums without the shadows' terms."""
         return self.law(inputs) if self.centre is None else _Certain(self.centre)
 
-    def applicants(self, linear: Sequence[Tensor], offset: Tensor) -> Applicants:
-        """Return the model for each row, from `linear` and the leak's offset δz."""
-        channels = iter(linear)
-        at_x, at_anchor = [], []
+    def applicants(self, linear: Sequence[Tensor], shifts: Sequence[Tensor] = ()) -> Applicants:
+        """Return the model for each row, from `linear` and any `shifts`."""
+        channels, shift, inputs = iter(linear), iter(shifts), []
         for predictor in self.predictors:
-            at_anchor.append(part := next(channels))
-            at_x.append(part + next(channels) if predictor.varies and self.widths[1] else part)
-        law = self.law(at_x)
-        return Applicants(law, law if self.open else self.anchor(at_anchor), sum(channels, offset))
+            part = next(channels)
+            part = part + next(channels) if predictor.varies and self.widths[1] else part
+            inputs.append(part + next(shift) if predictor.varies and shifts else part)
+        logit = next(channels)
+        return Applicants(self.law(inputs), sum(channels, logit))
 
-    def at(self, draws: Draws, rows: Features) -> Applicants:
-        """Return the model for each draw and row."""
-        offset = draws.leak[:, None] * rows.leak if draws.leak.any() else 0.0
-        return self.applicants(self.linear(draws.coef, rows), offset)
+    def at(self, coef: Tensor, rows: Features) -> Applicants:
+        """Return the model for each draw and row, as if every row had been judged."""
+        return self.applicants(self.linear(coef, rows))
 
-    def row_terms(self, draws: Draws, rows: Rows) -> Floats:
+    def as_decided(self, coef: Tensor, rows: Rows) -> Applicants:
+        """Return the model for each draw and row of the fitted table, with the rule's shifts."""
+        own = range(self.predictor_spans[-1].stop, self.outcome_span.stop)
+        shifts = [coef[..., i, None] * (1 - rows.judged) for i in own]
+        return self.applicants(self.linear(coef, rows), shifts)
+
+    def row_terms(self, coef: Floats, rows: Rows) -> Floats:
         """Return the log likelihood of each row under each draw."""
-        people, selection = self.at(draws, rows), draws.gamma(rows)
-        logit = people.approval_logit(selection)
-        outcome = self.outcome_logp(people.law, logit, selection, rows)
-        return joint_logp(rows.approved, logit, outcome, rows.judged, rows.weight)
-
-    def outcome_logp(self, law: Law, logit: Tensor, selection: Tensor, rows: Rows) -> Tensor:
-        """Return the log density of each seen outcome, given the decision, and 0 for the rest.
-
-        A judged reject has the approved law tilted by −γ. An automatic row was never judged, so
-        it has the mixture of the two.
-        """
-        logp = law.logp(rows.encoded)
-        if self.mixed and self.judged:
-            tilt = -(selection * rows.encoded[0]) - law.log_mgf(-selection)
-            logp = logp + tilt * (1 - rows.judged * rows.approved)
-            logp = logp + (softplus(logit - tilt) - softplus(logit)) * (1 - rows.judged)
-        return logp * rows.seen
+        law, logit = self.as_decided(coef, rows)
+        outcome = law.logp(rows.encoded) * rows.typical
+        return row_logp(rows.approved, logit, outcome, rows.judged, rows.weight)
 
 
-def joint_logp(
+def approval_logp(approved: Tensor, logit: Tensor) -> Tensor:
+    return approved * logit - softplus(logit)
+
+
+def row_logp(
     approved: Tensor, logit: Tensor, outcome_logp: Tensor, judged: Tensor, weight: Tensor
 ) -> Tensor:
-    """Return a row's term: its approval if it was judged, and its outcome."""
-    return weight * (judged * (approved * logit - softplus(logit)) + outcome_logp)
+    """Return a row's term: log p(a | x) if it was judged, and log f₁(y | x) if that was seen."""
+    return weight * (judged * approval_logp(approved, logit) + outcome_logp)

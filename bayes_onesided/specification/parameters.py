@@ -13,7 +13,6 @@ from bayes_onesided.data import columns
 from bayes_onesided.data.design.encoders import Piece
 from bayes_onesided.errors import DataError
 from bayes_onesided.families import Predictor
-from bayes_onesided.families.math import Tensor, exp
 from bayes_onesided.specification.priors import Priors
 
 STRATUM = "selection_group"  # the dimension of γ, if groups have one each
@@ -25,39 +24,52 @@ class Variable:
 
     dims: tuple[str, ...]
     index: Ints
-    shift: Tensor
-    factor: Tensor
+    shift: Floats
+    factor: Floats
     log: bool = False
 
-    def report(self, coef: Tensor) -> Tensor:
+    def report(self, coef: Floats) -> Floats:
         value = self.shift + self.factor * coef[..., self.index]
-        return exp(value) if self.log else value
+        return np.exp(value) if self.log else value
 
     def internal(self, reported: Floats) -> Floats:
         """Undo `report`."""
         return ((np.log(reported) if self.log else reported) - self.shift) / self.factor
 
 
-class Parts(NamedTuple):
-    """Where each part lies in a point: coefficients, then the normal scores of δ and of each γ.
+class Prior(NamedTuple):
+    """Normal priors on some coefficients.
 
-    The coefficients are less their prior means. The fast path lays its grid on one γ, `selection`.
+    Those in one of the `groups` share a half-normal scale. Those in group −1 have their own `sd`.
     """
 
-    coef: slice
-    leak: int
-    selections: slice
-    selection: int
-    nuisance: slice  # everything but `selection`
-    size: int
+    groups: Ints
+    mean: Floats
+    sd: Floats
+    smooth_scale: float
+
+    def of(self, some: Any) -> "Prior":
+        return Prior(self.groups[some], self.mean[some], self.sd[some], self.smooth_scale)
+
+    def spread(self, scales: Floats) -> Floats:
+        """Return each coefficient's standard deviation. `scales` may have an axis of draws."""
+        padded = np.concatenate([scales, np.ones((*scales.shape[:-1], 1))], axis=-1)
+        return np.where(self.groups < 0, self.sd, padded[..., self.groups])
+
+    def precision(self, scales: Floats) -> Floats:
+        return self.spread(scales) ** -2
+
+    def scales(self, precision: Floats | None = None) -> Floats:
+        """Return the scales behind a precision, or else those that a search starts from."""
+        scales = np.full(self.groups.max() + 2, self.smooth_scale, dtype=float)
+        if precision is not None:
+            scales[self.groups] = precision**-0.5
+        return scales[:-1]
 
 
 @dataclass(frozen=True, eq=False)
 class Parameters:
-    """`group` is each coefficient's position among the penalised `smooths`, or -1 if linear.
-
-    `selections` counts the γs.
-    """
+    """`group` is each coefficient's position among the penalised `smooths`, or -1 if linear."""
 
     labels: list[str]
     group: Ints
@@ -65,12 +77,6 @@ class Parameters:
     variables: dict[str, Variable]
     coords: dict[str, list[Any]]
     priors: Priors
-    selections: int = 1
-
-    @property
-    def parts(self) -> Parts:
-        count, size = len(self.group), len(self.group) + 1 + self.selections
-        return Parts(slice(count), count, slice(count + 1, size), size - 1, slice(size - 1), size)
 
     @cached_property
     def stated(self) -> tuple[Floats, Floats]:
@@ -83,19 +89,17 @@ class Parameters:
             mean[i], sd[i] = (belief.value(0.0) - shift) / factor, belief.spread / abs(factor)
         return mean, sd
 
-    @property
-    def prior_mean(self) -> Floats:
-        return self.stated[0]
+    @cached_property
+    def usual(self) -> Prior:
+        """The prior of a model in which no coefficient has a stated one."""
+        zeros = np.zeros(len(self.group))
+        scale, smooth = self.priors.coefficient_scale, self.priors.smooth_scale
+        return Prior(self.group, zeros, zeros + scale, smooth)
 
-    def prior_sd(self, scales: Floats) -> Floats:
-        """Return each coefficient's prior standard deviation, given the smooths' scales."""
-        linear = np.full((*scales.shape[:-1], 1), self.priors.coefficient_scale)
-        usual = np.concatenate([scales, linear], axis=-1)[..., self.group]
-        return np.where(np.isnan(self.stated[1]), usual, self.stated[1])
-
-    def precision(self, scales: Floats) -> Floats:
-        """Return the prior precision of a whole point."""
-        return np.append(self.prior_sd(scales) ** -2, np.ones(1 + self.selections))
+    @cached_property
+    def prior(self) -> Prior:
+        mean, sd = self.stated
+        return self.usual._replace(mean=mean, sd=np.where(np.isnan(sd), self.usual.sd, sd))
 
     def has(self, name: str) -> bool:
         """Tell whether `Priors.coefficients` may use this name."""
@@ -125,9 +129,13 @@ class Parameters:
         )
 
     def log_prior(self, coef: Floats, scales: Floats) -> tuple[Floats, Floats]:
-        """Return the log prior of each standardised coefficient, and of each scale."""
+        """Return the log prior of each standardised coefficient, and of each scale.
+
+        A penalised coefficient gets 0. Its distribution is the middle level of a hierarchy, and
+        power-scaling is meant for the top level alone.
+        """
         return (
-            _normal_logpdf(coef - self.prior_mean, self.prior_sd(scales)),
+            _normal_logpdf(coef - self.prior.mean, self.prior.sd) * (self.group < 0),
             _normal_logpdf(scales, self.priors.smooth_scale) + np.log(2),
         )
 
@@ -138,8 +146,9 @@ def lay_out(
     approval: list[Piece],
     priors: Priors,
     strata: Sequence[Any],
+    shifted: bool,
 ) -> Parameters:
-    """Name the coefficients in the order of `Likelihood.channels`."""
+    """Name the coefficients in the order in which `Likelihood` reads them."""
     labels: list[str] = []
     group: list[int] = []
     smooths: list[str] = []
@@ -165,6 +174,12 @@ def lay_out(
             variables[predictor.name] = Variable((), index, shift, factor, predictor.link == "log")
     index, shift, factor = (np.array(parts) for parts in zip(*varying, strict=True))
     variables["outcome_coef"] = Variable(("predictor", "outcome_term"), index, shift, factor)
+    if shifted:
+        index = len(labels) + np.arange(len(varying))
+        labels += [f"{p.name}: automatic" for p in predictors if p.varies]
+        group += [-1] * len(varying)
+        units = np.array([p.unit for p in predictors if p.varies])
+        variables["automatic_shift"] = Variable(("predictor",), index, 0 * units, units)
     variables["approval_coef"] = Variable(("approval_term",), *add(Predictor("approval"), approval))
     coords = {
         "predictor": [
@@ -175,7 +190,7 @@ def lay_out(
         "smooth": smooths,
         STRATUM: list(strata),
     }
-    return Parameters(labels, np.array(group), smooths, variables, coords, priors, len(strata) or 1)
+    return Parameters(labels, np.array(group), smooths, variables, coords, priors)
 
 
 def _normal_logpdf(value: Floats, sd: Any) -> Floats:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ import pandas as pd
 
 from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided._util.checks import Doubt
+from bayes_onesided._util.display import row_labels
+from bayes_onesided._util.seeds import sampling_units
 from bayes_onesided._util.wording import Wording
 from bayes_onesided.data import columns
 from bayes_onesided.data.design import Term, default_terms, parse
@@ -24,7 +27,7 @@ from bayes_onesided.families import Bernoulli, Calibration, Family, Gaussian
 from bayes_onesided.specification.beliefs import Belief, Beliefs
 from bayes_onesided.specification.designs import Designs, Terms, learn_designs
 from bayes_onesided.specification.learned import Boost, Learned
-from bayes_onesided.specification.likelihood import Draws, Features, Likelihood, Rows
+from bayes_onesided.specification.likelihood import Features, Likelihood, Rows
 from bayes_onesided.specification.maturity import early_defaults
 from bayes_onesided.specification.parameters import Parameters, lay_out
 from bayes_onesided.specification.priors import Priors, oriented
@@ -89,13 +92,13 @@ class Specification:
     def rows(self) -> Rows:
         table = self.table
         filled = np.where(table.course.seen, table.outcome, np.nanmin(table.outcome))
-        covariates, shadow, approval = self.matrices
+        (covariates, shadow, approval), stratum = self.matrices, self._stratum(table.frame)
         return Rows(
             covariates,
             shadow,
             approval,
             leak=self._leak(table.frame),
-            stratum=self._stratum(table.frame),
+            stratum=stratum,
             approved=table.approved.astype(float),
             encoded=self.family.encode(filled, self.calibration.constants),
             targets=table.targets,
@@ -103,9 +106,41 @@ class Specification:
             cluster=table.cluster,
             seen=table.course.seen.astype(float),
             judged=(~table.course.automatic).astype(float),
+            offered=(table.approved | table.course.cell).astype(float),
             booked=table.course.booked.astype(float),
             chance=table.course.chance,
+            unit=sampling_units(table.cluster, self.rng(0, "units"), stratum),
         )
+
+    @cached_property
+    def modelled_rows(self) -> Ints:
+        """The rows that have a term in the likelihood: a judgement, or an outcome that was seen."""
+        return np.flatnonzero(self.rows.judged + self.rows.seen)
+
+    @cached_property
+    def row_labels(self) -> np.ndarray:
+        return row_labels(self.table.frame.index)
+
+    @cached_property
+    def summary(self) -> Floats:
+        """A few numbers that would differ for other rows, terms or priors."""
+        rows, prior = self.rows, self.parameters.prior
+        parts: Any = (*self.matrices, rows.encoded, rows.weight, rows.seen, rows.judged, *prior)
+        flat = [np.ravel(part) for part in (*parts, self.selections.table, self.leak.table)]
+        return np.array([part @ np.cos(np.arange(len(part))) for part in flat])
+
+    def rng(self, seed: int, purpose: str) -> np.random.Generator:
+        """Return random numbers that depend on the table too, so that two tables' are not tied."""
+        digest = sha256(self._signature + purpose.encode()).digest()
+        return np.random.default_rng([seed, int.from_bytes(digest)])
+
+    @cached_property
+    def _signature(self) -> bytes:
+        """Who was approved and where the outcome rises, which no name, dtype or unit changes."""
+        table = self.table
+        changes = np.sign(np.diff(table.outcome[table.course.seen])).astype(np.int8)
+        changes *= changes[np.argmax(changes != 0)]
+        return table.approved.tobytes() + changes.tobytes()
 
     def features(self, frame: pd.DataFrame) -> Features:
         """Return the matrices for new rows."""
@@ -125,17 +160,17 @@ class Specification:
             self.calibration.constants,
             (covariates, shadow, approval),
             float(self._selected_on.mean()) if self.identify == "formula" else None,
-            open=self.identify == "bound",
             judged=not course.automatic.all(),
-            mixed=bool(course.automatic.any() or course.cell.any()),
+            shifted=bool((course.seen & course.automatic).any() and not course.automatic.all()),
         )
 
     @cached_property
     def parameters(self) -> Parameters:
         outcome = self.designs.covariates.pieces + self.designs.shadow.pieces
-        approval = self.designs.approval.pieces + self.designs.shadow.pieces * self.likelihood.open
+        approval = self.designs.approval.pieces + self.designs.shadow.pieces
         strata = self.strata.names if self.strata else ()
-        return lay_out(self.calibration.predictors, outcome, approval, self.priors, strata)
+        predictors, shifted = self.calibration.predictors, self.likelihood.shifted
+        return lay_out(predictors, outcome, approval, self.priors, strata, shifted)
 
     @cached_property
     def outcome_step(self) -> float:
@@ -154,7 +189,12 @@ class Specification:
         """The prior on γ, for any group that has none of its own."""
         if not isinstance(self.priors.selection, Mapping | None):
             return oriented(self.priors.selection, self.table)
-        return Belief.normal(0, (2 if len(self.table.levels) == 2 else 1) / self.outcome_step)
+        return Belief.normal(0, self.unit)
+
+    @property
+    def unit(self) -> float:
+        """The default prior's SD, which is γ's natural scale."""
+        return (2 if len(self.table.levels) == 2 else 1) / self.outcome_step
 
     @cached_property
     def own_priors(self) -> list[Any]:
@@ -173,29 +213,10 @@ class Specification:
         return [found.get(i) for i in range(len(strata.names))]
 
     @cached_property
-    def selections(self) -> Belief | Beliefs:
-        """The prior on all of γ, which has the `selection_shape`."""
-        each = [self.selection if p is None else oriented(p, self.table) for p in self.own_priors]
-        return Beliefs(each) if self.strata else each[0]
-
-    @property
-    def selection_shape(self) -> tuple[int, ...]:
-        return (len(self.strata.names),) if self.strata else ()
-
-    def points(self, draws: Draws) -> Floats:
-        """Return draws as the points of `Parts`."""
-        scores = self.leak.score(draws.leak), self.selections.score(draws.selection)
-        return np.c_[draws.coef - self.parameters.prior_mean, *scores]
-
-    def draws(self, points: Floats, scales: Floats) -> Draws:
-        """Undo `points`."""
-        parts = self.parameters.parts
-        return Draws(
-            points[:, parts.coef] + self.parameters.prior_mean,
-            scales,
-            self.selections.value(points[:, parts.selections].reshape(-1, *self.selection_shape)),
-            self.leak.value(points[:, parts.leak]),
-        )
+    def selections(self) -> Beliefs:
+        """The prior on each group's γ. Without `selection_by` there is one group."""
+        own = self.own_priors
+        return Beliefs(self.selection if p is None else oriented(p, self.table) for p in own)
 
     @cached_property
     def leak(self) -> Belief:

@@ -2,7 +2,7 @@
 
 What was learned from the table (knots, levels, bins) is stored, not learned again, and the table
 is read by the rules of its time. A file therefore means the same to every later release.
-Format 2 shares the public functions below.
+Later formats share the public functions below.
 """
 
 import io
@@ -23,12 +23,13 @@ from bayes_onesided.data.reader import FIRST_READER
 from bayes_onesided.data.roles import Roles
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
+from bayes_onesided.evidence.added import Added
 from bayes_onesided.families import BUILT_IN, Calibration, Family, Predictor
-from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.inference.posterior import Posterior, Run
+from bayes_onesided.inference.sampling import sample
 from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.designs import Designs
 from bayes_onesided.specification.learned import Learned
-from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import Specification, read
 from bayes_onesided.storage import values
@@ -48,14 +49,17 @@ def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
     family = find_family(stored["family"], settings, families)
     table = read(frame, Roles(*_ROLES(stored["roles"])), family, FIRST_READER)[0]
     table = replace(table, kept=contents["kept"].data)
-    found = posterior(
-        tree, record, specification(stored, table, family, priors(stored["priors"]), Learned())
-    )
+    spec = specification(stored, table, family, priors(stored["priors"]), Learned())
     # There is no checksum, but the draws are in the file twice.
-    for name, copy in tree["posterior"].dataset.data_vars.items():
-        if name in found.dataset and not np.allclose(found.dataset[name].data, copy.data, atol=0):
+    draws, named = tree["draws"].dataset, tree["posterior"].dataset
+    copies = {
+        "selection": draws["selection"].data,
+        "outcome_coef": spec.parameters.variables["outcome_coef"].report(draws["coef"].data),
+    }
+    for name, copy in copies.items():
+        if not np.allclose(np.ravel(copy), named[name].data.ravel(), atol=0):
             raise ValueError(f"its two copies of the draws of {name} differ")
-    return found
+    return redrawn(tree, record, spec)
 
 
 def specification(
@@ -79,18 +83,24 @@ def specification(
     )
 
 
-def posterior(tree: xr.DataTree, record: Record, spec: Specification) -> Posterior:
-    draws = tree["draws"].dataset
-    return Posterior(
-        spec=spec,
-        draws=Draws(*(draws[name].data for name in ("coef", "scales", "selection", "leak"))),
+def redrawn(
+    tree: xr.DataTree, record: Record, spec: Specification, added: Sequence[Added] = ()
+) -> Posterior:
+    """Draw from today's model, and keep the file's draws, which are of a joint likelihood."""
+    draws = tree["posterior"].to_dataset()
+    if "own_variables" in tree:
+        draws = draws.merge(tree["own_variables"].to_dataset(), join="left")
+    stored = {"stored_posterior": draws, "stored_sample_stats": tree["sample_stats"].to_dataset()}
+    run = Run(
+        method="laplace",
         chains=record["chains"],
         seed=record["seed"],
-        method=record["method"],
-        stats=tree["sample_stats"].to_dataset(),
-        problems=record["problems"],
-        settings=record["settings"],
         progressbar=record["progressbar"],
+        stored={name: group for name, group in stored.items() if group},
+    )
+    found = sample(spec, run, draws.sizes["draw"], added=added)
+    return replace(
+        found, run=replace(found.run, method=record["method"], settings=record["settings"])
     )
 
 

@@ -16,17 +16,17 @@ import xarray as xr
 from bayes_onesided._util.files import destination, write_whole
 from bayes_onesided.errors import DataError
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.storage import format1, format2
+from bayes_onesided.storage import format1, format2, format3
 
 FORMAT = "bayes-onesided fit"
-_READERS = {1: format1.read_fit, 2: format2.read_fit}
+_READERS = {1: format1.read_fit, 2: format2.read_fit, 3: format3.read_fit}
 
 
 def save(posterior: Posterior, path: str | os.PathLike[str]) -> None:
     """Write the newest format. A failure leaves any old file whole."""
     target = destination(path)
-    header = xr.Dataset(attrs={"format": FORMAT, "format_version": format2.VERSION})
-    tree = xr.DataTree.from_dict({"/": header, **format2.groups(posterior)})
+    header = xr.Dataset(attrs={"format": FORMAT, "format_version": format3.VERSION})
+    tree = xr.DataTree.from_dict({"/": header, **format3.groups(posterior)})
     write_whole(target, tree.to_netcdf(engine="h5netcdf"))
 
 
@@ -54,7 +54,7 @@ def _read(path: str | os.PathLike[str], families: Sequence[Any]) -> Posterior:
     if (version := tree.attrs.get("format_version")) not in _READERS:
         raise DataError(
             f"{name} has format version {version}, and this release reads up to "
-            f"{format2.VERSION}. Upgrade bayes-onesided."
+            f"{format3.VERSION}. Upgrade bayes-onesided."
         )
     try:
         return _READERS[version](tree, families)

@@ -4,7 +4,7 @@ import pytest
 from scipy.special import expit, softmax
 
 import bayes_onesided as bo
-from bayes_onesided.inference.derivatives import Surface
+from bayes_onesided.regression.surface import Surface
 from bayes_onesided.specification.likelihood import Draws
 
 

@@ -10,7 +10,7 @@ from scipy import optimize, stats
 from scipy.special import expit
 
 import bayes_onesided as bo
-from bayes_onesided.influence.balance import balance
+from bayes_onesided.evidence.balance import balance
 from case_studies.studies.coverage import SIMULATED
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")

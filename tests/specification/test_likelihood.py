@@ -7,7 +7,7 @@ from scipy import integrate, optimize, stats
 from scipy.special import expit
 
 import bayes_onesided as bo
-from bayes_onesided.inference.derivatives import Surface
+from bayes_onesided.regression.surface import Surface
 from bayes_onesided.specification.likelihood import Draws
 
 

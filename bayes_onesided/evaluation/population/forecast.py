@@ -14,7 +14,7 @@ from bayes_onesided.evaluation.population.drift import out_of_range
 from bayes_onesided.evaluation.population.lines import LOOSE, fit_lines, shared_terms
 from bayes_onesided.inference import predictions
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.regression import CHANCE
+from bayes_onesided.regression.links import CHANCE
 
 
 def predict(influence: Influence, data: Any, given: str) -> predictions.Prediction:
@@ -31,8 +31,7 @@ def predict(influence: Influence, data: Any, given: str) -> predictions.Predicti
         frame = frame.drop(columns=absent, errors="ignore")
         found = _averaged(influence, frame, given)
     else:
-        draws, process = influence.outcome_draws, influence.whole_process()
-        found = predictions.predict(posterior, draws, data, given, process)
+        found = predictions.predict(posterior, data, given, influence.whole_process())
     if data is not None:
         warn(out_of_range(influence.spec, frame))
     return found
@@ -44,14 +43,12 @@ def _averaged(influence: Influence, frame: pd.DataFrame, given: str) -> predicti
     Each draw's predictions for the book are regressed on the columns that the frame has.
     """
     posterior, model, terms = influence.posterior, influence.model, shared_terms(influence, frame)
-    draws, whole = influence.outcome_draws, influence.whole_process()
+    draws, whole = posterior.draws, influence.whole_process()
     sides = list(dict.fromkeys(["all", given]))
 
     def targets(some: Ints, rows: Ints | slice) -> list[tuple[Floats, Floats]]:
         features, process = influence.spec.rows[rows], whole and partial(whole, some=some)
-        means, approval = predictions.row_means(
-            influence.spec, posterior.draws[some], draws[some], features, process
-        )
+        means, approval = predictions.row_means(influence.spec, draws[some], features, process)
         ones = np.ones(approval.shape[1])
         size = {"all": ones, "approved": approval, "rejected": 1 - approval}
         return [(approval, ones), *((means[side] * size[side], size[side]) for side in sides)]

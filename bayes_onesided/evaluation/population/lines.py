@@ -8,11 +8,11 @@ import pandas as pd
 
 from bayes_onesided._util.arrays import Floats, Ints, Stack, blocks, combine, summed
 from bayes_onesided._util.parallel import spread
-from bayes_onesided.inference.newton import Peak, climb
-from bayes_onesided.influence.bootstrap import Bootstrap, unit_sums
+from bayes_onesided.evidence.regressions import OpenRows
+from bayes_onesided.inference.bootstrap import Bootstrap, unit_sums
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.open_model import OpenRows
-from bayes_onesided.influence.regression import Link
+from bayes_onesided.regression.links import Link
+from bayes_onesided.regression.newton import Peak, climb
 
 LOOSE = 10.0**-2  # the prior precision of a coefficient that has to follow a cut-off
 _FEW_DRAWS, _FEW_ROWS = 12, 3000

@@ -13,9 +13,9 @@ from bayes_onesided._util.parallel import single_threaded
 from bayes_onesided.evaluation.population.drift import drift_table, out_of_range
 from bayes_onesided.evaluation.population.lines import LOOSE, Terms, shared_terms
 from bayes_onesided.evaluation.population.table import NewTable, read_new_table
-from bayes_onesided.inference.newton import climb
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.regression import CHANCE, Link
+from bayes_onesided.regression.links import CHANCE, Link
+from bayes_onesided.regression.newton import climb
 
 _MOST_ROWS = 30_000  # of each table, in the classifier that tells them apart
 _LEAST_SHARE = 0.1  # of the book, that is in effect like the population

@@ -18,11 +18,11 @@ from bayes_onesided._util.seeds import sampling_units
 from bayes_onesided.evaluation.population.lines import LOOSE, Line, fit_lines
 from bayes_onesided.evaluation.population.record import Population
 from bayes_onesided.evaluation.row_values import sides
-from bayes_onesided.influence.bootstrap import Bootstrap
+from bayes_onesided.inference.bootstrap import Bootstrap
 from bayes_onesided.influence.ledger import Ledger, Totals
-from bayes_onesided.influence.regression import CHANCE
 from bayes_onesided.influence.scorers import Scorer
 from bayes_onesided.influence.totals import add_up
+from bayes_onesided.regression.links import CHANCE
 
 _CELLS = 2_000_000
 _NUDGE = 1e-4

@@ -222,7 +222,7 @@ def _with_more_rows(influence: Influence, draws: Floats, growth: float) -> Float
     Noise falls as the book grows. What is due to γ falls only as far as the book tells of γ.
     """
     before, after = (
-        np.reshape(each.selection, (len(draws), -1))
+        np.reshape(each.posterior.draws.selection, (len(draws), -1))
         for each in (influence, influence.under(influence.spec.priors, power=growth))
     )
     before, after, draws = (x - x.mean(axis=0) for x in (before, after, draws))

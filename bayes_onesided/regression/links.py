@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 
 from bayes_onesided._util.arrays import Floats, Stack, combine, gram, summed
 from bayes_onesided.families.math import softplus
-from bayes_onesided.inference.newton import Expansion
+from bayes_onesided.regression.newton import Expansion
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,12 @@ class Link:
 
     def mean(self, linear: Floats) -> Floats:
         return np.minimum(self._unheld(linear), self.ceiling)
+
+    def linear(self, mean: Floats) -> Floats:
+        """Undo `mean`."""
+        scaled = (mean - self.shift) / self.unit
+        forward: Any = {"identity": np.asarray, "logit": logit, "log": np.log}[self.kind]
+        return np.asarray(forward(scaled) - self.centre)
 
     def pull(self, linear: Floats, target: Floats) -> Floats:
         """Return the slope of each row's quasi-likelihood in its linear predictor."""

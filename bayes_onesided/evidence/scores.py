@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import expit
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided.influence import formulas
-from bayes_onesided.influence.open_model import OpenRows
+from bayes_onesided.evidence import formulas
+from bayes_onesided.evidence.regressions import OpenRows
 
 _HALF_TRUSTED = 200  # test-cell loans among automatic rejects, at which they get half their say
 

@@ -1,19 +1,23 @@
 """The Bayesian bootstrap, which carries the uncertainty about who applies."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats, Ints, Stack, blocks, group_sums
 from bayes_onesided._util.seeds import effective_count
-from bayes_onesided.inference.newton import Peak
+from bayes_onesided.regression.newton import Peak
 
 
 @dataclass(frozen=True, eq=False)
 class Bootstrap:
-    """W as (draw, unit), with mean 1 in each draw. All rows of a unit share their W."""
+    """W as (draw, unit), with mean 1 in each draw. All rows of a unit share their W.
+
+    `noise` is standard normal, as (draw, group). It moves the part of γ that no weights can.
+    """
 
     weights: Floats
+    noise: Floats = field(default_factory=lambda: np.empty((0, 0)))
 
     @classmethod
     def draw(

@@ -1,0 +1,28 @@
+"""A lottery shows some rejects' outcomes, and at the true γ the weighted approvals agree."""
+
+from typing import Self
+
+import numpy as np
+
+from bayes_onesided.evidence.balance import Balanced
+from bayes_onesided.evidence.regressions import Regressions
+from bayes_onesided.evidence.source import Source, Statistic
+from bayes_onesided.specification.spec import Specification
+
+
+class Cell(Source):
+    name = "test cell"
+
+    @classmethod
+    def of(cls, spec: Specification, model: Regressions) -> Self | None:
+        return cls() if (model.rows.seen * model.rows.turned_down).any() else None
+
+    def statistic(self, at: Balanced) -> Statistic:
+        """Return what the weighted approvals say of the rejects, less what the cell says."""
+        rows, slopes = at.model.rows, at.model.outcome_terms[1:]
+        once, chance = slopes @ np.array([m.once for m in at.means]), rows.chance * rows.seeing
+        tested = rows.seen * rows.turned_down / np.maximum(chance, 1e-9)
+        parts = slopes @ np.array(at.scores.added) - rows.turned_down * once
+        parts -= tested * (slopes @ rows.targets - once)
+        parts *= rows.weight * rows.judged * (chance > 0)
+        return Statistic(float(parts.sum()), parts)

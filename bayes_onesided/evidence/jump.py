@@ -1,0 +1,35 @@
+"""Risk is smooth across the edge of an automatic zone, so the true γ leaves no step there."""
+
+from typing import Self
+
+import numpy as np
+
+from bayes_onesided._util.arrays import combine
+from bayes_onesided.evidence.balance import Balanced
+from bayes_onesided.evidence.regressions import Regressions
+from bayes_onesided.evidence.source import Source, Statistic
+from bayes_onesided.specification.spec import Specification
+
+
+class Jump(Source):
+    name = "jump"
+    advice = (
+        "The jump misleads if risk is not smooth across the edge of an automatic zone. Add what "
+        "changes there, such as the price or the limit, to the covariates, and refit."
+    )
+
+    @classmethod
+    def of(cls, spec: Specification, model: Regressions) -> Self | None:
+        return cls() if (model.rows.seen > model.rows.judged).any() else None
+
+    def statistic(self, at: Balanced) -> Statistic:
+        """Return the step at automatic rows, in a regression of everybody's mean outcome."""
+        model, kind = at.model, at.model.number
+        terms = [*model.rows.outcome_terms, 1 - model.rows.judged[None]]
+        outcome = model.outcome_terms[0] + model.outcome_terms[1:] @ at.stand_ins[0]
+        precision = np.append(kind.precision, model.precision[0])
+        stepped = kind._replace(mean=np.append(kind.mean, 0), precision=precision)
+        peak, pull = at.regression(self.name, stepped, terms, outcome)
+        through = peak.solve(np.eye(len(precision))[-1])
+        prior = float(precision @ through**2)
+        return Statistic(float(peak.point[-1]), pull * combine(through, terms), prior)

@@ -1,0 +1,249 @@
+"""The outcome and approval, fitted apart, so that neither depends on γ or on a leak."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_onesided._util.arrays import Floats, Stack, combine
+from bayes_onesided.families.jets import Jet
+from bayes_onesided.followup import follow_up
+from bayes_onesided.regression.links import Link
+from bayes_onesided.regression.newton import Peak, factorise
+from bayes_onesided.regression.scales import typical_scales
+from bayes_onesided.regression.surface import Surface, shared_blocks
+from bayes_onesided.specification.likelihood import Likelihood, Rows, approval_logp
+from bayes_onesided.specification.spec import Specification
+
+_LEAST_CHANCE = 0.02  # of an approval being seen, which bounds the weight of one that was
+_NUDGE = 0.005
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OpenRows(Rows):
+    """The rows, and what the regressions say of each.
+
+    `inputs` and `anchors` are each predictor's terms summed, with and without the shadows'.
+    `logit` is that of a judged approval. An offer is taken up with chance `booking`, and its
+    outcome is then known with chance `maturing`.
+    """
+
+    inputs: Floats
+    anchors: Floats
+    logit: Floats
+    booking: Floats
+    maturing: Floats
+
+    @property
+    def seeing(self) -> Floats:
+        """q, the chance that an approval's outcome is seen."""
+        return np.maximum(self.booking * self.maturing, _LEAST_CHANCE)
+
+    @property
+    def standing(self) -> Floats:
+        """What takes the place of A in the balance: a seen approval stands for unseen ones."""
+        return self.judged * self.approved * self.seen / self.seeing
+
+
+class MeanModel(NamedTuple):
+    """How a mean is regressed on the outcome's terms: its link, and its normal prior.
+
+    `slopes` say how the link's predictor moves with each input of the outcome's law.
+    """
+
+    link: Link
+    mean: Floats
+    precision: Floats
+    slopes: Floats
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Regressions:
+    """The peaks of the `outcome`'s law, of `approval` and, unless all book, of `booking`.
+
+    `covariances` are those of the first two, with the sandwich where weights or clusters call for
+    it. `targets` say how to regress each target's mean, and `number` the outcome as a number,
+    which is `outcome_terms` of the targets. `precision` is the outcome's terms' usual prior there.
+    """
+
+    likelihood: Likelihood
+    rows: OpenRows
+    outcome: Peak
+    approval: Peak
+    booking: Peak | None
+    covariances: tuple[Floats, Floats]
+    targets: list[MeanModel]
+    number: MeanModel
+    outcome_terms: Floats
+    precision: Floats
+    centre: float
+    clustered: bool
+
+    @property
+    def links(self) -> list[Link]:
+        return [target.link for target in self.targets]
+
+    @property
+    def link(self) -> Link:
+        return self.number.link
+
+
+def fit_regressions(spec: Specification, executor: Executor | None = None) -> Regressions:
+    """Find the peaks of the model's likelihood, and follow the loans up."""
+    rows, likelihood, prior = spec.rows, spec.likelihood, spec.parameters.prior
+    of_outcome = Surface(partial(_outcome_terms, likelihood), rows, executor)
+    of_approval = Surface(_approval_terms, rows, executor)
+    outcome = of_outcome.peak(prior.of(likelihood.outcome_span))
+    approval = of_approval.peak(prior.of(likelihood.approval_span))
+    covariances = outcome.covariance, approval.covariance
+    if (clustered := spec.table.roles.cluster is not None) or spec.table.roles.weights is not None:
+        covariances = (
+            of_outcome.sandwich(outcome, clustered),
+            of_approval.sandwich(approval, clustered),
+        )
+    first = varying_spans(likelihood)[0]
+    precision = _typical_precision(spec, outcome)[first]
+    outcome = _with_room(likelihood, of_outcome, outcome)
+    followed = follow_up(rows).fit(rows, spec.parameters.usual.of(first), executor)
+    known = OpenRows(
+        **vars(replace(rows, chance=_chances(rows))),
+        inputs=_inputs(likelihood, outcome.point, rows.outcome_terms),
+        anchors=_inputs(likelihood, outcome.point, [rows.covariates]),
+        logit=combine(approval.point, (rows.approval, rows.shadow)),
+        booking=followed.booking,
+        maturing=followed.maturing,
+    )
+    (links, link), terms = _links(spec, known), spec.table.outcome_terms
+    own = np.eye(len(terms))[1:]
+    return Regressions(
+        likelihood=likelihood,
+        rows=known,
+        outcome=outcome,
+        approval=approval,
+        booking=followed.take_up,
+        covariances=covariances,
+        targets=[_mean_model(spec, *pair, precision) for pair in zip(links, own, strict=True)],
+        number=_mean_model(spec, link, terms, precision),
+        outcome_terms=terms,
+        precision=precision,
+        centre=float(np.average(rows.encoded[0], weights=rows.seen)),
+        clustered=clustered,
+    )
+
+
+def varying_spans(likelihood: Likelihood) -> list[slice]:
+    """Return where the coefficients lie of each predictor that has the outcome's terms."""
+    pairs = zip(likelihood.predictor_spans, likelihood.predictors, strict=True)
+    return [span for span, predictor in pairs if predictor.varies]
+
+
+def never_negative(spec: Specification) -> bool:
+    """Tell whether the family's mean is the exponential of its terms, as for counts."""
+    likelihood = spec.likelihood
+    inputs = [np.array([[-1.0, 0.0, 1.0]]) * p.varies for p in likelihood.predictors]
+    means = np.ravel(likelihood.law(inputs).tilted_outcomes(np.zeros((1, 1)))[0])
+    if spec.table.levels or means.min() <= 0 or np.nanmin(spec.table.outcome) < 0:
+        return False
+    bend, log_bend = (abs(np.diff(m, 2).item()) / np.ptp(m) for m in (means, np.log(means)))
+    return bool(log_bend < bend / 2 and bend > 1e-6 and len(likelihood.predictors) <= 2)
+
+
+def _chances(rows: Rows) -> Floats:
+    """Give each approval the chance of the test cell that rejects like it had, if it has none."""
+    unknown, rejected = np.isnan(rows.chance), rows.approved == 0
+    if not unknown.any():
+        return rows.chance
+    from sklearn.tree import DecisionTreeRegressor
+
+    like = rejected & (rows.judged > 0) if (rejected * rows.judged).any() else rejected
+    some = np.flatnonzero(like)[:: 1 + like.sum() // 20_000]
+    tree = DecisionTreeRegressor(max_leaf_nodes=16, min_samples_leaf=20, random_state=0)
+    tree.fit(np.vstack(rows[some].outcome_terms).T, rows.chance[some])
+    guesses = [tree.predict(np.vstack(rows[b].outcome_terms).T) for b in shared_blocks(len(rows))]
+    return np.where(unknown, np.concatenate(guesses), rows.chance)
+
+
+def _inputs(likelihood: Likelihood, coef: Floats, terms: Stack) -> Floats:
+    pairs = zip(likelihood.predictors, likelihood.predictor_spans, strict=True)
+    ones = np.ones((1, terms[0].shape[1]))
+    return np.stack([combine(coef[span], terms if p.varies else [ones]) for p, span in pairs])
+
+
+def _outcome_terms(likelihood: Likelihood, coef: Floats, rows: Rows) -> tuple[Jet, Stack]:
+    terms, ones = np.vstack(rows.outcome_terms), np.ones((1, len(rows)))
+    matrices = [terms if p.varies else ones for p in likelihood.predictors]
+    inputs = [
+        Jet(coef[s] @ matrices[i], {i: 1.0}) for i, s in enumerate(likelihood.predictor_spans)
+    ]
+    varying = (i for i, p in enumerate(likelihood.predictors) if p.varies)
+    for i, shift in zip(varying, coef[likelihood.predictor_spans[-1].stop :], strict=False):
+        inputs[i] = inputs[i] + Jet(shift * (1 - rows.judged), {len(matrices): 1.0})
+        matrices.append(1 - rows.judged[None])
+    return likelihood.law(inputs).logp(rows.encoded) * (rows.weight * rows.typical), matrices
+
+
+def _approval_terms(coef: Floats, rows: Rows) -> tuple[Jet, Stack]:
+    terms = np.vstack([rows.approval, rows.shadow])
+    logit = Jet(coef @ terms, {0: 1.0})
+    return approval_logp(rows.approved, logit) * (rows.weight * rows.judged), [terms]
+
+
+def _with_room(likelihood: Likelihood, surface: Surface, peak: Peak) -> Peak:
+    """Allow for degrees of freedom in each lone parameter, such as σ, which a peak does not."""
+    pull, pairs = (
+        0 * peak.point,
+        zip(likelihood.predictors, likelihood.predictor_spans, strict=True),
+    )
+    for i in (span.start for predictor, span in pairs if not predictor.varies):
+        here, there = (
+            surface.expand(peak.point + step * np.eye(len(pull))[i])[2]() + np.diag(peak.precision)
+            for step in (0.0, _NUDGE)
+        )
+        pull[i] = np.log(np.diag(factorise(here)) / np.diag(factorise(there))).sum() / _NUDGE
+    return peak._replace(point=peak.point + peak.solve(pull))
+
+
+def _typical_precision(spec: Specification, outcome: Peak) -> Floats:
+    """Return a prior precision for regressions of a mean, which reach far beyond the seen rows.
+
+    Their curves get the typical scale. The scale that matches the posterior would let every one
+    of them bend out there.
+    """
+    prior = spec.parameters.usual.of(spec.likelihood.outcome_span)
+    scales, covariance = prior.scales(outcome.precision), outcome.covariance
+    return prior.precision(
+        typical_scales(prior.groups, prior.smooth_scale, scales, outcome.point, covariance)
+    )
+
+
+def _mean_model(spec: Specification, link: Link, terms: Floats, precision: Floats) -> MeanModel:
+    """Carry the priors that were stated for the law's coefficients over to a mean's link."""
+    likelihood, prior = spec.likelihood, spec.parameters.prior
+    varying = [i for i, p in enumerate(likelihood.predictors) if p.varies]
+    inputs = _NUDGE * np.eye(len(likelihood.predictors) + 1)[:-1, None, [*varying, -1]]
+    means = likelihood.law(inputs).tilted_outcomes(np.zeros((1, 1)))
+    linear = link.linear(terms[0] + terms[1:] @ np.reshape(means, (len(terms) - 1, -1)))
+    slopes, spans = (linear[:-1] - linear[-1]) / _NUDGE, varying_spans(likelihood)
+    stated = np.any([np.isfinite(spec.parameters.stated[1][span]) for span in spans], axis=0)
+    mean = slopes @ [prior.mean[span] for span in spans]
+    mean[0] += linear[-1]
+    variance = slopes**2 @ [prior.sd[span] ** 2 for span in spans]
+    return MeanModel(link, mean * stated, np.where(stated, 1 / variance, precision), slopes)
+
+
+def _links(spec: Specification, rows: OpenRows) -> tuple[list[Link], Link]:
+    table, seen = spec.table, rows.weight * rows.seen
+    typical = rows.targets @ seen / seen.sum()
+    if table.levels:
+        score = table.outcome_terms @ np.append(1, typical)
+        link = Link.between(min(table.scores), max(table.scores), score)
+        return [Link.between(0, 1, rate) for rate in typical], link
+    fitted = spec.likelihood.law(rows.inputs[:, None]).tilted_outcomes(np.zeros((1, 1)))[0][0]
+    left, whole = (np.average((rows.targets[0] - m) ** 2, weights=seen) for m in (fitted, typical))
+    link = Link("identity", shift=typical[0], unit=np.sqrt(whole))
+    if never_negative(spec):
+        link = Link("log", unit=typical[0], ceiling=float(rows.targets.max()))
+    link = replace(link, noise=max(left / link.unit**2, 1e-6))
+    return [link], link

@@ -1,0 +1,100 @@
+"""A posterior as ArviZ expects it."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_onesided._util.arrays import Floats, blocks
+from bayes_onesided._util.display import SAMPLE, intervals, tree
+from bayes_onesided.inference import sandwich
+from bayes_onesided.inference.posterior import Posterior, draw_priors, labelled
+from bayes_onesided.inference.predictions import MOST_CELLS, observed_data
+from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.specification.parameters import STRATUM
+
+
+def as_idata(influence: Influence) -> xr.DataTree:
+    """Return the draws, the prior's, the log prior and, unless too large, the log likelihood."""
+    posterior, spec, run = influence.posterior, influence.spec, influence.posterior.run
+    # A copy keeps the user's edits from the fit, and the mark keeps it from being corrected twice.
+    draws = posterior.dataset.merge(_approval_model(influence)).merge(run.extras, join="left")
+    draws = draws.copy(deep=True).assign_attrs({"corrected": 1} if sandwich.is_needed(spec) else {})
+    before = draw_priors(spec, len(posterior.draws), rng := posterior.rng("prior"))
+    prior = labelled(spec, before, run.chains)
+    if "leak" in draws:
+        prior["leak"] = SAMPLE, spec.leak.value(rng.standard_normal(draws["leak"].shape))
+    groups = {
+        "posterior": draws,
+        "prior": prior,
+        "log_prior": log_prior(posterior),
+        "observed_data": observed_data(spec),
+        **{name: group.copy(deep=True) for name, group in run.stored.items()},
+    }
+    if run.stats:
+        groups["sample_stats"] = run.stats.copy(deep=True)
+    coef = posterior.unstretched if sandwich.is_needed(spec) else posterior.draws.coef
+    if coef is not None and len(spec.rows) * len(coef) <= MOST_CELLS:
+        groups["log_likelihood"] = _log_likelihood(posterior, coef)
+    return tree(**groups)
+
+
+def log_prior(posterior: Posterior) -> xr.Dataset:
+    """Return the log prior of each variable that is not fixed, up to constants."""
+    spec, draws, named = posterior.spec, posterior.draws, posterior.dataset
+    coef, scales = spec.parameters.log_prior(draws.coef, draws.scales)
+    terms = {name: coef[:, v.index] for name, v in spec.parameters.variables.items()}
+    if spec.parameters.smooths:
+        terms["smooth_scale"] = scales
+    if not spec.selections.fixed:
+        terms["selection"] = spec.selections.log_density(draws.selection)
+    return xr.Dataset({k: named[k].copy(data=v.reshape(named[k].shape)) for k, v in terms.items()})
+
+
+def plain_summary(posterior: Posterior, prob: float) -> pd.DataFrame:
+    """Return a row for each γ and for each coefficient that is no part of a curve."""
+    parameters, tables = posterior.spec.parameters, []
+    for name, draws in posterior.dataset.drop_vars("smooth_scale", errors="ignore").items():
+        table = intervals(draws, prob)
+        if draws.ndim > 2:
+            parts = (label if isinstance(label, tuple) else (label,) for label in table.index)
+            table.index = pd.Index([f"{name}[{', '.join(map(str, part))}]" for part in parts])
+        variable = parameters.variables.get(str(name))
+        tables.append(table[parameters.group[np.ravel(variable.index)] < 0] if variable else table)
+    return pd.concat(tables)
+
+
+def _log_likelihood(posterior: Posterior, coef: Floats) -> xr.Dataset:
+    spec = posterior.spec
+    rows, terms = spec.modelled_rows, np.empty((len(coef), len(spec.modelled_rows)))
+    for block in blocks(len(rows), 256):
+        terms[:, block] = spec.likelihood.row_terms(coef, spec.rows[rows[block]])
+    values = (*SAMPLE, "applicant"), posterior.by_chain(terms)
+    return xr.Dataset({"row": values}, {"applicant": spec.row_labels[rows]})
+
+
+def _approval_model(influence: Influence) -> xr.Dataset:
+    """Return η and δ in logit φ = η·B(u) + δz + γy, from the balance at each draw's γ.
+
+    The last term of B is K(−γ | u, z̄). With `identify="formula"` it is 0.
+    """
+    posterior, spec, width = (
+        influence.posterior,
+        influence.spec,
+        influence.spec.likelihood.widths[2],
+    )
+    if not spec.likelihood.judged:
+        return xr.Dataset()
+    coef = np.stack([p.approval.centre + p.approval.deviation for p in influence.parts("eif")], 1)
+    last, gamma, model = coef[..., -1] + 1, posterior.draws.selection, posterior.regressions
+    eta = coef[..., :width] * spec.parameters.variables["approval_coef"].factor[:width]
+    labels = spec.parameters.coords["approval_term"][:width]
+    if (centre := spec.likelihood.centre) is None:
+        eta, labels = np.dstack([eta, last]), [*labels, "K(−γ)"]
+    eta[..., 0] += gamma * (last * (model.centre - (centre or 0.0)) - model.centre)
+    dims, group = ((*SAMPLE, STRATUM), slice(None)) if spec.strata else (SAMPLE, 0)
+    named = {"eta": ((*dims, "eta_term"), posterior.by_chain(eta[:, group]))}
+    if spec.priors.leak != 0:  # The balance gives δ a normal prior, whose scores carry over.
+        sd = posterior.evidence[0].form.leak_sd
+        scores = coef[..., width] / sd if sd else 0 * last
+        named["leak"] = dims, posterior.by_chain(spec.leak.value(scores[:, group]))
+    return xr.Dataset(named, {"eta_term": labels})

@@ -1,0 +1,1 @@
+"""Regressions by Newton's method, with normal priors whose scales may be learned."""
