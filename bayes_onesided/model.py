@@ -252,7 +252,7 @@ class OneSidedModel(Displayed):
             settings=sampler_kwargs,
             progressbar=progressbar,
         )
-        found = sample(spec, run, draws, executor=executor, own=own if own.changes(spec) else None)
+        found = sample(spec, run, draws, executor=executor, own=own)
         fit = Fit(found)
         warn(found.doubts + fit._examiner.misfit())
         return fit

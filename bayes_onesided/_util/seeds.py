@@ -16,6 +16,11 @@ def as_seed(random_seed: int | np.random.Generator | None) -> int:
     return int(np.random.default_rng(random_seed).integers(2**63))
 
 
+def stratified(count: int, rng: np.random.Generator) -> Floats:
+    """Return a uniform draw from each of so many equal slices, in a random order."""
+    return (rng.permutation(count) + rng.random(count)) / count
+
+
 def shuffle_into_folds(cluster: Ints, folds: int, rng: np.random.Generator) -> Ints:
     """Return each row's fold. A cluster's rows stay together."""
     return (rng.permutation(int(cluster.max()) + 1) % folds)[cluster]

@@ -82,6 +82,14 @@ class Regressions:
     clustered: bool
 
     @property
+    def information(self) -> tuple[Floats, Floats]:
+        """Each coefficient's information, and the likelihood's pull on it from its prior mean."""
+        peaks = self.outcome, self.approval
+        information = np.concatenate([np.diag(peak.curvature).clip(0) for peak in peaks])
+        precision = information + np.concatenate([peak.precision for peak in peaks])
+        return information, precision * np.concatenate([peak.point - peak.mean for peak in peaks])
+
+    @property
     def links(self) -> list[Link]:
         return [target.link for target in self.targets]
 

@@ -11,6 +11,7 @@ from scipy.special import softmax
 
 from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided._util.parallel import spread
+from bayes_onesided._util.seeds import stratified
 from bayes_onesided.evidence.added import Added
 from bayes_onesided.evidence.balance import Approval, Balanced
 from bayes_onesided.evidence.density import Density
@@ -256,6 +257,11 @@ def scan(
         )
         found.append(evidence.covering(executor))
     return tuple(found)
+
+
+def draw_selection(evidence: Sequence[Evidence], count: int, rng: np.random.Generator) -> Floats:
+    """Draw γ as (draw, group), with one draw from each slice of its posterior's mass."""
+    return np.stack([own.density.quantile(stratified(count, rng)) for own in evidence], axis=1)
 
 
 def with_added(evidence: Sequence[Evidence], added: Sequence[Added | None]) -> tuple[Evidence, ...]:

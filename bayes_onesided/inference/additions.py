@@ -34,10 +34,10 @@ class Additions:
         terms = (term for term in (*model.basic_RVs, *model.potentials) if term.name not in ours)
         return cls(model, tuple(terms))
 
-    def changes(self, spec: Specification) -> bool:
-        """Tell whether the model has anything of the user's, if only a derived quantity."""
+    def needs_sampling(self, spec: Specification) -> bool:
+        """Tell whether the user added more than a curve over γ, if only a derived quantity."""
         derived = self.model.deterministics if self.model is not None else ()
-        return bool(self.terms) or len(derived) > spec.selections.fixed
+        return bool(self.beyond_a_curve(spec)) or len(derived) > spec.selections.fixed
 
     def sampled_in(self, trace: xr.DataTree) -> "Additions":
         """Leave out the observations that a trace lacks, which were added after sampling."""

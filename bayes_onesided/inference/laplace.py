@@ -8,7 +8,7 @@ from scipy.linalg import block_diag, solve_triangular
 
 from bayes_onesided._util.arrays import Floats, blocks
 from bayes_onesided.evidence.regressions import Regressions
-from bayes_onesided.evidence.scan import Evidence
+from bayes_onesided.evidence.scan import Evidence, draw_selection
 from bayes_onesided.regression.scales import draw_scales
 from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.spec import Specification
@@ -32,13 +32,14 @@ def approximate(
     count: int,
     rng: np.random.Generator,
 ) -> Approximation:
-    """Draw from the model. Each γ takes one draw from each slice of its posterior's mass."""
+    """Draw from the model."""
     peaks = regressions.outcome, regressions.approval
     centre = np.concatenate([peak.point for peak in peaks])
     noise = rng.standard_normal((count, len(centre)))
     coef = centre + solve_triangular(block_diag(*(peak.factor for peak in peaks)).T, noise.T).T
-    selection = [own.density.quantile(stratified(count, rng)) for own in evidence]
-    draws = Draws(coef, draw_scales(spec.parameters, coef, rng), np.stack(selection, axis=1))
+    draws = Draws(
+        coef, draw_scales(spec.parameters, coef, rng), draw_selection(evidence, count, rng)
+    )
     some = slice(int(np.clip(_CHECKED_CELLS // len(spec.rows), 2, _CHECKED_DRAWS)))
     precision = np.concatenate([peak.precision for peak in peaks])
     heights = _log_posterior(spec, np.vstack([centre, coef[some]]), precision)
@@ -49,11 +50,6 @@ def approximate(
     if not misfit < _MOST_MISFIT:
         problems.append(f"the coefficients' posterior is far from normal (misfit {misfit:.2g})")
     return Approximation(draws, misfit, tuple(problems))
-
-
-def stratified(count: int, rng: np.random.Generator) -> Floats:
-    """Return a uniform draw from each of so many equal slices, in a random order."""
-    return (rng.permutation(count) + rng.random(count)) / count
 
 
 @np.errstate(all="ignore")

@@ -8,52 +8,69 @@ import numpy as np
 import xarray as xr
 
 from bayes_onesided._util.parallel import single_threaded
+from bayes_onesided._util.seeds import as_seed
 from bayes_onesided.evidence.regressions import Regressions
-from bayes_onesided.evidence.scan import Evidence
+from bayes_onesided.evidence.scan import Evidence, draw_selection
+from bayes_onesided.inference import compact
+from bayes_onesided.inference.posterior import Run, labelled
+from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.spec import Specification
 
 _MOST_COMPILED = 16
 _compiled: dict[Hashable, Any] = {}
 
 
-def compiled(
-    spec: Specification, regressions: Regressions, evidence: Sequence[Evidence], own: Any = None
-) -> Any:
-    """Return the specification's model, or else the user's `own`, ready for `sample`."""
+def sample(
+    spec: Specification,
+    regressions: Regressions,
+    evidence: Sequence[Evidence],
+    run: Run,
+    draws: int,
+) -> xr.DataTree:
+    """Return a trace of the specification's model: the coefficients by NUTS, and γ exactly."""
     import nutpie
 
-    from bayes_onesided.inference import graph
-
-    if own is not None:
-        return nutpie.compile_pymc_model(own)
-    if (key := graph.structure(spec)) not in _compiled:
+    data, rng = compact.model_data(spec, regressions), spec.rng(run.seed, "sampler")
+    if (key := compact.structure(spec)) not in _compiled:
         if len(_compiled) >= _MOST_COMPILED:
             del _compiled[next(iter(_compiled))]
-        model = nutpie.compile_pymc_model(graph.build(spec, regressions, evidence, reusable=True))
-        # PyMC's own start would keep the first table's numbers. On our scales, 0 suits any table.
+        model = nutpie.compile_pymc_model(compact.build(spec, data), var_names=["size"])
+        # PyMC's own start would keep the first table's numbers. On these scales 0 suits any table.
         _compiled[key] = replace(
             model,
             initial_point_func=lambda seed: np.random.default_rng(seed).uniform(-1, 1, model.n_dim),
         )
-    used = {variable.name for variable in _compiled[key].shared_var_keys}
-    data = graph.model_data(spec, regressions, evidence)
-    return _compiled[key].with_data(**{name: data[name] for name in used})
+    used = {variable.name: data[variable.name] for variable in _compiled[key].shared_var_keys}
+    trace = _run(_compiled[key].with_data(**used), run, draws, as_seed(rng))
+    found = Draws(
+        *compact.read(spec, data, trace), draw_selection(evidence, draws * run.chains, rng)
+    )
+    posterior = labelled(spec, found, run.chains)
+    return xr.DataTree.from_dict(
+        {"posterior": posterior, "sample_stats": trace["sample_stats"].dataset}
+    )
 
 
-def sample(
-    model: Any, *, draws: int, chains: int, seed: int, progressbar: bool, **settings: Any
-) -> xr.DataTree:
-    """Return nutpie's trace. `settings` are those of `nutpie.sample`."""
+def sample_own(spec: Specification, model: Any, run: Run, draws: int) -> xr.DataTree:
+    """Return a trace of the PyMC model to which the user has added."""
     import nutpie
 
-    settings = {"tune": 400, "adaptation": "low_rank", "save_warmup": False} | settings
+    return _run(
+        nutpie.compile_pymc_model(model), run, draws, as_seed(spec.rng(run.seed, "sampler"))
+    )
+
+
+def _run(model: Any, run: Run, draws: int, seed: int) -> xr.DataTree:
+    import nutpie
+
+    settings = {"tune": 400, "adaptation": "low_rank", "save_warmup": False, **run.settings}
     with single_threaded():
         sampler = nutpie.sample(
             model,
             draws=draws,
-            chains=chains,
+            chains=run.chains,
             seed=seed,
-            progress_bar=progressbar,
+            progress_bar=run.progressbar,
             blocking=False,
             **settings,
         )

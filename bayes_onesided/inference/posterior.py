@@ -13,11 +13,11 @@ from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.display import SAMPLE
 from bayes_onesided._util.parallel import single_threaded
+from bayes_onesided._util.seeds import stratified
 from bayes_onesided.evidence.added import Added
 from bayes_onesided.evidence.regressions import Regressions
 from bayes_onesided.evidence.scan import Evidence, scan
 from bayes_onesided.inference.bootstrap import Bootstrap
-from bayes_onesided.inference.laplace import stratified
 from bayes_onesided.inference.ties import in_order
 from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.parameters import STRATUM

@@ -7,7 +7,6 @@ from dataclasses import replace
 import xarray as xr
 
 from bayes_onesided._util.parallel import single_threaded
-from bayes_onesided._util.seeds import as_seed
 from bayes_onesided.evidence.added import Added
 from bayes_onesided.evidence.regressions import Regressions, fit_regressions
 from bayes_onesided.evidence.scan import Evidence, scan, with_added
@@ -40,16 +39,16 @@ def sample(
     run = replace(run, method=_method(spec, run, own))
     draws = _checked(DEFAULT_DRAWS[run.method] if draws is None else draws, run.chains)
     regressions, evidence = groundwork(spec, executor, added)
-    rng = spec.rng(run.seed, "sampler")
+    if own and run.method == "nuts" and own.needs_sampling(spec):
+        found, run = traces.read(spec, nuts.sample_own(spec, own.model, run, draws), run)
+        evidence, run = own.weighed(spec, evidence, found, run)
+        return assemble(spec, regressions, evidence, found, run)
+    if own and own.terms:
+        evidence = with_added(evidence, [own.curve(spec)])
     if run.method == "nuts":
-        model = nuts.compiled(spec, regressions, evidence, own and own.model)
-        options = {"chains": run.chains, "progressbar": run.progressbar, **run.settings}
-        trace = nuts.sample(model, draws=draws, seed=as_seed(rng), **options)
-        found, run = traces.read(spec, trace, run)
-        if own is not None:
-            evidence, run = own.weighed(spec, evidence, found, run)
+        found, run = traces.read(spec, nuts.sample(spec, regressions, evidence, run, draws), run)
     else:
-        evidence = with_added(evidence, [own.curve(spec)]) if own and own.terms else evidence
+        rng = spec.rng(run.seed, "sampler")
         with single_threaded():
             fast = laplace.approximate(spec, regressions, evidence, draws * run.chains, rng)
         stats = xr.Dataset(attrs={"misfit": fast.misfit})

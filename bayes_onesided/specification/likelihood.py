@@ -1,8 +1,9 @@
 """The likelihood, written once for NumPy arrays, PyTensor variables and jets."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -172,10 +173,7 @@ class Likelihood:
 
     def linear(self, coef: Tensor, rows: Features) -> list[Tensor]:
         """Return each channel's value for each row. `coef` may have a leading axis of draws."""
-        return [
-            coef[..., span] @ getattr(rows, matrix) if matrix else coef[..., span.start, None]
-            for matrix, span in self.channels
-        ]
+        return [_value(channel, coef, rows) for channel in self.channels]
 
     def law(self, inputs: Iterable[Tensor]) -> Law:
         """Return the outcome's law, given the sum of each predictor's terms."""
@@ -189,31 +187,45 @@ class Likelihood:
         """Return the law at (u, z̄), given the sums without the shadows' terms."""
         return self.law(inputs) if self.centre is None else _Certain(self.centre)
 
-    def applicants(self, linear: Sequence[Tensor], shifts: Sequence[Tensor] = ()) -> Applicants:
-        """Return the model for each row, from `linear` and any `shifts`."""
-        channels, shift, inputs = iter(linear), iter(shifts), []
-        for predictor in self.predictors:
-            part = next(channels)
-            part = part + next(channels) if predictor.varies and self.widths[1] else part
-            inputs.append(part + next(shift) if predictor.varies and shifts else part)
-        logit = next(channels)
-        return Applicants(self.law(inputs), sum(channels, logit))
+    def applicants(self, linear: Sequence[Tensor]) -> Applicants:
+        """Return the model for each row, from `linear`."""
+        channels = iter(linear)
+        law = self.law(self._inputs(channels))
+        return Applicants(law, reduce(add, channels))
 
     def at(self, coef: Tensor, rows: Features) -> Applicants:
         """Return the model for each draw and row, as if every row had been judged."""
         return self.applicants(self.linear(coef, rows))
 
-    def as_decided(self, coef: Tensor, rows: Rows) -> Applicants:
-        """Return the model for each draw and row of the fitted table, with the rule's shifts."""
-        own = range(self.predictor_spans[-1].stop, self.outcome_span.stop)
-        shifts = [coef[..., i, None] * (1 - rows.judged) for i in own]
-        return self.applicants(self.linear(coef, rows), shifts)
+    def outcome_law(self, coef: Tensor, rows: Rows) -> Law:
+        """Return f₁ for each draw and row of the fitted table, shifted where a rule decided."""
+        inputs = self._inputs(_value(channel, coef, rows) for channel in self.channels)
+        varying = (i for i, predictor in enumerate(self.predictors) if predictor.varies)
+        shifts = range(self.predictor_spans[-1].stop, self.outcome_span.stop)
+        for i, shift in zip(varying, shifts, strict=False):
+            inputs[i] = inputs[i] + coef[..., shift, None] * (1 - rows.judged)
+        return self.law(inputs)
+
+    def approval_logit(self, coef: Tensor, rows: Features) -> Tensor:
+        """Return logit P(A = 1 | x) for each draw and row."""
+        own = (c for c in self.channels if c.span.start >= self.approval_span.start)
+        return reduce(add, (_value(channel, coef, rows) for channel in own))
 
     def row_terms(self, coef: Floats, rows: Rows) -> Floats:
         """Return the log likelihood of each row under each draw."""
-        law, logit = self.as_decided(coef, rows)
-        outcome = law.logp(rows.encoded) * rows.typical
+        outcome = self.outcome_law(coef, rows).logp(rows.encoded) * rows.typical
+        logit = self.approval_logit(coef, rows)
         return row_logp(rows.approved, logit, outcome, rows.judged, rows.weight)
+
+    def _inputs(self, channels: Iterator[Tensor]) -> list[Tensor]:
+        """Take each predictor's channels, and leave those of approval."""
+        both = (p.varies and self.widths[1] for p in self.predictors)
+        return [next(channels) + next(channels) if two else next(channels) for two in both]
+
+
+def _value(channel: Channel, coef: Tensor, rows: Features) -> Tensor:
+    matrix, span = channel
+    return coef[..., span] @ getattr(rows, matrix) if matrix else coef[..., span.start, None]
 
 
 def approval_logp(approved: Tensor, logit: Tensor) -> Tensor:
