@@ -15,10 +15,10 @@ from bayes_onesided.inference.bootstrap import Bootstrap
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.draws import approval_draws, scan_scorer
 from bayes_onesided.influence.scorers import ScanScorer, Scorer, Some, StratifiedScorer
-from bayes_onesided.influence.undeclared import Rule, undeclared_rules
 from bayes_onesided.regression.links import CHANCE
 from bayes_onesided.specification.likelihood import Draws, Features
 from bayes_onesided.specification.priors import Priors
+from bayes_onesided.specification.thresholds import Rule, find_rules
 
 ESTIMATORS = ("debiased", "eif", "plugin", "missing_at_random")
 
@@ -53,7 +53,7 @@ class Influence:
     @cached_property
     def rules(self) -> list[Rule]:
         """The rules that seem to have decided rows which were not declared automatic."""
-        return undeclared_rules(self.spec.table, ~self.spec.table.course.automatic)
+        return find_rules(self.spec.table)
 
     def scorer(self, estimator: str, executor: Executor | None = None) -> Scorer:
         return self._joined(self.parts(estimator, executor))
