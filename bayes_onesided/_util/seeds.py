@@ -37,9 +37,13 @@ def effective_count(unit: Ints, weight: Floats) -> float:
 
 
 def seeded(estimator: Any, seed: Any) -> Any:
-    """Return a copy of a scikit-learn estimator, with a `seed()` wherever it had none."""
+    """Return a copy of a scikit-learn estimator, with a `seed()` in each part that had none."""
     from sklearn.base import clone
 
-    given = estimator.get_params().items()
-    unset = [name for name, value in given if name.endswith("random_state") and value is None]
-    return clone(estimator).set_params(**{name: int(seed()) for name in unset})
+    from bayes_onesided._util.estimators import parts
+
+    copy = clone(estimator)
+    for part in parts(copy):
+        if getattr(part, "random_state", 0) is None:
+            part.random_state = int(seed())
+    return copy

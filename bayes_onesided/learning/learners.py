@@ -57,54 +57,41 @@ class ExactTree:
 
 @dataclass(frozen=True, eq=False)
 class WeightedClassifier:
-    """Classifies the score's sign with its size as the weight (Chu et al., Proposition 5.3).
-
-    `keyword` is the name under which the classifier's `fit` takes the weights.
-    """
+    """Classifies the score's sign with its size as the weight (Chu et al., Proposition 5.3)."""
 
     classifier: Any
-    keyword: str
 
     @classmethod
     def of(cls, given: Any, seed: int) -> "WeightedClassifier":
         """Check and copy the user's classifier, and seed whatever in it has no seed."""
         from sklearn.base import is_classifier
-        from sklearn.pipeline import Pipeline
-        from sklearn.utils.validation import has_fit_parameter
 
         if isinstance(given, type) or not hasattr(given, "get_params") or not is_classifier(given):
             raise TypeError(
                 "learner must be a scikit-learn classifier, such as "
                 f"DecisionTreeClassifier(max_depth=3); got {given!r}."
             )
-        last, keyword = given, "sample_weight"
-        if isinstance(given, Pipeline):
-            last, keyword = given[-1], f"{given.steps[-1][0]}__sample_weight"
-        if not has_fit_parameter(last, "sample_weight"):
-            raise TypeError(
-                f"{type(last).__name__} takes no sample_weight, so it cannot tell a large gain "
-                "from a small one. Choose a classifier whose fit() does."
-            )
-        return cls(seeded(given, lambda: seed), keyword)
+        return cls(seeded(given, lambda: seed))
 
     def __call__(self, sample: Sample, scores: Floats, run: Runner = starmap) -> Rule:
-        from sklearn.base import clone
         from sklearn.tree import DecisionTreeClassifier
+
+        from bayes_onesided._util.estimators import fitted
 
         good, size = scores > 0, np.abs(scores)
         if not good.any() or (scores >= 0).all():
             return Tree(bool(good.any()))
-        classifier, weights = clone(self.classifier), {self.keyword: size / size.mean()}
+        classifier, weight = self.classifier, size / size.mean()
         if isinstance(classifier, DecisionTreeClassifier):
             features, ranks = sample.axes(scores)
-            nodes = classifier.fit(ranks.T, good, **weights).tree_
+            nodes = fitted(classifier, ranks.T, good, weight, "learner=").tree_
             return sample.tree(_as_cuts(nodes, 0), features, ranks)
         fillers = {
             feature: 0.0 if np.isnan(column).all() else float(np.nanmedian(column))
             for feature, column in sample.values.items()
         }
         matrix = _matrix(sample.values, fillers, classifier)
-        return Classifier(classifier.fit(matrix, good, **weights), fillers)
+        return Classifier(fitted(classifier, matrix, good, weight, "learner="), fillers)
 
 
 @dataclass(frozen=True, eq=False)

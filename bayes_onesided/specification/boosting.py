@@ -63,6 +63,8 @@ def train(design: Design, matrix: Floats, target: Target, rows: Ints, regressor:
     """Learn a target on some rows, with the user's `regressor` or else with boosted trees."""
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
+    from bayes_onesided._util.estimators import fitted
+
     sd, readable = prior_sds(design, len(matrix)), []
     for piece in design.pieces:
         readable += [not (piece.penalised and piece.name.startswith("s("))] * len(piece.labels)
@@ -81,11 +83,12 @@ def train(design: Design, matrix: Floats, target: Target, rows: Ints, regressor:
         learner = kind(**_TREES)
     else:
         learner = seeded(regressor, lambda: 0)
-    weight = target.weight[rows]
-    weighted = {_weight_keyword(learner): weight} if np.ptp(weight) else {}
+    inputs, weight = np.c_[some[features].T, coef @ some], target.weight[rows]
     # One thread gives the same trees on every machine, and is no slower on so few columns.
     with threadpool_limits(1, "openmp"):
-        learner.fit(np.c_[some[features].T, coef @ some], target.values[rows], **weighted)
+        learner = fitted(
+            learner, inputs, target.values[rows], weight if np.ptp(weight) else None, "boost="
+        )
     return Guesser(coef, features, learner, target.binary)
 
 
@@ -110,18 +113,3 @@ def require_regressor(given: Any) -> None:
         "boost must be 'auto', True, False or a scikit-learn regressor, such as "
         f"RandomForestRegressor(min_samples_leaf=30); got {given!r}."
     )
-
-
-def _weight_keyword(learner: Any) -> str:
-    from sklearn.pipeline import Pipeline
-    from sklearn.utils.validation import has_fit_parameter
-
-    if isinstance(learner, Pipeline):
-        name, last = learner.steps[-1]
-        return f"{name}__{_weight_keyword(last)}"
-    if not has_fit_parameter(learner, "sample_weight"):
-        raise DataError(
-            f"The {type(learner).__name__} in boost= takes no sample_weight, so it cannot go with "
-            "weights=. Use a regressor that does, or boost=True."
-        )
-    return "sample_weight"

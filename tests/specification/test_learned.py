@@ -163,7 +163,7 @@ def test_the_pymc_model_holds_the_same_learned_columns(small):
         ({"boost": LogisticRegression()}, TypeError, "scikit-learn regressor"),
         ({"boost": DecisionTreeRegressor}, TypeError, "scikit-learn regressor"),
         ({"boost": True, "covariates": []}, bo.DataError, "no covariates"),
-        ({"boost": KNeighborsRegressor(), "weights": "w"}, bo.DataError, "no sample_weight"),
+        ({"boost": KNeighborsRegressor(), "weights": "w"}, TypeError, "no sample_weight"),
     ],
 )
 def test_a_boost_that_cannot_work_is_refused(small, options, error, words):

@@ -1,0 +1,61 @@
+"""Weights and seeds reach the user's estimators, however they are nested."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import RandomForestRegressor, VotingRegressor
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+
+from bayes_onesided._util.estimators import fitted
+from bayes_onesided._util.seeds import seeded
+
+RNG = np.random.default_rng(0)
+X = pd.DataFrame(RNG.normal(size=(200, 2)), columns=["a", "b"])
+Y = X["a"] + RNG.normal(size=200)
+WEIGHT = np.where(Y > 0, 9.0, 1.0)
+
+
+def piped(last):
+    return make_pipeline(FunctionTransformer(), last)
+
+
+WRAPPERS = {
+    "nested pipeline": lambda model: piped(piped(model)),
+    "search": lambda model: GridSearchCV(model, {}, cv=2),
+    "search over a pipeline": lambda model: GridSearchCV(piped(piped(model)), {}, cv=2),
+    "pipeline of a search": lambda model: piped(GridSearchCV(piped(model), {}, cv=2)),
+    "vote": lambda model: VotingRegressor([("one", piped(model)), ("two", model)]),
+}
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize(
+    "wrap", [*WRAPPERS.values(), lambda m: TransformedTargetRegressor(piped(m))]
+)
+def test_weights_reach_the_model(wrap, routing):
+    given = wrap(Ridge())
+    with sklearn.config_context(enable_metadata_routing=routing):
+        found = fitted(given, X, Y, WEIGHT, "boost=").predict(X)
+    np.testing.assert_allclose(found, Ridge().fit(X, Y, WEIGHT).predict(X))
+    pipelines = [part for part in given.get_params().values() if isinstance(part, Pipeline)]
+    assert {type(part) for part in pipelines} <= {Pipeline}
+
+
+@pytest.mark.parametrize("wrap", WRAPPERS.values())
+def test_a_model_that_takes_no_weights_is_named(wrap):
+    with pytest.raises(TypeError, match=r"KNeighborsRegressor.*weight"):
+        fitted(wrap(KNeighborsRegressor()), X, Y, WEIGHT, "boost=")
+
+
+def test_splitters_and_candidates_are_seeded_in_the_copy_alone():
+    grid = {"ridge": [RandomForestRegressor(), RandomForestRegressor(random_state=3)]}
+    search = GridSearchCV(piped(Ridge()), grid, cv=KFold(3, shuffle=True))
+    copy = seeded(search, lambda: 7)
+    assert [part.random_state for part in (copy.cv, *copy.param_grid["ridge"])] == [7, 7, 3]
+    assert search.cv.random_state is None and grid["ridge"][0].random_state is None
