@@ -19,11 +19,10 @@ def is_name(given: Any) -> bool:
 
 def as_series(given: Any, what: str, rows: int) -> pd.Series:
     """Return an array of any kind as a Series with the same dtype, and no index of its own."""
-    if hasattr(given, "to_pandas") and not isinstance(given, pd.Series):
-        given = given.to_pandas()
+    given = columns.in_pandas(given)
     if np.ndim(given) != 1:
         raise wrong_length(np.shape(given), what, rows)
-    return pd.Series(given).reset_index(drop=True)
+    return columns.in_pandas(pd.Series(given)).reset_index(drop=True)
 
 
 def wrong_length(shape: tuple[int, ...], what: str, rows: int) -> DataError:
@@ -43,7 +42,7 @@ def aligned(given: Any, index: pd.Index, what: str, *, partial: bool = False) ->
         if len(series) != len(index):
             raise wrong_length(series.shape, what, len(index))
         return series.set_axis(index)
-    if given.index.equals(index):
+    if (given := columns.in_pandas(given)).index.equals(index):
         return given
     if not (given.index.is_unique and index.is_unique):
         raise DataError(

@@ -29,6 +29,36 @@ class Course(NamedTuple):
     seen: Bools
 
 
+def read_decisions(reader: Reader, frame: pd.DataFrame, roles: Roles) -> Bools:
+    """Mark the rows that the table calls approved or, if it does not say, that have an outcome."""
+    if roles.approved is None:
+        if roles.approved_as:
+            raise DataError("approved_as names labels of a column. Name the column with approved=.")
+        return ~columns.blanks(frame[roles.outcome])
+    series, approving = frame[roles.approved], roles.approved_as
+    if not approving:
+        remedy = ", or name the labels that mean approved with approved_as="
+        return reader.flags(series, "the approval", remedy)
+    codes, labels = reader.factorize(series)
+    columns.refuse_gaps(series, codes < 0, "Give every row its decision.", "the approval")
+    wanted = {reader.level(label) for label in approving}
+    approved = np.array([reader.level(label) in wanted for label in labels])[codes]
+    if not approved.any():
+        raise DataError(
+            f"approved_as has {columns.listing(list(approving))}, but column {series.name!r} has "
+            f"only {columns.listing(labels)}. Name one or more of those."
+        )
+    return approved
+
+
+def read_loans(
+    reader: Reader, frame: pd.DataFrame, roles: Roles, offered: Bools
+) -> tuple[Bools, Bools]:
+    """Mark the offers that became loans, and the loans whose outcomes are read."""
+    booked = read_flags(reader, frame, roles, "booked", offered, default=True)
+    return booked, read_flags(reader, frame, roles, "matured", booked, default=True)
+
+
 def read_cell(reader: Reader, frame: pd.DataFrame, roles: Roles) -> Bools:
     """Mark the rejects whom a lottery then approved."""
     has_chance = roles.test_chance is not None or roles.common_test_chance is not None
@@ -37,7 +67,7 @@ def read_cell(reader: Reader, frame: pd.DataFrame, roles: Roles) -> Bools:
             "test_cell= and test_chance= go together. The first marks the rejects whom a lottery "
             "approved, and the second is a reject's chance in that lottery, such as 0.03."
         )
-    return _flags(reader, frame, roles, "test_cell", np.ones(len(frame), dtype=bool), False)
+    return read_flags(reader, frame, roles, "test_cell")
 
 
 def read_course(
@@ -51,10 +81,10 @@ def read_course(
                 "approved=."
             )
     offered = approved | cell
-    booked = _flags(reader, frame, roles, "booked", offered, True)
+    booked, seen = read_loans(reader, frame, roles, offered)
     if roles.booked is not None:
         series = frame[roles.booked]
-        others = _flags(reader, frame, roles, "booked", ~offered & ~columns.blanks(series), True)
+        others = read_flags(reader, frame, roles, "booked", ~offered & ~columns.blanks(series))
         if others.any():
             raise DataError(
                 f"Column {roles.booked!r} (the booked offers) says yes for a rejected applicant in "
@@ -62,9 +92,8 @@ def read_course(
                 "approved them, mark them with test_cell=. If a person overrode the rejection, "
                 "record them as approved."
             )
-    seen = _flags(reader, frame, roles, "matured", booked, True)
     _require_outcomes(reader, frame[roles.outcome], roles, seen, approved)
-    automatic = _flags(reader, frame, roles, "automatic", np.ones(len(frame), dtype=bool), False)
+    automatic = read_flags(reader, frame, roles, "automatic")
     return Course(automatic, cell, _read_chance(reader, frame, roles, approved, cell), booked, seen)
 
 
@@ -94,10 +123,17 @@ def require_likely_cell(
         )
 
 
-def _flags(
-    reader: Reader, frame: pd.DataFrame, roles: Roles, option: str, among: Bools, default: bool
+def read_flags(
+    reader: Reader,
+    frame: pd.DataFrame,
+    roles: Roles,
+    option: str,
+    among: Bools | None = None,
+    *,
+    default: bool = False,
 ) -> Bools:
     """Read a yes/no column `among` some rows. The others are no, whatever they hold."""
+    among = np.ones(len(frame), dtype=bool) if among is None else among
     name: Hashable | None = getattr(roles, option)
     if name is None:
         return among & default
@@ -124,7 +160,8 @@ def _read_chance(
     if roles.test_chance is None:
         return np.zeros(len(frame))
     series = frame[roles.test_chance]
-    chance = reader.numbers(series).copy()
+    chance = np.full(len(frame), np.nan)
+    chance[~approved] = reader.numbers(series[~approved])
     remedy = "Give every reject its chance, which is 0 if it could not enter the lottery."
     columns.refuse_gaps(series, np.isnan(chance) & ~approved, remedy, "the test chance")
     if (outside := (chance < 0) | (chance > 1)).any():
@@ -140,8 +177,12 @@ def _read_chance(
             "them the chance that they had. If they were picked by hand, record them as approved "
             "and outside the cell."
         )
-    if not np.nansum(chance[approved]):  # Zeros on every approval only say that it took no part.
-        chance[approved] = np.nan
+    # An approval may say what its chance would have been. Any other entry there is a filler:
+    # one that no reject could have had, or a 0 or a 1 throughout.
+    given = pd.to_numeric(series[approved].astype(object), errors="coerce").to_numpy(dtype=float)
+    possible = (np.nanmin(chance) <= given) & (given <= np.nanmax(chance))
+    if set(np.unique(given[possible])) not in ({0}, {1}):
+        chance[approved] = np.where(possible, given, np.nan)
     return chance
 
 

@@ -17,22 +17,43 @@ NEW_GAPS = "It had no missing values in {}, so nothing says what one means. Fill
 
 def as_frame(data: Any) -> pd.DataFrame:
     """Return the user's pandas or Polars table as a pandas frame. The caller must not change it."""
-    if not isinstance(data, pd.DataFrame):
-        if not (hasattr(data, "to_pandas") and hasattr(data, "columns")):
-            kind = type(data)
-            steps = [step for step in ("compute", "toPandas", "collect") if hasattr(kind, step)]
-            remedy = (
-                f"Bring it into memory first, with .{steps[0]}()."
-                if steps
-                else "For one row of a pandas table, use table.iloc[[i]]."
-            )
-            name = f"{kind.__module__.partition('.')[0]} {kind.__name__}".removeprefix("builtins ")
-            raise DataError(f"Expected a pandas or Polars DataFrame, not a {name}. {remedy}")
-        data = data.to_pandas()
+    if not (isinstance(data, pd.DataFrame) or {"to_pandas", "columns"} <= set(dir(data))):
+        kind = type(data)
+        steps = [step for step in ("compute", "toPandas", "collect") if hasattr(kind, step)]
+        remedy = (
+            f"Bring it into memory first, with .{steps[0]}()."
+            if steps
+            else "For one row of a pandas table, use table.iloc[[i]]."
+        )
+        name = f"{kind.__module__.partition('.')[0]} {kind.__name__}".removeprefix("builtins ")
+        raise DataError(f"Expected a pandas or Polars DataFrame, not a {name}. {remedy}")
+    data = in_pandas(data)
     if data.columns.has_duplicates:
         name = data.columns[data.columns.duplicated()][0]
         raise DataError(f"Two columns are named {name!r}. Rename or drop one of them.")
     return data
+
+
+def in_pandas(given: Any) -> Any:
+    """Return a table or a column in pandas, in types that pandas can compute with."""
+    if type(given).__module__.startswith("polars."):
+        parts = given.get_columns() if hasattr(given, "columns") else [given]
+        # Arrow has no such type. What 64 bits cannot hold is an identifier, and becomes text.
+        for column in (part for part in parts if str(part.dtype).endswith("Int128")):
+            fits = column.cast(int, strict=False).null_count() == column.null_count()
+            column = column.cast(int if fits else str)
+            given = given.with_columns(column) if hasattr(given, "columns") else column
+    given = given.to_pandas() if hasattr(type(given), "to_pandas") else given
+    if isinstance(given, pd.Series):
+        if str(given.dtype) != "string_view[pyarrow]":
+            return given
+        cells = pd.arrays.ArrowExtensionArray(pa.array(given.array).cast(pa.large_string()))
+        return pd.Series(cells, given.index, name=given.name)
+    for i, dtype in enumerate(given.dtypes if isinstance(given, pd.DataFrame) else ()):
+        if str(dtype) == "string_view[pyarrow]":
+            given = given.copy(deep=False)
+            given.isetitem(i, in_pandas(given.iloc[:, i]))
+    return given
 
 
 def names(given: Any) -> tuple[Hashable, ...]:

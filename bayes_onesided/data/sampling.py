@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided.data import columns
+from bayes_onesided.data.design.matrix import MOST_CELLS
 from bayes_onesided.data.reader import Reader
 from bayes_onesided.errors import DataError
 
@@ -28,6 +29,12 @@ def read_counts(reader: Reader, frame: pd.DataFrame, name: Hashable | None) -> I
         raise DataError(
             f"Column {name!r} (the counts) adds up to {counts.sum():,.0f} applicants, and the "
             f"limit is {MOST_COUNTED:,}. Use a random sample of the applicants."
+        )
+    if counts.sum() * frame.shape[1] > MOST_CELLS:
+        raise DataError(
+            f"Column {name!r} (the counts) adds up to {counts.sum():,.0f} applicants. With "
+            f"{frame.shape[1]:,} columns that passes the limit of {MOST_CELLS:,} cells. Drop the "
+            "columns that you do not need, or use a random sample of the applicants."
         )
     return counts.astype(int)
 

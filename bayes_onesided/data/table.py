@@ -9,7 +9,13 @@ import pandas as pd
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided.data import alignment, columns, sampling
-from bayes_onesided.data.book import Course, read_cell, read_course, require_likely_cell
+from bayes_onesided.data.book import (
+    Course,
+    read_cell,
+    read_course,
+    read_decisions,
+    require_likely_cell,
+)
 from bayes_onesided.data.outcome import read_outcome
 from bayes_onesided.data.reader import READER, Reader
 from bayes_onesided.data.roles import Roles, attach
@@ -63,7 +69,7 @@ class Table:
             return columns.column(self.frame, given)
         own = self.frame.index[self.own_rows]
         if isinstance(given, pd.Series):
-            if given.index.equals(self.frame.index):
+            if (given := columns.in_pandas(given)).index.equals(self.frame.index):
                 return given
             if len(given) == len(self.kept) and given.index[self.kept].equals(own):
                 given = given[self.kept]
@@ -134,7 +140,7 @@ def read_table(
     repeats = sampling.read_counts(reader, frame if kept.all() else frame[kept], roles.counts)
     rows = np.flatnonzero(kept).repeat(repeats)
     kept[kept], repeats = repeats > 0, repeats[repeats > 0]
-    frame = (frame if kept.all() and len(rows) == len(kept) else frame.iloc[rows]).copy()
+    frame = frame.copy() if kept.all() and len(rows) == len(kept) else frame.take(rows)
     if frame.empty:
         raise DataError("The table has no rows. Pass one row for every applicant.")
     cell = read_cell(reader, frame, roles)
@@ -188,16 +194,9 @@ def _rows_with_content(given: pd.DataFrame, frame: pd.DataFrame, roles: Roles) -
 
 
 def _read_approval(reader: Reader, frame: pd.DataFrame, roles: Roles, cell: Bools) -> Bools:
-    outcome = frame[roles.outcome]
-    if roles.approved is None:
-        if roles.approved_as:
-            raise DataError("approved_as names labels of a column. Name the column with approved=.")
-        approved = ~columns.blanks(outcome)
-        source = f"Going by the missing values in column {roles.outcome!r}"
-    else:
-        approved = _read_decisions(reader, frame[roles.approved], roles.approved_as)
-        source = f"Going by column {roles.approved!r}"
-    approved = approved & ~cell
+    approved = read_decisions(reader, frame, roles) & ~cell
+    gaps = f"the missing values in column {roles.outcome!r}"
+    source = f"Going by {gaps if roles.approved is None else f'column {roles.approved!r}'}"
     if approved.all():
         raise DataError(
             f"{source}, everybody was approved. Include the rejected applicants and, if their "
@@ -205,20 +204,4 @@ def _read_approval(reader: Reader, frame: pd.DataFrame, roles: Roles, cell: Bool
         )
     if not approved.any():
         raise DataError(f"{source}, nobody was approved. Include the approved applicants.")
-    return approved
-
-
-def _read_decisions(reader: Reader, series: pd.Series, approving: tuple[Hashable, ...]) -> Bools:
-    if not approving:
-        remedy = ", or name the labels that mean approved with approved_as="
-        return reader.flags(series, "the approval", remedy)
-    codes, labels = reader.factorize(series)
-    columns.refuse_gaps(series, codes < 0, "Give every row its decision.", "the approval")
-    wanted = {reader.level(label) for label in approving}
-    approved = np.array([reader.level(label) in wanted for label in labels])[codes]
-    if not approved.any():
-        raise DataError(
-            f"approved_as has {columns.listing(list(approving))}, but column {series.name!r} has "
-            f"only {columns.listing(labels)}. Name one or more of those."
-        )
     return approved

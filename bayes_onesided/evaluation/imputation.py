@@ -135,6 +135,8 @@ def _completed(influence: Influence, unseen: Ints, values: Floats) -> pd.DataFra
         series = series.cat.add_categories(sorted(set(filled) - set(series.cat.categories)))
     elif not table.levels and not pd.api.types.is_numeric_dtype(series):
         series = pd.Series(table.outcome, series.index)  # Numbers that were text become numbers.
+    elif not table.levels and pd.api.types.is_integer_dtype(series):  # A draw may need more bits.
+        series = series.astype("int64" if isinstance(series.dtype, np.dtype) else "Int64")
     series.iloc[unseen] = pd.array(filled, dtype=series.dtype)
     completed = table.frame.copy()
     completed[name] = series.array

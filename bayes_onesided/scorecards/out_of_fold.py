@@ -10,6 +10,7 @@ from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.parallel import progress
 from bayes_onesided._util.seeds import seeded, shuffle_into_folds
 from bayes_onesided.data import columns, sampling
+from bayes_onesided.data.book import read_decisions, read_flags, read_loans
 from bayes_onesided.data.outcome import read_outcome
 from bayes_onesided.data.reader import READER
 from bayes_onesided.data.roles import Roles, attach
@@ -26,6 +27,10 @@ def out_of_fold(
     event: Hashable | None = None,
     weights: Any = None,
     cluster: Any = None,
+    approved_as: Any = None,
+    test_cell: Any = None,
+    booked: Any = None,
+    matured: Any = None,
     folds: int = 5,
     random_seed: int | np.random.Generator | None = 0,
 ) -> pd.Series:
@@ -55,6 +60,8 @@ def out_of_fold(
         Sampling weights, which are passed on as `sample_weight`.
     cluster
         A column whose equal values stay in one fold, such as a customer's repeat applications.
+    approved_as, test_cell, booked, matured
+        As in `OneSidedModel`. Pass those that the model has, so that both read the same outcomes.
     folds
         The number of folds.
     random_seed
@@ -76,6 +83,8 @@ def out_of_fold(
     """
     from sklearn.base import is_classifier
 
+    from bayes_onesided._util.estimators import fitted
+
     if isinstance(estimator, type) or not all(hasattr(estimator, n) for n in ("fit", "get_params")):
         raise TypeError(
             "estimator must be a scikit-learn estimator, such as LogisticRegression(); got "
@@ -83,11 +92,21 @@ def out_of_fold(
         )
     if not (names := columns.names(features)):
         raise DataError("features= is empty. Name the columns to train on.")
-    given = Roles(outcome, approved, names, weights=weights, cluster=cluster)
+    course = {"test_cell": test_cell, "booked": booked, "matured": matured}
+    given = Roles.of(
+        outcome=outcome,
+        approved=approved,
+        covariates=names,
+        shadow=(),
+        approved_as=approved_as,
+        weights=weights,
+        cluster=cluster,
+        **course,
+    )
     frame, roles = attach(columns.as_frame(data), given)
-    known = ~columns.blanks(frame[roles.outcome])
-    if roles.approved is not None:
-        known &= READER.flags(frame[roles.approved], "the approval")
+    filled = ~columns.blanks(frame[roles.outcome])
+    offered = read_decisions(READER, frame, roles) | read_flags(READER, frame, roles, "test_cell")
+    known = filled & read_loans(READER, frame, roles, offered)[1]
     if READER.distinct(frame[roles.outcome][known]) < 2:
         raise DataError(
             f"Column {roles.outcome!r} has fewer than two different known outcomes, so there is "
@@ -113,8 +132,9 @@ def out_of_fold(
                     "few of the rarer outcome to train on."
                 )
             copy = seeded(estimator, lambda: rng.integers(2**31))
-            options = {} if roles.weights is None else {_weight_name(copy): weight[train]}
-            copy.fit(inputs[train], target[train].astype(int if classifies else float), **options)
+            answers = target[train].astype(int if classifies else float)
+            weighted = None if roles.weights is None else weight[train]
+            copy = fitted(copy, inputs[train], answers, weighted, "estimator=")
             score[fold == k] = _scored(copy, inputs[fold == k], classifies)
             bar.update()
     return pd.Series(score, frame.index, name="score")
@@ -131,13 +151,6 @@ def _target(seen: pd.Series, event: Hashable | None, classifies: bool) -> Floats
             "probability you want with event= or, for an amount, pass a regressor."
         )
     return happened[codes].astype(float)
-
-
-def _weight_name(estimator: Any) -> str:
-    """A pipeline takes the weights under the name of its last step."""
-    if steps := getattr(estimator, "steps", None):
-        return f"{steps[-1][0]}__{_weight_name(steps[-1][1])}"
-    return "sample_weight"
 
 
 def _scored(fitted: Any, inputs: pd.DataFrame, classifies: bool) -> Floats:

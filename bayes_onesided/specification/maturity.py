@@ -48,7 +48,9 @@ def _in_young_groups(table: Table, frame: pd.DataFrame, outcome: Floats, matured
             continue
         young = pd.Series(matured).groupby(codes).transform("mean").to_numpy() < 0.5
         few, usual = outcome[young & matured], outcome[~young & matured]
-        if min(len(few), len(usual)) >= 10:
+        # A column that records how loans ended, unlike their age, sorts the old outcomes too.
+        within = usual - pd.Series(usual).groupby(codes[~young & matured]).transform("mean")
+        if min(len(few), len(usual)) >= 10 and within.var(ddof=0) > 0.8 * usual.var():
             gap = abs(few.mean() - usual.mean())
             if gap > usual.std() * max(1.2, _STANDARD_ERRORS / np.sqrt(len(few))):
                 return (

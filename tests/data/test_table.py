@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import bayes_onesided as bo
@@ -168,3 +169,25 @@ def test_missing_covariates_keep_their_rows(loans, loan_roles, quick_fit):
     assert "800 applicants" in repr(fit)
     assert repr(fit).count("89 missing values kept") == 2
     assert fit.predict(table[gaps]).summary().notna().all(axis=None)
+
+
+def test_wide_integers_and_string_views_are_read(loans, loan_roles):
+    def model(table, **roles):
+        return bo.OneSidedModel(table, **loan_roles | roles)._spec
+
+    clean = model(loans, covariates=["amount", "home"])
+    wide = pl.from_pandas(loans).cast({"amount": pl.Int128})
+    wide = wide.with_columns(who=pl.int_range(len(loans)).cast(pl.Int128) * 2**50 * 2**50)
+    view = loans.assign(home=pd.arrays.ArrowExtensionArray(pa.array(loans.home, pa.string_view())))
+    for table in wide, view:
+        found = model(table, covariates=["amount", "home"])
+        np.testing.assert_array_equal(found.matrices[0], clean.matrices[0])
+    assert len(np.unique(model(loans, cluster=wide["who"]).table.cluster)) == len(loans)
+    assert clean.table.column(view.home, "by=").tolist() == loans.home.tolist()
+    assert str(view.home.dtype) == "string_view[pyarrow]"
+
+
+def test_counts_that_pass_the_limit_of_cells_are_refused(loans, loan_roles):
+    table = loans.join(pd.DataFrame(np.zeros((len(loans), 200)))).assign(count=5000)
+    with pytest.raises(bo.DataError, match=r"'count'.*600,000,000 cells"):
+        bo.OneSidedModel(table, **loan_roles, counts="count")

@@ -74,3 +74,12 @@ def test_values_keep_the_outcome_s_support_and_agree_with_the_mean(case, quick_f
     assert possible(filled)
     mean = (filled == "Yes" if case == "labels" else filled).mean()
     assert mean == pytest.approx(answer["mean"], abs=0.5 * answer["sd"])
+
+
+def test_a_small_integer_type_imputes_as_a_wide_one(loans, loan_roles, quick_fit):
+    points = (170 + 45 * (loans.tenure - 6) + loans.amount / 200).clip(0, 255).round()
+    small, wide = (
+        quick_fit(loans.assign(repaid=points.astype(kind)), 20, **loan_roles).impute(1)[0].repaid
+        for kind in ("UInt8", "Int64")
+    )
+    assert small.equals(wide) and small.max() > 255

@@ -116,3 +116,13 @@ def test_a_row_never_sees_its_own_outcome_or_its_clusters(known):
     np.testing.assert_allclose(line, data.both)
     with pytest.raises(bo.DataError, match="as the outcome and again"):
         bo.out_of_fold(model, data, features=["a", "y"], outcome="y")
+
+
+def test_out_of_fold_trains_on_the_outcomes_that_the_model_reads():
+    book = bo.datasets.simulate_book(
+        "zones", 900, test_chance=0.2, take_up=0.7, young=0.3, random_seed=0
+    )
+    options = {k: book.roles[k] for k in ("approved", "test_cell", "booked", "matured")}
+    tree, shared = DecisionTreeClassifier(max_depth=3), {"features": "income", "outcome": "repaid"}
+    found = bo.out_of_fold(tree, book.data.fillna({"repaid": 0}), **shared, **options)
+    assert found.equals(bo.out_of_fold(tree, book.data, **shared))
