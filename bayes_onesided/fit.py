@@ -192,7 +192,7 @@ class Fit(Displayed):
             A mapping from names to policies. A policy is a constant, a column name, an array, a
             Series (aligned by index), or a function of the table, and gives booleans or
             probabilities. A function gets a pandas table without the outcome. It may use the
-            approval column, so it is called twice, with that column set each way.
+            approval column, so it is called a few times, with that column set each way.
         payoff
             The gain from approving; rejecting gains 0. For an outcome with levels, a mapping from
             each level to a number, a column name or an array. A numeric outcome is its own
@@ -367,7 +367,8 @@ class Fit(Displayed):
             The gain from approving, as in `evaluate`.
         bad
             What counts towards the bad rate: one or more levels of the outcome or, for a numeric
-            outcome, a function of it. By default, any outcome whose payoff is negative.
+            outcome, a function of it. The default is the worse of two levels, the levels that lose
+            money on the average loan, or a number whose payoff is negative.
         at
             The cut-offs to try. The default is a round number near each percentile of the score,
             or each of its values if there are at most 100.
@@ -490,7 +491,8 @@ class Fit(Displayed):
             Whether a higher score means a safer applicant, for all scores or by name.
         bad
             One or more levels of the outcome or, for a numeric outcome, a function of it. Of two
-            levels, the default is the one that is not the event. The result says which it took.
+            levels, the default is the one that is not the event, unless the event has a name such
+            as "bad" or "default". The result says which it took.
         bands
             The number of bands of equal size. Equal scores stay in one band.
         estimator, executor
@@ -522,6 +524,7 @@ class Fit(Displayed):
         volume: float,
         budget: float | None = None,
         horizon: float | None = None,
+        eligible: Any = None,
         executor: Executor | None = None,
     ) -> Plan:
         """Return how many rejects to approve at random in each band, to settle a policy's gain.
@@ -541,6 +544,8 @@ class Fit(Displayed):
         horizon
             The number of applications that the decision will then apply to. It scales the test's
             worth, and the default is `volume`.
+        eligible
+            A policy, such as the knock-out rules, that says who may enter the lottery.
         executor
             As in `evaluate`.
 
@@ -558,7 +563,7 @@ class Fit(Displayed):
         True
         """
         table = self._posterior.spec.table
-        request = Request.read(table, policy, payoff, bands, volume, budget, horizon)
+        request = Request.read(table, policy, payoff, bands, volume, budget, horizon, eligible)
         return Plan(self._examiner.answer(partial(plan_test, request=request), executor))
 
     def diagnose(

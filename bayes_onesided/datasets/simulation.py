@@ -12,7 +12,7 @@ from bayes_onesided._util.display import Displayed
 from bayes_onesided.data.outcome import read_full_outcome
 from bayes_onesided.data.roles import Roles
 from bayes_onesided.data.table import Table, read_table
-from bayes_onesided.evaluation.inputs import outcome_as_payoff, read_payoff, read_policy
+from bayes_onesided.evaluation.inputs import outcome_as_payoff, read_payoff, stated_policy
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -68,7 +68,7 @@ class Simulation(Displayed):
         """
         table, targets = self._truth
         terms = outcome_as_payoff(table) if payoff is None else read_payoff(payoff, table)
-        decisions = np.where(table.approved, *read_policy(policy, table, "to be valued"))
+        decisions = np.where(table.approved, *stated_policy(policy, table, "to be valued"))
         if payoff is not None and "booked" in self.roles:
             decisions = decisions * table.frame[self.roles["booked"]].to_numpy()
         return float(np.mean(decisions * (terms[0] + (terms[1:] * targets).sum(axis=0))))

@@ -1,6 +1,8 @@
 """Counting bad outcomes with a ledger, the rejected applicants' included."""
 
+import re
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,9 @@ from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.ledger import Ledger, seen_amounts
 from bayes_onesided.influence.regression import CHANCE
 
+_BAD = ("bad", "default", "delinq", "charge", "writ", "arrear", "fraud", "loss")
+_DENIALS = {"no", "non", "not", "never", "without", "free"}
+
 
 def with_bad(influence: Influence, ledger: Ledger, bad: Any) -> Ledger:
     """Return the ledger with one more quantity, the number of bad loans.
@@ -26,7 +31,7 @@ def with_bad(influence: Influence, ledger: Ledger, bad: Any) -> Ledger:
     """
     table, payoff = influence.spec.table, ledger.amounts[PAYOFF]
     if table.levels:
-        return each(ledger, lambda one: _with_levels(one, table, bad))
+        return each(ledger, partial(_with_levels, is_bad=bad_levels(table, payoff, bad)))
     if bad is not None and not callable(bad):
         raise DataError(
             f"Column {table.roles.outcome!r} is a number, so bad= must be a function of it, "
@@ -42,9 +47,9 @@ def with_bad(influence: Influence, ledger: Ledger, bad: Any) -> Ledger:
     return replace(each(ledger, _with_target), event=event)
 
 
-def _with_levels(ledger: Ledger, table: Table, bad: Any) -> Ledger:
-    is_bad = bad_levels(table, ledger.amounts[PAYOFF], bad).astype(float)
-    count = np.vstack([is_bad[:1], is_bad[1:] - is_bad[0]])
+def _with_levels(ledger: Ledger, is_bad: Bools) -> Ledger:
+    terms = np.r_[is_bad[0], is_bad[1:].astype(float) - is_bad[0]]
+    count = np.broadcast_to(terms[:, None], ledger.amounts.shape[1:])
     return replace(ledger, amounts=np.vstack([ledger.amounts, count[None]]))
 
 
@@ -54,10 +59,27 @@ def _with_target(ledger: Ledger) -> Ledger:
     return replace(ledger, amounts=amounts, extremes=np.c_[ledger.extremes, [0, 1]])
 
 
-def bad_levels(table: Table, payoff: Floats, bad: Any) -> Bools:
-    """Mark, as (level, row), the levels that are named or, if none is, that lose money."""
+def bad_levels(table: Table, payoff: Floats | None, bad: Any) -> Bools:
+    """Mark the levels that count as bad. They are the same for every applicant and every call.
+
+    Unless `bad` names them, it is the worse of two levels, and of more those that lose money on
+    the average loan. Where no payoff tells, it is the event if its name is a bad one.
+    """
     if bad is None:
-        return np.vstack([payoff[:1], payoff[0] + payoff[1:]]) < 0
+        earned = np.zeros(len(table.levels))
+        if payoff is not None:
+            loans = table.course.booked
+            terms = np.average(payoff[:, loans], axis=1, weights=table.weight[loans])
+            earned = terms[0] + np.r_[0, terms[1:]]
+        if len(earned) > 2:
+            return earned < 0
+        if not np.ptp(earned):
+            event = table.levels[np.argmax(table.scores)]
+            name = str(table.roles.outcome) if event == "1" else event
+            words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+            is_bad = any(w.startswith(_BAD) for w in words) and not words & _DENIALS
+            earned = np.array(table.scores) * (-1 if is_bad else 1)
+        return earned == earned.min()
     given = list(bad) if isinstance(bad, list | tuple | set) else [bad]
     keys = {table.reader.level(level) for level in given}
     coded = table.roles.event is not None and not keys <= set(table.levels)
@@ -67,7 +89,7 @@ def bad_levels(table: Table, payoff: Floats, bad: Any) -> Bools:
             f"bad={bad!r} does not name levels of column {table.roles.outcome!r}. Use one or "
             f"more of {columns.listing(list(table.levels))}."
         )
-    return np.repeat([[level in keys] for level in levels], payoff.shape[1], axis=1)
+    return np.array([level in keys for level in levels])
 
 
 def _guess(influence: Influence, payoff: Floats, happened: Bools) -> tuple[Floats, Floats]:

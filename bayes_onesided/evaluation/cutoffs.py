@@ -132,13 +132,14 @@ def _ledger(
     policies = [1] if eligible is None else [eligible, 1]
     if population is None:
         decisions = np.stack([read_policy(policy, table, "eligible") for policy in policies])
-        ledger = make_ledger(table, decisions, read_payoff(payoff, table), band)
+        amounts = read_payoff(payoff, table, decisions=decisions[:1])
+        ledger = make_ledger(table, decisions, amounts, band)
     else:
         read = (reading.read_policy(population, policy, "eligible") for policy in policies)
         old, decisions = map(np.stack, zip(*read, strict=True))
-        amounts, bands = reading.read_payoff(population, payoff), np.split(band, [old.shape[2]])
+        both, bands = reading.read_payoff(population, payoff), np.split(band, [old.shape[2]])
         ledger = carried_ledger(
-            population, (old, decisions), amounts, (bands[0], bands[1]), population.ratio
+            population, (old, decisions), both, (bands[0], bands[1]), population.ratio
         )
     if not decisions[0].any():
         raise DataError("Nobody is eligible. Give eligible= as true for those who may be approved.")

@@ -60,6 +60,8 @@ def disparity(
             f"{columns.listing(question.groups)}."
         )
     base = keys.index(level(reference))
+    if bad is None and not (question.priced or influence.spec.table.levels):
+        raise DataError("Some rejects have no payoff, so say which outcomes are bad with bad=.")
     # Being good does not depend on taking up an offer.
     ledger = each(in_and_out(question.ledger, position), lambda one: replace(one, loans=False))
     ledger, rows = with_bad(influence, ledger, bad), influence.model.rows
@@ -86,7 +88,11 @@ def disparity(
     return Disparities(
         fit=values.fit,
         estimator=values.estimator,
-        doubts=(*inherited, *_drove_approval(influence, question)),
+        doubts=(
+            *inherited,
+            *_no_ratio(name, reference, rate[:, base]),
+            *_drove_approval(influence, question),
+        ),
         reread=partial(_bounded, values, position, reference, bad) if bounded else None,
         policy=name,
         by=question.by,
@@ -94,6 +100,14 @@ def disparity(
         at_random=_good_declined(totals_of(influence.at_random, ledger).held())[0],
         idata=tree(posterior=draws),
     )
+
+
+def _no_ratio(policy: str, reference: Any, rate: Floats) -> Iterator[Doubt]:
+    if not rate.all():
+        yield Doubt(
+            f"Policy {policy!r} approves nobody in the reference group {reference!r}, so there is "
+            "no approval_ratio. Compare the approval rates, or choose another reference=."
+        )
 
 
 def _bounded(values: Values, position: int, reference: Any, bad: Any) -> Disparities:

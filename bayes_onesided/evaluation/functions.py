@@ -1,14 +1,13 @@
 """Calling a policy that is a function of the table, and lining its answer up with the rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
-from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided._util.checks import Doubt, warn
 from bayes_onesided.data import columns
 from bayes_onesided.data.table import Table
@@ -20,54 +19,68 @@ type Function = Callable[[pd.DataFrame], Any]
 
 def decide(
     policy: Function, table: Table, what: str, read: Callable[[Any], Floats]
-) -> list[Floats]:
-    """Return a function's decisions had everybody been approved, and had everybody been rejected.
+) -> Sequence[Floats]:
+    """Return a function's decisions had each row been approved, and had it been rejected.
 
     It never sees the outcome. It sees the approval as the user spells it or, if it can make nothing
     of that, as True and False. `read` turns its answer into one number a row.
     """
-    outcome, approved = table.roles.outcome, table.roles.approved
-
-    def answer(decision: Any) -> Floats:
-        view = table.frame.drop(columns=[outcome], errors="ignore")
-        if approved is not None:
-            view[approved] = decision
-        return read(_in_line(policy, view, table, what))
-
+    book, approved, rng = book_of(table), table.roles.approved, np.random.default_rng(0)
+    view = table.frame.drop(columns=[table.roles.outcome], errors="ignore")
     if approved is None:
-        return [answer(None)]
-    dtype = book_of(table).frame[approved].dtype
-    spellings = (_spelling(table, side) for side in (True, False))
-    if not table.roles.approved_as and (
-        types.is_bool_dtype(dtype) or types.is_integer_dtype(dtype)
-    ):
-        return list(map(answer, spellings))
+        return [read(_in_line(policy, view, table, what))]
+    # New applicants have no past decisions, so they are lent some at the book's rate.
+    lent = rng.permutation(len(table)) < book.approved.mean() * len(table)
+    past, series = table.approved if table is book else lent, book.frame[approved]
+    rows, shuffled = [_spelling(table, side) for side in (True, False)], rng.permutation(past)
+
+    def sides(spelled: bool) -> tuple[Floats, Floats]:
+        def answer(flags: Bools) -> Floats:
+            view[approved] = series.iloc[np.where(flags, *rows)].array if spelled else flags
+            return read(_in_line(policy, view, table, what))
+
+        real, turned = answer(past), answer(~past)
+        found = np.where(past, real, turned), np.where(past, turned, real)
+        if np.array_equal(*found) or np.array_equal(
+            third := answer(shuffled), np.where(shuffled, *found)
+        ):
+            return found
+        if np.array_equal(third, real):  # It reads the approval rate, and no row's own decision.
+            return real, real
+        if not np.array_equal(answer(past), real):  # It draws lots.
+            return found
+        raise DataError(
+            f"The answer of {what} for one applicant depends on which others were approved. Work "
+            "out that figure beforehand, and let the function decide each row from that row, as "
+            f"in cut = ...; lambda d: d[{approved!r}] | (d['score'] >= cut)."
+        )
+
+    if not table.roles.approved_as and series.dtype.kind in "biu":
+        return sides(True)
     try:
-        sides = list(map(answer, spellings))
+        found = sides(True)
     except (TypeError, NotImplementedError):
-        return [answer(True), answer(False)]
-    if np.array_equal(sides[0], sides[1]):
+        return sides(False)
+    if np.array_equal(*found):
         # In `rule | d["approved"]`, pandas may take "N" to be true.
         with suppress(TypeError, ValueError, AttributeError, KeyError):
-            flagged = [answer(True), answer(False)]
-            if not np.array_equal(flagged[0], flagged[1]):
+            if not np.array_equal(*(flagged := sides(False))):
                 return flagged
-    return sides
+    return found
 
 
-def _spelling(table: Table, side: bool) -> Any:
-    """Return the approval column with every row on one side, under that side's commonest label."""
+def _spelling(table: Table, side: bool) -> Ints:
+    """Return, for each row, a row of the book that spells this decision in the commonest way."""
     book = book_of(table)
     series, there = book.frame[book.roles.approved], book.approved == side
     if (there & ~book.course.cell).any():  # A test-cell reject may be spelled as approved.
         there &= ~book.course.cell
     codes = pd.factorize(series[there].astype(str), sort=True)[0]
     commonest = np.flatnonzero(there)[np.argmax(codes == np.bincount(codes).argmax())]
-    if table is not book:
-        return series.iloc[np.full(len(table), commonest)].array
     # Labels that the user listed are different decisions, not different spellings.
-    own = there & bool(table.roles.approved_as)
-    return series.iloc[np.where(own, np.arange(len(series)), commonest)].array
+    if table is book and table.roles.approved_as:
+        return np.where(there, np.arange(len(table)), commonest)
+    return np.full(len(table), commonest)
 
 
 def _in_line(policy: Function, view: pd.DataFrame, table: Table, what: str) -> Any:

@@ -1,24 +1,27 @@
 """Policies and payoffs as users give them, read into one number a row."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided._util.checks import Doubt, warn
-from bayes_onesided.data import columns
+from bayes_onesided.data import columns, extremes
 from bayes_onesided.data.alignment import is_name
 from bayes_onesided.data.doubts import merged_labels
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.functions import decide
 from bayes_onesided.evaluation.population.table import NewTable
+from bayes_onesided.evaluation.sides import both_sides
 
 STATUS_QUO = "status quo"
 MOST_GROUPS = 200
+_FEW_ROWS = 10
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -41,22 +44,17 @@ class Payoff:
     intercept: Any = 0.0
 
 
-def per_row(given: Any, table: Table, what: str) -> Floats:
-    """Read a number, a column name, a Series (aligned by index) or an array."""
-    if isinstance(given, str):
-        if given == table.roles.outcome:
-            raise DataError(
-                f"Column {given!r} is the outcome, which nobody knows when they decide, "
-                f"so it cannot be {what}."
-            )
-        series = columns.column(table.frame, given)
-        if (coded := table.reader.coded(series) >= 0).any():
-            raise DataError(
-                f"Column {given!r} ({what}) has a special code in {columns.row_count(coded)}, "
-                f"first {columns.first(series, coded)}. Give those rows an amount."
-            )
-        return table.reader.complete(series, what)
-    if np.ndim(given) == 0:
+def per_row(given: Any, table: Table, what: str, *, gaps: bool = False) -> Floats:
+    """Read a number, a column name, a Series (aligned by index) or an array.
+
+    With `gaps`, an empty cell or a special code gives NaN, for the caller to judge.
+    """
+    if isinstance(given, str) and given == table.roles.outcome:
+        raise DataError(
+            f"Column {given!r} is the outcome, which nobody knows when they decide, "
+            f"so it cannot be {what}."
+        )
+    if np.ndim(given) == 0 and not isinstance(given, str):
         if not isinstance(given, int | float | np.number | np.bool_) or not np.isfinite(given):
             raise DataError(
                 f"Cannot use {given!r} as {what}. Give a number, a column name, or an array "
@@ -64,21 +62,64 @@ def per_row(given: Any, table: Table, what: str) -> Floats:
             )
         return np.broadcast_to(float(given), len(table))
     series = table.column(list(given) if isinstance(given, tuple) else given, what)
-    if (gaps := columns.blanks(series)).any():
+    series = series.rename(what if series.name is None else series.name)
+    if table.reader.special and series.equals(table.frame.get(series.name)):
+        series = table.reader.uncoded(series)
+    values = table.reader.numbers(series)
+    values = np.where(_from_codes(values, table), np.nan, values)
+    if not gaps:
+        _refuse_absent(given, table, what, np.isnan(values))
+    return values
+
+
+def _refuse_absent(given: Any, table: Table, what: str, absent: Bools) -> None:
+    if not absent.any():
+        return
+    series = table.column(list(given) if isinstance(given, tuple) else given, what)
+    source = f"column {given!r} ({what})" if isinstance(given, str) else what
+    if (blank := absent & columns.blanks(series)).any():
         raise DataError(
-            f"Values are missing in {what}: {columns.row_count(gaps)}, first row "
-            f"{columns.first_row(series.index, gaps)}. Give every applicant one, "
-            "for instance with fillna()."
+            f"Values are missing in {source}: {columns.row_count(blank)}, first row "
+            f"{columns.first_row(series.index, blank)}. Give one to every applicant who may be "
+            "approved."
         )
-    return table.reader.numbers(series.rename(what if series.name is None else series.name))
+    raise DataError(
+        f"In {source} there is a special code in {columns.row_count(absent)}, or a figure worked "
+        f"out from one, first {columns.first(series, absent)}. Give those rows an amount."
+    )
+
+
+def _from_codes(values: Floats, table: Table) -> Bools:
+    """Mark the amounts that are a code of all the model's columns, or a multiple of a code."""
+    reader, found = table.reader, np.zeros(len(values), dtype=bool)
+    if not reader.special or not (np.abs(values) > 1).any():  # Those may be a policy's chances.
+        return found
+    shared = set.intersection(*(set(reader.codes(name)) for name in table.roles.modelled or [None]))
+    found |= extremes.likely_codes(values) & pd.Series(values).isin(shared).to_numpy()
+    for name in (name for name, _ in reader.special if name in table.frame.columns):
+        coded = reader.coded(table.frame[name]) >= 0
+        others = np.abs(values[~coded & ~found & ~np.isnan(values)])
+        if len(np.unique(others)) > 2:
+            found |= coded & (np.abs(values) > 2 * others.max())
+    return found
 
 
 def read_policy(policy: Any, table: Table, name: Hashable) -> Floats:
     """Return (side, row): each row's chance of approval had it been approved, and rejected."""
-    what = f"policy {name!r}"
-    undecided = isinstance(table, NewTable)
-    if undecided and isinstance(policy, str) and policy == table.roles.approved:
-        return status_quo(table)
+    decisions = stated_policy(policy, table, name)
+    if isinstance(table, NewTable):
+        return decisions
+    return both_sides(decisions, table, f"policy {name!r}", as_given=callable(policy))
+
+
+def stated_policy(policy: Any, table: Table, name: Hashable) -> Floats:
+    """Return `read_policy`, but with only each row's own side sure to be right."""
+    what, approval = f"policy {name!r}", table.roles.approved
+    named = policy if isinstance(policy, str) else getattr(policy, "name", None)
+    if approval is not None and named == approval and not callable(policy):
+        own = table.frame.get(approval)
+        if isinstance(policy, str) or (own is not None and table.column(policy, what).equals(own)):
+            return status_quo(table)
     if callable(policy):
         sides = decide(policy, table, what, lambda result: per_row(result, table, what))
     else:
@@ -92,8 +133,7 @@ def read_policy(policy: Any, table: Table, name: Hashable) -> Floats:
             f"{columns.first(worst.set_axis(table.frame.index), outside)}. "
             "If it is a score, compare it with a cut-off."
         )
-    past = () if undecided else (table.approved, table.approved | table.course.cell)
-    return status_quo(table) if any((decisions == each).all() for each in past) else decisions
+    return decisions
 
 
 def status_quo(table: Table) -> Floats:
@@ -120,9 +160,50 @@ def named_policies[T](policies: Any, read_one: Callable[[Any, Any], T], past: T)
 
 
 def read_payoff(
-    payoff: Any, table: Table, read: Callable[[Any, Table, str], Floats] = per_row
+    payoff: Any,
+    table: Table,
+    read: Callable[[Any, Table, str], Floats] | None = None,
+    *,
+    decisions: Floats | None = None,
 ) -> Floats:
-    """Return (term, row): the payoff's constant, then its slope in each of the table's targets."""
+    """Return (term, row): the payoff's constant, then its slope in each of the table's targets.
+
+    It is needed for each loan that was made, and for whoever the `decisions`, as (policy, side,
+    row), may approve beyond those. The default is everybody. Any other row may be NaN.
+    """
+    parts, book = _payoff_parts(payoff, table), slice(len(table))
+    loans = table.course.booked
+    needed = loans | (True if decisions is None else decisions[:, 1].any(axis=0))
+    read = read or partial(per_row, gaps=True)
+    amounts = np.stack([read(given, table, what) for what, given in parts.items()])
+    for (what, given), values in zip(parts.items(), amounts, strict=True):
+        _refuse_absent(given, table, what, needed & np.isnan(values[book]))
+    # An amount that is 0 wherever no loan was made, and seldom elsewhere, was never filled in.
+    zeros = amounts[:, book] == 0
+    if table.levels:
+        amounts[1:] -= amounts[0]
+    zeros = np.vstack([zeros, ~amounts[1:, book].any(axis=0)])
+    offered = table.approved | table.course.cell
+    for unmade in (rows for rows in (~offered, offered & ~loans) if rows.sum() >= _FEW_ROWS):
+        if (zeros[:, unmade].all(axis=1) & (zeros[:, loans].mean(axis=1) < 0.5)).any():
+            if (lacking := unmade & needed).any():
+                raise DataError(
+                    f"The payoff{_named(parts.values())} has nothing at stake wherever no loan was "
+                    f"made, first at row {columns.first_row(table.frame.index, lacking)}, so "
+                    "approving those applicants would look free. Work it out from the amount "
+                    "that each would be lent, and not from the amount granted."
+                )
+            amounts[:, book][:, unmade] = np.nan
+    return np.where(np.isnan(amounts).any(axis=0), np.nan, amounts)
+
+
+def _named(parts: Iterable[Any]) -> str:
+    names = [part for part in parts if isinstance(part, str)]
+    return f" in {columns.listing(names)}" if names else ""
+
+
+def _payoff_parts(payoff: Any, table: Table) -> dict[str, Any]:
+    """Return the intercept and the slope, or the amount at each level, by what to call them."""
     outcome = table.roles.outcome
     if not table.levels:
         payoff = Payoff() if payoff is None else payoff
@@ -131,8 +212,7 @@ def read_payoff(
                 f"Column {outcome!r} is a number, so its payoff is itself or a "
                 f"bo.Payoff(slope=..., intercept=...), not a {type(payoff).__name__}."
             )
-        parts = {"intercept": payoff.intercept, "slope": payoff.slope}
-        return np.stack([read(v, table, f"the payoff's {key}") for key, v in parts.items()])
+        return {"the payoff's intercept": payoff.intercept, "the payoff's slope": payoff.slope}
     example = "payoff={" + ", ".join(f"{_spelled(level)}: ..." for level in table.levels) + "}"
     if not isinstance(payoff, Mapping):
         raise DataError(
@@ -149,9 +229,7 @@ def read_payoff(
             f"those of column {outcome!r}. Give one amount for each: {example}."
         )
     warn(_ambiguous_keys(payoff, table))
-    amounts = np.stack([read(given[key], table, f"the payoff at {key!r}") for key in keys])
-    amounts[1:] -= amounts[0]
-    return amounts
+    return {f"the payoff at {key!r}": given[key] for key in keys}
 
 
 def outcome_as_payoff(table: Table) -> Floats:
@@ -224,7 +302,9 @@ def _groups(series: pd.Series, table: Table, what: str) -> tuple[Ints, list[Any]
     position = np.full(len(labels) + 1, len(values))
     position[present[values.index]] = np.arange(len(values))
     names = [v if isinstance(v, int | float) else str(v).strip() for v in values.tolist()]
-    return position[codes], [*map(str, names), "(missing)"] if (codes < 0).any() else names
+    if (codes < 0).any():  # All become text, and 600 must not turn into "600.0" for having a gap.
+        names = [*(str(v).removesuffix(".0" * isinstance(v, float)) for v in names), "(missing)"]
+    return position[codes], names
 
 
 def _ambiguous_keys(payoff: Mapping[Any, Any], table: Table) -> list[Doubt]:

@@ -46,6 +46,7 @@ class Question:
     by: Hashable | None = None
     groups: list[Any] = field(default_factory=list)
     texts: dict[str, str] = field(default_factory=dict)  # what each policy says of itself
+    priced: bool = True  # whether those whom no policy approves have a payoff too
 
     @classmethod
     def ask(
@@ -67,7 +68,9 @@ class Question:
             decisions = reading.read_policies(population, policies)
             asked = cls.among(population, decisions, reading.read_payoff(population, payoff), by)
         else:
-            asked = cls.of(table, read_policies(policies, table), read_payoff(payoff, table), by)
+            read = read_policies(policies, table)
+            amounts = read_payoff(payoff, table, decisions=np.stack(list(read.values())))
+            asked = replace(cls.of(table, read, amounts, by), priced=not np.isnan(amounts).any())
         given = policies if isinstance(policies, Mapping) else {asked.names[-1]: policies}
         return replace(asked, texts={str(name): policy_text(p) for name, p in given.items()})
 
@@ -105,7 +108,7 @@ class Question:
         ledger = each(self.ledger, lambda one: replace(one, group=0 * one.group, groups=1))
         if isinstance(ledger, Carried):
             ledger = replace(ledger, ratio=ledger.population.ratio)
-        return Question(self.names, ledger, texts=self.texts)
+        return replace(self, ledger=ledger, by=None, groups=[])
 
     def labelled(self, values: Floats, posterior: Posterior | None = None) -> xr.DataArray:
         """Label (draw, group, policy), or (group, policy) if there is no posterior."""
@@ -121,7 +124,7 @@ def make_ledger(table: Table, decisions: Floats, payoff: Floats, group: Ints) ->
     """Return the ledger of counts, outcomes and payoffs."""
     count = np.zeros_like(payoff)
     count[0] = 1.0
-    amounts = np.stack([count, outcome_as_payoff(table), payoff])
+    amounts = np.stack([count, outcome_as_payoff(table), np.nan_to_num(payoff)])
     return Ledger(decisions, amounts, extreme_targets(book_of(table)), group, int(group.max()) + 1)
 
 

@@ -162,8 +162,7 @@ class PolicyValues(WithDrift[Values]):
         reference
             The group that the others are compared with.
         bad
-            The outcomes that are not good, as in `Fit.cutoffs`. By default they are those whose
-            payoff is negative.
+            The outcomes that are not good, as in `Fit.cutoffs`. The default is the same too.
 
         Returns
         -------

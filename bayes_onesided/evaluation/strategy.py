@@ -46,16 +46,6 @@ class Score(NamedTuple):
         first = "" if self.eligible is None else "eligible and "
         return f"Approve if {first}{self.name} {'≥' if self.higher_is_better else '≤'} {cutoff}"
 
-    def allowed(self, frame: pd.DataFrame) -> Floats:
-        """Return each row's chance of passing the knock-out rules."""
-        given = 1.0 if self.eligible is None else self.eligible
-        given = given(frame) if callable(given) else given
-        if isinstance(given, str):
-            given = columns.column(frame, given)
-        if np.ndim(given) == 0:
-            return np.full(len(frame), float(given))
-        return self.reader.complete(aligned(given, frame.index, "eligible="), "eligible=")
-
     def read(self, frame: pd.DataFrame) -> Floats:
         return self.values(columns.column(frame, self.name))
 
@@ -68,6 +58,17 @@ class Score(NamedTuple):
                 "you would give them."
             )
         return self.reader.complete(series, "the score")
+
+
+def eligible_rows(eligible: Any, frame: pd.DataFrame, reader: Reader) -> Floats:
+    """Return each row's chance of passing the user's `eligible=`."""
+    given = 1.0 if eligible is None else eligible
+    given = given(frame) if callable(given) else given
+    if isinstance(given, str):
+        given = columns.column(frame, given)
+    if np.ndim(given) == 0:
+        return np.full(len(frame), float(given))
+    return reader.complete(aligned(given, frame.index, "eligible="), "eligible=")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -301,7 +302,7 @@ class Cutoff(Displayed):
         frame = columns.as_frame(data)
         score = self._score.read(frame)
         approve = score >= self.cutoff if self._score.higher_is_better else score <= self.cutoff
-        allowed = self._score.allowed(frame)
+        allowed = eligible_rows(self._score.eligible, frame, self._score.reader)
         chance = approve * (allowed > 0 if np.isin(allowed, (0, 1)).all() else allowed)
         return pd.Series(chance, index=frame.index, name="approve")
 

@@ -205,6 +205,7 @@ def swap_sets(values: Values, position: int, prob: float) -> pd.DataFrame:
     )
     counts = np.concatenate([point.kept_offers, point.added_offers], axis=2)[0, ..., 0]
     outcome, payoff = (ratio(sums[..., q], sums[..., COUNT]) for q in (OUTCOME, PAYOFF))
+    payoff[..., -1] *= 1 if values.question.priced else np.nan
     table = intervals(sets.labelled(outcome, influence.posterior).rename(policy="set"), prob)
     table.insert(0, "count", counts.T.ravel() * applicants / len(ledger.group))
     table.insert(1, "share", (counts / point.weight[0, :, None]).T.ravel())

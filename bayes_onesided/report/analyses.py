@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from bayes_onesided._util.checks import percent
-from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.disparity import Disparities, Disparity
 from bayes_onesided.evaluation.population.record import Population
 from bayes_onesided.report.blocks import Grid, Section, Style, amount, chance, picture, quoted
@@ -40,11 +39,6 @@ def analyses(review: Review, style: Style) -> Iterator[Section]:
                 "include= takes what fit.score_metrics, fit.plan_test and values.disparity return. "
                 f"The report has no section for a record of {type(other).__name__}. Pass values, "
                 "a policy, cut-offs and sensitivity studies under their own names."
-            )
-        if other.fit != review.posterior.fingerprint:
-            raise DataError(
-                "A result in include= comes from another fit, so this fit's checks would not "
-                "apply to it. Make it again with this fit."
             )
         yield _SECTIONS[type(other)](other, style)
 

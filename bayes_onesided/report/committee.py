@@ -90,15 +90,18 @@ def _level(review: Review, level: str) -> str:
 def _bad(review: Review) -> str:
     assert review.swaps is not None
     bad = review.swaps.bad
-    return f"A loan is bad if {'it loses money' if bad is None else _level(review, bad)}."
+    losing = "its outcome loses money" + " on average" * bool(review.posterior.spec.table.levels)
+    return f"A loan is bad if {losing if bad is None else _level(review, bad)}."
 
 
 def _payoff(review: Review, style: Style) -> str:
     assert review.overall is not None
-    table, terms = review.posterior.spec.table, review.overall.question.ledger.amounts[PAYOFF]
+    table, question = review.posterior.spec.table, review.overall.question
+    rows = table.course.booked | question.priced
+    terms = question.ledger.amounts[PAYOFF][:, rows]
 
     def each(amounts: Floats, money: bool = True) -> str:
-        mean = float(np.average(amounts, weights=table.weight))
+        mean = float(np.average(amounts, weights=table.weight[rows]))
         written = style.each.money(mean, 0) if money else amount(mean)
         return written + " on average" * bool(np.ptp(amounts) > 1e-9 * abs(mean))
 

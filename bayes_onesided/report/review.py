@@ -76,7 +76,7 @@ def review(
 ) -> Review:
     """Complete the user's records with the checks and, if they gave no studies, the usual ones."""
     influence, overall, mean = examiner.influence, values, None
-    for record in (values, policy and policy.evidence, cutoffs, *others):
+    for record in (values, policy and policy.evidence, cutoffs, *(studies or ()), *others):
         if record and record.fit != influence.posterior.fingerprint:
             raise DataError(
                 "One of the results comes from another fit, so this fit's checks would not apply "

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, ratio
-from bayes_onesided.evaluation.bad_counts import with_bad
+from bayes_onesided.evaluation.bad_counts import bad_levels, with_bad
 from bayes_onesided.evaluation.question import COUNT, PAYOFF, draw_totals
 from bayes_onesided.evaluation.values import Values
 
@@ -18,7 +18,7 @@ class Swaps:
     """Arrays run over (draw, policy), the status quo first. Shares are of all applicants.
 
     A policy `tightens` if it approves nobody who was rejected. `bad` is the level that counts as
-    bad, or None for any outcome that loses money.
+    bad, or None if the outcome has other than two.
     """
 
     tightens: Bools
@@ -35,7 +35,7 @@ def swaps(values: Values, executor: Executor | None) -> Swaps:
     influence, ledger = values.influence.thinned(_DRAWS), values.question.ledger
     table, payoff, bad = influence.spec.table, ledger.amounts[PAYOFF], None
     if len(table.levels) == 2:
-        bad = table.levels[int(payoff[1].mean() < 0)]
+        bad = table.levels[bad_levels(table, payoff, None).argmax()]
     found = draw_totals(influence, with_bad(influence, ledger, bad), values.estimator, executor)
     totals = found.held()
     kept, added = totals.kept[:, 0], totals.added[:, 0]

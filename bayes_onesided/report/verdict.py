@@ -152,7 +152,8 @@ def _case(
                 f"At one end of the plausible range, the gain is within its own error: {reach}."
             )
         else:
-            case.notes.append(f"The choice holds over the whole plausible range: {reach}.")
+            stands = "beats" if row["gain"] > 0 else "fails to beat"
+            case.notes.append(f"It {stands} today over the whole plausible range: {reach}.")
     if misled(review.checks):
         (case.faults if case.caveats else case.notes).append(evidence.misleading_words(review))
     if row["unsupported"] >= NOTABLE_SHARE:

@@ -230,14 +230,13 @@ def _read_bad(influence: Influence, bad: Any) -> tuple[Any, str]:
             )
         return bad, f"the values of {name} that bad= marks"
     labels = level_labels(influence.spec)
-    if bad is None:
-        if len(labels) > 2:
-            raise DataError(
-                f"Column {name!r} has the levels {columns.listing(labels.tolist())}. Name the bad "
-                "ones with bad=."
-            )
-        bad = table.levels[int(np.argmin(table.scores))]
-    chosen = labels[bad_levels(table, np.zeros((1, 1)), bad)[:, 0]]
+    if bad is None and len(labels) > 2:
+        raise DataError(
+            f"Column {name!r} has the levels {columns.listing(labels.tolist())}. Name the bad "
+            "ones with bad=."
+        )
+    marked = bad_levels(table, None, bad)
+    bad, chosen = np.array(table.levels)[marked].tolist(), labels[marked]
     spelled = (f"{label:g}" if isinstance(label, float) else str(label) for label in chosen)
     return bad, f"{name} = {' or '.join(spelled)}"
 

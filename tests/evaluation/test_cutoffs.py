@@ -90,8 +90,7 @@ def test_bad_may_be_named(fit, curve):
     good = fit.cutoffs("score", higher_is_better=True, payoff=PAYOFF, bad="yes").summary()
     np.testing.assert_allclose(good["bad_rate"], 1 - curve.summary()["bad_rate"], atol=1e-6)
     harmless = fit.cutoffs("score", higher_is_better=True, payoff={1: 1, 0: 0})
-    with pytest.raises(bo.DataError, match="bad="):
-        harmless.best(max_bad_rate=0.1)
+    np.testing.assert_allclose(harmless.summary()["bad_rate"], curve.summary()["bad_rate"])
 
 
 def test_bad_follows_the_outcomes_labels(loans, data):

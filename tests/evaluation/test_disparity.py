@@ -35,3 +35,10 @@ def test_small_groups_are_named_and_no_groups_refused(lender, known):
         lender.mean(by=np.where(known.index < 25, "few", "many"))
     with pytest.raises(bo.DataError, match="Name them with"):
         lender.evaluate(1, payoff=PAYOFF).disparity("policy", reference="north")
+
+
+def test_a_reference_group_with_no_approvals_is_explained(loan_fit):
+    values = loan_fit.evaluate(lambda d: d["home"] != "own", payoff={1: 1, 0: -1}, by="home")
+    with pytest.warns(bo.ReliabilityWarning, match="nobody in the reference group 'own'"):
+        table = values.disparity("policy", reference="own").summary()
+    assert table["approval_ratio"].isna().all() and table["good_declined"]["own"] == 1

@@ -1,5 +1,7 @@
 """Policies, payoffs and groups line up with the rows and levels that the user meant."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -71,3 +73,62 @@ def test_groups_by_a_series_an_array_or_several_columns(loans, read):
         read_groups(loans.repaid == 1, table)
     with pytest.warns(bo.ReliabilityWarning, match="differ only in case"):
         read_groups(np.resize(["AAA", "Aaa", "B"], len(loans)).tolist(), table)
+
+
+def test_a_tie_to_the_past_decision_that_cannot_be_read_is_refused(loans, read):
+    table, outside = read(loans), np.random.default_rng(1).random(len(loans)) < 0.3
+    with pytest.raises(bo.DataError, match=r"lambda d: d\['approved'\] \| rule"):
+        read_policy((loans.approved == 1) | outside, table, "p")
+    with pytest.raises(bo.DataError, match="which others were approved"):
+        read_policy(lambda d: d.tenure > d.tenure[d.approved == 1].mean(), table, "p")
+    tighter = read_policy((loans.approved == 1) & outside, table, "p")
+    assert not tighter[1].any() and (tighter[0] == outside)[table.approved].all()
+    rng = np.random.default_rng(0)
+    lots = read_policy(lambda d: rng.random(len(d)) < 0.3, table, "p")
+    np.testing.assert_allclose(lots.mean(axis=1), 0.3, atol=0.05)
+
+
+def test_a_pilot_is_not_the_status_quo_but_a_lottery_spelled_as_approved_is(loans, read):
+    ok, cell = loans.tenure > 6, loans.tenure.between(5.5, 6)
+    data = loans.assign(approved=ok | cell, cell=cell, repaid=np.arange(len(loans)) % 2)
+    pilot = read(data, test_cell="cell", test_chance=cell * 1.0)
+    np.testing.assert_array_equal(read_policy(ok | cell, pilot, "p")[1], ok | cell)
+    drawn = ~ok & (np.arange(len(loans)) % 5 == 0)
+    lottery = read(data.assign(approved=ok | drawn, cell=drawn), test_cell="cell", test_chance=0.2)
+    for policy, table in ("approved", pilot), (data.approved, pilot), (ok | drawn, lottery):
+        assert read_policy(policy, table, "p").mean(axis=1).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("cost", [0, 50])
+def test_a_payoff_from_the_amount_granted_cannot_value_rejects(cost, loans, loan_fit):
+    granted = loans.amount * loans.approved
+    payoff = {1: 0.2 * granted - cost, 0: -granted - cost}
+    with pytest.raises(bo.DataError, match="amount granted"):
+        loan_fit.evaluate(1, payoff=payoff)
+    sets = loan_fit.evaluate("approved", payoff=payoff).swap_set("approved")["payoff"]
+    assert np.isfinite(sets["kept in"]) and np.isnan(sets["kept out"])
+
+
+@pytest.mark.parametrize("worked_out", [False, True])
+def test_a_special_code_is_not_money(worked_out, loans, read):
+    coded = (loans.index % 10 == 0) & (loans.approved == 0)
+    data = loans.assign(amount=loans.amount.mask(coded, 999999))
+    covariates = ["income", "amount"] if worked_out else ["income"]
+    with warnings.catch_warnings(action="ignore"):  # Nobody with the code was approved.
+        table = read(data, covariates=covariates, special=[999999])
+    payoff = {1: 0.2 * data.amount if worked_out else "amount", 0: -1}
+    with pytest.raises(bo.DataError, match=f"special code in {coded.sum()} rows"):
+        read_payoff(payoff, table)
+    today = read_payoff(payoff, table, decisions=read_policy("approved", table, "p")[None])
+    np.testing.assert_array_equal(np.isnan(today[0]), coded)
+
+
+def test_a_decision_is_never_taken_for_its_columns_code(loans, read):
+    table = read(loans.assign(income=loans.income.mask(loans.index < 40, 0)), special=[0])
+    found = read_policy(lambda d: d.income > 40_000, table, "p")
+    np.testing.assert_array_equal(found[1], table.frame.income > 40_000)
+
+
+def test_a_gap_does_not_rename_the_other_groups(loans, read):
+    band = (loans.tenure > 6).map({False: 600, True: 640}).mask(loans.index < 9)
+    assert read_groups(band, read(loans))[1] == ["600", "640", "(missing)"]

@@ -87,7 +87,8 @@ def test_policies_that_look_at_approval(loan_fit, loans):
 
 
 def test_a_policy_with_outside_knowledge_warns(loan_fit, loans):
-    old_score = loans.approved + np.random.default_rng(0).normal(0, 0.4, len(loans))
+    noise = np.random.default_rng(1)  # Seed 0 made the incomes, which the table holds.
+    old_score = loans.approved + noise.normal(0, 0.4, len(loans))
     with pytest.warns(bo.ReliabilityWarning, match="'old score' may be biased"):
         loan_fit.evaluate({"old score": old_score > 0.5, "rule": rule}, payoff=PAYOFF)
 

@@ -202,6 +202,9 @@ def test_amounts_are_rounded_to_their_errors():
 
 def test_bad_arguments_are_refused_before_any_work(fit, values, loan_fit, tmp_path):
     path = tmp_path / "page.html"
+    study = bo.sensitivity.selection(loan_fit, grid=[0, 1])
+    with pytest.raises(bo.DataError, match="another fit"):
+        fit.report(path, sensitivity=[study])
     with pytest.raises(bo.DataError, match="another fit"):
         loan_fit.report(path, values=values)
     with pytest.raises(TypeError, match=r"fit\.evaluate"):

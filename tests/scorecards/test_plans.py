@@ -69,3 +69,22 @@ def test_a_longer_horizon_is_worth_a_larger_test(lender):
 def test_a_pointless_plan_is_refused(lender, policy, options, error, message):
     with pytest.raises(error, match=message):
         lender.plan_test(policy, **ASKED | options)
+
+
+@pytest.mark.parametrize("labels", [None, False])
+def test_a_plan_cuts_new_applicants_into_its_own_bands(labels, lender, known, applicants):
+    bands, edges = pd.qcut(known.a, 4, labels=labels, retbins=True)
+    plan, new = lender.plan_test(rule, **ASKED | {"bands": bands}), applicants(500, 1.0, seed=4)
+    expected = plan.chances.to_numpy()[np.searchsorted(edges[1:-1], new.a)]
+    assert plan.chances.nunique() > 1
+    np.testing.assert_array_equal(plan.test_chance(new), expected)
+    for given in known, bands, bands.to_frame():
+        assert plan.test_chance(given).equals(plan.test_chance())
+
+
+def test_a_plan_spends_its_budget_on_the_eligible_alone(lender, known):
+    plan = lender.plan_test(rule, **ASKED, budget=20, eligible=lambda d: d.side == "north")
+    chance = plan.test_chance(known)
+    assert not chance[known.side == "south"].any() and plan.cost == pytest.approx(20)
+    loans = chance[~known.approved].sum() * ASKED["volume"] / len(known)
+    assert plan.summary()["loans"].sum() == pytest.approx(loans)

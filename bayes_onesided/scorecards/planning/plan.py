@@ -1,56 +1,30 @@
 """From a fit's draws to a plan for the next test cell."""
 
-from collections.abc import Hashable
+from collections.abc import Iterator
 from concurrent.futures import Executor
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.arrays import Floats, ratio
-from bayes_onesided._util.checks import Answer
+from bayes_onesided._util.checks import Answer, Doubt
 from bayes_onesided._util.display import SAMPLE, tree
-from bayes_onesided.data import columns
-from bayes_onesided.data.alignment import as_series, is_name
-from bayes_onesided.data.reader import Reader
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.hindsight import hindsight
-from bayes_onesided.evaluation.inputs import read_groups, read_payoff, read_policy
+from bayes_onesided.evaluation.inputs import read_payoff, read_policy
 from bayes_onesided.evaluation.question import PAYOFF, Question, draw_totals, make_ledger
 from bayes_onesided.evaluation.values import in_and_out
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.ledger import Ledger, Totals
 from bayes_onesided.scorecards.inferred import level_chances
+from bayes_onesided.scorecards.planning.bands import Bands
 from bayes_onesided.scorecards.planning.design import Prospect, worth
 
-MOST_BANDS = 50
 _LEAST_CHARGE = 0.01  # in SDs of an offer's payoff, so that no band is free
-
-
-class Bands(NamedTuple):
-    """A column of labels. `positions` has each label's band, and `own` the book's labels."""
-
-    name: Hashable
-    positions: dict[str | None, int]
-    own: pd.Series
-    reader: Reader
-
-    def of(self, data: Any) -> tuple[pd.Index, np.ndarray]:
-        """Return the index and the bands of a table, or of a column of labels."""
-        if data is None or isinstance(data, pd.Series):
-            series = self.own if data is None else data
-        elif hasattr(data, "columns"):
-            series = columns.column(columns.as_frame(data), self.name)
-        else:
-            series = as_series(data, "the bands", len(self.own))
-        codes, labels = self.reader.factorize(series)
-        band = np.array([self.positions.get(key, -1) for key in [*labels, None]])[codes]
-        cause = "a band that the plan does not have"
-        columns.refuse_unknown(series.rename(self.name), band < 0, list(self.positions), cause)
-        return series.index, band
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +36,7 @@ class Request:
     volume: float
     budget: float | None
     horizon: float
+    eligible: Floats
 
     @classmethod
     def read(
@@ -73,36 +48,27 @@ class Request:
         volume: Any,
         budget: Any,
         horizon: Any,
+        eligible: Any = None,
     ) -> "Request":
         volume = _positive(volume, "volume", "a number of applications")
         horizon = (
             volume if horizon is None else _positive(horizon, "horizon", "a number of applications")
         )
         budget = None if budget is None else _positive(budget, "budget", "an expected loss")
-        series = table.column(bands, "bands=")
-        series = series.rename("band" if series.name is None else series.name)
-        group, labels = read_groups(bands if is_name(bands) else series, table, "bands=")
-        if len(labels) > MOST_BANDS:
-            raise DataError(
-                f"Column {series.name!r} has {len(labels)} values, and bands= takes at most "
-                f"{MOST_BANDS}. Cut it into fewer, for instance with pd.qcut."
-            )
+        lottery, group, labels = Bands.read(bands, eligible, table)
+        allowed = lottery.allowed.repeat(table.repeats)
         decisions = read_policy(policy, table, "policy")
-        if not decisions[1, ~table.approved].any():
+        if not (decisions[1] * allowed)[~table.approved].any():
             raise DataError(
-                "The policy approves none of the past rejects, so a test among them would not "
-                "change its value. Plan for a policy that reaches further than the status quo."
+                "The policy approves none of the past rejects who are eligible, so a test would "
+                "not change its value. Plan for a policy that reaches further than the status quo."
             )
-        codes, keys = table.reader.factorize(series)
-        first = np.unique(codes, return_index=True)[1]
-        positions = {[*keys, None][codes[row]]: int(group[row]) for row in first}
-        ledger = make_ledger(table, decisions[None], read_payoff(payoff, table), group)
+        reach = np.maximum(decisions, allowed)[None]
+        amounts = read_payoff(payoff, table, decisions=reach)
+        ledger = make_ledger(table, decisions[None], amounts, group)
         name = policy if isinstance(policy, str) else "policy"
-        own = series.iloc[table.own_rows].copy()
-        question = Question([name], ledger, series.name, labels)
-        return cls(
-            question, Bands(series.name, positions, own, table.reader), volume, budget, horizon
-        )
+        question = Question([name], ledger, lottery.name, labels)
+        return cls(question, lottery, volume, budget, horizon, allowed)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -120,16 +86,21 @@ class Planned(Answer):
 def plan_test(influence: Influence, request: Request, executor: Executor | None) -> Planned:
     """Do the work of `Fit.plan_test`."""
     posterior, question = influence.posterior, request.question
-    ledger = in_and_out(question.ledger, 0)
-    totals = draw_totals(influence, ledger, "debiased", executor)
+    # The first two policies part the eligible by the policy's decision, and the last two everybody.
+    parted = in_and_out(question.ledger, 0).decisions
+    ledger = replace(question.ledger, decisions=parted * request.eligible)
+    both = replace(ledger, decisions=np.r_[ledger.decisions, parted])
+    totals = draw_totals(influence, both, "debiased", executor)
     whole = Totals(*(part.sum(axis=1, keepdims=True) for part in totals)).held()
-    gain = (whole.added[:, 0, 0, PAYOFF] - whole.kept[:, 0, 1, PAYOFF]) / whole.weight[:, 0]
-    earned, offers = totals.held().added[..., PAYOFF], totals.added_offers[..., 0]
+    gain = (whole.added[:, 0, 2, PAYOFF] - whole.kept[:, 0, 3, PAYOFF]) / whole.weight[:, 0]
+    earned, offers = totals.held().added[..., :2, PAYOFF], totals.added_offers[..., :2, 0]
     payoff = ratio(earned.sum(axis=2), offers.sum(axis=2))
     means = np.nan_to_num(ratio(earned, offers)).swapaxes(1, 2).reshape(len(gain), -1)
 
     share, noise = _rejects(influence, ledger)
-    growth = 1 + request.volume / influence.spec.table.applicants
+    # The book grows as its known outcomes do. Weights only say how common those are.
+    table = influence.spec.table
+    growth = 1 + request.volume * table.weight[table.course.seen].mean() / len(table)
     # A band that may make money is charged for the chance that it does not, and earns no credit.
     loss = np.maximum(-np.nan_to_num(payoff), 0).mean(axis=0)
     prospect = Prospect(
@@ -173,7 +144,10 @@ def plan_test(influence: Influence, request: Request, executor: Executor | None)
     return Planned(
         fit=posterior.fingerprint,
         estimator="debiased",
-        doubts=(*hindsight(influence, question.names, [ledger.decisions[0, 0]], "policy"),),
+        doubts=(
+            *hindsight(influence, question.names, [parted[0, 0]], "policy"),
+            *_knock_outs(table, parted[0, 1], chances[ledger.group] * request.eligible),
+        ),
         bands=request.bands,
         volume=request.volume,
         horizon=request.horizon,
@@ -184,6 +158,15 @@ def plan_test(influence: Influence, request: Request, executor: Executor | None)
             constant_data=xr.Dataset({k: ("band", v) for k, v in by_band.items()}, coords),
         ),
     )
+
+
+def _knock_outs(table: Table, approves: Floats, chance: Floats) -> Iterator[Doubt]:
+    barred = ~table.approved & (table.course.chance == 0) & table.course.cell.any()
+    if not approves[barred].any() and (offered := barred & (chance > 0)).any():
+        yield Doubt(
+            f"The plan's lottery takes in rejects like {offered.sum():,} whom the last test left "
+            "out and the policy declines. If they are knock-outs, pass eligible=."
+        )
 
 
 def _positive(given: Any, name: str, meaning: str) -> float:

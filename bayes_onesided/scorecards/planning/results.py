@@ -107,8 +107,9 @@ class Plan(Result[Planned]):
         Parameters
         ----------
         data
-            A table with the column of `bands`, or the labels themselves. The default is the
-            fitted table.
+            A table with the column of `bands`, or with the one that they were cut from, and with
+            whatever `eligible=` reads. Without `eligible=`, the labels alone will do. The default
+            is the fitted table.
 
         Returns
         -------
@@ -122,8 +123,7 @@ class Plan(Result[Planned]):
         >>> chance = plan.test_chance(bands)
         >>> drawn = np.random.default_rng(0).random(len(chance)) < chance
         """
-        index, band = self._record.bands.of(data)
-        return pd.Series(self._bands["chance"].to_numpy()[band], index, name="test_chance")
+        return self._record.bands.chances(data, self._bands["chance"].to_numpy())
 
     def plot(self, *, var: str = "loans", prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw the plan, or what other budgets would buy.
