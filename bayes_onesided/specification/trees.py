@@ -1,0 +1,38 @@
+"""Boosted trees as one array, which predicts the same under any scikit-learn."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_onesided._util.arrays import Floats
+
+
+def as_array(boosted: Any) -> Floats:
+    """Return fitted histogram boosting as (tree, node, 2), each tree filled out to one depth.
+
+    Node i leads to 2i + 1 if the input `[0]` is at most the threshold `[1]`, and else to 2i + 2.
+    In the last layer, `[1]` is the leaf's value. The first tree carries the starting value.
+    """
+    trees = []
+    for (predictor,) in boosted._predictors:  # scikit-learn has no public view of these trees.
+        nodes, at, layers = predictor.nodes, np.zeros(1, dtype=int), []
+        for _ in range(boosted.max_depth):
+            layer = nodes[at]
+            layers.append(np.c_[layer["feature_idx"], layer["num_threshold"]])
+            children = np.c_[layer["left"], layer["right"]]
+            at = np.where(layer["is_leaf"][:, None], at[:, None], children).ravel()
+        trees.append(np.vstack([*layers, np.c_[0 * at, nodes["value"][at]]]))
+    trees[0][-len(at) :, 1] += boosted._baseline_prediction.item()
+    return np.stack(trees)
+
+
+def total(trees: Floats, inputs: Floats) -> Floats:
+    """Return the sum of the leaves that each row of `inputs`, as (row, input), falls in."""
+    flat, starts = inputs.ravel(), np.arange(len(inputs)) * inputs.shape[1]
+    found = np.zeros(len(inputs))
+    for tree in trees:
+        feature, number, at = tree[:, 0].astype(int), tree[:, 1], np.zeros(len(inputs), dtype=int)
+        for _ in range(len(tree).bit_length() - 1):
+            at = 2 * at + 1 + (flat[starts + feature[at]] > number[at])
+        found += number[at]
+    return found
