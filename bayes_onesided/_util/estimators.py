@@ -54,10 +54,11 @@ def _keyword(estimator: Any, option: str) -> str:
                 f"The {type(estimator).__name__} in {option} takes no sample_weight, which is "
                 "needed with weights=, and to learn a policy. Choose a model whose fit() takes it."
             )
-        members = [member for _, member in getattr(estimator, "estimators", ())]
-        for inner in (getattr(estimator, "estimator", None), *members):
-            if hasattr(inner, "fit"):
-                _keyword(inner, option)
+        if hasattr(inner := getattr(estimator, "estimator", None), "fit"):
+            _keyword(inner, option)
+    for _, member in getattr(estimator, "estimators", ()):
+        if hasattr(member, "fit"):
+            _keyword(member, option)
     return "sample_weight"
 
 

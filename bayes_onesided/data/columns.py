@@ -47,8 +47,8 @@ def in_pandas(given: Any) -> Any:
     if isinstance(given, pd.Series):
         if str(given.dtype) != "string_view[pyarrow]":
             return given
-        cells = pd.arrays.ArrowExtensionArray(pa.array(given.array).cast(pa.large_string()))
-        return pd.Series(cells, given.index, name=given.name)
+        cells = pa.array(pa.array(given.array).to_pylist(), pa.large_string())
+        return pd.Series(pd.arrays.ArrowExtensionArray(cells), given.index, name=given.name)
     for i, dtype in enumerate(given.dtypes if isinstance(given, pd.DataFrame) else ()):
         if str(dtype) == "string_view[pyarrow]":
             given = given.copy(deep=False)
