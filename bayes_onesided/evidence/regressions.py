@@ -147,17 +147,6 @@ def varying_spans(likelihood: Likelihood) -> list[slice]:
     return [span for span, predictor in pairs if predictor.varies]
 
 
-def never_negative(spec: Specification) -> bool:
-    """Tell whether the family's mean is the exponential of its terms, as for counts."""
-    likelihood = spec.likelihood
-    inputs = [np.array([[-1.0, 0.0, 1.0]]) * p.varies for p in likelihood.predictors]
-    means = np.ravel(likelihood.law(inputs).tilted_outcomes(np.zeros((1, 1)))[0])
-    if spec.table.levels or means.min() <= 0 or np.nanmin(spec.table.outcome) < 0:
-        return False
-    bend, log_bend = (abs(np.diff(m, 2).item()) / np.ptp(m) for m in (means, np.log(means)))
-    return bool(log_bend < bend / 2 and bend > 1e-6 and len(likelihood.predictors) <= 2)
-
-
 def _chances(rows: Rows) -> Floats:
     """Give each approval the chance of the test cell that rejects like it had, if it has none."""
     unknown, rejected = np.isnan(rows.chance), rows.approved == 0
@@ -250,8 +239,11 @@ def _links(spec: Specification, rows: OpenRows) -> tuple[list[Link], Link]:
         return [Link.between(0, 1, rate) for rate in typical], link
     fitted = spec.likelihood.law(rows.inputs[:, None]).tilted_outcomes(np.zeros((1, 1)))[0][0]
     left, whole = (np.average((rows.targets[0] - m) ** 2, weights=seen) for m in (fitted, typical))
-    link = Link("identity", shift=typical[0], unit=np.sqrt(whole))
-    if never_negative(spec):
-        link = Link("log", unit=typical[0], ceiling=float(rows.targets.max()))
-    link = replace(link, noise=max(left / link.unit**2, 1e-6))
+    (low, high), mean = spec.family.outcome_range, typical[0]
+    link, variance = Link("identity", shift=mean, unit=np.sqrt(whole)), whole
+    if np.isfinite([low, high]).all():
+        link, variance = Link.between(low, high, mean), (mean - low) * (high - mean)
+    elif low == 0:
+        link, variance = Link("log", unit=mean, ceiling=float(rows.targets.max())), mean**2
+    link = replace(link, noise=max(left / variance, 1e-6))
     return [link], link
