@@ -25,7 +25,7 @@ class Pair:
         # One seed gives both fits the same bootstrap weights, which removes most of the noise.
         options = {"draws": self.draws, "random_seed": int(rng.integers(2**32))}
         fits = [model.fit(method=m, progressbar=False, **options) for m in ("nuts", "laplace")]
-        record = {"warned": bool(fits[1]._posterior.problems)}
+        record = {"warned": bool(fits[1]._posterior.run.problems)}
         for estimator in ("debiased", "plugin"):
             exact, fast = (
                 fit.evaluate(policy, payoff=coverage.own_payoff(world), estimator=estimator)

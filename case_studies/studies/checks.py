@@ -78,7 +78,7 @@ class Scenario:
         fit = self.fit(rng)
         verdicts = fit.diagnose()["verdict"]
         caught = fit._examiner.doubts("debiased")
-        scores = fit._posterior.spec.selection.score(fit._influence.selection)
+        scores = fit._posterior.spec.selection.score(fit._posterior.draws.selection[:, 0])
         return {**verdicts, "warned": bool(caught), "shift": scores.mean(), "spread": scores.std()}
 
 

@@ -8,8 +8,9 @@ from scipy import optimize, stats
 from scipy.special import expit
 
 import bayes_onesided as bo
-from bayes_onesided.evidence import formulas, totals
+from bayes_onesided.evidence import formulas
 from bayes_onesided.inference.bootstrap import Bootstrap
+from bayes_onesided.influence import totals
 
 
 @pytest.mark.parametrize("identify", ["shadow", "formula"])
