@@ -21,28 +21,29 @@ from bayes_onesided.diagnostics.suite import Examiner, as_table
 from bayes_onesided.evaluation.cutoffs import cutoffs
 from bayes_onesided.evaluation.imputation import impute
 from bayes_onesided.evaluation.mean_outcome import MeanOutcome
-from bayes_onesided.evaluation.planning.plan import Request, plan_test
-from bayes_onesided.evaluation.planning.results import Plan
 from bayes_onesided.evaluation.population import forecast
 from bayes_onesided.evaluation.population.record import read_population
 from bayes_onesided.evaluation.question import Question, read_question
 from bayes_onesided.evaluation.results import PolicyValues
-from bayes_onesided.evaluation.scorecards.inferred import inferred_sample
-from bayes_onesided.evaluation.scorecards.metrics import read_scores, score_metrics
-from bayes_onesided.evaluation.scorecards.results import ScoreMetrics
 from bayes_onesided.evaluation.selection import Selection, in_words, readings
 from bayes_onesided.evaluation.strategy import StrategyCurve
 from bayes_onesided.evaluation.values import examined, mean
 from bayes_onesided.families import Family
 from bayes_onesided.inference import predictions
-from bayes_onesided.inference.idata import as_idata
-from bayes_onesided.inference.own_draws import adopt
+from bayes_onesided.inference.additions import Additions
 from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.inference.sampling import adopt
 from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.idata import as_idata, plain_summary
 from bayes_onesided.learning import recommend
 from bayes_onesided.learning.learned import Learned, LearnedPolicy
+from bayes_onesided.report.review import review
+from bayes_onesided.scorecards.inferred import inferred_sample
+from bayes_onesided.scorecards.metrics import read_scores, score_metrics
+from bayes_onesided.scorecards.planning.plan import Request, plan_test
+from bayes_onesided.scorecards.planning.results import Plan
+from bayes_onesided.scorecards.results import ScoreMetrics
 from bayes_onesided.sensitivity.results import Comparison
-from bayes_onesided.sensitivity.review import review
 from bayes_onesided.specification.description import describe
 from bayes_onesided.specification.priors import Priors
 
@@ -67,8 +68,8 @@ class Fit(Displayed):
     ) -> "Fit":
         """Take draws that you sampled from a `OneSidedModel`'s `pymc_model`.
 
-        Evidence on γ that you added to that model reaches every answer, and your own variables
-        stay in `idata`. Draws that were made for another table or model are refused.
+        The answers use these draws, so whatever you added to that model reaches them, and your
+        own variables stay in `idata`. Draws that were made for another table or model are refused.
 
         Parameters
         ----------
@@ -90,27 +91,49 @@ class Fit(Displayed):
         ...     idata = pm.sample()
         >>> own = bo.Fit.from_idata(model, idata)  # doctest: +SKIP
         """
-        posterior = adopt(model._spec, vars(model).get("pymc_model"), idata, as_seed(random_seed))
+        own = Additions.of(model._spec, vars(model).get("pymc_model"))
+        posterior = adopt(model._spec, own, idata, as_seed(random_seed))
         with posterior.spec.words.in_use():
             warn(posterior.doubts)
         return cls(posterior)
 
     @cached_property
     def idata(self) -> xr.DataTree:
-        """The PyMC model's draws as an ArviZ DataTree, in the user's units.
+        """The draws behind every answer, as an ArviZ DataTree in the user's units.
 
-        Its variable `selection` is that model's γ, which trusts the outcome's distribution. The γ
-        that answers use does not, and is given by `Fit.selection`.
+        `posterior` has the PyMC model's variables, in which γ is `selection`, and the approval
+        model's `eta`. It is a copy: to answer from other draws, use `Fit.from_idata`.
 
-        `log_likelihood` has one joint term a row, named `row`. It is left out beyond 100 million
-        cells of draws by rows.
+        `log_likelihood` has one term, named `row`, for each row that was judged or has an
+        outcome. So `az.loo` compares models of the outcome and of approval, and not values of γ.
+        It is left out beyond 100 million cells of draws by rows.
 
         Examples
         --------
         >>> fit.idata["posterior"]["selection"].dims
         ('chain', 'draw')
         """
-        return as_idata(self._posterior)
+        return as_idata(self._influence)
+
+    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Return γ and the plain coefficients, without the terms of curves and pooled levels.
+
+        Parameters
+        ----------
+        prob
+            The mass of the equal-tailed intervals.
+
+        Returns
+        -------
+        DataFrame
+            With `mean`, `sd`, `lower` and `upper`. Rows are named as in `az.summary(fit.idata)`.
+
+        Examples
+        --------
+        >>> fit.summary().index[0]
+        'selection'
+        """
+        return plain_summary(self._posterior, prob)
 
     @property
     def priors(self) -> Priors:
@@ -124,10 +147,10 @@ class Fit(Displayed):
         return self._posterior.spec.priors
 
     def selection(self) -> Selection:
-        """Return the γ that answers use: the prior, each source of evidence, and the posterior.
+        """Return what is known of γ: the prior, each source of evidence, and the posterior.
 
         γ is how much one unit of the outcome raised the log odds of approval, among applicants
-        who look alike. It can differ from `selection` in `idata`, which is the PyMC model's.
+        who look alike. Its draws are those of `selection` in `idata`.
 
         Returns
         -------
@@ -192,7 +215,7 @@ class Fit(Displayed):
             A mapping from names to policies. A policy is a constant, a column name, an array, a
             Series (aligned by index), or a function of the table, and gives booleans or
             probabilities. A function gets a pandas table without the outcome. It may use the
-            approval column, so it is called twice, with that column set each way.
+            approval column, so it is called a few times, with that column set each way.
         payoff
             The gain from approving; rejecting gains 0. For an outcome with levels, a mapping from
             each level to a number, a column name or an array. A numeric outcome is its own
@@ -206,8 +229,8 @@ class Fit(Displayed):
             or outcome. Arrays and Series then refer to its rows. Its status quo is the book's
             chance of approval for applicants who look alike.
         estimator
-            `"debiased"` survives a wrong family. `"eif"` takes γ from the PyMC model, and
-            `"plugin"` trusts that model fully. `"missing_at_random"` is the usual doubly
+            `"debiased"` survives a wrong family. `"eif"` is the paper's influence function, and
+            `"plugin"` trusts the model fully. `"missing_at_random"` is the usual doubly
             robust estimate, for comparison.
         outcome_range
             The least and greatest possible values of a numeric outcome, for worst-case bounds.
@@ -367,7 +390,8 @@ class Fit(Displayed):
             The gain from approving, as in `evaluate`.
         bad
             What counts towards the bad rate: one or more levels of the outcome or, for a numeric
-            outcome, a function of it. By default, any outcome whose payoff is negative.
+            outcome, a function of it. The default is the worse of two levels, the levels that lose
+            money on the average loan, or a number whose payoff is negative.
         at
             The cut-offs to try. The default is a round number near each percentile of the score,
             or each of its values if there are at most 100.
@@ -490,7 +514,8 @@ class Fit(Displayed):
             Whether a higher score means a safer applicant, for all scores or by name.
         bad
             One or more levels of the outcome or, for a numeric outcome, a function of it. Of two
-            levels, the default is the one that is not the event. The result says which it took.
+            levels, the default is the one that is not the event, unless the event has a name such
+            as "bad" or "default". The result says which it took.
         bands
             The number of bands of equal size. Equal scores stay in one band.
         estimator, executor
@@ -522,6 +547,7 @@ class Fit(Displayed):
         volume: float,
         budget: float | None = None,
         horizon: float | None = None,
+        eligible: Any = None,
         executor: Executor | None = None,
     ) -> Plan:
         """Return how many rejects to approve at random in each band, to settle a policy's gain.
@@ -541,6 +567,8 @@ class Fit(Displayed):
         horizon
             The number of applications that the decision will then apply to. It scales the test's
             worth, and the default is `volume`.
+        eligible
+            A policy, such as the knock-out rules, that says who may enter the lottery.
         executor
             As in `evaluate`.
 
@@ -558,7 +586,7 @@ class Fit(Displayed):
         True
         """
         table = self._posterior.spec.table
-        request = Request.read(table, policy, payoff, bands, volume, budget, horizon)
+        request = Request.read(table, policy, payoff, bands, volume, budget, horizon, eligible)
         return Plan(self._examiner.answer(partial(plan_test, request=request), executor))
 
     def diagnose(
@@ -708,10 +736,9 @@ class Fit(Displayed):
 
     def _display(self) -> tuple[str, dict[str, str]]:
         posterior = self._posterior
-        lines = {"draws": f"{len(posterior.draws):,}, by {posterior.method}"}
-        lines |= in_words(self._influence)
-        if posterior.problems:
-            lines["warning"] = posterior.trouble
+        lines = {"draws": posterior.origin} | in_words(self._influence)
+        if posterior.run.problems:
+            lines["warning"] = posterior.run.trouble
         return "Fit", lines | describe(posterior.spec)
 
 

@@ -16,18 +16,29 @@ def as_seed(random_seed: int | np.random.Generator | None) -> int:
     return int(np.random.default_rng(random_seed).integers(2**63))
 
 
+def stratified(count: int, rng: np.random.Generator) -> Floats:
+    """Return a uniform draw from each of so many equal slices, in a random order."""
+    return (rng.permutation(count) + rng.random(count)) / count
+
+
 def shuffle_into_folds(cluster: Ints, folds: int, rng: np.random.Generator) -> Ints:
     """Return each row's fold. A cluster's rows stay together."""
     return (rng.permutation(int(cluster.max()) + 1) % folds)[cluster]
 
 
-def sampling_units(cluster: Ints, rng: np.random.Generator) -> Ints:
+def sampling_units(cluster: Ints, rng: np.random.Generator, group: Ints | int = 0) -> Ints:
     """Return the unit that each row varies with: its cluster or, of very many, a random bundle.
 
     Random bundles of independent clusters are independent too, and this many of them measure a
-    standard error to about 1%.
+    standard error to about 1%. A bundle stays within a `group` if its clusters do.
     """
-    return shuffle_into_folds(cluster, MOST_UNITS, rng)
+    count = int(cluster.max()) + 1
+    home = np.zeros(count, dtype=int)
+    home[cluster] = group
+    place = np.empty(count, dtype=int)
+    place[np.argsort(home + rng.random(count))] = np.arange(count)
+    bundle = home * MOST_UNITS + place * min(count, MOST_UNITS) // count
+    return np.unique(bundle, return_inverse=True)[1][cluster]
 
 
 def effective_count(unit: Ints, weight: Floats) -> float:
@@ -37,9 +48,13 @@ def effective_count(unit: Ints, weight: Floats) -> float:
 
 
 def seeded(estimator: Any, seed: Any) -> Any:
-    """Return a copy of a scikit-learn estimator, with a `seed()` wherever it had none."""
+    """Return a copy of a scikit-learn estimator, with a `seed()` in each part that had none."""
     from sklearn.base import clone
 
-    given = estimator.get_params().items()
-    unset = [name for name, value in given if name.endswith("random_state") and value is None]
-    return clone(estimator).set_params(**{name: int(seed()) for name in unset})
+    from bayes_onesided._util.estimators import parts
+
+    copy = clone(estimator)
+    for part in parts(copy):
+        if getattr(part, "random_state", 0) is None:
+            part.random_state = int(seed())
+    return copy

@@ -1,13 +1,19 @@
 """NUTS by nutpie, compiled once for each structure of model."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from bayes_onesided._util.parallel import single_threaded
-from bayes_onesided.inference import graph
+from bayes_onesided._util.seeds import as_seed
+from bayes_onesided.evidence.regressions import Regressions
+from bayes_onesided.evidence.scan import Evidence, draw_selection
+from bayes_onesided.inference import compact
+from bayes_onesided.inference.posterior import Run, labelled
+from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.spec import Specification
 
 _MOST_COMPILED = 16
@@ -15,22 +21,56 @@ _compiled: dict[Hashable, Any] = {}
 
 
 def sample(
-    spec: Specification, *, draws: int, chains: int, seed: int, progressbar: bool, **settings: Any
+    spec: Specification,
+    regressions: Regressions,
+    evidence: Sequence[Evidence],
+    run: Run,
+    draws: int,
 ) -> xr.DataTree:
-    """Return nutpie's trace. `settings` are those of `nutpie.sample`."""
+    """Return a trace of the specification's model: the coefficients by NUTS, and γ exactly."""
     import nutpie
 
-    compiled = _compile(spec)
-    used = {variable.name for variable in compiled.shared_var_keys}
-    data = {name: value for name, value in graph.model_data(spec).items() if name in used}
-    settings = {"tune": 400, "adaptation": "low_rank", "save_warmup": False} | settings
+    data, rng = compact.model_data(spec, regressions), spec.rng(run.seed, "sampler")
+    if (key := compact.structure(spec)) not in _compiled:
+        if len(_compiled) >= _MOST_COMPILED:
+            del _compiled[next(iter(_compiled))]
+        model = nutpie.compile_pymc_model(compact.build(spec, data), var_names=["size"])
+        # PyMC's own start would keep the first table's numbers. On these scales 0 suits any table.
+        _compiled[key] = replace(
+            model,
+            initial_point_func=lambda seed: np.random.default_rng(seed).uniform(-1, 1, model.n_dim),
+        )
+    used = {variable.name: data[variable.name] for variable in _compiled[key].shared_var_keys}
+    trace = _run(_compiled[key].with_data(**used), run, draws, as_seed(rng))
+    found = Draws(
+        *compact.read(spec, data, trace), draw_selection(evidence, draws * run.chains, rng)
+    )
+    posterior = labelled(spec, found, run.chains)
+    return xr.DataTree.from_dict(
+        {"posterior": posterior, "sample_stats": trace["sample_stats"].dataset}
+    )
+
+
+def sample_own(spec: Specification, model: Any, run: Run, draws: int) -> xr.DataTree:
+    """Return a trace of the PyMC model to which the user has added."""
+    import nutpie
+
+    return _run(
+        nutpie.compile_pymc_model(model), run, draws, as_seed(spec.rng(run.seed, "sampler"))
+    )
+
+
+def _run(model: Any, run: Run, draws: int, seed: int) -> xr.DataTree:
+    import nutpie
+
+    settings = {"tune": 400, "adaptation": "low_rank", "save_warmup": False, **run.settings}
     with single_threaded():
         sampler = nutpie.sample(
-            compiled.with_data(**data),
+            model,
             draws=draws,
-            chains=chains,
+            chains=run.chains,
             seed=seed,
-            progress_bar=progressbar,
+            progress_bar=run.progressbar,
             blocking=False,
             **settings,
         )
@@ -60,14 +100,3 @@ def problems(posterior: xr.Dataset, stats: xr.Dataset) -> list[str]:
     if worst and (rhat := max(worst.values())) > 1.05:
         found.append(f"R-hat is {rhat:.2f} for {max(worst, key=worst.__getitem__)}")
     return found
-
-
-def _compile(spec: Specification) -> Any:
-    import nutpie
-
-    key = graph.structure(spec)
-    if key not in _compiled:
-        if len(_compiled) >= _MOST_COMPILED:
-            del _compiled[next(iter(_compiled))]
-        _compiled[key] = nutpie.compile_pymc_model(graph.build(spec))
-    return _compiled[key]

@@ -8,8 +8,8 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Floats, blocks, spaced
 from bayes_onesided._util.parallel import spread
+from bayes_onesided.evidence.scores import Scores
 from bayes_onesided.influence.scorers import Scorer
-from bayes_onesided.influence.scores import Scores
 from bayes_onesided.influence.totals import batches
 
 _CELLS = 10_000_000  # of draws by rows, beyond which fewer draws are averaged

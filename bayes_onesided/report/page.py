@@ -7,7 +7,7 @@ from bayes_onesided import __version__
 from bayes_onesided._util.wording import wording_in_use
 from bayes_onesided.report import analyses, committee, evidence, sections, verdict
 from bayes_onesided.report.blocks import Style, amount
-from bayes_onesided.sensitivity.review import Review
+from bayes_onesided.report.review import Review
 from bayes_onesided.specification.description import describe
 
 
@@ -43,7 +43,7 @@ def render(review: Review, title: str | None, style: Style) -> str:
         assumptions=sections.assumptions(posterior.spec),
         model=describe(posterior.spec)
         | {
-            "draws": f"{len(posterior.draws):,}, by {posterior.method}, seed {posterior.seed}",
+            "draws": f"{posterior.origin}, seed {posterior.run.seed}",
             "estimator": values.estimator if values else "debiased",
         },
     )

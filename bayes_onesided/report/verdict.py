@@ -12,8 +12,8 @@ from bayes_onesided.evaluation.support import NOTABLE_SHARE
 from bayes_onesided.learning.held_out import HELD_OUT
 from bayes_onesided.report import evidence
 from bayes_onesided.report.blocks import Style, amount, chance, quoted, span
-from bayes_onesided.sensitivity.plausible import misled
-from bayes_onesided.sensitivity.review import Review
+from bayes_onesided.report.plausible import misled
+from bayes_onesided.report.review import Review
 
 _COMPUTATION = ("sampler", "debiasing steps")
 _WORSE = 0.25  # how far towards their worst case extrapolated loans may go, and the gain survive
@@ -152,7 +152,8 @@ def _case(
                 f"At one end of the plausible range, the gain is within its own error: {reach}."
             )
         else:
-            case.notes.append(f"The choice holds over the whole plausible range: {reach}.")
+            stands = "beats" if row["gain"] > 0 else "fails to beat"
+            case.notes.append(f"It {stands} today over the whole plausible range: {reach}.")
     if misled(review.checks):
         (case.faults if case.caveats else case.notes).append(evidence.misleading_words(review))
     if row["unsupported"] >= NOTABLE_SHARE:

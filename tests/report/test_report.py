@@ -12,7 +12,7 @@ import pytest
 import bayes_onesided as bo
 from bayes_onesided.report import verdict
 from bayes_onesided.report.blocks import Style, amount
-from bayes_onesided.sensitivity.review import review
+from bayes_onesided.report.review import review
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
 
@@ -202,6 +202,9 @@ def test_amounts_are_rounded_to_their_errors():
 
 def test_bad_arguments_are_refused_before_any_work(fit, values, loan_fit, tmp_path):
     path = tmp_path / "page.html"
+    study = bo.sensitivity.selection(loan_fit, grid=[0, 1])
+    with pytest.raises(bo.DataError, match="another fit"):
+        fit.report(path, sensitivity=[study])
     with pytest.raises(bo.DataError, match="another fit"):
         loan_fit.report(path, values=values)
     with pytest.raises(TypeError, match=r"fit\.evaluate"):

@@ -17,14 +17,14 @@ from bayes_onesided._util.parallel import single_threaded
 from bayes_onesided._util.seeds import sampling_units
 from bayes_onesided.evaluation.population.lines import LOOSE, Line, fit_lines
 from bayes_onesided.evaluation.population.record import Population
-from bayes_onesided.influence.bootstrap import Bootstrap
+from bayes_onesided.evidence.scores import Scores
+from bayes_onesided.inference.bootstrap import Bootstrap
 from bayes_onesided.influence.ledger import Entry, Ledger, Totals, entries
 from bayes_onesided.influence.linear import Spread, linear_sum
-from bayes_onesided.influence.regression import CHANCE
 from bayes_onesided.influence.rows import sides
 from bayes_onesided.influence.scorers import Scorer
-from bayes_onesided.influence.scores import Scores
 from bayes_onesided.influence.totals import add_up
+from bayes_onesided.regression.links import CHANCE
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

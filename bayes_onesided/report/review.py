@@ -1,0 +1,135 @@
+"""Everything that a report shows, computed."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
+
+from bayes_onesided._util.checks import Answer, Check, Doubt
+from bayes_onesided.diagnostics.leaks import scored_shadows
+from bayes_onesided.diagnostics.suite import Examiner
+from bayes_onesided.errors import DataError
+from bayes_onesided.evaluation import values as values_module
+from bayes_onesided.evaluation.question import Question
+from bayes_onesided.evaluation.selection import Readings, readings
+from bayes_onesided.evaluation.strategy import Strategy
+from bayes_onesided.evaluation.values import Means, Values, evaluate
+from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.learning.learned import Learned
+from bayes_onesided.report.plausible import Stress, stress
+from bayes_onesided.report.policy_words import policy_words
+from bayes_onesided.report.swaps import Swaps, swaps
+from bayes_onesided.sensitivity.answers import Findings, Study
+from bayes_onesided.sensitivity.assumptions import leak_curve, selection_curve
+
+_CURVE_DRAWS, _LEAK_POINTS = 120, 4
+
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    """`overall` is `values` without their groups. There are `means` if there are no values.
+
+    `policies` says in words what each is, and `own` are the doubts about the fit itself.
+    """
+
+    posterior: Posterior
+    values: Values | None
+    overall: Values | None
+    means: Means | None
+    policy: Learned | None
+    cutoffs: Strategy | None
+    studies: Sequence[Findings]
+    checks: dict[str, Check]
+    others: Sequence[Answer]
+    readings: Readings
+    own: tuple[Doubt, ...]
+    swaps: Swaps | None
+    stress: Stress | None
+    policies: dict[str, str]
+
+    @property
+    def doubts(self) -> list[Doubt]:
+        """The doubts of every record, each once."""
+        learned = self.policy and self.policy.evidence
+        records = (
+            self.posterior.spec,
+            self.posterior,
+            self.values,
+            self.means,
+            learned,
+            self.cutoffs,
+            *self.studies,
+            *self.others,
+        )
+        return list(dict.fromkeys([*(d for r in records if r for d in r.doubts), *self.own]))
+
+
+def review(
+    examiner: Examiner,
+    values: Values | None,
+    policy: Learned | None,
+    cutoffs: Strategy | None,
+    studies: Sequence[Findings] | None,
+    others: Sequence[Answer],
+    executor: Executor | None,
+) -> Review:
+    """Complete the user's records with the checks and, if they gave no studies, the usual ones."""
+    influence, overall, mean = examiner.influence, values, None
+    for record in (values, policy and policy.evidence, cutoffs, *(studies or ()), *others):
+        if record and record.fit != influence.posterior.fingerprint:
+            raise DataError(
+                "One of the results comes from another fit, so this fit's checks would not apply "
+                "to it. Make it again with this fit."
+            )
+    table = influence.spec.table
+    if values is None:
+        asked = partial(values_module.mean, question=Question.mean(table), estimator="debiased")
+        mean = examiner.with_bound(asked(influence, executor=executor), asked)
+    elif (question := values.question).by is not None:
+        again = partial(evaluate, question=question.ungrouped(), estimator=values.estimator)
+        overall = examiner.with_bound(again(influence, executor=executor), again)
+    checks = examiner.all(overall.question if overall else None, executor)
+    names = overall.question.names if overall else []
+    return Review(
+        posterior=influence.posterior,
+        values=values,
+        overall=overall,
+        means=mean,
+        policy=policy,
+        cutoffs=cutoffs,
+        studies=_curves(influence, overall, executor) if studies is None else studies,
+        checks=checks,
+        others=others,
+        readings=readings(influence),
+        own=examiner.doubts("debiased") + examiner.misfit(),
+        swaps=swaps(overall, executor) if overall else None,
+        stress=stress(overall, checks) if overall else None,
+        policies={
+            name: policy_words(
+                table, overall.question.ledger.decisions[i], overall.question.texts.get(name, "")
+            )
+            for i, name in enumerate(names)
+            if i and overall
+        },
+    )
+
+
+def _curves(
+    influence: Influence, values: Values | None, executor: Executor | None
+) -> list[Findings]:
+    """Return the curves over γ and, if a shadow is used to learn γ, over its leak."""
+    spec, fewer = influence.spec, Examiner(influence.thinned(_CURVE_DRAWS))
+    study = Study(fewer, values.question if values else None, executor=executor)
+    if values and values.estimator != "missing_at_random":
+        study = replace(study, estimator=values.estimator)
+    if not spec.likelihood.judged or influence.posterior.run.own_terms:
+        return []
+    curves = [selection_curve(study)]
+    if not (spec.selections.fixed or spec.identify == "bound") and (
+        shadows := scored_shadows(spec)
+    ):
+        name = spec.priors.leaking_shadow
+        name = name if name in shadows else next(iter(shadows))
+        curves.append(leak_curve(study, shadow=name, about=_LEAK_POINTS))
+    return curves
