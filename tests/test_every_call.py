@@ -78,6 +78,7 @@ WITH_POLICY = {
 CALLS = WITH_POLICY | {
     "save": reloaded,
     "idata": lambda fit, _: fit.idata["posterior"]["selection"].to_numpy(),
+    "summary": lambda fit, _: fit.summary(),
     "selection": lambda fit, _: fit.selection().summary(),
     "mean": lambda fit, _: fit.mean().summary(),
     "predict": lambda fit, _: fit.predict(TABLE[:20]).summary(),

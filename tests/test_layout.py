@@ -15,9 +15,7 @@ def test_imports_run_one_way():
     order = ["__version__", *(name for row in rows for name in re.findall(r"`(\w+)/?`", row))]
     for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
         owner = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        body = ast.parse(path.read_text()).body
-        running = [top for top in body if not isinstance(top, ast.If)]  # Others serve annotations.
-        for node in (node for top in running for node in ast.walk(top)):
+        for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("bayes_onesided"):
                 for name in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
                     assert order.index(name) <= order.index(owner), f"{path} imports {name}"

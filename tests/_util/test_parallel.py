@@ -50,10 +50,9 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_draws(model):
         Client(cluster) as client,
     ):
         before = set(client.run(os.getpid).values())
-        counted = Watched(client.get_executor())
-        fit = fitted(model, counted)
         killer = Watched(client.get_executor(), 8, lambda: os.kill(min(before), signal.SIGKILL))
-        found = values(fit, killer)
+        counted = Watched(client.get_executor())
+        found = values(fitted(model, killer), counted)
         assert counted.count > 0 and killer.count > 8
         assert min(before) not in client.run(os.getpid, on_error="ignore").values()
     np.testing.assert_allclose(found, values(fitted(model)), rtol=1e-9)
@@ -65,7 +64,7 @@ def test_an_interrupt_leaves_the_fit_usable(model):
 
     fit, expected = fitted(model), values(fitted(model))
     with ThreadPoolExecutor(2) as pool:
-        for at in (2, 6):
+        for at in (2, 3):  # While it solves for the balance, and while it adds up.
             with pytest.raises(KeyboardInterrupt):
                 values(fit, Watched(pool, at, interrupt))
     np.testing.assert_allclose(values(fit), expected, rtol=1e-9)

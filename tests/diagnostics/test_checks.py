@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 import preliz as pz
 import pytest
+import xarray as xr
 from scipy.special import expit, ndtri
 
 import bayes_onesided as bo
-from bayes_onesided.diagnostics import assumption, computation, roots
+from bayes_onesided.diagnostics import assumption, computation
 from bayes_onesided.diagnostics.outcome import outcome_fit
 from bayes_onesided.diagnostics.plausibility import odds_ratio
 from bayes_onesided.diagnostics.relevance import relevance
@@ -73,10 +74,14 @@ def test_a_lone_shadow_is_never_declared_sound():
     assert fitted("two shadows").diagnose().loc["shadow assumption", "verdict"] == "ok"
 
 
+def check(fit, name):
+    return fit._examiner.check(name)
+
+
 def test_a_declared_leak_is_not_held_against_the_fit(quick_fit):
     data, roles = two_shadows(3000, np.random.default_rng(1), leak=0.6)
     verdicts = [
-        assumption.shadow_assumption(quick_fit(data, 30, **roles, priors=p)._influence).verdict
+        check(quick_fit(data, 30, **roles, priors=p), "shadow assumption").verdict
         for p in (
             bo.Priors(),
             bo.Priors(leak=0.6, leaking_shadow="w"),
@@ -93,7 +98,7 @@ def test_the_imbalances_are_standard_normal_with_clusters_and_weights(quick_fit)
         data = data[data["approved"] | (rng.random(len(data)) < 0.5)]
         data = pd.concat([data.assign(weight=2 - data["approved"], person=data.index)] * 3)
         fit = quick_fit(data, 10, **roles, weights="weight", cluster="person")
-        scores.extend(assumption.shadow_assumption(fit._influence).evidence["score"].to_numpy())
+        scores.extend(check(fit, "shadow assumption").evidence["score"].to_numpy())
     assert abs(np.mean(scores)) < 0.3
     assert 0.75 < np.std(scores) < 1.2
 
@@ -103,7 +108,7 @@ def test_relevance_predicts_how_far_the_posterior_narrows(quick_fit):
     priors = bo.Priors(selection=pz.Normal(0, 0.05))
     posterior = quick_fit(simulation.data, 300, **simulation.roles, priors=priors)._influence
     narrowing = 1 - posterior.posterior.draws.selection.var() / 0.05**2
-    assert relevance(posterior).figure == pytest.approx(narrowing, abs=0.05)
+    assert relevance(posterior, *posterior.evidence).figure == pytest.approx(narrowing, abs=0.05)
 
 
 def test_both_roots_are_found_where_quadrature_puts_them():
@@ -122,7 +127,7 @@ def test_both_roots_are_found_where_quadrature_puts_them():
     grid = np.linspace(-2, 3, 101) + 0.01
     exact = grid[np.flatnonzero(np.diff(np.sign([difference(x) for x in grid])))] + 0.025
     fit = Scenario(partial(two_roots, widening=0.25), n=40_000).fit(np.random.default_rng(0), 10)
-    advice = roots.one_root(fit._influence).advice
+    advice = check(fit, "one root").advice
     found = [float(x) for x in re.findall(r"at γ = (-?[\d.]+)", advice)]
     assert len(exact) == 2
     assert found == pytest.approx(exact, abs=0.3)
@@ -136,7 +141,7 @@ def test_a_score_drowned_by_heavy_weights_is_no_second_root(n, quick_fit):
         y = rng.poisson(np.exp(0.3 - 0.2 * a - 0.4 * z))
         data, roles = hidden(y, 1.2 + 0.4 * a - 0.5 * y, rng, {"a": a}, {"z": z})
         fit = quick_fit(data, 20, **roles, family=bo.families.Poisson())
-        verdicts.append(roots.one_root(fit._influence).verdict)
+        verdicts.append(check(fit, "one root").verdict)
     assert "fail" not in verdicts
 
 
@@ -183,10 +188,11 @@ def test_a_missing_product_is_named():
 
 def test_the_sampler_check_reports_problems_and_thin_chains():
     posterior = fitted("strong")._posterior
-    diverged = replace(posterior, method="nuts", problems=("9 of 100 draws diverged",))
+    run = replace(posterior.run, method="nuts", stats=xr.Dataset())
+    diverged = replace(posterior, run=replace(run, problems=("9 of 100 draws diverged",)))
     assert computation.sampler(Influence(diverged)).verdict == "fail"
     assert "diverged" in computation.sampler(Influence(diverged)).advice
-    assert computation.sampler(Influence(replace(posterior, method="nuts"))).verdict == "warn"
+    assert computation.sampler(Influence(replace(posterior, run=run))).verdict == "warn"
 
 
 @pytest.mark.parametrize(
@@ -217,7 +223,7 @@ def test_no_shadow_is_warned_of_unless_selection_is_fixed(loans, loan_roles, qui
 def test_checks_on_a_sample_of_a_long_table_agree_with_those_on_all(monkeypatch):
     sampled = fitted("strong")._influence
     monkeypatch.setattr(assumption, "_MOST_ROWS", 1000)
-    assert assumption.shadow_assumption(sampled).verdict == "untestable"
+    assert assumption.shadow_assumption(sampled, *sampled.evidence).verdict == "untestable"
 
 
 def test_the_table_shows_its_advice_whole_and_as_text(loans, loan_roles, quick_fit):

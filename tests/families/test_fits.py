@@ -47,7 +47,8 @@ def test_the_truth_is_found_where_missing_at_random_misses_it(fitted):
     row, selection = values.summary().loc["rule"], values.idata["posterior"]["selection_debiased"]
     assert abs(row["mean"] - truth) < 3 * row["sd"]
     assert abs(row["mean"] - truth) < abs(row["missing_at_random"] - truth)
-    assert abs(selection.mean() - case.selection) < 3 * selection.std() < abs(case.selection) / 2
+    low, middle, high = selection.quantile([0.16, 0.5, 0.84])  # A far root may hold a lone draw.
+    assert abs(middle - case.selection) < 3 * (high - low) / 2 < abs(case.selection) / 2
 
 
 def test_the_law_alone_predicts_the_rejected(fitted):

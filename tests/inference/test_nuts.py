@@ -6,17 +6,18 @@ import threading
 
 import arviz as az
 import numpy as np
+import pandas as pd
 import preliz as pz
 import pymc as pm
 import pytest
 from scipy import stats
 
 import bayes_onesided as bo
-from bayes_onesided.inference import nuts
-from bayes_onesided.inference.posterior import from_trace
+from bayes_onesided.inference import compact, nuts, sampling, traces
+from bayes_onesided.inference.posterior import Run
 from tests.influence.test_books import OPTIONS, book
 
-PAYOFF = {0: 0, 1: 1}
+PAYOFF, SLOWLY = {0: 0, 1: 1}, {"mode": "FAST_COMPILE"}
 
 
 def model_of(seed, n=1000, **options):
@@ -48,7 +49,7 @@ def test_arviz_works_on_the_draws(fit):
     table = az.summary(fit.idata, round_to="none")
     assert table["r_hat"].max() < 1.05 and "outcome_coef[log_odds, z]" in table.index
     assert az.loo(fit.idata).n_data_points == 1000
-    assert az.psense_summary(fit.idata, var_names=["selection"]).loc["selection", "likelihood"] > 0
+    assert az.psense_summary(fit.selection().idata).loc["selection", "likelihood"] > 0
     assert az.plot_trace(fit.idata, var_names=["selection"]).viz
     assert az.plot_forest(fit.idata, var_names=["approval_coef"]).viz
 
@@ -81,28 +82,44 @@ def test_a_saved_fit_keeps_its_sampler_statistics(fit, tmp_path):
     assert bo.load(tmp_path / "fit.nc").idata.equals(fit.idata)
 
 
-@pytest.mark.parametrize("identify", ["shadow", "formula", "bound"])
-def test_the_pymc_model_has_the_stated_priors_and_likelihood(identify):
-    table, roles, _ = book(() if identify == "formula" else OPTIONS, 150, "gaussian")
-    priors = bo.Priors(leak=0 if identify == "bound" else pz.Normal(0.1, 0.2))
-    model = bo.OneSidedModel(
-        table, **roles, weights=1 + table.index % 3, identify=identify, priors=priors
-    )
+@pytest.fixture(scope="module")
+def whole():
+    """A weighted book with zones, a cell and young loans, and draws from its PyMC prior."""
+    table, roles, _ = book(OPTIONS, 150, "gaussian")
+    model = bo.OneSidedModel(table, **roles, weights=1 + table.index % 3)
     with model.pymc_model:
-        prior = pm.sample_prior_predictive(
-            400, random_seed=0, compile_kwargs={"mode": "FAST_COMPILE"}
-        )
-        trace = az.from_dict({"posterior": {k: v.data for k, v in prior["prior"].items()}})
-        point = {v.name: prior["prior"][v.name][0, 0].data for v in model.pymc_model.free_RVs}
-    spec = model._spec
-    draws = from_trace(spec, trace, 0).draws
-    standardised = draws.coef / spec.parameters.prior_sd(draws.scales)
+        prior = pm.sample_prior_predictive(400, random_seed=0, compile_kwargs=SLOWLY)["prior"]
+    trace = az.from_dict({"posterior": {name: draws.data for name, draws in prior.items()}})
+    return model, prior, traces.read(model._spec, trace, Run(method="nuts", chains=1, seed=0))[0]
+
+
+def test_the_pymc_model_has_the_stated_priors_and_likelihood(whole):
+    model, prior, draws = whole
+    spec, graph = model._spec, model.pymc_model
+    standardised = draws.coef / spec.parameters.prior.spread(draws.scales)
     assert stats.kstest(standardised.ravel(), "norm").pvalue > 1e-3
-    assert draws.leak.std() == pytest.approx(0.2 * (identify != "bound"), rel=0.15)
-    row = model.pymc_model["row"]
-    given = {model.pymc_model[name]: value for name, value in point.items()}
-    terms = pm.logp(row, spec.rows.approved).eval(given, mode="FAST_COMPILE")
-    np.testing.assert_allclose(terms, spec.likelihood.row_terms(draws[:1], spec.rows)[0])
+    assert stats.kstest(draws.selection.ravel() / spec.unit, "norm").pvalue > 1e-3
+    given = {variable: prior[variable.name][0, 0].data for variable in graph.free_RVs}
+    rows = spec.rows[spec.modelled_rows]
+    terms = pm.logp(graph["row"], rows.approved).eval(given, on_unused_input="ignore", **SLOWLY)
+    np.testing.assert_allclose(terms, spec.likelihood.row_terms(draws.coef[:1], rows)[0])
+
+
+def test_the_compiled_graph_has_the_density_of_the_pymc_model(whole):
+    spec = whole[0]._spec
+    data = compact.model_data(spec, sampling.groundwork(spec)[0])
+    density = compact.build(spec, data).compile_logp(jacobian=False, **SLOWLY)
+    rng, differences, prior = np.random.default_rng(0), [], spec.parameters.prior
+    for _ in range(3):
+        raw, size = rng.normal(size=len(data["mean"])), rng.random(len(data["membership"]))
+        trace = az.from_dict({"posterior": {"raw": raw[None, None], "size": size[None, None]}})
+        coef, scales = compact.read(spec, data, trace)
+        sd = prior.spread(scales)
+        stated = stats.norm(prior.mean, sd).logpdf(coef).sum() - size @ size / 2
+        stretch = np.log(sd / np.sqrt(1 + data["information"] * sd**2)).sum()
+        expected = stated + stretch + spec.likelihood.row_terms(coef, spec.rows).sum()
+        differences.append(density({"raw": raw, "size_log__": np.log(size)}) - expected)
+    assert np.ptp(differences) < 1e-6
 
 
 def test_draws_sampled_by_the_user(model, fit):
@@ -117,25 +134,49 @@ def test_draws_sampled_by_the_user(model, fit):
         bo.Fit.from_idata(model_of(0, outcome_formula="z"), fit.idata)
 
 
-@pytest.mark.parametrize("alone", [True, False])
-def test_evidence_that_the_user_adds_reaches_the_answers(alone, fit, tmp_path):
+def assert_moved_by_a_study(extended, before):
+    """The study puts γ at 1 with an SD of 0.2."""
+    grid = np.linspace(-1, 3, 2001)
+    mass = np.diff(before._posterior.evidence[0].density.below(grid)) * stats.norm(1, 0.2).pdf(
+        grid[1:]
+    )
+    mean, used = np.average(grid[1:], weights=mass), extended.idata["posterior"]["selection"]
+    assert used.mean() == pytest.approx(mean, abs=0.05)
+    assert used.var() == pytest.approx(np.average((grid[1:] - mean) ** 2, weights=mass), rel=0.3)
+    np.testing.assert_array_equal(used, extended.mean().idata["posterior"]["selection_debiased"])
+    assert "added evidence" in extended.selection().summary().index
+
+
+def test_added_evidence_on_selection_reaches_the_fast_path_and_the_studies(fit, tmp_path):
     model = model_of(0)
     with model.pymc_model as inside:
-        bias = 0 if alone else pm.Normal("bias", 0, 0.12)
-        pm.Normal("earlier_study", inside["selection"] + bias, 0.2 if alone else 0.16, observed=1.0)
+        pm.Normal("earlier_study", inside["selection"], 0.2, observed=1.0)
+    model.fit(method="laplace", random_seed=0).save(tmp_path / "fit.nc")
+    assert_moved_by_a_study(extended := bo.load(tmp_path / "fit.nc"), fit)
+    study = bo.sensitivity.priors(extended, {"wide": bo.Priors(selection=pz.Normal(0, 5))})
+    assert study.idata["posterior"]["selection"].sel(prior="wide").std() < 0.2
+
+
+def test_whatever_the_user_adds_moves_the_draws_and_the_answers_alike(fit, tmp_path):
+    model, slope = model_of(0), fit.idata["posterior"]["outcome_coef"].sel(outcome_term="a")
+    with model.pymc_model as inside:
+        bias = pm.Normal("bias", 0, 0.12)
+        pm.Normal("earlier_study", inside["selection"] + bias, 0.16, observed=1.0)
+        position = inside.coords["outcome_term"].index("a")
+        steeper = float(slope.mean() + 1)
+        pm.Normal("earlier_slope", inside["outcome_coef"][0, position], 0.02, observed=steeper)
         pm.Deterministic("odds_ratio", pm.math.exp(inside["selection"]))
-        trace = pm.sample(700, tune=300, chains=2, cores=1, random_seed=0, progressbar=False)
-    bo.Fit.from_idata(model, trace).save(tmp_path / "fit.nc")
-    extended, before = bo.load(tmp_path / "fit.nc"), fit.selection().summary().loc["posterior"]
-    precision = np.array([before["sd"], 0.2]) ** -2
-    used = extended.mean().idata["posterior"]["selection_debiased"]
-    assert used.mean() == pytest.approx(
-        np.average([before["mean"], 1], weights=precision), abs=0.07
+    model.fit(draws=500, random_seed=0, progressbar=False).save(tmp_path / "fit.nc")
+    assert_moved_by_a_study(extended := bo.load(tmp_path / "fit.nc"), fit)
+    draws = extended.idata["posterior"]
+    np.testing.assert_allclose(draws["odds_ratio"], np.exp(draws["selection"]))
+    assert draws["outcome_coef"].sel(outcome_term="a").mean() == pytest.approx(steeper, abs=0.1)
+    rows = pd.DataFrame({"a": [-1.0, 1.0], "b": 0.0, "z": 0.0})
+    was, now = (
+        f.predict(rows, given="approved").summary()["mean"].diff()[1] for f in (fit, extended)
     )
-    assert used.std() == pytest.approx(precision.sum() ** -0.5, rel=0.15)
-    assert "added evidence" in extended.selection().summary().index
-    np.testing.assert_allclose(
-        extended.idata["posterior"]["odds_ratio"], trace["posterior"]["odds_ratio"]
-    )
-    with pytest.warns(bo.ReliabilityWarning, match="leaves out 'earlier_study'"):
-        model.fit(method="laplace", draws=10)
+    assert now > was + 0.1
+    with pytest.raises(bo.DataError, match="cannot carry 'earlier_slope'"):
+        bo.sensitivity.selection(extended)
+    with pytest.raises(ValueError, match=r"laplace.*cannot take"):
+        model.fit(method="laplace")

@@ -77,16 +77,14 @@ def test_every_family_learns_selection_from_a_real_book_without_a_shadow(family,
 def test_the_likelihood_of_each_kind_of_row_is_that_of_enumeration(quick_fit):
     table, roles, _ = book(OPTIONS, 400)
     posterior = quick_fit(table, 4, **roles)._posterior
-    spec, draw = posterior.spec, posterior.draws[:1]
-    people, gamma = spec.likelihood.at(draw, spec.rows), draw.selection.item()
-    y = np.array([[0.0], [1.0]])
-    phi = expit(people.alpha(gamma) + gamma * y)
-    everyone = np.vstack([1 - people.law.p, people.law.p]) / phi
-    everyone /= everyone.sum(axis=0)
-    decided = np.where(table.automatic, 1, np.where(table.approved, phi, 1 - phi))
-    possible = ~(table.booked & table.matured).to_numpy() | (y == table.y.to_numpy())
-    expected = np.log((everyone * decided * possible).sum(axis=0))
-    np.testing.assert_allclose(spec.likelihood.row_terms(draw, spec.rows)[0], expected, atol=1e-10)
+    spec, coef = posterior.spec, posterior.draws.coef[:1]
+    law, logit = spec.likelihood.at(coef, spec.rows)
+    shift = coef[0, spec.likelihood.outcome_span][-1] * table.automatic.to_numpy()
+    good = expit(np.log(law.p / (1 - law.p)) + shift)[0]
+    decided = np.where(table.automatic, 1, expit(np.where(table.approved, logit, -logit)[0]))
+    speaks = table.booked & table.matured & (table.approved | table.automatic)
+    expected = np.log(decided * np.where(speaks, np.where(table.y == 1, good, 1 - good), 1))
+    np.testing.assert_allclose(spec.likelihood.row_terms(coef, spec.rows)[0], expected, atol=1e-10)
 
 
 def test_outcomes_that_a_lender_cannot_know_are_never_read(quick_fit, tmp_path):

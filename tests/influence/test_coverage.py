@@ -30,5 +30,5 @@ def test_intervals_cover_when_most_of_the_doubt_is_about_who_applies():
 
 
 def test_intervals_cover_when_the_outcome_distribution_is_wrong():
-    debiased, trusting = (errors("hetero", 15_000, 8, name) for name in ("debiased", "eif"))
+    debiased, trusting = (errors("hetero", 15_000, 8, name) for name in ("debiased", "plugin"))
     assert np.sqrt(np.mean(debiased**2)) < 1.7 < np.sqrt(np.mean(trusting**2))

@@ -1,14 +1,12 @@
 """The scores against Theorems 4.5 and 4.6 of Chu et al., with each expectation by quadrature."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from scipy import optimize, stats
 from scipy.special import expit
 
 import bayes_onesided as bo
-from bayes_onesided.evidence import formulas
+from bayes_onesided.evidence import formulas, scores
 from bayes_onesided.inference.bootstrap import Bootstrap
 from bayes_onesided.influence import totals
 
@@ -18,25 +16,28 @@ from bayes_onesided.influence import totals
 def test_the_formulas_are_those_of_the_theorems(name, identify, quick_fit):
     world = bo.datasets.simulate(name, 200, random_seed=0)
     influence = quick_fit(world.data, 4, **world.roles, identify=identify)._influence
-    spec, draw = influence.spec, influence.posterior.draws[:1]
-    people, gamma = spec.likelihood.at(draw, spec.rows), draw.selection.item()
-    law = people.law
+    spec, gamma = influence.spec, 0.6
+    at = influence.evidence[0].balanced(gamma, shadows=False)
+    law = at.law
     if name == "strong":
         nodes, mass = np.polynomial.hermite_e.hermegauss(60)
         grid, mass = law.mean + law.sigma * nodes[:, None], mass[:, None] / mass.sum()
     else:
         grid, mass = np.array([[0.0], [1.0]]), np.vstack([1 - law.p, law.p])
 
+    def alpha(eta):
+        """φ(u, y; η), in which the last term of the balance is an offset that moves with γ."""
+        anchor = at.form.anchor(spec.likelihood, at.model.rows, eta[-1:, None])
+        fixed = at.peak.point[-1] * at.basis[-1] - eta[-1] * at.form.centre
+        return eta[:-1] @ spec.rows.approval + anchor + fixed
+
     def approval(y, eta):
-        coef = draw.coef.copy()
-        coef[0, spec.likelihood.approval_span] = eta[:-1]
-        people = spec.likelihood.at(replace(draw, coef=coef), spec.rows)
-        return expit(people.alpha(eta[-1]) + eta[-1] * y)
+        return expit(alpha(eta) + eta[-1] * y)
 
     def among_approved(values):
         return (mass * values).sum(axis=-2)
 
-    eta = np.append(draw.coef[0, spec.likelihood.approval_span], gamma)
+    eta = np.append(at.peak.point[:-1], gamma)
     a, y = spec.rows.approved, world.data.y.fillna(0).to_numpy()
     phi, seen = approval(grid, eta), approval(y, eta)[0]
     steps = 1e-5 * np.eye(len(eta))
@@ -45,20 +46,15 @@ def test_the_formulas_are_those_of_the_theorems(name, identify, quick_fit):
     guess = among_approved((1 - phi) / phi**2 * grid) / among_approved((1 - phi) / phi**2)
     psi = a * y / seen + (1 - a / seen) * guess
 
-    gap = formulas.gap(formulas.odds(people.alpha(gamma) + gamma * y), a, 1 - a)
-    share = formulas.share(
-        people.approval_logit(gamma), law.log_mgf(-gamma), law.log_mgf(-2 * gamma)
-    )
-    h = law.tilted_mean(-gamma) - people.anchor.tilted_mean(-gamma)
-    ours = formulas.efficient_score(gap, share, np.vstack([spec.rows.approval, h]))
+    gap, once = formulas.gap(at.odds, a, 1 - a), law.log_mgf(-gamma)
+    share = formulas.share(alpha(eta) - once, once, law.log_mgf(-2 * gamma))
+    ours = formulas.efficient_score(gap, share, np.vstack([spec.rows.approval, at.direction]))
     np.testing.assert_allclose(ours, score, atol=1e-5)
-    imputed = formulas.imputed(share, law.tilted_mean(-gamma), law.tilted_mean(-2 * gamma))
-    np.testing.assert_allclose((a * y + formulas.hidden_influence(gap, y, imputed))[0], psi)
-    scores, trusted = (
-        influence.scorer("eif").only(slice(1)).scores(),
-        formulas.trust(share[0], 200) == 1,
+    targets, trusted = spec.rows.targets, formulas.trust(share[0], 200) == 1
+    found = scores.influence(
+        scores.Book.of(at.model.rows), at.model.rows, targets, at.means, at.odds, share[0], None
     )
-    np.testing.assert_allclose((scores.kept[0] + scores.added[0][0])[trusted], psi[trusted])
+    np.testing.assert_allclose((found.kept[0] + found.added[0])[trusted], psi[trusted])
     assert trusted.mean() > 0.8
 
 

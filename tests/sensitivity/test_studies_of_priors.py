@@ -55,7 +55,7 @@ def test_reweighting_matches_a_refit(estimator, fit, simulation, quick_fit):
         assert after.std() / direct.std() == pytest.approx(1, abs=0.1)
 
 
-def test_what_reweighting_cannot_reach_is_refitted(loans, loan_roles, quick_fit):
+def test_only_a_prior_on_the_coefficients_needs_a_refit(loans, loan_roles, quick_fit):
     cut = bo.Priors(selection=pz.Uniform(1.5, 4))
     fit = quick_fit(loans, 100, **loan_roles, priors=cut)
     others = {
@@ -67,8 +67,7 @@ def test_what_reweighting_cannot_reach_is_refitted(loans, loan_roles, quick_fit)
         "coefficients": replace(cut, coefficient_scale=2.0),
     }
     table = bo.sensitivity.priors(fit, others, estimator="plugin").summary().xs("all", level=1)
-    reweighted = table.index[table["how"] == "reweighted"]
-    assert list(reweighted) == ["same", "coefficients"]
+    assert list(table.index[table["how"] == "refitted"]) == ["coefficients"]
     assert table.loc["far", "selection"] == pytest.approx(3.9, abs=0.02)
     assert table.loc["fixed", "selection"] == 2
     assert table.loc["same", "mean"] == table.loc["as fitted", "mean"]

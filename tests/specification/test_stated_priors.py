@@ -52,7 +52,7 @@ def test_a_named_prior_is_in_the_user_s_units(loans, loan_roles, quick_fit, tmp_
     assert narrowed / variance == pytest.approx(0.5, abs=0.12)
     prior = fit.idata["prior"]["outcome_coef"].sel(outcome_term="income")
     assert prior.mean().item() == pytest.approx(stated.mu, rel=0.05)
-    assert fit._influence.model.law[1] == pytest.approx(
+    assert fit._influence.model.outcome.point[1] == pytest.approx(
         fit._posterior.draws.coef[:, 1].mean(), abs=0.02
     )
     fit.save(tmp_path / "fit.nc")

@@ -9,11 +9,12 @@ import pytest
 
 import bayes_onesided as bo
 from tests.families.cases import Binomial
+from tests.storage.format1.read import digest
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
 
 FILES = Path(__file__).parent / "format1"
-SAID = json.loads((FILES / "said.json").read_text())
+SAID, READ = (json.loads((FILES / f"{name}.json").read_text()) for name in ("said", "read"))
 
 
 @pytest.mark.parametrize("saved_again", [False, True])
@@ -23,12 +24,9 @@ def test_a_fit_has_its_draws_its_table_and_its_priors(name, saved_again, tmp_pat
     if saved_again:
         fit.save(tmp_path / "again.nc")
         fit = bo.load(tmp_path / "again.nc", families=[Binomial])
-    for group in ("posterior", "log_prior"):
-        means = {key: draws.mean().item() for key, draws in fit.idata[group].items()}
-        assert means == pytest.approx(said[group])
-    # The likelihood of a row depends on how every one of its cells was read.
-    rows = fit.idata["log_likelihood"]["row"][0, 0, :20]
-    np.testing.assert_allclose(rows, said["log_likelihood"], rtol=1e-8)
+    means = {key: draws.mean().item() for key, draws in fit.idata["stored_posterior"].items()}
+    assert means == pytest.approx(said["posterior"])
+    np.testing.assert_allclose(digest(fit), READ[name], rtol=1e-8)
     assert repr(fit.priors).startswith(said["priors"].removesuffix(")"))
     values = fit.evaluate(1, payoff=said["payoff"] and dict(said["payoff"])).summary()
     assert values.loc["status quo", "missing_at_random"] == pytest.approx(said["status quo"])
@@ -53,8 +51,9 @@ def test_a_fit_predicts_as_it_did():
     fit, expected = bo.load(FILES / "first.nc"), json.loads((FILES / "first.json").read_text())
     rows = pd.DataFrame(expected["rows"])
     now, then = fit.predict(rows).summary().to_numpy(), np.array(expected["predictions"])
-    np.testing.assert_allclose(now[:, -1], then[:, -1], rtol=1e-6)  # the chance of approval
-    # The mean now uses the γ of the scan, which the first release did not have.
+    # The draws are made again, so both figures agree within their uncertainty.
+    chance = fit.predict(rows).idata["posterior"]["approval_probability"]
+    assert (np.abs(now[:, -1] - then[:, -1]) < chance.std(("chain", "draw"))).all()
     assert (np.abs(now[:, 0] - then[:, 0]) < then[:, 1]).all()
     means = fit.mean().summary()
     np.testing.assert_allclose(means["mean"], expected["means"], atol=0.5 * means["sd"].max())

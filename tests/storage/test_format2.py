@@ -35,7 +35,7 @@ def opened(request, name, tmp_path):
 @pytest.mark.parametrize("name", SAID)
 def test_a_fit_has_its_draws_its_options_and_its_columns(name, opened):
     said, spec = SAID[name], opened._posterior.spec
-    means = {key: draws.mean().item() for key, draws in opened.idata["posterior"].items()}
+    means = {key: draws.mean().item() for key, draws in opened.idata["stored_posterior"].items()}
     assert means == pytest.approx(said["posterior"], rel=1e-12)
     roles = {role: getattr(spec.table.roles, role) for role in said["options"]["roles"]}
     assert said["options"] == {
@@ -44,7 +44,7 @@ def test_a_fit_has_its_draws_its_options_and_its_columns(name, opened):
         "wording": spec.wording,
         "family": spec.family.name,
         "boost": spec.learned.boost.setting,
-        "method": opened._posterior.method,
+        "method": opened._posterior.run.method,
     }
     assert repr(opened.priors).startswith(said["priors"].removesuffix(")"))
     assert len(spec.table) == said["applicants"]

@@ -120,7 +120,7 @@ def test_one_selection_serves_the_repr_the_values_and_the_predictions(quick_fit)
     selection = fit.selection()
     draws, row = selection.idata["posterior"]["selection"], selection.summary().loc["posterior"]
     np.testing.assert_array_equal(draws, fit.mean().idata["posterior"]["selection_debiased"])
-    assert abs(fit.idata["posterior"]["selection"].mean() - row["mean"]) > row["sd"]
+    np.testing.assert_array_equal(draws, fit.idata["posterior"]["selection"])
     assert f"{row['lower']:.3g} to {row['upper']:.3g}" in repr(fit)
     approved, rejected = (
         fit.predict(world.data[:1], given=g).idata["posterior"]["outcome"]
