@@ -29,9 +29,19 @@ def gap(odds: Floats, approved: Floats, rejected: Floats) -> Floats:
     return approved * odds - rejected
 
 
+def imputed(share: Floats, once: Floats, twice: Floats) -> Floats:
+    """Return m, the guess of the outcome that makes the influence function efficient, from M."""
+    return twice + share * (once - twice)
+
+
 def efficient_score(gap: Floats, share: Floats, direction: Any = 1.0) -> Floats:
     """Return each row's term of the efficient score along B(u) or h: Theorem 4.5."""
     return gap * share * direction
+
+
+def hidden_influence(gap: Floats, target: Floats, imputed: Floats) -> Floats:
+    """Return ψ − A·Y of Theorem 4.6. The `target` must be 0 for the rejected."""
+    return gap * (target - imputed)
 
 
 def trust(overlap: Floats, rows: int) -> Floats:

@@ -17,7 +17,7 @@ from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.spec import Specification
 
 _DERIVED = ("eta", "leak")  # `Fit.idata` has them, and they follow from the rest.
-_FARTHEST = 400.0  # a squared distance from the peak, in posterior SDs, beyond one a coefficient
+_FARTHEST = 60.0  # a squared distance from the peak, in posterior SDs, beyond one a coefficient
 
 
 def read(spec: Specification, trace: xr.DataTree, run: Run) -> tuple[Draws, Run]:

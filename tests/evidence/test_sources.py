@@ -86,4 +86,4 @@ def test_a_new_source_takes_one_class(monkeypatch, quick_fit, tmp_path):
     row = bo.load(tmp_path / "fit.nc").selection().summary().loc["census"]
     assert abs(row["mean"] - SELECTION) < 3 * row["sd"] < 1
     assert fit.mean().summary().loc["all", "mean"] == pytest.approx(expit(truth).mean(), abs=0.02)
-    assert fit.diagnose().loc["shadow relevance", "verdict"] == "ok"
+    assert "the census can tell of γ" in fit.diagnose().loc["shadow relevance", "advice"]

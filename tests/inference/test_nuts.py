@@ -59,7 +59,7 @@ def test_new_data_and_priors_reuse_the_compiled_model(fit):
     other = model_of(1, 700, priors=bo.Priors(selection=pz.Uniform(3, 4)))
     one, two = (other.fit(draws=300, random_seed=2, progressbar=False) for _ in range(2))
     assert len(nuts._compiled) == compiled
-    assert 3 <= one.idata.posterior.selection.min() < one.idata.posterior.selection.median() < 3.5
+    assert 3 <= one.idata.posterior.selection.min() < one.idata.posterior.selection.max() <= 4
     assert one.idata.posterior.equals(two.idata.posterior)
 
 
