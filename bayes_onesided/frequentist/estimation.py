@@ -202,7 +202,6 @@ def _features(table: Table, terms: tuple[Term, ...], *, built_in: bool) -> Float
 def _read_regressor(regressor: Any, table: Table, rng: np.random.Generator) -> Any:
     """Return a seeded copy."""
     from sklearn.base import is_classifier
-    from sklearn.utils.validation import has_fit_parameter
 
     if regressor is None:
         return None
@@ -216,10 +215,6 @@ def _read_regressor(regressor: Any, table: Table, rng: np.random.Generator) -> A
         raise TypeError(
             f"{name} is a classifier, which needs predict_proba and an outcome with two values. "
             "Pass a regressor."
-        )
-    if table.roles.weights is not None and not has_fit_parameter(regressor, "sample_weight"):
-        raise TypeError(
-            f"With weights=, the regressor's fit must take sample_weight; {name}'s does not."
         )
     return seeded(regressor, lambda: rng.integers(2**31))
 

@@ -66,17 +66,19 @@ class Learner:
 def _fit_predict(
     model: Any, features: Floats, target: Floats, weight: Floats | None, train: Bools, test: Bools
 ) -> Floats:
-    from sklearn.base import clone, is_classifier
+    from sklearn.base import is_classifier
+
+    from bayes_onesided._util.estimators import fitted
 
     if not train.any():
         raise DataError("One fold holds all the approved applicants. Use folds=1.")
     if not np.ptp(target[train]):
         return np.full(test.sum(), target[train][0])
-    options = {} if weight is None else {"sample_weight": weight[train]}
-    fitted = clone(model).fit(features[train], target[train], **options)
-    if is_classifier(fitted):
-        return fitted.predict_proba(features[test])[:, 1]
-    return np.ravel(fitted.predict(features[test]))
+    weight = None if weight is None else weight[train]
+    model = fitted(model, features[train], target[train], weight, "regressor=")
+    if is_classifier(model):
+        return model.predict_proba(features[test])[:, 1]
+    return np.ravel(model.predict(features[test]))
 
 
 @dataclass(frozen=True, eq=False)
