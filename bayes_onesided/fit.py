@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import Executor
 from copy import deepcopy
-from functools import cached_property, partial
+from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -192,8 +192,8 @@ class Fit(Displayed):
         """
         others = read_population(self._influence, population)
         question = Question.mean(self._posterior.spec.table, by, others)
-        compute = partial(mean, question=question, estimator=estimator)
-        return MeanOutcome(self._examiner.answer(compute, executor, question))
+        found = mean(self._influence, question, estimator, executor)
+        return MeanOutcome(self._examiner.checked(found, question))
 
     @listens
     def evaluate(
@@ -251,10 +251,8 @@ class Fit(Displayed):
         """
         others = read_population(self._influence, population)
         question = Question.ask(self._posterior.spec.table, policies, payoff, by, others)
-        compute = partial(
-            examined, question=question, estimator=estimator, outcome_range=outcome_range
-        )
-        return PolicyValues(self._examiner.answer(compute, executor, question))
+        found = examined(self._influence, question, estimator, executor, outcome_range)
+        return PolicyValues(self._examiner.checked(found, question))
 
     def predict(self, data: Any = None, *, given: str = "all") -> predictions.Prediction:
         """Return draws of the mean outcome, and of the past chance of approval, for each row.
@@ -411,14 +409,20 @@ class Fit(Displayed):
         >>> bool(curve.summary()["approval_rate"].is_monotonic_decreasing)
         True
         """
-        # The curve may be made again later, so it keeps its own copy of what the user may change.
-        given = deepcopy({"score": score, "payoff": payoff, "at": at})
-        given["eligible"] = eligible if callable(eligible) else deepcopy(eligible)
-        given["population"] = read_population(self._influence, population)
-        compute = partial(
-            cutoffs, higher_is_better=higher_is_better, bad=bad, estimator=estimator, **given
+        others = read_population(self._influence, population)
+        found = cutoffs(
+            self._influence,
+            score,
+            higher_is_better,
+            payoff,
+            bad,
+            at,
+            estimator,
+            executor,
+            eligible if callable(eligible) else deepcopy(eligible),
+            others,
         )
-        return StrategyCurve(self._examiner.answer(compute, executor))
+        return StrategyCurve(self._examiner.checked(found))
 
     @listens
     def inferred_sample(
@@ -534,8 +538,8 @@ class Fit(Displayed):
         True
         """
         read = read_scores(scores, higher_is_better, self._posterior.spec.table)
-        compute = partial(score_metrics, scores=read, bad=bad, bands=bands, estimator=estimator)
-        return ScoreMetrics(self._examiner.answer(compute, executor))
+        found = score_metrics(self._influence, read, bad, bands, estimator, executor)
+        return ScoreMetrics(self._examiner.checked(found))
 
     @listens
     def plan_test(
@@ -587,7 +591,7 @@ class Fit(Displayed):
         """
         table = self._posterior.spec.table
         request = Request.read(table, policy, payoff, bands, volume, budget, horizon, eligible)
-        return Plan(self._examiner.answer(partial(plan_test, request=request), executor))
+        return Plan(self._examiner.checked(plan_test(self._influence, request, executor)))
 
     def diagnose(
         self, *, policies: Any = None, payoff: Any = None, executor: Executor | None = None
@@ -756,6 +760,7 @@ def load(
     boost
         If the fit learned columns with a regressor of your own, that regressor with the same
         settings. It is needed only for new rows, and for studies that change the covariates.
+        It is refused if it does not reproduce the columns that were saved.
 
     Returns
     -------

@@ -5,9 +5,9 @@ import warnings
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cached_property, wraps
+from functools import wraps
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import pandas as pd
 import xarray as xr
@@ -46,30 +46,11 @@ class Doubt:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Answer:
-    """What every record of a fit carries. `fit` is the fingerprint of the fit that made it.
-
-    If it rests on a trusted shadow alone, `reread` makes it again with the shadow as a bound.
-    """
+    """What every record of a fit carries. `fit` is the fingerprint of the fit that made it."""
 
     fit: str
     estimator: str
     doubts: tuple[Doubt, ...]
-    reread: Callable[[], Any] | None = None
-
-    @cached_property
-    def bound(self) -> Any:
-        """What `reread` gives. It costs as much as the answer did, so it waits until shown."""
-        if self.reread is None:
-            return None
-        token = _HEARD.set(_Heard([], aloud=False))
-        try:
-            return self.reread()
-        finally:
-            _HEARD.reset(token)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Leave out `reread`, which holds the fit and the user's functions."""
-        return vars(self) | {"reread": None}
 
 
 @dataclass(frozen=True)

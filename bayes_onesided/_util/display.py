@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 type Axes = matplotlib.axes.Axes  # Evaluated lazily, so naming it does not load matplotlib.
 
 SAMPLE = ("chain", "draw")
-AS_A_BOUND = "That trusts the shadow. If it leaks, and so only bounds the selection"
 
 
 def tails(prob: float) -> list[float]:
@@ -142,18 +141,6 @@ class Result[R](Displayed):
 
     def __init__(self, record: R) -> None:
         self._record = record
-
-    def _decision(self) -> str:
-        """Say what the result would have the user do, if anything."""
-        return ""
-
-    def _parts(self) -> list[tuple[str, Mapping[str, str] | pd.DataFrame]]:
-        if (bound := getattr(self._record, "bound", None)) is None:
-            return [self._display()]
-        other, title = type(self)(bound), AS_A_BOUND
-        if other._decision() != self._decision():
-            title += f", the decision changes from {self._decision()} to {other._decision()}"
-        return [self._display(), (f"{title}:", other._display()[1])]
 
 
 def _as_text(title: str, body: Mapping[str, str] | pd.DataFrame) -> str:

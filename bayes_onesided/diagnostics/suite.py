@@ -90,27 +90,14 @@ class Examiner:
         names = checks(self.influence, question, "debiased", executor)
         return {name: self.check(name, question, executor=executor) for name in names}
 
-    def answer[A: Answer](
-        self, compute: Callable[..., A], executor: Executor | None, question: Question | None = None
-    ) -> A:
-        """Compute a record, add the doubts about the fit and the arguments, and warn of them all.
+    def checked[A: Answer](self, record: A, question: Question | None = None) -> A:
+        """Add the doubts about the fit to a record's own, and warn of them all.
 
-        `compute` takes the influence and `executor=`. It may be called again, later, with the
-        shadow read as a bound. The groups of a `question` are compared in their γ.
+        The groups of a `question` are compared in their γ.
         """
-        record = compute(self.influence, executor=executor)
-        if question and record.estimator != "missing_at_random":
-            unlike = unlike_groups(self.influence, question)
-            record = replace(record, doubts=(*record.doubts, *unlike))
-        return self.with_bound(self.checked(record), compute)
-
-    def with_bound[A: Answer](self, record: A, compute: Callable[..., A]) -> A:
-        if record.estimator == "debiased" and self.influence.trusts_shadow_alone:
-            return replace(record, reread=partial(_bounded, compute, self.influence))
-        return record
-
-    def checked[A: Answer](self, record: A) -> A:
         doubts = (*heard(), *record.doubts, *self.doubts(record.estimator))
+        if question and record.estimator != "missing_at_random":
+            doubts += tuple(unlike_groups(self.influence, question))
         warn(doubt for doubt in doubts if doubt != _STATED or not self._told)
         self._told |= _STATED in doubts
         return replace(record, doubts=tuple(dict.fromkeys(doubts)))
@@ -167,10 +154,6 @@ def _worst_group(influence: Influence, function: Callable[..., Check], **options
     first, *others = (name for name, check in heard_from.items() if check.verdict == worst.verdict)
     also = f" The verdict is the same for {columns.listing(others)}." * bool(others)
     return replace(worst, advice=f"For {strata.column} {first!r}: {worst.advice}{also}")
-
-
-def _bounded[A](compute: Callable[..., A], influence: Influence) -> A:
-    return compute(influence.bounded, executor=None)
 
 
 def as_table(checks: dict[str, Check]) -> pd.DataFrame:

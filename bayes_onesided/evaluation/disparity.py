@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,12 +43,10 @@ class Disparities(Answer):
     idata: xr.DataTree
 
 
-def disparity(
-    values: Values, position: int, reference: Any, bad: Any, influence: Influence | None = None
-) -> Disparities:
-    """Do the work of `PolicyValues.disparity`, under the values' own influence or another."""
-    question, own = values.question, influence is None
-    influence, name = influence or values.influence, question.names[position]
+def disparity(values: Values, position: int, reference: Any, bad: Any) -> Disparities:
+    """Do the work of `PolicyValues.disparity`."""
+    question, influence = values.question, values.influence
+    name = question.names[position]
     if question.by is None:
         raise DataError("A disparity compares groups. Name them with fit.evaluate(..., by=...).")
     level = influence.spec.table.reader.level
@@ -84,7 +81,6 @@ def disparity(
         coords={"group": question.groups},
     )
     inherited = (doubt for doubt in values.doubts if name in doubt.policies or not doubt.policies)
-    bounded = own and values.estimator == "debiased" and influence.trusts_shadow_alone
     return Disparities(
         fit=values.fit,
         estimator=values.estimator,
@@ -93,7 +89,6 @@ def disparity(
             *_no_ratio(name, reference, rate[:, base]),
             *_drove_approval(influence, question),
         ),
-        reread=partial(_bounded, values, position, reference, bad) if bounded else None,
         policy=name,
         by=question.by,
         reference=question.groups[base],
@@ -108,10 +103,6 @@ def _no_ratio(policy: str, reference: Any, rate: Floats) -> Iterator[Doubt]:
             f"Policy {policy!r} approves nobody in the reference group {reference!r}, so there is "
             "no approval_ratio. Compare the approval rates, or choose another reference=."
         )
-
-
-def _bounded(values: Values, position: int, reference: Any, bad: Any) -> Disparities:
-    return disparity(values, position, reference, bad, values.influence.bounded)
 
 
 def _good_declined(totals: Totals) -> Floats:

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from bayes_onesided._util.checks import warn
 from bayes_onesided._util.display import SAMPLE, Axes, gain_table, intervals
@@ -228,15 +227,6 @@ class PolicyValues(WithDrift[Values]):
         if str(name) not in self._question.names:
             raise KeyError(f"No policy is named {name!r}. Use one of {self._question.names!r}.")
         return self._question.names.index(str(name))
-
-    def _decision(self) -> str:
-        """Name the best policy, or the status quo if no gain over it is firm."""
-        gain = self._draws["gain"]
-        if "group" in gain.dims:
-            size = xr.DataArray(self._record.totals.weight.mean(axis=0), dims="group")
-            gain = gain.weighted(size).mean("group")
-        best = gain.isel(policy=int(np.argmax(gain.mean(SAMPLE).data)))
-        return repr(best["policy"].item() if (best > 0).mean() >= SURE else STATUS_QUO)
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         table = self.summary().drop(columns=["sd", "gain_lower", "gain_upper", "approved_outcome"])

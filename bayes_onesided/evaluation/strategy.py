@@ -249,10 +249,6 @@ class StrategyCurve(WithDrift[Strategy]):
             canvas.set_xlabel("")
         return canvases[0].figure
 
-    def _decision(self) -> str:
-        best = self._draws["value"].mean(SAMPLE).idxmax("cutoff").item()
-        return f"a cut-off of {exactly(best)}"
-
     def _display(self) -> tuple[str, pd.DataFrame]:
         table = self.summary()
         rows = np.unique(np.linspace(0, len(table) - 1, _ROWS_SHOWN).round().astype(int))

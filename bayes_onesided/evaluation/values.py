@@ -107,14 +107,6 @@ def examined(
     return replace(values, doubts=(*values.doubts, *doubts))
 
 
-def again(
-    values: Values, influence: Influence, *, grouped: bool, executor: Executor | None = None
-) -> Values:
-    """Answer the same question under another view of the same table, with its groups or without."""
-    question = values.question if grouped else values.question.ungrouped()
-    return evaluate(influence, question, values.estimator, executor)
-
-
 def labelled_draws(
     influence: Influence, question: Question, estimator: str, totals: Totals
 ) -> xr.DataTree:

@@ -12,7 +12,6 @@ from bayes_onesided._util.checks import Answer
 from bayes_onesided._util.display import Axes, Result, figure
 from bayes_onesided.data import columns
 from bayes_onesided.evaluation.inputs import STATUS_QUO
-from bayes_onesided.evaluation.results import SURE
 from bayes_onesided.learning.features import Feature, read_features
 from bayes_onesided.learning.held_out import HELD_OUT, IN_SAMPLE, LearnedValue
 from bayes_onesided.learning.learners import Classifier, Rule
@@ -33,7 +32,6 @@ class Evidence(Answer):
 
     features: tuple[Feature, ...]
     value: LearnedValue
-    value_as_bound: LearnedValue | None
     rivals: list[Rule]
     regret: Regret | None
     leaves: list[list[str]]
@@ -287,12 +285,6 @@ class LearnedPolicy(Result[Learned]):
             lines[STATUS_QUO] = _with_interval(values.loc[STATUS_QUO])
             if self._evidence.regret:
                 lines["regret"] = _with_interval(self.regret.summary().iloc[0])
-            if bound := self._evidence.value_as_bound:
-                rows = values.loc[HELD_OUT], bound.summary().loc[HELD_OUT]
-                differs = len({row["p_better"] >= SURE for row in rows}) > 1
-                lines["if the shadow is only a bound"] = _with_interval(rows[1]) + differs * (
-                    ", held out, which changes whether the rule is surely a gain"
-                )
         return "LearnedPolicy", lines
 
 

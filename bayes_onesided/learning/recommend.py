@@ -68,10 +68,6 @@ def learn(
     value, doubts = learned_value(
         influence, amounts, held_out, decisions, fold, estimator, executor
     )
-    as_bound = None
-    if estimator == "debiased" and influence.trusts_shadow_alone:
-        arguments = amounts, held_out, decisions, fold, estimator, executor
-        as_bound = LearnedValue(learned_value(influence.bounded, *arguments)[0])
     rivals = None
     if draws:
         some = scorer.only(spaced(len(scorer), draws))
@@ -82,7 +78,6 @@ def learn(
         doubts=doubts,
         features=chosen,
         value=LearnedValue(value),
-        value_as_bound=as_bound,
         rivals=rivals.rules if rivals else [],
         regret=Regret(rivals.regret) if rivals else None,
         leaves=_leaf_figures(rule, sample, table.weight, decisions, rivals)

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import partial
 
 from bayes_onesided._util.checks import Answer, Check, Doubt
 from bayes_onesided.diagnostics.leaks import scored_shadows
@@ -84,11 +83,9 @@ def review(
             )
     table = influence.spec.table
     if values is None:
-        asked = partial(values_module.mean, question=Question.mean(table), estimator="debiased")
-        mean = examiner.with_bound(asked(influence, executor=executor), asked)
-    elif (question := values.question).by is not None:
-        again = partial(evaluate, question=question.ungrouped(), estimator=values.estimator)
-        overall = examiner.with_bound(again(influence, executor=executor), again)
+        mean = values_module.mean(influence, Question.mean(table), "debiased", executor)
+    elif values.question.by is not None:
+        overall = evaluate(influence, values.question.ungrouped(), values.estimator, executor)
     checks = examiner.all(overall.question if overall else None, executor)
     names = overall.question.names if overall else []
     return Review(

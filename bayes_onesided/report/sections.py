@@ -71,12 +71,6 @@ def values(review: Review, style: Style) -> Iterator[Section]:
     """Lay out the values for the appendix, beside the other ways of reading the table."""
     if review.overall:
         yield _of_values(PolicyValues(review.overall), "Values per applicant", Style(style.prob))
-        if bound := review.overall.bound:
-            note = "Here the shadow may leak, and γ lies between 0 and the shadow's answer."
-            table = PolicyValues(bound).summary(prob=style.prob).drop(columns="missing_at_random")
-            yield Section(
-                "With the shadow as a bound", [note, _value_grid(table, Style(style.prob))]
-            )
 
 
 def by_group(review: Review, style: Style) -> Iterator[Section]:
@@ -132,9 +126,6 @@ def learned(review: Review, style: Style) -> Iterator[Section]:
             f"Amounts are {style.per}.",
             _value_grid(policy.value.summary(prob=prob), style),
         ]
-        if bound := review.policy.evidence.value_as_bound:
-            note = "If the shadow is trusted only as a bound, the figures are these."
-            blocks += [note, _value_grid(bound.summary(prob=prob), style)]
     yield Section("The learned rule", blocks)
 
 
@@ -168,10 +159,6 @@ def cutoffs(review: Review, style: Style) -> Iterator[Section]:
         partial(curve.plot, prob=prob), "What each cut-off would earn, approve and risk."
     )
     opening = f"{quoted(rule)} has the highest expected payoff. Picking the peak flatters it."
-    if bound := review.cutoffs.bound:
-        other = StrategyCurve(bound).summary()["value"].idxmax()
-        result = "the same" if other == table.index[best] else exactly(other)
-        opening += f" If the shadow is trusted only as a bound, the best cut-off is {result}."
     opening += f" Amounts are {style.per}."
     yield Section("Cut-offs", [opening, Grid(header, rows), plot])
 

@@ -76,12 +76,7 @@ def on_policies(review: Review, style: Style) -> dict[str, Verdict]:
     if review.overall is None:
         return {}
     table = PolicyValues(review.overall).summary(prob=style.prob)
-    bound = review.overall.bound and PolicyValues(review.overall.bound).summary(prob=style.prob)
-    found = {
-        name: judge(_case(review, i, table, bound, style), style)
-        for i, name in enumerate(table.index)
-        if i
-    }
+    found = {name: judge(_case(review, i, table), style) for i, name in enumerate(table.index) if i}
     gain = table["gain"]
     order = sorted(found, key=lambda name: (found[name].label != "Adopt", -gain[name]))
     return {name: found[name] for name in order}
@@ -122,9 +117,7 @@ def _runner_up(
     yield sentence
 
 
-def _case(
-    review: Review, i: int, table: pd.DataFrame, bound: pd.DataFrame | None, style: Style
-) -> Case:
+def _case(review: Review, i: int, table: pd.DataFrame) -> Case:
     assert review.overall is not None and review.values is not None and review.swaps is not None
     name, row = table.index[i], table.iloc[i]
     case = Case(quoted(name), row, [], [], [])
@@ -139,7 +132,7 @@ def _case(
             "and needs no assumption about the rejected."
         )
         return case
-    _shared(review, case, review.overall.estimator, None if bound is None else bound.iloc[i], style)
+    _shared(review, case, review.overall.estimator)
     if stress := review.stress:
         margin, reach = stress.gains[:, i], evidence.range_words(review)
         if (at := stress.tipping(margin)) is not None:
@@ -167,9 +160,7 @@ def _case(
     return case
 
 
-def _shared(
-    review: Review, case: Case, estimator: str, bound: pd.Series | None, style: Style
-) -> None:
+def _shared(review: Review, case: Case, estimator: str) -> None:
     """Add what touches every policy that approves some who were rejected."""
     spec = review.posterior.spec
     if any(review.checks[name].verdict == "fail" for name in _COMPUTATION):
@@ -181,23 +172,12 @@ def _shared(
             "The figures take the rejected to be like the approved who look the same, as if those "
             "who decided knew nothing beyond the table."
         )
-    if bound is not None:
-        error = (bound["gain_upper"] - bound["gain_lower"]) / 4
-        differs = (bound["p_better"] >= SURE) != (case.row["p_better"] >= SURE)
-        (case.caveats if differs else case.notes).append(
-            "If the shadow is trusted only as a bound, the gain is "
-            f"{style.between(bound['gain_lower'], bound['gain_upper'], error)}, and the decision "
-            f"{'differs' if differs else 'is the same'}."
-        )
 
 
 def _on_learned(review: Review, style: Style) -> Verdict:
     learned = review.policy and review.policy.evidence
     assert learned
-    row, bound = (
-        value and value.summary(prob=style.prob).loc[HELD_OUT]
-        for value in (learned.value, learned.value_as_bound)
-    )
+    row = learned.value.summary(prob=style.prob).loc[HELD_OUT]
     case = Case(_LEARNED, row, [], [], [])
     if any(doubt.policies and not doubt.mild for doubt in learned.doubts):
         case.faults.append("Its gain may be biased. The warnings in the appendix say why.")
@@ -205,7 +185,7 @@ def _on_learned(review: Review, style: Style) -> Verdict:
         case.caveats.append("It approves applicants of a kind that was almost never approved.")
     if learned.estimator == "missing_at_random" and not review.posterior.spec.likelihood.judged:
         case.caveats.append("It was learned by taking the rejected to be like the approved.")
-    _shared(review, case, learned.estimator, bound, style)
+    _shared(review, case, learned.estimator)
     if misled(review.checks):
         case.faults.append(evidence.misleading_words(review))
     return judge(case, style)
@@ -226,11 +206,6 @@ def _on_mean(review: Review, style: Style) -> Verdict:
         f"{amount(approved['mean'], error)} among the approved, whose outcomes were seen, and an "
         f"estimated {amount(rejected['mean'], rejected['sd'])} among the rejected."
     ]
-    if means.bound:
-        low, high = MeanOutcome(means.bound).summary(prob=style.prob).loc["all", ["lower", "upper"]]
-        sentences.append(
-            f"If the shadow is trusted only as a bound, it is {span(low, high, error)}."
-        )
     if misled(review.checks):
         sentences = [evidence.misleading_words(review), headline, *sentences]
         return Verdict("bad", "", "Do not rely on these figures alone.", sentences)

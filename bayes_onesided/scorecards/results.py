@@ -153,9 +153,6 @@ class ScoreMetrics(Result[Metrics]):
             raise KeyError(f"No score is named {name!r}. Use one of {names!r}.")
         return names.index(str(name))
 
-    def _decision(self) -> str:
-        return repr(self._draws["auc"].mean(SAMPLE).idxmax("score").item())
-
     def _display(self) -> tuple[str, pd.DataFrame]:
         shown = [
             "auc",

@@ -13,7 +13,6 @@ import pandas as pd
 from scipy.special import expit
 
 import bayes_onesided as bo
-from bayes_onesided._util.display import AS_A_BOUND
 from case_studies.studies import harness
 from case_studies.studies.books import loans, scorecard
 
@@ -51,7 +50,7 @@ class Case:
         )
         with warnings.catch_warnings(record=True, action="always") as caught:
             answer = trusted.mean()
-        record = {"truth": truth, "warned": bool(caught), "bound shown": AS_A_BOUND in repr(answer)}
+        record = {"truth": truth, "warned": bool(caught)}
         readings = {
             "at random": trusted.mean(estimator="missing_at_random"),
             "trusted": answer,

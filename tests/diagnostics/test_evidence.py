@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 import bayes_onesided as bo
-from bayes_onesided._util.display import AS_A_BOUND
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
 
@@ -29,25 +28,13 @@ def test_the_bound_holds_the_truth_that_a_trusted_leak_misses(leaking, quick_fit
     wrong, wide = (fit.mean().summary().loc["rejected"] for fit in (trusted, bounded))
     assert wrong["upper"] < truth
     assert wide["lower"] < truth < wide["upper"]
-    beside = trusted.mean()
-    assert AS_A_BOUND in repr(beside)
-    shown = type(beside)(beside._record.bound).summary().loc["rejected", ["lower", "upper"]]
-    assert shown.tolist() == pytest.approx(wide[["lower", "upper"]].tolist(), abs=0.03)
-    assert AS_A_BOUND not in repr(bounded.mean())
     assert "bound" in repr(bounded)
-
-    loss = (wrong["upper"] + wide["upper"]) / 2
-    gains = trusted.evaluate({"all": 1}, payoff={1: 1, 0: 0})
-    assert "the decision changes" not in repr(gains)
-    curve = trusted.cutoffs("z", higher_is_better=True, payoff={1: 1 - loss, 0: -loss})
-    assert "the decision changes from a cut-off of" in repr(curve)
 
 
 def test_a_leak_conflicts_with_a_test_cell_and_the_warning_says_what_to_do(leaking, quick_fit):
     data, roles = with_cell(leaking)
     with pytest.warns(bo.ReliabilityWarning, match="Believe the test cell.*covariates="):
-        answer = quick_fit(data, 30, **roles).mean()
-    assert AS_A_BOUND not in repr(answer)
+        quick_fit(data, 30, **roles).mean()
     data, roles = with_cell(bo.datasets.simulate("binary", 8000, random_seed=0))
     assert quick_fit(data, 30, **roles)._examiner.check("sources agree").verdict == "ok"
 

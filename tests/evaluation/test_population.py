@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 import bayes_onesided as bo
-from bayes_onesided.evaluation.values import again
+from bayes_onesided.evaluation.values import evaluate
 
 pytestmark = pytest.mark.filterwarnings("error::bayes_onesided.ReliabilityWarning")
 
@@ -53,7 +53,8 @@ def test_what_only_the_new_applicants_have_is_valued_like_a_function(lender, new
         by=quarter,
         population=new,
     )
-    whole, expected = again(found._record, lender._influence, grouped=False), values.summary()
+    whole = evaluate(lender._influence, found._record.question.ungrouped())
+    expected = values.summary()
     merged = bo.PolicyValues(whole).summary()
     np.testing.assert_allclose(merged["mean"], expected["mean"][:2], atol=0.002)
     by_quarter = found.summary().loc["rule"]

@@ -157,15 +157,9 @@ class Plan(Result[Planned]):
         width = 2 * ndtri(tails(prob)[1]) * self._record.curve.set_index("cost")["sd"]
         return returns(width, self.forecast(prob=prob), prob=prob, ax=ax)
 
-    def _decision(self) -> str:
-        return (
-            "a test that pays for itself" if self.worth > self.cost else "a test that does not pay"
-        )
-
     def _parts(self) -> list[Any]:
-        first, *others = super()._parts()
         shown = self.summary()[["rejects", "policy_approves", "chance", "loans", "cost", "payoff"]]
-        return [first, ("The lottery in each band:", shown), *others]
+        return [self._display(), ("The lottery in each band:", shown)]
 
     def _display(self) -> tuple[str, dict[str, str]]:
         record, width = self._record, self.forecast()["width"].map(figure)
