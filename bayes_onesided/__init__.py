@@ -7,7 +7,7 @@ from bayes_onesided.errors import DataError, ReliabilityWarning
 
 if TYPE_CHECKING:
     from bayes_onesided import datasets, families, frequentist, improve, sensitivity
-    from bayes_onesided.evaluation.inputs import Payoff
+    from bayes_onesided.evaluation.inputs import Payoff, Strategy
     from bayes_onesided.evaluation.results import PolicyValues
     from bayes_onesided.fit import Fit, load
     from bayes_onesided.learning.learned import LearnedPolicy
@@ -26,6 +26,7 @@ __all__ = [
     "PolicyValues",
     "Priors",
     "ReliabilityWarning",
+    "Strategy",
     "datasets",
     "families",
     "frequentist",
@@ -43,6 +44,7 @@ _HOMES = {
     "Payoff": "evaluation.inputs",
     "PolicyValues": "evaluation.results",
     "Priors": "specification.priors",
+    "Strategy": "evaluation.inputs",
     "load": "fit",
     "out_of_fold": "scorecards.out_of_fold",
 }

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import Executor
-from copy import deepcopy
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -13,16 +12,16 @@ import pandas as pd
 import xarray as xr
 
 from bayes_onesided import storage
-from bayes_onesided._util.checks import listens, warn
+from bayes_onesided._util.checks import positive, warn
 from bayes_onesided._util.display import Axes, Displayed, Result, record_of
 from bayes_onesided._util.files import destination, write_whole
 from bayes_onesided._util.seeds import as_seed
 from bayes_onesided.diagnostics.suite import Examiner, as_table
+from bayes_onesided.evaluation.arguments import Arguments
 from bayes_onesided.evaluation.cutoffs import cutoffs
 from bayes_onesided.evaluation.imputation import impute
 from bayes_onesided.evaluation.mean_outcome import MeanOutcome
 from bayes_onesided.evaluation.population import forecast
-from bayes_onesided.evaluation.population.record import read_population
 from bayes_onesided.evaluation.question import Question, read_question
 from bayes_onesided.evaluation.results import PolicyValues
 from bayes_onesided.evaluation.selection import Selection, in_words, readings
@@ -36,7 +35,7 @@ from bayes_onesided.inference.sampling import adopt
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.idata import as_idata, plain_summary
 from bayes_onesided.learning import recommend
-from bayes_onesided.learning.learned import Learned, LearnedPolicy
+from bayes_onesided.learning.learned import LearnedPolicy
 from bayes_onesided.report.review import review
 from bayes_onesided.scorecards.inferred import inferred_sample
 from bayes_onesided.scorecards.metrics import read_scores, score_metrics
@@ -164,7 +163,6 @@ class Fit(Displayed):
         """
         return Selection(readings(self._influence))
 
-    @listens
     def mean(
         self,
         *,
@@ -190,17 +188,16 @@ class Fit(Displayed):
         >>> list(fit.mean().summary().index)
         ['all', 'approved', 'rejected']
         """
-        others = read_population(self._influence, population)
-        question = Question.mean(self._posterior.spec.table, by, others)
+        question = Question.mean(Arguments.of(self._influence, population), by)
         found = mean(self._influence, question, estimator, executor)
         return MeanOutcome(self._examiner.checked(found, question))
 
-    @listens
     def evaluate(
         self,
         policies: Any,
         *,
         payoff: Any = None,
+        baseline: Any = None,
         by: Any = None,
         population: Any = None,
         estimator: str = "debiased",
@@ -215,11 +212,16 @@ class Fit(Displayed):
             A mapping from names to policies. A policy is a constant, a column name, an array, a
             Series (aligned by index), or a function of the table, and gives booleans or
             probabilities. A function gets a pandas table without the outcome. It may use the
-            approval column, so it is called a few times, with that column set each way.
+            approval column, so it is called a few times, with that column set each way. A
+            `bo.Strategy` can also refer applicants to an underwriter.
         payoff
             The gain from approving; rejecting gains 0. For an outcome with levels, a mapping from
             each level to a number, a column name or an array. A numeric outcome is its own
             payoff, or takes a `bo.Payoff`.
+        baseline
+            The policy that gains and swap sets are measured against, such as the strategy in
+            force, or the name of one of the `policies`. The default is the status quo: the past
+            decisions, which blend every cut-off that the book has had.
         by
             A column, a Series, an array, or a list of columns. Values are then per applicant in
             each group.
@@ -249,8 +251,8 @@ class Fit(Displayed):
         >>> list(values.summary().index)
         ['status quo', 'new']
         """
-        others = read_population(self._influence, population)
-        question = Question.ask(self._posterior.spec.table, policies, payoff, by, others)
+        arguments = Arguments.of(self._influence, population)
+        question = Question.read(arguments, policies, payoff, by, baseline)
         found = examined(self._influence, question, estimator, executor, outcome_range)
         return PolicyValues(self._examiner.checked(found, question))
 
@@ -306,7 +308,6 @@ class Fit(Displayed):
         )
         return predictions.posterior_predictive(self._posterior, draws, rng)
 
-    @listens
     def learn(
         self,
         *,
@@ -317,6 +318,8 @@ class Fit(Displayed):
         learner: Any = None,
         draws: int = 200,
         folds: int = 5,
+        eligible: Any = None,
+        baseline: Any = None,
         estimator: str = "debiased",
         executor: Executor | None = None,
     ) -> LearnedPolicy:
@@ -343,7 +346,10 @@ class Fit(Displayed):
         folds
             For the held-out value, rows (or clusters) are shuffled into this many folds, and each
             is decided by a rule learned on the earlier ones.
-        estimator, executor
+        eligible
+            A policy, such as the knock-out rules, that stays in force. The rule is learned among
+            those who pass it, and approves nobody else.
+        baseline, estimator, executor
             As in `evaluate`.
 
         Returns
@@ -357,11 +363,12 @@ class Fit(Displayed):
         >>> len(policy(book.data))
         3000
         """
-        search = recommend.Search(depth, features, min_leaf, learner, draws, folds)
-        rule, evidence = recommend.learn(self._influence, payoff, search, estimator, executor)
-        return LearnedPolicy(Learned(rule, evidence and self._examiner.checked(evidence)))
+        search = recommend.Search(depth, features, min_leaf, learner, draws, folds, eligible)
+        found = recommend.learn(self._influence, payoff, baseline, search, estimator, executor)
+        return LearnedPolicy(
+            found._replace(evidence=found.evidence and self._examiner.checked(found.evidence))
+        )
 
-    @listens
     def cutoffs(
         self,
         score: Any,
@@ -371,6 +378,7 @@ class Fit(Displayed):
         bad: Any = None,
         at: Sequence[float] | None = None,
         eligible: Any = None,
+        baseline: Any = None,
         population: Any = None,
         estimator: str = "debiased",
         executor: Executor | None = None,
@@ -395,7 +403,7 @@ class Fit(Displayed):
             or each of its values if there are at most 100.
         eligible
             A policy, such as the knock-out rules, that stays in force at every cut-off.
-        population, estimator, executor
+        baseline, population, estimator, executor
             As in `evaluate`.
 
         Returns
@@ -409,22 +417,21 @@ class Fit(Displayed):
         >>> bool(curve.summary()["approval_rate"].is_monotonic_decreasing)
         True
         """
-        others = read_population(self._influence, population)
         found = cutoffs(
             self._influence,
             score,
-            higher_is_better,
-            payoff,
-            bad,
-            at,
-            estimator,
-            executor,
-            eligible if callable(eligible) else deepcopy(eligible),
-            others,
+            higher_is_better=higher_is_better,
+            payoff=payoff,
+            bad=bad,
+            at=at,
+            eligible=eligible,
+            baseline=baseline,
+            population=population,
+            estimator=estimator,
+            executor=executor,
         )
         return StrategyCurve(self._examiner.checked(found))
 
-    @listens
     def inferred_sample(
         self,
         *,
@@ -462,7 +469,6 @@ class Fit(Displayed):
         found = inferred_sample(self._influence, weight, estimator, executor)
         return self._examiner.checked(found).sample
 
-    @listens
     def impute(
         self, m: int, *, random_seed: int | np.random.Generator | None = None
     ) -> list[pd.DataFrame]:
@@ -495,7 +501,6 @@ class Fit(Displayed):
         found = impute(self._influence, m, np.random.default_rng(rng))
         return self._examiner.checked(found).tables
 
-    @listens
     def score_metrics(
         self,
         scores: Any,
@@ -541,7 +546,6 @@ class Fit(Displayed):
         found = score_metrics(self._influence, read, bad, bands, estimator, executor)
         return ScoreMetrics(self._examiner.checked(found))
 
-    @listens
     def plan_test(
         self,
         policy: Any,
@@ -552,6 +556,7 @@ class Fit(Displayed):
         budget: float | None = None,
         horizon: float | None = None,
         eligible: Any = None,
+        baseline: Any = None,
         executor: Executor | None = None,
     ) -> Plan:
         """Return how many rejects to approve at random in each band, to settle a policy's gain.
@@ -573,7 +578,7 @@ class Fit(Displayed):
             worth, and the default is `volume`.
         eligible
             A policy, such as the knock-out rules, that says who may enter the lottery.
-        executor
+        baseline, executor
             As in `evaluate`.
 
         Returns
@@ -589,8 +594,8 @@ class Fit(Displayed):
         >>> bool(plan.test_chance().between(0, 1).all())
         True
         """
-        table = self._posterior.spec.table
-        request = Request.read(table, policy, payoff, bands, volume, budget, horizon, eligible)
+        arguments, sizes = Arguments.of(self._influence), (volume, budget, horizon)
+        request = Request.read(arguments, policy, baseline, payoff, bands, eligible, *sizes)
         return Plan(self._examiner.checked(plan_test(self._influence, request, executor)))
 
     def diagnose(
@@ -619,7 +624,9 @@ class Fit(Displayed):
         >>> "overlap" in fit.diagnose().index
         True
         """
-        question = read_question(self._posterior.spec.table, policies, payoff)
+        arguments = Arguments.of(self._influence)
+        question = read_question(arguments, policies, payoff)
+        warn(arguments.doubts)
         return as_table(self._examiner.all(question, executor))
 
     def plot_check(self, check: str, *, ax: Axes | None = None) -> Axes:
@@ -654,6 +661,7 @@ class Fit(Displayed):
         include: Sequence[Any] = (),
         volume: float | None = None,
         currency: str | None = None,
+        stress: float = 1.5,
         title: str | None = None,
         prob: float = 0.9,
         executor: Executor | None = None,
@@ -668,7 +676,7 @@ class Fit(Displayed):
             The HTML file to write.
         values
             From this fit's `evaluate`. Without it, the recommendation concerns `policy` or, failing
-            that, the page describes the mean outcome.
+            that, the page describes the mean outcome. Gains are over the `baseline=` of that call.
         policy, cutoffs
             From `learn` and `cutoffs`. Each adds a section.
         sensitivity
@@ -679,7 +687,10 @@ class Fit(Displayed):
             adds a section.
         volume, currency
             Amounts are totals for this many applications, in this currency, such as `"€"` or
-            `"USD"`. By default they are per applicant, in the payoff's own units.
+            `"USD"`. By default they are per applicant, in the payoff's own units. The
+            ranges for one batch are for that volume, or else for 1,000 applications.
+        stress
+            The page's stressed case multiplies the odds of a bad outcome by this. 1 leaves it out.
         title
             The page's heading.
         prob
@@ -714,6 +725,8 @@ class Fit(Displayed):
             record_of(cutoffs, StrategyCurve, "cutoffs", "fit.cutoffs"),
             given and [record_of(s, Comparison, "sensitivity", "bo.sensitivity") for s in given],
             [record_of(r, Result, "include", "a call on this fit") for r in others],
+            volume,
+            positive(stress, "stress", "a factor on the odds"),
             executor,
         )
         return write_whole(path, render(found, title, style).encode())

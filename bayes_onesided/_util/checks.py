@@ -2,13 +2,12 @@
 
 import textwrap
 import warnings
-from collections.abc import Callable, Iterable
-from contextvars import ContextVar
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import wraps
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -53,45 +52,23 @@ class Answer:
     doubts: tuple[Doubt, ...]
 
 
-@dataclass(frozen=True)
-class _Heard:
-    doubts: list[Doubt]
-    aloud: bool = True
-
-
-_HEARD: ContextVar[_Heard | None] = ContextVar("heard", default=None)
-
-
-def listens[**P, R](function: Callable[P, R]) -> Callable[P, R]:
-    """Let a call keep, through `heard`, the doubts that come up while its arguments are read."""
-
-    @wraps(function)
-    def listening(*args: P.args, **kwargs: P.kwargs) -> R:
-        token = _HEARD.set(_Heard([]))
-        try:
-            return function(*args, **kwargs)
-        finally:
-            _HEARD.reset(token)
-
-    return listening
-
-
-def heard() -> tuple[Doubt, ...]:
-    """Return the doubts that the call in progress has warned of so far."""
-    return tuple(call.doubts) if (call := _HEARD.get()) else ()
-
-
 def warn(doubts: Iterable[Doubt]) -> None:
     """Warn of each doubt, and once of all failed checks, at the user's line and not at ours."""
-    call = _HEARD.get() or _Heard([])
-    distinct = [doubt for doubt in dict.fromkeys(doubts) if call.aloud and doubt not in call.doubts]
-    call.doubts.extend(distinct)
+    distinct = dict.fromkeys(doubts)
     messages = [doubt.message for doubt in distinct if not doubt.check]
     if failed := [doubt.message for doubt in distinct if doubt.check]:
         messages.append("\n".join([*failed, "See fit.diagnose() for all the checks."]))
     ours = (str(Path(__file__).parents[1] / "_")[:-1],)
     for message in messages:
         warnings.warn(wording_in_use().say(message), ReliabilityWarning, skip_file_prefixes=ours)
+
+
+def positive(given: Any, name: str, meaning: str) -> float:
+    """Check an argument that must be a number above 0."""
+    number = isinstance(given, int | float | np.number) and not isinstance(given, bool)
+    if not (number and 0 < given < np.inf):
+        raise ValueError(f"{name} must be {meaning} above 0; got {given!r}.")
+    return float(given)
 
 
 def grade(figure: float, *, warn: float, fail: float) -> Verdict:

@@ -1,7 +1,5 @@
 """Does one γ balance the shadow? If two do, the data cannot tell which is true."""
 
-from dataclasses import replace
-
 import numpy as np
 import xarray as xr
 
@@ -106,8 +104,9 @@ def _valued(
 ) -> str:
     table = influence.spec.table
     asked = question or Question.mean(table)
-    asked = replace(asked, ledger=asked.ledger.on(scan.members))
-    values = point_values(influence.point(selection).on(scan.members), asked)
+    at = np.median(influence.posterior.draws.selection, axis=0)
+    at[scan.group] = selection  # Any other group keeps its own γ.
+    values = point_values(influence.point(at), asked)
     if question is None:
         return f"at γ = {selection:.2g} the mean of {table.outcome_name} is {figure(values[1])}"
     pairs = list(zip(question.names, values, strict=True))[1 : 1 + _MOST_POLICIES]

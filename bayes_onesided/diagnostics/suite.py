@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from bayes_onesided._util.checks import Answer, Check, Checks, Doubt, heard, warn
+from bayes_onesided._util.checks import Answer, Check, Checks, Doubt, warn
 from bayes_onesided._util.display import Axes
 from bayes_onesided._util.wording import wording_in_use
 from bayes_onesided.data import columns
@@ -95,7 +95,7 @@ class Examiner:
 
         The groups of a `question` are compared in their γ.
         """
-        doubts = (*heard(), *record.doubts, *self.doubts(record.estimator))
+        doubts = record.doubts + self.doubts(record.estimator)
         if question and record.estimator != "missing_at_random":
             doubts += tuple(unlike_groups(self.influence, question))
         warn(doubt for doubt in doubts if doubt != _STATED or not self._told)

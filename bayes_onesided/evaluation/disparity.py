@@ -18,7 +18,8 @@ from bayes_onesided.evaluation.bad_counts import with_bad
 from bayes_onesided.evaluation.groups import by_name
 from bayes_onesided.evaluation.population.totals import each, totals_of
 from bayes_onesided.evaluation.question import COUNT, Question, approval_rates, draw_totals
-from bayes_onesided.evaluation.values import Values, in_and_out
+from bayes_onesided.evaluation.referrals import everyone
+from bayes_onesided.evaluation.values import Values, with_policies
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.ledger import Totals, seen_amounts
 
@@ -60,7 +61,10 @@ def disparity(values: Values, position: int, reference: Any, bad: Any) -> Dispar
     if bad is None and not (question.priced or influence.spec.table.levels):
         raise DataError("Some rejects have no payoff, so say which outcomes are bad with bad=.")
     # Being good does not depend on taking up an offer.
-    ledger = each(in_and_out(question.ledger, position), lambda one: replace(one, loans=False))
+    ledger = with_policies(
+        question.ledger, lambda a: np.stack([a[position], everyone(a[position]) - a[position]])
+    )
+    ledger = each(ledger, lambda one: replace(one, loans=False))
     ledger, rows = with_bad(influence, ledger, bad), influence.model.rows
     targets = rows.targets if ledger.event is None else np.vstack([rows.targets, ledger.event[0]])
     if not seen_amounts(ledger.amounts[-1], rows.seen, targets).any():

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
-from bayes_onesided._util.checks import Doubt, warn
+from bayes_onesided._util.checks import Doubt
 from bayes_onesided.data import columns
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
@@ -18,17 +18,18 @@ type Function = Callable[[pd.DataFrame], Any]
 
 
 def decide(
-    policy: Function, table: Table, what: str, read: Callable[[Any], Floats]
+    policy: Function, table: Table, what: str, read: Callable[[Any], Floats], doubts: list[Doubt]
 ) -> Sequence[Floats]:
     """Return a function's decisions had each row been approved, and had it been rejected.
 
     It never sees the outcome. It sees the approval as the user spells it or, if it can make nothing
-    of that, as True and False. `read` turns its answer into one number a row.
+    of that, as True and False. `read` turns its answer into one number a row. Any reason to
+    mistrust that reading is added to `doubts`.
     """
     book, approved, rng = book_of(table), table.roles.approved, np.random.default_rng(0)
     view = table.frame.drop(columns=[table.roles.outcome], errors="ignore")
     if approved is None:
-        return [read(_in_line(policy, view, table, what))]
+        return [read(_in_line(policy, view, table, what, doubts))]
     # New applicants have no past decisions, so they are lent some at the book's rate.
     lent = rng.permutation(len(table)) < book.approved.mean() * len(table)
     past, series = table.approved if table is book else lent, book.frame[approved]
@@ -37,7 +38,7 @@ def decide(
     def sides(spelled: bool) -> tuple[Floats, Floats]:
         def answer(flags: Bools) -> Floats:
             view[approved] = series.iloc[np.where(flags, *rows)].array if spelled else flags
-            return read(_in_line(policy, view, table, what))
+            return read(_in_line(policy, view, table, what, doubts))
 
         real, turned = answer(past), answer(~past)
         found = np.where(past, real, turned), np.where(past, turned, real)
@@ -83,7 +84,9 @@ def _spelling(table: Table, side: bool) -> Ints:
     return np.full(len(table), commonest)
 
 
-def _in_line(policy: Function, view: pd.DataFrame, table: Table, what: str) -> Any:
+def _in_line(
+    policy: Function, view: pd.DataFrame, table: Table, what: str, doubts: list[Doubt]
+) -> Any:
     """Call the function. If its answer has a fresh index, find out which rows that refers to.
 
     After a merge, 0, 1, 2, … are positions. After `sort_index` they are the table's own labels.
@@ -109,7 +112,7 @@ def _in_line(policy: Function, view: pd.DataFrame, table: Table, what: str) -> A
             f"The answer of {what} has the index 0, 1, 2, …, and the table is in another order. It "
             f"is matched by label, which is wrong if those are positions. {remedy}"
         )
-        warn([Doubt(message)])
+        doubts.append(Doubt(message))
     return result
 
 

@@ -1,15 +1,15 @@
 """Policies and payoffs as users give them, read into one number a row."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
-from bayes_onesided._util.checks import Doubt, warn
+from bayes_onesided._util.checks import Doubt
 from bayes_onesided.data import columns, extremes
 from bayes_onesided.data.alignment import is_name
 from bayes_onesided.data.doubts import merged_labels
@@ -19,7 +19,7 @@ from bayes_onesided.evaluation.functions import decide
 from bayes_onesided.evaluation.population.table import NewTable
 from bayes_onesided.evaluation.sides import both_sides
 
-STATUS_QUO = "status quo"
+STATUS_QUO, BASELINE = "status quo", "baseline"
 MOST_GROUPS = 200
 _FEW_ROWS = 10
 
@@ -42,6 +42,39 @@ class Payoff:
 
     slope: Any = 1.0
     intercept: Any = 0.0
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Strategy:
+    """A policy with a third action, which is to refer an applicant to the underwriters.
+
+    A referred applicant who was judged gets the verdict that was given. For one whom a rule
+    decided, the verdict and the loan's outcome are estimated from like applicants who were judged.
+
+    Parameters
+    ----------
+    approve
+        A policy, as in `Fit.evaluate`, for whom to approve at once.
+    refer
+        A policy for whom to refer, among the others. The rest are rejected.
+    refer_cost
+        What each referral costs, whatever its verdict, in the payoff's units. It is a number, a
+        column name or an array.
+
+    Examples
+    --------
+    >>> wider = bo.Strategy(
+    ...     approve=lambda d: d["bureau_score"] >= 720,
+    ...     refer=lambda d: d["bureau_score"] >= 600,
+    ...     refer_cost=0.01,
+    ... )
+    >>> "referral_rate" in fit.evaluate({"wider": wider}, payoff={1: 0.2, 0: -1.0}).summary()
+    True
+    """
+
+    approve: Any = False
+    refer: Any = False
+    refer_cost: Any = 0
 
 
 def per_row(given: Any, table: Table, what: str, *, gaps: bool = False) -> Floats:
@@ -104,24 +137,34 @@ def _from_codes(values: Floats, table: Table) -> Bools:
     return found
 
 
-def read_policy(policy: Any, table: Table, name: Hashable) -> Floats:
+def read_policy(
+    policy: Any, table: Table, name: Hashable, doubts: list[Doubt] | None = None
+) -> Floats:
     """Return (side, row): each row's chance of approval had it been approved, and rejected."""
-    decisions = stated_policy(policy, table, name)
+    decisions = stated_policy(policy, table, name, doubts)
     if isinstance(table, NewTable):
         return decisions
     return both_sides(decisions, table, f"policy {name!r}", as_given=callable(policy))
 
 
-def stated_policy(policy: Any, table: Table, name: Hashable) -> Floats:
+def stated_policy(
+    policy: Any, table: Table, name: Hashable, doubts: list[Doubt] | None = None
+) -> Floats:
     """Return `read_policy`, but with only each row's own side sure to be right."""
     what, approval = f"policy {name!r}", table.roles.approved
+    if isinstance(policy, Strategy):
+        raise DataError(
+            f"A bo.Strategy cannot be {what}, which must say yes or no by itself. Give a column, "
+            "a Series, an array or a function of the table."
+        )
     named = policy if isinstance(policy, str) else getattr(policy, "name", None)
     if approval is not None and named == approval and not callable(policy):
         own = table.frame.get(approval)
         if isinstance(policy, str) or (own is not None and table.column(policy, what).equals(own)):
             return status_quo(table)
     if callable(policy):
-        sides = decide(policy, table, what, lambda result: per_row(result, table, what))
+        read = partial(per_row, table=table, what=what)
+        sides = decide(policy, table, what, read, [] if doubts is None else doubts)
     else:
         sides = [per_row(policy, table, what)]
     decisions = np.stack([sides[0], sides[-1]])
@@ -139,24 +182,6 @@ def stated_policy(policy: Any, table: Table, name: Hashable) -> Floats:
 def status_quo(table: Table) -> Floats:
     """Return the decisions that repeat the past."""
     return np.repeat([[1.0], [0.0]], len(table), axis=1)
-
-
-def read_policies(policies: Any, table: Table) -> dict[str, Floats]:
-    """Read a mapping of names to policies, or one policy, and put the status quo first."""
-    return named_policies(policies, lambda p, name: read_policy(p, table, name), status_quo(table))
-
-
-def named_policies[T](policies: Any, read_one: Callable[[Any, Any], T], past: T) -> dict[str, T]:
-    """Read each policy under its name, after the `past` decisions."""
-    if not isinstance(policies, Mapping):
-        policies = {policies if isinstance(policies, str) else "policy": policies}
-    read = {str(name): read_one(policy, name) for name, policy in policies.items()}
-    if len(read) < len(policies):
-        raise DataError(f"Two of the policies {list(policies)!r} have the same name. Rename one.")
-    given: Any = read.get(STATUS_QUO, past)
-    if not all(map(np.array_equal, given, cast(Any, past))):
-        raise DataError(f"The name {STATUS_QUO!r} is kept for past decisions. Rename that policy.")
-    return {STATUS_QUO: past} | read
 
 
 def read_payoff(
@@ -228,7 +253,6 @@ def _payoff_parts(payoff: Any, table: Table) -> dict[str, Any]:
             f"The payoff has the levels {columns.listing(list(payoff))}, which do not match "
             f"those of column {outcome!r}. Give one amount for each: {example}."
         )
-    warn(_ambiguous_keys(payoff, table))
     return {f"the payoff at {key!r}": given[key] for key in keys}
 
 
@@ -294,7 +318,6 @@ def _groups(series: pd.Series, table: Table, what: str) -> tuple[Ints, list[Any]
             f"Column {series.name!r} has {len(labels):,} values, and {what} takes at most "
             f"{MOST_GROUPS}. Cut it into bands first, for instance with pd.qcut."
         )
-    warn(map(Doubt, merged_labels(table.reader, series)))
     present, examples = np.unique(codes[codes >= 0], return_index=True)
     values = series[codes >= 0].iloc[examples].reset_index(drop=True)
     if isinstance(values.dtype, pd.CategoricalDtype) or pd.api.types.is_numeric_dtype(values):
@@ -307,7 +330,14 @@ def _groups(series: pd.Series, table: Table, what: str) -> tuple[Ints, list[Any]
     return position[codes], names
 
 
-def _ambiguous_keys(payoff: Mapping[Any, Any], table: Table) -> list[Doubt]:
+def group_doubts(by: Any, table: Table) -> Iterator[Doubt]:
+    """Name the labels of `by=` that were taken to be the same."""
+    for part in () if by is None else group_parts(by, table):
+        series = table.column(part, "by=")
+        yield from map(Doubt, merged_labels(table.reader, series.rename(group_name([part], table))))
+
+
+def ambiguous_keys(payoff: Any, table: Table) -> list[Doubt]:
     """With event="no", the key 1 could mean the event, as with other labels, or yes."""
     event = table.roles.event
     if event is None or table.reader.level(event) != "0" or set(table.levels) != {"0", "1"}:

@@ -8,28 +8,28 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.display import SAMPLE
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
+from bayes_onesided.evaluation.arguments import Arguments, Each
 from bayes_onesided.evaluation.inputs import (
+    BASELINE,
+    STATUS_QUO,
     group_name,
     outcome_as_payoff,
-    read_groups,
-    read_payoff,
-    read_policies,
 )
-from bayes_onesided.evaluation.policy_text import policy_text
-from bayes_onesided.evaluation.population import reading
-from bayes_onesided.evaluation.population.record import Population
-from bayes_onesided.evaluation.population.table import book_of
+from bayes_onesided.evaluation.policy_words import own_words
+from bayes_onesided.evaluation.population.totals import COUNT as COUNT
+from bayes_onesided.evaluation.population.totals import OUTCOME as OUTCOME
+from bayes_onesided.evaluation.population.totals import PAYOFF as PAYOFF
 from bayes_onesided.evaluation.population.totals import Carried, each, totals_of
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.ledger import UNBOUNDED, Ledger, Totals
+from bayes_onesided.influence.ledger import Ledger, Totals
 from bayes_onesided.influence.scorers import Scorer
 
-COUNT, OUTCOME, PAYOFF = range(3)
 _MOST_CELLS = 100_000_000
 
 
@@ -39,69 +39,65 @@ class Question:
 
     The ledger's quantities are the `COUNT`, the `OUTCOME` and the `PAYOFF` of those approved.
     For another population it is `Carried`, and `draw_totals` then answers for that population.
+    The status quo comes first, and gains are over the policy at position `base`.
     """
 
     names: list[str]
     ledger: Ledger
     by: Hashable | None = None
     groups: list[Any] = field(default_factory=list)
+    base: int = 0
     texts: dict[str, str] = field(default_factory=dict)  # what each policy says of itself
     priced: bool = True  # whether those whom no policy approves have a payoff too
+    doubts: tuple[Doubt, ...] = ()  # about the arguments
 
     @classmethod
-    def ask(
-        cls,
-        table: Table,
-        policies: Any,
-        payoff: Any,
-        by: Any = None,
-        population: Population | None = None,
+    def ask(cls, table: Table, policies: Any, payoff: Any, by: Any = None) -> "Question":
+        """Read policies that refer nobody, which needs no fit."""
+        return cls.read(Arguments(table), policies, payoff, by)
+
+    @classmethod
+    def read(
+        cls, arguments: Arguments, policies: Any, payoff: Any, by: Any = None, baseline: Any = None
     ) -> "Question":
         """Read the user's arguments."""
-        rows = len(table) + (len(population.table) if population else 0)
-        if isinstance(policies, Mapping) and len(policies) * rows > _MOST_CELLS:
+        given, base = _named(policies, baseline)
+        if len(given) * (rows := sum(map(len, arguments.tables))) > _MOST_CELLS:
             raise DataError(
-                f"{len(policies):,} policies on {rows:,} rows pass the limit of "
+                f"{len(given):,} policies on {rows:,} rows pass the limit of "
                 f"{_MOST_CELLS:,} decisions. Evaluate them in several calls; the draws stay paired."
             )
-        if population:
-            decisions = reading.read_policies(population, policies)
-            asked = cls.among(population, decisions, reading.read_payoff(population, payoff), by)
-        else:
-            read = read_policies(policies, table)
-            amounts = read_payoff(payoff, table, decisions=np.stack(list(read.values())))
-            asked = replace(cls.of(table, read, amounts, by), priced=not np.isnan(amounts).any())
-        given = policies if isinstance(policies, Mapping) else {asked.names[-1]: policies}
-        return replace(asked, texts={str(name): policy_text(p) for name, p in given.items()})
+        past = arguments.past()
+        read = {STATUS_QUO: past} | {name: arguments.actions(p, name) for name, p in given.items()}
+        if not all(map(np.array_equal, read[STATUS_QUO], past)):
+            raise DataError(
+                f"The name {STATUS_QUO!r} is kept for past decisions. Rename that policy."
+            )
+        amounts = arguments.payoff(payoff, list(read.values()))
+        return replace(
+            cls._of(arguments, read, amounts, by),
+            base=list(read).index(base),
+            texts={name: own_words(policy) for name, policy in given.items()},
+            priced=not np.isnan(amounts[0]).any(),
+        )
 
     @classmethod
-    def mean(cls, table: Table, by: Any = None, population: Population | None = None) -> "Question":
+    def mean(cls, source: Table | Arguments, by: Any = None) -> "Question":
         """Ask for the mean outcome, which is the value of approving everyone."""
-        if population:
-            payoff = outcome_as_payoff(table), outcome_as_payoff(population.table)
-            asked = cls.among(population, reading.read_policies(population, {"all": 1}), payoff, by)
-        else:
-            asked = cls.of(table, read_policies({"all": 1}, table), outcome_as_payoff(table), by)
+        arguments = source if isinstance(source, Arguments) else Arguments(source)
+        policies = {STATUS_QUO: arguments.past(), "all": arguments.actions(1, "all")}
+        asked = cls._of(arguments, policies, list(map(outcome_as_payoff, arguments.tables)), by)
         return replace(asked, ledger=each(asked.ledger, lambda one: replace(one, loans=False)))
 
     @classmethod
-    def of(cls, table: Table, decisions: dict[str, Floats], payoff: Floats, by: Any) -> "Question":
-        group, labels = read_groups(by, table)
-        ledger = make_ledger(table, np.stack(list(decisions.values())), payoff, group)
-        return cls(list(decisions), ledger, group_name(by, table), labels)
+    def _of(cls, arguments: Arguments, read: dict[str, Each], payoff: Each, by: Any) -> "Question":
+        groups, name = arguments.groups(by), group_name(by, arguments.tables[-1])
+        ledger = arguments.ledger(list(read.values()), payoff, groups)
+        return cls(list(read), ledger, name, groups.labels, doubts=tuple(arguments.doubts))
 
-    @classmethod
-    def among(
-        cls,
-        population: Population,
-        decisions: dict[str, reading.Both],
-        payoff: reading.Both,
-        by: Any,
-    ) -> "Question":
-        old, new, labels, weight = reading.read_groups(population, by)
-        book, others = (np.stack(side) for side in zip(*decisions.values(), strict=True))
-        ledger = carried_ledger(population, (book, others), payoff, (old, new), weight)
-        return cls(list(decisions), ledger, group_name(by, population.table), labels)
+    @property
+    def baseline(self) -> str:
+        return self.names[self.base]
 
     def ungrouped(self) -> "Question":
         """Return the same question of all applicants together."""
@@ -120,52 +116,41 @@ class Question:
         return array.squeeze("group") if self.by is None else array.assign_coords(group=self.groups)
 
 
-def make_ledger(table: Table, decisions: Floats, payoff: Floats, group: Ints) -> Ledger:
-    """Return the ledger of counts, outcomes and payoffs."""
-    count = np.zeros_like(payoff)
-    count[0] = 1.0
-    amounts = np.stack([count, outcome_as_payoff(table), np.nan_to_num(payoff)])
-    return Ledger(decisions, amounts, extreme_targets(book_of(table)), group, int(group.max()) + 1)
-
-
-def carried_ledger(
-    population: Population,
-    decisions: reading.Both,
-    payoff: reading.Both,
-    group: tuple[Ints, Ints],
-    weight: Floats,
-) -> Carried:
-    """Return `make_ledger` for the book, with its twin for the population."""
-    tables, groups = (population.table.book, population.table), int(max(map(np.max, group))) + 1
-    book, new = (
-        replace(make_ledger(*parts), groups=groups)
-        for parts in zip(tables, decisions, payoff, group, strict=True)
-    )
-    return Carried(**vars(book), new=new, population=population, ratio=weight)
-
-
-def extreme_targets(table: Table, outcome_range: tuple[float, float] | None = None) -> Floats:
-    """Return the targets at each outcome that could be the worst or the best."""
-    if table.levels:
-        return np.eye(len(table.levels))[:, 1:]
-    low, high = np.nanmin(table.outcome), np.nanmax(table.outcome)
-    if outcome_range is None:
-        is_rate = (low, high) == (0, 1) and not np.nansum(table.outcome % 1)
-        outcome_range = (0, 1) if is_rate else (-UNBOUNDED, UNBOUNDED)
-    if not outcome_range[0] <= low <= high <= outcome_range[1]:
+def _named(policies: Any, baseline: Any) -> tuple[dict[str, Any], str]:
+    """Return the policies by name, any new baseline first, and the baseline's name."""
+    if not isinstance(policies, Mapping):
+        policies = {policies if isinstance(policies, str) else "policy": policies}
+    named = {str(name): policy for name, policy in policies.items()}
+    if len(named) < len(policies):
+        raise DataError(f"Two of the policies {list(policies)!r} have the same name. Rename one.")
+    if baseline is None or (isinstance(baseline, str) and baseline in (STATUS_QUO, *named)):
+        return named, STATUS_QUO if baseline is None else baseline
+    if same := [name for name, policy in named.items() if policy is baseline]:
+        return named, same[0]
+    if BASELINE in named:
         raise DataError(
-            f"Column {table.roles.outcome!r} runs from {low:g} to {high:g}, beyond "
-            f"outcome_range={outcome_range!r}. Give the least and greatest possible outcomes."
+            f"With baseline=, the name {BASELINE!r} is kept for that policy. Rename the other, or "
+            f"pass baseline={BASELINE!r} to measure gains against it."
         )
-    return np.clip(outcome_range, -UNBOUNDED, UNBOUNDED)[:, None]
+    return {BASELINE: baseline} | named, BASELINE
 
 
-def read_question(table: Table, policies: Any, payoff: Any) -> Question | None:
+def versus(baseline: str) -> str:
+    """Return what a sentence calls the policy that gains are measured against."""
+    return f"the {baseline}" if baseline in (STATUS_QUO, BASELINE) else f"“{baseline}”"
+
+
+def read_question(
+    arguments: Arguments, policies: Any, payoff: Any, baseline: Any = None
+) -> Question | None:
     """Read the user's policies and payoff. None stands for the mean outcome."""
     if policies is not None:
-        return Question.ask(table, policies, payoff)
-    if payoff is not None:
-        raise DataError("A payoff needs policies to value, such as policies={'everyone': 1}.")
+        return Question.read(arguments, policies, payoff, baseline=baseline)
+    if payoff is not None or baseline is not None:
+        raise DataError(
+            "A payoff needs policies to value, and so does a baseline, such as "
+            "policies={'everyone': 1}."
+        )
     return None
 
 

@@ -9,12 +9,10 @@ from bayes_onesided._util.checks import warn
 from bayes_onesided._util.display import SAMPLE, Axes, gain_table, intervals
 from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.disparity import Disparity, disparity
+from bayes_onesided.evaluation.forecast import Forecast, forecast
 from bayes_onesided.evaluation.groups import by_name, title_legend
-from bayes_onesided.evaluation.inputs import STATUS_QUO
 from bayes_onesided.evaluation.population.drift import WithDrift
-from bayes_onesided.evaluation.question import (
-    per_applicant,
-)
+from bayes_onesided.evaluation.question import per_applicant, versus
 from bayes_onesided.evaluation.values import Values, swap_sets
 
 SURE = 0.9  # the chance of a gain from which a policy is recommended
@@ -26,9 +24,10 @@ class PolicyValues(WithDrift[Values]):
     Attributes
     ----------
     idata
-        An ArviZ DataTree. `posterior` holds `value`, `gain` over the status quo, `approval_rate`
-        and `approved_outcome` by `policy` (and `group`), and `selection_debiased`, the γ behind
-        each draw. `sample_stats` says in which draws the approval model `converged`.
+        An ArviZ DataTree. `posterior` holds `value`, `gain` over the baseline, `approval_rate`,
+        `approved_outcome` and any `referral_rate` by `policy` (and `group`), and
+        `selection_debiased`, the γ behind each draw. `sample_stats` says in which draws the
+        approval model `converged`.
 
     Examples
     --------
@@ -45,9 +44,10 @@ class PolicyValues(WithDrift[Values]):
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for each policy, the status quo included.
 
-        `mean`, `sd`, `lower` and `upper` describe the value. `gain` is its mean less the status
-        quo's, with its own interval, and `p_better` the probability that the gain is positive.
-        `missing_at_random` is the usual estimate, which takes γ to be 0.
+        `mean`, `sd`, `lower` and `upper` describe the value. `gain` is its mean less the
+        baseline's, with its own interval, and `p_better` the probability that the gain is positive.
+        `missing_at_random` is the usual estimate, which takes γ to be 0. If a `bo.Strategy` refers
+        anybody there is a `referral_rate`, and `approval_rate` includes the approved referrals.
 
         `unsupported` is the share of a policy's approvals that go to rejected applicants whose
         past chance of approval was under 2%. From 1% on, `flag` says so, and for a bounded
@@ -73,6 +73,7 @@ class PolicyValues(WithDrift[Values]):
         table, overlap = gain_table(draws, prob), self._record.overlap
         figures = {
             "approval_rate": draws["approval_rate"].mean(SAMPLE),
+            **{name: draws[name].mean(SAMPLE) for name in draws if name == "referral_rate"},
             "approved_outcome": draws["approved_outcome"].mean(SAMPLE, skipna=False),
             "missing_at_random": label(per_applicant(self._record.at_random)[0]),
             "unsupported": label(overlap.share),
@@ -87,7 +88,7 @@ class PolicyValues(WithDrift[Values]):
         return by_name(table, self._question.by)
 
     def compare(
-        self, a: str, b: str = STATUS_QUO, *, prob: float = 0.9
+        self, a: str, b: str | None = None, *, prob: float = 0.9
     ) -> pd.Series | pd.DataFrame:
         """Return the paired difference `a` − `b`, as a Series or, with `by`, a row a group.
 
@@ -97,7 +98,7 @@ class PolicyValues(WithDrift[Values]):
         Parameters
         ----------
         a, b
-            The names of two policies.
+            The names of two policies. The default for `b` is the baseline.
         prob
             The mass of the equal-tailed intervals.
 
@@ -112,7 +113,7 @@ class PolicyValues(WithDrift[Values]):
         >>> bool(values.compare("everyone")["mean"] < 0)
         True
         """
-        value = self._draws["value"]
+        value, b = self._draws["value"], self._question.baseline if b is None else b
         difference = value.isel(policy=self._position(a), drop=True) - value.isel(
             policy=self._position(b), drop=True
         )
@@ -122,7 +123,7 @@ class PolicyValues(WithDrift[Values]):
         return table.iloc[0] if self._question.by is None else by_name(table, self._question.by)
 
     def swap_set(self, name: str, *, prob: float = 0.9) -> pd.DataFrame:
-        """Return who a policy moves in and out, against the status quo.
+        """Return who a policy moves in and out, against the baseline.
 
         Each of the four sets has its `count` of applicants, their `share`, the `mean` of their
         outcome with its interval, and their mean `payoff` if approved.
@@ -147,6 +148,36 @@ class PolicyValues(WithDrift[Values]):
         """
         table = swap_sets(self._record, self._position(name), prob)
         return by_name(table, self._question.by)
+
+    def forecast(self, volume: float, *, stress: float = 1, bad: Any = None) -> Forecast:
+        """Return what each policy will bring in one batch of applications, such as a quarter's.
+
+        A value's interval is for the long run. One batch also has the luck of who applies and who
+        defaults. Every policy decides the same applicants, who are independent of each other and
+        like those of the book or of `population=`. Any groups of `by=` are taken together.
+
+        Parameters
+        ----------
+        volume
+            The number of applications in the batch.
+        stress
+            Multiplies every applicant's odds of a bad outcome, as 1.5 might in a downturn.
+        bad
+            The outcomes that are bad, as in `Fit.cutoffs`. The default is the same too.
+
+        Returns
+        -------
+        Forecast
+            Totals of profit, gain, loans and bad loans, with `summary()` and `plot()`.
+
+        Examples
+        --------
+        >>> values = fit.evaluate({"everyone": 1}, payoff={1: 0.2, 0: -1.0})
+        >>> usual, worse = (values.forecast(1000, stress=s).summary() for s in (1, 1.5))
+        >>> bool((worse["bad_loans"] > usual["bad_loans"]).all())
+        True
+        """
+        return Forecast(*forecast(self._record, volume, [stress], bad))
 
     def disparity(self, policy: str, *, reference: Any, bad: Any = None) -> Disparity:
         """Return how a policy treats each group of `by=`, against a reference group.
@@ -205,7 +236,7 @@ class PolicyValues(WithDrift[Values]):
         outcome = self._record.influence.spec.table.outcome_name
         labels = {
             "value": "Payoff per applicant",
-            "gain": "Gain per applicant over the status quo",
+            "gain": f"Gain per applicant over {versus(self._question.baseline)}",
             "approval_rate": "Share of applicants approved",
             "approved_outcome": f"Mean of {outcome} among those approved",
         }
@@ -218,7 +249,7 @@ class PolicyValues(WithDrift[Values]):
             hue=None if by is None else "group",
             xlabel=labels[var],
             prob=prob,
-            reference=float(draws.isel(policy=0).mean()) if by is None else None,
+            reference=float(draws.isel(policy=self._question.base).mean()) if by is None else None,
             ax=ax,
         )
         return title_legend(ax, by)
@@ -231,4 +262,5 @@ class PolicyValues(WithDrift[Values]):
     def _display(self) -> tuple[str, pd.DataFrame]:
         table = self.summary().drop(columns=["sd", "gain_lower", "gain_upper", "approved_outcome"])
         shown = table if "flag" in table else table.drop(columns="unsupported")
-        return f"Value per applicant, with 90% intervals ({self._record.estimator})", shown
+        gains = f", and gain over {versus(self._question.baseline)}" * bool(self._question.base)
+        return f"Value per applicant{gains}, with 90% intervals ({self._record.estimator})", shown

@@ -56,7 +56,7 @@ def _rules(decided: Floats, own: Bools, flat: Bools, table: Table) -> tuple[Floa
     some = order[:_MOST_TO_SEARCH]
     if not (named := _plain_columns(table.frame.iloc[some], own[0, some], decided[some], table)):
         return None
-    x = _numbers(table.frame.iloc[some], named)
+    x = column_ranks(table.frame.iloc[some], named)
 
     def grown(inputs: Floats, rows: Ints) -> DecisionTreeRegressor:
         tree = DecisionTreeRegressor(max_leaf_nodes=_LEAVES, random_state=0)
@@ -80,7 +80,7 @@ def _rules(decided: Floats, own: Bools, flat: Bools, table: Table) -> tuple[Floa
     for guess, rows in zip(guesses, own, strict=True):
         first, train = rows[some], order[rows[order]][:_MOST_TO_LEARN]
         used = grown(x[first], some[first]).feature_importances_ > 0 if first.any() else []
-        whole = _numbers(table.frame, [named[i] for i in np.flatnonzero(used)] or named[:1])
+        whole = column_ranks(table.frame, [named[i] for i in np.flatnonzero(used)] or named[:1])
         guess[:] = grown(whole[train], train).predict(whole)
     return guesses, apart[1] <= _EXACT * own[1, some].sum()
 
@@ -89,7 +89,7 @@ def _plain_columns(frame: pd.DataFrame, approved: Bools, decided: Floats, table:
     """Return the columns that a rule may read: not those that restate a decision, old or new."""
 
     def restates(name: object) -> bool:
-        values = _numbers(frame, [name])[:, 0]
+        values = column_ranks(frame, [name])[:, 0]
         one, other = (np.unique(values[approved == side]) for side in (True, False))
         if min(len(one), len(other)) <= 1 or np.array_equal(values, decided):
             return True
@@ -101,7 +101,7 @@ def _plain_columns(frame: pd.DataFrame, approved: Bools, decided: Floats, table:
     return [*roles.modelled, *(name for name in others if not restates(name))]
 
 
-def _numbers(frame: pd.DataFrame, names: list) -> Floats:
+def column_ranks(frame: pd.DataFrame, names: list) -> Floats:
     """Return (row, column) of ranks, which is all that a tree needs. A gap comes first."""
 
     def ranks(series: pd.Series) -> Ints:

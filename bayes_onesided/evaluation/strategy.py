@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 _LABELS = {
     "value": "Payoff per applicant",
-    "gain": "Gain per applicant over the status quo",
+    "gain": "Gain per applicant",
     "approval_rate": "Approval rate",
     "bad_rate": "Bad rate among the approved",
 }
@@ -35,12 +35,16 @@ _ROWS_SHOWN = 11
 
 
 class Score(NamedTuple):
-    """A column, which way it runs, and the user's policy for who is `eligible`, if any."""
+    """A column, which way it runs, and the user's policy for who is `eligible`, if any.
+
+    `eligibility` says in a sentence who that is.
+    """
 
     name: Hashable
     higher_is_better: bool
     reader: Reader = READER
     eligible: Any = None
+    eligibility: str = ""
 
     def rule(self, cutoff: str) -> str:
         first = "" if self.eligible is None else "eligible and "
@@ -72,13 +76,24 @@ def eligible_rows(eligible: Any, frame: pd.DataFrame, reader: Reader) -> Floats:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Strategy(Answer):
+class Curves(Answer):
     idata: xr.DataTree
     score: Score
     population: Population | None = None
 
 
-class StrategyCurve(WithDrift[Strategy]):
+def variable(policy: str, name: str) -> str:
+    """Return what a curve's `idata` calls a figure of the status quo or of the baseline."""
+    return f"{policy.replace(' ', '_')}_{name}"
+
+
+def _of_baseline(draws: xr.Dataset, name: str) -> xr.DataArray:
+    policy = draws.attrs["baseline"]
+    found = draws[variable(policy, "value" if name == "gain" else name)] * (name != "gain")
+    return found.rename(policy)
+
+
+class StrategyCurve(WithDrift[Curves]):
     """Draws of what each cut-off on a score would do. Made by `Fit.cutoffs`.
 
     Attributes
@@ -86,6 +101,7 @@ class StrategyCurve(WithDrift[Strategy]):
     idata
         An ArviZ DataTree. `posterior` holds `value`, `gain`, `approval_rate` and `bad_rate` by
         `cutoff`, and `status_quo_value`, `status_quo_approval_rate` and `status_quo_bad_rate`.
+        With `baseline=`, it has the same three for the baseline, such as `baseline_value`.
 
     Examples
     --------
@@ -94,7 +110,7 @@ class StrategyCurve(WithDrift[Strategy]):
     ('chain', 'draw', 'cutoff')
     """
 
-    def __init__(self, record: Strategy) -> None:
+    def __init__(self, record: Curves) -> None:
         super().__init__(record)
         self.idata, self._score = record.idata, record.score
         self._draws = self.idata["posterior"].to_dataset()
@@ -103,7 +119,7 @@ class StrategyCurve(WithDrift[Strategy]):
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for each cut-off: each figure's mean, and its `_lower` and `_upper` bound.
 
-        `p_better` is the probability of earning more than the status quo. `unsupported` is the
+        `p_better` is the probability of earning more than the baseline. `unsupported` is the
         share of approvals that go to rejected applicants whose past chance was under 2%.
 
         Parameters
@@ -228,9 +244,7 @@ class StrategyCurve(WithDrift[Strategy]):
         def draw(name: str, canvas: Any, first: bool) -> Axes:
             return curve(
                 draws[name],
-                past=0 * draws["status_quo_value"]
-                if name == "gain"
-                else draws[f"status_quo_{name}"],
+                past=_of_baseline(draws, name),
                 doubtful=share >= support.NOTABLE_SHARE,
                 xlabel=self._score.rule("this cut-off"),
                 ylabel=_LABELS[name],
@@ -254,7 +268,9 @@ class StrategyCurve(WithDrift[Strategy]):
         rows = np.unique(np.linspace(0, len(table) - 1, _ROWS_SHOWN).round().astype(int))
         shown = ["value", "value_lower", "value_upper", "p_better", "approval_rate", "bad_rate"]
         title = f"{self._score.rule('cutoff')}: {len(rows)} of {len(table):,} cut-offs"
-        return f"{title}, with 90% intervals", table.iloc[rows][shown]
+        return f"{title}, with 90% intervals. {self._score.eligibility}".rstrip(". "), table.iloc[
+            rows
+        ][shown]
 
 
 class Cutoff(Displayed):
@@ -303,7 +319,7 @@ class Cutoff(Displayed):
         return pd.Series(chance, index=frame.index, name="approve")
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
-        """Return each figure's interval, the status quo's mean, and the chance of meeting a cap.
+        """Return each figure's interval, the baseline's mean, and the chance of meeting a cap.
 
         Parameters
         ----------
@@ -323,8 +339,10 @@ class Cutoff(Displayed):
         """
         draws = self._draws
         table = pd.concat([intervals(draws[name], prob) for name in _LABELS])
-        table[STATUS_QUO] = pd.Series({n: draws[f"status_quo_{n}"].mean().item() for n in _PANELS})
-        table.loc["gain", STATUS_QUO] = 0.0
+        for past in dict.fromkeys([STATUS_QUO, draws.attrs["baseline"]]):
+            means = {name: draws[variable(past, name)].mean().item() for name in _PANELS}
+            gain = means["value"] - _of_baseline(draws, "value").mean().item()
+            table[past] = pd.Series(means | {"gain": gain})
         if self._caps:
             table["cap"] = pd.Series(self._caps)
             held = {name: (draws[name] <= cap).mean().item() for name, cap in self._caps.items()}
@@ -334,7 +352,9 @@ class Cutoff(Displayed):
     def _display(self) -> tuple[str, pd.DataFrame]:
         rule = self._score.rule(exactly(self.cutoff))
         table = self.summary().drop(columns="sd").map(figure, na_action="ignore")
-        return f"{rule}, with 90% intervals", table.astype(object).fillna("")
+        return f"{rule}, with 90% intervals. {self._score.eligibility}".rstrip(". "), table.astype(
+            object
+        ).fillna("")
 
     def _as_policy(self) -> str:
-        return self._display()[0].replace(", with 90% intervals", ".")
+        return f"{self._score.rule(exactly(self.cutoff))}. {self._score.eligibility}".strip()

@@ -1,8 +1,9 @@
 """The values of policies, and the mean outcome, as records of draws and doubts."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,10 +14,18 @@ from bayes_onesided._util.checks import Answer, Doubt
 from bayes_onesided._util.display import SAMPLE, intervals, tree
 from bayes_onesided.data import columns
 from bayes_onesided.evaluation import support
+from bayes_onesided.evaluation.arguments import extreme_targets
 from bayes_onesided.evaluation.groups import small_groups
 from bayes_onesided.evaluation.hindsight import hindsight
 from bayes_onesided.evaluation.population.record import Population
-from bayes_onesided.evaluation.population.totals import each, population_of, totals_of
+from bayes_onesided.evaluation.population.totals import (
+    each,
+    in_book,
+    population_of,
+    referral_totals,
+    totals_of,
+    underwriters_of,
+)
 from bayes_onesided.evaluation.question import (
     COUNT,
     OUTCOME,
@@ -24,9 +33,9 @@ from bayes_onesided.evaluation.question import (
     Question,
     approval_rates,
     draw_totals,
-    extreme_targets,
     per_applicant,
 )
+from bayes_onesided.evaluation.referrals import REFER, acting, actions_of, everyone, in_common
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.ledger import Ledger, Totals
 
@@ -75,19 +84,21 @@ def evaluate(
     raw = draw_totals(influence, question.ledger, estimator, executor)
     totals = raw.held()
     overlap = support.overlap(influence, question.ledger, estimator, per_applicant(totals))
-    population = population_of(question.ledger)
-    doubts = () if estimator == "missing_at_random" else policy_doubts(question, totals, overlap)
+    unknown = unjudged(influence, question.ledger, totals)
+    doubts = [] if estimator == "missing_at_random" else [*policy_doubts(question, totals, overlap)]
+    doubts += referral_doubts(question.names, unknown)
+    overlap = overlap._replace(share=np.maximum(overlap.share, unknown))
     return Values(
         fit=posterior.fingerprint,
         estimator=estimator,
-        doubts=(*(population.doubts if population else ()), *doubts),
+        doubts=(*question.doubts, *doubts),
         influence=influence,
         question=question,
         totals=raw,
         at_random=totals_of(influence.at_random, question.ledger).held(),
         overlap=overlap,
         idata=labelled_draws(influence, question, estimator, totals),
-        population=population,
+        population=population_of(question.ledger),
     )
 
 
@@ -118,14 +129,18 @@ def labelled_draws(
     )
     named = {
         "value": value,
-        "gain": value - value[..., :1],
+        "gain": value - value[..., [question.base]],
         "approval_rate": approval_rates(totals),
         "approved_outcome": ratio(per_applicant(totals, OUTCOME), per_applicant(totals, COUNT)),
     }
+    if underwriters_of(question.ledger):
+        referred = referral_totals(scorer, question.ledger, REFER)
+        named["referral_rate"] = (referred / totals.weight[..., None]).clip(0, 1)
     draws = xr.Dataset({name: question.labelled(v, posterior) for name, v in named.items()})
     draws["selection_debiased"] = posterior.labelled_selection(scorer.selection)
     stats = xr.Dataset({"converged": (SAMPLE, posterior.by_chain(scorer.converged.copy()))})
-    return tree(posterior=draws.assign_attrs(estimator=estimator), sample_stats=stats)
+    draws.attrs = {"estimator": estimator, "baseline": question.baseline}
+    return tree(posterior=draws, sample_stats=stats)
 
 
 def mean(
@@ -175,33 +190,57 @@ def mean_outcomes(totals: Totals) -> Floats:
     return ratio(sums[..., OUTCOME], sums[..., COUNT])
 
 
-def in_and_out(ledger: Ledger, position: int) -> Ledger:
-    """Return a ledger of two policies: the one at this position, and its opposite."""
-
-    def split(one: Ledger) -> Ledger:
-        return replace(one, decisions=np.stack([d := one.decisions[position], 1 - d]))
-
-    return each(ledger, split)
+def with_policies(ledger: Ledger, change: Callable[[Floats], Floats]) -> Ledger:
+    """Return a ledger of other policies, given a function of (policy, action, side, row)."""
+    return each(ledger, partial(acting, change=change))
 
 
 def swap_sets(values: Values, position: int, prob: float) -> pd.DataFrame:
-    """Describe who one of the policies moves in and out."""
-    influence, ledger = values.influence, in_and_out(values.question.ledger, position)
+    """Describe who one of the policies moves in and out, against the baseline."""
+    influence, question = values.influence, values.question
     applicants = (values.population or influence.spec).table.applicants
-    sets = replace(values.question, names=["kept in", "swapped out", "swapped in", "kept out"])
 
+    def sets(actions: Floats) -> Floats:
+        old, new = (in_common(actions[i], everyone(actions[i])) for i in (question.base, position))
+        both = in_common(old, new)
+        return np.stack([both, old - both, new - both, everyone(old) - old - new + both])
+
+    ledger = with_policies(question.ledger, sets)
+    named = replace(question, names=["kept in", "swapped out", "swapped in", "kept out"])
     totals = draw_totals(influence, ledger, values.estimator).held()
-    sums, point = (
-        np.concatenate([totals.kept, totals.added], axis=2),
-        totals_of(influence.at_random, ledger),
-    )
-    counts = np.concatenate([point.kept_offers, point.added_offers], axis=2)[0, ..., 0]
+    sums, point = totals.kept + totals.added, totals_of(influence.at_random, ledger)
+    counts = (point.kept_offers + point.added_offers)[0, ..., 0]
     outcome, payoff = (ratio(sums[..., q], sums[..., COUNT]) for q in (OUTCOME, PAYOFF))
-    payoff[..., -1] *= 1 if values.question.priced else np.nan
-    table = intervals(sets.labelled(outcome, influence.posterior).rename(policy="set"), prob)
+    payoff[..., -1] *= 1 if question.priced else np.nan
+    table = intervals(named.labelled(outcome, influence.posterior).rename(policy="set"), prob)
     table.insert(0, "count", counts.T.ravel() * applicants / len(ledger.group))
     table.insert(1, "share", (counts / point.weight[0, :, None]).T.ravel())
     return table.assign(payoff=payoff.mean(axis=0).T.ravel())
+
+
+def unjudged(influence: Influence, ledger: Ledger, totals: Totals) -> Floats:
+    """Return, as (group, policy), the referrals of a kind never judged, over all approvals."""
+    offers = (totals.kept_offers + totals.added_offers)[..., 0].mean(axis=0)
+    if not (underwriters := underwriters_of(ledger)):
+        return 0 * offers
+    weight = in_book(influence.at_random, ledger)[0].rows.weight * underwriters.alone
+    group = ledger.group * (len(offers) > 1)  # The totals may have merged the ledger's groups.
+    referred = (actions_of(ledger)[:, REFER] * underwriters.ruled).sum(axis=1) * weight
+    found = np.transpose([np.bincount(group, r, len(offers)) for r in referred])
+    return np.nan_to_num(ratio(found, np.maximum(offers, found)))
+
+
+def referral_doubts(policies: list[str], share: Floats) -> Iterator[Doubt]:
+    far = share.max(axis=0) >= support.NOTABLE_SHARE
+    if names := [name for name, bad in zip(policies, far, strict=True) if bad]:
+        yield Doubt(
+            f"Poor overlap: the referrals of {columns.listing(names)} include applicants of a kind "
+            "that underwriters almost never judged, so their verdicts and outcomes are "
+            "extrapolated. A test cell cannot show whom underwriters would take: refer some of "
+            "those applicants at random first.",
+            tuple(names),
+            mild=True,
+        )
 
 
 def policy_doubts(question: Question, totals: Totals, overlap: support.Overlap) -> Iterator[Doubt]:

@@ -115,7 +115,7 @@ def estimate(
     outcome_terms, approval_terms = read_terms(table, outcome_formula, approval_formula)
     factors = dict.fromkeys(f for term in _straight(outcome_terms + approval_terms) for f in term)
     encoders = [learn_encoder(table.frame, reader, factor) for factor in factors]
-    doubts = table_doubts(table, encoders)
+    doubts = (*question.doubts, *table_doubts(table, encoders))
     warn(doubts)
     rng = np.random.default_rng(random_seed)
     learner = Learner(

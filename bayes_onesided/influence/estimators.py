@@ -39,17 +39,6 @@ class Influence:
             self if len(self.posterior.draws) <= most else Influence(self.posterior.thinned(most))
         )
 
-    @property
-    def trusts_shadow_alone(self) -> bool:
-        """Tell whether a shadow, taken to be sound, is the only evidence on some γ."""
-        return any(own.rests_on_one_assumption for own in self.evidence)
-
-    @cached_property
-    def bounded(self) -> "Influence":
-        """The same fit, with the shadow read as a bound."""
-        priors = replace(self.spec.priors, leak=0)
-        return Influence(self.posterior.reread(replace(self.spec, identify="bound", priors=priors)))
-
     @cached_property
     def rules(self) -> list[Rule]:
         """The rules that seem to have decided rows which were not declared automatic."""

@@ -1,6 +1,6 @@
 """The columns that a learned policy may use, read the same way in learning and on new rows."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided._util.checks import Doubt, warn
+from bayes_onesided._util.checks import Doubt
 from bayes_onesided.data import columns
 from bayes_onesided.data.doubts import merged_labels
 from bayes_onesided.data.reader import READER, Reader
@@ -88,10 +88,13 @@ def choose_features(table: Table, given: Any) -> tuple[Feature, ...]:
                 f"Column {name!r} records the past decision or its result, which a new "
                 "applicant does not have. Leave it out of features=."
             )
-    for name in names:
-        if name not in roles.modelled:  # The model has spoken of its own columns.
-            warn(map(Doubt, merged_labels(table.reader, columns.column(table.frame, name))))
     return tuple(Feature.of(columns.column(table.frame, name), table.reader) for name in names)
+
+
+def feature_doubts(table: Table, features: Sequence[Feature]) -> Iterator[Doubt]:
+    """Name the labels that were merged. The model has spoken of its own columns."""
+    for name in (f.name for f in features if f.name not in table.roles.modelled):
+        yield from map(Doubt, merged_labels(table.reader, columns.column(table.frame, name)))
 
 
 type Values = dict[Feature, Floats]

@@ -10,11 +10,9 @@ from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.display import SAMPLE, Axes, Displayed, gain_table, tree
 from bayes_onesided._util.parallel import spread
-from bayes_onesided.evaluation.inputs import STATUS_QUO, status_quo
 from bayes_onesided.evaluation.question import (
     Question,
     approval_rates,
-    make_ledger,
     per_applicant,
 )
 from bayes_onesided.evaluation.values import evaluate
@@ -62,7 +60,7 @@ class LearnedValue(Displayed):
     ----------
     idata
         An ArviZ DataTree whose `posterior` holds `value`, `gain` and `approval_rate` by `policy`.
-        Each gain is over the status quo on the same rows, so `held out` omits the first fold.
+        Each gain is over the baseline on the same rows, so `held out` omits the first fold.
     """
 
     def __init__(self, idata: xr.DataTree) -> None:
@@ -84,7 +82,7 @@ class LearnedValue(Displayed):
         return gain_table(draws, prob).assign(approval_rate=draws["approval_rate"].mean(SAMPLE))
 
     def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
-        """Draw the three values' intervals.
+        """Draw the values' intervals.
 
         Parameters
         ----------
@@ -100,7 +98,7 @@ class LearnedValue(Displayed):
         from bayes_onesided.plots.forest import forest
 
         value = self.idata["posterior"].dataset["value"]
-        past = float(value.sel(policy=STATUS_QUO).mean())
+        past = float(value.sel(policy=self.idata["posterior"].attrs["baseline"]).mean())
         return forest(
             value, row="policy", xlabel="Payoff per applicant", prob=prob, reference=past, ax=ax
         )
@@ -111,33 +109,23 @@ class LearnedValue(Displayed):
 
 
 def learned_value(
-    influence: Influence,
-    payoff: Floats,
-    held_out: Bools,
-    in_sample: Bools,
-    fold: Ints,
-    estimator: str,
-    executor: Executor | None,
+    influence: Influence, question: Question, estimator: str, executor: Executor | None
 ) -> tuple[xr.DataTree, tuple[Doubt, ...]]:
-    """Evaluate both sets of decisions, with the doubts that `Fit.evaluate` would have."""
-    posterior = influence.posterior
-    table, names = posterior.spec.table, [STATUS_QUO, HELD_OUT, IN_SAMPLE]
-    decisions = np.stack([status_quo(table), [held_out] * 2, [in_sample] * 2])
-    ledger = make_ledger(table, decisions, payoff, (fold > 0).astype(int))
-    question = Question(names, ledger, "fold", ["first", "later"])
+    """Evaluate as `Fit.evaluate` would. The question's groups are the first fold and the others."""
     values = evaluate(influence, question, estimator, executor)
     whole = Totals(*(part.sum(axis=1, keepdims=True) for part in values.totals)).held()
     later = Totals(*(part[:, 1:] for part in values.totals)).held()
-    rows = np.array([False, True, False])  # Only the held-out row leaves out the first fold.
-    value, later_value = (per_applicant(totals)[:, 0] for totals in (whole, later))
-    named = {
-        "value": np.where(rows, later_value, value),
-        "gain": np.where(rows, later_value - later_value[:, :1], value - value[:, :1]),
-        "approval_rate": np.where(rows, approval_rates(later), approval_rates(whole))[:, 0],
-    }
+
+    def figures(totals: Totals) -> Floats:
+        value = per_applicant(totals)
+        return np.stack([value, value - value[..., [question.base]], approval_rates(totals)])
+
+    # Only the held-out row leaves out the first fold.
+    found = np.where(np.array(question.names) == HELD_OUT, figures(later), figures(whole))[:, :, 0]
+    named = zip(("value", "gain", "approval_rate"), found, strict=True)
     draws = xr.Dataset(
-        {name: ((*SAMPLE, "policy"), posterior.by_chain(v)) for name, v in named.items()},
-        coords={"policy": names},
-        attrs={"estimator": estimator},
+        {name: ((*SAMPLE, "policy"), influence.posterior.by_chain(v)) for name, v in named},
+        coords={"policy": question.names},
+        attrs={"estimator": estimator, "baseline": question.baseline},
     )
     return tree(posterior=draws), values.doubts

@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.checks import Answer
 from bayes_onesided._util.display import Axes, Result, figure
 from bayes_onesided.data import columns
-from bayes_onesided.evaluation.inputs import STATUS_QUO
+from bayes_onesided.data.reader import Reader
+from bayes_onesided.evaluation.strategy import eligible_rows
 from bayes_onesided.learning.features import Feature, read_features
 from bayes_onesided.learning.held_out import HELD_OUT, IN_SAMPLE, LearnedValue
 from bayes_onesided.learning.learners import Classifier, Rule
 from bayes_onesided.learning.rivals import Regret
 from bayes_onesided.learning.tree import json_format
-from bayes_onesided.learning.tree.rules import Node, Split, Tree
+from bayes_onesided.learning.tree.rules import Condition, Node, Split, Tree
 
 if TYPE_CHECKING:
     from bayes_onesided.plots.tree import Box
@@ -38,11 +40,30 @@ class Evidence(Answer):
     one_sign: bool
 
 
+class Gate(NamedTuple):
+    """The user's `eligible=`, who that is in `words`, and its `column` if it is one."""
+
+    eligible: Any
+    words: str
+    reader: Reader
+    column: Feature | None
+
+    def before(self, tree: Tree) -> Tree:
+        """Return a tree that first rejects those who are not eligible."""
+        if self.column is None:
+            raise TypeError(
+                "JSON holds no code, so it cannot hold this policy's eligible=. Put that in a "
+                "column of the table, and learn the rule again with the column's name."
+            )
+        return Tree(Split(Condition(self.column, missing=False, at_most=0.5), False, tree.root))
+
+
 class Learned(NamedTuple):
     """A rule. One that was read from JSON has no evidence."""
 
     rule: Rule
     evidence: Evidence | None = None
+    gate: Gate | None = None
 
 
 class Text(str):
@@ -66,13 +87,12 @@ class LearnedPolicy(Result[Learned]):
 
     def __init__(self, record: Learned) -> None:
         super().__init__(record)
-        self._rule, self._evidence = record
+        self._rule, self._evidence, self._gate = record
 
     def __call__(self, data: Any) -> pd.Series:
         """Decide each row of a table, which needs only the columns that the rule uses."""
         frame = columns.as_frame(data)
-        decisions = self._rule.decide(read_features(self._rule.features, frame), len(frame))
-        return pd.Series(decisions, index=frame.index, name="approve")
+        return pd.Series(self._votes([self._rule], frame) > 0, index=frame.index, name="approve")
 
     @property
     def value(self) -> LearnedValue:
@@ -112,11 +132,7 @@ class LearnedPolicy(Result[Learned]):
         """
         rivals = self._learned("approval_probability", with_draws=True).rivals
         frame = columns.as_frame(data)
-        used = tuple(dict.fromkeys(feature for rule in rivals for feature in rule.features))
-        values, votes = read_features(used, frame), np.zeros(len(frame))
-        for rule in rivals:
-            votes += rule.decide(values, len(frame))
-        return pd.Series(votes / len(rivals), index=frame.index, name="approval_probability")
+        return pd.Series(self._votes(rivals, frame), index=frame.index, name="approval_probability")
 
     def feature_use(self) -> pd.DataFrame:
         """Return the share of draws whose best tree splits on each feature `anywhere`, and `first`.
@@ -163,7 +179,7 @@ class LearnedPolicy(Result[Learned]):
         >>> len(rule.rules().splitlines())
         2
         """
-        return Text("\n".join(self._sentences()))
+        return Text("\n".join([*self._eligibility(), *self._sentences()]))
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the tree, with each leaf's share of the applicants and how sure its decision is.
@@ -197,6 +213,8 @@ class LearnedPolicy(Result[Learned]):
     def to_json(self) -> str:
         """Return the tree as JSON text with a format version. It holds the rules and no figures.
 
+        Any `eligible=` must be a column's name, and becomes the tree's first split.
+
         Returns
         -------
         str
@@ -206,7 +224,8 @@ class LearnedPolicy(Result[Learned]):
         >>> rule = fit.learn(payoff={1: 0.15, 0: -0.6}, depth=1, draws=0)
         >>> text = rule.to_json()
         """
-        return json_format.dumps(self._tree("JSON form"))
+        tree = self._tree("JSON form")
+        return json_format.dumps(self._gate.before(tree) if self._gate else tree)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "LearnedPolicy":
@@ -230,10 +249,22 @@ class LearnedPolicy(Result[Learned]):
         """
         return cls(Learned(json_format.loads(text)))
 
+    def _votes(self, rules: list[Rule], frame: pd.DataFrame) -> Floats:
+        """Return the share of the rules that approve each row. They never see the ineligible."""
+        gate, votes = self._gate, np.zeros(len(frame))
+        allowed = eligible_rows(gate.eligible, frame, gate.reader) > 0 if gate else slice(None)
+        used = tuple(dict.fromkeys(feature for rule in rules for feature in rule.features))
+        values = read_features(used, some := frame.iloc[allowed])
+        votes[allowed] = sum(rule.decide(values, len(some)) for rule in rules)
+        return votes / len(rules)
+
+    def _eligibility(self) -> list[str]:
+        return [f"{self._gate.words} Reject the others."] if self._gate else []
+
     def _as_policy(self) -> str:
-        if isinstance(self._rule, Tree):
-            return " ".join(f"{sentence}." for sentence in self._sentences())
-        return f"Approve as a learned {type(self.classifier).__name__} says."
+        learned = [f"Approve as a learned {type(self.classifier).__name__} says"]
+        rules = self._sentences() if isinstance(self._rule, Tree) else learned
+        return " ".join([*self._eligibility(), *(f"{sentence}." for sentence in rules)])
 
     def _sentences(self) -> list[str]:
         tree = self._tree("rules")
@@ -269,7 +300,7 @@ class LearnedPolicy(Result[Learned]):
         return self._evidence
 
     def _display(self) -> tuple[str, dict[str, str]]:
-        lines = {}
+        lines = {"eligible": self._eligibility()[0]} if self._gate else {}
         if isinstance(self._rule, Tree):
             rules = list(zip(self._sentences(), self._leaf_notes(), strict=True))
             for number, (sentence, notes) in enumerate(rules[:_MOST_RULES_SHOWN], start=1):
@@ -282,7 +313,7 @@ class LearnedPolicy(Result[Learned]):
             values = self.value.summary()
             lines["value, held out"] = _with_interval(values.loc[HELD_OUT])
             lines["value, in sample"] = _with_interval(values.loc[IN_SAMPLE])
-            lines[STATUS_QUO] = _with_interval(values.loc[STATUS_QUO])
+            lines |= {name: _with_interval(values.loc[name]) for name in values.index[:-2]}
             if self._evidence.regret:
                 lines["regret"] = _with_interval(self.regret.summary().iloc[0])
         return "LearnedPolicy", lines

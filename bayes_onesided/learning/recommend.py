@@ -1,6 +1,7 @@
 """From a posterior and a payoff to a recommended policy."""
 
 from concurrent.futures import Executor
+from copy import deepcopy
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,12 +12,20 @@ from bayes_onesided._util.parallel import spread
 from bayes_onesided._util.seeds import shuffle_into_folds
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
-from bayes_onesided.evaluation.inputs import read_payoff
+from bayes_onesided.evaluation.arguments import Arguments, Each, Groups
+from bayes_onesided.evaluation.policy_words import eligible_words
+from bayes_onesided.evaluation.question import Question
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.rows import mean_payoffs
-from bayes_onesided.learning.features import choose_features, read_features
-from bayes_onesided.learning.held_out import LearnedValue, held_out_decisions, learned_value
-from bayes_onesided.learning.learned import Evidence, Learned
+from bayes_onesided.learning.features import Feature, choose_features, feature_doubts, read_features
+from bayes_onesided.learning.held_out import (
+    HELD_OUT,
+    IN_SAMPLE,
+    LearnedValue,
+    held_out_decisions,
+    learned_value,
+)
+from bayes_onesided.learning.learned import Evidence, Gate, Learned
 from bayes_onesided.learning.learners import Always, ExactTree, Learner, WeightedClassifier
 from bayes_onesided.learning.rivals import Regret, Rivals, find_rivals
 from bayes_onesided.learning.tree.axes import Sample
@@ -35,13 +44,19 @@ class Search(NamedTuple):
     learner: Any
     draws: int
     folds: int
+    eligible: Any
 
 
 def learn(
-    influence: Influence, payoff: Any, search: Search, estimator: str, executor: Executor | None
+    influence: Influence,
+    payoff: Any,
+    baseline: Any,
+    search: Search,
+    estimator: str,
+    executor: Executor | None,
 ) -> Learned:
     """Do the work of `Fit.learn`."""
-    depth, features, min_leaf, learner, draws, folds = search
+    depth, features, min_leaf, learner, draws, folds, eligible = search
     table, label = influence.spec.table, influence.posterior.bar
     for name, count, least in (("draws", draws, 0), ("folds", folds, 2)):
         if not isinstance(count, int | np.integer) or count < least:
@@ -53,25 +68,40 @@ def learn(
         )
     rng = influence.posterior.rng("folds")
     fold = shuffle_into_folds(table.cluster, folds, rng)
-    find = _choose_learner(learner, depth, min_leaf, len(table), int(rng.integers(2**31)))
-    amounts = read_payoff(payoff, table)
+    arguments = Arguments.of(influence)
+    gate, allowed = _read_eligible(arguments, eligible)
+    fixed, rows = arguments.against(baseline), np.flatnonzero(allowed)
+    among = rows if gate else slice(None)  # A slice copies nothing.
+    amounts = arguments.payoff(payoff, [_as_actions(allowed), *fixed.values()])
+    worth = (np.nan_to_num(amounts[0]) * allowed)[:, among]
+    find = _choose_learner(learner, depth, min_leaf, len(rows), int(rng.integers(2**31)))
     chosen = choose_features(table, features)
-    sample = Sample.of(read_features(chosen, table.frame))
-    if (sign := _only_sign(amounts, table)) is not None:
+    sample = Sample.of(read_features(chosen, table.frame.iloc[among]))
+    if (sign := _only_sign(worth, table)) is not None:
         find = Always(sign)
 
-    scorer = influence.scorer(estimator, executor)
-    scores = mean_payoffs(scorer, amounts, _MEAN_OF_DRAWS, executor, label("Scoring"))
+    scorer = influence.scorer(estimator, executor).on(among)
+    scores = mean_payoffs(scorer, worth, _MEAN_OF_DRAWS, executor, label("Scoring"))
     rule = find(sample, scores, partial(spread, executor=executor, label=label("Searching")))
-    decisions = rule.decide(sample.values, len(table))
-    held_out = held_out_decisions(find, sample, scores, fold, executor, label("Holding out"))
-    value, doubts = learned_value(
-        influence, amounts, held_out, decisions, fold, estimator, executor
+    decisions = np.zeros((2, len(table)), dtype=bool)
+    decisions[0, among] = held_out_decisions(
+        find, sample, scores, fold[among], executor, label("Holding out")
     )
-    rivals = None
+    decisions[1, among] = own = rule.decide(sample.values, len(sample))
+    policies = [*fixed.values(), *map(_as_actions, decisions * allowed)]
+    question = Question(
+        [*fixed, HELD_OUT, IN_SAMPLE],
+        arguments.ledger(policies, amounts, Groups([(fold > 0).astype(int)], [])),
+        by="fold",
+        groups=["first", "later"],
+        base=len(fixed) - 1,
+        doubts=(*arguments.doubts, *feature_doubts(table, chosen)),
+    )
+    value, doubts = learned_value(influence, question, estimator, executor)
+    rivals, weight = None, table.weight[among]
     if draws:
         some = scorer.only(spaced(len(scorer), draws))
-        rivals = find_rivals(find, sample, some, amounts, rule, executor, label("Redrawing"))
+        rivals = find_rivals(find, sample, some, worth, rule, executor, label("Redrawing"))
     evidence = Evidence(
         fit=influence.posterior.fingerprint,
         estimator=estimator,
@@ -79,13 +109,33 @@ def learn(
         features=chosen,
         value=LearnedValue(value),
         rivals=rivals.rules if rivals else [],
-        regret=Regret(rivals.regret) if rivals else None,
-        leaves=_leaf_figures(rule, sample, table.weight, decisions, rivals)
+        regret=Regret(rivals.regret * weight.sum() / len(table)) if rivals else None,
+        leaves=_leaf_figures(rule, sample, weight / len(table), own, rivals)
         if isinstance(rule, Tree)
         else [],
         one_sign=sign is not None,
     )
-    return Learned(rule, evidence)
+    return Learned(rule, evidence, gate)
+
+
+def _as_actions(decisions: Floats) -> Each:
+    return [np.stack([decisions, decisions])[None]]
+
+
+def _read_eligible(arguments: Arguments, eligible: Any) -> tuple[Gate | None, Floats]:
+    """Return who may be approved, as a rule for new rows and as 0 or 1 for each of the book's."""
+    table = arguments.book
+    if eligible is None:
+        return None, np.ones(len(table))
+    sides = arguments.decisions(eligible, "eligible")[0]
+    if not (np.array_equal(*sides) and np.isin(sides, (0, 1)).all() and sides.any()):
+        raise DataError(
+            "To learn a rule, eligible= must be true for some applicants and false for the rest, "
+            "and cannot depend on the past decision, which a new applicant does not have."
+        )
+    column = Feature.of(table.frame[eligible], table.reader) if isinstance(eligible, str) else None
+    kept = eligible if callable(eligible) else deepcopy(eligible)
+    return Gate(kept, eligible_words(table, sides), table.reader, column), sides[0]
 
 
 def _choose_learner(learner: Any, depth: int, min_leaf: float, rows: int, seed: int) -> Learner:
@@ -127,7 +177,7 @@ def _leaf_figures(
     """Describe each leaf's size, and how often the draws' rules decide its applicants alike."""
     leaf = tree.leaf_of(sample.values, len(sample))
     size = np.bincount(leaf, weight)
-    figures = [[f"{share:.1%} of applicants"] for share in size / size.sum()]
+    figures = [[f"{share:.1%} of applicants"] for share in size]
     if rivals:
         approving = rivals.votes / len(rivals.rules)
         agreeing = np.bincount(leaf, weight * np.where(decisions, approving, 1 - approving)) / size

@@ -1,4 +1,4 @@
-"""A figure against the cut-off, with its credible band and the status quo."""
+"""A figure against the cut-off, with its credible band and the baseline."""
 
 from typing import Any
 
@@ -39,7 +39,7 @@ def curve(
     mean = draws.mean(SAMPLE, skipna=False)
     ax.plot(x, mean, color=BLUE, marker="." if len(x) <= 30 else "", label="Mean")
     ax.fill_between(x, lower, upper, color=BLUE, alpha=0.2, lw=0, label=f"{prob:.0%} interval")
-    ax.axhline(float(past.mean()), color=ORANGE, linestyle="--", label="Status quo")
+    ax.axhline(float(past.mean()), color=ORANGE, linestyle="--", label=str(past.name).capitalize())
     ax.axhspan(*np.quantile(past, tails(prob)), color=ORANGE, alpha=0.15, linewidth=0)
     if doubtful.any():
         ax.fill_between(

@@ -20,7 +20,7 @@ _MOST_DRAWN = 20  # groups or scores in one plot
 _MOST_LINES = 4
 _MOST_COLUMNS = 15
 _DESIGNS = {
-    "now": "Today",
+    "now": "Now",
     "no test": "After waiting, with no test",
     "even": "The same budget, at one chance for every reject",
     "plan": "This plan",

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_onesided._util.checks import positive
 from bayes_onesided._util.display import figure, tails
 from bayes_onesided._util.wording import wording_in_use
 
@@ -43,9 +44,8 @@ class Style(NamedTuple):
     def of(cls, prob: float, volume: Any, currency: Any) -> "Style":
         """Check the user's arguments."""
         tails(prob)
-        counted = isinstance(volume, int | float | np.number) and not isinstance(volume, bool)
-        if volume is not None and not (counted and 0 < volume < np.inf):
-            raise ValueError(f"volume must be a number of applications above 0; got {volume!r}.")
+        if volume is not None:
+            positive(volume, "volume", "a number of applications")
         if not isinstance(currency, str | None):
             raise TypeError(f"currency must be text, such as '€' or 'USD'; got {currency!r}.")
         return cls(prob, volume, (currency or "").strip())

@@ -1,69 +1,128 @@
-"""What a committee asks first: each policy beside today, who is swapped, and what it all means."""
+"""What a committee asks first: each policy beside the baseline, who moves, and for one batch."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided._util.display import tails
+from bayes_onesided._util.display import gain_table, tails
 from bayes_onesided.data import columns
-from bayes_onesided.evaluation.question import PAYOFF
+from bayes_onesided.evaluation.forecast import Forecast
+from bayes_onesided.evaluation.inputs import BASELINE, STATUS_QUO
+from bayes_onesided.evaluation.question import PAYOFF, Question
 from bayes_onesided.evaluation.results import PolicyValues
-from bayes_onesided.report.blocks import Grid, Section, Style, amount, quoted
-from bayes_onesided.report.review import Review
+from bayes_onesided.report.blocks import Grid, Section, Style, amount, chance, picture, quoted
+from bayes_onesided.report.review import TODAY, Review
 from bayes_onesided.report.verdict import Verdict
 
-_TODAY = "Today"
 _MOST_EXPLAINED = 12
 
 
 def sections(review: Review, verdicts: dict[str, Verdict], style: Style) -> Iterator[Section]:
     if review.overall is None or (swaps := review.swaps) is None:
         return
-    table, rows, swapped = PolicyValues(review.overall).summary(prob=style.prob), [], []
-    error = table["sd"].max()
-    for i, (name, row) in enumerate(table.iterrows()):
-        gain_error = (row["gain_upper"] - row["gain_lower"]) / 4
-        gain = (
-            f"{style.money(row['gain'], gain_error)}\n"
-            f"{style.between(row['gain_lower'], row['gain_upper'], gain_error)}"
-        )
-        figures = [
-            f"{row['approval_rate']:.1%}",
-            _rate(swaps.bad_rate[:, i], style),
-            f"{style.money(row['mean'], error)}\n"
-            f"{style.between(row['lower'], row['upper'], error)}",
-        ]
-        rows.append(
-            [name, *figures, gain, verdicts[name].label] if i else [_TODAY, *figures, "", ""]
-        )
-        swapped.append(
-            [
-                name,
-                _count(swaps.share_in[:, i], style),
-                _rate(swaps.bad_rate_in[:, i], style),
-                _count(swaps.share_out[:, i], style),
-                _rate(swaps.bad_rate_out[:, i], style),
-            ]
-        )
-    header = ["Policy", "Approval rate", "Bad rate", "Profit", "Gain over today", "Verdict"]
-    note = f"Profit and gain are {style.per}. Under each estimate is its {style.interval}."
-    yield Section("Today, and under each policy", [Grid(header, rows), f"{note} {_bad(review)}"])
+    question, table = review.overall.question, PolicyValues(review.overall).summary(prob=style.prob)
+    against, titles = review.against(question.baseline), _titles(review, question)
+    rates = table.filter(["approval_rate", "referral_rate"])
+    rows, swapped = [], []
+    for name, title in titles.items():
+        i, row = question.names.index(name), table.loc[name]
+        figures = [f"{rate:.1%}" for rate in rates.loc[name]]
+        figures += [_rate(swaps.bad_rate[:, i], style), _money(row, "mean", style)]
+        if name not in verdicts:
+            rows.append([title, *figures, "", ""])
+            continue
+        rows.append([title, *figures, _money(row, "gain", style), verdicts[name].label])
+        moved_in = _count(swaps.share_in[:, i], style), _rate(swaps.bad_rate_in[:, i], style)
+        moved_out = _count(swaps.share_out[:, i], style), _rate(swaps.bad_rate_out[:, i], style)
+        swapped.append([name, *moved_in, *moved_out])
+    header = ["Policy", *(name.replace("_", " ").capitalize() for name in rates), "Bad rate"]
+    header += ["Profit", f"Gain over {against}", "Verdict"]
+    note = (
+        f"Profit and gain are {style.per}, in the long run. Under each estimate is its "
+        f"{style.interval}. {_bad(review)}"
+    )
+    yield Section(f"Each policy, beside {against}", [Grid(header, rows), note])
+    yield _batch(review, titles, style)
     if not verdicts:
         return
     header = ["Policy", "Swapped in", "Their bad rate", "Swapped out", "Their bad rate"]
+    were = "are {} today" if against == TODAY else "were {} in the past"
     note = (
-        "Those swapped in are rejected today and would be approved, so their bad rate is an "
-        "estimate. Those swapped out are approved today and would be rejected."
+        f"Those swapped in {were.format('rejected')} and would be approved, so their bad rate is "
+        f"an estimate. Those swapped out {were.format('approved')} and would be rejected."
     )
-    yield Section("Who is swapped in and out", [Grid(header, swapped[1:]), note])
+    yield Section("Who is swapped in and out", [Grid(header, swapped), note])
     blocks: list = [
         f"The payoff is what an approval earns; a rejection earns 0. {_payoff(review, style)}"
     ]
+    if question.base:
+        blocks.append(f"{titles[question.baseline]}: {review.policies[question.baseline]}")
     for position, (name, verdict) in enumerate(verdicts.items()):
         blocks.append(f"{quoted(name)}: {review.policies[name]}")
         blocks += [verdict.sentences] if 0 < position < _MOST_EXPLAINED else []
     yield Section("What the payoff and each policy are", blocks)
+
+
+def _titles(review: Review, question: Question) -> dict[str, str]:
+    """Return each policy's title in a table: the status quo, the baseline, and then the others."""
+    base, titles = question.baseline, {STATUS_QUO: "Past decisions"}
+    if review.against(base) == TODAY:
+        named = base not in (STATUS_QUO, BASELINE) and base.lower() != TODAY
+        titles[base] = "Today" + f" ({base})" * named
+    return titles | {name: name for name in question.names if name not in titles}
+
+
+def _batch(review: Review, titles: dict[str, str], style: Style) -> Section:
+    """Set the range for one batch beside the long run's, and then a stressed batch."""
+    usual, *stressed = review.outlooks
+    total, base = Style(style.prob, 1, style.currency), usual.baseline
+    shown = {name: title for name, title in titles.items() if name == base or name != STATUS_QUO}
+    long_run = gain_table(usual.idata["posterior"].to_dataset(), style.prob)
+
+    def grid(table: pd.DataFrame, long_run: pd.DataFrame | None = None) -> Grid:
+        header, rows = ["Policy", "Loans", "Bad loans", "Profit", "Gain", "Chance of a gain"], []
+        for name, title in shown.items():
+            row, other = table.loc[name], None if long_run is None else long_run.loc[name]
+            counts = (
+                "{:,.0f}\n{:,.0f} to {:,.0f}".format(*row[[k, f"{k}_lower", f"{k}_upper"]])
+                for k in ("loans", "bad_loans")
+            )
+            gain = [_money(row, "gain", total, other), chance(row["p_better"])]
+            profit = _money(row, "mean", total, other)
+            rows.append([title, *counts, profit, *(["", ""] if name == base else gain)])
+        return Grid(header, rows)
+
+    blocks: list = [
+        f"One batch of {usual.volume:,.0f} applications, such as a quarter's, also has the luck of "
+        f"who applies and who defaults. Under each figure is the range that should hold "
+        f"{style.prob:.0%} of such batches. The long-run interval is narrower, since it is for "
+        "their average. Neither allows for a change in the economy.",
+        grid(Forecast(usual).summary(prob=style.prob), long_run),
+    ]
+    if 1 < len(shown) <= _MOST_EXPLAINED:
+        draw = partial(Forecast(usual).plot, var="gain", prob=style.prob)
+        blocks.append(picture(draw, "Each policy's gain in one batch, and in the long run."))
+    for outlook in stressed:
+        blocks += [
+            f"A stressed case: if every applicant's odds of going bad were {outlook.stress:g} "
+            "times what they have been, the same batch would bring this.",
+            grid(Forecast(outlook).summary(prob=style.prob)),
+        ]
+    return Section(f"The next {usual.volume:,.0f} applications", blocks)
+
+
+def _money(row: pd.Series, column: str, style: Style, long_run: pd.Series | None = None) -> str:
+    """Write a summary's `mean` or `gain` over its interval, and over any for the `long_run`."""
+    ends = ["lower", "upper"] if column == "mean" else ["gain_lower", "gain_upper"]
+    known = row if long_run is None else long_run
+    error = (known[ends[1]] - known[ends[0]]) / 4
+    lines = [style.money(known[column], error), style.between(row[ends[0]], row[ends[1]], error)]
+    if long_run is not None:
+        lines.append(f"long run: {style.between(known[ends[0]], known[ends[1]], error)}")
+    return "\n".join(lines)
 
 
 def _rate(draws: Floats, style: Style) -> str:

@@ -88,4 +88,9 @@ def stress(values: Values, checks: Mapping[str, Check]) -> Stress | None:
         path.mean(axis=1),
         float(np.median(influence.posterior.draws.selection, axis=0).mean()),
     )
-    return Stress(grid, centre, np.array(rejects), np.array(worth) - np.array(worth)[:, :1])
+    return Stress(
+        grid,
+        centre,
+        np.array(rejects),
+        np.array(worth) - np.array(worth)[:, [values.question.base]],
+    )

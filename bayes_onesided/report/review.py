@@ -3,26 +3,34 @@
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from bayes_onesided._util.checks import Answer, Check, Doubt
 from bayes_onesided.diagnostics.leaks import scored_shadows
 from bayes_onesided.diagnostics.suite import Examiner
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation import values as values_module
+from bayes_onesided.evaluation.forecast import Outlook, forecast
+from bayes_onesided.evaluation.inputs import STATUS_QUO
+from bayes_onesided.evaluation.policy_words import policy_words
 from bayes_onesided.evaluation.question import Question
+from bayes_onesided.evaluation.referrals import actions_of
 from bayes_onesided.evaluation.selection import Readings, readings
-from bayes_onesided.evaluation.strategy import Strategy
+from bayes_onesided.evaluation.strategy import Curves
 from bayes_onesided.evaluation.values import Means, Values, evaluate
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.learning.learned import Learned
 from bayes_onesided.report.plausible import Stress, stress
-from bayes_onesided.report.policy_words import policy_words
 from bayes_onesided.report.swaps import Swaps, swaps
 from bayes_onesided.sensitivity.answers import Findings, Study
 from bayes_onesided.sensitivity.assumptions import leak_curve, selection_curve
 
+TODAY = "today"
 _CURVE_DRAWS, _LEAK_POINTS = 120, 4
+_BATCH = 1000  # applications, if the user gives no volume
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +38,8 @@ class Review:
     """`overall` is `values` without their groups. There are `means` if there are no values.
 
     `policies` says in words what each is, and `own` are the doubts about the fit itself.
+    `outlooks` are for one batch, as it is and under stress. `changes` are the periods at which
+    approval changed, or None if the table has no periods.
     """
 
     posterior: Posterior
@@ -37,7 +47,7 @@ class Review:
     overall: Values | None
     means: Means | None
     policy: Learned | None
-    cutoffs: Strategy | None
+    cutoffs: Curves | None
     studies: Sequence[Findings]
     checks: dict[str, Check]
     others: Sequence[Answer]
@@ -46,6 +56,13 @@ class Review:
     swaps: Swaps | None
     stress: Stress | None
     policies: dict[str, str]
+    outlooks: list[Outlook]
+    changes: Sequence[Any] | None
+
+    def against(self, baseline: str) -> str:
+        """Return what the page calls a record's baseline."""
+        stable = self.changes is not None and not self.changes
+        return TODAY if baseline != STATUS_QUO or stable else "past decisions"
 
     @property
     def doubts(self) -> list[Doubt]:
@@ -68,12 +85,17 @@ def review(
     examiner: Examiner,
     values: Values | None,
     policy: Learned | None,
-    cutoffs: Strategy | None,
+    cutoffs: Curves | None,
     studies: Sequence[Findings] | None,
     others: Sequence[Answer],
+    volume: float | None,
+    odds: float,
     executor: Executor | None,
 ) -> Review:
-    """Complete the user's records with the checks and, if they gave no studies, the usual ones."""
+    """Complete the user's records with the checks and, if they gave no studies, the usual ones.
+
+    The forecast is for `volume` applications, and its stressed case multiplies the `odds`.
+    """
     influence, overall, mean = examiner.influence, values, None
     for record in (values, policy and policy.evidence, cutoffs, *(studies or ()), *others):
         if record and record.fit != influence.posterior.fingerprint:
@@ -87,7 +109,12 @@ def review(
     elif values.question.by is not None:
         overall = evaluate(influence, values.question.ungrouped(), values.estimator, executor)
     checks = examiner.all(overall.question if overall else None, executor)
-    names = overall.question.names if overall else []
+    moved, outlooks, words = overall and swaps(overall, executor), [], {}
+    if overall and moved:
+        stresses = dict.fromkeys([1, odds] if np.nansum(moved.bad_rate) else [1])
+        outlooks, asked = forecast(overall, volume or _BATCH, list(stresses)), overall.question
+        for name, actions in list(zip(asked.names, actions_of(asked.ledger), strict=True))[1:]:
+            words[name] = policy_words(table, actions, asked.texts[name])
     return Review(
         posterior=influence.posterior,
         values=values,
@@ -100,15 +127,11 @@ def review(
         others=others,
         readings=readings(influence),
         own=examiner.doubts("debiased") + examiner.misfit(),
-        swaps=swaps(overall, executor) if overall else None,
+        swaps=moved,
         stress=stress(overall, checks) if overall else None,
-        policies={
-            name: policy_words(
-                table, overall.question.ledger.decisions[i], overall.question.texts.get(name, "")
-            )
-            for i, name in enumerate(names)
-            if i and overall
-        },
+        policies=words,
+        outlooks=outlooks,
+        changes=None,
     )
 
 
@@ -117,7 +140,8 @@ def _curves(
 ) -> list[Findings]:
     """Return the curves over γ and, if a shadow is used to learn γ, over its leak."""
     spec, fewer = influence.spec, Examiner(influence.thinned(_CURVE_DRAWS))
-    study = Study(fewer, values.question if values else None, executor=executor)
+    asked = values.question if values else Question.mean(spec.table)
+    study = Study(fewer, asked, values is not None, executor=executor)
     if values and values.estimator != "missing_at_random":
         study = replace(study, estimator=values.estimator)
     if not spec.likelihood.judged or influence.posterior.run.own_terms:

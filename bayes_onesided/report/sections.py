@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.checks import Check, percent
-from bayes_onesided.evaluation.inputs import STATUS_QUO
 from bayes_onesided.evaluation.mean_outcome import MeanOutcome
+from bayes_onesided.evaluation.policy_words import own_words
+from bayes_onesided.evaluation.question import versus
 from bayes_onesided.evaluation.results import PolicyValues
 from bayes_onesided.evaluation.rounding import exactly
 from bayes_onesided.evaluation.strategy import StrategyCurve
@@ -80,15 +81,16 @@ def by_group(review: Review, style: Style) -> Iterator[Section]:
 
 def _of_values(values: PolicyValues, title: str, style: Style) -> Section:
     table = values.summary(prob=style.prob)
+    baseline = values.idata["posterior"].attrs["baseline"]
     blocks: list[Any] = [
         "Values are payoffs per applicant, counting 0 for a rejection. The last column is the "
         "usual estimate, which takes the rejected to be like the approved who look the same.",
-        _value_grid(table, style),
+        _value_grid(table, baseline, style),
     ]
     if "flag" in table:
         blocks.append([_extrapolated(row) for _, row in table[table["flag"] != ""].iterrows()])
     if len(table) <= _MOST_DRAWN:
-        caption = "Each policy's gain over the status quo, with its uncertainty."
+        caption = f"Each policy's gain over {versus(baseline)}, with its uncertainty."
         blocks.append(picture(partial(values.plot, var="gain", prob=style.prob), caption))
     return Section(title, blocks)
 
@@ -118,13 +120,14 @@ def learned(review: Review, style: Style) -> Iterator[Section]:
         if 1 < len(rules) <= MOST_LEAVES_DRAWN:
             blocks.append(picture(policy.plot, "The rule as a tree."))
     else:
-        blocks.append(f"The rule is a {type(policy.classifier).__name__}.")
+        blocks.append(own_words(policy))
     if review.policy.evidence:
+        baseline = policy.value.idata["posterior"].attrs["baseline"]
         blocks += [
             f"Quote the {quoted(HELD_OUT)} row, which scores rules on applicants they had not "
             "seen. Scoring a rule on the applicants that chose it flatters it. "
-            f"Amounts are {style.per}.",
-            _value_grid(policy.value.summary(prob=prob), style),
+            f"Amounts are {style.per}, and gains are over {review.against(baseline)}.",
+            _value_grid(policy.value.summary(prob=prob), baseline, style),
         ]
     yield Section("The learned rule", blocks)
 
@@ -159,8 +162,9 @@ def cutoffs(review: Review, style: Style) -> Iterator[Section]:
         partial(curve.plot, prob=prob), "What each cut-off would earn, approve and risk."
     )
     opening = f"{quoted(rule)} has the highest expected payoff. Picking the peak flatters it."
-    opening += f" Amounts are {style.per}."
-    yield Section("Cut-offs", [opening, Grid(header, rows), plot])
+    against = review.against(curve.idata["posterior"].attrs["baseline"])
+    terms = f"{review.cutoffs.score.eligibility} Amounts are {style.per}, and gains over {against}."
+    yield Section("Cut-offs", [opening, terms.strip(), Grid(header, rows), plot])
 
 
 def of_study(found: Findings, prob: float) -> Section:
@@ -261,12 +265,12 @@ def assumptions(spec: Specification) -> list[str]:
     ]
 
 
-def _value_grid(table: pd.DataFrame, style: Style) -> Grid:
+def _value_grid(table: pd.DataFrame, baseline: str, style: Style) -> Grid:
     header = ["Policy", "Value", style.interval, "Gain", "Chance of a gain", "Approved"]
     usual = "missing_at_random" in table
     rows = []
     for _, row in table.iterrows():
-        past, money = np.ravel(row.name)[0] == STATUS_QUO, partial(style.money, error=row["sd"])
+        past, money = np.ravel(row.name)[0] == baseline, partial(style.money, error=row["sd"])
         value = money(row["mean"]), style.between(row["lower"], row["upper"], row["sd"])
         gain = ["–", "–"] if past else [money(row["gain"]), chance(row["p_better"])]
         rows.append([_name(row), *value, *gain, percent(row["approval_rate"])])
@@ -281,7 +285,7 @@ def _estimate(row: pd.Series) -> tuple[str, str]:
 def _extrapolated(row: pd.Series) -> str:
     sentence = (
         f"{percent(row['unsupported'])} of the approvals of {quoted(_name(row))} go to applicants "
-        "of a kind that was almost never approved."
+        "of a kind that was almost never approved, or never judged."
     )
     if pd.notna(row["worst_case"]):
         bounds = span(row["worst_case"], row["best_case"], row["sd"])

@@ -7,21 +7,23 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, ratio
 from bayes_onesided.evaluation.bad_counts import bad_levels, with_bad
-from bayes_onesided.evaluation.question import COUNT, PAYOFF, draw_totals
-from bayes_onesided.evaluation.values import Values
+from bayes_onesided.evaluation.population.totals import in_book
+from bayes_onesided.evaluation.question import COUNT, PAYOFF, approval_rates, draw_totals
+from bayes_onesided.evaluation.referrals import in_common
+from bayes_onesided.evaluation.values import Values, with_policies
 
 _DRAWS = 400
 
 
 @dataclass(frozen=True, eq=False)
 class Swaps:
-    """Arrays run over (draw, policy), the status quo first. Shares are of all applicants.
+    """Arrays run over (draw, policy), against the baseline. Shares are of all applicants.
 
-    A policy `tightens` if it approves nobody who was rejected. `bad` is the level that counts as
-    bad, or None if the outcome has other than two.
+    A policy's gain is `seen` if it turns on no outcome of the rejected. `bad` is the level that
+    counts as bad, or None if the outcome has other than two.
     """
 
-    tightens: Bools
+    seen: Bools
     bad: str | None
     bad_rate: Floats
     share_in: Floats
@@ -33,24 +35,28 @@ class Swaps:
 def swaps(values: Values, executor: Executor | None) -> Swaps:
     """Count the bad loans of each policy, for a question without groups."""
     influence, ledger = values.influence.thinned(_DRAWS), values.question.ledger
-    table, payoff, bad = influence.spec.table, ledger.amounts[PAYOFF], None
+    table, base, bad = influence.spec.table, [values.question.base], None
     if len(table.levels) == 2:
-        bad = table.levels[bad_levels(table, payoff, None).argmax()]
-    found = draw_totals(influence, with_bad(influence, ledger, bad), values.estimator, executor)
+        bad = table.levels[bad_levels(table, ledger.amounts[PAYOFF], None).argmax()]
+    shared = with_policies(
+        ledger, lambda actions: np.r_[actions, in_common(actions, actions[base])]
+    )
+    found = draw_totals(influence, with_bad(influence, shared, bad), values.estimator, executor)
     totals = found.held()
-    kept, added = totals.kept[:, 0], totals.added[:, 0]
-    offers = totals.kept_offers[:, 0, :, 0]
+    sums, common = np.split((totals.kept + totals.added)[:, 0], 2, axis=1)
+    offers, common_offers = np.split(approval_rates(totals)[:, 0], 2, axis=1)
+    rejects = in_book(influence.at_random, ledger)[1].decisions[:, 1, ~table.approved]
 
     def bad_rate(sums: Floats) -> Floats:
         loans = sums[..., COUNT]
         return ratio(sums[..., -1], np.where(loans > 1e-6, loans, 0)).clip(0, 1)
 
     return Swaps(
-        tightens=~ledger.decisions[:, 1, ~table.approved].any(axis=1),
+        seen=(rejects == rejects[base]).all(axis=1),
         bad=bad,
-        bad_rate=bad_rate(kept + added),
-        share_in=totals.added_offers[:, 0, :, 0] / totals.weight,
-        bad_rate_in=bad_rate(added),
-        share_out=(offers[:, :1] - offers) / totals.weight,
-        bad_rate_out=bad_rate(kept[:, :1] - kept),
+        bad_rate=bad_rate(sums),
+        share_in=offers - common_offers,
+        bad_rate_in=bad_rate(sums - common),
+        share_out=offers[:, base] - common_offers,
+        bad_rate_out=bad_rate(sums[:, base] - common),
     )

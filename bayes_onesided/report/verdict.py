@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from bayes_onesided._util.checks import percent
+from bayes_onesided.evaluation.inputs import STATUS_QUO
 from bayes_onesided.evaluation.mean_outcome import MeanOutcome
 from bayes_onesided.evaluation.results import SURE, PolicyValues
 from bayes_onesided.evaluation.support import NOTABLE_SHARE
@@ -13,7 +14,7 @@ from bayes_onesided.learning.held_out import HELD_OUT
 from bayes_onesided.report import evidence
 from bayes_onesided.report.blocks import Style, amount, chance, quoted, span
 from bayes_onesided.report.plausible import misled
-from bayes_onesided.report.review import Review
+from bayes_onesided.report.review import TODAY, Review
 
 _COMPUTATION = ("sampler", "debiasing steps")
 _WORSE = 0.25  # how far towards their worst case extrapolated loans may go, and the gain survive
@@ -33,7 +34,7 @@ class Case(NamedTuple):
     """What bears on one policy. `row` is like a row of a summary.
 
     `faults` bias the gain. `caveats` are ways in which it could plausibly vanish, and `notes`
-    hold nothing back.
+    hold nothing back. `against` is what the page calls the baseline.
     """
 
     name: str
@@ -41,14 +42,22 @@ class Case(NamedTuple):
     faults: list[str]
     caveats: list[str]
     notes: list[str]
+    against: str
 
 
 def judge(case: Case, style: Style) -> Verdict:
     name, row = case.name, case.row
     error = (row["gain_upper"] - row["gain_lower"]) / 4
+    keep = "Keep today's strategy." if case.against == TODAY else "Keep the status quo."
+    if not error and not row["gain"]:
+        same = f"It decides every applicant as {case.against} would, so it earns the same."
+        return Verdict("unsure", "No change", keep, [same])
+    size = style.money(abs(row["gain"]), error)
+    earns = f"{size} {'more' if row['gain'] > 0 else 'less'} than {case.against}"
+    if size == style.money(0, error):
+        earns = f"about the same as {case.against}"
     sentences = [
-        f"It is expected to earn {style.money(abs(row['gain']), error)} "
-        f"{'more' if row['gain'] > 0 else 'less'} than today, {style.per}. The {style.interval} "
+        f"It is expected to earn {earns}, {style.per}. The {style.interval} "
         f"for the gain is {style.between(row['gain_lower'], row['gain_upper'], error)}, and the "
         f"chance that it does better is {chance(row['p_better'])}.",
         *case.faults,
@@ -60,8 +69,8 @@ def judge(case: Case, style: Style) -> Verdict:
         return Verdict("bad", "Not reliable", f"Do not rely on the figures for {name}.", sentences)
     if row["gain"] <= 0:
         sure = row["p_better"] <= 1 - SURE and not case.caveats
-        label = "Worse than today" if sure else "No clear gain"
-        return Verdict("good" if sure else "unsure", label, "Keep the status quo.", sentences)
+        label = f"Worse than {case.against}" if sure else "No clear gain"
+        return Verdict("good" if sure else "unsure", label, keep, sentences)
     if row["p_better"] < SURE:
         headline = f"{opening} looks best, but the evidence is not firm."
         return Verdict("unsure", "No clear gain", headline, sentences)
@@ -75,8 +84,13 @@ def on_policies(review: Review, style: Style) -> dict[str, Verdict]:
     """Return a verdict for each policy of the values, the one to recommend first."""
     if review.overall is None:
         return {}
-    table = PolicyValues(review.overall).summary(prob=style.prob)
-    found = {name: judge(_case(review, i, table), style) for i, name in enumerate(table.index) if i}
+    table, question = PolicyValues(review.overall).summary(prob=style.prob), review.overall.question
+    withheld = _withheld(review, question.baseline)
+    found = {
+        name: withheld._replace(sentences=[]) if withheld else judge(_case(review, i, table), style)
+        for i, name in enumerate(table.index)
+        if i
+    }
     gain = table["gain"]
     order = sorted(found, key=lambda name: (found[name].label != "Adopt", -gain[name]))
     return {name: found[name] for name in order}
@@ -87,14 +101,31 @@ def overall(review: Review, verdicts: dict[str, Verdict], style: Style) -> Verdi
     if review.overall is None:
         learned = review.policy and review.policy.evidence
         return _on_learned(review, style) if learned else _on_mean(review, style)
+    baseline = review.overall.question.baseline
     if not verdicts:
-        return Verdict("unsure", "", "No policy was set against the status quo.", [])
+        return Verdict("unsure", "", f"No policy was set against {review.against(baseline)}.", [])
+    if withheld := _withheld(review, baseline):
+        return withheld
     (name, best), *others = verdicts.items()
     opening = f"{quoted(name)} comes nearest. " if best.headline.startswith("Keep") else ""
     sentences = [opening + best.sentences[0], *best.sentences[1:]]
     if others:
         sentences += _runner_up(review, name, [other for other, _ in others], verdicts)
     return Verdict(best.tone, best.label, best.headline, sentences)
+
+
+def _withheld(review: Review, baseline: str) -> Verdict | None:
+    """Give no verdict against past decisions that are seen to blend several strategies."""
+    if baseline != STATUS_QUO or not review.changes:
+        return None
+    sentences = [
+        "Past decisions blend the strategies before and after that, so a policy can beat them and "
+        "still lose to the strategy in force, or the reverse. The gains below are over the blend.",
+        "For a verdict, the analyst should state the strategy in force, as in "
+        "fit.evaluate(policies, payoff=..., baseline=bo.Strategy(approve=..., refer=...)).",
+    ]
+    headline = f"No verdict: approvals changed in {', '.join(map(str, review.changes))}."
+    return Verdict("unsure", "No verdict", headline, sentences)
 
 
 def _runner_up(
@@ -119,17 +150,18 @@ def _runner_up(
 
 def _case(review: Review, i: int, table: pd.DataFrame) -> Case:
     assert review.overall is not None and review.values is not None and review.swaps is not None
-    name, row = table.index[i], table.iloc[i]
-    case = Case(quoted(name), row, [], [], [])
-    if any(name in doubt.policies and not doubt.mild for doubt in review.values.doubts):
+    name, row, baseline = table.index[i], table.iloc[i], review.overall.question.baseline
+    case = Case(quoted(name), row, [], [], [], review.against(baseline))
+    if any({name, baseline} & {*d.policies} and not d.mild for d in review.values.doubts):
         case.faults.append(
             "Its gain may be biased: it seems to know something about past decisions or outcomes "
             "that the model does not. The warnings in the appendix say what to do."
         )
-    if review.swaps.tightens[i]:
+    _extrapolated(case, table.loc[baseline])
+    if review.swaps.seen[i]:
         case.notes.append(
-            "It approves nobody who was rejected, so its gain comes from loans that were made, "
-            "and needs no assumption about the rejected."
+            "Its gain comes from loans that were made, to these applicants or to others like "
+            "them, and needs no assumption about how the rejected would have done."
         )
         return case
     _shared(review, case, review.overall.estimator)
@@ -146,18 +178,27 @@ def _case(review: Review, i: int, table: pd.DataFrame) -> Case:
             )
         else:
             stands = "beats" if row["gain"] > 0 else "fails to beat"
-            case.notes.append(f"It {stands} today over the whole plausible range: {reach}.")
+            case.notes.append(
+                f"It {stands} {case.against} over the whole plausible range: {reach}."
+            )
     if misled(review.checks):
         (case.faults if case.caveats else case.notes).append(evidence.misleading_words(review))
-    if row["unsupported"] >= NOTABLE_SHARE:
-        sentence = (
-            f"{percent(row['unsupported'])} of its approvals go to applicants of a kind that was "
-            "almost never approved, whose outcomes are extrapolated."
-        )
-        stressed = row["gain"] + _WORSE * (row["worst_case"] - row["mean"])
-        thin = row["unsupported"] >= 5 * NOTABLE_SHARE and row["gain"] > 0 and not stressed > 0
-        (case.caveats if thin else case.notes).append(sentence)
     return case
+
+
+def _extrapolated(case: Case, base: pd.Series) -> None:
+    """Say how far the gain rests on kinds of loan that were never made, by either side."""
+    row, gain = case.row, case.row["gain"]
+    # A gain could vanish if the policy's such loans do badly, and a loss if the baseline's do.
+    for whose, side, sign in (("its", row, 1), (f"{case.against}'s", base, -1)):
+        if side["unsupported"] >= NOTABLE_SHARE:
+            sentence = (
+                f"{percent(side['unsupported'])} of {whose} approvals go to applicants of a kind "
+                "that was almost never approved, or never judged, whose outcomes are extrapolated."
+            )
+            margin = sign * gain + _WORSE * (side["worst_case"] - side["mean"])
+            thin = side["unsupported"] >= 5 * NOTABLE_SHARE and sign * gain > 0 and not margin > 0
+            (case.caveats if thin else case.notes).append(sentence)
 
 
 def _shared(review: Review, case: Case, estimator: str) -> None:
@@ -178,7 +219,10 @@ def _on_learned(review: Review, style: Style) -> Verdict:
     learned = review.policy and review.policy.evidence
     assert learned
     row = learned.value.summary(prob=style.prob).loc[HELD_OUT]
-    case = Case(_LEARNED, row, [], [], [])
+    baseline = learned.value.idata["posterior"].attrs["baseline"]
+    if withheld := _withheld(review, baseline):
+        return withheld
+    case = Case(_LEARNED, row, [], [], [], review.against(baseline))
     if any(doubt.policies and not doubt.mild for doubt in learned.doubts):
         case.faults.append("Its gain may be biased. The warnings in the appendix say why.")
     if any(doubt.policies and doubt.mild for doubt in learned.doubts):

@@ -43,6 +43,7 @@ class Scored:
     names: list[str]
     values: Floats
     signs: Floats
+    doubts: tuple[Doubt, ...]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -68,7 +69,7 @@ def read_scores(scores: Any, higher_is_better: Any, table: Table) -> Scored:
         raise DataError(
             "Two of the scores have the same name. Pass a mapping from names to scores."
         )
-    values, signs = [], []
+    values, signs, doubts = [], [], list[Doubt]()
     for name, score in pairs:
         rising = (
             higher_is_better.get(name)
@@ -82,7 +83,11 @@ def read_scores(scores: Any, higher_is_better: Any, table: Table) -> Scored:
             )
         ranking = Score(score if isinstance(score, str) else name, bool(rising), table.reader)
         read = partial(read_score, ranking, table=table)
-        found = decide(score, table, f"score {name!r}", read) if callable(score) else [read(score)]
+        found = (
+            decide(score, table, f"score {name!r}", read, doubts)
+            if callable(score)
+            else [read(score)]
+        )
         if not np.array_equal(found[0], found[-1]):
             raise DataError(
                 f"Score {name!r} changes with the past decision, or from one call to the next. A "
@@ -90,7 +95,9 @@ def read_scores(scores: Any, higher_is_better: Any, table: Table) -> Scored:
             )
         values.append(found[0])
         signs.append(1.0 if rising else -1.0)
-    return Scored([str(name) for name, _ in pairs], np.stack(values), np.array(signs))
+    return Scored(
+        [str(name) for name, _ in pairs], np.stack(values), np.array(signs), tuple(doubts)
+    )
 
 
 def score_metrics(
@@ -139,6 +146,7 @@ def score_metrics(
         {"estimator": estimator, "bad": meaning},
     )
     doubts = (
+        *scores.doubts,
         *_backwards(scores.names, found["approved_auc"], meaning),
         *hindsight(influence, scores.names, list(scores.values), "score"),
         *_outside(

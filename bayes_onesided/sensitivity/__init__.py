@@ -3,10 +3,9 @@
 Each study takes a fit and returns a result with `.summary()`, `.plot()` and `.idata`. All take
 these options:
 
-policies, payoff
-    As for `Fit.evaluate`. Without policies, a study is of the mean outcome.
-estimator
-    As for `Fit.evaluate`.
+policies, payoff, baseline, population, estimator
+    As for `Fit.evaluate`. Without policies, a study is of the mean outcome. With a baseline, the
+    status quo is shown but is never the best policy.
 method
     How to refit, where a setting needs it: `"laplace"`, `"nuts"`, or None for the way the fit was
     made.

@@ -15,6 +15,9 @@ from bayes_onesided._util.parallel import progress, spread
 from bayes_onesided.data import columns
 from bayes_onesided.diagnostics.suite import Examiner
 from bayes_onesided.errors import DataError
+from bayes_onesided.evaluation.arguments import Arguments
+from bayes_onesided.evaluation.population.record import Population
+from bayes_onesided.evaluation.population.totals import population_of
 from bayes_onesided.evaluation.question import Question, draw_totals, read_question
 from bayes_onesided.evaluation.values import (
     evaluate,
@@ -65,20 +68,24 @@ class Findings(Answer):
     diagnosis: pd.DataFrame | None = None
     benchmarks: xr.Dataset | None = None
     priors: Priors | None = None
+    population: Population | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """What every setting is asked. A `question` of None stands for the mean outcome."""
+    """What every setting is `asked`. Unless that is `valued`, it is the mean outcome."""
 
     examiner: Examiner
-    question: Question | None
+    asked: Question
+    valued: bool
     estimator: str = "debiased"
     method: str | None = "laplace"
     executor: Executor | None = None
 
     @classmethod
-    def of(cls, fit: Fitted, policies: Any, payoff: Any, *options: Any) -> "Study":
+    def of(
+        cls, fit: Fitted, policies: Any, payoff: Any, baseline: Any, population: Any, *options: Any
+    ) -> "Study":
         """Read the user's arguments. `options` are the remaining fields."""
         if not isinstance(examiner := getattr(fit, "_examiner", None), Examiner):
             raise TypeError(f"Expected a Fit, made by model.fit(), not a {type(fit).__name__}.")
@@ -88,8 +95,9 @@ class Study:
                 "pymc_model, to its other settings. It can carry only terms that are about a "
                 "single γ. Build each setting's model, add your terms to it, and fit it."
             )
-        table = examiner.influence.spec.table
-        return cls(examiner, read_question(table, policies, payoff), *options)
+        arguments = Arguments.of(examiner.influence, population)
+        question = read_question(arguments, policies, payoff, baseline)
+        return cls(examiner, question or Question.mean(arguments), question is not None, *options)
 
     @property
     def influence(self) -> Influence:
@@ -98,10 +106,6 @@ class Study:
     @property
     def posterior(self) -> Posterior:
         return self.influence.posterior
-
-    @property
-    def asked(self) -> Question:
-        return self.question or Question.mean(self.influence.spec.table)
 
     def run(self, dim: str, settings: Mapping[Any, Setting], **more: Any) -> Findings:
         """Return the draws under every setting, along a new dimension."""
@@ -130,6 +134,7 @@ class Study:
         if dim == "selection":
             doubts += tuple(self._turning(whole["rejects"]))
         whole = whole.drop_vars("rejects")
+        whole.attrs = {"baseline": self.asked.baseline} if self.valued else {}
         stats = ["converged", "how"]
         return Findings(
             fit=self.posterior.fingerprint,
@@ -137,6 +142,7 @@ class Study:
             doubts=doubts,
             idata=tree(posterior=whole.drop_vars([*stats, "trouble"]), sample_stats=whole[stats]),
             dim=dim,
+            population=population_of(self.asked.ledger),
             outcome=self.posterior.spec.table.outcome_name,
             selection_label=selection_label(self.posterior.spec),
             **more,
@@ -162,7 +168,7 @@ class Study:
         totals = draw_totals(influence, asked.ledger, self.estimator).held()
         idata = labelled_draws(influence, asked, self.estimator, totals)
         draws = idata["posterior"].to_dataset()
-        if self.question is None:
+        if not self.valued:
             mean = mean_draws(influence, asked, totals).sel(applicants=["all", "rejected"])
             draws = xr.Dataset({"mean": mean, "selection_debiased": draws["selection_debiased"]})
             rejects = mean.sel(applicants="rejected").mean().item()

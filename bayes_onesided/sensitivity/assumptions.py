@@ -43,6 +43,8 @@ def selection(
     grid: Any = None,
     policies: Any = None,
     payoff: Any = None,
+    baseline: Any = None,
+    population: Any = None,
     contrast: tuple[Any, Any] | None = None,
     estimator: str = "debiased",
     method: str | None = "laplace",
@@ -62,7 +64,7 @@ def selection(
     contrast
         Two groups of the model's `selection_by=`. The result is then the first one's mean outcome
         less the second's, for every pair of their γs. Without it, all groups share each γ.
-    policies, payoff, estimator, method, executor
+    policies, payoff, baseline, population, estimator, method, executor
         See `bo.sensitivity`.
 
     Returns
@@ -77,7 +79,7 @@ def selection(
     >>> rejects.is_monotonic_decreasing
     True
     """
-    study = Study.of(fit, policies, payoff, estimator, method, executor)
+    study = Study.of(fit, policies, payoff, baseline, population, estimator, method, executor)
     if contrast is None:
         return presented(Curve, selection_curve(study, grid))
     return ContrastGrid(contrast_grid(study, contrast, grid))
@@ -92,6 +94,8 @@ def shadow_leak(
     shadow: Hashable | None = None,
     policies: Any = None,
     payoff: Any = None,
+    baseline: Any = None,
+    population: Any = None,
     estimator: str = "debiased",
     method: str | None = "laplace",
     executor: Executor | None = None,
@@ -108,7 +112,7 @@ def shadow_leak(
         those as fitted.
     shadow
         The shadow that leaks. The default is the fit's `leaking_shadow`, or else the first.
-    policies, payoff, estimator, method, executor
+    policies, payoff, baseline, population, estimator, method, executor
         See `bo.sensitivity`.
 
     Returns
@@ -123,7 +127,7 @@ def shadow_leak(
     >>> small = model.fit(method="laplace", draws=25, random_seed=0)
     >>> ax = bo.sensitivity.shadow_leak(small, grid=[0, 0.2]).plot()
     """
-    study = Study.of(fit, policies, payoff, estimator, method, executor)
+    study = Study.of(fit, policies, payoff, baseline, population, estimator, method, executor)
     if prior is None:
         return presented(Curve, leak_curve(study, grid, shadow))
     if grid is not None:
@@ -145,6 +149,8 @@ def covariates(
     leave_out: Sequence[Hashable] | None = None,
     policies: Any = None,
     payoff: Any = None,
+    baseline: Any = None,
+    population: Any = None,
     estimator: str = "debiased",
     method: str | None = "laplace",
     executor: Executor | None = None,
@@ -162,7 +168,7 @@ def covariates(
         Further columns of the table to try, one at a time.
     leave_out
         The covariates to try without.
-    policies, payoff, estimator, method, executor
+    policies, payoff, baseline, population, estimator, method, executor
         See `bo.sensitivity`.
 
     Returns
@@ -176,7 +182,7 @@ def covariates(
     >>> found.summary().index.unique("covariates").tolist()
     ['as fitted', 'without income']
     """
-    study = Study.of(fit, policies, payoff, estimator, method, executor)
+    study = Study.of(fit, policies, payoff, baseline, population, estimator, method, executor)
     spec = study.posterior.spec
     roles, frame = spec.table.roles, spec.table.frame
     settings: list[tuple[Hashable, Setting]] = [(AS_FITTED, as_fitted)]

@@ -100,6 +100,8 @@ def benchmarks(
     covariates: Sequence[Any] | None = None,
     policies: Any = None,
     payoff: Any = None,
+    baseline: Any = None,
+    population: Any = None,
     executor: Executor | None = None,
 ) -> Benchmarks:
     """Return, for each covariate, the γ that selection as strong as that column amounts to.
@@ -116,7 +118,7 @@ def benchmarks(
     covariates
         The covariates to hide in turn, at most 40. The default is all of them. An entry that is
         itself a list is hidden together.
-    policies, payoff
+    policies, payoff, baseline, population
         What the curve over γ values, as for `Fit.evaluate`. The default is the mean outcome.
     executor
         Runs the blocks of work.
@@ -133,7 +135,7 @@ def benchmarks(
     ['income']
     >>> cautious = found.priors(times=2)
     """
-    study = Study.of(fit, policies, payoff, "debiased", "laplace", executor)
+    study = Study.of(fit, policies, payoff, baseline, population, "debiased", "laplace", executor)
     full, posterior = study.influence, study.posterior
     names, spec, form = _chosen(full, covariates), full.spec, full.evidence[0].form
     rows, target, before = (

@@ -13,6 +13,7 @@ from bayes_onesided._util.checks import Answer
 from bayes_onesided._util.display import SAMPLE, Axes, Result, intervals, tails, tree
 from bayes_onesided._util.parallel import spread
 from bayes_onesided.errors import DataError
+from bayes_onesided.evaluation.population.totals import population_of
 from bayes_onesided.evaluation.question import Question
 from bayes_onesided.evaluation.values import mean_outcomes
 from bayes_onesided.influence.draws import scan_scorer
@@ -44,10 +45,10 @@ def contrast_grid(study: Study, contrast: Any, grid: Any) -> Contrast:
             "contrast= varies two groups' γs apart, and this model has one γ. Fit it with "
             "selection_by= set to the groups' column."
         )
-    if study.question is not None or study.estimator != "debiased":
+    if study.valued or population_of(study.asked.ledger) or study.estimator != "debiased":
         raise DataError(
-            "contrast= compares mean outcomes by the default estimator, so it cannot go with "
-            "policies= or estimator=."
+            "contrast= compares the table's mean outcomes by the default estimator, so it cannot "
+            "go with policies=, population= or estimator=."
         )
     pair = contrast if isinstance(contrast, tuple | list) else [contrast]
     positions = [strata.position(name, "contrast=") for name in pair]

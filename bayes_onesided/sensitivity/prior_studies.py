@@ -35,6 +35,8 @@ def priors(
     *,
     policies: Any = None,
     payoff: Any = None,
+    baseline: Any = None,
+    population: Any = None,
     estimator: str = "debiased",
     method: str | None = None,
     executor: Executor | None = None,
@@ -50,7 +52,7 @@ def priors(
         From `OneSidedModel.fit`.
     alternatives
         A mapping from names to `bo.Priors`.
-    policies, payoff, estimator, method, executor
+    policies, payoff, baseline, population, estimator, method, executor
         See `bo.sensitivity`.
 
     Returns
@@ -64,7 +66,7 @@ def priors(
     >>> found.summary()["how"].unique().tolist()
     ['as fitted', 'reweighted']
     """
-    study = Study.of(fit, policies, payoff, estimator, method, executor)
+    study = Study.of(fit, policies, payoff, baseline, population, estimator, method, executor)
     if not isinstance(alternatives, Mapping) or not alternatives:
         raise TypeError("Give the priors by name, such as {'at random': bo.Priors(selection=0)}.")
     settings: list[tuple[Hashable, Setting]] = [(AS_FITTED, as_fitted)]
@@ -81,6 +83,8 @@ def power_scale(
     powers: Sequence[float] = (0.8, 1.25),
     policies: Any = None,
     payoff: Any = None,
+    baseline: Any = None,
+    population: Any = None,
     estimator: str = "debiased",
     method: str | None = None,
     executor: Executor | None = None,
@@ -96,7 +100,7 @@ def power_scale(
         From `OneSidedModel.fit`.
     powers
         Numbers from 0.1 to 10.
-    policies, payoff, estimator, method, executor
+    policies, payoff, baseline, population, estimator, method, executor
         See `bo.sensitivity`.
 
     Returns
@@ -109,7 +113,7 @@ def power_scale(
     >>> bo.sensitivity.power_scale(fit, powers=[0.8]).summary().index.tolist()
     ['selection', 'all', 'rejected']
     """
-    study = Study.of(fit, policies, payoff, estimator, method, executor)
+    study = Study.of(fit, policies, payoff, baseline, population, estimator, method, executor)
     spec = study.posterior.spec
     if spec.selections.fixed:
         raise DataError("γ is fixed, so it has no prior to scale. Use bo.sensitivity.selection.")
@@ -135,7 +139,7 @@ def _diagnosis(study: Study) -> pd.DataFrame:
     from arviz_stats import psense_summary
 
     posterior, answer = study.posterior, study.answer(as_fitted)
-    values = answer["value" if study.question else "mean"].transpose(*SAMPLE, ...)
+    values = answer["value" if study.valued else "mean"].transpose(*SAMPLE, ...)
     quantities, drawn = np.dstack([answer["selection"], values]), posterior.draws.selection
     prior = posterior.spec.selections.log_density(drawn).sum(axis=1)
     total = np.sum([own.log_evidence(drawn[:, own.group]) for own in posterior.evidence], axis=0)

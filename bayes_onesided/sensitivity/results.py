@@ -5,14 +5,17 @@ import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.checks import warn
-from bayes_onesided._util.display import SAMPLE, Axes, Result, figure, gain_table, intervals
+from bayes_onesided._util.display import SAMPLE, Axes, figure, gain_table, intervals
+from bayes_onesided.evaluation.inputs import STATUS_QUO
+from bayes_onesided.evaluation.population.drift import WithDrift
+from bayes_onesided.evaluation.question import versus
 from bayes_onesided.sensitivity import tipping
 from bayes_onesided.sensitivity.answers import AS_FITTED, Findings
 
-_MOST_DRAWN = 6  # policies beside the status quo: those that come nearest to being the best
+_MOST_DRAWN = 6  # policies beside the baseline: those that come nearest to being the best
 
 
-class Comparison(Result[Findings]):
+class Comparison(WithDrift[Findings]):
     """The values, or the mean outcome, under each of several settings.
 
     Attributes
@@ -33,7 +36,7 @@ class Comparison(Result[Findings]):
         """Return a row for each setting and policy.
 
         `mean`, `sd`, `lower` and `upper` describe the value, and `gain` and `p_better` set it
-        against the status quo. `best` marks the highest mean in a setting, and `p_best` is the
+        against the baseline. `best` marks the highest mean in a setting, and `p_best` is the
         probability of being the best. `selection` is the mean of the γ behind the values, and
         `converged` the share of draws whose approval model did. `how` is `reweighted` or
         `refitted`.
@@ -58,9 +61,9 @@ class Comparison(Result[Findings]):
         table, figures = intervals(values, prob), {}
         if self._of == "policy":
             table = gain_table(draws, prob)
-            position = xr.DataArray(range(values.sizes["policy"]), [values["policy"]])
-            figures["p_best"] = (values.argmax("policy") == position).mean(SAMPLE)
-            figures["best"] = values.mean(SAMPLE).argmax("policy") == position
+            options = self._options()
+            figures["p_best"] = (options.idxmax("policy") == values["policy"]).mean(SAMPLE)
+            figures["best"] = options.mean(SAMPLE).idxmax("policy") == values["policy"]
         if self._dim != "selection":
             figures["selection"] = draws["selection_debiased"].mean(SAMPLE)
         figures |= {"converged": stats["converged"].mean(SAMPLE), "how": stats["how"]}
@@ -101,9 +104,20 @@ class Comparison(Result[Findings]):
     def _draws(self) -> xr.Dataset:
         return self.idata["posterior"].to_dataset()
 
+    @property
+    def _baseline(self) -> str:
+        return str(self._draws.attrs["baseline"])
+
+    def _options(self) -> xr.DataArray:
+        """Return the values that one may choose among. A baseline has replaced the status quo."""
+        return self._draws["value"].isel(policy=slice(int(self._baseline != STATUS_QUO), None))
+
     def _plotted(self, var: str | None) -> tuple[xr.DataArray, str]:
         labels = (
-            {"value": "Payoff per applicant", "gain": "Gain per applicant over the status quo"}
+            {
+                "value": "Payoff per applicant",
+                "gain": f"Gain per applicant over {versus(self._baseline)}",
+            }
             if self._of == "policy"
             else {"mean": f"Mean of {self._record.outcome}"}
         ) | {"selection": self._record.selection_label}
@@ -112,10 +126,11 @@ class Comparison(Result[Findings]):
             raise ValueError(f"var must be one of {list(labels)}; got {var!r}.")
         draws = self._draws["selection_debiased" if var == "selection" else var]
         if "policy" in draws.dims:
-            means = self._draws["value"].mean(SAMPLE)
-            behind = (means.max("policy") - means).min(self._dim).to_numpy()[1:]
-            rivals = 1 + np.sort(np.argsort(behind, kind="stable")[:_MOST_DRAWN])
-            draws = draws.isel(policy=rivals if var == "gain" else [0, *rivals])
+            means = self._options().mean(SAMPLE)
+            behind = (means.max("policy") - means).min(self._dim).drop_sel(policy=self._baseline)
+            nearest = np.sort(np.argsort(behind.to_numpy(), kind="stable")[:_MOST_DRAWN])
+            rivals = behind["policy"][nearest].to_numpy().tolist()
+            draws = draws.sel(policy=rivals if var == "gain" else [self._baseline, *rivals])
         return draws, labels[var]
 
     def _display(self) -> tuple[str, pd.DataFrame]:
@@ -145,10 +160,9 @@ class Curve(Comparison):
         """
         if self._of != "policy":
             return pd.DataFrame(columns=tipping.COLUMNS)
-        means = self._draws["value"].mean(SAMPLE)
-        table = tipping.tipping_points(
-            means[self._dim].to_numpy(), means.to_numpy(), means["policy"].to_numpy().tolist()
-        )
+        means = self._options().mean(SAMPLE)
+        grid, names = means[self._dim].to_numpy(), means["policy"].to_numpy().tolist()
+        table = tipping.tipping_points(grid, means.to_numpy(), names, names.index(self._baseline))
         if self._record.fitted is not None:
             below = np.array([float((self._record.fitted < at).mean()) for at in table["at"]])
             table["p_beyond"] = np.minimum(below, 1 - below)

@@ -9,8 +9,8 @@ COLUMNS = ["at", "what", "below", "above"]
 _SUBDIVISIONS = 100
 
 
-def tipping_points(grid: Floats, values: Floats, names: list[str]) -> pd.DataFrame:
-    """Return where the best policy changes, and where a gain over the first policy reaches zero.
+def tipping_points(grid: Floats, values: Floats, names: list[str], base: int = 0) -> pd.DataFrame:
+    """Return where the best policy changes, and where a gain over the `base` one reaches zero.
 
     `values` is (point, policy), and is taken to be straight between the points.
     """
@@ -25,8 +25,8 @@ def tipping_points(grid: Floats, values: Floats, names: list[str]) -> pd.DataFra
         below, above = best[i], best[i + 1]
         at = crossing(i, lines[below] - lines[above])
         found.append((at, "best policy", names[below], names[above]))
-    for name, line in zip(names[1:], lines[1:], strict=True):
-        gain = line - lines[0]
+    for name, line in zip(names, lines, strict=True):
+        gain = line - lines[base]
         for i in np.flatnonzero(np.diff(gain > 0)).tolist():
             signs = ("positive", "negative") if gain[i] > 0 else ("negative", "positive")
             found.append((crossing(i, gain), f"gain of {name}", *signs))

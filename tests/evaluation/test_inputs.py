@@ -8,6 +8,7 @@ import pytest
 
 import bayes_onesided as bo
 from bayes_onesided.evaluation.inputs import group_name, read_groups, read_payoff, read_policy
+from bayes_onesided.evaluation.question import Question
 
 pytestmark = pytest.mark.filterwarnings("error::bayes_onesided.ReliabilityWarning")
 
@@ -34,8 +35,8 @@ def test_a_function_is_lined_up_on_a_shuffled_table(rule, step, loans, read):
 
 def test_an_answer_that_ignores_the_order_is_matched_by_label_with_a_warning(loans, read):
     table = loans.sample(frac=1, random_state=0)
-    with pytest.warns(bo.ReliabilityWarning, match="matched by label"):
-        found = read_policy(lambda d: d.sort_index().tenure > 6, read(table), "p")
+    found = read_policy(lambda d: d.sort_index().tenure > 6, read(table), "p", doubts := [])
+    assert "matched by label" in doubts[0].message
     np.testing.assert_array_equal(found[0], table.tenure > 6)
 
 
@@ -55,8 +56,8 @@ def test_a_function_may_take_the_approval_as_a_flag_or_as_spelled(no, yes, dtype
 
 def test_payoff_keys_that_could_mean_two_things_say_how_they_were_read(loans, read):
     table = read(loans.assign(repaid=loans.repaid.map({1: "no", 0: "yes"})), event="no")
-    with pytest.warns(bo.ReliabilityWarning, match="key 1 is read as 'yes'"):
-        coded = read_payoff({1: 0.5, 0: -1}, table)
+    assert "key 1 is read as 'yes'" in Question.ask(table, 1, {1: 0.5, 0: -1}).doubts[0].message
+    coded = read_payoff({1: 0.5, 0: -1}, table)
     np.testing.assert_array_equal(coded, read_payoff({"yes": 0.5, "no": -1}, table))
 
 
@@ -71,8 +72,8 @@ def test_groups_by_a_series_an_array_or_several_columns(loans, read):
     assert group_name(["home", bands], table) == "home, income"
     with pytest.raises(bo.DataError, match="cannot be by="):
         read_groups(loans.repaid == 1, table)
-    with pytest.warns(bo.ReliabilityWarning, match="differ only in case"):
-        read_groups(np.resize(["AAA", "Aaa", "B"], len(loans)).tolist(), table)
+    asked = Question.mean(table, np.resize(["AAA", "Aaa", "B"], len(loans)).tolist())
+    assert "differ only in case" in asked.doubts[0].message
 
 
 def test_a_tie_to_the_past_decision_that_cannot_be_read_is_refused(loans, read):

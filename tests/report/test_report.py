@@ -71,7 +71,7 @@ def test_the_page_has_the_recommendation_and_every_part(page, values, fit):
 def test_the_page_stands_alone_and_names_stay_text(page):
     assert not {tag for tag, _ in page.tags} & {"script", "b", "link", "a", "iframe", "svg"}
     sources = [attrs["src"] for _, attrs in page.tags if "src" in attrs]
-    assert len(sources) == 11
+    assert len(sources) == 12
     for source in sources:
         kind, content = source.split(",")
         assert kind == "data:image/svg+xml;base64"
@@ -118,7 +118,9 @@ def test_greek_stays_in_the_appendix(page):
 )
 def test_the_headline_follows_the_evidence(gain, p_better, faults, caveats, headline):
     row = pd.Series({"gain": gain, "p_better": p_better, "gain_lower": -9, "gain_upper": 9})
-    found = verdict.judge(verdict.Case("new", row, faults, caveats, []), Style(0.9))
+    found = verdict.judge(
+        verdict.Case("new", row, faults, caveats, [], "past decisions"), Style(0.9)
+    )
     assert found.headline == headline
 
 
@@ -145,7 +147,7 @@ def test_a_doubt_about_selection_clouds_only_the_policy_that_depends_on_it(leaky
     assert "Adopt “tighter”." in page.text
     assert "Not reliable" in page.text
     assert "The choice tips if the bad rate among the rejected is above" in page.text
-    assert "Decide as today, but approve only if z is at least -1." in page.text
+    assert "Approve if they were approved in the past and z is at least -1." in page.text
 
 
 def test_after_a_failed_check_a_policy_that_barely_survives_is_not_adopted(leaky_fit):
@@ -153,7 +155,7 @@ def test_after_a_failed_check_a_policy_that_barely_survives_is_not_adopted(leaky
 
     def reviewed(break_even):
         values = fit.evaluate({"everyone": 1}, payoff={1: 1 - break_even, 0: -break_even})
-        return review(fit._examiner, values._record, None, None, [], [], None)
+        return review(fit._examiner, values._record, None, None, [], [], None, 1, None)
 
     worst = reviewed(0.5).stress.rejects.min()
     for margin, label in ((0.01, "Not reliable"), (0.3, "Adopt")):
@@ -170,7 +172,7 @@ def test_swaps_and_totals_agree_with_counting(leaky):
     assert float(share) == pytest.approx(100 * len(out) / len(data), abs=0.3)
     assert int(count.replace(",", "")) == pytest.approx(200 * float(share), abs=11)
     assert float(bad) == pytest.approx(100 * (1 - out["y"].mean()), abs=1.5)
-    total = re.search(r"earn <i>€([\d,]+) more than today, on 20,000", page.text).group(1)
+    total = re.search(r"earn <i>€([\d,]+) more than past decisions, on 20,000", page.text).group(1)
     exact = -(1000 * out["y"] - 600).sum() / len(data) * 20_000
     assert int(total.replace(",", "")) == pytest.approx(exact, rel=0.3)
     assert "i" not in {tag for tag, _ in page.tags}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats, Ints, ratio
-from bayes_onesided._util.checks import Doubt, warn
+from bayes_onesided._util.checks import Doubt
 from bayes_onesided.data.alignment import is_name
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
@@ -24,7 +24,7 @@ type Both = tuple[Floats, Floats]  # for the book, and for the new applicants
 
 def on_both(
     population: Population, given: Any, read: Callable[[Any, Table], Floats], what: str = ""
-) -> Both:
+) -> tuple[Both, list[Doubt]]:
     """Read one of the user's arguments on both tables.
 
     If the book cannot have it, each of its rows borrows the value of a new applicant who looks
@@ -35,31 +35,19 @@ def on_both(
         new = read(given, table)
     if _may_be_in_book(population, given):
         with suppress(DataError, KeyError, AttributeError):
-            return read(given, table.book), new
+            return (read(given, table.book), new), []
     donors, unexplained = _donors(population, np.atleast_2d(new))
-    if what and unexplained > _UNEXPLAINED:
-        message = (
-            f"Only the new applicants have {what}, and it does not follow from the model's "
-            "columns. It gets no credit for anything more that it knows of the outcome. Give it "
-            "as a column that both tables have, or as a function of such columns."
-        )
-        warn([Doubt(message)])
-    return new[..., donors], new
-
-
-def read_policy(population: Population, policy: Any, name: str) -> Both:
-    read = partial(inputs.read_policy, name=name)
-    return on_both(population, policy, read, f"policy {name!r}")
-
-
-def read_policies(population: Population, policies: Any) -> dict[str, Both]:
-    past = inputs.status_quo(population.table.book), inputs.status_quo(population.table)
-    return inputs.named_policies(policies, partial(read_policy, population), past)
+    doubt = Doubt(
+        f"Only the new applicants have {what}, and it does not follow from the model's "
+        "columns. It gets no credit for anything more that it knows of the outcome. Give it "
+        "as a column that both tables have, or as a function of such columns."
+    )
+    return (new[..., donors], new), [doubt] if what and unexplained > _UNEXPLAINED else []
 
 
 def read_payoff(population: Population, payoff: Any) -> Both:
     def joined(given: Any, book: Table, what: str) -> Floats:
-        return np.concatenate(on_both(population, given, partial(inputs.per_row, what=what)))
+        return np.concatenate(on_both(population, given, partial(inputs.per_row, what=what))[0])
 
     book = population.table.book
     amounts = inputs.read_payoff(payoff, book, joined)

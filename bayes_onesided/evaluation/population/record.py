@@ -52,7 +52,11 @@ def read_population(influence: Influence, data: Any) -> Population | None:
         links=influence.model.links,
         ratio=ratio,
         drift=drift_table(spec, table),
-        doubts=(*out_of_range(spec, table.own_frame), *_unlike(ratio, spec.table.weight)),
+        doubts=(
+            *table.notes,
+            *out_of_range(spec, table.own_frame),
+            *_unlike(ratio, spec.table.weight),
+        ),
         seed=int(rng.integers(2**63)),
     )
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_onesided._util.checks import Doubt, warn
+from bayes_onesided._util.checks import Doubt
 from bayes_onesided.data import columns, sampling
 from bayes_onesided.data.book import Course
 from bayes_onesided.data.table import Table
@@ -16,9 +16,13 @@ from bayes_onesided.errors import DataError
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class NewTable(Table):
-    """A table with no decisions and no outcomes, read by the rules of the fitted `book`."""
+    """A table with no decisions and no outcomes, read by the rules of the fitted `book`.
+
+    `notes` are the doubts that came up in reading it.
+    """
 
     book: Table
+    notes: list[Doubt]
 
     @property
     def absent(self) -> list[Hashable]:
@@ -63,12 +67,13 @@ def read_new_table(data: Any, book: Table) -> NewTable:
         for name in (roles.weights, roles.counts, roles.cluster)
     )
     kept = ~columns.empty_rows(given) | (given.shape[1] <= 1)
+    notes = []
     if not kept.all():
         message = (
             f"Every column of the population is empty in {columns.row_count(~kept)}, first row "
             f"{columns.first_row(given.index, ~kept)}. Those rows are not counted as applicants."
         )
-        warn([Doubt(message)])
+        notes.append(Doubt(message))
     repeats = sampling.read_counts(reader, given[kept], counts)
     rows = np.flatnonzero(kept).repeat(repeats)
     kept[kept], repeats = repeats > 0, repeats[repeats > 0]
@@ -90,4 +95,6 @@ def read_new_table(data: Any, book: Table) -> NewTable:
         "applicants": float(weight.sum()),
         "course": Course(nobody, nobody, np.zeros(len(frame)), nobody, nobody),
     }
-    return NewTable(**{f.name: getattr(book, f.name) for f in fields(Table)} | own, book=book)
+    return NewTable(
+        **{f.name: getattr(book, f.name) for f in fields(Table)} | own, book=book, notes=notes
+    )

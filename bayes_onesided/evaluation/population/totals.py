@@ -1,4 +1,4 @@
-"""A ledger's totals among other applicants.
+"""A ledger's totals, with any referrals, and among other applicants if it has any.
 
 Regressions on the book guess what each new applicant would bring on each side of the past
 process. The book's own residuals, weighted to look like the new applicants, then correct the
@@ -8,27 +8,25 @@ guesses. The answer is right if either the regressions or the weights are.
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, fields, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Floats, Ints, Stack, combine
+from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.parallel import single_threaded
 from bayes_onesided._util.seeds import sampling_units
-from bayes_onesided.evaluation.population.lines import LOOSE, Line, fit_lines
+from bayes_onesided.evaluation.population.guesses import Applicants, Guesses, process_lines
 from bayes_onesided.evaluation.population.record import Population
-from bayes_onesided.evidence.scores import Scores
+from bayes_onesided.evaluation.referrals import COST, REFER, Choices, Underwriters, actions_of
 from bayes_onesided.inference.bootstrap import Bootstrap
-from bayes_onesided.influence.ledger import Entry, Ledger, Totals, entries
-from bayes_onesided.influence.linear import Spread, linear_sum
-from bayes_onesided.influence.rows import sides
+from bayes_onesided.influence.ledger import Ledger, Totals
 from bayes_onesided.influence.scorers import Scorer
 from bayes_onesided.influence.totals import add_up
-from bayes_onesided.regression.links import CHANCE
+
+COUNT, OUTCOME, PAYOFF = range(3)  # the first quantities of a ledger of policies
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Carried(Ledger):
+class Carried(Choices):
     """A ledger of the book, with its twin for the `new` applicants.
 
     `ratio` weights the book's rows so that they stand for those applicants.
@@ -49,86 +47,97 @@ def population_of(ledger: Ledger) -> Population | None:
     return ledger.population if isinstance(ledger, Carried) else None
 
 
+def underwriters_of(ledger: Ledger) -> Underwriters | None:
+    return ledger.underwriters if isinstance(ledger, Choices) else None
+
+
 def in_book(scorer: Scorer, ledger: Ledger) -> tuple[Scorer, Ledger]:
-    """Return the book alone, with its rows weighted to stand for whomever the ledger concerns."""
-    if not isinstance(ledger, Carried):
-        return scorer, ledger
-    rows = replace(scorer.rows, weight=scorer.rows.weight * ledger.ratio)
+    """Return the book alone, with its rows weighted to stand for whomever the ledger concerns.
+
+    The ledger's decisions are then all that reads ψ, the referrals' part included.
+    """
     plain = Ledger(**{field.name: getattr(ledger, field.name) for field in fields(Ledger)})
-    return replace(scorer, rows=rows), plain
+    if underwriters := underwriters_of(ledger):
+        referred = underwriters.decisions(actions_of(ledger)[:, REFER])[0]
+        plain = replace(plain, decisions=plain.decisions + referred)
+    if isinstance(ledger, Carried):
+        scorer = replace(
+            scorer, rows=replace(scorer.rows, weight=scorer.rows.weight * ledger.ratio)
+        )
+    return scorer, plain
 
 
 def totals_of(
     scorer: Scorer, ledger: Ledger, executor: Executor | None = None, label: str | None = None
 ) -> Totals:
     """Return `add_up`'s totals, for the new applicants if the ledger has any."""
-    weighted, plain = in_book(scorer, ledger)
-    found = add_up(weighted, plain, executor, label)
+    named = add_up(*in_book(scorer, ledger), executor, label)._asdict()
+    underwriters, population = underwriters_of(ledger), population_of(ledger)
+    if not (underwriters or population):
+        return Totals(**named)
+    size = named["everyone"]
+    with single_threaded():
+        for sign, part in _guessed(scorer, ledger):
+            named = {name: total + sign * part[name] for name, total in named.items()}
+    if isinstance(ledger, Carried):
+        new = _applicants(scorer, ledger)[1]
+        size = new.sums(np.ones((1, len(new.unit))), ledger.new)[..., None]
+    if underwriters:
+        cost = referral_totals(scorer, ledger, COST)
+        for name in ("kept", "kept_least", "kept_most"):
+            named[name][..., PAYOFF] -= cost
+    return _possible(named | {"everyone": size})
+
+
+def referral_totals(scorer: Scorer, ledger: Ledger, action: int) -> Floats:
+    """Return the number of referrals, or their cost, as (draw, group, policy)."""
+    book, *new = _applicants(scorer, ledger)
+    sides = actions_of(ledger)[:, action]
+    own = np.where(scorer.rows.approved, sides[:, 0], sides[:, 1])
     if not isinstance(ledger, Carried):
-        return found
-    population, rows = ledger.population, weighted.rows
-    table, rng = population.table, np.random.default_rng(population.seed)
+        return book.sums(own, ledger)
+    guessed = new[0].sums(actions_of(ledger.new)[:, action].mean(axis=1), ledger.new)
+    return guessed + book.sums(own - sides.mean(axis=1), ledger)
+
+
+def _applicants(scorer: Scorer, ledger: Ledger) -> list[Applicants]:
+    """Return the book's applicants, and then any new ones."""
+    rows = scorer.rows
+    if not isinstance(ledger, Carried):
+        return [Applicants(rows.weight, rows.unit, scorer.weights)]
+    table, rng = ledger.population.table, np.random.default_rng(ledger.population.seed)
     unit, weight = sampling_units(table.cluster, rng), table.weight * len(rows) / len(table)
     clustered = table.roles.cluster in table.frame.columns
     weights = Bootstrap.draw(unit, weight, len(scorer), clustered, rng).weights
-    with single_threaded():
-        lines = _lines(scorer, ledger, rng)
-        new = _Guesses(lines, population.terms.new).summed(ledger.new, weight, unit, weights)
-        old = _Guesses(lines, population.terms.book).summed(
-            plain, rows.weight, rows.unit, scorer.weights
+    book = Applicants(rows.weight * ledger.ratio, rows.unit, scorer.weights)
+    return [book, Applicants(weight, unit, weights)]
+
+
+def _guessed(scorer: Scorer, ledger: Ledger) -> Iterator[tuple[int, dict[str, Floats]]]:
+    """Yield the sums of guesses that complete the book's totals, each with its sign."""
+    book, *new = _applicants(scorer, ledger)
+    if isinstance(ledger, Carried):
+        terms, links = ledger.population.terms, ledger.population.links
+        rng = np.random.default_rng([ledger.population.seed, 1])
+        lines = process_lines(scorer, ledger, terms, links, rng)
+        yield 1, Guesses(lines, terms.new).summed(ledger.new, new[0])
+        yield -1, Guesses(lines, terms.book).summed(ledger, book)
+    if not (underwriters := underwriters_of(ledger)):
+        return
+    guessed = underwriters.decisions(actions_of(ledger)[:, REFER])[1]
+    if not (new or guessed.any()):
+        return
+    terms, rng = underwriters.terms, np.random.default_rng(underwriters.seed)
+    lines = process_lines(scorer, ledger, terms, underwriters.links, rng, underwriters.judged)
+    if isinstance(ledger, Carried):
+        # Only the underwriters' approvals earn anything, and those are the first side.
+        old, others = (
+            actions_of(one)[:, REFER].mean(axis=1, keepdims=True) * [[1], [0]]
+            for one in (ledger, ledger.new)
         )
-    named = {name: total + (new[name] - old[name]) for name, total in found._asdict().items()}
-    return _possible(named | {"everyone": new["everyone"]})
-
-
-def _lines(scorer: Scorer, ledger: Carried, rng: np.random.Generator) -> list[Line]:
-    """Regress approval, take-up if it matters, and each target's mean on each side."""
-    terms, booked = ledger.population.terms, bool(ledger.loans and scorer.booking)
-    links = [*ledger.population.links, *[CHANCE] * (ledger.event is not None)]
-    forms = [(CHANCE, np.full(len(terms.precision), LOOSE))]
-    forms += [(link, terms.precision) for link in [*[CHANCE] * booked, *links, *links]]
-
-    def targets(draws: Ints, rows: Ints | slice) -> list[tuple[Floats, Floats]]:
-        some = scorer.only(draws).on(rows)
-        event = None if ledger.event is None else ledger.event[:, rows]
-        (kept, *approvals), (added, *rejections) = sides(some.scores(ledger.loans, event))
-        ones = np.ones(len(some.rows))
-        return [
-            (some.rows.approved, ones),
-            *[(kept + added, ones)] * booked,
-            *((part, kept) for part in approvals),
-            *((part, added) for part in rejections),
-        ]
-
-    return fit_lines(targets, forms, terms.book, scorer.rows, Bootstrap(scorer.weights), rng)
-
-
-class _Guesses(NamedTuple):
-    """What the lines guess of rows with these `terms`."""
-
-    lines: list[Line]
-    terms: Stack
-
-    def summed(
-        self, ledger: Ledger, weight: Floats, unit: Ints, weights: Floats
-    ) -> dict[str, Floats]:
-        draws = Spread(weights, [line.deviation for line in self.lines], np.ones((len(weights), 1)))
-        return linear_sum(self, ledger, draws, weight, unit, np.ones(len(unit)))
-
-    def on(self, rows: slice | Ints) -> "_Guesses":
-        return _Guesses(self.lines, [matrix[:, rows] for matrix in self.terms])
-
-    def at(self, pivot: int, ledger: Ledger, nudges: Floats) -> tuple[list[Stack], Iterator[Entry]]:
-        approval, *means = (
-            line.link.mean(combine(line.coef, self.terms) + nudge)
-            for line, nudge in zip(self.lines, nudges, strict=True)
-        )
-        targets, nothing = ledger.amounts.shape[1] - 1, np.zeros(len(ledger.group))
-        booking = means.pop(0) if len(means) > 2 * targets else 1.0
-        kept, added = approval * booking, (1 - approval) * booking
-        amounts = [kept * m for m in means[:targets]], [added * m for m in means[targets:]]
-        scores = Scores(kept, added, *amounts, [], nothing)
-        return [self.terms] * len(self.lines), entries(ledger, scores, approval, nothing)
+        guessed = guessed - old
+        yield 1, Guesses(lines, terms.new).summed(replace(ledger.new, decisions=others), new[0])
+    yield 1, Guesses(lines, terms.book).summed(replace(ledger, decisions=guessed), book)
 
 
 def _possible(named: dict[str, Floats]) -> Totals:

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.checks import Doubt
 from bayes_onesided.data import columns
 from bayes_onesided.data.alignment import as_series, is_name
 from bayes_onesided.data.reader import Reader
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
-from bayes_onesided.evaluation.inputs import read_groups, stated_policy
+from bayes_onesided.evaluation.inputs import group_doubts, read_groups, stated_policy
 from bayes_onesided.evaluation.strategy import eligible_rows
 
 MOST_BANDS = 50
@@ -35,8 +36,10 @@ class Bands(NamedTuple):
     reader: Reader
 
     @classmethod
-    def read(cls, bands: Any, eligible: Any, table: Table) -> tuple["Bands", Ints, list[Any]]:
-        """Return the bands, each applicant's, and their labels."""
+    def read(
+        cls, bands: Any, eligible: Any, table: Table, doubts: list[Doubt]
+    ) -> tuple["Bands", Ints, list[Any]]:
+        """Return the bands, each applicant's, and their labels. Add to the `doubts`."""
         series = table.column(bands, "bands=")
         series = series.rename(name := "band" if series.name is None else series.name)
         group, labels = read_groups(bands if is_name(bands) else series, table, "bands=")
@@ -51,7 +54,8 @@ class Bands(NamedTuple):
         own, source = series.iloc[table.own_rows].copy(), table.own_frame.get(name)
         if source is not None and (source.dtype.kind not in "iuf" or source.equals(own)):
             source = None
-        allowed = stated_policy(1 if eligible is None else eligible, table, "eligible")[1]
+        allowed = stated_policy(1 if eligible is None else eligible, table, "eligible", doubts)[1]
+        doubts.extend(group_doubts(series, table))
         kept = eligible if callable(eligible) else deepcopy(eligible)
         found = cls(name, positions, own, source, kept, allowed[table.own_rows], table.reader)
         return found, group, labels

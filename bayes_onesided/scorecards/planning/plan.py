@@ -10,14 +10,16 @@ import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.arrays import Floats, ratio
-from bayes_onesided._util.checks import Answer, Doubt
+from bayes_onesided._util.checks import Answer, Doubt, positive
 from bayes_onesided._util.display import SAMPLE, tree
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
+from bayes_onesided.evaluation.arguments import Arguments, Groups
 from bayes_onesided.evaluation.hindsight import hindsight
-from bayes_onesided.evaluation.inputs import read_payoff, read_policy
-from bayes_onesided.evaluation.question import PAYOFF, Question, draw_totals, make_ledger
-from bayes_onesided.evaluation.values import in_and_out
+from bayes_onesided.evaluation.population.totals import in_book
+from bayes_onesided.evaluation.question import PAYOFF, Question, draw_totals, per_applicant, versus
+from bayes_onesided.evaluation.referrals import APPROVE, actions_of, everyone
+from bayes_onesided.evaluation.values import with_policies
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.ledger import Ledger, Totals
 from bayes_onesided.scorecards.inferred import level_chances
@@ -41,33 +43,29 @@ class Request:
     @classmethod
     def read(
         cls,
-        table: Table,
+        arguments: Arguments,
         policy: Any,
+        baseline: Any,
         payoff: Any,
         bands: Any,
+        eligible: Any,
         volume: Any,
         budget: Any,
         horizon: Any,
-        eligible: Any = None,
     ) -> "Request":
-        volume = _positive(volume, "volume", "a number of applications")
+        volume = positive(volume, "volume", "a number of applications")
         horizon = (
-            volume if horizon is None else _positive(horizon, "horizon", "a number of applications")
+            volume if horizon is None else positive(horizon, "horizon", "a number of applications")
         )
-        budget = None if budget is None else _positive(budget, "budget", "an expected loss")
-        lottery, group, labels = Bands.read(bands, eligible, table)
+        budget = None if budget is None else positive(budget, "budget", "an expected loss")
+        table, name = arguments.book, policy if isinstance(policy, str) else "policy"
+        lottery, group, labels = Bands.read(bands, eligible, table, arguments.doubts)
         allowed = lottery.allowed.repeat(table.repeats)
-        decisions = read_policy(policy, table, "policy")
-        if not (decisions[1] * allowed)[~table.approved].any():
-            raise DataError(
-                "The policy approves none of the past rejects who are eligible, so a test would "
-                "not change its value. Plan for a policy that reaches further than the status quo."
-            )
-        reach = np.maximum(decisions, allowed)[None]
-        amounts = read_payoff(payoff, table, decisions=reach)
-        ledger = make_ledger(table, decisions[None], amounts, group)
-        name = policy if isinstance(policy, str) else "policy"
-        question = Question([name], ledger, lottery.name, labels)
+        base, old = list(arguments.against(baseline).items())[-1]
+        policies = [old, arguments.actions(policy, "policy")]
+        amounts = arguments.payoff(payoff, [*policies, [np.stack([allowed, allowed])[None]]])
+        ledger = arguments.ledger(policies, amounts, Groups([group], labels))
+        question = Question([base, name], ledger, lottery.name, labels, doubts=(*arguments.doubts,))
         return cls(question, lottery, volume, budget, horizon, allowed)
 
 
@@ -86,20 +84,29 @@ class Planned(Answer):
 def plan_test(influence: Influence, request: Request, executor: Executor | None) -> Planned:
     """Do the work of `Fit.plan_test`."""
     posterior, question = influence.posterior, request.question
-    # The first two policies part the eligible by the policy's decision, and the last two everybody.
-    parted = in_and_out(question.ledger, 0).decisions
-    ledger = replace(question.ledger, decisions=parted * request.eligible)
-    both = replace(ledger, decisions=np.r_[ledger.decisions, parted])
+    table, asked = influence.spec.table, question.ledger
+    old, new = in_book(influence.at_random, asked)[1].decisions
+    differs = np.abs(new[1] - old[1])
+    if not (differs * request.eligible)[~table.approved].any():
+        raise DataError(
+            "The policy approves none of the past rejects who are eligible, beyond those of "
+            f"{versus(question.baseline)}, so a test would not change its gain. Plan for a policy "
+            "that reaches further. Referrals of a kind that underwriters have judged need no test."
+        )
+    # Two more policies part the eligible, by whether the gain turns on their outcomes.
+    parted = (np.stack([differs, 1 - differs]) * request.eligible)[:, None, None]
+    parted = parted * everyone(actions_of(asked)[0])
+    ledger = replace(asked, decisions=parted[:, APPROVE])
+    both = with_policies(asked, lambda actions: np.r_[parted, actions])
     totals = draw_totals(influence, both, "debiased", executor)
     whole = Totals(*(part.sum(axis=1, keepdims=True) for part in totals)).held()
-    gain = (whole.added[:, 0, 2, PAYOFF] - whole.kept[:, 0, 3, PAYOFF]) / whole.weight[:, 0]
+    gain = np.diff(per_applicant(whole)[:, 0, 2:])[:, 0]
     earned, offers = totals.held().added[..., :2, PAYOFF], totals.added_offers[..., :2, 0]
     payoff = ratio(earned.sum(axis=2), offers.sum(axis=2))
     means = np.nan_to_num(ratio(earned, offers)).swapaxes(1, 2).reshape(len(gain), -1)
 
     share, noise = _rejects(influence, ledger)
     # The book grows as its known outcomes do. Weights only say how common those are.
-    table = influence.spec.table
     growth = 1 + request.volume * table.weight[table.course.seen].mean() / len(table)
     # A band that may make money is charged for the chance that it does not, and earns no credit.
     loss = np.maximum(-np.nan_to_num(payoff), 0).mean(axis=0)
@@ -145,8 +152,11 @@ def plan_test(influence: Influence, request: Request, executor: Executor | None)
         fit=posterior.fingerprint,
         estimator="debiased",
         doubts=(
-            *hindsight(influence, question.names, [parted[0, 0]], "policy"),
-            *_knock_outs(table, parted[0, 1], chances[ledger.group] * request.eligible),
+            *question.doubts,
+            *hindsight(influence, question.names[1:], [asked.decisions[1, 0]], "policy"),
+            *_knock_outs(
+                table, np.maximum(old[1], new[1]), chances[ledger.group] * request.eligible
+            ),
         ),
         bands=request.bands,
         volume=request.volume,
@@ -167,13 +177,6 @@ def _knock_outs(table: Table, approves: Floats, chance: Floats) -> Iterator[Doub
             f"The plan's lottery takes in rejects like {offered.sum():,} whom the last test left "
             "out and the policy declines. If they are knock-outs, pass eligible=."
         )
-
-
-def _positive(given: Any, name: str, meaning: str) -> float:
-    number = isinstance(given, int | float | np.number) and not isinstance(given, bool)
-    if not (number and 0 < given < np.inf):
-        raise ValueError(f"{name} must be {meaning} above 0; got {given!r}.")
-    return float(given)
 
 
 def _rejects(influence: Influence, ledger: Ledger) -> tuple[Floats, Floats]:

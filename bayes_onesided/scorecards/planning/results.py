@@ -20,7 +20,7 @@ class Plan(Result[Planned]):
         The expected loss on the test's loans, in the payoff's units. A band is charged for the
         chance that it loses money, and gets no credit for the chance that it earns some.
     worth
-        How much more the decision between the policy and the status quo is expected to earn over
+        How much more the decision between the policy and the baseline is expected to earn over
         the horizon with the test, than after the same wait without one.
     idata
         An ArviZ DataTree. `posterior` holds the policy's `gain` per applicant, the mean `payoff`
@@ -54,9 +54,9 @@ class Plan(Result[Planned]):
         Returns
         -------
         DataFrame
-            The `rejects` to expect, the share of them that the `policy_approves`, their `chance`
-            in the lottery, the `loans` that it offers, their `cost`, and the mean `payoff` of one
-            offer with its interval.
+            The `rejects` to expect, the share of them that the `policy_approves` and the baseline
+            does not, or the reverse, their `chance` in the lottery, the `loans` that it offers,
+            their `cost`, and the mean `payoff` of one offer with its interval.
 
         Examples
         --------
