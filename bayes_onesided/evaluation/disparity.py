@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,8 @@ from bayes_onesided.evaluation.bad_counts import with_bad
 from bayes_onesided.evaluation.groups import by_name
 from bayes_onesided.evaluation.population.totals import each, totals_of
 from bayes_onesided.evaluation.question import COUNT, Question, approval_rates, draw_totals
-from bayes_onesided.evaluation.values import Values, in_and_out
+from bayes_onesided.evaluation.referrals import everyone
+from bayes_onesided.evaluation.values import Values, with_policies
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.ledger import Totals, seen_amounts
 
@@ -44,12 +44,10 @@ class Disparities(Answer):
     idata: xr.DataTree
 
 
-def disparity(
-    values: Values, position: int, reference: Any, bad: Any, influence: Influence | None = None
-) -> Disparities:
-    """Do the work of `PolicyValues.disparity`, under the values' own influence or another."""
-    question, own = values.question, influence is None
-    influence, name = influence or values.influence, question.names[position]
+def disparity(values: Values, position: int, reference: Any, bad: Any) -> Disparities:
+    """Do the work of `PolicyValues.disparity`."""
+    question, influence = values.question, values.influence
+    name = question.names[position]
     if question.by is None:
         raise DataError("A disparity compares groups. Name them with fit.evaluate(..., by=...).")
     level = influence.spec.table.reader.level
@@ -63,7 +61,10 @@ def disparity(
     if bad is None and not (question.priced or influence.spec.table.levels):
         raise DataError("Some rejects have no payoff, so say which outcomes are bad with bad=.")
     # Being good does not depend on taking up an offer.
-    ledger = each(in_and_out(question.ledger, position), lambda one: replace(one, loans=False))
+    ledger = with_policies(
+        question.ledger, lambda a: np.stack([a[position], everyone(a[position]) - a[position]])
+    )
+    ledger = each(ledger, lambda one: replace(one, loans=False))
     ledger, rows = with_bad(influence, ledger, bad), influence.model.rows
     targets = rows.targets if ledger.event is None else np.vstack([rows.targets, ledger.event[0]])
     if not seen_amounts(ledger.amounts[-1], rows.seen, targets).any():
@@ -84,7 +85,6 @@ def disparity(
         coords={"group": question.groups},
     )
     inherited = (doubt for doubt in values.doubts if name in doubt.policies or not doubt.policies)
-    bounded = own and values.estimator == "debiased" and influence.trusts_shadow_alone
     return Disparities(
         fit=values.fit,
         estimator=values.estimator,
@@ -93,7 +93,6 @@ def disparity(
             *_no_ratio(name, reference, rate[:, base]),
             *_drove_approval(influence, question),
         ),
-        reread=partial(_bounded, values, position, reference, bad) if bounded else None,
         policy=name,
         by=question.by,
         reference=question.groups[base],
@@ -108,10 +107,6 @@ def _no_ratio(policy: str, reference: Any, rate: Floats) -> Iterator[Doubt]:
             f"Policy {policy!r} approves nobody in the reference group {reference!r}, so there is "
             "no approval_ratio. Compare the approval rates, or choose another reference=."
         )
-
-
-def _bounded(values: Values, position: int, reference: Any, bad: Any) -> Disparities:
-    return disparity(values, position, reference, bad, values.influence.bounded)
 
 
 def _good_declined(totals: Totals) -> Floats:

@@ -20,7 +20,7 @@ class Plan(Result[Planned]):
         The expected loss on the test's loans, in the payoff's units. A band is charged for the
         chance that it loses money, and gets no credit for the chance that it earns some.
     worth
-        How much more the decision between the policy and the status quo is expected to earn over
+        How much more the decision between the policy and the baseline is expected to earn over
         the horizon with the test, than after the same wait without one.
     idata
         An ArviZ DataTree. `posterior` holds the policy's `gain` per applicant, the mean `payoff`
@@ -54,9 +54,9 @@ class Plan(Result[Planned]):
         Returns
         -------
         DataFrame
-            The `rejects` to expect, the share of them that the `policy_approves`, their `chance`
-            in the lottery, the `loans` that it offers, their `cost`, and the mean `payoff` of one
-            offer with its interval.
+            The `rejects` to expect, the share of them that the `policy_approves` and the baseline
+            does not, or the reverse, their `chance` in the lottery, the `loans` that it offers,
+            their `cost`, and the mean `payoff` of one offer with its interval.
 
         Examples
         --------
@@ -157,15 +157,9 @@ class Plan(Result[Planned]):
         width = 2 * ndtri(tails(prob)[1]) * self._record.curve.set_index("cost")["sd"]
         return returns(width, self.forecast(prob=prob), prob=prob, ax=ax)
 
-    def _decision(self) -> str:
-        return (
-            "a test that pays for itself" if self.worth > self.cost else "a test that does not pay"
-        )
-
     def _parts(self) -> list[Any]:
-        first, *others = super()._parts()
         shown = self.summary()[["rejects", "policy_approves", "chance", "loans", "cost", "payoff"]]
-        return [first, ("The lottery in each band:", shown), *others]
+        return [self._display(), ("The lottery in each band:", shown)]
 
     def _display(self) -> tuple[str, dict[str, str]]:
         record, width = self._record, self.forecast()["width"].map(figure)
