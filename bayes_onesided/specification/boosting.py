@@ -11,6 +11,7 @@ from bayes_onesided._util.arrays import Floats, Ints, blocks
 from bayes_onesided._util.seeds import seeded
 from bayes_onesided.data.design import Design
 from bayes_onesided.errors import DataError
+from bayes_onesided.specification import trees
 from bayes_onesided.specification.targets import Target, fit_additive
 
 _MOST_FEATURES = 40
@@ -31,7 +32,8 @@ _TREES = {
 class Guesser:
     """An additive fit, and a learner that reads it beside the matrix's `features`.
 
-    There is no `learner` if the target did not vary in training.
+    The `learner` is a fitted estimator, or the default trees as an array. There is none if the
+    target did not vary in training.
     """
 
     coef: Floats
@@ -51,6 +53,8 @@ class Guesser:
         return found
 
     def _boosted(self, inputs: Floats) -> Floats:
+        if isinstance(self.learner, np.ndarray):
+            return trees.total(self.learner, inputs)
         if self.binary and hasattr(self.learner, "decision_function"):
             return np.ravel(self.learner.decision_function(inputs))
         guess = np.ravel(self.learner.predict(inputs))
@@ -83,12 +87,13 @@ def train(design: Design, matrix: Floats, target: Target, rows: Ints, regressor:
         learner = kind(**_TREES)
     else:
         learner = seeded(regressor, lambda: 0)
-    inputs, weight = np.c_[some[features].T, coef @ some], target.weight[rows]
+    inputs = np.c_[some[features].T, coef @ some]
+    weight = target.weight[rows] if np.ptp(target.weight[rows]) else None
     # One thread gives the same trees on every machine, and is no slower on so few columns.
     with threadpool_limits(1, "openmp"):
-        learner = fitted(
-            learner, inputs, target.values[rows], weight if np.ptp(weight) else None, "boost="
-        )
+        learner = fitted(learner, inputs, target.values[rows], weight, "boost=")
+    if regressor is None:
+        learner = trees.as_array(learner)
     return Guesser(coef, features, learner, target.binary)
 
 

@@ -4,7 +4,7 @@ Additive terms miss steps and interactions, and what they miss passes for select
 kinds of guess among the terms, the error in γ is a product of two small errors.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.checks import Doubt, warn
 from bayes_onesided._util.parallel import progress
 from bayes_onesided._util.seeds import shuffle_into_folds
 from bayes_onesided.data.design import Design
@@ -29,6 +30,7 @@ FOLDS = 3
 _LEAST_UNITS = 10
 _MOST_TO_DECIDE, _MOST_TO_LEARN = 16_000, 80_000  # training rows
 _SEED = 7_919
+_SAME = 0.01  # the root mean square gap, in a column's SDs, that rounding could explain
 
 
 class Boost(NamedTuple):
@@ -77,7 +79,8 @@ class Source:
 class Learned:
     """The learned columns of a table, as (column, row), and the `reason` for them or for none.
 
-    `values` are the guesses less their `centres`, over their `units`.
+    `values` are the guesses less their `centres`, over their `units`. A loaded fit has `stored`
+    arrays, though a file of format 2, or of the user's own regressor, has no trees among them.
     """
 
     boost: Boost = field(default_factory=Boost)
@@ -87,6 +90,7 @@ class Learned:
     centres: tuple[float, ...] = ()
     units: tuple[float, ...] = ()
     values: Floats | None = None
+    stored: Mapping[str, Any] | None = None
 
     @property
     def boosted(self) -> bool:
@@ -96,10 +100,8 @@ class Learned:
         """Return the columns for new rows, if there are any columns."""
         if self.source is None:
             return None
-        step, guessers = self._refitted
-        matrix = self.source.design.matrix(frame, self.source.table.reader)
-        matrix = step.added_to(matrix) if step else matrix
-        boosted = [guesser.guess(matrix, np.arange(len(frame)))[1] for guesser in guessers]
+        matrix = self._matrix(frame)
+        boosted = [guesser.guess(matrix, np.arange(len(frame)))[1] for guesser in self._guessers]
         guesses = np.vstack([matrix[self.source.design.width :], *boosted])
         return (guesses - np.array(self.centres)[:, None]) / np.array(self.units)[:, None]
 
@@ -109,21 +111,74 @@ class Learned:
         if not boost.own or boost.own != self.boost.own:
             remedy = f"Pass its {self.boost.own}." if self.boost.own else "Leave boost= out."
             raise DataError(f"This fit did not learn its columns with boost={given!r}. {remedy}")
-        return replace(self, boost=boost)
+        found = replace(self, boost=boost)
+        if (gap := found._gap()) > _SAME:
+            raise DataError(
+                f"boost={given!r} does not reproduce the fit's learned columns: it is off by "
+                f"{gap:.2g} of their standard deviation. Pass it with the settings, and under the "
+                "library versions, that the fit was made with, or fit again."
+            )
+        return found
+
+    def arrays(self) -> dict[str, Any]:
+        """Return what gives the columns for new rows, except for the user's own regressor."""
+        found = {"step": np.array(self._step)} if self._step else {}
+        for i, guesser in enumerate(() if self.boost.own else self._guessers):
+            parts = {"coef": guesser.coef, "features": guesser.features, "trees": guesser.learner}
+            found |= {f"{name}{i}": part for name, part in parts.items() if part is not None}
+        return found
 
     @cached_property
-    def _refitted(self) -> tuple[Step | None, list[Guesser]]:
-        assert self.source is not None and self.values is not None
-        table, design, regressor = self.source.table, self.source.design, self.boost.learner()
-        matrix, step = design.matrix(table.frame, table.reader), None
-        if self.names[0].startswith("step("):
-            line = design.labels.index(self.names[0].removeprefix("step(")[:-1])
-            step = Step.between(matrix, line, self.values[0] > 0)
-            matrix = step.added_to(matrix)
-        return step, [
-            train(design, matrix, t, at_most(np.flatnonzero(t.weight), _MOST_TO_LEARN), regressor)
-            for t in (self.source.targets() if self.boosted else ())
-        ]
+    def _step(self) -> Step | None:
+        if self.source is None or self.values is None or not self.names[0].startswith("step("):
+            return None
+        if self.stored:
+            return Step(int(self.stored["step"][0]), self.stored["step"][1])
+        design, table = self.source.design, self.source.table
+        line = design.labels.index(self.names[0].removeprefix("step(")[:-1])
+        return Step.between(design.matrix(table.frame, table.reader), line, self.values[0] > 0)
+
+    def _matrix(self, frame: pd.DataFrame) -> Floats:
+        assert self.source is not None
+        matrix = self.source.design.matrix(frame, self.source.table.reader)
+        return self._step.added_to(matrix) if self._step else matrix
+
+    @cached_property
+    def _guessers(self) -> list[Guesser]:
+        """The guessers for new rows, which learn from every fold."""
+        if self.source is None or not self.boosted:
+            return []
+        targets, held = self.source.targets(), self.stored
+        if held and not self.boost.own:
+            return [
+                Guesser(held[f"coef{i}"], held[f"features{i}"], held.get(f"trees{i}"), t.binary)
+                for i, t in enumerate(targets)
+            ]
+        if held is not None and not self.boost.own and (gap := self._gap()) > _SAME:
+            message = (
+                "The file is too old to hold its trees, and this scikit-learn grows others: the "
+                f"learned columns are off by {gap:.2g} of their standard deviation. Predictions "
+                "for new rows will differ from the saved fit's. Load it under the scikit-learn "
+                "that made it, and save it again."
+            )
+            warn([Doubt(message)])
+        matrix, regressor = self._matrix(self.source.table.frame), self.boost.learner()
+        rows = (at_most(np.flatnonzero(target.weight), _MOST_TO_LEARN) for target in targets)
+        pairs = zip(targets, rows, strict=True)
+        return [train(self.source.design, matrix, *pair, regressor) for pair in pairs]
+
+    def _gap(self) -> float:
+        """Learn the first fold's guesses again, and return how far they lie from the `values`."""
+        if self.source is None or self.values is None or not self.boosted:
+            return 0.0
+        design, table, gaps = self.source.design, self.source.table, []
+        matrix, fold = self._matrix(table.frame), _folds(table)[1]
+        held = at_most(np.flatnonzero(fold == 0), _MOST_TO_DECIDE)
+        for i, target in enumerate(self.source.targets(), bool(self._step)):
+            rows = at_most(np.flatnonzero((fold != 0) & (target.weight > 0)), _MOST_TO_LEARN)
+            guess = train(design, matrix, target, rows, self.boost.learner()).guess(matrix, held)[1]
+            gaps.append((guess - self.centres[i]) / self.units[i] - self.values[i, held])
+        return float(np.sqrt(np.square(gaps).mean(axis=1).max()))
 
 
 def ruled_out(table: Table, boost: Boost, has_formula: bool) -> str:
@@ -143,11 +198,9 @@ def ruled_out(table: Table, boost: Boost, has_formula: bool) -> str:
 
 def learn(source: Source, matrix: Floats, boost: Boost) -> Learned:
     """Learn the columns, unless `boost="auto"` finds no use for them. `matrix` is the source's."""
-    # Clusters are numbered in order of appearance, so that their labels play no part.
-    unit = pd.factorize(source.table.cluster)[0]
+    unit, fold = _folds(source.table)
     if unit.max() + 1 < _LEAST_UNITS:
         return Learned(boost, _unmet(boost, f"the table has fewer than {_LEAST_UNITS} rows"))
-    fold = shuffle_into_folds(unit, FOLDS, np.random.default_rng(_SEED))
     design, targets, regressor = source.design, source.targets(), boost.learner()
     step = find_step(design, matrix, approval_target(source.table))
     matrix, stepped = (step.added_to(matrix), [design.labels[step.line]]) if step else (matrix, [])
@@ -191,6 +244,12 @@ def learn(source: Source, matrix: Floats, boost: Boost) -> Learned:
         tuple(units.tolist()),
         (guesses - centres[:, None]) / units[:, None],
     )
+
+
+def _folds(table: Table) -> tuple[Ints, Ints]:
+    """Return each row's cluster and fold. The clusters' labels play no part."""
+    unit = pd.factorize(table.cluster)[0]
+    return unit, shuffle_into_folds(unit, FOLDS, np.random.default_rng(_SEED))
 
 
 def _unmet(boost: Boost, cause: str) -> str:

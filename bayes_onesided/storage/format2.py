@@ -72,8 +72,10 @@ def _read_learned(stored: Record, table: Table, contents: xr.Dataset) -> Learned
         return Learned(boost, r["reason"])
     shadows = format1.read_design(stored["designs"][1]).encoders
     source = Source(table, format1.read_design(r["design"]), shadows)
-    columns = contents["learned"].data
-    return Learned(boost, r["reason"], source, r["names"], r["centres"], r["units"], columns)
+    columns = r["names"], r["centres"], r["units"], contents["learned"].data
+    held = (name for name in map(str, contents.data_vars) if name.startswith("learned_"))
+    arrays = {name.removeprefix("learned_"): contents[name].data for name in held}
+    return Learned(boost, r["reason"], source, *columns, arrays)
 
 
 def _read_family(r: Record, families: Sequence[Any]) -> Family:

@@ -54,6 +54,8 @@ def groups(posterior: Posterior) -> dict[str, xr.Dataset]:
     }
     if spec.learned.values is not None:
         contents["learned"] = (("learned_column", "applicant"), spec.learned.values)
+    for name, array in spec.learned.arrays().items():
+        contents[f"learned_{name}"] = ([f"{name}_axis{i}" for i in range(array.ndim)], array)
     arrays = {
         "coef": (("sample", "coefficient"), draws.coef),
         "scales": (("sample", "smooth"), draws.scales),

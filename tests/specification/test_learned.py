@@ -86,8 +86,9 @@ def test_new_rows_get_the_interaction(fit):
     pd.testing.assert_frame_equal(predicted(fit, rows[:1]), predicted(fit, rows)[:1])
 
 
-def test_a_saved_fit_gives_the_same_numbers_for_old_and_new_rows(fit, small, tmp_path):
+def test_a_saved_fit_gives_the_same_numbers_for_old_and_new_rows(fit, small, tmp_path, monkeypatch):
     fit.save(tmp_path / "fit.nc")
+    monkeypatch.delattr("bayes_onesided.specification.learned.train")  # It must not learn again.
     again = bo.load(tmp_path / "fit.nc")
     pd.testing.assert_frame_equal(again.mean().summary(), fit.mean().summary())
     pd.testing.assert_frame_equal(predicted(again, small[:20]), predicted(fit, small[:20]))
@@ -109,6 +110,8 @@ def test_a_loaded_fit_asks_for_the_users_own_regressor(small, quick_fit, tmp_pat
     pd.testing.assert_frame_equal(predicted(whole, small[:5]), predicted(fit, small[:5]))
     with pytest.raises(bo.DataError, match="Pass its DecisionTreeRegressor"):
         storage.load(path, (), KNeighborsRegressor())
+    with pytest.raises(bo.DataError, match="does not reproduce"):
+        storage.load(path, (), own.set_params(max_depth=2))
 
 
 def test_no_row_is_guessed_from_itself_or_its_cluster():

@@ -1,6 +1,7 @@
 """Files that the second release wrote must open whole, and mean what they meant to it."""
 
 import json
+import warnings
 from collections.abc import Hashable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ import pytest
 
 import bayes_onesided as bo
 from bayes_onesided.data.roles import Roles
+from bayes_onesided.specification import boosting
 from bayes_onesided.storage import format2
 from tests.storage.format2.write import DRAWS, answers
 
@@ -79,3 +81,15 @@ def test_a_role_that_is_newer_than_the_file_keeps_its_default(monkeypatch):
     monkeypatch.setattr(format2, "Roles", LaterRoles)
     roles = bo.load(FILES / "zones.nc")._posterior.spec.table.roles
     assert (roles.branch, roles.test_cell) == (None, "test_cell")
+
+
+@pytest.mark.parametrize("name", ["learned", "step"])
+def test_trees_that_grow_differently_are_warned_of(name, monkeypatch):
+    def said():
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            bo.load(FILES / f"{name}.nc").predict(pd.DataFrame(SAID[name]["rows"]))
+        return [warning for warning in caught if "scikit-learn" in str(warning.message)]
+
+    assert not said()
+    monkeypatch.setitem(boosting._TREES, "max_bins", 200)  # Releases differ in how they bin.
+    assert len(said()) == 1
