@@ -81,6 +81,10 @@ class OneSidedModel(Displayed):
     matured
         A yes/no column: the outcome is known by now. Set it by the loan's age, never by whether
         it has already defaulted. Other loans earn like matured ones with the same columns.
+    period
+        When each application was decided: dates, numbers or an ordered category. Approval and the
+        outcome may then drift, each by a shrunk walk that is never extrapolated, and
+        `Fit.diagnose` says when approval changed. New rows without it are of the latest period.
     boost
         Whether to add learned columns to the terms: out-of-fold boosted guesses of approval and
         of each shadow, which catch steps and interactions. `"auto"` adds them from 3,000 rows, if
@@ -131,6 +135,7 @@ class OneSidedModel(Displayed):
         test_chance: Any = None,
         booked: Any = None,
         matured: Any = None,
+        period: Any = None,
         boost: Any = "auto",
         selection_by: Any = None,
         wording: str = "lending",
@@ -150,6 +155,7 @@ class OneSidedModel(Displayed):
             test_chance=test_chance,
             booked=booked,
             matured=matured,
+            period=period,
             selection_by=selection_by,
         )
         self._wording = Wording.of(wording, getattr(data, "columns", ()))

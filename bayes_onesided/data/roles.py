@@ -37,6 +37,7 @@ ONE_COLUMN = {
     "booked": Role("the booked offers", partial=True),
     "matured": Role("the matured loans", partial=True),
     "selection_by": Role("the groups of selection_by", shared=True),
+    "period": Role("the period"),
 }
 
 
@@ -60,6 +61,7 @@ class Roles:
     matured: Hashable | None = None
     common_test_chance: float | None = None
     selection_by: Hashable | None = None
+    period: Hashable | None = None
 
     @classmethod
     def of(cls, *, covariates: Any, shadow: Any, approved_as: Any, **others: Any) -> "Roles":

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from bayes_onesided.data.book import (
     require_likely_cell,
 )
 from bayes_onesided.data.outcome import read_outcome
+from bayes_onesided.data.period import Period, read_period
 from bayes_onesided.data.reader import READER, Reader
 from bayes_onesided.data.roles import Roles, attach
 from bayes_onesided.errors import DataError
@@ -49,6 +51,13 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.frame)
+
+    @cached_property
+    def period(self) -> Period | None:
+        """When each application was decided, if the table says."""
+        if (name := self.roles.period) is None or name not in self.frame.columns:
+            return None
+        return read_period(self.reader, self.frame[name])
 
     @property
     def own_rows(self) -> Ints:

@@ -1,5 +1,6 @@
 """A made-up loan book: a scorecard's zones, an underwriter, and what becomes of the offers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,14 +9,18 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided.datasets.simulation import Simulation
+from bayes_onesided.datasets.simulation import IF_REFERRED, Simulation
 
 # A rule declines below the first bureau score, and approves from the second.
-_ZONES = {"zones": (600, 690), "cutoff": (650, 650), "underwriter": (-np.inf, np.inf)}
+_ZONES: dict[str, Any] = {
+    "zones": (600, 690),
+    "cutoff": (650, 650),
+    "underwriter": (-np.inf, np.inf),
+}
 _COVARIATES = ("bureau_score", "new_score", "income", "debt_to_income", "home", "amount")
 _MARGIN, _LOSS = 0.15, 0.6  # as shares of the amount
 _BREAK_EVEN, _POINTS_TO_DOUBLE = 650, 40  # the new score's scale
-_MONTHS_TO_MATURE = 12
+_MONTHS_TO_MATURE, _MONTHS, _LAST_MONTH = 12, 36, np.datetime64("2025-12")
 _POPULATION = 1_000_000
 
 
@@ -28,6 +33,7 @@ def simulate_book(
     take_up: float = 1.0,
     young: float = 0.0,
     shadow: bool = False,
+    cutoffs: Sequence[float] = (),
     random_seed: int | np.random.Generator | None = None,
 ) -> Simulation:
     """Make up a lender's book of applications, and keep the truth behind it.
@@ -58,6 +64,9 @@ def simulate_book(
         it adds the columns `months_ago` and `matured`.
     shadow
         Whether to add `phone_tenure`, which predicts repayment and played no part in approval.
+    cutoffs
+        The bureau scores under which the rule declined, in force in turn for equal parts of the
+        book's 36 months, such as `(560, 580, 600)`. It adds the column `month`, as the period.
     random_seed
         The same seed gives the same applicants, whatever the other options.
 
@@ -77,7 +86,7 @@ def simulate_book(
     >>> new > book.true_value("approved", payoff=payoff)
     True
     """
-    lender = _Lender(process, float(selection), test_chance, take_up, young, shadow)
+    lender = _Lender(process, float(selection), test_chance, take_up, young, shadow, tuple(cutoffs))
     if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
         raise ValueError(f"n must be a whole number of applications, at least 1; got {n!r}.")
     full = lender.book(n, np.random.default_rng(random_seed))
@@ -99,12 +108,18 @@ class _Lender:
     take_up: float
     young: float
     shadow: bool
+    cutoffs: tuple[float, ...]
 
     def __post_init__(self) -> None:
         if self.process not in _ZONES:
             raise ValueError(f"process must be one of {list(_ZONES)}; got {self.process!r}.")
         if not np.isfinite(self.selection):
             raise ValueError(f"selection must be a finite number; got {self.selection!r}.")
+        if self.cutoffs and (self.process == "underwriter" or not np.isfinite(self.cutoffs).all()):
+            raise ValueError(
+                "cutoffs must be bureau scores, with the process 'zones' or 'cutoff'; got "
+                f"{self.cutoffs!r} with {self.process!r}."
+            )
         for name, barred in (("test_chance", 1), ("take_up", 0), ("young", 1)):
             if not 0 <= (share := getattr(self, name)) <= 1 or share == barred:
                 raise ValueError(
@@ -120,6 +135,7 @@ class _Lender:
             (self.test_chance > 0, {"test_cell": "test_cell", "test_chance": self.test_chance}),
             (self.take_up < 1, {"booked": "booked"}),
             (self.young > 0, {"matured": "matured"}),
+            (bool(self.cutoffs), {"period": "month"}),
         ]
         roles = {"outcome": "repaid", "approved": "approved", "covariates": list(_COVARIATES)}
         return roles | {k: v for wanted, more in optional if wanted for k, v in more.items()}
@@ -128,7 +144,7 @@ class _Lender:
         return self.book(_POPULATION, np.random.default_rng(0))
 
     def book(self, n: int, rng: np.random.Generator) -> pd.DataFrame:
-        """Return the book with everybody's outcome, and whether each would take up an offer."""
+        """Return the book with what the underwriter, the applicant and the loan would each do."""
         book, chance = _applicants(n, rng)
         fate, judgement, lottery, interest, recency = rng.random((5, n))
         repaid, score = fate < chance, book["bureau_score"].to_numpy()
@@ -136,7 +152,13 @@ class _Lender:
         judged = judgement < expit(
             0.2 + 0.5 * standing - 0.3 * burden + self.selection * (repaid - 0.8)
         )
+        months = np.interp(recency, [0, self.young, 1], [0, _MONTHS_TO_MATURE, _MONTHS]).astype(int)
+        months = months if self.young else (recency * _MONTHS).astype(int)
         low, high = _ZONES[self.process]
+        if self.cutoffs:
+            book["month"] = (_LAST_MONTH - months).astype("datetime64[s]")
+            low = np.array(self.cutoffs)[-1 - months * len(self.cutoffs) // _MONTHS]
+            high = low if self.process == "cutoff" else np.maximum(low, high)
         automatic = (score < low) | (score >= high)
         approved = np.where(automatic, score >= high, judged)
         if not self.shadow:
@@ -149,9 +171,8 @@ class _Lender:
         if self.take_up < 1:
             book["booked"] = interest < expit(logit(self.take_up) - 0.4 * standing)
         if self.young > 0:
-            months = np.interp(recency, [0, self.young, 1], [0, _MONTHS_TO_MATURE, 36]).astype(int)
             book["months_ago"], book["matured"] = months, months >= _MONTHS_TO_MATURE
-        return book.assign(repaid=repaid.astype(int))
+        return book.assign(repaid=repaid.astype(int), **{IF_REFERRED: judged})
 
 
 def _applicants(n: int, rng: np.random.Generator) -> tuple[pd.DataFrame, Floats]:
@@ -194,7 +215,7 @@ def _applicants(n: int, rng: np.random.Generator) -> tuple[pd.DataFrame, Floats]
 
 def _as_recorded(full: pd.DataFrame) -> pd.DataFrame:
     """Hide what a lender never learns."""
-    data, known = full.copy(), full["approved"] | full.get("test_cell", False)
+    data, known = full.drop(columns=IF_REFERRED), full["approved"] | full.get("test_cell", False)
     for step in ("booked", "matured"):
         if step in full:
             data[step] = known = known & full[step]

@@ -12,7 +12,10 @@ from bayes_onesided._util.display import Displayed
 from bayes_onesided.data.outcome import read_full_outcome
 from bayes_onesided.data.roles import Roles
 from bayes_onesided.data.table import Table, read_table
-from bayes_onesided.evaluation.inputs import outcome_as_payoff, read_payoff, stated_policy
+from bayes_onesided.errors import DataError
+from bayes_onesided.evaluation.inputs import outcome_as_payoff, per_row, read_payoff, stated_policy
+
+IF_REFERRED = "approved_if_referred"  # a population's column, where the underwriter is known
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -49,7 +52,8 @@ class Simulation(Displayed):
         Parameters
         ----------
         policy
-            Whom to approve. The name of the approval column gives the status quo.
+            Whom to approve. The name of the approval column gives the status quo. A book also
+            knows whom its underwriter would approve, and so the value of a `bo.Strategy`.
         payoff
             The gain from approving, as in `Fit.evaluate`. An offer that would not be taken up
             earns nothing. Without a payoff the outcome is its own, taken up or not.
@@ -68,10 +72,21 @@ class Simulation(Displayed):
         """
         table, targets = self._truth
         terms = outcome_as_payoff(table) if payoff is None else read_payoff(payoff, table)
-        decisions = np.where(table.approved, *stated_policy(policy, table, "to be valued"))
+
+        def read(given: Any) -> np.ndarray:
+            kept, added = stated_policy(given, table, "to be valued")
+            return np.where(table.approved, kept, added)
+
+        decisions, cost = read(getattr(policy, "approve", policy)), np.zeros(1)
+        if hasattr(policy, "refer"):
+            if IF_REFERRED not in table.frame:
+                raise DataError("Only simulate_book knows what becomes of a Strategy's referrals.")
+            referred = (1 - decisions) * read(policy.refer)
+            decisions = decisions + referred * table.frame[IF_REFERRED].to_numpy()
+            cost = referred * per_row(policy.refer_cost, table, "refer_cost")
         if payoff is not None and "booked" in self.roles:
             decisions = decisions * table.frame[self.roles["booked"]].to_numpy()
-        return float(np.mean(decisions * (terms[0] + (terms[1:] * targets).sum(axis=0))))
+        return float(np.mean(decisions * (terms[0] + (terms[1:] * targets).sum(axis=0)) - cost))
 
     @cached_property
     def _truth(self) -> tuple[Table, np.ndarray]:

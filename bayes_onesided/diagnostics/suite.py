@@ -20,6 +20,7 @@ from bayes_onesided.diagnostics.direction import direction
 from bayes_onesided.diagnostics.groups import silent_groups, unlike_groups
 from bayes_onesided.diagnostics.outcome import outcome_fit
 from bayes_onesided.diagnostics.overlap import overlap, weights
+from bayes_onesided.diagnostics.periods import stability
 from bayes_onesided.diagnostics.plausibility import odds_ratio, plausibility
 from bayes_onesided.diagnostics.relevance import (
     RESTS_ON_PRIOR,
@@ -43,6 +44,7 @@ def checks(
 ) -> dict[str, partial[Check]]:
     """Return each row of `Fit.diagnose`, ready to run. The checks of γ run on each group's."""
     by_group = partial(_worst_group, influence)
+    timed = {"stable approval": partial(stability, influence.spec)}
     return {
         "sampler": partial(sampler, influence),
         "debiasing steps": partial(steps, influence, estimator=estimator),
@@ -58,7 +60,7 @@ def checks(
         "weights": partial(by_group, weights),
         "outcome fit": partial(outcome_fit, influence),
         "estimator gap": partial(agreement, influence, executor, question=question),
-    }
+    } | (timed if influence.spec.table.period else {})
 
 
 class Examiner:

@@ -142,6 +142,9 @@ def _evidence(spec: Specification) -> str:
 def _course(spec: Specification) -> dict[str, str]:
     table, lines = spec.table, {}
     roles, course = table.roles, table.course
+    if table.period is not None:
+        labels = table.period.labels
+        lines["period"] = f"{roles.period}: {len(labels):,}, from {labels[0]} to {labels[-1]}"
     if roles.automatic is not None:
         approvals = (course.automatic & table.approved).sum()
         lines["automatic"] = (

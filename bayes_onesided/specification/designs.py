@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided.data.design import Design, Factor, Term, default_terms, learn_design
-from bayes_onesided.data.design.encoders import Encoder, learn_encoder
+from bayes_onesided.data.design.encoders import Encoder, Walk, learn_encoder
 from bayes_onesided.data.design.matrix import refuse_many_terms
 from bayes_onesided.data.table import Table
 from bayes_onesided.specification.learned import Boost, Learned, Source, learn, ruled_out
@@ -49,12 +49,16 @@ def learn_designs(
         for factor in dict.fromkeys(f for term in defaults + with_shadow for f in term):
             encoders[factor] = learn_encoder(table.frame, table.reader, factor)
         encoders |= screen(table, encoders)
+    timed: tuple[Term, ...] = ()
+    if table.period is not None:
+        walk = Walk.over(roles.period, table.period)
+        encoders[walk.factor], timed = walk, ((walk.factor,),)
 
     def design(chosen: tuple[Term, ...], formula: tuple[Term, ...], one: bool = True) -> _Built:
         return learn_design(
             table.frame,
             table.reader,
-            list(chosen),
+            list(chosen + timed * one),
             intercept=one,
             formula=formula,
             encoders=encoders,

@@ -16,7 +16,7 @@ from bayes_onesided._util.seeds import sampling_units
 from bayes_onesided._util.wording import Wording
 from bayes_onesided.data import columns
 from bayes_onesided.data.design import Term, default_terms, parse
-from bayes_onesided.data.design.encoders import Encoder
+from bayes_onesided.data.design.encoders import Encoder, Walk
 from bayes_onesided.data.doubts import table_doubts
 from bayes_onesided.data.reader import READER, Reader
 from bayes_onesided.data.roles import Roles
@@ -68,14 +68,19 @@ class Specification:
     @property
     def terms(self) -> Terms:
         covariates, shadow, approval = (
-            tuple(tuple(part.encoder.factor for part in term) for term in design.terms)
+            tuple(
+                tuple(part.encoder.factor for part in term)
+                for term in design.terms
+                if not isinstance(term[0].encoder, Walk)
+            )
             for design in self.designs
         )
         return Terms(covariates + shadow, approval)
 
     @property
     def encoders(self) -> list[Encoder]:
-        return [encoder for design in self.designs for encoder in design.encoders]
+        """Those of the covariates and the shadows."""
+        return [e for design in self.designs for e in design.encoders if not isinstance(e, Walk)]
 
     @cached_property
     def words(self) -> Wording:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from bayes_onesided._util.arrays import Floats, Ints, gram
-from bayes_onesided.data.design.encoders import Encoder, Numeric
+from bayes_onesided.data.design.encoders import Categorical, Encoder, Numeric
 from bayes_onesided.data.table import Table
 
 MOST_LEVELS = 3  # of one shadow
@@ -55,7 +55,7 @@ def shadow_targets(table: Table, encoders: Iterable[Encoder]) -> Iterator[Target
         if isinstance(encoder, Numeric):
             line, *absent = encoder.straight().encode(table.frame, table.reader, True)[0]
             yield Target(name, line, table.weight * (1 - sum(absent)), False)
-        else:
+        elif isinstance(encoder, Categorical):
             position = encoder.positions(table.frame, table.reader)
             for i, level in enumerate(encoder.levels[:-1][:MOST_LEVELS]):
                 yield Target(f"{name}[{level}]", 1.0 * (position == i), table.weight, False)

@@ -17,8 +17,9 @@ import pyarrow.parquet as pq
 import xarray as xr
 
 from bayes_onesided.data.design import Design, Factor
-from bayes_onesided.data.design.encoders import Categorical, Encoder, Numeric
+from bayes_onesided.data.design.encoders import Categorical, Encoder, Numeric, Walk
 from bayes_onesided.data.design.matrix import Part
+from bayes_onesided.data.period import Clock
 from bayes_onesided.data.reader import FIRST_READER
 from bayes_onesided.data.roles import Roles
 from bayes_onesided.data.table import Table
@@ -138,6 +139,8 @@ def read_design(r: Record) -> Design:
 
 def _encoder(kind: str, r: Record) -> Encoder:
     factor = Factor(r["factor"]["column"], r["factor"]["kind"], r["factor"]["transforms"])
+    if kind == "walk":
+        return Walk(factor, Clock(r["kind"], r["order"]), r["edges"], r["labels"])
     if kind == "categorical":
         return Categorical(factor, r["levels"], r["pooled"], r["gaps"])
     learned = (r[name] for name in ("fences", "centre", "unit", "gaps", "held", "knots", "basis"))

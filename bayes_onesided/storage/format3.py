@@ -17,7 +17,7 @@ import xarray as xr
 
 from bayes_onesided._util.display import tree as numbered
 from bayes_onesided.data.design import Design
-from bayes_onesided.data.design.encoders import Encoder, Numeric
+from bayes_onesided.data.design.encoders import Encoder, Numeric, Walk
 from bayes_onesided.evidence.added import Added
 from bayes_onesided.families import BUILT_IN, Family
 from bayes_onesided.inference.posterior import Posterior, Run
@@ -143,6 +143,8 @@ def _encoder(encoder: Encoder) -> tuple[str, Record]:
     factor = {"factor": _named(encoder.factor, "column kind transforms")}
     if isinstance(encoder, Numeric):
         return "numeric", factor | _named(encoder, _NUMERIC)
+    if isinstance(encoder, Walk):
+        return "walk", factor | _named(encoder, "edges labels") | encoder.clock._asdict()
     return "categorical", factor | _named(encoder, "levels pooled gaps")
 
 

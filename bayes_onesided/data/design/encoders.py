@@ -1,5 +1,6 @@
 """One column to a few matrix columns, by rules learned from the fitted table."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,11 +11,13 @@ from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided.data import columns, extremes
 from bayes_onesided.data.design.formula import Factor
 from bayes_onesided.data.design.spline import learn_spline, spline_basis
+from bayes_onesided.data.period import Clock, Period
 from bayes_onesided.data.reader import Code, Reader
 from bayes_onesided.errors import DataError
 
 SMOOTH_FROM = 10  # distinct values
 POOL_FROM = 13  # levels
+MOST_STEPS = 12  # of a walk over periods
 MISSING = "(missing)"
 SHRUNK = "shrunk columns"
 
@@ -139,7 +142,52 @@ class Categorical:
         return int(reduced and not self.pooled)
 
 
-type Encoder = Numeric | Categorical
+@dataclass(frozen=True)
+class Walk:
+    """A random walk over time: steps at the `edges` that share a learned scale.
+
+    It stays level after its last step, so nothing is extrapolated. Rows that have no such column
+    are taken to be of the latest period.
+    """
+
+    factor: Factor
+    clock: Clock
+    edges: tuple[float, ...]
+    labels: tuple[str, ...]
+
+    @classmethod
+    def over(cls, column: Hashable, period: Period) -> "Walk":
+        """Space the steps evenly in time, each at the start of a period."""
+        wanted = np.linspace(period.places[0], period.places[-1] + 1, MOST_STEPS + 1)[1:-1]
+        at = np.unique(np.searchsorted(period.places, wanted))
+        at = at[at < len(period.places)]
+        labels = tuple(str(period.labels[i]) for i in at)
+        return cls(Factor(column, "walk"), period.clock, tuple(period.starts[at].tolist()), labels)
+
+    @property
+    def name(self) -> str:
+        return f"walk({self.factor.name})"
+
+    def pieces(self, reduced: bool) -> list[Piece]:
+        labels = [f"{self.factor.name}[from {label}]" for label in self.labels]
+        return [Piece(self.name, labels, [1 / self._step] * len(labels), True)]
+
+    def encode(self, frame: pd.DataFrame, reader: Reader, reduced: bool) -> list[Floats]:
+        times = np.full(len(frame), np.inf)
+        if self.factor.column in frame.columns:
+            times = self.clock.times(reader, frame[self.factor.column])
+        return [np.where(times >= np.array(self.edges)[:, None], self._step, 0.0)]
+
+    def notes(self) -> list[str]:
+        return []
+
+    @property
+    def _step(self) -> float:
+        """With standard normal steps of this size, the walk's variance about its mean is near 1."""
+        return float(np.sqrt(6 / (len(self.edges) + 2)))
+
+
+type Encoder = Numeric | Categorical | Walk
 
 
 def learn_encoder(frame: pd.DataFrame, reader: Reader, factor: Factor) -> Encoder:
