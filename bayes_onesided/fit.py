@@ -21,11 +21,12 @@ from bayes_onesided.evaluation.arguments import Arguments
 from bayes_onesided.evaluation.cutoffs import cutoffs
 from bayes_onesided.evaluation.imputation import impute
 from bayes_onesided.evaluation.mean_outcome import MeanOutcome
-from bayes_onesided.evaluation.population import forecast
+from bayes_onesided.evaluation.prediction import predict
 from bayes_onesided.evaluation.question import Question, read_question
 from bayes_onesided.evaluation.results import PolicyValues
 from bayes_onesided.evaluation.selection import Selection, in_words, readings
 from bayes_onesided.evaluation.strategy import StrategyCurve
+from bayes_onesided.evaluation.unseen import Unseen
 from bayes_onesided.evaluation.values import examined, mean
 from bayes_onesided.families import Family
 from bayes_onesided.inference import predictions
@@ -60,6 +61,7 @@ class Fit(Displayed):
     def __init__(self, posterior: Posterior) -> None:
         self._posterior, self._influence = posterior, Influence(posterior)
         self._examiner, self._wording = Examiner(self._influence), posterior.spec.words
+        self._unseen = Unseen(self._influence)
 
     @classmethod
     def from_idata(
@@ -259,8 +261,8 @@ class Fit(Displayed):
     def predict(self, data: Any = None, *, given: str = "all") -> predictions.Prediction:
         """Return draws of the mean outcome, and of the past chance of approval, for each row.
 
-        They use the γ of `Fit.selection` but, unlike policy values, rely on the family being
-        right. A warning names any column in which new rows lie outside the fitted range.
+        The model's guesses are corrected along its plain terms, so that they add up to what `mean`
+        says. A warning names any column in which new rows lie outside the fitted range.
 
         Parameters
         ----------
@@ -279,7 +281,7 @@ class Fit(Displayed):
         >>> fit.predict(book.data.head(3)).summary().shape
         (3, 5)
         """
-        return forecast.predict(self._influence, data, given)
+        return self._examiner.checked(predict(self._unseen, data, given)).prediction
 
     def posterior_predictive(
         self, *, draws: int = 200, random_seed: int | np.random.Generator | None = None
@@ -444,7 +446,8 @@ class Fit(Displayed):
         A row whose outcome is known appears once. Any other appears once for each level of the
         outcome, weighted by that level's chance given the row's columns and its past decision.
         The weights add up to the debiased estimate, so they allow for selection on the outcome.
-        The table does not carry the uncertainty: judge a scorecard with `score_metrics`.
+        They speak only for the covariates and shadows, which `attrs["modelled"]` lists. The
+        table does not carry the uncertainty: judge a scorecard with `score_metrics`.
 
         Parameters
         ----------
@@ -474,9 +477,9 @@ class Fit(Displayed):
     ) -> list[pd.DataFrame]:
         """Return completed copies of the table, to analyse apart and pool by Rubin's rules.
 
-        Each copy fills the missing outcomes from its own draw of γ and of the outcome's
-        distribution, and leaves the seen outcomes as they are. Levels stay levels, whole numbers
-        stay whole, and a column that is never negative gets no negative value.
+        Each copy fills the missing outcomes from its own draw of the posterior, and leaves the seen
+        outcomes as they are. A number is lent by seen rows like the missing one, so floors,
+        ceilings, grids and each group's spread are kept. So are differences between clusters.
 
         Parameters
         ----------
@@ -498,7 +501,7 @@ class Fit(Displayed):
         [0, 0, 0]
         """
         rng = self._posterior.rng("impute") if random_seed is None else random_seed
-        found = impute(self._influence, m, np.random.default_rng(rng))
+        found = impute(self._unseen, m, np.random.default_rng(rng))
         return self._examiner.checked(found).tables
 
     def score_metrics(

@@ -20,6 +20,7 @@ from bayes_onesided.inference import predictions
 from bayes_onesided.inference.additions import Additions
 from bayes_onesided.inference.posterior import Run
 from bayes_onesided.inference.sampling import groundwork, sample
+from bayes_onesided.specification.automatic import require_visible_rule, with_rules
 from bayes_onesided.specification.description import describe
 from bayes_onesided.specification.learned import Boost
 from bayes_onesided.specification.priors import Priors
@@ -52,9 +53,10 @@ class OneSidedModel(Displayed):
     outcome_formula, approval_formula
         Right-hand sides, such as `"s(age) + income * home"`, that replace the default terms.
     identify
-        With `"shadow"`, γ is learned from the shadow alone. With `"formula"` it is also learned
-        from the shape of the terms, which must then be exactly right. With `"bound"` the shadow
-        may leak into approval, so γ is only taken to lie between 0 and the shadow's answer.
+        How far a shadow is trusted. With `"shadow"` it is taken to be sound, as in the paper. With
+        `"bound"` it may leak into approval, so γ is only taken to lie between 0 and its answer.
+        `"auto"` weighs those two readings, and lets a test cell or a jump decide between them.
+        With `"formula"`, γ is also learned from the shape of the terms, which must be right.
     priors
         A `bo.Priors`.
     weights
@@ -123,7 +125,7 @@ class OneSidedModel(Displayed):
         family: Family | None = None,
         outcome_formula: str | None = None,
         approval_formula: str | None = None,
-        identify: str = "shadow",
+        identify: str = "auto",
         priors: Priors | None = None,
         weights: Any = None,
         cluster: Any = None,
@@ -161,10 +163,12 @@ class OneSidedModel(Displayed):
         self._wording = Wording.of(wording, getattr(data, "columns", ()))
         with self._wording.in_use():
             table, family = read(data, roles, family, READER.declaring(special, roles.modelled))
+            table = with_rules(table)
             terms = read_terms(table, outcome_formula, approval_formula)
             priors = Priors() if priors is None else priors
             spec = specify(table, terms, family, identify, priors, Boost.of(boost))
-        self._spec = replace(spec, wording=wording)
+            self._spec = replace(spec, wording=wording)
+            require_visible_rule(self._spec)
         self._wording = self._spec.words
         with self._wording.in_use():
             warn(self._spec.doubts)

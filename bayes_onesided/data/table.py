@@ -32,7 +32,8 @@ class Table:
     was not seen. For an outcome with `levels` it is the level's position,
     and `scores` gives each level's number. `weight` has mean 1, and `applicants` is the sum of the
     weights as they were given. `kept` marks the rows of the user's table that are neither wholly
-    empty nor counted 0 times, and `repeats` is the count of each of those.
+    empty nor counted 0 times, and `repeats` is the count of each of those. `rules` describe the
+    automatic decisions that were found in the table, as opposed to declared.
     """
 
     frame: pd.DataFrame
@@ -48,6 +49,7 @@ class Table:
     repeats: Ints
     applicants: float
     course: Course
+    rules: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.frame)

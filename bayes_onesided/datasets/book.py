@@ -130,7 +130,7 @@ class _Lender:
     @property
     def roles(self) -> dict[str, Any]:
         optional: list[tuple[bool, dict[str, Any]]] = [
-            (self.shadow, {"shadow": ["phone_tenure"]}),
+            (self.shadow, {"shadow": ["phone_tenure"], "identify": "shadow"}),
             (self.process != "underwriter", {"automatic": "automatic"}),
             (self.test_chance > 0, {"test_cell": "test_cell", "test_chance": self.test_chance}),
             (self.take_up < 1, {"booked": "booked"}),

@@ -174,6 +174,7 @@ def simulate(
             "approved": "approved",
             "covariates": covariates,
             "shadow": [shadow],
+            "identify": "auto" if leak else "shadow",
         },
         outcomes=full["y"],
         selection=gamma,

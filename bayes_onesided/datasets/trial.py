@@ -105,6 +105,7 @@ def simulate_trial(
             "outcome": "improvement",
             "covariates": ["arm", "severity", "age"],
             "shadow": ["biomarker"],
+            "identify": "shadow",
             "selection_by": "arm",
             "wording": "missing",
         },

@@ -1,8 +1,10 @@
 """Do the sources of evidence on γ agree? If not, the one that assumes less is to be believed."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from bayes_onesided._util.checks import Check, grade
+from bayes_onesided._util.checks import Check, grade, percent
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.influence.estimators import Influence
 
@@ -24,11 +26,20 @@ def conflict(influence: Influence, evidence: Evidence) -> Check:
     believed = " and the ".join(source.name for source in pairs[worst])
     own, theirs = (
         "{:.2g} to {:.2g}".format(*evidence.given(some).quantile([0.05, 0.95]))
-        for some in ([worst], pairs[worst])
+        for some in ([replace(worst, sound=float(worst.sound > 0))], pairs[worst])
     )
+    found = (
+        f"The {worst.name} conflicts with the {believed}: it puts γ from {own}, against {theirs}."
+    )
+    left = abs(evidence.conflict(replace(worst, sound=0.0), pairs[worst]))
+    if 0 < worst.sound < 1 and grade(left, warn=2.1, fail=2.5) != "fail":
+        chance = percent(evidence.chance_sound(worst))
+        advice = (
+            f"{found} The answer allows for that, and takes it to be sound with chance {chance}."
+        )
+        return Check(_MEASURE, sizes[worst], "warn", f"{advice} {worst.advice}")
     advice = (
-        f"The {worst.name} conflicts with the {believed}: it puts γ from {own}, against "
-        f"{theirs}. The answer blends them, so it may be biased. Believe the {believed}. "
+        f"{found} The answer blends them, so it may be biased. Believe the {believed}. "
         f"{worst.advice}"
     )
     return Check(_MEASURE, sizes[worst], verdict, advice)

@@ -5,7 +5,8 @@ import xarray as xr
 from scipy.special import expit
 
 from bayes_onesided._util.checks import Check, Verdict, grade, percent
-from bayes_onesided.evaluation.support import ALMOST_NEVER, NOTABLE_SHARE, unsupported_rows
+from bayes_onesided.evaluation.support import NOTABLE_SHARE, unsupported_rows
+from bayes_onesided.evidence.regressions import ALMOST_NEVER
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.influence.estimators import Influence
 
@@ -31,8 +32,9 @@ def overlap(influence: Influence) -> Check:
     advice = "Nearly every kind of applicant had some chance of approval."
     if verdict != "ok":
         advice = (
-            f"{percent(share)} of applicants were rejected by a rule, or with under a "
-            f"{ALMOST_NEVER:.0%} chance of approval, so their outcomes are extrapolated. Keep "
+            f"{percent(share)} of applicants were rejected by a rule, or had under a "
+            f"{ALMOST_NEVER:.0%} chance of a loan that has matured, and no test cell covers them. "
+            "Their outcomes are extrapolated. Keep "
             "them out of new policies, or read the worst-case bounds in the values' summary()."
         )
     return Check("share of applicants almost never approved", share, verdict, advice, evidence)

@@ -11,19 +11,17 @@ _MOST_SHOWN = 4
 def undeclared(influence: Influence) -> Check:
     table, rules = influence.spec.table, influence.rules[:_MOST_SHOWN]
     measure = "share of applicants whom an undeclared rule decided"
+    if not rules and table.rules:
+        return Check(measure, 0.0, "ok", f"These rules are modelled: {'; '.join(table.rules)}.")
     if not rules:
         return Check(measure, 0.0, "ok", "No column shows a cut-off that was not declared.")
-    found = "; ".join(
-        f"{'everybody' if rule.approved else 'nobody'} with {rule.words} was approved "
-        f"({rule.rows.sum():,} rows)"
-        for rule in rules
-    )
+    found = "; ".join(map(str, rules))
     declared = [] if table.roles.automatic is None else [f"(data[{table.roles.automatic!r}] == 1)"]
     code = " | ".join([*declared, *(rule.code for rule in rules)])
     advice = (
         f"A rule seems to have decided some applications: {found}. The model takes them for "
         "judgements, which misleads it about γ and widens the intervals. If a rule did decide "
-        f"them, pass automatic={code}."
+        f"them, name its columns among the covariates, or pass automatic={code}."
     )
     share = np.average(
         np.any([rule.rows for rule in influence.rules], axis=0), weights=table.weight

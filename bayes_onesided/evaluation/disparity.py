@@ -19,6 +19,7 @@ from bayes_onesided.evaluation.groups import by_name
 from bayes_onesided.evaluation.population.totals import each, totals_of
 from bayes_onesided.evaluation.question import COUNT, Question, approval_rates, draw_totals
 from bayes_onesided.evaluation.referrals import everyone
+from bayes_onesided.evaluation.support import unsupported_share
 from bayes_onesided.evaluation.values import Values, with_policies
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.ledger import Totals, seen_amounts
@@ -90,6 +91,7 @@ def disparity(values: Values, position: int, reference: Any, bad: Any) -> Dispar
         estimator=values.estimator,
         doubts=(
             *inherited,
+            *unsupported_share(influence),
             *_no_ratio(name, reference, rate[:, base]),
             *_drove_approval(influence, question),
         ),

@@ -20,10 +20,14 @@ PRIOR, POSTERIOR = "prior", "posterior"
 
 
 class Reading(NamedTuple):
-    """Distributions of one γ by name, and each source's `conflicts` with the others."""
+    """Distributions of one γ by name, and each source's `conflicts` with the others.
+
+    `sound` is the chance of that, for each doubted source that another can test.
+    """
 
     densities: dict[str, Density]
     conflicts: dict[str, float]
+    sound: dict[str, float]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -68,7 +72,7 @@ def _idata(posterior: Posterior) -> xr.DataTree:
 def _reading(evidence: Evidence) -> Reading:
     alone = {s.name: evidence.given([s]) for s in evidence.sources if not evidence.prior.fixed}
     densities = {PRIOR: evidence.given([]), **alone, POSTERIOR: evidence.density}
-    return Reading(densities, evidence.conflicts)
+    return Reading(densities, evidence.conflicts, evidence.chances_sound)
 
 
 class Selection(Result[Readings]):
@@ -100,7 +104,9 @@ class Selection(Result[Readings]):
         pandas.DataFrame
             A source's row is the prior updated by that source alone. Its `conflict` is how many
             standard errors it lies from what the other sources say; beyond 2 or so, they disagree.
-            With `selection_by=`, each group has these rows.
+            `sound` is the chance that a shadow does not leak, or that risk is smooth across the
+            jump, where another source can test that. With `selection_by=`, each group has these
+            rows.
 
         Examples
         --------
@@ -108,12 +114,14 @@ class Selection(Result[Readings]):
         ['prior', 'jump', 'test cell', 'posterior']
         """
         tables = {}
-        for group, (densities, conflicts) in self._record.groups.items():
+        for group, (densities, conflicts, sound) in self._record.groups.items():
             rows = {k: [d.mean, d.sd, *d.quantile(tails(prob))] for k, d in densities.items()}
             table = pd.DataFrame.from_dict(rows, "index", columns=["mean", "sd", "lower", "upper"])
             table["mean"] = table["mean"].where(table["mean"].abs() > 1e-5 * table["sd"], 0.0)
             conflict = pd.Series(conflicts, dtype=float).abs()
-            tables[group] = table.assign(conflict=conflict).rename_axis("source")
+            tables[group] = table.assign(
+                conflict=conflict, sound=pd.Series(sound, dtype=float)
+            ).rename_axis("source")
         by = self._record.by
         return tables[None] if by is None else pd.concat(tables, names=[by])
 
@@ -145,8 +153,7 @@ class Selection(Result[Readings]):
         return by_group(curves, [f"{by} {group}" for group in groups], self._record.label, ax)
 
     def _display(self) -> tuple[str, pd.DataFrame]:
-        table = self.summary()
-        shown = table if table["conflict"].notna().any() else table.drop(columns="conflict")
+        shown = self.summary().dropna(axis=1, how="all")
         return f"{self._record.label}, with 90% intervals", shown
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints, ratio
 from bayes_onesided._util.checks import Doubt
@@ -14,7 +13,6 @@ from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.ledger import UNBOUNDED, Ledger, Totals
 from bayes_onesided.influence.totals import add_up
 
-ALMOST_NEVER = 0.02  # a past chance of approval
 NOTABLE_SHARE = 0.01  # of a policy's approvals
 _STANDARD_ERRORS = 4.0
 _NOTABLE_IMBALANCE = 0.03
@@ -22,7 +20,7 @@ _LEAST_REJECTIONS = 30
 
 
 class Overlap(NamedTuple):
-    """As (group, policy): the share of approvals that the past rule almost never made.
+    """As (group, policy): the share of approvals that go to `unsupported_rows`.
 
     `worst` and `best` are the value if all of those turn out as badly, or as well, as they
     can. They are NaN for an unbounded outcome.
@@ -34,12 +32,9 @@ class Overlap(NamedTuple):
 
 
 def unsupported_rows(influence: Influence) -> Bools:
-    """Mark the rejected applicants whose like had next to no chance of a loan."""
+    """Mark the applicants whose outcome is unknown, as is that of nearly all their like."""
     rows = influence.model.rows
-    rare = (rows.judged == 0) | (expit(rows.logit) < ALMOST_NEVER)
-    for rule in influence.rules:
-        rare |= rule.rows
-    return rare & (rows.approved == 0) & (rows.chance == 0)
+    return (rows.support < 1) & (rows.seen == 0)
 
 
 def unsupported_share(influence: Influence) -> Iterator[Doubt]:
@@ -47,9 +42,9 @@ def unsupported_share(influence: Influence) -> Iterator[Doubt]:
     share = np.average(unsupported_rows(influence), weights=influence.spec.table.weight)
     if share >= 5 * NOTABLE_SHARE:
         yield Doubt(
-            f"Poor overlap: {share:.0%} of the applicants are like those the past rule almost "
-            "never approved, so their outcomes are extrapolated from the model's columns. A test "
-            "cell would measure them: see fit.plan_test()."
+            f"Poor overlap: {share:.0%} of the applicants are like those whose outcomes were "
+            "almost never seen, so theirs are extrapolated from the model's columns. A test cell "
+            "would measure the rejects among them: see fit.plan_test()."
         )
 
 
@@ -65,13 +60,14 @@ def overlap(influence: Influence, ledger: Ledger, estimator: str, values: Floats
         return np.stack([np.bincount(group, t, ledger.groups) for t in terms], axis=1)
 
     offers = (rows.weight * np.where(rows.approved, *sides) for sides in ledger.decisions)
-    unknown = some.decisions[:, 1] * weight
+    unknown = np.where(rows.approved[rare], *some.decisions.swapaxes(0, 1)) * weight
     share = np.nan_to_num(ratio(by_group(unknown, some.group), by_group(offers, ledger.group)))
     if np.abs(ledger.extremes).max() >= UNBOUNDED or share.max() < NOTABLE_SHARE:
         return Overlap(share, share * np.nan, share * np.nan)
     size = np.bincount(ledger.group, rows.weight, ledger.groups)[:, None] + 1e-300
     value = values.mean(axis=0)
-    guessed = add_up(scorer.on(rare), some).added[..., PAYOFF].mean(axis=0)
+    totals = add_up(scorer.on(rare), some)
+    guessed = (totals.kept + totals.added)[..., PAYOFF].mean(axis=0)
     unknown *= rows.booking[rare] if ledger.loans else 1.0
     worst, best = (
         value + (by_group(unknown * end[PAYOFF], some.group) - guessed) / size

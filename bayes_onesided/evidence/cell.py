@@ -20,7 +20,7 @@ class Cell(Source):
     def statistic(self, at: Balanced) -> Statistic:
         """Return what the weighted approvals say of the rejects, less what the cell says."""
         rows, slopes = at.model.rows, at.model.outcome_terms[1:]
-        once, chance = slopes @ np.array([m.once for m in at.means]), rows.chance * rows.seeing
+        once, chance = slopes @ np.array([m.once for m in at.means]), rows.reached
         tested = rows.seen * rows.turned_down / np.maximum(chance, 1e-9)
         parts = slopes @ np.array(at.scores.added) - rows.turned_down * once
         parts -= tested * (slopes @ rows.targets - once)

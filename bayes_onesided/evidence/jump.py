@@ -6,9 +6,12 @@ import numpy as np
 
 from bayes_onesided._util.arrays import combine
 from bayes_onesided.evidence.balance import Balanced
+from bayes_onesided.evidence.cell import Cell
 from bayes_onesided.evidence.regressions import Regressions
 from bayes_onesided.evidence.source import Source, Statistic
 from bayes_onesided.specification.spec import Specification
+
+_SOUND = 0.9  # the prior chance that risk is smooth, where a test cell can tell
 
 
 class Jump(Source):
@@ -20,7 +23,9 @@ class Jump(Source):
 
     @classmethod
     def of(cls, spec: Specification, model: Regressions) -> Self | None:
-        return cls() if (model.rows.seen > model.rows.judged).any() else None
+        if not (model.rows.seen > model.rows.judged).any():
+            return None
+        return cls(sound=_SOUND if Cell.of(spec, model) else 1.0)
 
     def statistic(self, at: Balanced) -> Statistic:
         """Return the step at automatic rows, in a regression of everybody's mean outcome."""

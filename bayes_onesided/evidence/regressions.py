@@ -6,17 +6,21 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from bayes_onesided._util.arrays import Floats, Stack, combine
+from bayes_onesided.evidence import lottery
 from bayes_onesided.families.jets import Jet
 from bayes_onesided.followup import follow_up
 from bayes_onesided.regression.links import Link
 from bayes_onesided.regression.newton import Peak, factorise
 from bayes_onesided.regression.scales import typical_scales
-from bayes_onesided.regression.surface import Surface, shared_blocks
+from bayes_onesided.regression.surface import Surface
 from bayes_onesided.specification.likelihood import Likelihood, Rows, approval_logp
 from bayes_onesided.specification.spec import Specification
 
+ALMOST_NEVER = 0.02  # a past chance of a loan whose outcome is known
+_FEW_LOANS = 5
 _LEAST_CHANCE = 0.02  # of an approval being seen, which bounds the weight of one that was
 _NUDGE = 0.005
 
@@ -27,7 +31,10 @@ class OpenRows(Rows):
 
     `inputs` and `anchors` are each predictor's terms summed, with and without the shadows'.
     `logit` is that of a judged approval. An offer is taken up with chance `booking`, and its
-    outcome is then known with chance `maturing`.
+    outcome is then known with chance `maturing`. A reject's outcome is seen with chance `reached`.
+
+    `support` is how well the outcomes that were seen cover rows like it. It reaches 1 once such
+    rows were not almost never approved and followed to the end, or a few were in the test cell.
     """
 
     inputs: Floats
@@ -35,6 +42,8 @@ class OpenRows(Rows):
     logit: Floats
     booking: Floats
     maturing: Floats
+    reached: Floats
+    support: Floats
 
     @property
     def seeing(self) -> Floats:
@@ -115,13 +124,23 @@ def fit_regressions(spec: Specification, executor: Executor | None = None) -> Re
     precision = _typical_precision(spec, outcome)[first]
     outcome = _with_room(likelihood, of_outcome, outcome)
     followed = follow_up(rows).fit(rows, spec.parameters.usual.of(first), executor)
+    seeing = np.maximum(followed.booking * followed.maturing, _LEAST_CHANCE)
+    logit = combine(approval.point, (rows.approval, rows.shadow))
+    reached = loans = np.zeros(len(rows))
+    if (rows.offered > rows.approved).any():
+        rows = replace(rows, chance=lottery.stated_chances(rows, lines := spec.lines(rows)))
+        reached, loans = lottery.reach(rows, lines, rows.chance * seeing)
+    # A rule's approval speaks only for other approvals, and a loan that is still young for nobody.
+    like_it = np.where(rows.judged * (1 - rows.approved), expit(logit), rows.approved)
     known = OpenRows(
-        **vars(replace(rows, chance=_chances(rows))),
+        **vars(rows),
         inputs=_inputs(likelihood, outcome.point, rows.outcome_terms),
         anchors=_inputs(likelihood, outcome.point, [rows.covariates]),
-        logit=combine(approval.point, (rows.approval, rows.shadow)),
+        logit=logit,
         booking=followed.booking,
         maturing=followed.maturing,
+        reached=reached,
+        support=np.minimum(like_it * followed.maturing / ALMOST_NEVER + loans / _FEW_LOANS, 1.0),
     )
     (links, link), terms = _links(spec, known), spec.table.outcome_terms
     own = np.eye(len(terms))[1:]
@@ -145,21 +164,6 @@ def varying_spans(likelihood: Likelihood) -> list[slice]:
     """Return where the coefficients lie of each predictor that has the outcome's terms."""
     pairs = zip(likelihood.predictor_spans, likelihood.predictors, strict=True)
     return [span for span, predictor in pairs if predictor.varies]
-
-
-def _chances(rows: Rows) -> Floats:
-    """Give each approval the chance of the test cell that rejects like it had, if it has none."""
-    unknown, rejected = np.isnan(rows.chance), rows.approved == 0
-    if not unknown.any():
-        return rows.chance
-    from sklearn.tree import DecisionTreeRegressor
-
-    like = rejected & (rows.judged > 0) if (rejected * rows.judged).any() else rejected
-    some = np.flatnonzero(like)[:: 1 + like.sum() // 20_000]
-    tree = DecisionTreeRegressor(max_leaf_nodes=16, min_samples_leaf=20, random_state=0)
-    tree.fit(np.vstack(rows[some].outcome_terms).T, rows.chance[some])
-    guesses = [tree.predict(np.vstack(rows[b].outcome_terms).T) for b in shared_blocks(len(rows))]
-    return np.where(unknown, np.concatenate(guesses), rows.chance)
 
 
 def _inputs(likelihood: Likelihood, coef: Floats, terms: Stack) -> Floats:

@@ -62,9 +62,9 @@ class Evidence:
 
     @property
     def rests_on_one_assumption(self) -> bool:
-        """Tell whether the only source is a shadow that is taken to be sound."""
+        """Tell whether the only source is a shadow that may be taken for sound."""
         shadow = self.find(Shadow) if len(self.sources) == 1 and not self.prior.fixed else None
-        return bool(shadow and shadow.sound == 1 and len(self.model.rows.shadow))
+        return bool(shadow and shadow.sound and len(self.model.rows.shadow))
 
     def balanced(self, selection: float, *, shadows: bool = True) -> Balanced:
         """Return the balance at a γ, with the shadows' own terms or, as in the paper, without."""
@@ -116,6 +116,12 @@ class Evidence:
         """Return the posterior chance that a source's assumption holds."""
         readings = self._readings(source, self.density.middles)
         return float(self.density.mass @ softmax(readings, axis=0)[0])
+
+    @property
+    def chances_sound(self) -> dict[str, float]:
+        """`chance_sound` of each doubted source, by name, if another source can test it."""
+        tested = self.measured if len(self.sources) > 1 and not self.prior.fixed else ()
+        return {s.name: self.chance_sound(s) for s in tested if 0 < s.sound < 1}
 
     def conflict(self, source: Source, others: Sequence[Source]) -> float:
         """Return a source's t where some other sources put γ, allowing for their doubt."""

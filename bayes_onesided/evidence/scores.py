@@ -10,7 +10,7 @@ from bayes_onesided._util.arrays import Floats
 from bayes_onesided.evidence import formulas
 from bayes_onesided.evidence.regressions import OpenRows
 
-_HALF_TRUSTED = 200  # test-cell loans among automatic rejects, at which they get half their say
+_HALF_SAY = 100  # loans in the test cell, at which its own estimate counts for half
 
 
 class Means(NamedTuple):
@@ -26,15 +26,13 @@ class Scores(NamedTuple):
     """Arrays of (draw, row), or of (row,) where no draw differs. Lists run over the targets.
 
     `kept` and `added` are ψ's parts for past approvals and past rejections, and the `loans`
-    are what they would be for an outcome of 1. `steady` belongs to `added`, but takes no
-    bootstrap weight. `gap` is A·o − (1 − A) on judged rows.
+    are what they would be for an outcome of 1. `gap` is A·o − (1 − A) on judged rows.
     """
 
     kept_loans: Floats
     added_loans: Floats
     kept: list[Floats]
     added: list[Floats]
-    steady: list[Floats]
     gap: Floats
 
 
@@ -47,20 +45,22 @@ class Book:
     automatic: bool
     cell: bool
     unseen: bool
-    lean: float  # λ, the say of test-cell loans among automatic rejects
 
     @classmethod
     def of(cls, rows: OpenRows) -> "Book":
         cell = rows.seen * (1 - rows.approved)
-        tested = float(cell @ (1 - rows.judged))
         return cls(
             size=len(rows),
             judged=bool(rows.judged.any()),
             automatic=not rows.judged.all(),
             cell=bool(cell.any()),
             unseen=bool((rows.seen < rows.approved).any()),
-            lean=tested / (tested + _HALF_TRUSTED),
         )
+
+
+def say_of_cell(loans: float) -> float:
+    """Return λ = c/(c + 100), for a test cell whose effective number of seen loans is c."""
+    return loans / (loans + _HALF_SAY)
 
 
 def with_event(means: list[Means], rows: OpenRows, event: Floats | None) -> tuple[list[Means], Any]:
@@ -84,23 +84,35 @@ def influence(
     booking: Floats | None,
     *,
     weighted: bool = True,
+    say: float = 0.0,
 ) -> Scores:
     """Return the scores. With `booking`, a drawn chance, only offers that are taken up count.
+
+    With M the model's guess for a reject, and o a seen approval's odds of rejection, the rejects'
+    part of a book with no test cell is
+
+        ψ = (1 − A)·M + κ·A·o·(Y − M) + a term of mean zero
+
+    Wherever a test cell reached, with chance s, it has a `say` of λ in its own estimate:
+
+        ψ ← (1 − λ)·ψ + λ·[(1 − A)·M + cell·(Y − M)/s]
 
     Without `weighted`, seen rows stand in for nobody, and the means are trusted fully.
     """
     rejected, seeing = 1 - rows.approved, rows.seeing if book.unseen else np.ones(1)
     seen = rows.seen if book.cell else rows.seen * rows.approved
-    cell = rows.chance * seeing if book.cell else np.zeros(1)
+    cell = rows.reached if book.cell else np.zeros(1)
     loans = rows.approved if booking is None else rows.approved * rows.booked
     unseen = np.maximum((1.0 if booking is None else rows.booking) - seeing, 0.0)
     gap = formulas.gap(odds, rows.standing, rows.turned_down)
+    if book.unseen:  # Those still young stand for themselves, so each vintage's gap is zero too.
+        gap = gap + (rows.judged * rows.approved - rows.standing) * formulas.odds(rows.logit)
     stand = formulas.stand_in(odds, share, gap, seeing, unseen, cell, book.size)
     judged, ruled = weighted * seen * rows.judged, weighted * seen * (1 - rows.judged)
     factor = 1.0 if booking is None else booking
-    scores = Scores(loans, rejected * factor, [], [], [], gap)
+    scores = Scores(loans, rejected * factor, [], [], gap)
     for y, (approved, once, twice, automatic) in zip(targets, means, strict=True):
-        kept, steady = rows.approved * y, None
+        kept = rows.approved * y
         added = rejected * seen * y + rows.turned_down * (1 - seen) * once
         if weighted:
             added += judged * stand.rejections * (y - once) + stand.control * (once - twice)
@@ -112,13 +124,10 @@ def influence(
             if book.unseen:
                 kept += young * (1 - rows.judged) * automatic
                 kept += ruled * rows.approved * unseen / seeing * (y - automatic)
-            if book.cell and book.lean:
-                # A few heavy weights would be wider and less honest than none, so they count
-                # λ in the mean and √λ in the spread.
-                tested = ruled * rejected * (1 - cell) / np.maximum(cell, 1e-9) * (y - automatic)
-                added += np.sqrt(book.lean) * tested
-                steady = (book.lean - np.sqrt(book.lean)) * tested * factor
+        if say:
+            guess = np.where(rows.judged, once, automatic) if book.automatic else once
+            own = rejected * (guess + seen / np.maximum(cell, 1e-9) * (y - guess))
+            added += say * (cell > 0) * (own - added)
         scores.kept.append(kept)
         scores.added.append(added if booking is None else added * booking)
-        scores.steady.extend([] if steady is None else [steady])
     return scores

@@ -12,6 +12,7 @@ from bayes_onesided.evidence.regressions import Regressions
 from bayes_onesided.evidence.source import Source, Statistic
 from bayes_onesided.specification.spec import Specification
 
+_SOUND = 1 / 3  # the prior chance of a shadow that nobody has vouched for
 _NUDGE = 0.005
 
 
@@ -30,7 +31,9 @@ class Shadow(Source):
             return cls()
         if not len(model.rows.shadow):
             return None
-        return cls(trust=_relevance(spec, model), sound=float(spec.identify != "bound"))
+        weighed = spec.identify == "auto" and spec.priors.leak == 0
+        sound = _SOUND if weighed else float(spec.identify != "bound")
+        return cls(trust=_relevance(spec, model), sound=sound)
 
     def statistic(self, at: Balanced) -> Statistic:
         """Return Σ S·h, the efficient score along h, when only the paper's terms are balanced."""

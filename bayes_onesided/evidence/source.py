@@ -60,7 +60,7 @@ class Source:
 
     def against(self, selection: float, t: float) -> float:
         """Return the part of t that conflicts with a γ."""
-        return t
+        return t if self.sound else 0.0
 
     @np.errstate(divide="ignore")
     def readings(self, selection: Floats, t: Floats, slope: Floats) -> Floats:

@@ -14,6 +14,7 @@ from bayes_onesided.data.table import Table
 from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.question import PAYOFF, Question
 from bayes_onesided.evidence.formulas import hidden_influence
+from bayes_onesided.evidence.regressions import ALMOST_NEVER
 from bayes_onesided.frequentist.methods import Estimators, Weighting
 from bayes_onesided.influence.ledger import seen_amounts
 
@@ -104,7 +105,7 @@ def _doubts(
         return columns.listing([name for name, bad in zip(found.names, flags, strict=True) if bad])
 
     rejected = ~table.approved
-    unknown = rejected & (estimators.chance < support.ALMOST_NEVER)
+    unknown = rejected & (estimators.chance < ALMOST_NEVER)
     reach = ratio(_mean(table, added * unknown), found.approval_rate)
     if names := named(reach >= 5 * support.NOTABLE_SHARE):
         yield Doubt(

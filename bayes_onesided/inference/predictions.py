@@ -1,6 +1,6 @@
 """What the model itself says of applicants, before or after seeing the table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import expit
 
-from bayes_onesided._util.arrays import Bools, Floats, blocks
+from bayes_onesided._util.arrays import Floats, blocks
 from bayes_onesided._util.display import SAMPLE, Axes, Displayed, intervals, row_labels, tree
 from bayes_onesided._util.parallel import spread
 from bayes_onesided.data import columns
@@ -137,26 +137,6 @@ class PriorPredictive(Displayed):
         return title, self.summary()[["median", "lower", "upper"]]
 
 
-def predict(posterior: Posterior, data: Any, given: str, process: Any) -> Prediction:
-    """Return the draws for the fitted rows, or for new ones.
-
-    Where rules decided some rows, `process` draws the chance of approval and the mean of all
-    applicants.
-    """
-    spec, frame = posterior.spec, checked_rows(posterior, data, given)
-    features = _own_rows(spec) if data is None else spec.features(frame)
-    unseen, whoever = unseen_effects(posterior, frame), unselected(spec, frame, given)
-
-    def of_rows(block: slice) -> tuple[Floats, Floats]:
-        if process and whoever[block].all():
-            return process(features[block])
-        effects = [(channel, drawn[:, level[block]]) for channel, drawn, level in unseen]
-        means, approval = row_means(spec, posterior.draws, features[block], process, effects)
-        return np.where(whoever[block], means["all"], means[given]), approval
-
-    return by_blocks(posterior, frame, given, of_rows)
-
-
 def checked_rows(posterior: Posterior, data: Any, given: str) -> pd.DataFrame:
     """Return the table to predict for, after checking the arguments."""
     if given not in GIVEN:
@@ -172,42 +152,15 @@ def checked_rows(posterior: Posterior, data: Any, given: str) -> pd.DataFrame:
     return frame
 
 
-def unselected(spec: Specification, frame: pd.DataFrame, given: str) -> Bools:
-    """Mark the rows whose mean is that of all applicants like them.
-
-    A rule that decided a row knew nothing of its outcome, whichever way it went.
-    """
-    marked = np.full(len(frame), given == "all" or not spec.likelihood.judged)
-    if spec.table.course.automatic.any() and (name := spec.table.roles.automatic) in frame.columns:
-        marked |= spec.table.reader.flags(frame[name], "the automatic decisions")
-    return marked
-
-
-def row_means(
-    spec: Specification,
-    draws: Draws,
-    features: Features,
-    process: Any = None,
-    effects: Sequence[tuple[int, Floats]] = (),
-) -> tuple[dict[str, Floats], Floats]:
-    """Return the mean outcome for each of `GIVEN`, and the chance of approval, as (draw, row).
-
-    `effects` are added to the likelihood's channels.
-    """
-    linear = spec.likelihood.linear(draws.coef, features)
-    for channel, effect in effects:
-        linear[channel] += effect
-    (law, logit), gamma = spec.likelihood.applicants(linear), draws.gamma(features)
-    approval, (constant, *slopes) = expit(logit), spec.table.outcome_terms
-    approved, rejected = (
-        constant + sum(a * m for a, m in zip(slopes, law.tilted_outcomes(t), strict=True))
-        for t in (0 * gamma, -gamma)
-    )
-    everyone = approval * approved + (1 - approval) * rejected
-    means = dict(zip(GIVEN, (everyone, approved, rejected), strict=True))
-    if process:
-        means["all"], approval = process(features)
-    return means, approval
+def _implied(spec: Specification, draws: Draws, rows: Features) -> tuple[dict[str, Floats], Floats]:
+    """Return the mean outcome on each side, and the chance of approval, as (draw, row)."""
+    (law, logit), gamma = spec.likelihood.at(draws.coef, rows), draws.gamma(rows)
+    constant, *slopes = spec.table.outcome_terms
+    means = {
+        side: constant + np.tensordot(slopes, law.tilted_outcomes(tilt), 1)
+        for side, tilt in (("approved", 0 * gamma), ("rejected", -gamma))
+    }
+    return means, expit(logit)
 
 
 def by_blocks(
@@ -240,7 +193,7 @@ def prior_predictive(spec: Specification, count: int, rng: np.random.Generator) 
     # If groups have a γ each, each draw shows that of one applicant, picked at random.
     selection = selection[range(count), rng.choice(rows.stratum, count)]
     with np.errstate(all="ignore"):
-        means, approval = row_means(spec, draws, rows)
+        means, approval = _implied(spec, draws, rows)
         named = {
             "selection": selection,
             "odds_ratio": np.exp(selection * spec.outcome_step),
@@ -313,11 +266,6 @@ def observed_data(spec: Specification, rows: Any = slice(None)) -> xr.Dataset:
 
 def _scored(spec: Specification, outcome: Floats) -> Floats:
     return np.array(spec.table.scores)[outcome.astype(int)] if spec.table.levels else outcome
-
-
-def _own_rows(spec: Specification) -> Features:
-    table = spec.table
-    return spec.rows if len(table.repeats) == len(table) else spec.rows[table.own_rows]
 
 
 def unseen_effects(posterior: Posterior, frame: pd.DataFrame) -> list[tuple[int, Floats, Any]]:

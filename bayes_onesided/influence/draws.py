@@ -118,6 +118,7 @@ def scan_scorer(
         automatic=drawn[1:],
         links=model.links,
         pivots=pivots,
+        events=bool(posterior.spec.table.levels),
     )
 
 

@@ -1,6 +1,5 @@
 """The four estimators. They read the same draws, and differ only in ψ."""
 
-from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cached_property
@@ -8,15 +7,15 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.parallel import single_threaded
+from bayes_onesided._util.seeds import effective_count
 from bayes_onesided.evidence.balance import Approval
+from bayes_onesided.evidence.scores import say_of_cell
 from bayes_onesided.inference.bootstrap import Bootstrap
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.influence.draws import approval_draws, scan_scorer
-from bayes_onesided.influence.scorers import ScanScorer, Scorer, Some, StratifiedScorer
-from bayes_onesided.regression.links import CHANCE
-from bayes_onesided.specification.likelihood import Draws, Features
+from bayes_onesided.influence.draws import scan_scorer
+from bayes_onesided.influence.scorers import ScanScorer, Scorer, StratifiedScorer
+from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.thresholds import Rule, find_rules
 
@@ -52,7 +51,8 @@ class Influence:
         if estimator not in ESTIMATORS:
             raise ValueError(f"estimator must be one of {ESTIMATORS}; got {estimator!r}.")
         if estimator == "plugin":
-            return [replace(part, weighted=False) for part in self.parts("debiased", executor)]
+            parts = self.parts("debiased", executor)
+            return [replace(part, weighted=False, say=0.0, guarded=False) for part in parts]
         if estimator not in self._parts:
             posterior, form = self.posterior, self.evidence[0].form
             if estimator == "eif":
@@ -60,7 +60,13 @@ class Influence:
             elif estimator == "missing_at_random":
                 draws = replace(posterior.draws, selection=0 * posterior.draws.selection)
                 posterior, form = replace(posterior, draws=draws), self._without_leak
-            self._parts[estimator] = self._solve(posterior, form, executor)
+            says = [
+                self._say * (estimator == "debiased" and not e.prior.fixed) for e in self.evidence
+            ]
+            self._parts[estimator] = [
+                replace(part, say=say, guarded=estimator != "eif")
+                for part, say in zip(self._solve(posterior, form, executor), says, strict=True)
+            ]
         return self._parts[estimator]
 
     def point(self, selection: ArrayLike, form: Approval | None = None) -> Scorer:
@@ -79,25 +85,12 @@ class Influence:
         """The doubly robust estimate that takes outcomes to be missing at random."""
         return self.point(0.0, self._without_leak)
 
-    def whole_process(self) -> Callable[..., tuple[Floats, Floats]] | None:
-        """With automatic rows, return what draws any row's mean outcome and chance of approval."""
-        if self.spec.rows.judged.all():
-            return None
-        model, parts = self.model, self.parts("debiased")
-        approval = approval_draws(model, self.bootstrap, self.posterior.rng("process"))
-
-        def drawn(rows: Features, some: Some = slice(None)) -> tuple[Floats, Floats]:
-            means = [
-                sum(
-                    (rows.stratum == i) * link.mean(d.take(some).linear(rows))
-                    for i, d in enumerate(each)
-                )
-                for link, *each in zip(model.links, *(p.automatic for p in parts), strict=True)
-            ]
-            outcome = model.outcome_terms[0] + np.tensordot(model.outcome_terms[1:], means, 1)
-            return outcome, CHANCE.mean(approval.take(some).linear(rows))
-
-        return drawn
+    @property
+    def _say(self) -> float:
+        rows = self.model.rows
+        cell = rows.seen * (1 - rows.approved) > 0
+        weight = rows.weight[cell] / rows.reached[cell]
+        return say_of_cell(effective_count(rows.cluster[cell], weight)) if cell.any() else 0.0
 
     @property
     def _without_leak(self) -> Approval:

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided.evidence.scores import Scores
+from bayes_onesided.influence import thin
 
 UNBOUNDED = 1e100
 
@@ -67,7 +68,8 @@ class Totals(NamedTuple):
     most that the outcome's range allows, and its number of offers. `imbalance` is zero in
     expectation, unless a policy or amount knows of something outside the model that drove
     approval. It is in the units of `size`, the added amounts without their signs.
-    `everyone` is the size of the group, whatever the policy.
+    `everyone` is the size of the group, whatever the policy. `thin` has one draw, and two more
+    axes, for the side and for the sums from which `thin.lacking` makes up for rare events.
     """
 
     everyone: Floats
@@ -81,6 +83,7 @@ class Totals(NamedTuple):
     added_offers: Floats
     imbalance: Floats
     size: Floats
+    thin: Floats
 
     @property
     def weight(self) -> Floats:
@@ -88,24 +91,25 @@ class Totals(NamedTuple):
         return self.everyone[:, :, 0, 0]
 
     def held(self) -> "Totals":
-        """Hold each draw within the outcome's range. Do it last, after merging any groups."""
+        """Allow for rare events, and hold each draw in range. Do it last, after merging groups."""
+        kept, added = (thin.lacking(self.thin[..., i, :], len(self.kept), i) for i in (0, 1))
         return self._replace(
-            kept=np.clip(self.kept, self.kept_least, self.kept_most),
-            added=np.clip(self.added, self.added_least, self.added_most),
+            kept=np.clip(self.kept + kept, self.kept_least, self.kept_most),
+            added=np.clip(self.added + added, self.added_least, self.added_most),
+            thin=0 * self.thin,
         )
 
 
 class Entry(NamedTuple):
     """One term of a total: Σ W·decision·amount·score, where `side` picks the decision.
 
-    A side of None counts every row, and a `steady` entry takes no W.
+    A side of None counts every row.
     """
 
     total: str
     side: int | None
     amount: Floats
     score: Floats
-    steady: bool = False
 
 
 def entries(
@@ -125,8 +129,6 @@ def entries(
         yield Entry(f"{name}_most", side, most, loans)
         yield Entry(name, side, constant, loans)
         yield from (Entry(name, side, *pair) for pair in zip(slopes, targets, strict=True))
-    for slope, steady in zip(slopes, scores.steady, strict=False):
-        yield Entry("added", 1, slope, steady, steady=True)
     yield Entry("imbalance", 1, size, scores.gap)
     yield Entry("size", 1, size, turned_down)
 
@@ -135,7 +137,8 @@ def zeros(draws: int, groups: int, ledger: Ledger) -> dict[str, Floats]:
     policies, quantities = len(ledger.decisions), len(ledger.amounts)
     shapes = dict.fromkeys(Totals._fields, (policies, quantities))
     shapes |= {"everyone": (1, 1), "kept_offers": (policies, 1), "added_offers": (policies, 1)}
-    return {name: np.zeros((draws, groups, *shape)) for name, shape in shapes.items()}
+    found = {name: np.zeros((draws, groups, *shape)) for name, shape in shapes.items()}
+    return found | {"thin": np.zeros((1, groups, policies, quantities, 2, len(thin.POWERS)))}
 
 
 def crossed(ledger: Ledger, side: int | None, amount: Floats) -> Floats:

@@ -128,11 +128,11 @@ def _sums(
     }
     for pivot in range(pivots):
         by_row = []
-        for name, side, amount, score, steady in summand.at(pivot, ledger, nudges[:, :1])[1]:
+        for name, side, amount, score in summand.at(pivot, ledger, nudges[:, :1])[1]:
             if pivot and score.ndim == 1:
                 continue
             at = pivot if score.ndim > 1 else -1
-            if steady or not units:
+            if not units:
                 found = ledger.approvals(side) * (weight * score) @ amount.T
                 sums.append((("alike", at, name), found.reshape(-1, 1)))
             else:
@@ -155,7 +155,7 @@ def _slopes(
     terms, found = summand.at(pivot, ledger, nudges)
     changes = _merged(
         ((j, name, side), amount * (weight * change))
-        for name, side, amount, score, _ in found
+        for name, side, amount, score in found
         if score.ndim > 1
         for j, change in enumerate(score[1:] - score[0])
         if change.any()

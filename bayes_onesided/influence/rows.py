@@ -21,9 +21,7 @@ def sides(scores: Scores) -> Floats:
 
     The first term is the loan itself, and the others are the targets.
     """
-    steady = scores.steady or [np.zeros(1)] * len(scores.added)
-    added = (part + more for part, more in zip(scores.added, steady, strict=True))
-    parts = np.broadcast_arrays(scores.kept_loans, *scores.kept, scores.added_loans, *added)
+    parts = np.broadcast_arrays(scores.kept_loans, *scores.kept, scores.added_loans, *scores.added)
     return np.reshape(parts, (2, -1, *parts[0].shape))
 
 
@@ -72,8 +70,7 @@ def drawn_payoffs(scorer: Scorer, payoff: Floats) -> Iterator[tuple[Floats, Floa
         worth = payoff[0] * (scores.kept_loans + scores.added_loans)
         for slope, kept, added in zip(payoff[1:], scores.kept, scores.added, strict=True):
             worth = worth + slope * (kept + added)
-        steady = sum(a * part for a, part in zip(payoff[1:], scores.steady, strict=False))
-        yield weights, weights * worth + rows.weight * steady
+        yield weights, weights * worth
 
 
 def own_guesses(scorer: Scorer) -> Floats:

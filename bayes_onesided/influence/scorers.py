@@ -73,7 +73,8 @@ class ScanScorer(Scorer):
 
     `law` has the coefficients of each predictor, and `automatic` those of each target's mean
     among automatic rows. `pivots` are the draws, in order of γ, at which b was solved for.
-    Unless `weighted`, seen rows stand in for nobody, which gives the plug-in.
+    Unless `weighted`, seen rows stand in for nobody, which gives the plug-in. The test cell has a
+    `say` of λ, and totals may be `guarded` against rare events, if the targets are `events`.
     """
 
     form: Approval
@@ -82,7 +83,10 @@ class ScanScorer(Scorer):
     automatic: Sequence[Drawn]
     links: Sequence[Link]
     pivots: Ints
+    events: bool
     weighted: bool = True
+    say: float = 0.0
+    guarded: bool = False
 
     def only(self, draws: Some) -> Self:
         return replace(
@@ -116,6 +120,17 @@ class ScanScorer(Scorer):
         for part in [*self.law, *self.automatic] if len(self) > 1 else ():
             linear = combine(part.deviation[few], part.terms(self.rows))
             found = np.maximum(found, np.mean(linear**2, axis=0))
+        return found
+
+    @cached_property
+    def guesses(self) -> Floats:
+        """Each target's mean for each row, given its decision, at the centre of the draws."""
+        rows, middle = self.rows, self.pivots[[len(self.pivots) // 2]]
+        tilt = -self.selection[middle, None] * rows.turned_down
+        found = np.vstack(self.likelihood.law(rows.inputs[:, None]).tilted_outcomes(tilt))
+        for own, link, part in zip(found, self.links, self.automatic, strict=False):
+            ruled = link.mean(combine(part.centre[middle], rows.outcome_terms))[0]
+            own[:] = np.where(rows.judged, own, ruled)
         return found
 
     def regressions(self, loans: bool) -> list[Drawn]:
@@ -154,7 +169,8 @@ class ScanScorer(Scorer):
         ruled = [link.mean(next(values)) for link in self.links] if book.automatic else nothing
         means, targets = with_event(list(map(Means, approved, once, twice, ruled)), rows, event)
         booking = next(map(CHANCE.mean, values), None)
-        return influence(book, rows, targets, means, odds, share, booking, weighted=self.weighted)
+        how: dict[str, Any] = {"weighted": self.weighted, "say": self.say}
+        return influence(book, rows, targets, means, odds, share, booking, **how)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

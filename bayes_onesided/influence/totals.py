@@ -6,9 +6,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from bayes_onesided._util.arrays import Floats, Ints, Stack, blocks, combine
 from bayes_onesided._util.parallel import single_threaded, spread
+from bayes_onesided.influence import thin
 from bayes_onesided.influence.ledger import Entry, Ledger, Totals, crossed, entries, zeros
 from bayes_onesided.influence.linear import NUDGE, Spread, linear_sum
 from bayes_onesided.influence.scorers import ScanScorer, Scorer, StratifiedScorer
@@ -39,6 +41,9 @@ def add_up(
         return Totals(everyone[0], *(np.concatenate(parts, axis=2) for parts in others))
     totals = zeros(len(scorer), ledger.groups, ledger)
     with single_threaded():
+        sums = totals["thin"]
+        if isinstance(scorer, ScanScorer) and scorer.guarded and len(scorer) > 1:
+            sums = _thin_sums(scorer, ledger)
         if isinstance(scorer, ScanScorer) and (len(scorer.rows) > LONG or len(scorer) == 1):
             totals, rough = _linear(scorer, ledger, executor, label)
             scorer, ledger = scorer.on(rough), ledger.on(rough)
@@ -53,7 +58,25 @@ def add_up(
         for present, part in spread(_add_up, tasks, executor, label=label, count=len(pieces)):
             for name, values in part.items():
                 totals[name][:, present] += values
-    return Totals(**totals)
+    return Totals(**totals | {"thin": sums})
+
+
+def _thin_sums(scorer: ScanScorer, ledger: Ledger) -> Floats:
+    """Return `thin.sums` over the outcomes that were seen, on each side."""
+    rows, sides = scorer.rows, []
+    own = np.where(rows.approved, 1 / rows.seeing, 1 + scorer.say * (1 / (rows.reached + 1e-9) - 1))
+    own *= rows.weight * (rows.booking if ledger.loans else 1.0)
+    pairs = zip(rows.targets, scorer.guesses, strict=True)
+    found = [thin.moments(y, guess, event=scorer.events) for y, guess in pairs]
+    if ledger.event is not None:
+        chance = expit(ledger.event[1] + ledger.event[2] * scorer.guesses[0])
+        found.append(thin.moments(ledger.event[0], chance, event=True))
+    for side, among in enumerate((rows.approved, 1 - rows.approved)):
+        seen = np.flatnonzero(among * rows.seen)
+        effects, of_rows = ledger.amounts[:, 1:, seen] * own[seen], np.array(found)[..., seen]
+        decisions = ledger.decisions[:, side, seen]
+        sides.append(thin.sums(decisions, effects, of_rows, ledger.group[seen], ledger.groups))
+    return np.stack(sides, axis=-2)[None]
 
 
 def batches(scorer: Scorer) -> Iterator[slice]:
@@ -72,11 +95,11 @@ def _add_up(scorer: Scorer, ledger: Ledger) -> tuple[Ints, dict[str, Floats]]:
         weights = some.weights[:, rows.unit].astype(float)
         scores = some.scores(ledger.loans, ledger.event)
         found = entries(ledger, scores, rows.approved, rows.turned_down)
-        for i, (name, side, amount, score, steady) in enumerate(found):
+        for i, (name, side, amount, score) in enumerate(found):
             if i not in matrices:
                 fixed = score if score.ndim == 1 else 1.0
                 matrices[i] = crossed(ledger, side, amount * (rows.weight * fixed))
-            left = weights if score.ndim == 1 else score if steady else weights * score
+            left = weights if score.ndim == 1 else weights * score
             for group, these in enumerate(spans):
                 total = totals[name][batch, group]
                 total += (left[:, these] @ matrices[i][:, these].T).reshape(total.shape)

@@ -40,6 +40,23 @@ class Link:
         forward: Any = {"identity": np.asarray, "logit": logit, "log": np.log}[self.kind]
         return np.asarray(forward(scaled) - self.centre)
 
+    def within(self, mean: Floats) -> Floats:
+        """Hold a mean just inside the link's range."""
+        high = 1 - 1e-9 if self.kind == "logit" else np.inf
+        low = -np.inf if self.kind == "identity" else 1e-9
+        return np.clip(mean, self.shift + self.unit * low, self.shift + self.unit * high)
+
+    def moved(self, mean: Floats, step: Floats) -> Floats:
+        """Move a mean by a step on the link's scale."""
+        return self.mean(self.linear(self.within(mean)) + step)
+
+    def slope(self, mean: Floats) -> Floats:
+        """Return how fast a mean moves with its linear predictor, in the link's units."""
+        scaled = (self.within(mean) - self.shift) / self.unit
+        return {"identity": 1 + 0 * scaled, "logit": scaled * (1 - scaled), "log": scaled}[
+            self.kind
+        ]
+
     def pull(self, linear: Floats, target: Floats) -> Floats:
         """Return the slope of each row's quasi-likelihood in its linear predictor."""
         return (target - self._unheld(linear)) / (self.unit * self.noise)

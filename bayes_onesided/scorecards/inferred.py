@@ -1,6 +1,6 @@
 """A table for training a scorecard, in which each unknown outcome is spread over the levels."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
 
@@ -8,17 +8,16 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided._util.checks import Answer
+from bayes_onesided._util.checks import Answer, Doubt
 from bayes_onesided.data import columns
+from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.support import unsupported_share
+from bayes_onesided.evaluation.unseen import Unseen
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.rows import mean_sides, own_guesses
-from bayes_onesided.influence.scorers import Scorer
 from bayes_onesided.specification.spec import Specification
 
-_LEAST = 1e-6
-_MOST_TILT = 5.0  # the factor by which the weighted approvals may move a level's total
+_CLEAR = 4.0  # standard errors
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,31 +40,23 @@ def inferred_sample(
             f"The table already has a column {weight!r}. Name the new one with weight=, such as "
             "weight='sample_weight'."
         )
-    scorer, own = influence.scorer(estimator, executor), table.own_rows
+    influence.scorer(estimator, executor)
+    own, chances = table.own_rows, Unseen(influence, estimator).level_chances()
     seen, levels = table.course.seen[own], np.arange(len(table.levels))
-    chances = np.where(
-        seen,
-        table.outcome[own] == levels[:, None],
-        _debiased(scorer, level_chances(scorer))[:, own],
-    )
+    outside = tuple(_outside(table, chances))
+    chances = np.where(seen, table.outcome[own] == levels[:, None], chances[:, own])
     row, level = np.nonzero(chances.T)
     size = table.weight[own] * table.repeats * table.applicants / len(table)
     sample = table.own_frame.iloc[row].copy()
     sample[table.roles.outcome] = level_labels(influence.spec).to_numpy()[level]
     sample[weight] = size[row] * chances[level, row]
+    sample.attrs["modelled"] = list(table.roles.modelled)
     return Inferred(
         fit=influence.posterior.fingerprint,
         estimator=estimator,
-        doubts=tuple(unsupported_share(influence)),
+        doubts=(*unsupported_share(influence), *outside),
         sample=sample,
     )
-
-
-def level_chances(scorer: Scorer) -> Floats:
-    """Return the model's chance of each level, given the row and its decision, as (level, row)."""
-    others = own_guesses(scorer)
-    chances = np.maximum(np.vstack([1 - others.sum(axis=0), others]), _LEAST)
-    return chances / chances.sum(axis=0)
 
 
 def level_labels(spec: Specification) -> pd.Series:
@@ -77,25 +68,20 @@ def level_labels(spec: Specification) -> pd.Series:
     return pd.Series(labels)
 
 
-def _debiased(scorer: Scorer, chances: Floats) -> Floats:
-    """Shift the log odds until the unknown outcomes add up to what the estimator says of them.
-
-    Approvals and rejections each get their own shift, apart for judged and automatic rows.
-    """
-    rows, chances = scorer.rows, chances.copy()
-    for side, psi in zip(
-        (rows.approved, 1 - rows.approved), mean_sides(scorer)[:, 1:], strict=True
-    ):
-        for kind in (rows.judged, 1 - rows.judged):
-            if not (unknown := side * kind * (1 - rows.seen) > 0).any():
-                continue
-            weight, part = rows.weight[unknown], chances[:, unknown]
-            others = (psi - side * rows.targets) @ (rows.weight * kind)
-            guessed = part @ weight
-            wanted = np.r_[weight.sum() - others.sum(), others]
-            wanted = wanted.clip(guessed / _MOST_TILT, guessed * _MOST_TILT)
-            for _ in range(30):
-                part *= (wanted / (part @ weight))[:, None]
-                part /= part.sum(axis=0)
-            chances[:, unknown] = part
-    return chances
+def _outside(table: Table, chances: Floats) -> Iterator[Doubt]:
+    """Name the numeric columns outside the model that tell of the outcome beyond it."""
+    seen, roles = table.course.seen, [*table.roles.modelled, *vars(table.roles).values()]
+    residual = (table.outcome - np.arange(len(chances)) @ chances)[seen] * table.weight[seen]
+    names = []
+    for name, series in table.frame.select_dtypes(["number", "bool"]).items():
+        if name not in roles:
+            ranks = series[seen].rank().to_numpy(dtype=float, na_value=np.nan)
+            parts = np.nan_to_num(ranks - (np.isfinite(ranks).sum() + 1) / 2) * residual
+            sums = np.bincount(table.cluster[seen], parts)
+            names += [name] * bool(abs(sums.sum()) > _CLEAR * np.sqrt(sums @ sums))
+    if names:
+        yield Doubt(
+            f"The inferred outcomes know nothing of {columns.listing(names)}, which the model "
+            "lacks though it tells of the outcome. A scorecard trained on this sample would find "
+            "its slope too flat. To train on such a column, add it to covariates= and refit."
+        )

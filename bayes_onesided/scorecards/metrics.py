@@ -28,7 +28,7 @@ from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.ledger import seen_amounts
 from bayes_onesided.influence.scorers import Scorer
 from bayes_onesided.scorecards.inferred import level_labels
-from bayes_onesided.scorecards.ranking import Ranking, separation
+from bayes_onesided.scorecards.ranking import Ranking, less_its_luck, separation
 
 MOST_SCORES, MOST_BANDS = 50, 100
 _CELLS = 20_000_000  # of draws by rows, beyond which fewer draws are used
@@ -136,6 +136,11 @@ def score_metrics(
         parts = list(spread(measure, tasks, executor, label=posterior.bar("Ranking")))
     found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     off = support.unbalanced(found.pop("imbalance")[..., None], found.pop("size")[..., None])
+    for who, among in (("", 1.0), ("approved_", known)):
+        centre = table.weight * found.pop(f"{who}parts").sum(axis=0, keepdims=True) / len(kept)
+        whole = (table.weight * among)[None]
+        at_centre = np.concatenate([separation(r, whole, centre).ks for r in rankings])
+        found[f"{who}ks"] = less_its_luck(found[f"{who}ks"], at_centre)
     found |= {f"{who}gini": 2 * found[f"{who}auc"] - 1 for who in ("", "approved_")}
 
     by_chain = posterior.by_chain if len(kept) == len(scorer) else lambda values: values[None]
@@ -183,8 +188,6 @@ class _Measure:
             gap[:, block] = scores.gap
             for slope, kept, added in zip(self.terms[1:], scores.kept, scores.added, strict=True):
                 bad[:, block] += slope * weight[:, block] * (kept + added)
-            for slope, steady in zip(self.terms[1:], scores.steady, strict=False):
-                bad[:, block] += slope * rows.weight[block] * steady
         found = {
             "imbalance": (weight * gap) @ self.halves.T,
             "size": (weight * rows.turned_down) @ self.halves.T,
@@ -193,6 +196,7 @@ class _Measure:
         for who, view in views.items():
             auc, ks, rates = zip(*(separation(r, *view) for r in self.rankings), strict=True)
             found[f"{who}auc"], found[f"{who}ks"] = np.stack(auc, axis=1), np.stack(ks, axis=1)
+            found[f"{who}parts"] = (view[1] / weight).sum(axis=0, keepdims=True)
             found[f"{who}bad_rate"] = _padded(list(rates)).swapaxes(0, 1)
         return found
 

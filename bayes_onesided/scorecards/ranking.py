@@ -60,3 +60,13 @@ def separation(ranking: Ranking, weight: Floats, bad: Floats) -> Separation:
         ratio(apart, pairs).clip(0, 1),
         ratio(bads, goods + bads).clip(0, 1),
     )
+
+
+def less_its_luck(ks: Floats, at_centre: Floats) -> Floats:
+    """Take from draws of KS, as (draw, score), what they gain by being the top of a noisy curve.
+
+    That gain grows as the noise's variance to the power 2/3 (Chernoff, 1964). The table has one
+    share of noise and each draw has two, so the step between them tells the whole.
+    """
+    step = np.maximum(ks.mean(axis=0) - at_centre, 0)
+    return np.clip(ks - step / (1 - 2 ** (-2 / 3)), 0, 1)

@@ -14,6 +14,7 @@ from bayes_onesided.data import columns
 from bayes_onesided.diagnostics.leaks import explaining_leaks
 from bayes_onesided.errors import DataError
 from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.sensitivity.answers import (
     AS_FITTED,
     Findings,
@@ -31,6 +32,7 @@ from bayes_onesided.sensitivity.grids import read_grid, round_grid
 from bayes_onesided.sensitivity.results import Comparison, Curve, presented
 from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.description import selection_label
+from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import read, with_covariates
 
 _LEAK_REACH = (0.2, 1.0)  # the least and the most that a default grid of δ extends
@@ -241,10 +243,17 @@ def leak_curve(
     else:
         points = read_grid(grid)
     leaky = replace(spec.priors, leaking_shadow=name)
-    settings = {x: partial(under_priors, replace(leaky, leak=x)) for x in points}
+    settings = {x: partial(_with_leak, replace(leaky, leak=x)) for x in points}
     curve = study.run("leak", settings, label=f"δ: log odds of approval per SD of {name}")
     curve.idata["posterior"].attrs["shadow"] = str(name)
     return curve
+
+
+def _with_leak(priors: Priors, study: Study) -> Variant:
+    """A stated leak takes the place of the default doubt about the shadow, even if it is zero."""
+    spec = study.posterior.spec.with_priors(priors)
+    spec = replace(spec, identify="shadow") if spec.identify == "auto" else spec
+    return Variant(Influence(study.posterior.reread(spec)), "reweighted")
 
 
 def _leaking(posterior: Posterior, shadow: Hashable | None) -> Hashable:

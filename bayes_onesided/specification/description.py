@@ -23,7 +23,7 @@ def describe(spec: Specification) -> dict[str, str]:
         "shadow": ", ".join(map(str, roles.shadow)) or _without_shadow(spec),
         "outcome terms": _terms(spec.designs.covariates, spec.designs.shadow),
         "approval terms": f"{_terms(spec.designs.approval)} + γ·outcome",
-        "identify": f"{spec.identify}: {_evidence(spec)}",
+        "identify": f"{spec.identify}: " * _matters(spec) + _evidence(spec),
         **_selection(spec),
         "other priors": f"coefficients Normal(0, {priors.coefficient_scale:g}), "
         f"smooth scales HalfNormal({priors.smooth_scale:g})",
@@ -107,7 +107,7 @@ def _selection(spec: Specification) -> dict[str, str]:
 def _without_shadow(spec: Specification) -> str:
     if _other_evidence(spec) or not spec.likelihood.judged:
         return "none"
-    if spec.identify == "shadow":
+    if spec.identify != "formula":
         return "none, so γ rests on its prior"
     return "none, so γ rests on its prior and on the shape of the terms"
 
@@ -121,6 +121,10 @@ def _other_evidence(spec: Specification) -> list[str]:
     return [name for name, has in present.items() if has]
 
 
+def _matters(spec: Specification) -> bool:
+    return bool(spec.table.roles.shadow) or spec.identify == "formula"
+
+
 def _evidence(spec: Specification) -> str:
     others = " and ".join(_other_evidence(spec))
     if not spec.likelihood.judged:
@@ -132,11 +136,15 @@ def _evidence(spec: Specification) -> str:
         )
     if spec.identify == "formula":
         return "γ is also learned from the shape of the terms"
-    if others:
-        return f"γ is learned from {others}" + ", and from the shadow" * bool(
-            spec.table.roles.shadow
-        )
-    return "γ is learned from the shadow alone"
+    if not spec.table.roles.shadow:
+        return f"γ is learned from {others}" if others else "nothing in the table tells of γ"
+    found = (
+        f"γ is learned from {others}, and from the shadow"
+        if others
+        else "γ is learned from the shadow alone"
+    )
+    weighed = spec.identify == "auto" and spec.priors.leak == 0
+    return found + ", which may leak" * weighed
 
 
 def _course(spec: Specification) -> dict[str, str]:
@@ -145,10 +153,12 @@ def _course(spec: Specification) -> dict[str, str]:
     if table.period is not None:
         labels = table.period.labels
         lines["period"] = f"{roles.period}: {len(labels):,}, from {labels[0]} to {labels[-1]}"
-    if roles.automatic is not None:
+    if table.rules:
+        lines["rules found"] = f"{'; '.join(table.rules)}. They count as automatic decisions"
+    if course.automatic.any():
         approvals = (course.automatic & table.approved).sum()
         lines["automatic"] = (
-            f"{roles.automatic}: {approvals:,} approved and "
+            f"{roles.automatic}: " * (roles.automatic is not None) + f"{approvals:,} approved and "
             f"{course.automatic.sum() - approvals:,} rejected by rule"
         )
     if roles.test_cell is not None:

@@ -68,9 +68,9 @@ def learn_designs(
     shared = without == terms.approval == defaults
     approval = outcome if shared else design(terms.approval, terms.approval)
     learned = Learned(boost, why_not)
-    if not why_not:
+    if not why_not or (roles.covariates and terms.approval == defaults):
         inputs, matrix = approval if terms.approval == defaults else design(defaults, defaults)
-        learned = learn(Source(table, inputs, shadow[0].encoders), matrix, boost)
+        learned = learn(Source(table, inputs, shadow[0].encoders), matrix, boost, why_not)
         outcome = _extended(outcome, learned)
         approval = outcome if shared else _extended(approval, learned)
     built = outcome, shadow, approval

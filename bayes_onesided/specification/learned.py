@@ -196,12 +196,16 @@ def ruled_out(table: Table, boost: Boost, has_formula: bool) -> str:
     return ""
 
 
-def learn(source: Source, matrix: Floats, boost: Boost) -> Learned:
-    """Learn the columns, unless `boost="auto"` finds no use for them. `matrix` is the source's."""
+def learn(source: Source, matrix: Floats, boost: Boost, why_not: str) -> Learned:
+    """Find any step, and learn the guesses unless there is a reason `why_not`, or no use for them.
+
+    `matrix` is the source's.
+    """
     unit, fold = _folds(source.table)
-    if unit.max() + 1 < _LEAST_UNITS:
-        return Learned(boost, _unmet(boost, f"the table has fewer than {_LEAST_UNITS} rows"))
-    design, targets, regressor = source.design, source.targets(), boost.learner()
+    if unit.max() + 1 < _LEAST_UNITS and not why_not:
+        why_not = _unmet(boost, f"the table has fewer than {_LEAST_UNITS} rows")
+    design, targets = source.design, [] if why_not else source.targets()
+    regressor = None if why_not else boost.learner()
     step = find_step(design, matrix, approval_target(source.table))
     matrix, stepped = (step.added_to(matrix), [design.labels[step.line]]) if step else (matrix, [])
     trained: dict[tuple[int, int, int], Guesser] = {}  # Those that decide may serve again.
@@ -218,13 +222,14 @@ def learn(source: Source, matrix: Floats, boost: Boost) -> Learned:
             yield held, guessed(target, k, held, _MOST_TO_DECIDE)
 
     reason = f"boost={boost.own or True}"
-    if boost.setting == "auto":
+    if boost.setting == "auto" or why_not:
         if better := next((t for t in targets if lowers_the_loss(trials(t), t, unit)), None):
             reason = f"learned({better.name}) predicts better out of fold than the additive terms"
         elif step:
             reason, targets = f"the odds of approval jump at one value of {stepped[0]}", []
         else:
-            return Learned(boost, "they predict no better out of fold than the additive terms")
+            no_better = "they predict no better out of fold than the additive terms"
+            return Learned(boost, why_not or no_better)
     guesses = np.empty((len(targets), len(fold)))
     with progress(len(targets) * FOLDS, "Learning columns") as bar:
         for guess, target in zip(guesses, targets, strict=True):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.display import row_labels
 from bayes_onesided._util.seeds import sampling_units
@@ -116,6 +116,16 @@ class Specification:
             chance=table.course.chance,
             unit=sampling_units(table.cluster, self.rng(0, "units"), stratum),
         )
+
+    @cached_property
+    def plain(self) -> Bools:
+        """Which of the outcome's terms are not the shapes of a curve."""
+        return np.array([not x.startswith("s(") for d in self.designs[:2] for x in d.labels])
+
+    def lines(self, rows: Features) -> Floats:
+        """Return the `plain` terms of some rows."""
+        plain = np.split(self.plain, [len(rows.covariates)])
+        return np.vstack([terms[own] for terms, own in zip(rows.outcome_terms, plain, strict=True)])
 
     @cached_property
     def modelled_rows(self) -> Ints:
@@ -327,8 +337,10 @@ def specify(
     boost: Boost | None = None,
 ) -> Specification:
     """Learn the designs and calibrate the family."""
-    if identify not in ("shadow", "formula", "bound"):
-        raise ValueError(f"identify must be 'shadow', 'formula' or 'bound'; got {identify!r}.")
+    if identify not in ("auto", "shadow", "formula", "bound"):
+        raise ValueError(
+            f"identify must be 'auto', 'shadow', 'formula' or 'bound'; got {identify!r}."
+        )
     if identify == "bound" and not table.roles.shadow:
         raise DataError("identify='bound' reads a shadow as a bound on γ. Name one with shadow=.")
     try:

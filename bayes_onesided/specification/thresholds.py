@@ -19,7 +19,7 @@ from bayes_onesided.specification.targets import Target, at_most
 _LEAST_ROWS = 20
 _LEAST_CONTRAST = 16  # decisions the other way just past the edge; by chance, once in 65,000
 _MOST_ROWS = 16_000  # in the search for a step
-_LEAST_EXCEPTIONS = 10  # with fewer, it is a rule, which the user is asked to declare
+_LEAST_EXCEPTIONS = 10  # with fewer, it is a rule
 _LEAST_HEIGHT = 1.5  # in log odds
 _STANDARD_ERRORS = 6.0  # The threshold is the best of many, so chance alone reaches 3 or 4.
 
@@ -32,6 +32,10 @@ class Rule(NamedTuple):
     code: str
     approved: bool
     rows: Bools
+
+    def __str__(self) -> str:
+        who = "everybody" if self.approved else "nobody"
+        return f"{who} with {self.words} was approved ({self.rows.sum():,} rows)"
 
 
 class Step(NamedTuple):

@@ -47,6 +47,9 @@ def read_contents(
     roles = Roles(**stored["roles"])  # A role that is newer than the file keeps its default.
     table = read(frame, roles, family, Reader.from_record(stored["reader"]))[0]
     table = replace(table, kept=contents["kept"].data)
+    if rules := record.get("rules"):
+        course = table.course._replace(automatic=contents["automatic"].data)
+        table = replace(table, course=course, rules=rules)
     learned = _read_learned(stored, table, contents)
     spec = format1.specification(stored, table, family, format1.priors(stored["priors"]), learned)
     return record, replace(spec, wording=stored["wording"])

@@ -46,11 +46,13 @@ def groups(posterior: Posterior) -> dict[str, xr.Dataset]:
         "added": tuple(a and _named(a, "grid log_likelihood") for a in posterior.added),
         "specification": _specification(spec),
         "frame": layout,
+        "rules": spec.table.rules,
     }
     contents: dict[str, Any] = {
         "record": ("record_byte", np.frombuffer(values.dumps(record).encode(), dtype=np.uint8)),
         "table": ("table_byte", np.frombuffer(table, dtype=np.uint8)),
         "kept": ("source_row", spec.table.kept),
+        "automatic": ("applicant", spec.table.course.automatic),
     }
     if spec.learned.values is not None:
         contents["learned"] = (("learned_column", "applicant"), spec.learned.values)

@@ -87,5 +87,5 @@ class Guesses(NamedTuple):
         booking = means.pop(0) if len(means) > 2 * targets else 1.0
         kept, added = approval * booking, (1 - approval) * booking
         amounts = [kept * m for m in means[:targets]], [added * m for m in means[targets:]]
-        scores = Scores(kept, added, *amounts, [], nothing)
+        scores = Scores(kept, added, *amounts, nothing)
         return [self.terms] * len(self.lines), entries(ledger, scores, approval, nothing)

@@ -7,6 +7,7 @@ from scipy.optimize import brentq
 from scipy.special import ndtr
 
 from bayes_onesided._util.arrays import Floats
+from bayes_onesided.evidence.scores import say_of_cell
 
 _LEAST_LOANS = 5  # in a band; fewer would each stand for too many rejects
 _LEAST_PART = 0.05  # of the largest share of a band's rejects that the policy approves
@@ -20,13 +21,16 @@ class Prospect:
     `rejects` counts those whom the policy would approve, and the others. `noise` is the variance
     of one offer's payoff, and `charge` the expected loss on one offer in each band.
     `covariance` is that of the policy's gain and then of the (2, band) mean payoffs, as it will
-    be once the coming applications are in the book, but with no test.
+    be once the coming applications are in the book, but with no test. Those are a share
+    `fresh` of that book, and number `volume`.
     """
 
     rejects: Floats
     noise: Floats
     charge: Floats
     covariance: Floats
+    volume: float
+    fresh: float
 
     @property
     def sizes(self) -> Floats:
@@ -36,11 +40,21 @@ class Prospect:
         return float(chances @ (self.sizes * self.charge))
 
     def variance(self, chances: Floats) -> float:
-        """Return the gain's variance after the test, by a normal update of the bands' means."""
+        """Return the gain's variance after the test.
+
+        A normal update of the bands' means gives the model's variance. The test cell's own
+        estimate has a say of λ among the coming rows, and adds λ² of what it has beyond that.
+        """
         root = np.sqrt(chances * self.rejects / self.noise).ravel()
         along = root * self.covariance[0, 1:]
         among = root[:, None] * self.covariance[1:, 1:] * root + np.eye(len(root))
-        return max(float(self.covariance[0, 0] - along @ np.linalg.solve(among, along)), 0.0)
+        model = max(float(self.covariance[0, 0] - along @ np.linalg.solve(among, along)), 0.0)
+        if not (tested := chances * self.sizes > 0).any():
+            return model
+        sizes, odds = self.sizes[tested], 1 / chances[tested]
+        own = float((self.rejects[0] * self.noise[0])[tested] @ odds) / self.volume**2
+        say = self.fresh * say_of_cell(float(sizes.sum() ** 2 / (sizes @ odds)))
+        return model + say**2 * max(own - model, 0.0)
 
     def spend(self, shape: Floats, budget: float) -> Floats:
         """Return chances in proportion to `shape`, none above 1, that cost the budget."""

@@ -19,10 +19,11 @@ from bayes_onesided.evaluation.hindsight import hindsight
 from bayes_onesided.evaluation.population.totals import in_book
 from bayes_onesided.evaluation.question import PAYOFF, Question, draw_totals, per_applicant, versus
 from bayes_onesided.evaluation.referrals import APPROVE, actions_of, everyone
+from bayes_onesided.evaluation.support import unsupported_share
+from bayes_onesided.evaluation.unseen import Unseen
 from bayes_onesided.evaluation.values import with_policies
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.ledger import Ledger, Totals
-from bayes_onesided.scorecards.inferred import level_chances
 from bayes_onesided.scorecards.planning.bands import Bands
 from bayes_onesided.scorecards.planning.design import Prospect, worth
 
@@ -115,6 +116,8 @@ def plan_test(influence: Influence, request: Request, executor: Executor | None)
         noise,
         np.maximum(loss, _LEAST_CHARGE * np.sqrt(noise.max(axis=0))),
         _with_more_rows(influence, np.c_[gain, means], growth),
+        request.volume,
+        1 - 1 / growth,
     )
 
     def figures(chances: Floats) -> dict[str, float]:
@@ -153,6 +156,7 @@ def plan_test(influence: Influence, request: Request, executor: Executor | None)
         estimator="debiased",
         doubts=(
             *question.doubts,
+            *unsupported_share(influence),
             *hindsight(influence, question.names[1:], [asked.decisions[1, 0]], "policy"),
             *_knock_outs(
                 table, np.maximum(old[1], new[1]), chances[ledger.group] * request.eligible
@@ -182,9 +186,9 @@ def _knock_outs(table: Table, approves: Floats, chance: Floats) -> Iterator[Doub
 def _rejects(influence: Influence, ledger: Ledger) -> tuple[Floats, Floats]:
     """Return, as (2, band), the rejects' share of applicants and the variance of an offer."""
     model, slopes = influence.model, ledger.amounts[PAYOFF, 1:]
-    rows, scorer = model.rows, influence.scorer("debiased")
+    rows = model.rows
     if influence.spec.table.levels:
-        chances = level_chances(scorer)[1:]
+        chances = Unseen(influence).level_chances()[1:]
         variance = (chances * slopes**2).sum(axis=0) - (chances * slopes).sum(axis=0) ** 2
     else:
         variance = slopes[0] ** 2 * model.link.noise * model.link.unit**2
