@@ -74,10 +74,16 @@ class Arguments:
         if costs[-1].min() < 0:
             raise DataError(f"A cost is subtracted, so {what} cannot be negative. Drop its sign.")
         parts = (self.decisions(part, name) for part in (policy.approve, policy.refer))
-        return [
+        found = [
             np.stack([approve, (1 - approve) * refer, (1 - approve) * refer * cost])
             for approve, refer, cost in zip(*parts, costs, strict=True)
         ]
+        if self.population and not np.array_equal(*found[-1][REFER]):
+            raise DataError(
+                f"The referrals of {name!r} depend on the past decision, which the applicants of "
+                "population= do not have. State approve= and refer= from their own columns."
+            )
+        return found
 
     def against(self, baseline: Any) -> dict[str, Each]:
         """Return the status quo's actions by name, and then those of any baseline."""

@@ -76,7 +76,7 @@ def _whom(table: Table, decisions: Floats, among: Bools) -> str:
 
 def _rule(table: Table, decisions: Floats, among: Bools) -> str:
     """Return a few conditions that make exactly these decisions, if there are any."""
-    own = np.where(table.approved, *decisions)
+    own = np.where(table.approved, decisions[0], decisions[1])
     if not np.isin(own[among], (0, 1)).all():
         return ""
     if rule := _conditions(table, among & (own > 0), among & (own == 0)):
@@ -94,7 +94,8 @@ def _rule(table: Table, decisions: Floats, among: Bools) -> str:
 def _conditions(table: Table, yes: Bools, no: Bools) -> str:
     """Return conditions that tell two sets of rows apart, all joined by "and" or all by "or"."""
     for inside, outside in ((yes, no), (no, yes)) if yes.any() and no.any() else ():
-        options, chosen, left = list(_options(table, inside, outside)), [], outside[outside]
+        options, left = list(_options(table, inside, outside)), outside[outside]
+        chosen: list[_Condition] = []
         while options and left.any() and len(chosen) <= _MOST_CONDITIONS:
             chosen.append(options[np.argmax([(option.fails & left).sum() for option in options])])
             left = left & ~chosen[-1].fails

@@ -109,7 +109,7 @@ def review(
     elif values.question.by is not None:
         overall = evaluate(influence, values.question.ungrouped(), values.estimator, executor)
     checks = examiner.all(overall.question if overall else None, executor)
-    moved, outlooks, words = overall and swaps(overall, executor), [], {}
+    moved, outlooks, words = swaps(overall, executor) if overall else None, [], {}
     if overall and moved:
         stresses = dict.fromkeys([1, odds] if np.nansum(moved.bad_rate) else [1])
         outlooks, asked = forecast(overall, volume or _BATCH, list(stresses)), overall.question

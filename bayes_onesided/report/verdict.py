@@ -89,7 +89,7 @@ def on_policies(review: Review, style: Style) -> dict[str, Verdict]:
     found = {
         name: withheld._replace(sentences=[]) if withheld else judge(_case(review, i, table), style)
         for i, name in enumerate(table.index)
-        if i
+        if i not in (0, question.base)
     }
     gain = table["gain"]
     order = sorted(found, key=lambda name: (found[name].label != "Adopt", -gain[name]))

@@ -91,13 +91,13 @@ def totals_of(
 
 def referral_totals(scorer: Scorer, ledger: Ledger, action: int) -> Floats:
     """Return the number of referrals, or their cost, as (draw, group, policy)."""
-    book, *new = _applicants(scorer, ledger)
-    sides = actions_of(ledger)[:, action]
-    own = np.where(scorer.rows.approved, sides[:, 0], sides[:, 1])
-    if not isinstance(ledger, Carried):
-        return book.sums(own, ledger)
-    guessed = new[0].sums(actions_of(ledger.new)[:, action].mean(axis=1), ledger.new)
-    return guessed + book.sums(own - sides.mean(axis=1), ledger)
+    own = ledger.new if isinstance(ledger, Carried) else ledger
+    amounts = _own_side(scorer, own, action) if own is ledger else actions_of(own)[:, action, 0]
+    return _applicants(scorer, ledger)[-1].sums(amounts, own)
+
+
+def _own_side(scorer: Scorer, ledger: Ledger, action: int) -> Floats:
+    return np.where(scorer.rows.approved, *actions_of(ledger)[:, action].swapaxes(0, 1))
 
 
 def _applicants(scorer: Scorer, ledger: Ledger) -> list[Applicants]:
@@ -131,11 +131,8 @@ def _guessed(scorer: Scorer, ledger: Ledger) -> Iterator[tuple[int, dict[str, Fl
     lines = process_lines(scorer, ledger, terms, underwriters.links, rng, underwriters.judged)
     if isinstance(ledger, Carried):
         # Only the underwriters' approvals earn anything, and those are the first side.
-        old, others = (
-            actions_of(one)[:, REFER].mean(axis=1, keepdims=True) * [[1], [0]]
-            for one in (ledger, ledger.new)
-        )
-        guessed = guessed - old
+        others = actions_of(ledger.new)[:, REFER] * [[1], [0]]
+        guessed[:, 0] -= _own_side(scorer, ledger, REFER)
         yield 1, Guesses(lines, terms.new).summed(replace(ledger.new, decisions=others), new[0])
     yield 1, Guesses(lines, terms.book).summed(replace(ledger, decisions=guessed), book)
 
