@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_onesided._util.checks import Answer, Check, Doubt
 from bayes_onesided.diagnostics.leaks import scored_shadows
+from bayes_onesided.diagnostics.periods import changes
 from bayes_onesided.diagnostics.suite import Examiner
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation import values as values_module
@@ -131,7 +132,7 @@ def review(
         stress=stress(overall, checks) if overall else None,
         policies=words,
         outlooks=outlooks,
-        changes=None,
+        changes=None if table.period is None else changes(influence.spec),
     )
 
 

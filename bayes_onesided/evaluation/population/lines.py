@@ -44,8 +44,8 @@ def shared_terms(influence: Influence, frame: pd.DataFrame) -> Terms:
     spec = influence.spec
     book, design = spec.table, spec.designs.shadow
     absent = [n for n in book.frame.columns if n not in frame and n not in book.roles.covariates]
-    # The terms that read this filler are left out below.
-    filler = book.frame.iloc[:1][absent].iloc[np.zeros(len(frame), dtype=int)]
+    # Absent shadows' terms are left out below. An absent period keeps the book's mix of periods.
+    filler = book.frame[absent].iloc[np.random.default_rng(0).integers(len(book), size=len(frame))]
     new = spec.features(pd.concat([frame, filler.set_axis(frame.index)], axis=1))
     present = tuple(t for t in design.terms if all(p.encoder.factor.column in frame for p in t))
     part = type(design)(present, intercept=False).labels
