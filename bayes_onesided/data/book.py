@@ -56,6 +56,8 @@ def read_loans(
 ) -> tuple[Bools, Bools]:
     """Mark the offers that became loans, and the loans whose outcomes are read."""
     booked = read_flags(reader, frame, roles, "booked", offered, default=True)
+    if roles.duration is not None:
+        return booked, booked & ~columns.blanks(frame[roles.outcome])
     return booked, read_flags(reader, frame, roles, "matured", booked, default=True)
 
 
@@ -73,7 +75,7 @@ def read_cell(reader: Reader, frame: pd.DataFrame, roles: Roles) -> Bools:
 def read_course(
     reader: Reader, frame: pd.DataFrame, roles: Roles, approved: Bools, cell: Bools
 ) -> Course:
-    for option in ("booked", "matured"):
+    for option in ("booked", "matured", "duration"):
         if getattr(roles, option) is not None and roles.approved is None:
             raise DataError(
                 f"With {option}=, an approved applicant may have no outcome, so the blanks in "
@@ -196,7 +198,7 @@ def _require_outcomes(
             "If those offers were not taken up, pass booked=."
             if roles.booked is None
             else f"If those offers were not taken up, say so in column {roles.booked!r}.",
-            "If the loans are still running, pass matured=."
+            "If the loans are still running, pass duration= and horizon=, or matured=."
             if roles.matured is None
             else f"If the loans are still running, say so in column {roles.matured!r}.",
         ]
@@ -204,6 +206,12 @@ def _require_outcomes(
             f"Column {roles.outcome!r} is empty for {gaps.sum():,} of {len(known):,} {who}, first "
             f"at row {columns.first_row(known.index, gaps)}. Dropping them, or recoding them as "
             f"rejected or repaid, biases the answer. {' '.join(remedies)}"
+        )
+    if roles.duration is not None and reader.distinct(known) < 2:
+        raise DataError(
+            f"With duration=, column {roles.outcome!r} must show loans that ended in both ways, "
+            "good and bad. Fill it in for each loan that was repaid, defaulted or reached its "
+            "horizon, and leave it empty where the loan still runs."
         )
     if not (seen & approved).any():
         raise DataError(

@@ -38,6 +38,8 @@ ONE_COLUMN = {
     "matured": Role("the matured loans", partial=True),
     "selection_by": Role("the groups of selection_by", shared=True),
     "period": Role("the period"),
+    "duration": Role("the duration", partial=True),
+    "horizon": Role("the horizon", shared=True, partial=True),
 }
 
 
@@ -62,6 +64,10 @@ class Roles:
     common_test_chance: float | None = None
     selection_by: Hashable | None = None
     period: Hashable | None = None
+    duration: Hashable | None = None
+    horizon: Hashable | None = None
+    common_horizon: float | None = None
+    bad: Hashable | None = None
 
     @classmethod
     def of(cls, *, covariates: Any, shadow: Any, approved_as: Any, **others: Any) -> "Roles":
@@ -80,16 +86,25 @@ class Roles:
     @property
     def after_the_decision(self) -> tuple[Hashable, ...]:
         """The columns that a new applicant cannot have."""
-        names = self.outcome, self.approved, self.test_cell, self.booked, self.matured
+        names = (
+            self.outcome,
+            self.approved,
+            self.test_cell,
+            self.booked,
+            self.matured,
+            self.duration,
+        )
         return tuple(name for name in names if name is not None)
 
 
 def attach(frame: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, Roles]:
     """Return a frame with a column for each role that was given by its values, and the names."""
     frame, names = frame.copy(deep=False), dict[str, Any]()
-    chance = roles.test_chance
-    if isinstance(chance, Real) and (isinstance(chance, float) or chance not in frame.columns):
-        roles = replace(roles, test_chance=None, common_test_chance=float(chance))
+    for field in ("test_chance", "horizon"):  # One number may stand for every row's.
+        given = getattr(roles, field)
+        if isinstance(given, Real) and (isinstance(given, float) or given not in frame.columns):
+            names |= {field: None, f"common_{field}": float(given)}
+    roles = replace(roles, bad=columns.plain(roles.bad), **names)
     for field, role in ONE_COLUMN.items():
         if is_name(given := getattr(roles, field)):
             continue

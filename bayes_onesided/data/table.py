@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
-from bayes_onesided.data import alignment, columns, sampling
+from bayes_onesided.data import alignment, columns, durations, sampling
 from bayes_onesided.data.book import (
     Course,
     read_cell,
@@ -17,6 +17,7 @@ from bayes_onesided.data.book import (
     read_decisions,
     require_likely_cell,
 )
+from bayes_onesided.data.durations import Durations
 from bayes_onesided.data.outcome import read_outcome
 from bayes_onesided.data.period import Period, read_period
 from bayes_onesided.data.reader import READER, Reader
@@ -32,7 +33,8 @@ class Table:
     was not seen. For an outcome with `levels` it is the level's position,
     and `scores` gives each level's number. `weight` has mean 1, and `applicants` is the sum of the
     weights as they were given. `kept` marks the rows of the user's table that are neither wholly
-    empty nor counted 0 times, and `repeats` is the count of each of those.
+    empty nor counted 0 times, and `repeats` is the count of each of those. With `durations`, the
+    outcome is that at the horizon, in the `frame` too, and a running loan's is not seen.
     """
 
     frame: pd.DataFrame
@@ -48,6 +50,7 @@ class Table:
     repeats: Ints
     applicants: float
     course: Course
+    durations: Durations | None = None
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -95,9 +98,17 @@ class Table:
 
     @property
     def typical(self) -> Bools:
-        """The rows whose outcomes the family describes: judged approvals or, if none, all seen."""
-        picked = self.course.seen & self.approved & ~self.course.automatic
-        return picked if picked.any() else self.course.seen
+        """The rows whose outcomes the family describes: judged approvals or, if none, all seen.
+
+        Where loans still run, those that ended early are not typical, so only periods in which
+        none runs count.
+        """
+        seen = self.course.seen
+        if self.durations is not None:
+            codes = self.period.codes if self.period else np.zeros(len(self), dtype=int)
+            seen = seen & (np.bincount(codes, self.durations.running) == 0)[codes]
+        picked = seen & self.approved & ~self.course.automatic
+        return picked if picked.any() else seen
 
     @property
     def event_codes(self) -> tuple[str, str]:
@@ -143,6 +154,7 @@ def read_table(
     """
     given = columns.as_frame(data)
     frame, roles = attach(given, roles)
+    durations.require_whole(roles)
     for name, _ in reader.special:
         columns.column(frame, name)
     kept = _rows_with_content(given, frame, roles)
@@ -156,11 +168,21 @@ def read_table(
     approved = _read_approval(reader, frame, roles, cell)
     course = read_course(reader, frame, roles, approved, cell)
     seen = frame[roles.outcome][course.seen]
+    if roles.duration is not None:
+        durations.require_two_levels(reader, seen)
     values, names, scores = read_outcome(
         reader, seen, roles.event, levels, detect_event=detect_event
     )
     outcome = np.full(len(frame), np.nan)
     outcome[course.seen] = values
+    watched = None
+    if roles.duration is not None:
+        bad = durations.bad_level(reader, roles, names)
+        watched = durations.read_durations(reader, frame, roles, course.booked, outcome, bad)
+        course = course._replace(seen=course.booked & ~watched.running)
+        outlived = course.seen & ~watched.defaulted & (outcome != 1 - bad)
+        good = seen.iloc[int(np.argmax(values != bad))]
+        frame[roles.outcome], outcome[outlived] = frame[roles.outcome].mask(outlived, good), 1 - bad
     for name in roles.shadow:
         if reader.distinct(frame[name][course.seen]) < 2:
             raise DataError(
@@ -184,6 +206,7 @@ def read_table(
         repeats=repeats,
         applicants=float(weight.sum()),
         course=course,
+        durations=watched,
     )
 
 

@@ -30,6 +30,9 @@ def outcome_fit(influence: Influence) -> Check:
     """Rank each outcome among simulated ones, and test the ranks' shape, spread and mean."""
     posterior = influence.posterior
     spec, rng = posterior.spec, posterior.rng("outcome fit")
+    if spec.table.durations and spec.table.typical.sum() < _BINS * 5:
+        advice = "Too few loans are of periods in which every loan has ended."
+        return Check("p-value of the worst misfit", np.nan, "untestable", advice)
     # Keeping rows in proportion to their weights leaves a plain sample of the approved.
     weight = spec.table.weight * spec.table.typical
     kept = rng.random(len(weight)) * np.quantile(weight[weight > 0], 0.99) < weight

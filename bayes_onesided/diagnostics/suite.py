@@ -30,6 +30,7 @@ from bayes_onesided.diagnostics.relevance import (
 )
 from bayes_onesided.diagnostics.roots import one_root
 from bayes_onesided.diagnostics.rules import undeclared
+from bayes_onesided.diagnostics.running import young_book
 from bayes_onesided.diagnostics.scale import scale_doubts
 from bayes_onesided.evaluation.question import Question
 from bayes_onesided.families import Gaussian
@@ -44,7 +45,11 @@ def checks(
 ) -> dict[str, partial[Check]]:
     """Return each row of `Fit.diagnose`, ready to run. The checks of γ run on each group's."""
     by_group = partial(_worst_group, influence)
-    timed = {"stable approval": partial(stability, influence.spec)}
+    table, timed = influence.spec.table, {}
+    if table.period:
+        timed["stable approval"] = partial(stability, influence.spec)
+    if table.durations:
+        timed["young book"] = partial(young_book, influence)
     return {
         "sampler": partial(sampler, influence),
         "debiasing steps": partial(steps, influence, estimator=estimator),
@@ -60,7 +65,7 @@ def checks(
         "weights": partial(by_group, weights),
         "outcome fit": partial(outcome_fit, influence),
         "estimator gap": partial(agreement, influence, executor, question=question),
-    } | (timed if influence.spec.table.period else {})
+    } | timed
 
 
 class Examiner:
@@ -106,11 +111,15 @@ class Examiner:
 
     def doubts(self, estimator: str) -> tuple[Doubt, ...]:
         """Return a doubt for each of the quick checks that fails."""
+        young = self.influence.model.hazards and self.check("young book")
+        early = (
+            [Doubt(young.advice, check="young book")] if young and young.verdict == "fail" else []
+        )
         if estimator == "missing_at_random":
-            return ()
+            return tuple(early)
         if estimator not in self._doubts:
             self._doubts[estimator] = self._quick(estimator)
-        return self._doubts[estimator]
+        return (*self._doubts[estimator], *early)
 
     def _quick(self, estimator: str) -> tuple[Doubt, ...]:
         weak = self.check("shadow relevance").verdict == "fail"

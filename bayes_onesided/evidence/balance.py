@@ -3,13 +3,13 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, ndtri
 
 from bayes_onesided._util.arrays import Floats, Stack, combine, gram, summed
-from bayes_onesided.evidence import formulas
+from bayes_onesided.evidence import formulas, pending
 from bayes_onesided.evidence.regressions import MeanModel, OpenRows, Regressions
 from bayes_onesided.evidence.scores import Book, Means, Scores, influence
 from bayes_onesided.regression.newton import Peak, climb
@@ -77,7 +77,8 @@ class Approval:
 
     def offset(self, rows: OpenRows, anchor: Floats, selection: Floats) -> Floats:
         """Return logit φ less b·B."""
-        return anchor + selection * (rows.encoded[0] - self.centre) + self.leak * rows.leak
+        selected = pending.selected(rows, selection) - selection * self.centre
+        return anchor + selected + self.leak * rows.leak
 
     def arranged(self, model: Regressions, own: Floats, leak: float, last: float) -> Floats:
         """Lay out numbers for the terms, given those of the regression of approval."""
@@ -85,6 +86,15 @@ class Approval:
         return np.r_[
             base, [leak][: bool(self.leak_sd)], shadows[: None if self.shadows else 0], last
         ]
+
+
+class Swing(NamedTuple):
+    """The slopes of a row's `target`, of ψ's two parts, and of its `gap`."""
+
+    target: Floats
+    kept: Floats
+    added: Floats
+    gap: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,9 +173,37 @@ class Balanced:
     @cached_property
     def scores(self) -> Scores:
         """ψ of the judged rows, as if there were no test cell."""
+        if self.model.hazards:
+            return pending.averaged(self._levels, self.targets[0])
+        return self._score(self.targets, self.odds)
+
+    @cached_property
+    def targets(self) -> Floats:
+        """The rows' targets, with a running loan's chance at this γ in place of its own."""
+        rows = self.model.rows
+        return pending.chance(rows, self.selection)[None] if rows.has_hazards else rows.targets
+
+    @cached_property
+    def swing(self) -> Swing | None:
+        """What moves with the log odds of a running loan's outcome, if the book has durations."""
+        if not self.model.hazards:
+            return None
+        (low, high), target = self._levels, self.targets[0] * (1 - self.targets[0])
+        kept, added, gap = (
+            high.kept[0] - low.kept[0],
+            high.added[0] - low.added[0],
+            high.gap - low.gap,
+        )
+        return Swing(target, target * kept, target * added, target * gap)
+
+    @cached_property
+    def _levels(self) -> list[Scores]:
+        return pending.at_levels(self._score, self.model.rows, self.odds, self.selection)
+
+    def _score(self, targets: Floats, odds: Floats) -> Scores:
         rows = self.model.rows
         book = replace(Book.of(rows), cell=False, automatic=False)
-        return influence(book, rows, rows.targets, self.means, self.odds, self.share, None)
+        return influence(book, rows, targets, self.means, odds, self.share, None)
 
     @cached_property
     def stand_ins(self) -> tuple[Floats, Floats]:

@@ -23,6 +23,7 @@ class Cell(Source):
         once, chance = slopes @ np.array([m.once for m in at.means]), rows.chance * rows.seeing
         tested = rows.seen * rows.turned_down / np.maximum(chance, 1e-9)
         parts = slopes @ np.array(at.scores.added) - rows.turned_down * once
-        parts -= tested * (slopes @ rows.targets - once)
-        parts *= rows.weight * rows.judged * (chance > 0)
-        return Statistic(float(parts.sum()), parts)
+        parts -= tested * (slopes @ at.targets - once)
+        weight = rows.weight * rows.judged * (chance > 0)
+        swing = at.swing and weight * (at.swing.added - tested * at.swing.target)
+        return Statistic(float(weight @ parts), weight * parts, swing=swing)

@@ -32,4 +32,8 @@ class Jump(Source):
         peak, pull = at.regression(self.name, stepped, terms, outcome)
         through = peak.solve(np.eye(len(precision))[-1])
         prior = float(precision @ through**2)
-        return Statistic(float(peak.point[-1]), pull * combine(through, terms), prior)
+        leverage, swing = combine(through, terms), None
+        if at.swing:
+            moved = np.where(model.rows.judged, at.swing.kept + at.swing.added, at.swing.target)
+            swing = at.stand_ins[1] * moved * leverage
+        return Statistic(float(peak.point[-1]), pull * leverage, prior, swing=swing)

@@ -61,8 +61,13 @@ def node_at(
     for source in reversed(among):
         if (found := source.statistic(at)) is None:
             continue
-        sums = np.bincount(rows.cluster, found.parts) if model.clustered else found.parts
-        error = np.sqrt(sums @ sums + found.prior + 1e-300)
+        sums, prior = found.parts, found.prior
+        if model.hazards:
+            units, more = model.hazard_errors(0 * sums if found.swing is None else found.swing)
+            sums, prior = units + np.bincount(rows.unit, sums, len(units)), prior + more
+        elif model.clustered:
+            sums = np.bincount(rows.cluster, sums)
+        error = np.sqrt(sums @ sums + prior + 1e-300)
         total, sums = found.total / error, sums / error
         for other in () if found.apart else shared:
             tie = np.clip(sums @ parts[other], -0.95, 0.95)
@@ -74,7 +79,7 @@ def node_at(
     if model.clustered:
         unit = np.zeros(rows.cluster.max() + 1, dtype=int)
         unit[rows.cluster] = rows.unit
-    by_unit = {name: np.bincount(unit, sums) for name, sums in parts.items()}
+    by_unit = parts if model.hazards else {k: np.bincount(unit, sums) for k, sums in parts.items()}
     overlap = float(rows.weight * rows.turned_down @ at.share)
     return Node(selection, t, by_unit, overlap, at.solutions)
 

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Floats, Stack, combine
+from bayes_onesided._util.arrays import Floats, Stack, combine, gram
 from bayes_onesided.families.jets import Jet
 from bayes_onesided.followup import follow_up
+from bayes_onesided.followup.running import Hazards
 from bayes_onesided.regression.links import Link
 from bayes_onesided.regression.newton import Peak, factorise
 from bayes_onesided.regression.scales import typical_scales
@@ -27,7 +28,7 @@ class OpenRows(Rows):
 
     `inputs` and `anchors` are each predictor's terms summed, with and without the shadows'.
     `logit` is that of a judged approval. An offer is taken up with chance `booking`, and its
-    outcome is then known with chance `maturing`.
+    outcome is then known with chance `maturing`. The last four fields are those of `Pending`.
     """
 
     inputs: Floats
@@ -35,6 +36,19 @@ class OpenRows(Rows):
     logit: Floats
     booking: Floats
     maturing: Floats
+    running: Floats
+    prospect: Floats
+    passed: Floats
+    leans: Floats
+
+    @property
+    def has_hazards(self) -> bool:
+        return bool(len(self.leans))
+
+    @property
+    def hazard_terms(self) -> Stack:
+        """The slopes of `prospect` in the coefficients of `Hazards.moving`."""
+        return [*(terms * self.leans[0] for terms in self.outcome_terms), self.leans[1:]]
 
     @property
     def seeing(self) -> Floats:
@@ -73,6 +87,7 @@ class Regressions:
     outcome: Peak
     approval: Peak
     booking: Peak | None
+    hazards: Hazards | None
     covariances: tuple[Floats, Floats]
     targets: list[MeanModel]
     number: MeanModel
@@ -89,6 +104,19 @@ class Regressions:
         precision = information + np.concatenate([peak.precision for peak in peaks])
         return information, precision * np.concatenate([peak.point - peak.mean for peak in peaks])
 
+    def hazard_errors(self, swing: Floats) -> tuple[Floats, float]:
+        """Return each unit's part in a total's error through the hazards, and the priors' variance.
+
+        `swing` is the total's slope in each row's `prospect`.
+        """
+        assert self.hazards is not None
+        rows, hazards = self.rows, self.hazards
+        slopes = [terms @ (swing * rows.leans[0]) for terms in rows.outcome_terms]
+        slopes.append(rows.leans[1:] @ swing.astype(rows.leans.dtype))
+        errors = hazards.shifts[:, hazards.moving] @ np.concatenate(slopes)
+        units, priors = np.split(errors, [len(hazards.default.pulls)])
+        return units, float(priors @ priors)
+
     @property
     def links(self) -> list[Link]:
         return [target.link for target in self.targets]
@@ -100,7 +128,13 @@ class Regressions:
 
 def fit_regressions(spec: Specification, executor: Executor | None = None) -> Regressions:
     """Find the peaks of the model's likelihood, and follow the loans up."""
-    rows, likelihood, prior = spec.rows, spec.likelihood, spec.parameters.prior
+    likelihood, prior, first = (
+        spec.likelihood,
+        spec.parameters.prior,
+        varying_spans(spec.likelihood)[0],
+    )
+    followed = follow_up(spec).fit(spec, spec.parameters.usual.of(first), executor)
+    rows = followed.rows
     of_outcome = Surface(partial(_outcome_terms, likelihood), rows, executor)
     of_approval = Surface(_approval_terms, rows, executor)
     outcome = of_outcome.peak(prior.of(likelihood.outcome_span))
@@ -111,10 +145,8 @@ def fit_regressions(spec: Specification, executor: Executor | None = None) -> Re
             of_outcome.sandwich(outcome, clustered),
             of_approval.sandwich(approval, clustered),
         )
-    first = varying_spans(likelihood)[0]
     precision = _typical_precision(spec, outcome)[first]
     outcome = _with_room(likelihood, of_outcome, outcome)
-    followed = follow_up(rows).fit(rows, spec.parameters.usual.of(first), executor)
     known = OpenRows(
         **vars(replace(rows, chance=_chances(rows))),
         inputs=_inputs(likelihood, outcome.point, rows.outcome_terms),
@@ -122,7 +154,10 @@ def fit_regressions(spec: Specification, executor: Executor | None = None) -> Re
         logit=combine(approval.point, (rows.approval, rows.shadow)),
         booking=followed.booking,
         maturing=followed.maturing,
+        **followed.pending._asdict(),
     )
+    if followed.hazards:
+        covariances = covariances[0] + _unknown(known, outcome, followed.hazards), covariances[1]
     (links, link), terms = _links(spec, known), spec.table.outcome_terms
     own = np.eye(len(terms))[1:]
     return Regressions(
@@ -131,6 +166,7 @@ def fit_regressions(spec: Specification, executor: Executor | None = None) -> Re
         outcome=outcome,
         approval=approval,
         booking=followed.take_up,
+        hazards=followed.hazards,
         covariances=covariances,
         targets=[_mean_model(spec, *pair, precision) for pair in zip(links, own, strict=True)],
         number=_mean_model(spec, link, terms, precision),
@@ -145,6 +181,22 @@ def varying_spans(likelihood: Likelihood) -> list[slice]:
     """Return where the coefficients lie of each predictor that has the outcome's terms."""
     pairs = zip(likelihood.predictor_spans, likelihood.predictors, strict=True)
     return [span for span, predictor in pairs if predictor.varies]
+
+
+def _unknown(rows: OpenRows, outcome: Peak, hazards: Hazards) -> Floats:
+    """Return the covariance that the law lacks, as it took running loans' chances for outcomes.
+
+    It is V·(Σ q(1 − q)·xxᵀ + JΣJᵀ)·V, where V is the law's own covariance, Σ the hazards', and J
+    how the law's gradient moves with them.
+    """
+    luck, moved = np.zeros(()), np.zeros(())
+    for some in (rows[block] for block in shared_blocks(len(rows))):
+        terms = np.vstack([*some.outcome_terms, 1 - some.judged])[: len(outcome.point)]
+        variance = some.typical * some.targets[0] * (1 - some.targets[0])
+        luck = luck + gram([terms], some.weight**2 * variance)
+        moved = moved + (terms * (some.weight * variance)) @ np.vstack(some.hazard_terms).T
+    moved = moved @ hazards.shifts[:, hazards.moving].T
+    return outcome.covariance @ (luck + moved @ moved.T) @ outcome.covariance
 
 
 def _chances(rows: Rows) -> Floats:

@@ -52,7 +52,7 @@ class Book:
     @classmethod
     def of(cls, rows: OpenRows) -> "Book":
         cell = rows.seen * (1 - rows.approved)
-        tested = float(cell @ (1 - rows.judged))
+        tested = float(cell @ ((1 - rows.judged) * rows.passed))
         return cls(
             size=len(rows),
             judged=bool(rows.judged.any()),

@@ -36,9 +36,10 @@ class Shadow(Source):
         """Return Σ S·h, the efficient score along h, when only the paper's terms are balanced."""
         at = replace(at, form=replace(at.form, shadows=False)) if at.form.shadows else at
         through = at.peak.solve(summed(at.basis, at.pressure * at.direction))
-        parts = at.score * (at.direction - combine(through, at.basis))
+        left = at.direction - combine(through, at.basis)
+        swing = at.swing and at.model.rows.weight * at.share * at.swing.gap * left
         prior = float(at.peak.precision @ through**2)
-        return Statistic(float(at.score @ at.direction), parts, prior, apart=True)
+        return Statistic(float(at.score @ at.direction), at.score * left, prior, True, swing)
 
     def if_unsound(self, selection: Floats, t: Floats) -> Floats:
         """A shadow that leaks overstates γ, so it still bounds it: Φ(sign(γ)·t) to the power ρ."""

@@ -15,13 +15,15 @@ class Statistic(NamedTuple):
     """A `total` that is zero in expectation at the true γ, and each row's part in its error.
 
     `prior` is the variance that the coefficients' priors add. A statistic stands `apart` if it
-    does not lean on the weights that the others share.
+    does not lean on the weights that the others share. `swing` is the total's slope in the log
+    odds of each running loan's outcome.
     """
 
     total: float
     parts: Floats
     prior: float = 0.0
     apart: bool = False
+    swing: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,4 +1,4 @@
-"""Some offers were not taken up, or some loans are too young to judge."""
+"""A loan's outcome is known or not, as when an offer lapsed or a loan is too young to judge."""
 
 from concurrent.futures import Executor
 from functools import partial
@@ -7,29 +7,35 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Floats, Stack, combine
 from bayes_onesided.families.jets import Jet
-from bayes_onesided.followup.protocol import Followed, FollowUp
+from bayes_onesided.followup.protocol import Followed, FollowUp, Pending
 from bayes_onesided.regression.links import CHANCE
 from bayes_onesided.regression.newton import Peak
 from bayes_onesided.regression.surface import Surface
 from bayes_onesided.specification.likelihood import Rows, approval_logp
 from bayes_onesided.specification.parameters import Prior
+from bayes_onesided.specification.spec import Specification
 
 
 class BookedAndMatured(FollowUp):
     """Each of the two steps is a logistic regression on the outcome's terms."""
 
-    def describes(self, rows: Rows) -> bool:
-        return bool((rows.seen < rows.offered).any())
+    def describes(self, spec: Specification) -> bool:
+        return spec.table.durations is None
 
-    def fit(self, rows: Rows, prior: Prior, executor: Executor | None) -> Followed:
-        def step(event: str, among: str) -> tuple[Floats, Peak | None]:
-            if (getattr(rows, event) == getattr(rows, among)).all():
-                return np.ones(len(rows)), None
-            peak = Surface(partial(_terms, event, among), rows, executor).peak(prior)
-            return CHANCE.mean(combine(peak.point, rows.outcome_terms)), peak
+    def fit(self, spec: Specification, prior: Prior, executor: Executor | None) -> Followed:
+        booking, take_up = step(rows := spec.rows, "booked", "offered", prior, executor)
+        maturing = step(rows, "seen", "booked", prior, executor)[0]
+        return Followed(rows, booking, maturing, take_up, Pending.none(len(rows)))
 
-        booking, take_up = step("booked", "offered")
-        return Followed(booking, step("seen", "booked")[0], take_up)
+
+def step(
+    rows: Rows, event: str, among: str, prior: Prior, executor: Executor | None
+) -> tuple[Floats, Peak | None]:
+    """Return the chance of an `event`, `among` those who came that far, and its regression."""
+    if (getattr(rows, event) == getattr(rows, among)).all():
+        return np.ones(len(rows)), None
+    peak = Surface(partial(_terms, event, among), rows, executor).peak(prior)
+    return CHANCE.mean(combine(peak.point, rows.outcome_terms)), peak
 
 
 def _terms(event: str, among: str, coef: Floats, rows: Rows) -> tuple[Jet, Stack]:

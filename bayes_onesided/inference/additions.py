@@ -10,11 +10,12 @@ import xarray as xr
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided.evidence.added import Added
 from bayes_onesided.evidence.scan import Evidence, with_added
+from bayes_onesided.followup.running import CAUSES, COEFFICIENTS
 from bayes_onesided.inference.posterior import Run
 from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.spec import Specification
 
-_OURS = {"row", "evidence", "approved", "outcome"}
+_OURS = {"row", "evidence", "approved", "outcome", *CAUSES, *COEFFICIENTS}
 _CHANCE = 5.0  # standard errors, within which draws of γ are taken to follow the known evidence
 
 
@@ -32,7 +33,14 @@ class Additions:
             return cls(None, ())
         ours = {*_OURS, *spec.parameters.variables, "selection", "smooth_scale"}
         terms = (term for term in (*model.basic_RVs, *model.potentials) if term.name not in ours)
-        return cls(model, tuple(terms))
+        found = cls(model, tuple(terms))
+        if tied := [term.name for term in found.terms if found._variables(term) & {*COEFFICIENTS}]:
+            raise ValueError(
+                f"{', '.join(map(repr, tied))}, which you added to pymc_model, would not move the "
+                "answers: they draw the hazards with the bootstrap's weights. Add terms in γ or in "
+                "the other coefficients."
+            )
+        return found
 
     def needs_sampling(self, spec: Specification) -> bool:
         """Tell whether the user added more than a curve over γ, if only a derived quantity."""

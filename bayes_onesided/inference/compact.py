@@ -47,7 +47,7 @@ def model_data(spec: Specification, regressions: Regressions) -> dict[str, Float
         * (np.arange(len(spec.parameters.smooths))[:, None] == prior.groups),
     }
     for side, names in _SIDES.items():
-        rows = spec.rows[np.flatnonzero(getattr(spec.rows, side))]
+        rows = regressions.rows[np.flatnonzero(getattr(regressions.rows, side))]
         data |= {f"{side}_{name}": getattr(rows, name) for name in names}
     return {name: np.array(value, dtype=float, order="C") for name, value in data.items()}
 

@@ -2,7 +2,8 @@
 
     log density = log prior(β, c, γ) + Σ log f₁(y | x; β) + Σ log p(a | x; c) + log evidence(γ)
 
-β are the coefficients of the outcome's law, and c those of the chance of approval.
+β are the coefficients of the outcome's law, and c those of the chance of approval. Running loans add
+the two hazards, and y is then a loan's chance of an outcome of 1.
 """
 
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ import pytensor.tensor as pt
 
 from bayes_onesided.evidence.regressions import Regressions
 from bayes_onesided.evidence.scan import Evidence
+from bayes_onesided.followup.hazards import Cause
 from bayes_onesided.inference.transforms import Quantiles, Standardised, read, table_logp
 from bayes_onesided.specification.beliefs import SCORES
 from bayes_onesided.specification.likelihood import row_logp
@@ -24,7 +26,7 @@ from bayes_onesided.specification.spec import Specification
 def build(spec: Specification, regressions: Regressions, evidence: Sequence[Evidence]) -> Any:
     """Return the `pm.Model`, whose free variables are those of `Fit.idata`."""
     coords = {name: labels for name, labels in spec.parameters.coords.items() if labels}
-    rows = spec.rows[spec.modelled_rows]
+    rows = regressions.rows[spec.modelled_rows]
     with pm.Model(coords=coords | {"applicant": spec.row_labels[spec.modelled_rows]}) as model:
         # Samplers copy it into their trace, which so tells whose draws it holds.
         pm.Data("table_summary", spec.summary)
@@ -40,6 +42,8 @@ def build(spec: Specification, regressions: Regressions, evidence: Sequence[Evid
             observed=rows.approved,
             dims="applicant",
         )
+        for cause in regressions.hazards.causes if regressions.hazards else ():
+            _add_hazard(model, cause)
     return model
 
 
@@ -88,6 +92,21 @@ def _add_coefficients(spec: Specification, regressions: Regressions) -> Any:
         standardised.append((((pt.log(coef) if v.log else coef) - v.shift) / v.factor).ravel())
     order = np.concatenate([np.ravel(v.index) for v in parameters.variables.values()])
     return pt.concatenate(standardised)[np.argsort(order)]
+
+
+def _add_hazard(model: Any, cause: Cause) -> None:
+    """Add a hazard's coefficients, with their scales as they were learned, and its likelihood."""
+    peak, (loans, survived, ended, weight) = cause.peak, cause.history
+    model.add_coord(dim := f"{cause.name}_term", cause.labels)
+    prior = peak.mean / cause.units, peak.precision**-0.5 / cause.units
+    coef = cause.units * pm.Normal(f"{cause.name}_coef", *prior, dims=dim)
+    vintages, periods, width = cause.basis.shape
+    size = pt.exp(coef[:-width] @ np.vstack(loans.terms))
+    curve = pt.exp(cause.basis.reshape(-1, width) @ coef[-width:]).reshape((vintages, periods))
+    total = pt.concatenate([pt.zeros((vintages, 1)), curve.cumsum(axis=1)], axis=1)
+    last = size[ended] * curve[loans.vintage[ended], survived[ended]]
+    spent = weight @ (size * total[loans.vintage, survived])
+    pm.Potential(cause.name, weight[ended] @ pt.log1mexp(-last) - spent)
 
 
 def _draw_approval(logit: Any, _: Any, judged: Any, __: Any, decided: Any, size: Any) -> Any:

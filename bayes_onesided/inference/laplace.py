@@ -10,7 +10,7 @@ from bayes_onesided._util.arrays import Floats, blocks
 from bayes_onesided.evidence.regressions import Regressions
 from bayes_onesided.evidence.scan import Evidence, draw_selection
 from bayes_onesided.regression.scales import draw_scales
-from bayes_onesided.specification.likelihood import Draws
+from bayes_onesided.specification.likelihood import Draws, Rows
 from bayes_onesided.specification.spec import Specification
 
 _CHECKED_DRAWS, _CHECKED_CELLS = 48, 2_000_000
@@ -42,7 +42,7 @@ def approximate(
     )
     some = slice(int(np.clip(_CHECKED_CELLS // len(spec.rows), 2, _CHECKED_DRAWS)))
     precision = np.concatenate([peak.precision for peak in peaks])
-    heights = _log_posterior(spec, np.vstack([centre, coef[some]]), precision)
+    heights = _log_posterior(spec, regressions.rows, np.vstack([centre, coef[some]]), precision)
     errors = heights[1:] - heights[0] + (noise[some] ** 2).sum(axis=1) / 2
     misfit, problems = float(np.sqrt(np.mean(errors**2) / len(centre))), []
     if not all(peak.found for peak in peaks):
@@ -53,7 +53,6 @@ def approximate(
 
 
 @np.errstate(all="ignore")
-def _log_posterior(spec: Specification, coef: Floats, precision: Floats) -> Floats:
-    rows = spec.rows
+def _log_posterior(spec: Specification, rows: Rows, coef: Floats, precision: Floats) -> Floats:
     terms = (spec.likelihood.row_terms(coef, rows[b]).sum(axis=1) for b in blocks(len(rows)))
     return np.asarray(sum(terms) - (coef - spec.parameters.prior.mean) ** 2 @ precision / 2)

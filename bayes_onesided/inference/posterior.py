@@ -136,6 +136,18 @@ class Posterior:
         return like.copy(data=values.reshape(like.shape).copy())
 
     @cached_property
+    def hazard_draws(self) -> Floats:
+        """The hazards' coefficients in each draw: one step from their peak, under its weights.
+
+        The same loans are behind the hazards and ψ, so the two must move together.
+        """
+        hazards = self.regressions.hazards
+        assert hazards is not None
+        units, priors = np.split(hazards.shifts, [len(hazards.default.pulls)])
+        noise = self.rng("hazards").standard_normal((len(self.draws), len(priors)))
+        return hazards.centre + self.bootstrap.shifts(units) + noise @ priors
+
+    @cached_property
     def dataset(self) -> xr.Dataset:
         return labelled(self.spec, self.draws, self.run.chains)
 

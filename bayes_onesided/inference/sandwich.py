@@ -1,4 +1,4 @@
-"""The spread that sampling weights and clusters add, which a weighted likelihood cannot see."""
+"""The spread that weights, clusters and running loans add, which the likelihood cannot see."""
 
 import numpy as np
 from scipy.linalg import block_diag, solve_triangular
@@ -10,7 +10,8 @@ from bayes_onesided.specification.spec import Specification
 
 
 def is_needed(spec: Specification) -> bool:
-    return spec.table.roles.weights is not None or spec.table.roles.cluster is not None
+    roles = spec.table.roles
+    return any(role is not None for role in (roles.weights, roles.cluster, roles.duration))
 
 
 def stretched(model: Regressions, coef: Floats, rng: np.random.Generator) -> Floats:

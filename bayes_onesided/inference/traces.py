@@ -10,13 +10,14 @@ from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.display import SAMPLE
 from bayes_onesided.errors import DataError
 from bayes_onesided.evidence.regressions import Regressions
+from bayes_onesided.followup.running import COEFFICIENTS
 from bayes_onesided.inference import nuts
 from bayes_onesided.inference.posterior import Run, labelled
 from bayes_onesided.inference.predictions import observed_data
 from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.spec import Specification
 
-_DERIVED = ("eta", "leak")  # `Fit.idata` has them, and they follow from the rest.
+_DERIVED = ("eta", "leak", *COEFFICIENTS)  # `Fit.idata` has them, and they follow from the rest.
 _FARTHEST = 60.0  # a squared distance from the peak, in posterior SDs, beyond one a coefficient
 
 

@@ -18,7 +18,8 @@ def as_idata(influence: Influence) -> xr.DataTree:
     posterior, spec, run = influence.posterior, influence.spec, influence.posterior.run
     # A copy keeps the user's edits from the fit, and the mark keeps it from being corrected twice.
     draws = posterior.dataset.merge(_approval_model(influence)).merge(run.extras, join="left")
-    draws = draws.copy(deep=True).assign_attrs({"corrected": 1} if sandwich.is_needed(spec) else {})
+    draws = draws.merge(_hazards(posterior)).copy(deep=True)
+    draws = draws.assign_attrs({"corrected": 1} if sandwich.is_needed(spec) else {})
     before = draw_priors(spec, len(posterior.draws), rng := posterior.rng("prior"))
     prior = labelled(spec, before, run.chains)
     if "leak" in draws:
@@ -67,9 +68,18 @@ def _log_likelihood(posterior: Posterior, coef: Floats) -> xr.Dataset:
     spec = posterior.spec
     rows, terms = spec.modelled_rows, np.empty((len(coef), len(spec.modelled_rows)))
     for block in blocks(len(rows), 256):
-        terms[:, block] = spec.likelihood.row_terms(coef, spec.rows[rows[block]])
+        terms[:, block] = spec.likelihood.row_terms(coef, posterior.regressions.rows[rows[block]])
     values = (*SAMPLE, "applicant"), posterior.by_chain(terms)
     return xr.Dataset({"row": values}, {"applicant": spec.row_labels[rows]})
+
+
+def _hazards(posterior: Posterior) -> xr.Dataset:
+    found = xr.Dataset()
+    if hazards := posterior.regressions.hazards:
+        for cause, coef in zip(hazards.causes, hazards.split(posterior.hazard_draws), strict=True):
+            found.coords[dim := f"{cause.name}_term"] = cause.labels
+            found[f"{cause.name}_coef"] = (*SAMPLE, dim), posterior.by_chain(coef / cause.units)
+    return found
 
 
 def _approval_model(influence: Influence) -> xr.Dataset:

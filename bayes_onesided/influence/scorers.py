@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints, Stack, combine, spaced
-from bayes_onesided.evidence import formulas
+from bayes_onesided.evidence import formulas, pending
 from bayes_onesided.evidence.balance import Approval
 from bayes_onesided.evidence.regressions import OpenRows
 from bayes_onesided.evidence.scores import Book, Means, Scores, influence, with_event
@@ -25,7 +25,7 @@ class Drawn(NamedTuple):
     deviation: Floats
 
     def take(self, draws: Some) -> "Drawn":
-        return Drawn(self.centre[draws], self.deviation[draws])
+        return type(self)(self.centre[draws], self.deviation[draws])
 
     def linear(self, rows: Features) -> Floats:
         return combine(self.centre + self.deviation, self.terms(rows))
@@ -33,6 +33,13 @@ class Drawn(NamedTuple):
     def terms(self, rows: Features) -> Stack:
         lone = self.centre.shape[1] == 1
         return [np.ones((1, len(rows)))] if lone else rows.outcome_terms
+
+
+class DrawnHazards(Drawn):
+    """The hazards' coefficients less their peak, which shift a running loan's log odds."""
+
+    def terms(self, rows: Any) -> Stack:
+        return cast(OpenRows, rows).hazard_terms
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -80,6 +87,7 @@ class ScanScorer(Scorer):
     approval: Drawn
     law: Sequence[Drawn]
     automatic: Sequence[Drawn]
+    hazards: Sequence[Drawn]
     links: Sequence[Link]
     pivots: Ints
     weighted: bool = True
@@ -90,6 +98,7 @@ class ScanScorer(Scorer):
             approval=self.approval.take(draws),
             law=[part.take(draws) for part in self.law],
             automatic=[part.take(draws) for part in self.automatic],
+            hazards=[part.take(draws) for part in self.hazards],
         )
 
     def centred(self) -> Self:
@@ -97,7 +106,7 @@ class ScanScorer(Scorer):
         one = self.only(self.pivots[[len(self.pivots) // 2]])
 
         def still(part: Drawn) -> Drawn:
-            return Drawn(part.centre, 0 * part.deviation)
+            return part._replace(deviation=0 * part.deviation)
 
         return replace(
             one,
@@ -105,6 +114,7 @@ class ScanScorer(Scorer):
             approval=still(one.approval),
             law=list(map(still, one.law)),
             automatic=list(map(still, one.automatic)),
+            hazards=list(map(still, one.hazards)),
             booking=one.booking and still(one.booking),
             pivots=np.zeros(1, dtype=int),
         )
@@ -120,7 +130,8 @@ class ScanScorer(Scorer):
 
     def regressions(self, loans: bool) -> list[Drawn]:
         """The drawn coefficients, apart from b, that the scores depend on."""
-        return [*self.law, *self.automatic, *([self.booking] if loans and self.booking else [])]
+        booking = [self.booking] if loans and self.booking else []
+        return [*self.hazards, *self.law, *self.automatic, *booking]
 
     @np.errstate(all="ignore")
     def scores(self, loans: bool = True, event: Floats | None = None) -> Scores:
@@ -147,6 +158,7 @@ class ScanScorer(Scorer):
         )
         odds = formulas.odds(logit) * np.clip(1 - step, 0, 3)
         values = iter(linear)
+        shifts = [next(values) for _ in self.hazards]
         law = self.likelihood.law([next(values) for _ in self.law])
         once, twice = (law.tilted_outcomes(-times * gamma) for times in (1, 2))
         nothing = [None] * len(once)
@@ -154,7 +166,16 @@ class ScanScorer(Scorer):
         ruled = [link.mean(next(values)) for link in self.links] if book.automatic else nothing
         means, targets = with_event(list(map(Means, approved, once, twice, ruled)), rows, event)
         booking = next(map(CHANCE.mean, values), None)
-        return influence(book, rows, targets, means, odds, share, booking, weighted=self.weighted)
+
+        def score(targets: Any, odds: Floats) -> Scores:
+            return influence(
+                book, rows, targets, means, odds, share, booking, weighted=self.weighted
+            )
+
+        if not shifts:
+            return score(targets, odds)
+        levels = pending.at_levels(score, rows, odds, gamma)
+        return pending.averaged(levels, pending.chance(rows, gamma, *shifts))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

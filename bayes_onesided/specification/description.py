@@ -162,6 +162,13 @@ def _course(spec: Specification) -> dict[str, str]:
             f"{roles.booked}: {course.booked.sum():,} of {(table.approved | course.cell).sum():,} "
             "offers"
         )
+    if (watched := table.durations) is not None:
+        horizon = f"in {roles.horizon}" if roles.horizon is not None else f"{watched.horizon[0]}"
+        lines["duration"] = (
+            f"{roles.duration}, with horizon {horizon}: of {course.booked.sum():,} loans, "
+            f"{watched.defaulted.sum():,} went bad (as {table.levels[watched.bad]!r}), "
+            f"{watched.repaid.sum():,} were repaid early and {watched.running.sum():,} still run"
+        )
     if roles.matured is not None:
         lines["matured"] = (
             f"{roles.matured}: {course.seen.sum():,} of {course.booked.sum():,} loans"

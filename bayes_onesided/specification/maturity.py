@@ -1,4 +1,4 @@
-"""Signs that loans were marked as matured because they defaulted, and not because of their age."""
+"""Signs that loans were marked as matured because they defaulted, or that good is read as bad."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,21 @@ _STANDARD_ERRORS = 4.0
 _BANDS = 10
 
 
-def early_defaults(table: Table, rows: Rows) -> Iterator[Doubt]:
+def follow_up_doubts(table: Table, rows: Rows) -> Iterator[Doubt]:
+    if (watched := table.durations) is None:
+        yield from _early_defaults(table, rows)
+    elif (watched.age == watched.horizon)[watched.defaulted].sum() > max(
+        10, 0.25 * watched.defaulted.sum()
+    ):
+        yield Doubt(
+            f"In column {table.roles.outcome!r}, {table.levels[watched.bad]!r} is read as a "
+            "default, but many such loans end just at their horizon, as repaid ones do. If it "
+            "means that the loan was good, name the other value with bad=. If not, give each "
+            "default's age when it happened."
+        )
+
+
+def _early_defaults(table: Table, rows: Rows) -> Iterator[Doubt]:
     loans = np.flatnonzero(table.course.booked)
     loans = loans[:: 1 + len(loans) // _MOST_ROWS]
     matured = table.course.seen[loans]
@@ -29,7 +43,8 @@ def early_defaults(table: Table, rows: Rows) -> Iterator[Doubt]:
         yield Doubt(
             f"Column {table.roles.matured!r} (the matured loans) may follow the outcome: {sign}. "
             "If young loans count as matured only once they have defaulted, the answer is too "
-            "grim. Mark loans as matured by their age alone, and leave early defaults unmarked."
+            "grim. To learn from early defaults, pass duration= and horizon= in place of matured=. "
+            "Otherwise mark loans as matured by their age alone."
         )
 
 

@@ -28,7 +28,7 @@ from bayes_onesided.specification.beliefs import Belief, Beliefs
 from bayes_onesided.specification.designs import Designs, Terms, learn_designs
 from bayes_onesided.specification.learned import Boost, Learned
 from bayes_onesided.specification.likelihood import Features, Likelihood, Rows
-from bayes_onesided.specification.maturity import early_defaults
+from bayes_onesided.specification.maturity import follow_up_doubts
 from bayes_onesided.specification.parameters import Parameters, lay_out
 from bayes_onesided.specification.priors import Priors, oriented
 
@@ -91,7 +91,7 @@ class Specification:
     @cached_property
     def doubts(self) -> tuple[Doubt, ...]:
         """What may have been misread in the table."""
-        return (*table_doubts(self.table, self.encoders), *early_defaults(self.table, self.rows))
+        return (*table_doubts(self.table, self.encoders), *follow_up_doubts(self.table, self.rows))
 
     @cached_property
     def rows(self) -> Rows:
@@ -120,7 +120,8 @@ class Specification:
     @cached_property
     def modelled_rows(self) -> Ints:
         """The rows that have a term in the likelihood: a judgement, or an outcome that was seen."""
-        return np.flatnonzero(self.rows.judged + self.rows.seen)
+        rows = self.rows
+        return np.flatnonzero(rows.judged + (rows.booked if self.table.durations else rows.seen))
 
     @cached_property
     def row_labels(self) -> np.ndarray:
@@ -131,6 +132,7 @@ class Specification:
         """A few numbers that would differ for other rows, terms or priors."""
         rows, prior = self.rows, self.parameters.prior
         parts: Any = (*self.matrices, rows.encoded, rows.weight, rows.seen, rows.judged, *prior)
+        parts += (self.table.durations or ())[:2]
         flat = [np.ravel(part) for part in (*parts, self.selections.table, self.leak.table)]
         return np.array([part @ np.cos(np.arange(len(part))) for part in flat])
 
@@ -282,6 +284,11 @@ def read(
     if isinstance(family, type | str):
         raise TypeError(
             f"family must be an instance, such as bo.families.Binned(); got {family!r}."
+        )
+    if roles.duration is not None and not isinstance(family, Bernoulli):
+        raise DataError(
+            f"duration= is for loans that end good or bad, so it cannot go with the {family.name} "
+            "family. Leave out family=, and name the labels with event= and bad=."
         )
     return read_table(data, roles, family.levels, reader, detect_event=False), family
 
