@@ -251,8 +251,9 @@ class Fit(Displayed):
         >>> list(values.summary().index)
         ['status quo', 'new']
         """
-        arguments = Arguments.of(self._influence, population)
-        question = Question.read(arguments, policies, payoff, by, baseline)
+        question = Question.read(
+            self._arguments(baseline, population), policies, payoff, by, baseline
+        )
         found = examined(self._influence, question, estimator, executor, outcome_range)
         return PolicyValues(self._examiner.checked(found, question))
 
@@ -364,7 +365,15 @@ class Fit(Displayed):
         3000
         """
         search = recommend.Search(depth, features, min_leaf, learner, draws, folds, eligible)
-        found = recommend.learn(self._influence, payoff, baseline, search, estimator, executor)
+        found = recommend.learn(
+            self._influence,
+            self._arguments(baseline),
+            payoff,
+            baseline,
+            search,
+            estimator,
+            executor,
+        )
         return LearnedPolicy(
             found._replace(evidence=found.evidence and self._examiner.checked(found.evidence))
         )
@@ -419,6 +428,7 @@ class Fit(Displayed):
         """
         found = cutoffs(
             self._influence,
+            self._arguments(baseline, population),
             score,
             higher_is_better=higher_is_better,
             payoff=payoff,
@@ -426,7 +436,6 @@ class Fit(Displayed):
             at=at,
             eligible=eligible,
             baseline=baseline,
-            population=population,
             estimator=estimator,
             executor=executor,
         )
@@ -594,7 +603,7 @@ class Fit(Displayed):
         >>> bool(plan.test_chance().between(0, 1).all())
         True
         """
-        arguments, sizes = Arguments.of(self._influence), (volume, budget, horizon)
+        arguments, sizes = self._arguments(baseline), (volume, budget, horizon)
         request = Request.read(arguments, policy, baseline, payoff, bands, eligible, *sizes)
         return Plan(self._examiner.checked(plan_test(self._influence, request, executor)))
 
@@ -750,6 +759,12 @@ class Fit(Displayed):
         ...     fit.save(f"{folder}/fit.nc")
         """
         storage.save(self._posterior, path)
+
+    def _arguments(self, baseline: Any, population: Any = None) -> Arguments:
+        """Return the reader for a call that measures gains."""
+        arguments = Arguments.of(self._influence, population)
+        arguments.doubts.extend(self._examiner.blended(baseline))
+        return arguments
 
     def _display(self) -> tuple[str, dict[str, str]]:
         posterior = self._posterior

@@ -76,6 +76,6 @@ def stability(spec: Specification) -> Check:
     advice = (
         f"Approval changed for like applicants where {spec.table.roles.period!r} reached "
         f"{columns.listing(found)}. The model allows for that, but the status quo blends the "
-        "strategies before and after. Measure gains against the one in force."
+        "strategies before and after. Pass the one in force as baseline=."
     )
     return Check(measure, float(len(found)), "warn", advice)

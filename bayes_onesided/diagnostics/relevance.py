@@ -1,5 +1,7 @@
 """How much of what is known about γ comes from the data, and how much from its prior?"""
 
+from dataclasses import replace
+
 import numpy as np
 import xarray as xr
 
@@ -9,6 +11,7 @@ from bayes_onesided.data import columns
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.evidence.shadow import Shadow
 from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.description import selection_label
 
 _CONFLICT = 2.58  # prior predictive standard deviations
@@ -18,7 +21,7 @@ _OWN_THE_PRIOR = (
     "range of answers with bo.sensitivity.selection."
 )
 RESTS_ON_PRIOR = (
-    "The answer rests on the prior that you stated for γ, since the table says little about it. "
+    "The answer rests on the prior that you stated for γ, which counts for more than the table. "
     "To see how far the answer moves with γ, use bo.sensitivity.selection."
 )
 
@@ -89,6 +92,12 @@ def prior(influence: Influence, scan: Evidence) -> Check:
         for ends in (belief.value([-1.645, 1.645]), np.quantile(draws, [0.05, 0.95]))
     )
     moved = f"γ's 90% interval went from {before} in the prior to {after} in the posterior."
+    if kept**2 > 1 / 2 and scan.stated and (own := _contrary(scan)):
+        advice = (
+            f"The prior that you stated conflicts with the table, and overrules it: {moved} Under "
+            f"the default prior it is {own}. Widen yours, or check its units and its sign."
+        )
+        return Check(measure, kept, "fail", advice, evidence)
     if kept**2 > 1 / 2 and scan.stated and abs(shift) < 1.5:
         return Check(measure, kept, "ok", f"{RESTS_ON_PRIOR} {moved}", evidence)
     if kept**2 > 1 / 2:
@@ -101,6 +110,15 @@ def prior(influence: Influence, scan: Evidence) -> Check:
         )
         return Check(measure, kept, "warn", advice, evidence)
     return Check(measure, kept, "ok", moved, evidence)
+
+
+def _contrary(scan: Evidence) -> str:
+    """Return γ's interval under the default prior, if the table puts it far from the stated one."""
+    own = replace(scan, prior=Belief.normal(0, scan.unit)).covering().density
+    stated = scan.given([])
+    far = abs(own.mean - stated.mean) > _CONFLICT * np.hypot(own.sd, stated.sd)
+    informed = own.sd**2 < scan.unit**2 / 2
+    return "{} to {}".format(*map(figure, own.quantile([0.05, 0.95]))) if far and informed else ""
 
 
 def _information(scan: Evidence) -> float:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -109,6 +110,13 @@ class Examiner:
         self._told |= _STATED in doubts
         return replace(record, doubts=tuple(dict.fromkeys(doubts)))
 
+    def blended(self, baseline: Any) -> list[Doubt]:
+        """Doubt gains over the status quo, if no baseline is given and approval has changed."""
+        if baseline is not None or self.influence.spec.table.period is None:
+            return []
+        found = self.check("stable approval")
+        return [] if found.verdict == "ok" else [Doubt(found.advice, mild=True)]
+
     def doubts(self, estimator: str) -> tuple[Doubt, ...]:
         """Return a doubt for each of the quick checks that fails."""
         young = self.influence.model.hazards and self.check("young book")
@@ -131,6 +139,7 @@ class Examiner:
         }
         failed = (Doubt(c.advice, check=n) for n, c in found.items() if c.verdict == "fail")
         stated = [_STATED] * any(map(rests_on_stated_prior, self.influence.evidence))
+        stated *= self.check("prior").verdict != "fail"
         return (*failed, *stated, *silent_groups(self.influence), *scale_doubts(self.influence))
 
     def misfit(self) -> tuple[Doubt, ...]:

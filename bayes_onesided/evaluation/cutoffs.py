@@ -33,6 +33,7 @@ POINTS, MOST_POINTS = 100, 1000
 
 def cutoffs(
     influence: Influence,
+    arguments: Arguments,
     score: Any,
     *,
     higher_is_better: bool,
@@ -41,7 +42,6 @@ def cutoffs(
     at: Sequence[float] | None,
     eligible: Any,
     baseline: Any,
-    population: Any,
     estimator: str,
     executor: Executor | None,
 ) -> Curves:
@@ -51,7 +51,6 @@ def cutoffs(
     if callable(score):
         raise DataError("The score must be a column, a Series or an array, not a function.")
     posterior, sign = influence.posterior, 1.0 if higher_is_better else -1.0
-    arguments = Arguments.of(influence, population)
     book, table = arguments.book, arguments.tables[-1]
     name = score if is_name(score) else getattr(score, "name", None)
     ranking = Score("score" if name is None else name, bool(higher_is_better), book.reader)

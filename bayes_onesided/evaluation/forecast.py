@@ -132,9 +132,14 @@ class Forecast(Result[Outlook]):
         draws = xr.concat(both, pd.Index(["one batch", "the long run"], name="range for"))
         over = f" over {versus(self._record.baseline)}" * (var == "gain")
         label, line = f"{_LABELS[var]}{over} {self._batch()}", 0.0 if var == "gain" else None
-        return forest(
+        if var == "gain" and draws.sizes["policy"] > 1:
+            draws = draws.drop_sel(policy=self._record.baseline)
+        ax = forest(
             draws, row="policy", hue="range for", xlabel=label, prob=prob, reference=line, ax=ax
         )
+        ax.xaxis.set_major_formatter("{x:,.10g}")
+        ax.locator_params(axis="x", nbins=5)
+        return ax
 
     def _batch(self) -> str:
         volume, stress = self._record.volume, self._record.stress

@@ -1,7 +1,8 @@
 """What a policy is, for a reader who reads no code: from its decisions, or in its own words."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from textwrap import shorten
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -20,11 +21,13 @@ _MOST_CONDITIONS, _MOST_LABELS = 3, 12
 
 
 class _Condition(NamedTuple):
-    """Something that holds for every row of one kind, and `fails` for some of the other."""
+    """Something that holds for every row of one kind, and `fails` for some of the other.
+
+    `words` says it, and its opposite, given the rows that it alone keeps out.
+    """
 
     fails: Bools
-    words: str
-    opposite: str
+    words: Callable[[Bools], tuple[str, str]]
 
 
 def own_words(policy: Any) -> str:
@@ -39,7 +42,9 @@ def own_words(policy: Any) -> str:
     return shorten(text, _LONGEST, placeholder=" …")
 
 
-def policy_words(table: Table, actions: Floats, own: str) -> str:
+def policy_words(
+    table: Table, actions: Floats, own: str, money: Callable[[float], str] = figure
+) -> str:
     """Describe (action, side, row). `own` is what the policy said of itself, if anything."""
     approve, everybody = actions[APPROVE], np.ones(len(table), dtype=bool)
     refers = actions[REFER:].any()
@@ -54,7 +59,7 @@ def policy_words(table: Table, actions: Floats, own: str) -> str:
     cost = actions[COST].sum() / actions[REFER].sum()
     return (
         f"{sentence}. Of the others, refer to an underwriter {_whom(table, refer, others)}."
-        + f" A referral costs {figure(cost)}." * bool(cost)
+        + f" A referral costs {money(cost)}." * bool(cost)
     )
 
 
@@ -93,19 +98,22 @@ def _rule(table: Table, decisions: Floats, among: Bools) -> str:
 
 def _conditions(table: Table, yes: Bools, no: Bools) -> str:
     """Return conditions that tell two sets of rows apart, all joined by "and" or all by "or"."""
-    for inside, outside in ((yes, no), (no, yes)) if yes.any() and no.any() else ():
-        options, left = list(_options(table, inside, outside)), outside[outside]
+    for turned, sets in enumerate([(yes, no), (no, yes)] if yes.any() and no.any() else []):
+        options, left = list(_options(table, *sets)), np.ones(sets[1].sum(), dtype=bool)
         chosen: list[_Condition] = []
         while options and left.any() and len(chosen) <= _MOST_CONDITIONS:
             chosen.append(options[np.argmax([(option.fails & left).sum() for option in options])])
-            left = left & ~chosen[-1].fails
-        if chosen and not left.any():
-            # The first choice may be a column that only goes with those that the rule reads.
-            if len(chosen) > 1 and np.any([c.fails for c in chosen[1:]], axis=0).all():
-                del chosen[0]
-            if inside is yes:
-                return " and ".join(condition.words for condition in chosen)
-            return " or ".join(condition.opposite for condition in chosen)
+            left &= ~chosen[-1].fails
+        if left.any():
+            continue
+        # An early choice may be a column that only goes with those that the rule reads.
+        count, said = np.sum([condition.fails for condition in chosen], axis=0), []
+        for condition in chosen:
+            if (alone := condition.fails & (count == 1)).any():
+                said.append(condition.words(alone)[turned])
+            else:
+                count -= condition.fails
+        return (" or " if turned else " and ").join(said)
     return ""
 
 
@@ -116,16 +124,28 @@ def _options(table: Table, inside: Bools, outside: Bools) -> Iterator[_Condition
         series = table.frame[name]
         if name in roles.after_the_decision or series[inside].isna().any():
             continue
-        gap = " or is missing" * bool(series[outside].isna().any())
         if series.dtype.kind in "iuf":
             values = series.to_numpy(dtype=float, na_value=np.nan)
-            for sign, words, opposite in ((1, "at most", "over"), (-1, "at least", "under")):
+            for sign in (1, -1) if not np.isinf(values).any() else ():
                 last, others = (sign * values[inside]).max(), sign * values[outside]
-                if (beyond := others[others > last]).size and np.isfinite(last - beyond.min()):
-                    edge = exactly(sign * roundest(last, beyond.min()) + 0.0)
-                    said = f"{name} is {words} {edge}", f"{name} is {opposite} {edge}{gap}"
-                    yield _Condition(~(others <= last), *said)
+                yield _Condition(~(others <= last), partial(_bound, name, sign, last, others))
         elif len(labels := pd.unique(series[inside].astype(str))) <= _MOST_LABELS:
-            listed = "one of " * (len(labels) > 1) + ", ".join(f"“{x}”" for x in sorted(labels))
             fails = ~series[outside].astype(str).isin(labels).to_numpy()
-            yield _Condition(fails, f"{name} is {listed}", f"{name} is not {listed}")
+            yield _Condition(fails, partial(_among, name, sorted(labels)))
+
+
+def _bound(name: Any, sign: int, last: float, others: Floats, alone: Bools) -> tuple[str, str]:
+    """Word a bound on a number by its roundest edge. Times `sign`, the others lie above `last`."""
+    if np.isnan(first := np.fmin.reduce(others[alone])):
+        return f"{name} is known", f"{name} is missing"
+    within, beyond = roundest(float(last), float(first)), -roundest(-float(first), -float(last))
+    strict = len(repr(beyond).strip("-0.")) < len(repr(within).strip("-0."))
+    edge = exactly(float(sign * (beyond if strict else within)) + 0.0)
+    words = (("at most", "over"), ("under", "at least"))[strict != (sign < 0)][::sign]
+    gap = " or is missing" * bool(np.isnan(others[alone]).any())
+    return f"{name} is {words[0]} {edge}", f"{name} is {words[1]} {edge}{gap}"
+
+
+def _among(name: Any, labels: list[str], alone: Bools) -> tuple[str, str]:
+    listed = "one of " * (len(labels) > 1) + ", ".join(f"“{label}”" for label in labels)
+    return f"{name} is {listed}", f"{name} is not {listed}"

@@ -25,12 +25,18 @@ from bayes_onesided.evaluation.population.totals import COUNT as COUNT
 from bayes_onesided.evaluation.population.totals import OUTCOME as OUTCOME
 from bayes_onesided.evaluation.population.totals import PAYOFF as PAYOFF
 from bayes_onesided.evaluation.population.totals import Carried, each, totals_of
+from bayes_onesided.evaluation.referrals import COST
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.ledger import Ledger, Totals
 from bayes_onesided.influence.scorers import Scorer
 
 _MOST_CELLS = 100_000_000
+_FREE_REFERRALS = Doubt(
+    "The status quo is charged nothing for its own referrals, so a gain over it is too low by what "
+    "they cost. Pass the strategy in force, with its refer_cost, as baseline=.",
+    mild=True,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +79,8 @@ class Question:
             raise DataError(
                 f"The name {STATUS_QUO!r} is kept for past decisions. Rename that policy."
             )
+        if base == STATUS_QUO and any(actions[0][COST:].any() for actions in read.values()):
+            arguments.doubts.append(_FREE_REFERRALS)
         amounts = arguments.payoff(payoff, list(read.values()))
         return replace(
             cls._of(arguments, read, amounts, by),

@@ -19,6 +19,7 @@ from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.inputs import STATUS_QUO
 from bayes_onesided.evaluation.population.drift import WithDrift
 from bayes_onesided.evaluation.population.record import Population
+from bayes_onesided.evaluation.question import versus
 from bayes_onesided.evaluation.rounding import exactly
 
 if TYPE_CHECKING:
@@ -268,6 +269,7 @@ class StrategyCurve(WithDrift[Curves]):
         rows = np.unique(np.linspace(0, len(table) - 1, _ROWS_SHOWN).round().astype(int))
         shown = ["value", "value_lower", "value_upper", "p_better", "approval_rate", "bad_rate"]
         title = f"{self._score.rule('cutoff')}: {len(rows)} of {len(table):,} cut-offs"
+        title += f", against {versus(self._draws.attrs['baseline'])}"
         return f"{title}, with 90% intervals. {self._score.eligibility}".rstrip(". "), table.iloc[
             rows
         ][shown]

@@ -7,6 +7,7 @@ from scipy.interpolate import PchipInterpolator
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided.evidence.source import Source
+from bayes_onesided.specification.spec import Specification
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -17,6 +18,9 @@ class Added(Source):
 
     grid: Floats
     log_likelihood: Floats
+
+    def story(self, spec: Specification) -> tuple[str, str]:
+        return "The analyst's own evidence", "It was added to the model, from outside the table."
 
     def if_sound(self, selection: Floats, t: Floats, slope: Floats) -> Floats:
         curve = PchipInterpolator(self.grid, self.log_likelihood)

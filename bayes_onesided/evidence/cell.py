@@ -17,6 +17,15 @@ class Cell(Source):
     def of(cls, spec: Specification, model: Regressions) -> Self | None:
         return cls() if (model.rows.seen * model.rows.turned_down).any() else None
 
+    def story(self, spec: Specification) -> tuple[str, str]:
+        course = spec.table.course
+        offers, known = course.cell.sum(), (course.cell & course.seen).sum()
+        seen = "their loans" if known == offers else f"{known:,} of those loans"
+        return "The test cell", (
+            f"A lottery made offers to {offers:,} rejected applicants, and the outcomes of {seen} "
+            "are known. This is the best evidence that a lender can have."
+        )
+
     def statistic(self, at: Balanced) -> Statistic:
         """Return what the weighted approvals say of the rejects, less what the cell says."""
         rows, slopes = at.model.rows, at.model.outcome_terms[1:]

@@ -22,6 +22,20 @@ class Jump(Source):
     def of(cls, spec: Specification, model: Regressions) -> Self | None:
         return cls() if (model.rows.seen > model.rows.judged).any() else None
 
+    def story(self, spec: Specification) -> tuple[str, str]:
+        course = spec.table.course
+        ruled = course.automatic & course.seen
+        counts = {
+            "were approved by rule": (ruled & ~course.cell).sum(),
+            "are test loans to applicants whom a rule declined": (ruled & course.cell).sum(),
+        }
+        loans = ", and ".join(f"{count:,} {words}" for words, count in counts.items() if count)
+        return "Loans that nobody judged", (
+            f"Of the loans with a known outcome, {loans}. How far hand-picked loans beat similar "
+            "ones among these shows how much those who picked them knew, provided that risk is "
+            "smooth across the rule's cut-off."
+        )
+
     def statistic(self, at: Balanced) -> Statistic:
         """Return the step at automatic rows, in a regression of everybody's mean outcome."""
         model, kind = at.model, at.model.number

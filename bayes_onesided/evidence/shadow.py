@@ -32,6 +32,15 @@ class Shadow(Source):
             return None
         return cls(trust=_relevance(spec, model), sound=float(spec.identify != "bound"))
 
+    def story(self, spec: Specification) -> tuple[str, str]:
+        if not (names := ", ".join(f"“{name}”" for name in spec.table.roles.shadow)):
+            return "The shape of the terms", "The analyst's formulas are taken to be exactly right."
+        uses = {0.0: "It is used only as a bound", 1.0: "That is taken on trust"}
+        return "The shadow", (
+            f"{names} predicts the outcome, and is said to have played no part in past decisions. "
+            f"{uses.get(self.sound, 'The figures allow for that being wrong')}."
+        )
+
     def statistic(self, at: Balanced) -> Statistic:
         """Return Σ S·h, the efficient score along h, when only the paper's terms are balanced."""
         at = replace(at, form=replace(at.form, shadows=False)) if at.form.shadows else at

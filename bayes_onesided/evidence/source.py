@@ -45,6 +45,10 @@ class Source:
         """Return the source if the rows of `model` have it."""
         raise NotImplementedError
 
+    def story(self, spec: Specification) -> tuple[str, str]:
+        """Return a title and a few sentences, for a reader of the report."""
+        return f"The {self.name}", "It also tells how much those who decided knew."
+
     def statistic(self, at: Balanced) -> Statistic | None:
         """Return what speaks against a γ, or None if the source does not read the table."""
         return None

@@ -49,6 +49,7 @@ class Search(NamedTuple):
 
 def learn(
     influence: Influence,
+    arguments: Arguments,
     payoff: Any,
     baseline: Any,
     search: Search,
@@ -68,7 +69,6 @@ def learn(
         )
     rng = influence.posterior.rng("folds")
     fold = shuffle_into_folds(table.cluster, folds, rng)
-    arguments = Arguments.of(influence)
     gate, allowed = _read_eligible(arguments, eligible)
     fixed, rows = arguments.against(baseline), np.flatnonzero(allowed)
     among = rows if gate else slice(None)  # A slice copies nothing.

@@ -11,7 +11,9 @@ from bayes_onesided._util.display import gain_table, tails
 from bayes_onesided.data import columns
 from bayes_onesided.evaluation.forecast import Forecast
 from bayes_onesided.evaluation.inputs import BASELINE, STATUS_QUO
+from bayes_onesided.evaluation.policy_words import policy_words
 from bayes_onesided.evaluation.question import PAYOFF, Question
+from bayes_onesided.evaluation.referrals import actions_of
 from bayes_onesided.evaluation.results import PolicyValues
 from bayes_onesided.report.blocks import Grid, Section, Style, amount, chance, picture, quoted
 from bayes_onesided.report.review import TODAY, Review
@@ -28,13 +30,14 @@ def sections(review: Review, verdicts: dict[str, Verdict], style: Style) -> Iter
     rates = table.filter(["approval_rate", "referral_rate"])
     rows, swapped = [], []
     for name, title in titles.items():
-        i, row = question.names.index(name), table.loc[name]
+        i = question.names.index(name)
         figures = [f"{rate:.1%}" for rate in rates.loc[name]]
-        figures += [_rate(swaps.bad_rate[:, i], style), _money(row, "mean", style)]
+        figures[1:] = figures[1:] if i else [""] * (len(figures) - 1)
+        figures += [_rate(swaps.bad_rate[:, i], style), _money(table, name, "mean", style)]
         if name not in verdicts:
             rows.append([title, *figures, "", ""])
             continue
-        rows.append([title, *figures, _money(row, "gain", style), verdicts[name].label])
+        rows.append([title, *figures, _money(table, name, "gain", style), verdicts[name].label])
         moved_in = _count(swaps.share_in[:, i], style), _rate(swaps.bad_rate_in[:, i], style)
         moved_out = _count(swaps.share_out[:, i], style), _rate(swaps.bad_rate_out[:, i], style)
         swapped.append([name, *moved_in, *moved_out])
@@ -43,6 +46,8 @@ def sections(review: Review, verdicts: dict[str, Verdict], style: Style) -> Iter
     note = (
         f"Profit and gain are {style.per}, in the long run. Under each estimate is its "
         f"{style.interval}. {_bad(review)}"
+        + " Past decisions are charged nothing for their referrals."
+        * ("referral_rate" in table)
     )
     yield Section(f"Each policy, beside {against}", [Grid(header, rows), note])
     yield _batch(review, titles, style)
@@ -58,10 +63,16 @@ def sections(review: Review, verdicts: dict[str, Verdict], style: Style) -> Iter
     blocks: list = [
         f"The payoff is what an approval earns; a rejection earns 0. {_payoff(review, style)}"
     ]
+    actions, money = actions_of(question.ledger), partial(style.each.money, error=0)
+
+    def words(name: str) -> str:
+        own, book = actions[question.names.index(name)], review.posterior.spec.table
+        return policy_words(book, own, question.texts[name], money)
+
     if question.base:
-        blocks.append(f"{titles[question.baseline]}: {review.policies[question.baseline]}")
+        blocks.append(f"{titles[question.baseline]}: {words(question.baseline)}")
     for position, (name, verdict) in enumerate(verdicts.items()):
-        blocks.append(f"{quoted(name)}: {review.policies[name]}")
+        blocks.append(f"{quoted(name)}: {words(name)}")
         blocks += [verdict.sentences] if 0 < position < _MOST_EXPLAINED else []
     yield Section("What the payoff and each policy are", blocks)
 
@@ -85,13 +96,13 @@ def _batch(review: Review, titles: dict[str, str], style: Style) -> Section:
     def grid(table: pd.DataFrame, long_run: pd.DataFrame | None = None) -> Grid:
         header, rows = ["Policy", "Loans", "Bad loans", "Profit", "Gain", "Chance of a gain"], []
         for name, title in shown.items():
-            row, other = table.loc[name], None if long_run is None else long_run.loc[name]
+            row = table.loc[name]
             counts = (
                 "{:,.0f}\n{:,.0f} to {:,.0f}".format(*row[[k, f"{k}_lower", f"{k}_upper"]])
                 for k in ("loans", "bad_loans")
             )
-            gain = [_money(row, "gain", total, other), chance(row["p_better"])]
-            profit = _money(row, "mean", total, other)
+            gain = [_money(table, name, "gain", total, long_run), chance(row["p_better"])]
+            profit = _money(table, name, "mean", total, long_run)
             rows.append([title, *counts, profit, *(["", ""] if name == base else gain)])
         return Grid(header, rows)
 
@@ -114,14 +125,18 @@ def _batch(review: Review, titles: dict[str, str], style: Style) -> Section:
     return Section(f"The next {usual.volume:,.0f} applications", blocks)
 
 
-def _money(row: pd.Series, column: str, style: Style, long_run: pd.Series | None = None) -> str:
-    """Write a summary's `mean` or `gain` over its interval, and over any for the `long_run`."""
-    ends = ["lower", "upper"] if column == "mean" else ["gain_lower", "gain_upper"]
-    known = row if long_run is None else long_run
-    error = (known[ends[1]] - known[ends[0]]) / 4
-    lines = [style.money(known[column], error), style.between(row[ends[0]], row[ends[1]], error)]
-    if long_run is not None:
-        lines.append(f"long run: {style.between(known[ends[0]], known[ends[1]], error)}")
+def _money(
+    table: pd.DataFrame, name: str, column: str, style: Style, long_run: pd.DataFrame | None = None
+) -> str:
+    """Write a policy's `mean` or `gain` over its interval, and over any for the `long_run`."""
+    lower, upper = ("lower", "upper") if column == "mean" else ("gain_lower", "gain_upper")
+    known = table if long_run is None else long_run
+    errors = (known[upper] - known[lower]) / 4
+    error = errors.max() if column == "mean" else errors[name]  # Profits are rounded alike.
+    lines = [style.money(known[column][name], error)]
+    for label, each in (("", table), ("long run: ", long_run)):
+        if each is not None:
+            lines.append(label + style.between(each[lower][name], each[upper][name], error))
     return "\n".join(lines)
 
 

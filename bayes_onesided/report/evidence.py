@@ -6,22 +6,10 @@ import numpy as np
 
 from bayes_onesided._util.checks import percent
 from bayes_onesided.evaluation.selection import POSTERIOR, PRIOR
-from bayes_onesided.evidence.added import Added
-from bayes_onesided.evidence.cell import Cell
-from bayes_onesided.evidence.jump import Jump
-from bayes_onesided.evidence.shadow import Shadow
 from bayes_onesided.report.blocks import Grid, Section, Style, amount, quoted
 from bayes_onesided.report.plausible import misled
 from bayes_onesided.report.review import Review
 
-_ROWS = {
-    PRIOR: "Belief before the data",
-    Cell.name: "The test cell",
-    Jump.name: "The automatic decisions",
-    Shadow.name: "The shadow",
-    Added.name: "The analyst's own evidence",
-    POSTERIOR: "All together",
-}
 _FAULTS = {
     "shadow assumption": "the shadow seems to have swayed past decisions",
     "sources agree": "its sources contradict each other",
@@ -34,21 +22,25 @@ _FAULTS = {
 
 def section(review: Review, style: Style) -> Iterator[Section]:
     spec, by = review.posterior.spec, review.readings.by
-    blocks: list = [list(_sources(review))]
+    sources = (source for own in review.posterior.evidence for source in own.sources)
+    stories = {source.name: source.story(spec) for source in sources}
+    titles = {PRIOR: "Belief before the data", POSTERIOR: "All together"}
+    titles |= {name: title for name, (title, _) in stories.items()}
+    told = [] if spec.selections.fixed else [": ".join(story) for story in stories.values()]
+    blocks: list = [[*told, *_beliefs(review, bool(stories))]]
     if spec.likelihood.judged:
         tails = [(1 - style.prob) / 2, 0.5, (1 + style.prob) / 2]
         rows = []
-        for group, (densities, _) in review.readings.groups.items():
-            for name in (name for name in _ROWS if name in densities):
-                low, middle, high = _odds(review, densities[name].quantile(tails))
-                title = _ROWS[name] + f", for {by} {quoted(group)}" * (by is not None)
+        for group, reading in review.readings.groups.items():
+            for name, density in reading.densities.items():
+                low, middle, high = _odds(review, density.quantile(tails))
+                title = titles[name] + f", for {by} {quoted(group)}" * (by is not None)
                 rows.append([title, middle, " to ".join(sorted((low, high), key=_number))])
         if len(rows) > 2:
             opening = (
                 "Those who decided may have known things that the table does not hold. Among "
-                "applicants who "
-                f"look alike, {_favoured(review)} had these odds of approval, against 1 for the "
-                "other. The usual reject inference takes the figure to be 1."
+                f"applicants who look alike, {_favoured(review)} had these odds of approval, "
+                "against 1 for the other. The usual reject inference takes the figure to be 1."
             )
             blocks += [opening, Grid(["According to", "Odds ratio", style.interval], rows)]
     yield Section("Where the evidence on the rejected comes from", blocks)
@@ -77,27 +69,9 @@ def misleading_words(review: Review) -> str:
     return f"The evidence on the rejected is in doubt: {faults}. The checks say what to do."
 
 
-def _sources(review: Review) -> Iterator[str]:
-    spec, readings = review.posterior.spec, review.readings.groups.values()
-    sources = {name: density for r in readings for name, density in r.densities.items()}
-    course, roles = spec.table.course, spec.table.roles
-    if tested := int((course.cell & course.seen).sum()):
-        yield (
-            f"A test cell: {tested:,} rejected applicants were approved by lottery, and their "
-            "outcomes are known. This is the best evidence that a lender can have."
-        )
-    if Jump.name in sources:
-        yield (
-            f"The automatic decisions: {(course.automatic & course.seen).sum():,} loans were made "
-            "by rule. How far hand-picked loans beat similar automatic ones shows how much those "
-            "who picked them knew."
-        )
-    if Shadow.name in sources and roles.shadow:
-        use = "It is used only as a bound" if spec.identify == "bound" else "That cannot be proved"
-        yield (
-            f"A shadow: {', '.join(map(quoted, roles.shadow))} predicts the outcome, and is said "
-            f"to have played no part in past decisions. {use}."
-        )
+def _beliefs(review: Review, informed: bool) -> Iterator[str]:
+    """Say what stands in for evidence. A fit is `informed` if it has any source."""
+    spec = review.posterior.spec
     if not spec.likelihood.judged:
         yield (
             "A rule on recorded columns decided every application, so nobody used knowledge that "
@@ -106,8 +80,7 @@ def _sources(review: Review) -> Iterator[str]:
     elif spec.strata:
         yield (
             f"Each {quoted(spec.strata.column)} is allowed its own strength of selection. Where "
-            f"the "
-            "table says little of one, the belief before the data decides."
+            "the table says little of one, the belief before the data decides."
         )
     elif spec.selection.fixed:
         odds = _odds(review, spec.selection.table[:1])[0]
@@ -115,8 +88,11 @@ def _sources(review: Review) -> Iterator[str]:
             f"The analyst's assumption: among applicants who look alike, {_favoured(review)} had "
             f"{odds} times the odds of approval."
         )
-    elif len(sources) == 2:
-        low, high = sorted(_odds(review, sources[PRIOR].quantile([0.05, 0.95])), key=_number)
+    elif not informed:
+        low, high = sorted(
+            _odds(review, review.readings.groups[None].densities[PRIOR].quantile([0.05, 0.95])),
+            key=_number,
+        )
         whose = "A wide default" if spec.priors.selection is None else "The analyst's stated"
         yield (
             f"{whose} belief alone: among applicants who look alike, {_favoured(review)} had from "

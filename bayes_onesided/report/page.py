@@ -7,7 +7,7 @@ from bayes_onesided import __version__
 from bayes_onesided._util.wording import wording_in_use
 from bayes_onesided.report import analyses, committee, evidence, sections, verdict
 from bayes_onesided.report.blocks import Style, amount
-from bayes_onesided.report.review import Review
+from bayes_onesided.report.review import Review, periods
 from bayes_onesided.specification.description import describe
 
 
@@ -25,8 +25,7 @@ def render(review: Review, title: str | None, style: Style) -> str:
     )
     return _render(
         title=f"Approval policy report: {table.roles.outcome}" if title is None else title,
-        subtitle=f"Based on {len(table):,} applicants, of whom {table.approved.sum():,} were "
-        "approved. Outcomes that were never seen are estimated.",
+        subtitle=_basis(review),
         verdict=verdict.overall(review, verdicts, style),
         results=[
             *committee.sections(review, verdicts, style),
@@ -37,8 +36,8 @@ def render(review: Review, title: str | None, style: Style) -> str:
             *sections.values(review, style),
             *(sections.of_study(study, style.prob) for study in review.studies),
         ],
-        names=[*review.policies, *filter(None, [title])],
-        checks=review.checks,
+        names=[*(values.question.names if values else ()), *filter(None, [title])],
+        checks=sections.shown_checks(review),
         pictures=sections.check_pictures(review.checks),
         assumptions=sections.assumptions(posterior.spec),
         model=describe(posterior.spec)
@@ -46,6 +45,23 @@ def render(review: Review, title: str | None, style: Style) -> str:
             "draws": f"{posterior.origin}, seed {posterior.run.seed}",
             "estimator": values.estimator if values else "debiased",
         },
+    )
+
+
+def _basis(review: Review) -> str:
+    """Say which applications the page rests on, and how many loans."""
+    table = review.posterior.spec.table
+    course, dates = table.course, ""
+    if table.period is not None:
+        first, last = table.period.labels[0], table.period.labels[-1]
+        dates = f", decided from {periods(review, [first, last], ' to ')}"
+    loans, tested = course.booked.sum(), (course.booked & course.cell).sum()
+    lottery = f", {tested:,} of them by lottery" if tested else ""
+    known = "each" if course.seen.sum() == loans else f"{course.seen.sum():,}"
+    return (
+        f"Based on {len(table):,} applications{dates}. {table.approved.sum():,} were approved, and "
+        f"{loans:,} loans were made{lottery}. The outcome of {known} is known, and those of "
+        "the other applicants are estimated."
     )
 
 

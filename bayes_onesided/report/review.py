@@ -15,9 +15,7 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation import values as values_module
 from bayes_onesided.evaluation.forecast import Outlook, forecast
 from bayes_onesided.evaluation.inputs import STATUS_QUO
-from bayes_onesided.evaluation.policy_words import policy_words
 from bayes_onesided.evaluation.question import Question
-from bayes_onesided.evaluation.referrals import actions_of
 from bayes_onesided.evaluation.selection import Readings, readings
 from bayes_onesided.evaluation.strategy import Curves
 from bayes_onesided.evaluation.values import Means, Values, evaluate
@@ -38,9 +36,8 @@ _BATCH = 1000  # applications, if the user gives no volume
 class Review:
     """`overall` is `values` without their groups. There are `means` if there are no values.
 
-    `policies` says in words what each is, and `own` are the doubts about the fit itself.
-    `outlooks` are for one batch, as it is and under stress. `changes` are the periods at which
-    approval changed, or None if the table has no periods.
+    `own` are the doubts about the fit itself. `outlooks` are for one batch, as it is and under
+    stress. `changes` are the periods at which approval changed, or None without periods.
     """
 
     posterior: Posterior
@@ -56,7 +53,6 @@ class Review:
     own: tuple[Doubt, ...]
     swaps: Swaps | None
     stress: Stress | None
-    policies: dict[str, str]
     outlooks: list[Outlook]
     changes: Sequence[Any] | None
 
@@ -80,6 +76,13 @@ class Review:
             *self.others,
         )
         return list(dict.fromkeys([*(d for r in records if r for d in r.doubts), *self.own]))
+
+
+def periods(review: Review, labels: Sequence[Any], joint: str) -> str:
+    """Write some periods. Unless they are dates, the column's name says what they count."""
+    table = review.posterior.spec.table
+    dated = table.period is not None and table.period.clock.kind == "date"
+    return f"{table.roles.period} " * (not dated) + joint.join(map(str, labels))
 
 
 def review(
@@ -110,12 +113,10 @@ def review(
     elif values.question.by is not None:
         overall = evaluate(influence, values.question.ungrouped(), values.estimator, executor)
     checks = examiner.all(overall.question if overall else None, executor)
-    moved, outlooks, words = swaps(overall, executor) if overall else None, [], {}
+    moved, outlooks = swaps(overall, executor) if overall else None, []
     if overall and moved:
         stresses = dict.fromkeys([1, odds] if np.nansum(moved.bad_rate) else [1])
-        outlooks, asked = forecast(overall, volume or _BATCH, list(stresses)), overall.question
-        for name, actions in list(zip(asked.names, actions_of(asked.ledger), strict=True))[1:]:
-            words[name] = policy_words(table, actions, asked.texts[name])
+        outlooks = forecast(overall, volume or _BATCH, list(stresses))
     return Review(
         posterior=influence.posterior,
         values=values,
@@ -130,7 +131,6 @@ def review(
         own=examiner.doubts("debiased") + examiner.misfit(),
         swaps=moved,
         stress=stress(overall, checks) if overall else None,
-        policies=words,
         outlooks=outlooks,
         changes=None if table.period is None else changes(influence.spec),
     )

@@ -36,6 +36,7 @@ from bayes_onesided.specification.spec import Specification
 
 _MOST_DRAWN = 40  # intervals in one plot
 _CUTOFF_ROWS = 9
+_OF_A_SHADOW = ("shadow relevance", "shadow assumption", "one root")
 _CAPTIONS = {
     "prior": "How far the data moved γ from what was believed beforehand.",
     "shadow assumption": "If the shadow played no part in approval, the bars stay in the band.",
@@ -220,6 +221,13 @@ def tipping_sentences(curve: Findings) -> list[str]:
     return sentences or [f"The best policy is the same for every {what} that was tried ({tried})."]
 
 
+def shown_checks(review: Review) -> dict[str, Check]:
+    """Return the checks, without those of a shadow that the model does not have."""
+    idle = () if review.posterior.spec.table.roles.shadow else _OF_A_SHADOW
+    checks = review.checks.items()
+    return {name: c for name, c in checks if name not in idle or c.verdict != "untestable"}
+
+
 def check_pictures(checks: Mapping[str, Check]) -> dict[str, Picture]:
     from bayes_onesided.plots.checks import PLOTS
 
@@ -246,8 +254,7 @@ def assumptions(spec: Specification) -> list[str]:
             "nothing more about who was approved."
         )
     book = {
-        "automatic": "A rule on the covariates made the automatic decisions, and risk is smooth "
-        "across the edges of its zones.",
+        "automatic": "A rule on the covariates made the automatic decisions.",
         "test_cell": "The test cell was drawn at random, with the stated chances.",
         "booked": "Given the covariates, taking up an offer tells nothing about the outcome.",
         "matured": "Loans that are still running will end like similar ones that have matured.",

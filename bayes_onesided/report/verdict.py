@@ -14,7 +14,7 @@ from bayes_onesided.learning.held_out import HELD_OUT
 from bayes_onesided.report import evidence
 from bayes_onesided.report.blocks import Style, amount, chance, quoted, span
 from bayes_onesided.report.plausible import misled
-from bayes_onesided.report.review import TODAY, Review
+from bayes_onesided.report.review import TODAY, Review, periods
 
 _COMPUTATION = ("sampler", "debiasing steps")
 _WORSE = 0.25  # how far towards their worst case extrapolated loans may go, and the gain survive
@@ -124,7 +124,7 @@ def _withheld(review: Review, baseline: str) -> Verdict | None:
         "For a verdict, the analyst should state the strategy in force, as in "
         "fit.evaluate(policies, payoff=..., baseline=bo.Strategy(approve=..., refer=...)).",
     ]
-    headline = f"No verdict: approvals changed in {', '.join(map(str, review.changes))}."
+    headline = f"No verdict: approvals changed in {periods(review, review.changes, ' and ')}."
     return Verdict("unsure", "No verdict", headline, sentences)
 
 
@@ -157,7 +157,8 @@ def _case(review: Review, i: int, table: pd.DataFrame) -> Case:
             "Its gain may be biased: it seems to know something about past decisions or outcomes "
             "that the model does not. The warnings in the appendix say what to do."
         )
-    _extrapolated(case, table.loc[baseline])
+    moved = review.swaps.share_in[:, i].mean(), review.swaps.share_out[:, i].mean()
+    _extrapolated(case, table.loc[baseline], *moved)
     if review.swaps.seen[i]:
         case.notes.append(
             "Its gain comes from loans that were made, to these applicants or to others like "
@@ -186,18 +187,20 @@ def _case(review: Review, i: int, table: pd.DataFrame) -> Case:
     return case
 
 
-def _extrapolated(case: Case, base: pd.Series) -> None:
+def _extrapolated(case: Case, base: pd.Series, share_in: float, share_out: float) -> None:
     """Say how far the gain rests on kinds of loan that were never made, by either side."""
     row, gain = case.row, case.row["gain"]
     # A gain could vanish if the policy's such loans do badly, and a loss if the baseline's do.
-    for whose, side, sign in (("its", row, 1), (f"{case.against}'s", base, -1)):
+    sides = ("its", row, 1, share_in), (f"{case.against}'s", base, -1, share_out)
+    for whose, side, sign, moved in sides:
         if side["unsupported"] >= NOTABLE_SHARE:
             sentence = (
                 f"{percent(side['unsupported'])} of {whose} approvals go to applicants of a kind "
                 "that was almost never approved, or never judged, whose outcomes are extrapolated."
             )
             margin = sign * gain + _WORSE * (side["worst_case"] - side["mean"])
-            thin = side["unsupported"] >= 5 * NOTABLE_SHARE and sign * gain > 0 and not margin > 0
+            many = side["unsupported"] >= min(5 * NOTABLE_SHARE, moved / side["approval_rate"] / 2)
+            thin = many and sign * gain > 0 and not margin > 0
             (case.caveats if thin else case.notes).append(sentence)
 
 

@@ -96,6 +96,7 @@ class Study:
                 "single γ. Build each setting's model, add your terms to it, and fit it."
             )
         arguments = Arguments.of(examiner.influence, population)
+        arguments.doubts.extend([] if policies is None else examiner.blended(baseline))
         question = read_question(arguments, policies, payoff, baseline)
         return cls(examiner, question or Question.mean(arguments), question is not None, *options)
 

@@ -136,6 +136,7 @@ class Comparison(WithDrift[Findings]):
     def _display(self) -> tuple[str, pd.DataFrame]:
         wanted = ["mean", "lower", "upper", "gain", "p_best", "best", "selection", "how"]
         title = f"{self._plotted(None)[1]} by {self._dim}, with 90% intervals"
+        title += f", and gain over {versus(self._baseline)}" if self._of == "policy" else ""
         return title, self.summary().filter(wanted)
 
 

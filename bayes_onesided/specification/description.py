@@ -23,7 +23,8 @@ def describe(spec: Specification) -> dict[str, str]:
         "shadow": ", ".join(map(str, roles.shadow)) or _without_shadow(spec),
         "outcome terms": _terms(spec.designs.covariates, spec.designs.shadow),
         "approval terms": f"{_terms(spec.designs.approval)} + γ·outcome",
-        "identify": f"{spec.identify}: {_evidence(spec)}",
+        "identify": f"{spec.identify}: " * (bool(roles.shadow) or spec.identify == "formula")
+        + _evidence(spec),
         **_selection(spec),
         "other priors": f"coefficients Normal(0, {priors.coefficient_scale:g}), "
         f"smooth scales HalfNormal({priors.smooth_scale:g})",
@@ -114,9 +115,10 @@ def _without_shadow(spec: Specification) -> str:
 
 def _other_evidence(spec: Specification) -> list[str]:
     course = spec.table.course
+    approvals = (course.seen & course.automatic & ~course.cell).any()
     present = {
-        "the test cell": (course.seen & course.cell & ~course.automatic).any(),
-        "the jump at automatic decisions": (course.seen & course.automatic).any(),
+        "the test cell": (course.seen & course.cell & ~(course.automatic & approvals)).any(),
+        "the jump at automatic decisions": approvals,
     }
     return [name for name, has in present.items() if has]
 
@@ -136,6 +138,8 @@ def _evidence(spec: Specification) -> str:
         return f"γ is learned from {others}" + ", and from the shadow" * bool(
             spec.table.roles.shadow
         )
+    if not spec.table.roles.shadow:
+        return "nothing in the table tells of γ"
     return "γ is learned from the shadow alone"
 
 
@@ -152,10 +156,11 @@ def _course(spec: Specification) -> dict[str, str]:
             f"{course.automatic.sum() - approvals:,} rejected by rule"
         )
     if roles.test_cell is not None:
-        common = roles.common_test_chance
+        common, known = roles.common_test_chance, (course.cell & course.seen).sum()
         chance = f"in {roles.test_chance}" if common is None else f"{common:g}"
         lines["test cell"] = (
             f"{roles.test_cell}: {course.cell.sum():,} rejects, with test chance {chance}"
+            + f"; {known:,} of them have an outcome" * bool(known < course.cell.sum())
         )
     if roles.booked is not None:
         lines["booked"] = (

@@ -74,6 +74,7 @@ class Planned(Answer):
     """`designs` has the loans, cost, SD and worth of each way to go on. `curve` is by budget."""
 
     bands: Bands
+    baseline: str
     volume: float
     horizon: float
     designs: pd.DataFrame
@@ -159,6 +160,7 @@ def plan_test(influence: Influence, request: Request, executor: Executor | None)
             ),
         ),
         bands=request.bands,
+        baseline=question.baseline,
         volume=request.volume,
         horizon=request.horizon,
         designs=pd.DataFrame.from_dict(designs, orient="index").rename_axis("design"),

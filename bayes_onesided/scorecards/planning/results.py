@@ -6,6 +6,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from bayes_onesided._util.display import Axes, Result, figure, side_by_side, tails
+from bayes_onesided.evaluation.question import versus
 from bayes_onesided.scorecards.planning.plan import Planned
 
 
@@ -166,6 +167,7 @@ class Plan(Result[Planned]):
         verdict = "more" if self.worth > self.cost else "less"
         return f"A test cell for the next {record.volume:,.0f} applications", {
             "loans": f"{record.designs.loc['plan', 'loans']:,.0f} rejects approved at random",
+            "to settle": f"the policy's gain over {versus(record.baseline)}",
             "expected cost": figure(self.cost),
             "90% interval": (
                 f"{width['plan']} wide for the gain per applicant, against {width['now']} now, "
