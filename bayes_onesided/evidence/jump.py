@@ -27,6 +27,20 @@ class Jump(Source):
             return None
         return cls(sound=_SOUND if Cell.of(spec, model) else 1.0)
 
+    def story(self, spec: Specification) -> tuple[str, str]:
+        course = spec.table.course
+        ruled = course.automatic & course.seen
+        counts = {
+            "were approved by rule": (ruled & ~course.cell).sum(),
+            "are test loans to applicants whom a rule declined": (ruled & course.cell).sum(),
+        }
+        loans = ", and ".join(f"{count:,} {words}" for words, count in counts.items() if count)
+        return "Loans that nobody judged", (
+            f"Of the loans with a known outcome, {loans}. How far hand-picked loans beat similar "
+            "ones among these shows how much those who picked them knew, provided that risk is "
+            "smooth across the rule's cut-off."
+        )
+
     def statistic(self, at: Balanced) -> Statistic:
         """Return the step at automatic rows, in a regression of everybody's mean outcome."""
         model, kind = at.model, at.model.number
@@ -37,4 +51,8 @@ class Jump(Source):
         peak, pull = at.regression(self.name, stepped, terms, outcome)
         through = peak.solve(np.eye(len(precision))[-1])
         prior = float(precision @ through**2)
-        return Statistic(float(peak.point[-1]), pull * combine(through, terms), prior)
+        leverage, swing = combine(through, terms), None
+        if at.swing:
+            moved = np.where(model.rows.judged, at.swing.kept + at.swing.added, at.swing.target)
+            swing = at.stand_ins[1] * moved * leverage
+        return Statistic(float(peak.point[-1]), pull * leverage, prior, swing=swing)

@@ -21,11 +21,12 @@ def stated_chances(rows: Rows, lines: Floats) -> Floats:
     return np.where(unknown, found, rows.chance)
 
 
-def reach(rows: Rows, lines: Floats, stated: Floats) -> tuple[Floats, Floats]:
+def reach(rows: Rows, lines: Floats, stated: Floats, passed: Floats) -> tuple[Floats, Floats]:
     """Return a reject's chance of being seen, and how many loans were seen among its like.
 
     The `stated` chance is scaled to the number of loans that were seen. That is done apart in any
     stretch of the `lines` where the number is clearly off, as where the lottery never ran.
+    A running loan counts among the loans by the share of its risk that has `passed`.
     """
     expected, seen = (1 - rows.approved) * stated, (1 - rows.approved) * rows.seen
     if not seen.any():
@@ -38,8 +39,8 @@ def reach(rows: Rows, lines: Floats, stated: Floats) -> tuple[Floats, Floats]:
         min_impurity_decrease=_CLEAR / total,
         min_weight_fraction_leaf=min(0.5, _LEAST_LOANS / total),
     )[1]
-    loans, due = (np.bincount(stretch, part)[stretch] for part in (seen, expected))
-    return np.minimum(stated * loans / np.maximum(due, 1e-12), 1.0), loans * (stated > 0)
+    found, due, loans = (np.bincount(stretch, x)[stretch] for x in (seen, expected, seen * passed))
+    return np.minimum(stated * found / np.maximum(due, 1e-12), 1.0), loans * (stated > 0)
 
 
 def _by_tree(

@@ -35,13 +35,23 @@ class Shadow(Source):
         sound = _SOUND if weighed else float(spec.identify != "bound")
         return cls(trust=_relevance(spec, model), sound=sound)
 
+    def story(self, spec: Specification) -> tuple[str, str]:
+        if not (names := ", ".join(f"“{name}”" for name in spec.table.roles.shadow)):
+            return "The shape of the terms", "The analyst's formulas are taken to be exactly right."
+        uses = {0.0: "It is used only as a bound", 1.0: "That is taken on trust"}
+        return "The shadow", (
+            f"{names} predicts the outcome, and is said to have played no part in past decisions. "
+            f"{uses.get(self.sound, 'The figures allow for that being wrong')}."
+        )
+
     def statistic(self, at: Balanced) -> Statistic:
         """Return Σ S·h, the efficient score along h, when only the paper's terms are balanced."""
         at = replace(at, form=replace(at.form, shadows=False)) if at.form.shadows else at
         through = at.peak.solve(summed(at.basis, at.pressure * at.direction))
-        parts = at.score * (at.direction - combine(through, at.basis))
+        left = at.direction - combine(through, at.basis)
+        swing = at.swing and at.model.rows.weight * at.share * at.swing.gap * left
         prior = float(at.peak.precision @ through**2)
-        return Statistic(float(at.score @ at.direction), parts, prior, apart=True)
+        return Statistic(float(at.score @ at.direction), at.score * left, prior, True, swing)
 
     def if_unsound(self, selection: Floats, t: Floats) -> Floats:
         """A shadow that leaks overstates γ, so it still bounds it: Φ(sign(γ)·t) to the power ρ."""

@@ -90,7 +90,9 @@ class Influence:
         rows = self.model.rows
         cell = rows.seen * (1 - rows.approved) > 0
         weight = rows.weight[cell] / rows.reached[cell]
-        return say_of_cell(effective_count(rows.cluster[cell], weight)) if cell.any() else 0.0
+        if not cell.any():
+            return 0.0
+        return say_of_cell(effective_count(rows.cluster[cell], weight) * rows.passed[cell].mean())
 
     @property
     def _without_leak(self) -> Approval:

@@ -114,9 +114,10 @@ def _without_shadow(spec: Specification) -> str:
 
 def _other_evidence(spec: Specification) -> list[str]:
     course = spec.table.course
+    approvals = (course.seen & course.automatic & ~course.cell).any()
     present = {
-        "the test cell": (course.seen & course.cell & ~course.automatic).any(),
-        "the jump at automatic decisions": (course.seen & course.automatic).any(),
+        "the test cell": (course.seen & course.cell & ~(course.automatic & approvals)).any(),
+        "the jump at automatic decisions": approvals,
     }
     return [name for name, has in present.items() if has]
 
@@ -162,15 +163,23 @@ def _course(spec: Specification) -> dict[str, str]:
             f"{course.automatic.sum() - approvals:,} rejected by rule"
         )
     if roles.test_cell is not None:
-        common = roles.common_test_chance
+        common, known = roles.common_test_chance, (course.cell & course.seen).sum()
         chance = f"in {roles.test_chance}" if common is None else f"{common:g}"
         lines["test cell"] = (
             f"{roles.test_cell}: {course.cell.sum():,} rejects, with test chance {chance}"
+            + f"; {known:,} of them have an outcome" * bool(known < course.cell.sum())
         )
     if roles.booked is not None:
         lines["booked"] = (
             f"{roles.booked}: {course.booked.sum():,} of {(table.approved | course.cell).sum():,} "
             "offers"
+        )
+    if (watched := table.durations) is not None:
+        horizon = f"in {roles.horizon}" if roles.horizon is not None else f"{watched.horizon[0]}"
+        lines["duration"] = (
+            f"{roles.duration}, with horizon {horizon}: of {course.booked.sum():,} loans, "
+            f"{watched.defaulted.sum():,} went bad (as {table.levels[watched.bad]!r}), "
+            f"{watched.repaid.sum():,} were repaid early and {watched.running.sum():,} still run"
         )
     if roles.matured is not None:
         lines["matured"] = (
