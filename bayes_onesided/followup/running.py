@@ -33,12 +33,14 @@ class Hazards:
     """The two causes, and the defaults that are still `to_come` in the book, by age.
 
     `own` marks which of the loans' own terms vary in the book, and `usual` is its median horizon.
+    `bad` is the outcome of a default, 0 or 1.
     """
 
     default: Cause
     repayment: Cause
     own: Bools
     usual: float
+    bad: int
     to_come: Floats
 
     @property
@@ -70,9 +72,9 @@ class Hazards:
     def split(self, coef: Floats) -> list[Floats]:
         return np.split(coef, [len(self.default.labels)], axis=-1)
 
-    def fresh(self, rows: Features, automatic: Bools, horizon: Ints) -> Loans:
+    def fresh(self, rows: Features, automatic: Bools, tested: Bools, horizon: Ints) -> Loans:
         """Return loans that would be made now, with the economy to come."""
-        own = _own_terms(automatic, 0 * automatic, horizon / self.usual)[self.own]
+        own = _own_terms(automatic, tested, horizon / self.usual)[self.own]
         return Loans([*rows.outcome_terms, own], np.full(len(rows), -1), horizon)
 
     def paths(self, coef: Floats, loans: Loans, age: Ints | int = 0) -> Paths:
@@ -133,7 +135,7 @@ def _as_loans(spec: Specification, usual: float, kept: Bools | slice) -> Loans:
     return Loans([*spec.rows.outcome_terms, own], vintage, horizon)
 
 
-def _own_terms(automatic: Bools, tested: Bools | Ints, horizon: Floats) -> Floats:
+def _own_terms(automatic: Bools, tested: Bools, horizon: Floats) -> Floats:
     return np.stack([automatic, tested, np.log(horizon)])
 
 
@@ -173,7 +175,7 @@ def _fit_hazards(spec: Specification, watched: Durations, prior: Prior) -> Hazar
         (CAUSES[1], History(loans, lasted, repaid, weight), shocks[..., :0]),
     ]
     default, repayment = spread(cause, tasks)
-    return Hazards(default, repayment, own, usual, np.zeros(periods))
+    return Hazards(default, repayment, own, usual, watched.bad, np.zeros(periods))
 
 
 def _ramps(periods: int) -> Floats:

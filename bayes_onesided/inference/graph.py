@@ -2,8 +2,8 @@
 
     log density = log prior(β, c, γ) + Σ log f₁(y | x; β) + Σ log p(a | x; c) + log evidence(γ)
 
-β are the coefficients of the outcome's law, and c those of the chance of approval. Running loans add
-the two hazards, and y is then a loan's chance of an outcome of 1.
+β are the coefficients of the outcome's law, and c those of the chance of approval. Running loans
+add the two hazards, and y is then a loan's chance of an outcome of 1.
 """
 
 from collections.abc import Sequence

@@ -6,9 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Floats, blocks, spaced
+from bayes_onesided._util.arrays import Floats, Ints, blocks, combine, spaced
 from bayes_onesided._util.parallel import spread
+from bayes_onesided.evidence import pending
 from bayes_onesided.evidence.scores import Scores
+from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.scorers import Scorer
 from bayes_onesided.influence.totals import batches
 
@@ -74,6 +76,20 @@ def drawn_payoffs(scorer: Scorer, payoff: Floats) -> Iterator[tuple[Floats, Floa
             worth = worth + slope * (kept + added)
         steady = sum(a * part for a, part in zip(payoff[1:], scores.steady, strict=False))
         yield weights, weights * worth + rows.weight * steady
+
+
+def running_chances(posterior: Posterior, draws: Ints) -> tuple[Ints, Floats]:
+    """Return the loans that still run, and their chances of an outcome of 1 as (draw, loan)."""
+    model = posterior.regressions
+    running = np.flatnonzero(model.rows.running)
+    found = np.empty((len(draws), len(running)))
+    if hazards := model.hazards:
+        moves = (posterior.hazard_draws[draws] - hazards.centre)[:, hazards.moving]
+        for block in blocks(len(running)):
+            rows = model.rows[running[block]]
+            gamma, shift = posterior.draws[draws].gamma(rows), combine(moves, rows.hazard_terms)
+            found[:, block] = pending.chance(rows, gamma, shift)
+    return running, found
 
 
 def own_guesses(scorer: Scorer) -> Floats:

@@ -1,0 +1,172 @@
+"""The share of a policy's loans that have gone bad, by age."""
+
+from collections.abc import Hashable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayes_onesided._util.arrays import Floats, Ints, blocks, ratio
+from bayes_onesided._util.checks import Answer
+from bayes_onesided._util.display import SAMPLE, Axes, Result, intervals, tree
+from bayes_onesided.evaluation.arguments import Arguments
+from bayes_onesided.evaluation.inputs import STATUS_QUO
+from bayes_onesided.evaluation.question import COUNT, PAYOFF, Question, per_applicant
+from bayes_onesided.evaluation.referrals import COST, actions_of
+from bayes_onesided.evaluation.values import examined
+from bayes_onesided.followup.hazards import Loans
+from bayes_onesided.followup.running import Hazards, book_loans
+from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.loans.timing import evenly, hazards_of
+
+_LOANS, _LEAST_LOANS = 400, 30  # that give the curves their shapes: in all, and in each group
+_AGES_SHOWN = 6
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class DefaultsByAge(Answer):
+    """`whose` says in words which loans these are."""
+
+    whose: str
+    by: Hashable | None
+    idata: xr.DataTree
+
+
+def default_curve(
+    influence: Influence, policy: Any, by: Any, executor: Executor | None
+) -> DefaultsByAge:
+    """Do the work of `Fit.default_curve`.
+
+    A curve ends at the policy's bad rate, as `evaluate` has it. The hazards, in the same draw,
+    spread that rate over the ages.
+    """
+    hazards, posterior = hazards_of(influence, "A default curve"), influence.posterior
+    table, watched = influence.spec.table, influence.spec.table.durations
+    assert watched is not None
+    counted = {level: int(i == watched.bad) for i, level in enumerate(table.levels)}
+    policies = {} if policy is None else {"policy": policy}
+    question = Question.read(Arguments.of(influence), policies, counted, by)
+    values = examined(influence, question, "debiased", executor)
+    totals, ledger = values.totals.held(), question.ledger
+    lifetime = ratio(per_applicant(totals, PAYOFF), per_applicant(totals, COUNT))[..., -1]
+
+    kept, added = actions_of(ledger)[-1, :COST].sum(axis=0)
+    weight = table.weight * np.where(
+        table.approved, kept * table.course.booked, added * influence.model.rows.booking
+    )
+    loans, periods = book_loans(influence.spec, hazards), len(hazards.to_come)
+    order = np.lexsort((influence.model.rows.inputs[0], loans.vintage, loans.horizon))
+    curves, known = np.full((*lifetime.shape, periods), np.nan), np.zeros((ledger.groups, periods))
+    for group in np.flatnonzero(np.bincount(ledger.group, weight)):
+        mine = order[ledger.group[order] == group]
+        some = mine[evenly(weight[mine], max(_LEAST_LOANS, _LOANS // ledger.groups))]
+        curves[:, group] = lifetime[:, group, None] * _shape(
+            hazards, posterior.hazard_draws, loans, some
+        )
+        followed = np.where(watched.running, watched.age, periods * table.course.booked)[mine]
+        known[group] = np.bincount(followed, weight[mine], periods + 1)[:0:-1].cumsum()[::-1]
+        known[group] /= weight[mine].sum()
+
+    coords = {"age": np.arange(1, periods + 1), "group": question.groups or [0]}
+    draws = xr.Dataset(
+        {"bad_rate": ((*SAMPLE, "group", "age"), posterior.by_chain(curves))}, coords
+    )
+    fixed = xr.Dataset({"known": (("group", "age"), known)}, coords)
+    if question.by is None:
+        draws, fixed = (each.squeeze("group", drop=True) for each in (draws, fixed))
+    past = question.names[-1] == STATUS_QUO
+    return DefaultsByAge(
+        fit=posterior.fingerprint,
+        estimator="debiased",
+        doubts=values.doubts,
+        whose="the loans that were approved" if past else "the policy's loans",
+        by=question.by,
+        idata=tree(posterior=draws, constant_data=fixed),
+    )
+
+
+def _shape(hazards: Hazards, coef: Floats, loans: Loans, some: Ints) -> Floats:
+    """Return the share of some loans' defaults that come by each age, as (draw, age)."""
+    loans, size = loans.take(some), max(1, 4000 // len(some))
+    parts = [hazards.paths(coef[b], loans).bad.sum(axis=1) for b in blocks(len(coef), size)]
+    total = np.concatenate(parts).cumsum(axis=1)
+    return total / total[:, -1:]
+
+
+class DefaultCurve(Result[DefaultsByAge]):
+    """Draws of the share of loans that have gone bad by each age. Made by `Fit.default_curve`.
+
+    Attributes
+    ----------
+    idata
+        An ArviZ DataTree. `posterior` holds `bad_rate` by `age`, and by `group` if there are any.
+
+    Examples
+    --------
+    >>> curve = running.default_curve()
+    >>> curve.idata["posterior"]["bad_rate"].dims
+    ('chain', 'draw', 'age')
+    """
+
+    def __init__(self, record: DefaultsByAge) -> None:
+        super().__init__(record)
+        self.idata = record.idata
+
+    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Return a row for each age, within each group if there are groups.
+
+        Parameters
+        ----------
+        prob
+            The mass of the equal-tailed intervals.
+
+        Returns
+        -------
+        DataFrame
+            `mean`, `sd`, `lower` and `upper` describe the share that has gone bad. `known` is the
+            share of the loans whose fate at that age has been seen. The rest is forecast.
+
+        Examples
+        --------
+        >>> running.default_curve().summary()["mean"].is_monotonic_increasing
+        True
+        """
+        table = intervals(self.idata["posterior"].dataset["bad_rate"], prob)
+        return table.assign(known=self.idata["constant_data"]["known"].to_numpy().ravel())
+
+    def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
+        """Draw each curve and its band. It is dashed where most of it is forecast.
+
+        Parameters
+        ----------
+        prob
+            The mass of the bands.
+        ax
+            Where to draw. The default is a new figure.
+
+        Returns
+        -------
+        Axes
+
+        Examples
+        --------
+        >>> ax = running.default_curve(by="home").plot()
+        """
+        from bayes_onesided.loans.plots import default_curves
+
+        return default_curves(self.summary(prob=prob), self._record.by, prob, ax)
+
+    def _brief(self, prob: float) -> pd.DataFrame:
+        """Return the summary at a few ages or, of groups, at the last."""
+        table, last = self.summary(prob=prob), self.idata["posterior"].sizes["age"]
+        if self._record.by is not None:
+            return table.xs(last, level="age").rename_axis(str(self._record.by))  # type: ignore[return-value]
+        return table.loc[np.unique(np.ceil(np.linspace(0, last, _AGES_SHOWN + 1)[1:]).astype(int))]
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        when = "each age" if self._record.by is None else "their horizon"
+        title = f"Share of {self._record.whose} that go bad by {when}, with 90% intervals"
+        return title, self._brief(0.9).drop(columns="sd")

@@ -1,0 +1,270 @@
+"""New loans' defaults so far, beside what the fit expects of their columns and ages."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import expit
+from scipy.stats import poisson
+
+from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks, spaced
+from bayes_onesided._util.checks import Answer
+from bayes_onesided._util.display import SAMPLE, Axes, Result, tails, tree
+from bayes_onesided.data import columns, sampling
+from bayes_onesided.data.alignment import aligned, is_name
+from bayes_onesided.data.book import read_decisions, read_flags
+from bayes_onesided.data.durations import Durations, read_durations
+from bayes_onesided.data.table import Table
+from bayes_onesided.errors import DataError
+from bayes_onesided.evaluation.population.drift import out_of_range
+from bayes_onesided.followup.hazards import Loans
+from bayes_onesided.followup.running import Hazards
+from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.loans.timing import evenly, hazards_of, new_horizon
+
+ALL = "all"
+_GROUPS = ("would have been approved", "would have been rejected")
+_FALSE_ALARMS = 0.05  # of sound vintages, at most, over all the rows together
+_LOANS, _DRAWS = 300, 1000  # that give each group's expectation its spread
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Watched(Answer):
+    idata: xr.DataTree
+
+
+def monitor(influence: Influence, data: Any, judged: Any) -> Watched:
+    """Do the work of `Fit.monitor`.
+
+    The defaults that are expected by an age are the hazards summed over the periods that each
+    loan was at risk. Given that sum, their number is about Poisson.
+    """
+    hazards, posterior, spec = (
+        hazards_of(influence, "Monitoring"),
+        influence.posterior,
+        influence.spec,
+    )
+    frame, picked, tested = _read_loans(spec.table, data, judged)
+    watched, features = _read_history(spec.table, frame, hazards), spec.features(frame)
+    few = spaced(len(posterior.draws), 12)
+    passing = expit(spec.likelihood.approval_logit(posterior.draws.mean().coef[0], features))
+    whole = influence.whole_process()
+    rejected = tested | ((whole(features, few)[1].mean(axis=0) if whole else passing) < 0.5)
+    loans = hazards.fresh(features, ~picked, ~picked & rejected, watched.horizon)
+    # Where the book has no loans that nobody picked, γ says how such loans differ from its own.
+    unlike = spec.likelihood.judged and not hazards.own[0]
+    declined = np.where(picked, tested, unlike * (1 - passing))
+    new = _New(hazards, loans, watched.age, declined, features.stratum)
+
+    kept = spaced(len(posterior.draws), _DRAWS)
+    coef, gamma = (
+        posterior.hazard_draws[kept],
+        posterior.draws.selection[kept] * (1 if hazards.bad else -1),
+    )
+    centre, rng = (hazards.centre[None], gamma.mean(axis=0)[None]), posterior.rng("monitor")
+    names, expected, seen = [], [], []
+    for name, rows in zip(_GROUPS, map(np.flatnonzero, (~rejected, rejected)), strict=True):
+        if not len(rows):
+            continue
+        total = sum(new.expected(*centre, rows[b]) for b in hazards.blocks(len(rows)))
+        order = rows[np.argsort(watched.age[rows], kind="stable")]
+        some = order[evenly(watched.age[order] + 1e-9, _LOANS)]
+        drawn = [new.expected(coef[b], gamma[b], some) for b in blocks(len(kept), 12)]
+        expected.append(total * np.concatenate(drawn) / (new.expected(*centre, some) + 1e-300))
+        seen.append(
+            np.r_[
+                len(rows),
+                np.bincount(watched.age[rows], watched.defaulted[rows], len(hazards.to_come) + 1)[
+                    1:
+                ],
+            ]
+        )
+        names.append(name)
+
+    last = max(1, int(watched.age.max()))
+    means, counts = np.stack(expected, axis=1)[..., :last], np.array(seen)[:, : last + 1]
+
+    def with_total(parts: Floats) -> Floats:
+        return np.concatenate([parts.sum(axis=-2, keepdims=True), parts], axis=-2).cumsum(axis=-1)
+
+    dims, coords = ("group", "age"), {"group": [ALL, *names], "age": np.arange(1, last + 1)}
+    sizes = np.r_[len(frame), counts[:, 0]].astype(int)
+    observed = {
+        "defaults": (dims, with_total(counts[:, 1:]).astype(int)),
+        "loans": ("group", sizes),
+    }
+    groups = {
+        "posterior": {"expected": (SAMPLE + dims, with_total(means)[None])},
+        "predictions": {"defaults": (SAMPLE + dims, with_total(rng.poisson(means))[None])},  # type: ignore[arg-type]
+        "observed_data": observed,
+    }
+    return Watched(
+        fit=posterior.fingerprint,
+        estimator="debiased",
+        doubts=tuple(out_of_range(spec, frame)),
+        idata=tree(**{name: xr.Dataset(named, coords) for name, named in groups.items()}),  # type: ignore[arg-type]
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _New:
+    """Loans at their `age`. `declined` is the chance that each is one whom a judge would reject."""
+
+    hazards: Hazards
+    loans: Loans
+    age: Ints
+    declined: Floats
+    stratum: Ints
+
+    def expected(self, coef: Floats, gamma: Floats, rows: Ints) -> Floats:
+        """Return the summed hazards as (draw, period). `gamma` is that of being bad.
+
+        A reject's odds of going bad are exp(−γ) times an approval's, with the same timing.
+        """
+        paths = self.hazards.paths(coef, self.loans.take(rows))
+        bad, good = paths.bad, paths.good
+        if (declined := self.declined[rows, None]).any():
+            chance, tilt = (
+                bad.sum(axis=-1, keepdims=True),
+                np.exp(-gamma[:, self.stratum[rows], None]),
+            )
+            share = declined / (1 + chance * (tilt - 1))
+            bad, good = bad * (1 - declined + share * tilt), good * (1 - declined + share)
+        alive = (bad + good)[..., ::-1].cumsum(axis=-1)[..., ::-1]
+        at_risk = np.arange(bad.shape[-1]) < self.age[rows, None]
+        return np.asarray((bad * at_risk / (alive + 1e-300)).sum(axis=1))
+
+
+def _read_loans(book: Table, data: Any, judged: Any) -> tuple[pd.DataFrame, Bools, Bools]:
+    """Return the rows that are loans, which of them were judged, and which are of a test cell."""
+    frame, reader = columns.as_frame(data), book.reader
+    optional = ("approved", "test_cell", "booked", "automatic", "counts")
+    absent: Any = {f: None for f in optional if getattr(book.roles, f) not in frame.columns}
+    roles, kept = replace(book.roles, **absent), ~columns.empty_rows(frame)
+    if judged is None:
+        if (
+            roles.automatic is None
+            and book.course.automatic.any()
+            and not book.course.automatic.all()
+        ):
+            raise DataError(
+                f"The loans have no column {book.roles.automatic!r} to say which a rule approved. "
+                "Add it, or pass judged=False if no underwriter picked them, or judged=True."
+            )
+        judged = not book.course.automatic.all() if roles.automatic is None else None
+    if judged is None:
+        picked = ~read_flags(reader, frame, roles, "automatic", kept)
+    elif isinstance(judged, bool | np.bool_):
+        picked = np.full(len(frame), judged)
+    else:
+        what, picked = "the judged loans", kept.copy()
+        given = (
+            columns.column(frame, judged) if is_name(judged) else aligned(judged, frame.index, what)
+        )
+        picked[kept] = reader.flags(given[kept], what)
+    tested = read_flags(reader, frame, roles, "test_cell", kept)
+    if roles.approved is not None:
+        kept[kept] = read_decisions(reader, frame[kept], roles) | tested[kept]
+    rows = np.flatnonzero(read_flags(reader, frame, roles, "booked", kept, default=True))
+    if not len(rows):
+        raise DataError("The table has no loans. Pass a row for each loan that was made.")
+    rows = rows.repeat(sampling.read_counts(reader, frame.iloc[rows], roles.counts))
+    return frame.iloc[rows], picked[rows], tested[rows]
+
+
+def _read_history(book: Table, frame: pd.DataFrame, hazards: Hazards) -> Durations:
+    roles, reader = book.roles, book.reader
+    series, everyone = columns.column(frame, roles.outcome), np.ones(len(frame), dtype=bool)
+    codes, labels = reader.factorize(series)
+    known = {level: float(i) for i, level in enumerate(book.levels)}
+    outcome = np.array([*(known.get(str(reader.level(key)), -1) for key in labels), np.nan])[codes]
+    columns.refuse_unknown(series, outcome == -1, book.levels, "an outcome not seen in fitting")
+    columns.column(frame, roles.duration)
+    new_horizon(book, frame, hazards)
+    return read_durations(reader, frame, roles, everyone, outcome, hazards.bad)
+
+
+class Monitor(Result[Watched]):
+    """New loans' defaults so far, against their predictive range. Made by `Fit.monitor`.
+
+    Attributes
+    ----------
+    idata
+        An ArviZ DataTree, by `group` and `age`. `observed_data` holds the `defaults` up to each
+        age, `predictions` holds draws of them, and `posterior` holds the number `expected`.
+    alarm
+        Whether some row of `summary()` has more defaults than chance explains.
+
+    Examples
+    --------
+    >>> running.monitor(running_book.data).alarm
+    False
+    """
+
+    def __init__(self, record: Watched) -> None:
+        super().__init__(record)
+        self.idata = record.idata
+        self.alarm = bool(self.summary()["alarm"].any())
+
+    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
+        """Return a row for all the loans, and for those the old process would and would not make.
+
+        Parameters
+        ----------
+        prob
+            The share of sound vintages that each range should hold.
+
+        Returns
+        -------
+        DataFrame
+            The `loans`, their `defaults`, and the number `expected`, from `lower` to `upper`.
+            `p_value` is the chance of as many defaults or more. The rows share a 5% chance of a
+            false `alarm`.
+
+        Examples
+        --------
+        >>> list(running.monitor(running_book.data).summary().columns[:3])
+        ['loans', 'defaults', 'expected']
+        """
+        table = self._by_age(prob).groupby("group", sort=False).last()
+        table.insert(0, "loans", self.idata["observed_data"]["loans"].to_numpy())
+        expected = self.idata["posterior"]["expected"].to_numpy()[0, ..., -1]
+        table["p_value"] = poisson.sf(table["defaults"].to_numpy() - 1, expected).mean(axis=0)
+        return table.assign(alarm=table["p_value"] < _FALSE_ALARMS / len(table))
+
+    def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
+        """Draw each group's defaults by age, over the range that was expected of it.
+
+        Parameters
+        ----------
+        prob
+            The mass of the ranges.
+        ax
+            Where to draw. The default is a new figure.
+
+        Returns
+        -------
+        Axes
+
+        Examples
+        --------
+        >>> ax = running.monitor(running_book.data).plot()
+        """
+        from bayes_onesided.loans.plots import defaults_so_far
+
+        return defaults_so_far(self._by_age(prob).drop(index=ALL, level="group"), prob, ax)
+
+    def _by_age(self, prob: float) -> pd.DataFrame:
+        drawn = self.idata["predictions"].dataset["defaults"]
+        lower, upper = drawn.quantile(tails(prob), dim=SAMPLE).drop_vars("quantile")
+        named = {
+            "defaults": self.idata["observed_data"].dataset["defaults"],
+            "expected": self.idata["posterior"].dataset["expected"].mean(SAMPLE),
+        }
+        return xr.Dataset(named | {"lower": lower, "upper": upper}).to_dataframe(["group", "age"])
+
+    def _display(self) -> tuple[str, pd.DataFrame]:
+        verdict = "More loans have defaulted than the fit expected" if self.alarm else "No alarm"
+        return f"{verdict}. Defaults so far, with 90% ranges", self.summary()

@@ -1,0 +1,155 @@
+"""What an instalment loan earns, given when it ends."""
+
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided._util.arrays import Bools, Floats
+from bayes_onesided.data import columns
+from bayes_onesided.data.table import Table
+from bayes_onesided.errors import DataError
+from bayes_onesided.evaluation.inputs import per_row, read_payoff
+from bayes_onesided.followup.hazards import Loans
+from bayes_onesided.followup.running import Hazards, book_loans
+from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.loans.timing import hazards_of, new_horizon
+
+_FRACTION = "a fraction from 0 to 1, such as 0.12 for 12%"
+_LIMITS = {
+    "amount": (0, np.inf, "the sum lent, which cannot be negative"),
+    "rate": (0, 1, _FRACTION),
+    "term": (1, np.inf, "a number of months"),
+    "loss_given_default": (0, 1, _FRACTION),
+    "cost": (0, np.inf, "a cost, without its minus sign"),
+    "discount": (0, 1, _FRACTION),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class LoanPayoff:
+    """The profit on an instalment loan, averaged over when it may default or be repaid.
+
+    It needs a fit with `duration=` in months. Each argument is a number or a column.
+
+    Parameters
+    ----------
+    amount, rate, term
+        The sum lent, its yearly rate of interest as a fraction, and the number of equal monthly
+        payments. The term must not pass the fit's horizon.
+    loss_given_default
+        The share of the balance that is lost when a loan defaults.
+    cost
+        What it costs to make a loan.
+    discount
+        The yearly rate at which later payments are discounted, such as the cost of funds.
+
+    Examples
+    --------
+    >>> payoff = bo.LoanPayoff("amount", 0.15, 24, loss_given_default=0.8, discount=0.04)
+    >>> payoff.term
+    24
+    """
+
+    amount: Any
+    rate: Any
+    term: Any
+    _: KW_ONLY
+    loss_given_default: Any
+    cost: Any = 0
+    discount: Any = 0
+
+    def _terms(self, influence: Influence | None, table: Table, reach: Floats | None) -> Floats:
+        """Return what `read_payoff` would, on the book or on another population.
+
+        In the book, `reach` holds the decisions that say whose payoff is needed.
+        """
+        hazards = hazards_of(influence, "A bo.LoanPayoff")
+        assert influence is not None
+        book, needed = influence.spec.table, np.ones(len(table), dtype=bool)
+        if table is book and reach is not None:
+            needed = book.course.booked | reach[:, 1].any(axis=0)
+        loans = (
+            book_loans(influence.spec, hazards)
+            if table is book
+            else _new(influence, hazards, table)
+        )
+        contract = Contract(*(self._read(f.name, table, needed) for f in fields(self)))
+        if (longer := needed & (contract.term > loans.horizon)).any():
+            term = pd.Series(contract.term, table.frame.index)
+            raise DataError(
+                f"The payoff's term passes the fit's horizon in {columns.row_count(longer)}, first "
+                f"{columns.first(term, longer)}, so later defaults would cost nothing. Fit again "
+                "with the term as horizon=, and with durations in months."
+            )
+        earned = np.empty((2, len(table)))
+        for block in hazards.blocks(len(table)):
+            paths = hazards.paths(hazards.centre, loans.take(block))
+            flows = Contract(*(part[block, None] for part in contract)).profits(
+                len(hazards.to_come)
+            )
+            for i, (chance, profit) in enumerate(zip((paths.bad, paths.good), flows, strict=True)):
+                earned[i, block] = (chance * profit).sum(axis=1) / (chance.sum(axis=1) + 1e-300)
+        earned = earned[::-1] if hazards.bad else earned
+        if table is book:
+            return read_payoff(dict(zip(book.levels, earned, strict=True)), book, decisions=reach)
+        return np.stack([earned[0], earned[1] - earned[0]])
+
+    def _read(self, name: str, table: Table, needed: Bools) -> Floats:
+        given, what = getattr(self, name), f"the payoff's {name}"
+        values, (low, high, wanted) = per_row(given, table, what, gaps=True), _LIMITS[name]
+        series = pd.Series(
+            values, table.frame.index, name=given if isinstance(given, str) else name
+        )
+        remedy = "Give one to every applicant who may be approved."
+        columns.refuse_gaps(series, needed & np.isnan(values), remedy, what)
+        if (odd := (values < low) | (values > high)).any() and (odd & needed).any():
+            raise DataError(
+                f"{series.name!r} ({what}) has {columns.first(series, odd & needed)}. Give {wanted}."
+            )
+        return np.where(odd, np.nan, values)
+
+
+class Contract(NamedTuple):
+    """The arguments of a `LoanPayoff`, as arrays that broadcast against the months."""
+
+    amount: Floats
+    rate: Floats
+    term: Floats
+    loss_given_default: Floats
+    cost: Floats
+    discount: Floats
+
+    def profits(self, months: int) -> tuple[Floats, Floats]:
+        """Return the present profit of a default, and of a full repayment, in each month t.
+
+        With a(k) the present value of k payments of 1, the payment is amount / a(term) and the
+        balance after k of them is payment·a(term − k), both at the loan's rate. A default in month
+        t follows t − 1 payments and recovers a share of the balance. A repayment follows t.
+        """
+        t = np.minimum(np.arange(1, months + 1), self.term)
+        payment, shrunk = (
+            self.amount / _annuity(self.rate, self.term),
+            (1 + self.discount / 12) ** -t,
+        )
+        paid, balance = _annuity(self.discount, t), _annuity(self.rate, self.term - t)
+        before = (balance + 1) / (1 + self.rate / 12)
+        bad = paid - shrunk + shrunk * (1 - self.loss_given_default) * before
+        outlay = self.amount + self.cost
+        return payment * bad - outlay, payment * (paid + shrunk * balance) - outlay
+
+
+def _annuity(yearly: Floats, payments: Floats) -> Floats:
+    monthly = np.maximum(yearly / 12, 1e-14)
+    return -np.expm1(-payments * np.log1p(monthly)) / monthly
+
+
+def _new(influence: Influence, hazards: Hazards, table: Table) -> Loans:
+    """Applicants who lack a shadow borrow those of the book's rows, in turn."""
+    book, frame = influence.spec.table, table.frame.copy(deep=False)
+    for name in (name for name in book.roles.shadow if name not in frame.columns):
+        frame[name] = book.frame[name].array[np.arange(len(frame)) % len(book)]
+    nobody = np.zeros(len(frame), dtype=bool)
+    horizon = new_horizon(book, frame, hazards)
+    return hazards.fresh(influence.spec.features(frame), nobody, nobody, horizon)

@@ -1,0 +1,52 @@
+"""Defaults against the loans' age."""
+
+from collections.abc import Hashable
+
+import pandas as pd
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from bayes_onesided.plots.style import COLOURS, GREY, axes, text
+
+_MOST_BANDS, _MOST_LABELS = 7, 12
+
+
+def default_curves(table: pd.DataFrame, by: Hashable | None, prob: float, ax: Axes | None) -> Axes:
+    """Draw `mean` from `lower` to `upper`, by age and any group. Under half `known` is dashed."""
+    ax = axes(ax)
+    groups = [("Mean", table)] if by is None else list(table.groupby("group", sort=False))
+    for i, (name, rows) in enumerate(groups):
+        age, seen = rows.index.get_level_values("age"), (rows["known"] >= 0.5).to_numpy()
+        few = len(groups) <= _MOST_BANDS
+        colour = COLOURS[i] if few else colormaps["viridis"](0.9 * i / len(groups))
+        label = text(name) if i % -(-len(groups) // _MOST_LABELS) == 0 else None
+        ax.plot(age, rows["mean"], color=colour, linestyle="--", linewidth=1)
+        ax.plot(age[seen], rows["mean"][seen], color=colour, linewidth=2, label=label)
+        if few:
+            ax.fill_between(age, rows["lower"], rows["upper"], color=colour, alpha=0.15, lw=0)
+    ax.plot([], [], color=GREY, linestyle="--", linewidth=1, label="Mostly forecast")
+    if len(groups) <= _MOST_BANDS:
+        ax.fill_between([], [], color=GREY, alpha=0.15, lw=0, label=f"{prob:.0%} interval")
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    return _finished(ax, "Share of loans that have gone bad", None if by is None else text(by))
+
+
+def defaults_so_far(table: pd.DataFrame, prob: float, ax: Axes | None) -> Axes:
+    """Draw each group's `defaults`, over the number `expected` from `lower` to `upper`."""
+    ax = axes(ax)
+    for colour, (name, rows) in zip(COLOURS, table.groupby("group", sort=False), strict=False):
+        age = rows.index.get_level_values("age")
+        ax.fill_between(age, rows["lower"], rows["upper"], color=colour, alpha=0.2, lw=0)
+        ax.plot(age, rows["expected"], color=colour, linestyle="--", linewidth=1)
+        ax.plot(age, rows["defaults"], color=colour, marker=".", label=str(name).capitalize())
+    ax.plot([], [], color=GREY, linestyle="--", linewidth=1, label="Expected")
+    ax.fill_between([], [], color=GREY, alpha=0.2, lw=0, label=f"{prob:.0%} range")
+    return _finished(ax, "Defaults so far", None)
+
+
+def _finished(ax: Axes, ylabel: str, title: str | None) -> Axes:
+    ax.set(xlabel="Age of the loan, in periods", ylabel=ylabel, xlim=(0, None), ylim=(0, None))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 3, 6, 10]))
+    ax.legend(frameon=False, title=title, loc="upper left", alignment="left")
+    return ax

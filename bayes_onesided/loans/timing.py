@@ -1,0 +1,40 @@
+"""What every call on loans over time needs of a fit."""
+
+import numpy as np
+import pandas as pd
+
+from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided.data import columns
+from bayes_onesided.data.durations import read_horizon
+from bayes_onesided.data.table import Table
+from bayes_onesided.errors import DataError
+from bayes_onesided.followup.running import Hazards
+from bayes_onesided.influence.estimators import Influence
+
+
+def hazards_of(influence: Influence | None, what: str) -> Hazards:
+    if influence is None or influence.model.hazards is None:
+        raise DataError(
+            f"{what} needs to know when loans default and are repaid. Fit bo.OneSidedModel with "
+            "duration= and horizon=."
+        )
+    return influence.model.hazards
+
+
+def new_horizon(book: Table, frame: pd.DataFrame, hazards: Hazards) -> Ints:
+    """Return the horizons of loans that are not in the book."""
+    everyone: Bools = np.ones(len(frame), dtype=bool)
+    horizon = read_horizon(book.reader, frame, book.roles, everyone)
+    if (longer := horizon > len(hazards.to_come)).any():
+        raise DataError(
+            f"Column {book.roles.horizon!r} (the horizon) has "
+            f"{columns.first(frame[book.roles.horizon], longer)}, but no loan in the fitted table "
+            f"goes beyond {len(hazards.to_come)}. Leave out the longer loans."
+        )
+    return horizon
+
+
+def evenly(weight: Floats, count: int) -> Ints:
+    """Return positions at even steps along the running sum of some weights."""
+    total = weight.cumsum()
+    return np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])
