@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_onesided._util.checks import Answer, Check, Doubt
 from bayes_onesided.diagnostics.leaks import scored_shadows
+from bayes_onesided.diagnostics.periods import changes
 from bayes_onesided.diagnostics.suite import Examiner
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation import values as values_module
@@ -109,7 +110,7 @@ def review(
     elif values.question.by is not None:
         overall = evaluate(influence, values.question.ungrouped(), values.estimator, executor)
     checks = examiner.all(overall.question if overall else None, executor)
-    moved, outlooks, words = overall and swaps(overall, executor), [], {}
+    moved, outlooks, words = swaps(overall, executor) if overall else None, [], {}
     if overall and moved:
         stresses = dict.fromkeys([1, odds] if np.nansum(moved.bad_rate) else [1])
         outlooks, asked = forecast(overall, volume or _BATCH, list(stresses)), overall.question
@@ -131,7 +132,7 @@ def review(
         stress=stress(overall, checks) if overall else None,
         policies=words,
         outlooks=outlooks,
-        changes=None,
+        changes=None if table.period is None else changes(influence.spec),
     )
 
 
