@@ -163,7 +163,7 @@ class DefaultCurve(Result[DefaultsByAge]):
         """Return the summary at a few ages or, of groups, at the last."""
         table, last = self.summary(prob=prob), self.idata["posterior"].sizes["age"]
         if self._record.by is not None:
-            return table.xs(last, level="age").rename_axis(str(self._record.by))  # type: ignore[return-value]
+            return table.xs(last, level="age").rename_axis(str(self._record.by))
         return table.loc[np.unique(np.ceil(np.linspace(0, last, _AGES_SHOWN + 1)[1:]).astype(int))]
 
     def _display(self) -> tuple[str, pd.DataFrame]:

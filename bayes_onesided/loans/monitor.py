@@ -70,7 +70,7 @@ def monitor(influence: Influence, data: Any, judged: Any) -> Watched:
             continue
         total = sum(new.expected(*centre, rows[b]) for b in hazards.blocks(len(rows)))
         order = rows[np.argsort(watched.age[rows], kind="stable")]
-        some = order[evenly(watched.age[order] + 1e-9, _LOANS)]
+        some = order[evenly(watched.age[order].astype(float), _LOANS)]
         drawn = [new.expected(coef[b], gamma[b], some) for b in blocks(len(kept), 12)]
         expected.append(total * np.concatenate(drawn) / (new.expected(*centre, some) + 1e-300))
         seen.append(

@@ -104,11 +104,12 @@ class LoanPayoff:
         )
         remedy = "Give one to every applicant who may be approved."
         columns.refuse_gaps(series, needed & np.isnan(values), remedy, what)
-        if (odd := (values < low) | (values > high)).any() and (odd & needed).any():
+        outside = (values < low) | (values > high)
+        if (odd := outside & needed).any():
             raise DataError(
-                f"{series.name!r} ({what}) has {columns.first(series, odd & needed)}. Give {wanted}."
+                f"In {series.name!r} ({what}) there is {columns.first(series, odd)}. Give {wanted}."
             )
-        return np.where(odd, np.nan, values)
+        return np.where(outside, np.nan, values)
 
 
 class Contract(NamedTuple):
