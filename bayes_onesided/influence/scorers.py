@@ -184,7 +184,15 @@ class ScanScorer(Scorer):
 
         def score(targets: Any, odds: Floats) -> Scores:
             return influence(
-                book, rows, targets, means, odds, share, booking, weighted=self.weighted, say=self.say
+                book,
+                rows,
+                targets,
+                means,
+                odds,
+                share,
+                booking,
+                weighted=self.weighted,
+                say=self.say,
             )
 
         if not shifts:
