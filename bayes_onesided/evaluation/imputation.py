@@ -47,7 +47,7 @@ def impute(law: Unseen, m: Any, rng: np.random.Generator) -> Imputed:
             means = np.array([_by_cluster(*one, rows, rng) for one in each])
         if table.levels:
             bounds = with_first_level(means[:, unseen]).cumsum(axis=0)[:-1]
-            values = (bounds < rng.random(len(unseen))).sum(axis=0)
+            values = (bounds < rng.random(len(unseen))).sum(axis=0, dtype=float)
         else:
             residual = (rows.targets - means)[0, seen]
             spread = donors.log_spread(influence.spec.lines(rows), seen, residual)
@@ -72,7 +72,7 @@ def _by_cluster(
     weight = rows.seen * link.slope(means) / link.noise
     pulls, weights = (np.bincount(rows.cluster, part) for part in (pull, weight))
     pairs = weights @ weights - weight @ weight
-    variance = max((pulls @ pulls - pull @ pull) / pairs, 0.0) if pairs > 0 else 0.0
+    variance = max(float((pulls @ pulls - pull @ pull) / pairs), 0.0) if pairs > 0 else 0.0
     within = max(1 - variance * weight.sum() / rows.seen.sum(), 0.05)
     left = variance / (1 + variance * weights / within)
     effect = rng.normal(left * pulls / within, np.sqrt(left))[rows.cluster]

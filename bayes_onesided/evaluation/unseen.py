@@ -106,14 +106,18 @@ class Unseen:
             return np.where(automatic, number(ruled), judged) if np.any(automatic) else judged
 
         means = {"approved": side(True), "rejected": side(False)}
+        chance = self.approval(rows, some, effects)
         if EVERYBODY in self.kinds:
-            return means | {"all": number(EVERYBODY)}, CHANCE.mean(
-                self._process.take(some).linear(rows)
-            )
-        chance = expit(self._applicants(rows, some, effects).logit)
+            return means | {"all": number(EVERYBODY)}, chance
         return means | {
             "all": chance * means["approved"] + (1 - chance) * means["rejected"]
         }, chance
+
+    def approval(self, rows: Features, some: Some, effects: Effects = ()) -> Floats:
+        """Return the chance that the whole process would approve each row."""
+        if EVERYBODY in self.kinds:
+            return CHANCE.mean(self._process.take(some).linear(rows))
+        return expit(self._applicants(rows, some, effects).logit)
 
     def _applicants(self, rows: Features, some: Some, effects: Effects) -> Any:
         linear = self.model.likelihood.linear(self.influence.posterior.draws.coef[some], rows)

@@ -10,7 +10,7 @@ from scipy.special import expit, ndtri
 
 from bayes_onesided._util.arrays import Floats, Stack, combine, gram, summed
 from bayes_onesided.evidence import formulas, pending
-from bayes_onesided.evidence.regressions import MeanModel, OpenRows, Regressions
+from bayes_onesided.evidence.regressions import ALMOST_NEVER, MeanModel, OpenRows, Regressions
 from bayes_onesided.evidence.scores import Book, Means, Scores, influence
 from bayes_onesided.regression.newton import Peak, climb
 from bayes_onesided.specification.beliefs import Belief
@@ -116,7 +116,9 @@ class Balanced:
     @cached_property
     def share(self) -> Floats:
         once, twice = (self.law.log_mgf(times * self._tilt)[0] for times in (1, 2))
-        return self.model.rows.judged * formulas.share(self.model.rows.logit, once, twice)
+        rows = self.model.rows  # Where no loan has matured, there is nothing to balance.
+        followed = rows.judged * (rows.maturing >= ALMOST_NEVER)
+        return followed * formulas.share(rows.logit, once, twice)
 
     @cached_property
     def basis(self) -> Stack:

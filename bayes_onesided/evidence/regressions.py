@@ -16,7 +16,7 @@ from bayes_onesided.followup.running import Hazards
 from bayes_onesided.regression.links import Link
 from bayes_onesided.regression.newton import Peak, factorise
 from bayes_onesided.regression.scales import typical_scales
-from bayes_onesided.regression.surface import Surface
+from bayes_onesided.regression.surface import Surface, shared_blocks
 from bayes_onesided.specification.likelihood import Likelihood, Rows, approval_logp
 from bayes_onesided.specification.spec import Specification
 

@@ -19,6 +19,7 @@ from bayes_onesided.data.durations import Durations, read_durations
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.population.drift import out_of_range
+from bayes_onesided.evaluation.unseen import Unseen
 from bayes_onesided.followup.hazards import Loans
 from bayes_onesided.followup.running import Hazards
 from bayes_onesided.influence.estimators import Influence
@@ -50,8 +51,7 @@ def monitor(influence: Influence, data: Any, judged: Any) -> Watched:
     watched, features = _read_history(spec.table, frame, hazards), spec.features(frame)
     few = spaced(len(posterior.draws), 12)
     passing = expit(spec.likelihood.approval_logit(posterior.draws.mean().coef[0], features))
-    whole = influence.whole_process()
-    rejected = tested | ((whole(features, few)[1].mean(axis=0) if whole else passing) < 0.5)
+    rejected = tested | (Unseen(influence).approval(features, few).mean(axis=0) < 0.5)
     loans = hazards.fresh(features, ~picked, ~picked & rejected, watched.horizon)
     # Where the book has no loans that nobody picked, γ says how such loans differ from its own.
     unlike = spec.likelihood.judged and not hazards.own[0]

@@ -95,6 +95,7 @@ class Book:
     unseen: str = ""  # "matured" or "booked"
     shadow: tuple[str, ...] = ("z",)
     kept: float = 1.0  # the share of rejects outside the cell that the table holds
+    identify: str = "shadow"  # Nobody here decided on `z`, so the shadow is sound.
     boost: Any = False
     method: str = "laplace"
 
@@ -133,6 +134,7 @@ class Book:
         shadow = [] if hidden else list(self.shadow)
         covariates += ["z"] * (not shadow and not hidden)
         roles = {"outcome": "y", "approved": "approved", "covariates": covariates, "shadow": shadow}
+        roles |= {"identify": self.identify}
         roles |= {"automatic": "automatic"} if self.automatic else {}
         roles |= {"test_cell": "cell", "test_chance": CELL} if self.cell else {}
         roles |= {self.unseen: "seen"} if self.unseen else {}

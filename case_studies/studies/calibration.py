@@ -43,10 +43,10 @@ def simulate(spec: Specification, rng: np.random.Generator) -> tuple[Draws, Spec
     """
     while True:
         scales = np.abs(rng.normal(0, spec.priors.smooth_scale, (1, len(spec.parameters.smooths))))
-        coef = rng.normal(0, spec.parameters.prior_sd(scales))
-        truth = Draws(coef, scales, spec.selection.value(rng.standard_normal(1)), np.zeros(1))
-        people = spec.likelihood.at(truth, spec.rows)
-        approved = rng.random(len(spec.rows)) < expit(people.approval_logit(truth.selection)[0])
+        coef = rng.normal(0, spec.parameters.prior.spread(scales))
+        truth = Draws(coef, scales, spec.selections.value(rng.standard_normal((1, 1))))
+        people = spec.likelihood.at(coef, spec.rows)
+        approved = rng.random(len(spec.rows)) < expit(people.logit[0])
         outcome = np.where(approved, people.law.sample(rng)[0], np.nan)
         kinds = [~approved, *([outcome == 0, outcome == 1] if spec.table.levels else [approved])]
         if min(kind.sum() for kind in kinds) >= _FEWEST:

@@ -31,11 +31,14 @@ class Scenario:
     method: str = "laplace"
     family: bo.families.Family | None = None
     sampling: str = ""
+    identify: str = "shadow"
 
     def __call__(self, rng: np.random.Generator) -> dict[str, Any]:
         world, policy, truth = draw(self.name, self.n, rng)
         data, options = SAMPLINGS[self.sampling](world.data, rng)
-        model = bo.OneSidedModel(data, **world.roles, **options, family=self.family)
+        model = bo.OneSidedModel(
+            data, **world.roles | options | {"identify": self.identify}, family=self.family
+        )
         fit = model.fit(method=self.method, draws=DRAWS, random_seed=rng, progressbar=False)
         # This is fit.evaluate without its checks, which have a study of their own.
         question = Question.ask(model._spec.table, {"rule": policy}, own_payoff(world))
@@ -47,10 +50,8 @@ class Scenario:
                 bo.PolicyValues(evaluate(fit._influence, question, estimator)).summary().loc["rule"]
             )
             others[estimator] = other["lower"] <= truth <= other["upper"]
-        gammas = {"γ": fit.selection().idata["posterior"], "model's γ": fit._posterior.dataset}
-        for name, draws in gammas.items():
-            low, high = np.quantile(draws["selection"], [0.05, 0.95])
-            others[name] = low <= world.selection <= high
+        low, high = np.quantile(fit._posterior.draws.selection, [0.05, 0.95])
+        others["γ"] = low <= world.selection <= high
         return others | {
             "error": row["mean"] - truth,
             "covered": row["lower"] <= truth <= row["upper"],
@@ -111,6 +112,7 @@ def scenarios() -> dict[str, Scenario]:
     found |= {f"{name}, large": Scenario(name, 10_000, 100) for name in ("curved", "profit")}
     found["profit, binned"] = Scenario("profit", 1000, 200, family=binned)
     for name in ("strong", "binary"):
+        found[f"{name}, shadow weighed"] = Scenario(name, 3000, 200, identify="auto")
         found[f"{name}, one reject in twenty"] = Scenario(name, 10_000, 200, sampling="rejects")
         found[f"{name}, ten clusters"] = Scenario(name, 1000, 200, sampling="clusters")
     return found | {
@@ -127,7 +129,7 @@ def summarise(scenario: Scenario, runs: pd.DataFrame) -> dict[str, Any]:
         "median width": round(runs["width"].median(), digits),
         "RMSE": harness.rmse(runs["error"], digits),
         "bias": harness.mean(runs["error"], digits),
-        **{k: round(runs[k].mean(), 3) for k in ("γ", "model's γ", "eif", "plugin") if k in runs},
+        **{k: round(runs[k].mean(), 3) for k in ("γ", "eif", "plugin") if k in runs},
         "converged": round(runs["converged"].mean(), 3),
         "usual coverage": harness.mean(runs["usual error"].abs() <= runs["usual width"] / 2, 2),
         "usual width": round(runs["usual width"].median(), digits),

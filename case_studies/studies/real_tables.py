@@ -1,7 +1,8 @@
 """Scenarios on public tables whose outcomes are all known. `BO_DATA` names their folder.
 
 `lendingclub_2007_2011.csv.gz` is LendingClub's loan file LoanStats3a. `taiwan_credit.csv.gz` is
-from Yeh and Lien (2009), Expert Systems with Applications 36, 2473–2480.
+from Yeh and Lien (2009), Expert Systems with Applications 36, 2473–2480. `coat.csv.gz` is from
+Schnabel, Swaminathan, Singh, Chandak and Joachims (2016), Recommendations as Treatments.
 """
 
 import os
@@ -14,7 +15,11 @@ import pandas as pd
 
 import bayes_onesided as bo
 
-FILES = {"club": "lendingclub_2007_2011.csv.gz", "taiwan": "taiwan_credit.csv.gz"}
+FILES = {
+    "club": "lendingclub_2007_2011.csv.gz",
+    "taiwan": "taiwan_credit.csv.gz",
+    "coat": "coat.csv.gz",
+}
 RESAMPLED = ("taiwan", "club", "club-return")
 
 
@@ -58,7 +63,12 @@ def resample(name: str, n: int, rng: np.random.Generator) -> tuple[bo.datasets.S
         effects={"income": 0.5},
         random_seed=rng,
     )
-    roles = {**hidden.roles, "covariates": ["income", "dti"], "shadow": ["rate"]}
+    roles = {
+        **hidden.roles,
+        "covariates": ["income", "dti"],
+        "shadow": ["rate"],
+        "identify": "shadow",
+    }
     return replace(hidden, roles=roles, policies={"rule": rule}), (rule(whole) * whole["y"]).mean()
 
 

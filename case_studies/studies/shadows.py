@@ -1,10 +1,10 @@
 """Twelve real cases in which an officer saw a column that the table lacks, and no outcome.
 
 Another real column is the shadow. The answer is the rejects' share of good loans, under missing at
-random, with the shadow trusted, and with the shadow as a bound. Set `BO_DATA` first.
+random, with the shadow trusted, as a bound and weighed, and weighed beside a 5% test cell. Set
+`BO_DATA` first.
 """
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +16,7 @@ import bayes_onesided as bo
 from case_studies.studies import harness
 from case_studies.studies.books import loans, scorecard
 
+CELL = 0.05
 COVARIATES = {"taiwan": ["age", "util"], "club": ["dti", "amount"]}
 # What the officer saw, and then the shadow.
 PAIRS = {
@@ -40,29 +41,27 @@ class Case:
             0.8 + 1.2 * scorecard(table, [*names, self.private])
         )
         truth = table["repaid"][~approved].mean()
-        data = table[[*names, self.shadow]].assign(repaid=table["repaid"].where(approved))
-        roles = {"outcome": "repaid", "covariates": names, "shadow": [self.shadow]}
-        trusted, bounded = (
-            bo.OneSidedModel(data, **roles, identify=identify).fit(
-                method="laplace", draws=200, random_seed=rng, progressbar=False
-            )
-            for identify in ("shadow", "bound")
-        )
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            answer = trusted.mean()
-        record = {"truth": truth, "warned": bool(caught)}
+        cell = ~approved & (rng.random(self.rows) < CELL)
+        data = table[[*names, self.shadow]].assign(approved=approved, cell=cell)
+
+        def fitted(seen: pd.Series, **options: Any) -> bo.Fit:
+            roles = {"outcome": "repaid", "approved": "approved", "covariates": names}
+            known = data.assign(repaid=table["repaid"].where(seen))
+            model = bo.OneSidedModel(known, **roles, shadow=[self.shadow], **options)
+            return model.fit(method="laplace", draws=200, random_seed=rng, progressbar=False)
+
+        trusted, record = fitted(approved, identify="shadow"), {"truth": truth}
         readings = {
             "at random": trusted.mean(estimator="missing_at_random"),
-            "trusted": answer,
-            "bound": bounded.mean(),
+            "trusted": trusted.mean(),
+            "bound": fitted(approved, identify="bound").mean(),
+            "weighed": fitted(approved).mean(),
+            "with a cell": fitted(approved | cell, test_cell="cell", test_chance=CELL).mean(),
         }
         for name, reading in readings.items():
-            low, high = reading.summary().loc["rejected", ["lower", "upper"]]
-            record |= {
-                f"{name} low": low,
-                f"{name} high": high,
-                f"{name} holds": low < truth < high,
-            }
+            mean, low, high = reading.summary().loc["rejected", ["mean", "lower", "upper"]]
+            record |= {f"{name}: error": mean - truth, f"{name}: width": high - low}
+            record[f"{name}: holds"] = low < truth < high
         return record
 
 
@@ -73,10 +72,14 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
             for private, shadow in map(str.split, pairs.split(", ")):
                 if study.wants(name := f"{source}, saw {private}, shadow {shadow}"):
                     rows[name] = study.run(name, Case(source, private, shadow), 1).mean()
-        table = study.publish(pd.DataFrame.from_dict(rows, orient="index").round(3))
-        print(table.filter(like="holds").sum().to_string())
-        print("median width of the bound", (table["bound high"] - table["bound low"]).median())
-        return table
+        cases = study.publish(pd.DataFrame.from_dict(rows, orient="index").round(3), "cases")
+        table = {
+            "holds the truth": cases.filter(like="holds").sum(),
+            "median width": cases.filter(like="width").median(),
+            "RMSE": (cases.filter(like="error") ** 2).mean() ** 0.5,
+        }
+        named = {k: v.rename(lambda label: label.split(":")[0]) for k, v in table.items()}
+        return study.publish(pd.DataFrame(named).round(3))
 
 
 if __name__ == "__main__":

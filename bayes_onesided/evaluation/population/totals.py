@@ -97,7 +97,8 @@ def referral_totals(scorer: Scorer, ledger: Ledger, action: int) -> Floats:
 
 
 def _own_side(scorer: Scorer, ledger: Ledger, action: int) -> Floats:
-    return np.where(scorer.rows.approved, *actions_of(ledger)[:, action].swapaxes(0, 1))
+    kept, added = actions_of(ledger)[:, action].swapaxes(0, 1)
+    return np.where(scorer.rows.approved, kept, added)
 
 
 def _applicants(scorer: Scorer, ledger: Ledger) -> list[Applicants]:
