@@ -50,7 +50,9 @@ def never_approved(table: Table, encoders: Iterable[Encoder]) -> dict[Hashable, 
     found: dict[Hashable, dict[str, int]] = {}
     for encoder in {(e.factor.column, type(e)): e for e in encoders}.values():
         series = table.frame[encoder.factor.column]
-        if isinstance(encoder, Categorical) or series.nunique() <= 2:
+        if isinstance(encoder, Categorical) or all(
+            s.nunique() <= 2 for s in (series.head(99), series)
+        ):
             group = table.reader.factorize(series)[0] + 1
         else:
             group = np.where(columns.blanks(series), 0, table.reader.coded(series) + 2)

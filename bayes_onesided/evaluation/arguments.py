@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -97,7 +97,7 @@ class Arguments:
         if self.population:
             found: Each = reading.read_payoff(self.population, payoff)
         else:
-            reach = np.stack([actions[0][:COST].sum(axis=0) for actions in policies])
+            reach = reduce(np.maximum, (one for each in policies for one in each[0][:COST]))[None]
             found = [inputs.read_payoff(payoff, self.book, decisions=reach)]
         self.doubts.extend(inputs.ambiguous_keys(payoff, self.book))
         return found

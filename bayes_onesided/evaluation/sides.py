@@ -30,8 +30,8 @@ def both_sides(sides: Floats, table: Table, what: str, *, as_given: bool) -> Flo
     drawn = table.course.cell & (table.course.chance < 1)
     drawn &= table.course.chance[drawn].prod() < _NO_ACCIDENT and (~table.approved > drawn).any()
     own = np.stack([table.approved, ~table.approved & ~drawn])
-    flat = np.array([np.ptp(side[rows]) == 0 for side, rows in zip(sides, own, strict=True)])
-    sides = sides.copy()
+    flat = ~((sides != sides[(0, 1), own.argmax(axis=1), None]) & own).any(axis=1)
+    sides = sides.copy() if flat.any() else sides
     if not flat.all() and np.array_equal(*sides) and (found := _rules(sides[0], own, flat, table)):
         guesses, exact = found
         if exact or flat[1]:
@@ -52,8 +52,8 @@ def _rules(decided: Floats, own: Bools, flat: Bools, table: Table) -> tuple[Floa
     """Return each side's rule, and whether the rejects' is exact, unless one rule will do."""
     from sklearn.tree import DecisionTreeRegressor
 
-    order = np.random.default_rng(0).permutation(np.flatnonzero(own.any(axis=0)))
-    some = order[:_MOST_TO_SEARCH]
+    rng, known = np.random.default_rng(0), np.flatnonzero(own.any(axis=0))
+    some = rng.choice(known, min(len(known), _MOST_TO_SEARCH), replace=False)
     if not (named := _plain_columns(table.frame.iloc[some], own[0, some], decided[some], table)):
         return None
     x = column_ranks(table.frame.iloc[some], named)
@@ -78,7 +78,7 @@ def _rules(decided: Floats, own: Bools, flat: Bools, table: Table) -> tuple[Floa
         return None
     guesses = np.empty(own.shape)
     for guess, rows in zip(guesses, own, strict=True):
-        first, train = rows[some], order[rows[order]][:_MOST_TO_LEARN]
+        first, train = rows[some], rng.permutation(np.flatnonzero(rows))[:_MOST_TO_LEARN]
         used = grown(x[first], some[first]).feature_importances_ > 0 if first.any() else []
         whole = column_ranks(table.frame, [named[i] for i in np.flatnonzero(used)] or named[:1])
         guess[:] = grown(whole[train], train).predict(whole)

@@ -15,7 +15,7 @@ from bayes_onesided._util.seeds import stratified
 from bayes_onesided.evidence.added import Added
 from bayes_onesided.evidence.balance import Approval, Balanced
 from bayes_onesided.evidence.density import Density
-from bayes_onesided.evidence.nodes import Node, sources, walk
+from bayes_onesided.evidence.nodes import Node, node_at, sources, walk
 from bayes_onesided.evidence.regressions import Regressions
 from bayes_onesided.evidence.shadow import Shadow
 from bayes_onesided.evidence.source import Source
@@ -25,9 +25,9 @@ from bayes_onesided.specification.spec import Specification
 _LEAST_TO_TELL = 15  # judged approvals, and judged rejections, in a group
 _REACH = 3.5  # in the prior's normal scores, unless the evidence pushes further
 _MOST_REACH, _TAILS = 40.0, 3.5
-_LONG = 200_000  # rows, from which the evidence is smooth enough for half as many first nodes
+_SKETCHED, _LEAST_UNITS = 40_000, 100  # in the sample that stands in for a long table
 _LEAST_OVERLAP = 0.04  # as a share of that at γ = 0
-_LEVELS = (0.03, 0.25, 0.5, 0.75, 0.97)
+_LEVELS, _ANCHORED = (0.03, 0.25, 0.5, 0.75, 0.97), (0.5, 0.1, 0.9)  # of the mass
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,6 +37,9 @@ class Evidence:
     The `prior` is `stated` unless it is the default, whose SD is `unit`. A group is `silent` if its
     rows are too few to tell of γ. `power` tempers all the evidence, and `reach` is how far out
     the nodes follow the prior.
+
+    On a long table the `nodes` come from a `sketch`, which has one unit in so many `times`. They
+    give each statistic its shape, and a few `anchors` on every row give it its level.
     """
 
     group: int
@@ -50,7 +53,10 @@ class Evidence:
     silent: bool = False
     power: float = 1.0
     reach: float = _REACH
+    sketch: Regressions
+    times: int = 1
     nodes: tuple[Node, ...] = ()
+    anchors: tuple[Node, ...] = ()
 
     def find[S: Source](self, kind: type[S]) -> S | None:
         return next((source for source in self.sources if isinstance(source, kind)), None)
@@ -88,6 +94,13 @@ class Evidence:
 
     def statistic(self, source: Source, selection: Floats) -> tuple[Floats, Floats]:
         """Return a source's t at each γ, and its slope."""
+        t, slope = self._sketched(source, selection)
+        if self.anchors and source.name in self._curves:
+            at, exact = np.transpose(sorted((n.selection, n.t[source.name]) for n in self.anchors))
+            t = t + np.interp(selection, at, exact - self._sketched(source, at)[0])
+        return t, slope
+
+    def _sketched(self, source: Source, selection: Floats) -> tuple[Floats, Floats]:
         if (curve := self._curves.get(source.name)) is None:
             return (nothing := np.zeros(len(selection))), nothing
         inside = np.clip(selection, self.grid[0], self.grid[-1])
@@ -95,7 +108,7 @@ class Evidence:
         for side, ends in ((-1, self.grid[:2]), (1, self.grid[-2:])):
             trend = np.diff(curve(ends)) / np.diff(ends)
             slope = np.where(side * beyond > 0, trend * (side * trend * t > 0), slope)
-        return t + slope * beyond, slope
+        return (t + slope * beyond) * self.times**0.5, slope * self.times**0.5
 
     def log_evidence(self, selection: Floats, among: Iterable[Source] | None = None) -> Floats:
         """Return the log evidence at each γ, from some sources or from all."""
@@ -163,14 +176,26 @@ class Evidence:
             if max(ends[0], 1 - ends[1]) < 0.01 or scan.reach >= _MOST_REACH:
                 break
             scan = replace(scan, reach=1.6 * scan.reach)
-        for _ in range(4 if scan.nodes else 0):
-            if not (wanted := scan._gaps()):
+        for _ in range(8 if scan.nodes else 0):
+            if wanted := scan._gaps(scan.nodes, _LEVELS, 0.7):
+                scan = scan._with([([at], scan._between(at)) for at in wanted], executor)
+            elif scan.times > 1 and (wanted := scan._gaps(scan.anchors, _ANCHORED, 3.0)):
+                scan = scan._anchored(wanted, executor)
+            else:
                 break
-            scan = scan._with([([at], scan.starts(at)) for at in wanted], executor)
         return scan
 
     def starts(self, selection: float) -> dict[Hashable, Floats]:
-        """Return where searches at a γ should start: between the neighbouring nodes' solutions."""
+        """Return where searches at a γ should start."""
+        found = self._between(selection)
+        if not self.anchors:
+            return found
+        near = self._nearest(selection)
+        off = self._between(near.selection)
+        return {key: start + near.solutions[key] - off[key] for key, start in found.items()}
+
+    def _between(self, selection: float) -> dict[Hashable, Floats]:
+        """Read between the neighbouring nodes' solutions."""
         keys = self.usable[0].solutions if self.usable else ()
         known = {key: np.array([node.solutions[key] for node in self.usable]) for key in keys}
         return {
@@ -189,25 +214,24 @@ class Evidence:
         return {n: PchipInterpolator(self.grid, [node.t[n] for node in self.usable]) for n in names}
 
     def _nearest(self, selection: float) -> Node:
-        return self.usable[int(np.abs(self.grid - selection).argmin())]
+        return min(self.anchors or self.usable, key=lambda node: abs(node.selection - selection))
 
-    def _gaps(self) -> list[float]:
-        """Return the points of the mass whose nodes lie further off than the evidence resolves."""
-        wanted, known = self.density.quantile(_LEVELS), [node.selection for node in self.nodes]
+    def _gaps(self, nodes: Sequence[Node], levels: Sequence[float], errors: float) -> list[float]:
+        """Return the points of the mass that lie over so many standard `errors` from any node."""
+        wanted, known = self.density.quantile(levels), [np.inf, *(node.selection for node in nodes)]
         slopes = (s.trust * self.statistic(s, wanted)[1] ** 2 for s in self.sources)
         steepness = np.sqrt(self.power * sum(slopes, 0 * wanted) + self.unit**-2)
-        for at, room in zip(wanted.tolist(), 0.7 / steepness, strict=True):
+        for at, room in zip(wanted.tolist(), errors / steepness, strict=True):
             if np.abs(np.subtract(known, at)).min() > room and self.grid[0] < at < self.grid[-1]:
                 known.append(at)
-        return known[len(self.nodes) :]
+        return known[1 + len(nodes) :]
 
     def _spanning(self, low: float, high: float, *, executor: Executor | None) -> "Evidence":
         """Add evenly spaced nodes, ever wider far from 0, until they enclose a range."""
         if not self.measured:
             return self
         scan = self if self.nodes else self._with([([0.0], {})], executor)
-        step = 0.5 if len(self.model.rows) < _LONG else 0.875
-        ladder = self.unit * np.r_[np.arange(step, 3.6, step), 3.5 * 1.4 ** np.arange(1, 7)]
+        ladder = self.unit * np.r_[np.arange(0.5, 3.6, 0.5), 3.5 * 1.4 ** np.arange(1, 7)]
         tasks = []
         for side, end in ((1, high), (-1, -low)):
             last = max(scan.nodes, key=lambda node: side * node.selection)
@@ -219,9 +243,23 @@ class Evidence:
         return scan._with(tasks, executor) if tasks else scan
 
     def _with(self, walks: list, executor: Executor | None) -> "Evidence":
-        tasks = [(self.model, self.form, self.measured, *each) for each in walks]
+        tasks = [(self.sketch, self.form, self.measured, *each) for each in walks]
         found = (node for nodes in spread(walk, tasks, executor) for node in nodes)
         return replace(self, nodes=(*self.nodes, *found))
+
+    def _anchored(self, points: list[float], executor: Executor | None) -> "Evidence":
+        tasks = [(self.model, self.form, self.measured, at, self.starts(at)) for at in points]
+        return replace(self, anchors=(*self.anchors, *spread(node_at, tasks, executor)))
+
+
+def _sketch(model: Regressions) -> tuple[Regressions, int]:
+    """Return the model on one unit in so many, or on all of them unless the table is long."""
+    rows = model.rows
+    times = min(len(rows) // _SKETCHED, (int(np.ptp(rows.unit)) + 1) // _LEAST_UNITS)
+    if times < 4:
+        return model, 1
+    some = rows[np.flatnonzero(rows.unit % times == 0)]
+    return replace(model, rows=replace(some, weight=some.weight * times)), times
 
 
 def scan(
@@ -248,6 +286,7 @@ def scan(
         ]
         same = before and before.form == form
         same = same and before and np.array_equal(before.model.rows.leak, part.rows.leak)
+        sketch, times = _sketch(part)
         evidence = Evidence(
             group=group,
             members=members,
@@ -259,7 +298,10 @@ def scan(
             sources=(*(() if silent else sources(spec, part)), *added),
             silent=silent,
             power=power,
+            sketch=sketch,
+            times=times,
             nodes=before.nodes if before and same else (),
+            anchors=before.anchors if before and same else (),
         )
         found.append(evidence.covering(executor))
     return tuple(found)

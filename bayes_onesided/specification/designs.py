@@ -1,11 +1,13 @@
 """From terms to the model's three designs, with a wide table screened and columns learned."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.parallel import spread
 from bayes_onesided.data.design import Design, Factor, Term, default_terms, learn_design
 from bayes_onesided.data.design.encoders import Encoder, Walk, learn_encoder
 from bayes_onesided.data.design.matrix import refuse_many_terms
@@ -46,8 +48,9 @@ def learn_designs(
         refuse_many_terms(side)
     encoders: dict[Factor, Encoder] = {}
     if defaults in (without, terms.approval) or not why_not:
-        for factor in dict.fromkeys(f for term in defaults + with_shadow for f in term):
-            encoders[factor] = learn_encoder(table.frame, table.reader, factor)
+        factors = list(dict.fromkeys(f for term in defaults + with_shadow for f in term))
+        learning = partial(learn_encoder, table.frame, table.reader)
+        encoders = dict(zip(factors, spread(learning, zip(factors)), strict=True))
         encoders |= screen(table, encoders)
     timed: tuple[Term, ...] = ()
     if table.period is not None:

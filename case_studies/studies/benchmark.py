@@ -38,8 +38,10 @@ def book(n: int, *, binary: bool = True, seed: int = 0) -> pd.DataFrame:
     return pd.DataFrame(x, columns=[*COVARIATES, "z"]).assign(y=np.where(approved, y, np.nan))
 
 
-def model_of(table: pd.DataFrame) -> bo.OneSidedModel:
-    return bo.OneSidedModel(table, outcome="y", covariates=COVARIATES, shadow=["z"])
+def model_of(table: pd.DataFrame, identify: str = "shadow") -> bo.OneSidedModel:
+    return bo.OneSidedModel(
+        table, outcome="y", covariates=COVARIATES, shadow=["z"], identify=identify
+    )
 
 
 def cutoffs(count: int) -> dict[str, Callable[[pd.DataFrame], Any]]:

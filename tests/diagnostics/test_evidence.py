@@ -24,7 +24,7 @@ def with_cell(world, chance=0.1):
 def test_the_bound_holds_the_truth_that_a_trusted_leak_misses(leaking, quick_fit):
     truth = leaking.outcomes[~leaking.data["approved"]].mean()
     trusted = quick_fit(leaking.data, **leaking.roles)
-    bounded = quick_fit(leaking.data, **leaking.roles, identify="bound")
+    bounded = quick_fit(leaking.data, **leaking.roles | {"identify": "bound"})
     wrong, wide = (fit.mean().summary().loc["rejected"] for fit in (trusted, bounded))
     assert wrong["upper"] < truth
     assert wide["lower"] < truth < wide["upper"]

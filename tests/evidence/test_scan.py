@@ -10,7 +10,9 @@ from scipy import optimize, stats
 from scipy.special import expit
 
 import bayes_onesided as bo
+from bayes_onesided.evidence import scan
 from bayes_onesided.evidence.balance import balance
+from bayes_onesided.inference.sampling import groundwork
 from case_studies.studies.coverage import SIMULATED
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
@@ -150,3 +152,15 @@ def test_with_sampled_rejects_the_spread_of_selection_is_that_between_samples(qu
         both = fit.idata["posterior"]["selection"], fit.selection().idata["posterior"]["selection"]
         found.append([float((draws.mean() - 0.6) / draws.std()) for draws in both])
     assert np.sqrt(np.mean(np.square(found), axis=0)) == pytest.approx([1, 1], abs=0.35)
+
+
+@pytest.mark.parametrize("identify", ["shadow", "auto"])
+def test_a_sketch_of_a_long_table_gives_the_evidence_of_all_its_rows(identify, monkeypatch):
+    book = bo.datasets.simulate_book("zones", 30_000, test_chance=0.05, shadow=True, random_seed=0)
+    spec = bo.OneSidedModel(book.data, **book.roles | {"identify": identify, "boost": False})._spec
+    model, (whole,) = groundwork(spec)
+    monkeypatch.setattr(scan, "_SKETCHED", 6000)
+    (sketched,) = scan.scan(spec, model)
+    assert (whole.times, sketched.times) == (1, 5) and len(sketched.anchors) <= 5
+    ends = (each.density.quantile([0.05, 0.5, 0.95]) for each in (sketched, whole))
+    np.testing.assert_allclose(*ends, atol=0.15 * whole.density.sd)

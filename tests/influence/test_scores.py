@@ -15,7 +15,7 @@ from bayes_onesided.influence import totals
 @pytest.mark.parametrize("name", ["strong", "binary"])
 def test_the_formulas_are_those_of_the_theorems(name, identify, quick_fit):
     world = bo.datasets.simulate(name, 200, random_seed=0)
-    influence = quick_fit(world.data, 4, **world.roles, identify=identify)._influence
+    influence = quick_fit(world.data, 4, **world.roles | {"identify": identify})._influence
     spec, gamma = influence.spec, 0.6
     at = influence.evidence[0].balanced(gamma, shadows=False)
     law = at.law

@@ -88,7 +88,8 @@ class Numeric:
         line = x if reduced else x + self.centre / self.unit
         matrices = [np.stack([line, *[gaps] * bool(self.gaps), *(coded == i for i in known)])]
         if self.knots:
-            matrices.append(spline_basis(x, np.array(self.knots), np.array(self.basis)) * ~absent)
+            matrices.append(spline_basis(x, np.array(self.knots), np.array(self.basis)))
+            matrices[-1][:, absent] = 0.0
         return matrices
 
     def notes(self) -> list[str]:

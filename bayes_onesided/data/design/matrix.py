@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.parallel import spread
 from bayes_onesided.data.design.encoders import Categorical, Encoder, Piece, learn_encoder
 from bayes_onesided.data.design.formula import Factor, Term
 from bayes_onesided.data.reader import Reader
@@ -66,16 +67,18 @@ class Design:
 
     def matrix(self, frame: pd.DataFrame, reader: Reader, learned: Floats | None = None) -> Floats:
         """Return the matrix for any table that has the columns, given its `learned` ones."""
-        matrix = np.ones((self.width, len(frame)))
-        start, term, encoded = int(self.intercept), -1, []
-        for block in self._blocks:
-            if block.term != term:
-                term = block.term
-                encoded = [e.encode(frame, reader, reduced) for e, reduced in self.terms[term]]
-            chosen = (pieces[i] for pieces, i in zip(encoded, block.choice, strict=True))
-            stop = start + len(block.piece.labels)
-            matrix[start:stop] = reduce(_row_products, chosen)
-            start = stop
+        matrix = np.empty((self.width, len(frame)))
+        starts = np.cumsum([self.intercept, *(len(block.piece.labels) for block in self._blocks)])
+        matrix[: starts[0]], start = 1.0, starts[-1]
+
+        def fill(term: int) -> None:
+            encoded = [e.encode(frame, reader, reduced) for e, reduced in self.terms[term]]
+            for block, low, high in zip(self._blocks, starts, starts[1:], strict=False):
+                if block.term == term:
+                    chosen = (pieces[i] for pieces, i in zip(encoded, block.choice, strict=True))
+                    matrix[low:high] = reduce(_row_products, chosen)
+
+        list(spread(fill, zip(dict.fromkeys(block.term for block in self._blocks))))
         if self.means:
             matrix[:start] -= np.array(self.means)[:, None]
         if self.learned:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.interpolate import CubicSpline
 
-from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.arrays import Floats, blocks
 
 # Knots crowd towards the tails, where a natural spline is otherwise too stiff.
 _QUANTILES = (0, 0.025, 0.15, 0.38, 0.62, 0.85, 0.975, 1)
@@ -45,10 +45,11 @@ def spline_basis(x: Floats, knots: Floats, values: Floats) -> Floats:
     """Return the natural splines with these `values` at the knots, as (function, row)."""
     spline = CubicSpline(knots, values, bc_type="natural")
     inside = np.clip(x, knots[0], knots[-1])
-    basis = spline(inside)
-    beyond = np.flatnonzero(x != inside)
-    basis[beyond] += spline(inside[beyond], 1) * (x - inside)[beyond, None]
-    return basis.T
+    basis, beyond = np.empty((values.shape[1], len(x))), np.flatnonzero(x != inside)
+    for block in blocks(len(x)):
+        basis[:, block] = spline(inside[block]).T
+    basis[:, beyond] += spline(inside[beyond], 1).T * (x - inside)[beyond]
+    return basis
 
 
 def _knots(x: Floats) -> Floats:
