@@ -74,7 +74,7 @@ def main(arguments: list[str] | None = None) -> None:
     print(table.round(1).to_string())
     print("Each run has a new book. An interval should miss the truth in at most one in ten.")
     best = values.summary().iloc[1:].nlargest(1, "gain").iloc[0]
-    print(f"\nThe best is “{best.name}”, with a {best['p_better']:.0%} chance of beating today.")
+    print(f"\nThe best is “{best.name}”, with a {best['p_better']:.0%} chance of beating the past.")
 
     ax, rows = values.plot(), range(len(table))
     ax.plot(table["truth"], rows, "k|", markersize=16, markeredgewidth=2, label="truth")

@@ -1,16 +1,18 @@
 # %% [markdown]
 # # Reject inference, from end to end
 #
-# A lender wants a better scorecard and a new cut-off. It knows how its loans ended, and nothing of
-# the applicants whom it turned down. We go from its table to a report for the credit committee.
+# A lender has raised its cut-off twice. Should it go back, and send that band to its underwriters
+# again? Would a new scorecard do better? It knows how its loans ended, and nothing of the
+# applicants whom it turned down. We go from its table to a report for the credit committee.
 #
 # The 4,454 loans are real (from Lluís Belanche, by way of the R package modeldata). All were
 # granted, so **the lender is simulated**. That lets us check the answers at the end.
 #
 # ## The book
 #
-# An old scorecard declines the worst tenth and approves the best 40%. An underwriter judges the
-# rest, and from interviews senses who would repay. A lottery approves 5% of the rejects.
+# An old scorecard approves from 26 points. It declined under 5 points in the first year, under 10
+# in the second, and under 15 since. An underwriter judges the rest, and from interviews senses who
+# would repay. A lottery approves 5% of the rejects.
 
 # %%
 import os
@@ -34,17 +36,19 @@ loans = bo.datasets.load("credit_data").assign(
     age_band=lambda d: np.where(d["Age"] < 30, "under 30", "30 and over"),
 )
 rank, good = loans["points"].rank(pct=True), loans["Status"] == "good"
-judgement, lottery = np.random.default_rng(0).random((2, len(loans)))
-automatic = ~rank.between(0.1, 0.6)
-approved = (rank > 0.6) | (~automatic & (judgement < expit(-1.3 + rank + 1.5 * good)))
+judgement, lottery, time = np.random.default_rng(0).random((3, len(loans)))
+year, verdict = 1 + (3 * time).astype(int), judgement < expit(-1.3 + rank + 1.5 * good)
+automatic = ~loans["points"].between(5 * year, 26, inclusive="left")
+approved = verdict.where(~automatic, loans["points"] >= 26)
 tested = ~approved & (lottery < 0.05)
 book = loans.assign(
+    year=year,
     automatic=automatic,
     approved=approved,
     test_cell=tested,
     Status=loans["Status"].where(approved | tested),
 )
-book[["points", "arrears", "Income", "automatic", "approved", "test_cell", "Status"]].head()
+book[["year", "points", "arrears", "Income", "automatic", "approved", "test_cell", "Status"]].head()
 
 # %% [markdown]
 # ## The fit
@@ -60,6 +64,7 @@ model = bo.OneSidedModel(
     approved="approved",
     covariates=features,
     automatic="automatic",
+    period="year",
     test_cell="test_cell",
     test_chance=0.05,
 )
@@ -83,6 +88,38 @@ fit.mean()
 # The last column is the usual answer, which takes the rejected to be like approved applicants with
 # the same columns. It is far too kind to them.
 #
+# ## Back to the old cut-off?
+#
+# Say a good loan earns 30% of its amount, a bad one loses 70%, and a referral costs 10. Past
+# decisions blend three cut-offs, so the baseline is the strategy now in force.
+
+
+# %%
+def referring_from(points):
+    return bo.Strategy(
+        approve=lambda d: d["points"] >= 26, refer=lambda d: d["points"] >= points, refer_cost=10
+    )
+
+
+payoff = {"good": 0.3 * book["Amount"], "bad": -0.7 * book["Amount"]}
+question = {"payoff": payoff, "baseline": referring_from(15)}
+back = fit.evaluate({"refer from 5": referring_from(5)}, **question)
+back
+
+# %% [markdown]
+# Underwriters judged that band in the first years, so this gain needs no assumption about the
+# rejected. Its interval is for the long run. A quarter of 1,000 applications has its own luck.
+
+# %%
+ax = back.forecast(1000).plot()
+
+# %% [markdown]
+# And if the odds of default were half as high again:
+
+# %%
+back.forecast(1000, stress=1.5)
+
+# %% [markdown]
 # ## A new scorecard
 #
 # The inferred sample holds each reject twice, once good and once bad, weighted by their chances.
@@ -104,24 +141,27 @@ metrics
 #
 # ## The cut-off
 #
-# Say a good loan earns 30% of its amount, and a bad one loses 70%. Each value is per applicant,
-# the rejected included.
+# Each value is per applicant, the rejected included.
 
 # %%
-payoff = {"good": 0.3 * book["Amount"], "bad": -0.7 * book["Amount"]}
-curve = fit.cutoffs(score, higher_is_better=True, payoff=payoff)
+curve = fit.cutoffs(score, higher_is_better=True, **question)
 ax = curve.plot()
 
 # %% [markdown]
-# A loan breaks even at a 70% chance of repayment. That cut-off could replace the underwriter, or
-# come after them as a second hurdle.
+# A loan breaks even at a 70% chance of repayment. That cut-off could replace the old
+# scorecard and the underwriter, or be a hurdle before them.
 
 # %%
 policies = {
-    "score alone": lambda d: score >= 0.7,
-    "underwriter, then score": lambda d: d["approved"] & (score >= 0.7),
+    "refer from 5": referring_from(5),
+    "score alone": score >= 0.7,
+    "score, then as today": bo.Strategy(
+        approve=(score >= 0.7) & (book["points"] >= 26),
+        refer=(score >= 0.7) & (book["points"] >= 15),
+        refer_cost=10,
+    ),
 }
-values = fit.evaluate(policies, payoff=payoff)
+values = fit.evaluate(policies, **question)
 values
 
 # %% [markdown]
@@ -137,7 +177,7 @@ values.swap_set("score alone").round(2)
 # how many does each group see declined?
 
 # %%
-by_age = fit.evaluate(policies, payoff=payoff, by="age_band")
+by_age = fit.evaluate(policies, **question, by="age_band")
 fairness = by_age.disparity("score alone", reference="30 and over")
 fairness
 
@@ -150,7 +190,7 @@ fairness
 # %%
 plan = fit.plan_test(
     policies["score alone"],
-    payoff=payoff,
+    **question,
     bands=pd.cut(score, [0, 0.5, 0.7, 0.8, 1]).astype(str),
     volume=5000,
     budget=10_000,
@@ -169,15 +209,27 @@ ax = plan.plot()
 
 # %%
 extras = [metrics, fairness, plan]
-fit.report("report.html", values=values, cutoffs=curve, include=extras, volume=50_000).name
+fit.report("report.html", values=values, cutoffs=curve, include=extras, volume=1000).name
 
 # %% [markdown]
 # ## Against the truth
 #
-# The policies share the error in γ, so their intervals tend to hold or miss together.
+# The simulation knows every outcome, and the verdict that each applicant would have had. The
+# intervals are 90% ones, so one in ten should miss.
 
 # %%
-profit = (good - 0.7) * loans["Amount"]
-decisions = {"status quo": approved} | {name: rule(book) for name, rule in policies.items()}
-truth = {name: (profit * approve).mean() for name, approve in decisions.items()}
-values.summary()[["lower", "upper", "missing_at_random"]].assign(truth=pd.Series(truth)).round(1)
+profit, points = (good - 0.7) * loans["Amount"], loans["points"]
+
+
+def earned(lowest):
+    referred = points.between(lowest, 26, inclusive="left")
+    return (points >= 26) * profit + referred * (verdict * profit - 10)
+
+
+truth = {
+    "refer from 5": earned(5),
+    "score alone": (score >= 0.7) * profit,
+    "score, then as today": (score >= 0.7) * earned(15),
+}
+gains = {name: (amounts - earned(15)).mean() for name, amounts in truth.items()}
+values.summary().loc[list(gains), ["gain_lower", "gain_upper"]].assign(truth=gains).round(1)

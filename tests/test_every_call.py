@@ -28,6 +28,9 @@ POLICIES = {
     "two cut-offs": lambda d: d["new_score"] >= np.where(d["approved"], 620, 660),
     "same rate": lambda d: d["new_score"] >= d["new_score"].quantile(1 - d["approved"].mean()),
 }
+REFERRING = bo.Strategy(
+    approve=lambda d: d["bureau_score"] >= 720, refer=lambda d: d["bureau_score"] >= 560
+)
 
 
 class Asked(NamedTuple):
@@ -67,6 +70,10 @@ WITH_POLICY = {
     ).forecast(),
     "diagnose": lambda fit, asked: fit.diagnose(policies=asked.policy, payoff=asked.payoff),
     "report": page,
+    "forecast": lambda fit, asked: asked.values(fit).forecast(500, stress=1.5).summary(),
+    "baseline": lambda fit, asked: fit.evaluate(
+        POLICIES["tighter"], payoff=asked.payoff, baseline=asked.policy
+    ).summary(),
     "swap_set": lambda fit, asked: asked.values(fit).swap_set("p").drop(columns="count")[:3],
     "disparity": lambda fit, asked: (
         asked.values(fit, by="home").disparity("p", reference="own").summary()
@@ -77,6 +84,7 @@ WITH_POLICY = {
 }
 CALLS = WITH_POLICY | {
     "save": reloaded,
+    "referrals": lambda fit, asked: asked._replace(policy=REFERRING).values(fit).summary(),
     "idata": lambda fit, _: fit.idata["posterior"]["selection"].to_numpy(),
     "summary": lambda fit, _: fit.summary(),
     "selection": lambda fit, _: fit.selection().summary(),
@@ -142,6 +150,12 @@ def test_each_kind_of_policy_has_one_value(name, fit):
     table = fit.evaluate(dict(enumerate(forms)), payoff=PAYOFF).summary()[1:]
     assert table["gain"].iloc[0] != 0
     assert_same(table, table.iloc[[0] * len(forms)])
+
+
+def test_the_form_of_a_strategy_s_parts_does_not_matter(fit):
+    columns = bo.Strategy(approve=REFERRING.approve(TABLE), refer=REFERRING.refer(TABLE).tolist())
+    table = fit.evaluate({"functions": REFERRING, "columns": columns}, payoff=PAYOFF).summary()
+    assert_same(table[1:2], table[2:])
 
 
 @pytest.mark.parametrize("call", [call for call in WITH_POLICY if call != "plan_test"])

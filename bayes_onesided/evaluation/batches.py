@@ -19,10 +19,10 @@ from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.bad_counts import with_bad
 from bayes_onesided.evaluation.population.totals import in_book, underwriters_of
-from bayes_onesided.evaluation.question import COUNT, PAYOFF, draw_totals
+from bayes_onesided.evaluation.question import COUNT, OUTCOME, PAYOFF, draw_totals
 from bayes_onesided.evaluation.referrals import APPROVE, COST, REFER, actions_of
 from bayes_onesided.evaluation.values import Values
-from bayes_onesided.influence.ledger import Ledger
+from bayes_onesided.influence.ledger import Ledger, Totals
 from bayes_onesided.influence.rows import own_guesses
 from bayes_onesided.influence.scorers import Scorer
 
@@ -88,10 +88,9 @@ def batches(
     values: Values, volume: float, stresses: Sequence[float], bad: Any = None
 ) -> Iterator[Batches]:
     """Yield the totals of many batches, of all groups together, under each stress."""
-    influence, asked = values.influence, values.question.ungrouped().ledger
-    ledger, rng = with_bad(influence, asked, bad), influence.posterior.rng("batches")
-    totals = draw_totals(influence, ledger, values.estimator).held()
-    drawn = (totals.kept + totals.added)[:, 0][..., _QUANTITIES] / totals.weight[..., None]
+    influence, rng = values.influence, values.influence.posterior.rng("batches")
+    ledger = with_bad(influence, values.question.ungrouped().ledger, bad)
+    drawn = _per_applicant(values, ledger)
     cases = _cases(influence.scorer(values.estimator), ledger, bad, rng)
     repeats, summed = -(-_BATCHES // len(drawn)), int(np.clip(round(volume), 1, _MOST_SUMMED))
     for stress in stresses:
@@ -117,11 +116,27 @@ def batches(
         yield Batches(found, volume * expected)
 
 
+def _per_applicant(values: Values, ledger: Ledger) -> Floats:
+    """Return the estimator's draws, as (draw, policy, quantity), for a ledger `with_bad`."""
+    if len(values.influence.spec.table.levels) == 2:
+        # Being bad is then a line in the outcome, whose totals are known already.
+        totals = Totals(*(part.sum(axis=1, keepdims=True) for part in values.totals)).held()
+        sums, terms = (totals.kept + totals.added)[:, 0], ledger.amounts[..., 0]
+        line = np.linalg.solve(terms[[COUNT, OUTCOME]].T, terms[-1])
+        sums = np.dstack([sums, sums[..., [COUNT, OUTCOME]] @ line])
+    else:
+        totals = draw_totals(values.influence, ledger, values.estimator).held()
+        sums = (totals.kept + totals.added)[:, 0]
+    return np.asarray(sums[..., _QUANTITIES] / totals.weight[..., None])
+
+
 def _cases(scorer: Scorer, ledger: Ledger, bad: Any, rng: np.random.Generator) -> _Cases:
     some = np.sort(rng.permutation(len(scorer.rows))[:_MOST_ROWS])
     rows, actions = in_book(scorer, ledger)[0].rows[some], actions_of(ledger)[..., some]
     own = np.where(rows.approved, actions[:, :, 0], actions[:, :, 1])
     offers, costs = own[:, APPROVE], 0 * own[:, APPROVE]
+    # An offer that was not taken up may have no payoff, so the approved keep their own choice.
+    booking = np.where(rows.approved, rows.booked, rows.booking if scorer.booking else 1.0)
     if underwriters := underwriters_of(ledger):
         # A referred row that a rule decided is given a verdict, and is then like any judged row.
         judged = ~underwriters.judged[some] & own[:, REFER].any(axis=0)
@@ -137,7 +152,6 @@ def _cases(scorer: Scorer, ledger: Ledger, bad: Any, rng: np.random.Generator) -
         chances, amounts = np.ones_like(outcomes), terms[:, :1] + terms[:, 1:2] * outcomes
         lost = amounts[PROFIT].ravel() < 0 if bad is None else bad(outcomes.ravel())
         amounts[BAD] = np.reshape(lost, outcomes.shape)
-    booking = rows.booking if scorer.booking else np.ones(len(some))
     weight = rows.weight / rows.weight.sum()
     return _Cases(weight, booking, offers, costs, amounts, chances / chances.sum(axis=0))
 

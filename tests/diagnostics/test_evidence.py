@@ -61,3 +61,12 @@ def test_a_prior_that_favours_default_is_questioned_until_the_level_is_named(qui
         fit = quick_fit(data, 20, **roles, priors=bo.Priors.from_odds_ratio(1, 5, favouring=0))
     ends = fit.selection().summary().loc["prior", ["lower", "upper"]]
     assert ends.tolist() == pytest.approx([-np.log(5), 0], abs=0.02)
+
+
+def test_a_narrow_prior_far_from_the_table_is_called_a_conflict(quick_fit):
+    data, roles = with_cell(bo.datasets.simulate("binary", 4000, random_seed=0))
+    fit = quick_fit(data, 30, **roles, priors=bo.Priors.from_odds_ratio(0.30, 0.31))
+    with pytest.warns(bo.ReliabilityWarning) as caught:
+        fit.mean()
+    said = " ".join(str(warning.message) for warning in caught)
+    assert "conflicts with the table" in said and "rests on the prior" not in said

@@ -208,6 +208,18 @@ def test_a_numeric_outcome_s_batch_keeps_its_spread(quick_fit):
     assert worse["bad_loans"] > 2 * usual["bad_loans"] and worse["mean"] < usual["mean"]
 
 
+def test_a_batch_counts_the_bad_loans_of_several_levels(quick_fit):
+    rng = np.random.default_rng(0)
+    ends = pd.Series(rng.choice(["paid", "late", "lost"], 1500, p=[0.7, 0.2, 0.1]))
+    data = pd.DataFrame({"x": rng.normal(size=1500), "end": ends.where(rng.random(1500) < 0.7)})
+    family = bo.families.Levels({"lost": 0, "late": 1, "paid": 2})
+    fit = quick_fit(data, 40, outcome="end", covariates=["x"], family=family)
+    values = fit.evaluate({"nobody": 0}, payoff={"paid": 1, "late": 0.2, "lost": -5})
+    for bad, levels in ((None, ["lost"]), (["late", "lost"], ["late", "lost"])):
+        found = values.forecast(1500, bad=bad).summary().loc["status quo", "bad_loans"]
+        assert found == pytest.approx(data["end"].isin(levels).sum(), rel=0.04)
+
+
 def test_a_learned_rule_approves_nobody_who_is_not_eligible(fit, book):
     options = {"payoff": PAYOFF, "depth": 1, "features": ["score"], "draws": 4, "folds": 2}
     rule = fit.learn(eligible="low", **options)

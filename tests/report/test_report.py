@@ -197,6 +197,38 @@ def test_every_warning_of_the_calls_is_on_the_page(loans, loan_roles, quick_fit,
     assert [line for line in said if " ".join(line.split()) not in text] == []
 
 
+def test_a_moved_cut_off_gets_no_verdict_without_a_baseline(quick_fit, tmp_path):
+    """Nothing is approved by rule here, and a test cell reaches under the cut-off."""
+    book = bo.datasets.simulate_book(
+        "zones", 3000, cutoffs=(560, 630), test_chance=0.1, take_up=0.8, random_seed=0
+    )
+    data = book.data.assign(automatic=book.data["automatic"] & ~book.data["approved"])
+    fit, payoff = quick_fit(data, 20, **book.roles, boost=False), {1: 0.2, 0: -1}
+    policies = {"new": lambda d: d["new_score"] >= 650}
+
+    def text(**options):
+        values = fit.evaluate(policies | {"same": policies["new"]}, payoff=payoff, **options)
+        return Page(fit.report(tmp_path / "page.html", values=values, sensitivity=[])).text
+
+    with pytest.warns(bo.ReliabilityWarning, match="Pass the one in force as baseline="):
+        blend = text()
+    assert "No verdict: approvals changed in 2024-07" in blend and "baseline=bo.Strategy" in blend
+    assert "today" not in blend.lower() and "Adopt" not in blend
+    assert "decided from 2023-01 to 2025-12" in blend
+    offers, loans = data["test_cell"].sum(), (data["test_cell"] & data["booked"]).sum()
+    assert f"offers to {offers} rejected applicants, and the outcomes of {loans} of" in blend
+    assert "are test loans to applicants whom a rule declined" in blend
+    assert not re.search("were approved by rule|jump at automatic|shadow (relevance|assum)", blend)
+    assert "identify γ is learned from the test cell" in blend
+    assert "It decides every applicant as today would" in text(baseline="new")
+
+
+def test_a_gain_that_rounds_to_nothing_is_not_called_a_loss():
+    row = pd.Series({"gain": -0.04, "p_better": 0.5, "gain_lower": -90, "gain_upper": 90})
+    found = verdict.judge(verdict.Case("new", row, [], [], [], "today"), Style(0.9, None, "$"))
+    assert "earn about the same as today" in found.sentences[0]
+
+
 def test_amounts_are_rounded_to_their_errors():
     written = [amount(-1234.567, 40), amount(0.012345, 0.002), amount(-1e-5, 0.3)]
     assert written == ["−1,235", "0.0123", "0.00"]
