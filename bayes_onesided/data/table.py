@@ -34,7 +34,8 @@ class Table:
     and `scores` gives each level's number. `weight` has mean 1, and `applicants` is the sum of the
     weights as they were given. `kept` marks the rows of the user's table that are neither wholly
     empty nor counted 0 times, and `repeats` is the count of each of those. With `durations`, the
-    outcome is that at the horizon, in the `frame` too, and a running loan's is not seen.
+    outcome is that at the horizon, in the `frame` too, and a running loan's is not seen. `rules`
+    describe the automatic decisions that were found in the table, as opposed to declared.
     """
 
     frame: pd.DataFrame
@@ -51,6 +52,7 @@ class Table:
     applicants: float
     course: Course
     durations: Durations | None = None
+    rules: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.frame)

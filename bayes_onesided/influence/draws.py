@@ -123,6 +123,7 @@ def scan_scorer(
         hazards=hazards,
         links=model.links,
         pivots=pivots,
+        events=bool(posterior.spec.table.levels),
     )
 
 
