@@ -21,9 +21,9 @@ from bayes_onesided.evaluation.bad_counts import with_bad
 from bayes_onesided.evaluation.population.totals import in_book, underwriters_of
 from bayes_onesided.evaluation.question import COUNT, OUTCOME, PAYOFF, draw_totals
 from bayes_onesided.evaluation.referrals import APPROVE, COST, REFER, actions_of
+from bayes_onesided.evaluation.unseen import with_first_level
 from bayes_onesided.evaluation.values import Values
 from bayes_onesided.influence.ledger import Ledger, Totals
-from bayes_onesided.influence.rows import own_guesses
 from bayes_onesided.influence.scorers import Scorer
 
 PROFIT, LOANS, BAD = range(3)
@@ -143,9 +143,9 @@ def _cases(scorer: Scorer, ledger: Ledger, bad: Any, rng: np.random.Generator) -
         verdict = np.where(judged, rng.random(len(some)) < underwriters.chance[some], rows.approved)
         rows = replace(rows, judged=np.maximum(rows.judged, judged), approved=verdict)
         offers, costs = offers + own[:, REFER] * verdict, own[:, COST]
-    means, terms = own_guesses(replace(scorer, rows=rows)), ledger.amounts[..., some][_QUANTITIES]
+    means, terms = replace(scorer, rows=rows).guesses, ledger.amounts[..., some][_QUANTITIES]
     if ledger.event is None:
-        chances = np.vstack([1 - means.sum(axis=0), means]).clip(1e-9)
+        chances = with_first_level(means)
         amounts = np.concatenate([terms[:, :1], terms[:, :1] + terms[:, 1:]], axis=1)
     else:
         outcomes = _outcomes(scorer, means[0], rng)
@@ -159,7 +159,7 @@ def _cases(scorer: Scorer, ledger: Ledger, bad: Any, rng: np.random.Generator) -
 def _outcomes(scorer: Scorer, means: Floats, rng: np.random.Generator) -> Floats:
     """Return (case, row): each mean, plus the residuals of seen rows whose means are near it."""
     seen: Ints = np.sort(rng.permutation(np.flatnonzero(scorer.rows.seen))[:_MOST_ROWS])
-    theirs = own_guesses(scorer.on(seen))[0]
+    theirs = scorer.on(seen).guesses[0]
     order, reach = np.argsort(theirs), min(_NEIGHBOURS, len(seen))
     first = np.clip(np.searchsorted(theirs[order], means) - reach // 2, 0, len(seen) - reach)
     donors = order[first + rng.integers(reach, size=(_CASES, len(means)))]

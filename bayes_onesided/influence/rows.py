@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from concurrent.futures import Executor
-from dataclasses import replace
 
 import numpy as np
 
@@ -87,15 +86,3 @@ def running_chances(posterior: Posterior, draws: Ints) -> tuple[Ints, Floats]:
             gamma, shift = posterior.draws[draws].gamma(rows), combine(moves, rows.hazard_terms)
             found[:, block] = pending.chance(rows, gamma, shift)
     return running, found
-
-
-def own_guesses(scorer: Scorer) -> Floats:
-    """Return each target's mean for each row, given its decision but not its outcome.
-
-    It is ψ with nothing seen. A book of one row gives the weights no trust, so that ψ is the
-    model's own guess.
-    """
-    rows = scorer.rows
-    blind = replace(rows, seen=0 * rows.seen, targets=0 * rows.targets)
-    book = replace(scorer.book, size=1, unseen=True)
-    return mean_sides(replace(scorer, rows=blind, book=book), _LEAST_DRAWS).sum(axis=0)[1:]

@@ -69,6 +69,11 @@ class Scorer:
             booking=self.booking and self.booking.take(draws),
         )
 
+    @cached_property
+    def guesses(self) -> Floats:
+        """Each target's mean for each row, given its decision, at the centre of the draws."""
+        raise NotImplementedError
+
     def scores(self, loans: bool = True, event: Floats | None = None) -> Scores:
         """Score every row in every draw. With `loans`, an offer counts only if it is taken up."""
         raise NotImplementedError
@@ -134,7 +139,6 @@ class ScanScorer(Scorer):
 
     @cached_property
     def guesses(self) -> Floats:
-        """Each target's mean for each row, given its decision, at the centre of the draws."""
         rows, middle = self.rows, self.pivots[[len(self.pivots) // 2]]
         tilt = -self.selection[middle, None] * rows.turned_down
         found = np.vstack(self.likelihood.law(rows.inputs[:, None]).tilted_outcomes(tilt))
@@ -232,6 +236,11 @@ class StratifiedScorer(Scorer):
                     mine,
                     replace(part, rows=self.rows[mine], book=self.book, weights=self.weights),
                 )
+
+    @cached_property
+    def guesses(self) -> Floats:
+        positions, found = zip(*((mine, part.guesses) for mine, part in self.split()), strict=True)
+        return np.hstack(found)[:, np.argsort(np.concatenate(positions))]
 
     def scores(self, loans: bool = True, event: Floats | None = None) -> Scores:
         positions, found = [], []

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_onesided._util.checks import percent
 from bayes_onesided.evaluation.selection import POSTERIOR, PRIOR
-from bayes_onesided.report.blocks import Grid, Section, Style, amount, quoted
+from bayes_onesided.report.blocks import Grid, Section, Style, amount, chance, quoted
 from bayes_onesided.report.plausible import misled
 from bayes_onesided.report.review import Review
 
@@ -26,7 +26,8 @@ def section(review: Review, style: Style) -> Iterator[Section]:
     stories = {source.name: source.story(spec) for source in sources}
     titles = {PRIOR: "Belief before the data", POSTERIOR: "All together"}
     titles |= {name: title for name, (title, _) in stories.items()}
-    told = [] if spec.selections.fixed else [": ".join(story) for story in stories.values()]
+    told = [": ".join(story) + _soundness(review, name) for name, story in stories.items()]
+    told *= not spec.selections.fixed
     blocks: list = [[*told, *_beliefs(review, bool(stories))]]
     if spec.likelihood.judged:
         tails = [(1 - style.prob) / 2, 0.5, (1 + style.prob) / 2]
@@ -67,6 +68,18 @@ def tipping_words(review: Review, selection: float) -> str:
 def misleading_words(review: Review) -> str:
     faults = "; ".join(_FAULTS[name] for name in misled(review.checks))
     return f"The evidence on the rejected is in doubt: {faults}. The checks say what to do."
+
+
+def _soundness(review: Review, source: str) -> str:
+    """Give the chance that a source's assumption holds, where another source can test it."""
+    by, groups = review.readings.by, review.readings.groups.items()
+    chances = [
+        chance(reading.sound[source]) + f" for {by} {quoted(group)}" * (by is not None)
+        for group, reading in groups
+        if source in reading.sound
+    ]
+    opening = " Going by the other evidence, the chance that it is sound is"
+    return f"{opening} {', '.join(chances)}." if chances else ""
 
 
 def _beliefs(review: Review, informed: bool) -> Iterator[str]:

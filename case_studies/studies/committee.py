@@ -55,12 +55,12 @@ class Lender:
     source: str
     rows: int = ROWS
 
-    def sample(self, rows: int, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndarray]:
-        table = population(self.source).sample(rows, replace=True, random_state=rng)
-        return table.reset_index(drop=True), rng.random(rows) < table["chance"].to_numpy()
-
     def fit(self, rng: np.random.Generator) -> bo.Fit:
-        table, verdict = self.sample(self.rows, rng)
+        table = population(self.source).sample(self.rows, replace=True, random_state=rng)
+        table, verdict = (
+            table.reset_index(drop=True),
+            rng.random(self.rows) < table["chance"].to_numpy(),
+        )
         month, high = rng.integers(12, size=self.rows), table["rank"] >= APPROVED_FROM
         automatic = high | (table["rank"] < np.array(CUTOFFS)[month // 4])
         approved = np.where(automatic, high, verdict)
@@ -94,8 +94,11 @@ class Lender:
                 f"{name}: error": row["gain"] - gain,
                 f"{name}: width": row["gain_upper"] - row["gain_lower"],
             }
+        chance = whole["chance"].to_numpy()
+        # A quarter is so many applicants of each row, with each verdict.
+        amounts, shares = np.c_[profits(whole, 1), profits(whole, 0)], np.r_[chance, 1 - chance]
         for volume in VOLUMES:
-            quarters = [profits(*self.sample(volume, rng)).sum(axis=1) for _ in range(QUARTERS)]
+            quarters = rng.multinomial(volume, shares / shares.sum(), QUARTERS) @ amounts.T
             today, lower, _ = np.transpose(quarters)
             row, long_run = (
                 values.forecast(volume).summary().loc["once judged"],

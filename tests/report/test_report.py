@@ -202,7 +202,7 @@ def test_a_moved_cut_off_gets_no_verdict_without_a_baseline(quick_fit, tmp_path)
     book = bo.datasets.simulate_book(
         "zones", 3000, cutoffs=(560, 630), test_chance=0.1, take_up=0.8, random_seed=0
     )
-    data = book.data.assign(automatic=book.data["automatic"] & ~book.data["approved"])
+    data = book.data.query("bureau_score < 690")
     fit, payoff = quick_fit(data, 20, **book.roles, boost=False), {1: 0.2, 0: -1}
     policies = {"new": lambda d: d["new_score"] >= 650}
 
