@@ -13,6 +13,7 @@ from bayes_onesided.evaluation import donors
 from bayes_onesided.evaluation.support import unsupported_share
 from bayes_onesided.evaluation.unseen import Unseen, with_first_level
 from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.rows import running_chances
 from bayes_onesided.regression.links import Link
 from bayes_onesided.specification.likelihood import Rows
 
@@ -39,12 +40,14 @@ def impute(law: Unseen, m: Any, rng: np.random.Generator) -> Imputed:
         )
     model, tables = influence.model, []
     rows, everyone = model.rows, np.arange(len(table))
-    seen, unseen = np.flatnonzero(rows.seen), np.flatnonzero(1 - rows.seen)
+    seen, unseen = np.flatnonzero(table.course.seen), np.flatnonzero(~table.course.seen)
     for position in rng.choice(len(draws), m, replace=False):
         means = law.of_own_rows(everyone, np.array([position]))[:, 0]
         if model.clustered:
             each = zip(model.links, means, rows.targets, strict=True)
             means = np.array([_by_cluster(*one, rows, rng) for one in each])
+        running, chances = running_chances(influence.posterior, np.array([position]))
+        means[:, running] = chances
         if table.levels:
             bounds = with_first_level(means[:, unseen]).cumsum(axis=0)[:-1]
             values = (bounds < rng.random(len(unseen))).sum(axis=0)

@@ -43,6 +43,11 @@ def reach(rows: Rows, lines: Floats, stated: Floats, passed: Floats) -> tuple[Fl
     return np.minimum(stated * found / np.maximum(due, 1e-12), 1.0), loans * (stated > 0)
 
 
+def seasoning(rows: Rows, lines: Floats, passed: Floats) -> Floats:
+    """Return the share of their risk that has `passed`, among the approved loans like each row."""
+    return _by_tree(lines, rows.approved * rows.seen, passed, min_samples_leaf=20)[0]
+
+
 def _by_tree(
     lines: Floats, weight: Floats, target: Floats, **limits: float
 ) -> tuple[Floats, np.ndarray]:

@@ -16,7 +16,7 @@ from bayes_onesided.followup.running import Hazards
 from bayes_onesided.regression.links import Link
 from bayes_onesided.regression.newton import Peak, factorise
 from bayes_onesided.regression.scales import typical_scales
-from bayes_onesided.regression.surface import Surface
+from bayes_onesided.regression.surface import Surface, shared_blocks
 from bayes_onesided.specification.likelihood import Likelihood, Rows, approval_logp
 from bayes_onesided.specification.spec import Specification
 
@@ -160,6 +160,9 @@ def fit_regressions(spec: Specification, executor: Executor | None = None) -> Re
     seeing = np.maximum(followed.booking * followed.maturing, _LEAST_CHANCE)
     logit = combine(approval.point, (rows.approval, rows.shadow))
     reached = loans = np.zeros(len(rows))
+    aged = followed.maturing
+    if followed.hazards:
+        aged = lottery.seasoning(rows, spec.lines(rows), followed.pending.passed)
     if (rows.offered > rows.approved).any():
         rows = replace(rows, chance=lottery.stated_chances(rows, lines := spec.lines(rows)))
         reached, loans = lottery.reach(rows, lines, rows.chance * seeing, followed.pending.passed)
@@ -173,7 +176,7 @@ def fit_regressions(spec: Specification, executor: Executor | None = None) -> Re
         booking=followed.booking,
         maturing=followed.maturing,
         reached=reached,
-        support=np.minimum(like_it * followed.maturing / ALMOST_NEVER + loans / _FEW_LOANS, 1.0),
+        support=np.minimum(like_it * aged / ALMOST_NEVER + loans / _FEW_LOANS, 1.0),
         **followed.pending._asdict(),
     )
     if followed.hazards:

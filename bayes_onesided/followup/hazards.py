@@ -3,10 +3,11 @@
 In period t, a loan that still runs defaults with chance 1 − exp(−m₁), and if it does not, is
 repaid with chance 1 − exp(−m₂). For each cause,
 
-    log m = β·x + α·b(vintage, t)
+    log m = β·x + α·b(cohort, t)
 
-where x are the loan's terms, and b holds a curve over its age and shocks by calendar period.
-Summed over the periods that a loan survived, m is exp(β·x) times an entry of one small table.
+where x are the loan's terms. A cohort is a vintage's loans in one band of risk, and b holds a
+curve over age, how that differs with risk, and shocks by calendar period. Summed over the periods
+that a loan survived, m is exp(β·x) times an entry of one small table.
 """
 
 from collections.abc import Callable
@@ -28,6 +29,7 @@ from bayes_onesided._util.arrays import (
 )
 from bayes_onesided.regression.newton import Peak, climb_with_scales
 from bayes_onesided.specification.parameters import Prior
+from bayes_onesided.specification.targets import at_most
 
 _PILOT_LOANS = 20_000  # The search on a long book starts from the peak on this many.
 _MOST_LOG_RATE = 4.0
@@ -37,11 +39,11 @@ class Loans(NamedTuple):
     """Loans as the hazards read them: their terms, their row of b, and their last period."""
 
     terms: Stack
-    vintage: Ints
+    cohort: Ints
     horizon: Ints
 
     def take(self, rows: slice | Ints) -> "Loans":
-        return Loans([m[:, rows] for m in self.terms], self.vintage[rows], self.horizon[rows])
+        return Loans([m[:, rows] for m in self.terms], self.cohort[rows], self.horizon[rows])
 
 
 class History(NamedTuple):
@@ -58,7 +60,7 @@ class History(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Cause:
-    """One hazard. `basis` is b as (vintage, period, term), and the coefficients are (β, α).
+    """One hazard. `basis` is b as (cohort, period, term), and the coefficients are (β, α).
 
     `pulls` are each sampling unit's part of the gradient. A coefficient over its entry of `units`
     is in the user's units.
@@ -75,9 +77,10 @@ class Cause:
     def rates(self, coef: Floats, loans: Loans) -> Floats:
         """Return m as (draw, loan, period). `coef` need not have an axis of draws."""
         width = self.basis.shape[2]
-        curve = np.exp(np.einsum("vtk,...k->...vt", self.basis, coef[..., -width:]))
+        present, cohort = np.unique(loans.cohort, return_inverse=True)
+        curve = np.exp(np.tensordot(coef[..., -width:], self.basis[present], (-1, -1)))
         size = np.exp(combine(coef[..., :-width], loans.terms))
-        return np.minimum(size[..., None] * curve[..., loans.vintage, :], np.exp(_MOST_LOG_RATE))
+        return np.minimum(size[..., None] * curve[..., cohort, :], np.exp(_MOST_LOG_RATE))
 
 
 class Paths(NamedTuple):
@@ -113,13 +116,16 @@ def fit_cause(
     history: History, basis: Floats, prior: Prior, unit: Ints, units: int
 ) -> tuple[Peak, Floats]:
     """Return the peak, with its scales learned, and each unit's part of the gradient there."""
-    pilot = None
-    if (stride := len(history.weight) // _PILOT_LOANS) > 3:
-        few = history.take(np.arange(0, len(history.weight), stride))
-        pilot = climb_with_scales(_Surface(few, basis).expand, prior)
+    pilot = rough_peak(history, basis, prior) if len(history.weight) > 4 * _PILOT_LOANS else None
     surface = _Surface(history, basis)
     peak = climb_with_scales(surface.expand, prior, pilot)
     return peak, surface.pulls(peak.point, unit, units)
+
+
+def rough_peak(history: History, basis: Floats, prior: Prior) -> Peak:
+    """Return the peak on a sample of the loans, if they are many."""
+    few = history.take(at_most(np.arange(len(history.weight)), _PILOT_LOANS))
+    return climb_with_scales(_Surface(few, basis).expand, prior)
 
 
 class _Surface:
@@ -127,9 +133,9 @@ class _Surface:
 
     def __init__(self, history: History, basis: Floats) -> None:
         self.history, self.basis = history, basis
-        self.cell = history.loans.vintage * (basis.shape[1] + 1) + history.survived
+        self.cell = history.loans.cohort * (basis.shape[1] + 1) + history.survived
         self.last = history.take(np.flatnonzero(history.ended))
-        at_end = basis[self.last.loans.vintage, self.last.survived]
+        at_end = basis[self.last.loans.cohort, self.last.survived]
         self.events = [*self.last.loans.terms, at_end.T]
 
     def expand(self, coef: Floats) -> tuple[float, Floats, Callable[[], Floats]]:

@@ -100,12 +100,12 @@ def _add_hazard(model: Any, cause: Cause) -> None:
     model.add_coord(dim := f"{cause.name}_term", cause.labels)
     prior = peak.mean / cause.units, peak.precision**-0.5 / cause.units
     coef = cause.units * pm.Normal(f"{cause.name}_coef", *prior, dims=dim)
-    vintages, periods, width = cause.basis.shape
+    cohorts, periods, width = cause.basis.shape
     size = pt.exp(coef[:-width] @ np.vstack(loans.terms))
-    curve = pt.exp(cause.basis.reshape(-1, width) @ coef[-width:]).reshape((vintages, periods))
-    total = pt.concatenate([pt.zeros((vintages, 1)), curve.cumsum(axis=1)], axis=1)
-    last = size[ended] * curve[loans.vintage[ended], survived[ended]]
-    spent = weight @ (size * total[loans.vintage, survived])
+    curve = pt.exp(cause.basis.reshape(-1, width) @ coef[-width:]).reshape((cohorts, periods))
+    total = pt.concatenate([pt.zeros((cohorts, 1)), curve.cumsum(axis=1)], axis=1)
+    last = size[ended] * curve[loans.cohort[ended], survived[ended]]
+    spent = weight @ (size * total[loans.cohort, survived])
     pm.Potential(cause.name, weight[ended] @ pt.log1mexp(-last) - spent)
 
 

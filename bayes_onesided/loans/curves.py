@@ -18,7 +18,7 @@ from bayes_onesided.evaluation.question import COUNT, PAYOFF, Question, per_appl
 from bayes_onesided.evaluation.referrals import COST, actions_of
 from bayes_onesided.evaluation.values import examined
 from bayes_onesided.followup.hazards import Loans
-from bayes_onesided.followup.running import Hazards, book_loans
+from bayes_onesided.followup.running import Hazards
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.loans.timing import evenly, hazards_of
 
@@ -57,8 +57,8 @@ def default_curve(
     weight = table.weight * np.where(
         table.approved, kept * table.course.booked, added * influence.model.rows.booking
     )
-    loans, periods = book_loans(influence.spec, hazards), len(hazards.to_come)
-    order = np.lexsort((influence.model.rows.inputs[0], loans.vintage, loans.horizon))
+    loans, periods = hazards.layout.of_book(influence.spec), len(hazards.to_come)
+    order = np.lexsort((influence.model.rows.inputs[0], loans.cohort, loans.horizon))
     curves, known = np.full((*lifetime.shape, periods), np.nan), np.zeros((ledger.groups, periods))
     for group in np.flatnonzero(np.bincount(ledger.group, weight)):
         mine = order[ledger.group[order] == group]
@@ -94,6 +94,14 @@ def _shape(hazards: Hazards, coef: Floats, loans: Loans, some: Ints) -> Floats:
     parts = [hazards.paths(coef[b], loans).bad.sum(axis=1) for b in blocks(len(coef), size)]
     total = np.concatenate(parts).cumsum(axis=1)
     return total / total[:, -1:]
+
+
+def in_brief(summary: pd.DataFrame, by: Hashable | None) -> pd.DataFrame:
+    """Return a summary's rows at a few ages or, if it has groups, at the last."""
+    last = summary.index.get_level_values("age").max()
+    if by is not None:
+        return summary[summary.index.isin([last], "age")].droplevel("age").rename_axis(str(by))
+    return summary.loc[np.unique(np.ceil(np.linspace(0, last, _AGES_SHOWN + 1)[1:]).astype(int))]
 
 
 class DefaultCurve(Result[DefaultsByAge]):
@@ -159,14 +167,7 @@ class DefaultCurve(Result[DefaultsByAge]):
 
         return default_curves(self.summary(prob=prob), self._record.by, prob, ax)
 
-    def _brief(self, prob: float) -> pd.DataFrame:
-        """Return the summary at a few ages or, of groups, at the last."""
-        table, last = self.summary(prob=prob), self.idata["posterior"].sizes["age"]
-        if self._record.by is not None:
-            return table.xs(last, level="age").rename_axis(str(self._record.by))
-        return table.loc[np.unique(np.ceil(np.linspace(0, last, _AGES_SHOWN + 1)[1:]).astype(int))]
-
     def _display(self) -> tuple[str, pd.DataFrame]:
         when = "each age" if self._record.by is None else "their horizon"
         title = f"Share of {self._record.whose} that go bad by {when}, with 90% intervals"
-        return title, self._brief(0.9).drop(columns="sd")
+        return title, in_brief(self.summary(), self._record.by).drop(columns="sd")

@@ -9,7 +9,7 @@ import xarray as xr
 from scipy.special import expit
 from scipy.stats import poisson
 
-from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks, spaced
+from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks, combine, spaced
 from bayes_onesided._util.checks import Answer
 from bayes_onesided._util.display import SAMPLE, Axes, Result, tails, tree
 from bayes_onesided.data import columns, sampling
@@ -21,6 +21,7 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.population.drift import out_of_range
 from bayes_onesided.followup.hazards import Loans
 from bayes_onesided.followup.running import Hazards
+from bayes_onesided.influence.draws import approval_draws
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.loans.timing import evenly, hazards_of, new_horizon
 
@@ -48,13 +49,12 @@ def monitor(influence: Influence, data: Any, judged: Any) -> Watched:
     )
     frame, picked, tested = _read_loans(spec.table, data, judged)
     watched, features = _read_history(spec.table, frame, hazards), spec.features(frame)
-    few = spaced(len(posterior.draws), 12)
     passing = expit(spec.likelihood.approval_logit(posterior.draws.mean().coef[0], features))
-    whole = influence.whole_process()
-    rejected = tested | ((whole(features, few)[1].mean(axis=0) if whole else passing) < 0.5)
-    loans = hazards.fresh(features, ~picked, ~picked & rejected, watched.horizon)
+    process = approval_draws(influence.model, influence.bootstrap, posterior.rng("process"))
+    rejected = tested | (combine(process.centre[0], features.outcome_terms) < 0)
+    loans = hazards.layout.loans(features, ~picked, ~picked & rejected, watched.horizon)
     # Where the book has no loans that nobody picked, γ says how such loans differ from its own.
-    unlike = spec.likelihood.judged and not hazards.own[0]
+    unlike = spec.likelihood.judged and not hazards.layout.own[0]
     declined = np.where(picked, tested, unlike * (1 - passing))
     new = _New(hazards, loans, watched.age, declined, features.stratum)
 

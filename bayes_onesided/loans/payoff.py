@@ -12,7 +12,7 @@ from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.inputs import per_row, read_payoff
 from bayes_onesided.followup.hazards import Loans
-from bayes_onesided.followup.running import Hazards, book_loans
+from bayes_onesided.followup.running import Hazards
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.loans.timing import hazards_of, new_horizon
 
@@ -71,7 +71,7 @@ class LoanPayoff:
         if table is book and reach is not None:
             needed = book.course.booked | reach[:, 1].any(axis=0)
         loans = (
-            book_loans(influence.spec, hazards)
+            hazards.layout.of_book(influence.spec)
             if table is book
             else _new(influence, hazards, table)
         )
@@ -153,4 +153,4 @@ def _new(influence: Influence, hazards: Hazards, table: Table) -> Loans:
         frame[name] = book.frame[name].array[np.arange(len(frame)) % len(book)]
     nobody = np.zeros(len(frame), dtype=bool)
     horizon = new_horizon(book, frame, hazards)
-    return hazards.fresh(influence.spec.features(frame), nobody, nobody, horizon)
+    return hazards.layout.loans(influence.spec.features(frame), nobody, nobody, horizon)

@@ -20,7 +20,11 @@ def default_curves(table: pd.DataFrame, by: Hashable | None, prob: float, ax: Ax
         age, seen = rows.index.get_level_values("age"), (rows["known"] >= 0.5).to_numpy()
         few = len(groups) <= _MOST_BANDS
         colour = COLOURS[i] if few else colormaps["viridis"](0.9 * i / len(groups))
-        label = text(name) if i % -(-len(groups) // _MOST_LABELS) == 0 else None
+        label = (
+            text(str(name).removesuffix(" 00:00:00"))
+            if i % -(-len(groups) // _MOST_LABELS) == 0
+            else None
+        )
         ax.plot(age, rows["mean"], color=colour, linestyle="--", linewidth=1)
         ax.plot(age[seen], rows["mean"][seen], color=colour, linewidth=2, label=label)
         if few:
@@ -48,5 +52,6 @@ def defaults_so_far(table: pd.DataFrame, prob: float, ax: Axes | None) -> Axes:
 def _finished(ax: Axes, ylabel: str, title: str | None) -> Axes:
     ax.set(xlabel="Age of the loan, in periods", ylabel=ylabel, xlim=(0, None), ylim=(0, None))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 3, 6, 10]))
-    ax.legend(frameon=False, title=title, loc="upper left", alignment="left")
+    beside = (1, 1) if len(ax.get_legend_handles_labels()[1]) > _MOST_BANDS else None
+    ax.legend(frameon=False, title=title, loc="upper left", bbox_to_anchor=beside, alignment="left")
     return ax

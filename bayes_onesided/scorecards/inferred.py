@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.arrays import Floats, spaced
 from bayes_onesided._util.checks import Answer, Doubt
 from bayes_onesided.data import columns
 from bayes_onesided.data.table import Table
@@ -15,9 +15,12 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.support import unsupported_share
 from bayes_onesided.evaluation.unseen import Unseen
 from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.rows import running_chances
+from bayes_onesided.specification.likelihood import Rows
 from bayes_onesided.specification.spec import Specification
 
 _CLEAR = 4.0  # standard errors
+_DRAWS = 50  # over which a running loan's chance is averaged
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,7 +46,10 @@ def inferred_sample(
     influence.scorer(estimator, executor)
     own, chances = table.own_rows, Unseen(influence, estimator).level_chances()
     seen, levels = table.course.seen[own], np.arange(len(table.levels))
-    outside = tuple(_outside(table, chances))
+    outside = tuple(_outside(table, influence.model.rows, chances))
+    posterior = influence.posterior
+    running, drawn = running_chances(posterior, spaced(len(posterior.draws), _DRAWS))
+    chances[-2:, running] = 1 - drawn.mean(axis=0), drawn.mean(axis=0)
     chances = np.where(seen, table.outcome[own] == levels[:, None], chances[:, own])
     row, level = np.nonzero(chances.T)
     size = table.weight[own] * table.repeats * table.applicants / len(table)
@@ -52,7 +58,7 @@ def inferred_sample(
     sample[weight] = size[row] * chances[level, row]
     sample.attrs["modelled"] = list(table.roles.modelled)
     return Inferred(
-        fit=influence.posterior.fingerprint,
+        fit=posterior.fingerprint,
         estimator=estimator,
         doubts=(*unsupported_share(influence), *outside),
         sample=sample,
@@ -68,10 +74,10 @@ def level_labels(spec: Specification) -> pd.Series:
     return pd.Series(labels)
 
 
-def _outside(table: Table, chances: Floats) -> Iterator[Doubt]:
+def _outside(table: Table, rows: Rows, chances: Floats) -> Iterator[Doubt]:
     """Name the numeric columns outside the model that tell of the outcome beyond it."""
-    seen, roles = table.course.seen, [*table.roles.modelled, *vars(table.roles).values()]
-    residual = (table.outcome - np.arange(len(chances)) @ chances)[seen] * table.weight[seen]
+    seen, roles = rows.seen > 0, [*table.roles.modelled, *vars(table.roles).values()]
+    residual = (np.arange(1, len(chances)) @ (rows.targets - chances[1:]) * table.weight)[seen]
     names = []
     for name, series in table.frame.select_dtypes(["number", "bool"]).items():
         if name not in roles:
