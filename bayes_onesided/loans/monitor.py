@@ -49,12 +49,12 @@ def monitor(influence: Influence, data: Any, judged: Any) -> Watched:
     )
     frame, picked, tested = _read_loans(spec.table, data, judged)
     watched, features = _read_history(spec.table, frame, hazards), spec.features(frame)
-    few = spaced(len(posterior.draws), 12)
     passing = expit(spec.likelihood.approval_logit(posterior.draws.mean().coef[0], features))
-    rejected = tested | (Unseen(influence).approval(features, few).mean(axis=0) < 0.5)
-    loans = hazards.fresh(features, ~picked, ~picked & rejected, watched.horizon)
+    approval = Unseen(influence).approval(features, spaced(len(posterior.draws), 12))
+    rejected = tested | (approval.mean(axis=0) < 0.5)
+    loans = hazards.layout.loans(features, ~picked, ~picked & rejected, watched.horizon)
     # Where the book has no loans that nobody picked, γ says how such loans differ from its own.
-    unlike = spec.likelihood.judged and not hazards.own[0]
+    unlike = spec.likelihood.judged and not hazards.layout.own[0]
     declined = np.where(picked, tested, unlike * (1 - passing))
     new = _New(hazards, loans, watched.age, declined, features.stratum)
 
