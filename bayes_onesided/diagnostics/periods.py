@@ -9,7 +9,6 @@ from scipy.special import ndtri
 from bayes_onesided._util.arrays import Floats, Ints, group_sums
 from bayes_onesided._util.checks import Check
 from bayes_onesided.data import columns
-from bayes_onesided.data.design.encoders import Walk
 from bayes_onesided.specification.boosting import prior_sds
 from bayes_onesided.specification.spec import Specification
 from bayes_onesided.specification.targets import Target, at_most, fit_additive
@@ -27,10 +26,9 @@ def changes(spec: Specification) -> list[Any]:
     table, design = spec.table, spec.designs.approval
     if table.period is None:
         return []
-    timed = {*design.learned, *(e.name for e in design.encoders if isinstance(e, Walk))}
-    kept = np.array([piece.name not in timed for piece in design.pieces for _ in piece.labels])
+    kept = ~design.timed & ~np.isin(design.labels, design.learned)  # Those know the period too.
     rows = at_most(np.arange(len(table)), _MOST_ROWS)
-    matrix, sd = spec.rows.approval[np.ix_(kept, rows)], prior_sds(design, design.width)[kept]
+    matrix, sd = spec.rows.approval[:, rows][kept], prior_sds(design, design.width)[kept]
     decided = table.approved, table.course.automatic
     targets = [Target("", each[rows].astype(float), table.weight[rows], True) for each in decided]
     codes, cluster = table.period.codes[rows], table.cluster[rows]

@@ -24,6 +24,8 @@ from bayes_onesided.followup.hazards import Loans
 from bayes_onesided.followup.running import Hazards
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.loans.timing import evenly, hazards_of, new_horizon
+from bayes_onesided.specification.likelihood import Features
+from bayes_onesided.specification.spec import Specification
 
 ALL = "all"
 _GROUPS = ("would have been approved", "would have been rejected")
@@ -52,7 +54,9 @@ def monitor(influence: Influence, data: Any, judged: Any) -> Watched:
     passing = expit(spec.likelihood.approval_logit(posterior.draws.mean().coef[0], features))
     approval = Unseen(influence).approval(features, spaced(len(posterior.draws), 12))
     rejected = tested | (approval.mean(axis=0) < 0.5)
-    loans = hazards.layout.loans(features, ~picked, ~picked & rejected, watched.horizon)
+    loans = hazards.layout.loans(
+        _undated(spec, features), ~picked, ~picked & rejected, watched.horizon
+    )
     # Where the book has no loans that nobody picked, γ says how such loans differ from its own.
     unlike = spec.likelihood.judged and not hazards.layout.own[0]
     declined = np.where(picked, tested, unlike * (1 - passing))
@@ -106,6 +110,15 @@ def monitor(influence: Influence, data: Any, judged: Any) -> Watched:
         doubts=tuple(out_of_range(spec, frame)),
         idata=tree(**{name: xr.Dataset(named, coords) for name, named in groups.items()}),  # type: ignore[arg-type]
     )
+
+
+def _undated(spec: Specification, new: Features) -> Features:
+    """Give loans the book's average vintage. Decisions rested on that, and not on the youngest."""
+    assert spec.table.durations is not None
+    timed, covariates = spec.designs.covariates.timed, new.covariates.copy()
+    watched = spec.table.weight * spec.table.durations.age
+    covariates[timed] = (spec.rows.covariates[timed] @ watched / watched.sum())[:, None]
+    return replace(new, covariates=covariates)
 
 
 @dataclass(frozen=True, eq=False)

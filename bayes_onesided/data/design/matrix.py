@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayes_onesided._util.arrays import Floats, Ints
-from bayes_onesided.data.design.encoders import Categorical, Encoder, Piece, learn_encoder
+from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided.data.design.encoders import Categorical, Encoder, Piece, Walk, learn_encoder
 from bayes_onesided.data.design.formula import Factor, Term
 from bayes_onesided.data.reader import Reader
 from bayes_onesided.errors import DataError
@@ -63,6 +63,12 @@ class Design:
     @property
     def encoders(self) -> list[Encoder]:
         return [part.encoder for term in self.terms for part in term]
+
+    @property
+    def timed(self) -> Bools:
+        """Marks the columns of the walk over periods."""
+        walks = {encoder.name for encoder in self.encoders if isinstance(encoder, Walk)}
+        return np.array([p.name in walks for p in self.pieces for _ in p.labels], dtype=bool)
 
     def matrix(self, frame: pd.DataFrame, reader: Reader, learned: Floats | None = None) -> Floats:
         """Return the matrix for any table that has the columns, given its `learned` ones."""
