@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from bayes_onesided.evaluation.results import PolicyValues
     from bayes_onesided.fit import Fit, load
     from bayes_onesided.learning.learned import LearnedPolicy
+    from bayes_onesided.loans.payoff import LoanPayoff
     from bayes_onesided.model import OneSidedModel
     from bayes_onesided.scorecards.out_of_fold import out_of_fold
     from bayes_onesided.specification.priors import Priors
@@ -21,6 +22,7 @@ __all__ = [
     "DataError",
     "Fit",
     "LearnedPolicy",
+    "LoanPayoff",
     "OneSidedModel",
     "Payoff",
     "PolicyValues",
@@ -40,6 +42,7 @@ __all__ = [
 _HOMES = {
     "Fit": "fit",
     "LearnedPolicy": "learning.learned",
+    "LoanPayoff": "loans.payoff",
     "OneSidedModel": "model",
     "Payoff": "evaluation.inputs",
     "PolicyValues": "evaluation.results",

@@ -37,6 +37,8 @@ from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.idata import as_idata, plain_summary
 from bayes_onesided.learning import recommend
 from bayes_onesided.learning.learned import LearnedPolicy
+from bayes_onesided.loans.curves import DefaultCurve, default_curve
+from bayes_onesided.loans.monitor import Monitor, monitor
 from bayes_onesided.report.review import review
 from bayes_onesided.scorecards.inferred import inferred_sample
 from bayes_onesided.scorecards.metrics import read_scores, score_metrics
@@ -219,7 +221,7 @@ class Fit(Displayed):
         payoff
             The gain from approving; rejecting gains 0. For an outcome with levels, a mapping from
             each level to a number, a column name or an array. A numeric outcome is its own
-            payoff, or takes a `bo.Payoff`.
+            payoff, or takes a `bo.Payoff`. With `duration=`, it may be a `bo.LoanPayoff`.
         baseline
             The policy that gains and swap sets are measured against, such as the strategy in
             force, or the name of one of the `policies`. The default is the status quo: the past
@@ -609,6 +611,58 @@ class Fit(Displayed):
         arguments, sizes = self._arguments(baseline), (volume, budget, horizon)
         request = Request.read(arguments, policy, baseline, payoff, bands, eligible, *sizes)
         return Plan(self._examiner.checked(plan_test(self._influence, request, executor)))
+
+    def default_curve(
+        self, policy: Any = None, *, by: Any = None, executor: Executor | None = None
+    ) -> DefaultCurve:
+        """Return the share of loans that have gone bad by each age. It needs `duration=`.
+
+        Parameters
+        ----------
+        policy
+            Whose loans, as in `evaluate`. The default is those that were approved.
+        by
+            A column of groups, such as the vintage, each of which gets a curve.
+        executor
+            Runs the sums over the rows. The default is a thread for each core.
+
+        Returns
+        -------
+        DefaultCurve
+            With `summary()` and `plot()`.
+
+        Examples
+        --------
+        >>> curve = running.default_curve(lambda d: d["new_score"] >= 650)
+        >>> len(curve.summary())
+        24
+        """
+        found = default_curve(self._influence, policy, by, executor)
+        return DefaultCurve(self._examiner.checked(found))
+
+    def monitor(self, loans: Any, *, judged: Any = None) -> Monitor:
+        """Set new loans' defaults so far against what the fit expects. It needs `duration=`.
+
+        Parameters
+        ----------
+        loans
+            A table with the model's columns, the duration and the outcome. If it has the columns
+            of the decision too, rows that did not become loans are left out.
+        judged
+            Whether an underwriter picked each loan: yes or no for all, or a column. By default
+            the column of `automatic=` says, or else the loans were decided as the book's were.
+
+        Returns
+        -------
+        Monitor
+            With `alarm`, `summary()` and `plot()`.
+
+        Examples
+        --------
+        >>> running.monitor(running_book.data).summary().index[0]
+        'all'
+        """
+        return Monitor(self._examiner.checked(monitor(self._influence, loans, judged)))
 
     def diagnose(
         self, *, policies: Any = None, payoff: Any = None, executor: Executor | None = None

@@ -83,6 +83,11 @@ class OneSidedModel(Displayed):
     matured
         A yes/no column: the outcome is known by now. Set it by the loan's age, never by whether
         it has already defaulted. Other loans earn like matured ones with the same columns.
+    duration, horizon, bad
+        For loans that may still run, in place of `matured`. `duration` is how many periods each
+        was watched, until it ended or the data were cut, and the outcome is empty while it runs.
+        A loan is bad only if it defaults by its `horizon`, a number or a column. `bad` is the
+        outcome's value for a default: unless you say, the one that is not the event.
     period
         When each application was decided: dates, numbers or an ordered category. Approval and the
         outcome may then drift, each by a shrunk walk that is never extrapolated, and
@@ -137,6 +142,9 @@ class OneSidedModel(Displayed):
         test_chance: Any = None,
         booked: Any = None,
         matured: Any = None,
+        duration: Any = None,
+        horizon: Any = None,
+        bad: Hashable | None = None,
         period: Any = None,
         boost: Any = "auto",
         selection_by: Any = None,
@@ -157,6 +165,9 @@ class OneSidedModel(Displayed):
             test_chance=test_chance,
             booked=booked,
             matured=matured,
+            duration=duration,
+            horizon=horizon,
+            bad=bad,
             period=period,
             selection_by=selection_by,
         )

@@ -23,6 +23,10 @@ def names():
     book = bo.datasets.simulate_book("zones", 3000, test_chance=0.05, random_seed=0)
     model = bo.OneSidedModel(book.data, **book.roles)
     fit = model.fit(method="laplace", draws=25, random_seed=0, progressbar=False)
+    running_book = bo.datasets.simulate_book("zones", 2000, horizon=24, random_seed=0)
+    running = bo.OneSidedModel(running_book.data, **running_book.roles).fit(
+        method="laplace", draws=25, random_seed=0, progressbar=False
+    )
     visits = bo.datasets.pomdp("clinic").sample(4000, random_seed=0)
     steps = {name: name for name in ("action", "reward", "episode", "time")}
     setting = bo.improve.GreyBox("propensity")

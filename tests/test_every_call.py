@@ -127,8 +127,9 @@ def twin(request, quick_fit):
 
 
 def test_every_call_is_covered():
+    with_durations = ("default_curve", "monitor")  # tests/loans covers them.
     public = {name for name in dir(bo.Fit) if not name.startswith("_")}
-    assert public - set(CALLS) == {"from_idata", "priors"}
+    assert public - set(CALLS) == {"from_idata", "priors", *with_durations}
 
 
 @pytest.mark.parametrize("call", CALLS)

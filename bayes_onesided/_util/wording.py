@@ -18,6 +18,7 @@ _MISSING = """
 an applicant: a subject; applicant(s): subject(s); an application: a subject;
 application(s): subject(s); approval policy report: report; policy: rule; policies: rules;
 of approval: of being observed; approval rate: share selected; approval_rate: share_selected;
+bad_loans: bad_rows;
 approved_outcome: selected_outcome; approval_probability: chance_observed;
 an approval: an observed row; approval: observation; approvals: observed rows;
 past approvals: observed rows; past rejections: missing rows; its approvals: its selections;

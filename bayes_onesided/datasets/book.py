@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from bayes_onesided._util.arrays import Floats
+from bayes_onesided.data.durations import LONGEST
 from bayes_onesided.datasets.simulation import IF_REFERRED, Simulation
 
 # A rule declines below the first bureau score, and approves from the second.
@@ -34,6 +35,7 @@ def simulate_book(
     young: float = 0.0,
     shadow: bool = False,
     cutoffs: Sequence[float] = (),
+    horizon: int | None = None,
     random_seed: int | np.random.Generator | None = None,
 ) -> Simulation:
     """Make up a lender's book of applications, and keep the truth behind it.
@@ -67,6 +69,9 @@ def simulate_book(
     cutoffs
         The bureau scores under which the rule declined, in force in turn for equal parts of the
         book's 36 months, such as `(560, 580, 600)`. It adds the column `month`, as the period.
+    horizon
+        A term in months, over which loans default or are repaid. It adds `month`, and `duration`
+        in place of `matured`, and the outcome is known only where a loan has ended.
     random_seed
         The same seed gives the same applicants, whatever the other options.
 
@@ -86,7 +91,9 @@ def simulate_book(
     >>> new > book.true_value("approved", payoff=payoff)
     True
     """
-    lender = _Lender(process, float(selection), test_chance, take_up, young, shadow, tuple(cutoffs))
+    lender = _Lender(
+        process, float(selection), test_chance, take_up, young, shadow, tuple(cutoffs), horizon
+    )
     if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
         raise ValueError(f"n must be a whole number of applications, at least 1; got {n!r}.")
     full = lender.book(n, np.random.default_rng(random_seed))
@@ -109,6 +116,7 @@ class _Lender:
     young: float
     shadow: bool
     cutoffs: tuple[float, ...]
+    horizon: int | None
 
     def __post_init__(self) -> None:
         if self.process not in _ZONES:
@@ -120,6 +128,8 @@ class _Lender:
                 "cutoffs must be bureau scores, with the process 'zones' or 'cutoff'; got "
                 f"{self.cutoffs!r} with {self.process!r}."
             )
+        if self.horizon is not None and self.horizon not in range(2, LONGEST + 1):
+            raise ValueError(f"horizon must be from 2 to {LONGEST} months; got {self.horizon!r}.")
         for name, barred in (("test_chance", 1), ("take_up", 0), ("young", 1)):
             if not 0 <= (share := getattr(self, name)) <= 1 or share == barred:
                 raise ValueError(
@@ -134,8 +144,9 @@ class _Lender:
             (self.process != "underwriter", {"automatic": "automatic"}),
             (self.test_chance > 0, {"test_cell": "test_cell", "test_chance": self.test_chance}),
             (self.take_up < 1, {"booked": "booked"}),
-            (self.young > 0, {"matured": "matured"}),
-            (bool(self.cutoffs), {"period": "month"}),
+            (self.young > 0 and not self.horizon, {"matured": "matured"}),
+            (bool(self.horizon), {"duration": "duration", "horizon": self.horizon}),
+            (bool(self.cutoffs or self.horizon), {"period": "month"}),
         ]
         roles = {"outcome": "repaid", "approved": "approved", "covariates": list(_COVARIATES)}
         return roles | {k: v for wanted, more in optional if wanted for k, v in more.items()}
@@ -155,8 +166,9 @@ class _Lender:
         months = np.interp(recency, [0, self.young, 1], [0, _MONTHS_TO_MATURE, _MONTHS]).astype(int)
         months = months if self.young else (recency * _MONTHS).astype(int)
         low, high = _ZONES[self.process]
-        if self.cutoffs:
+        if self.cutoffs or self.horizon:
             book["month"] = (_LAST_MONTH - months).astype("datetime64[s]")
+        if self.cutoffs:
             low = np.array(self.cutoffs)[-1 - months * len(self.cutoffs) // _MONTHS]
             high = low if self.process == "cutoff" else np.maximum(low, high)
         automatic = (score < low) | (score >= high)
@@ -170,7 +182,12 @@ class _Lender:
             book["test_cell"] = ~approved & (lottery < self.test_chance)
         if self.take_up < 1:
             book["booked"] = interest < expit(logit(self.take_up) - 0.4 * standing)
-        if self.young > 0:
+        if self.horizon:
+            # Defaults peak at a third of the term, and half of the good loans are repaid early.
+            share = np.where(repaid, rng.exponential(1.4, n).clip(0, 1), rng.beta(1.6, 2.2, n))
+            end = np.ceil(self.horizon * share)
+            book["duration"], book["running"] = np.minimum(end, months + 1), end > months + 1
+        elif self.young > 0:
             book["months_ago"], book["matured"] = months, months >= _MONTHS_TO_MATURE
         return book.assign(repaid=repaid.astype(int), **{IF_REFERRED: judged})
 
@@ -219,6 +236,8 @@ def _as_recorded(full: pd.DataFrame) -> pd.DataFrame:
     for step in ("booked", "matured"):
         if step in full:
             data[step] = known = known & full[step]
+    if "duration" in full:
+        data["duration"], known = full["duration"].where(known), known & ~data.pop("running")
     return data.assign(repaid=full["repaid"].where(known))
 
 

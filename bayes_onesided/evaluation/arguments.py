@@ -94,10 +94,13 @@ class Arguments:
 
     def payoff(self, payoff: Any, policies: Sequence[Each]) -> Each:
         """Return (term, row). In the book it may be NaN for those whom no policy may approve."""
+        reach = reduce(np.maximum, (one for each in policies for one in each[0][:COST]))[None]
+        if hasattr(payoff, "_terms"):  # A LoanPayoff works its amounts out from the fit.
+            needed = None if self.population else reach
+            return [payoff._terms(self.influence, table, needed) for table in self.tables]
         if self.population:
             found: Each = reading.read_payoff(self.population, payoff)
         else:
-            reach = reduce(np.maximum, (one for each in policies for one in each[0][:COST]))[None]
             found = [inputs.read_payoff(payoff, self.book, decisions=reach)]
         self.doubts.extend(inputs.ambiguous_keys(payoff, self.book))
         return found

@@ -65,6 +65,8 @@ def bad_levels(table: Table, payoff: Floats | None, bad: Any) -> Bools:
     Unless `bad` names them, it is the worse of two levels, and of more those that lose money on
     the average loan. Where no payoff tells, it is the event if its name is a bad one.
     """
+    if bad is None and table.durations:
+        return np.arange(2) == table.durations.bad
     if bad is None:
         earned = np.zeros(len(table.levels))
         if payoff is not None:

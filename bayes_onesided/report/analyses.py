@@ -9,6 +9,9 @@ import numpy as np
 from bayes_onesided._util.checks import percent
 from bayes_onesided.evaluation.disparity import Disparities, Disparity
 from bayes_onesided.evaluation.population.record import Population
+from bayes_onesided.loans.curves import DefaultsByAge
+from bayes_onesided.loans.monitor import Watched
+from bayes_onesided.report import loans
 from bayes_onesided.report.blocks import Grid, Section, Style, amount, chance, picture, quoted
 from bayes_onesided.report.review import Review
 from bayes_onesided.scorecards.metrics import Metrics
@@ -36,7 +39,8 @@ def analyses(review: Review, style: Style) -> Iterator[Section]:
     for other in review.others:
         if type(other) not in _SECTIONS:
             raise TypeError(
-                "include= takes what fit.score_metrics, fit.plan_test and values.disparity return. "
+                "include= takes what fit.score_metrics, fit.plan_test, fit.default_curve, "
+                "fit.monitor and values.disparity return. "
                 f"The report has no section for a record of {type(other).__name__}. Pass values, "
                 "a policy, cut-offs and sensitivity studies under their own names."
             )
@@ -184,4 +188,6 @@ _SECTIONS: dict[type, Callable[[Any, Style], Section]] = {
     Metrics: _scores,
     Planned: _plan,
     Disparities: _fairness,
+    DefaultsByAge: loans.curves,
+    Watched: loans.new_loans,
 }

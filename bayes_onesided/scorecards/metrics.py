@@ -114,8 +114,9 @@ def score_metrics(
     posterior, table = influence.posterior, influence.spec.table
     bad, meaning = _read_bad(influence, bad)
     ledger = with_bad(influence, Question.mean(table).ledger, bad)
-    targets = table.targets if ledger.event is None else np.vstack([table.targets, ledger.event[0]])
-    known = table.course.seen & table.approved
+    rows = influence.model.rows  # A running loan counts here, by its chance of going bad.
+    targets = rows.targets if ledger.event is None else np.vstack([rows.targets, ledger.event[0]])
+    known = (rows.seen > 0) & table.approved
     happened = seen_amounts(ledger.amounts[-1], known.astype(float), targets * known)
     if not 0 < happened.sum() < known.sum():
         raise DataError(

@@ -109,7 +109,7 @@ def plan_test(influence: Influence, request: Request, executor: Executor | None)
 
     share, noise = _rejects(influence, ledger)
     # The book grows as its known outcomes do. Weights only say how common those are.
-    growth = 1 + request.volume * table.weight[table.course.seen].mean() / len(table)
+    growth = 1 + request.volume * table.weight[influence.model.rows.seen > 0].mean() / len(table)
     # A band that may make money is charged for the chance that it does not, and earns no credit.
     loss = np.maximum(-np.nan_to_num(payoff), 0).mean(axis=0)
     prospect = Prospect(

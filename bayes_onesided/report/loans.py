@@ -1,0 +1,47 @@
+"""Sections on loans over time: default curves, and new loans against what was expected."""
+
+from functools import partial
+
+from bayes_onesided._util.checks import percent
+from bayes_onesided.loans.curves import DefaultCurve, DefaultsByAge, in_brief
+from bayes_onesided.loans.monitor import Monitor, Watched
+from bayes_onesided.report.blocks import Grid, Section, Style, picture, quoted
+
+
+def curves(record: DefaultsByAge, style: Style) -> Section:
+    result = DefaultCurve(record)
+    table = in_brief(result.summary(prob=style.prob), record.by)
+    first = "Age, in periods" if record.by is None else f"{record.by}, at the horizon"
+    rows = [
+        [str(name), f"{r['mean']:.1%}", f"{r.lower:.1%} to {r.upper:.1%}", percent(r.known)]
+        for name, r in table.dropna().iterrows()
+    ]
+    words = (
+        f"This is the share of {record.whose} that go bad as they age. Where a loan is still "
+        "running or was never made, its fate is forecast from older loans like it."
+    )
+    grid = Grid([first, "Gone bad", style.interval, "Loans whose fate is known"], rows)
+    drawn = picture(partial(result.plot, prob=style.prob), "Defaults by the age of the loan.")
+    by = "" if record.by is None else f", by {quoted(record.by)}"
+    return Section(f"When loans go bad{by}", [words, grid, drawn])
+
+
+def new_loans(record: Watched, style: Style) -> Section:
+    result = Monitor(record)
+    rows = [
+        [
+            str(name).capitalize(),
+            *(f"{count:,.0f}" for count in (r.loans, r.defaults, r.expected)),
+            f"{r.lower:,.0f} to {r.upper:,.0f}",
+            "Too many" if r.alarm else "No alarm",
+        ]
+        for name, r in result.summary(prob=style.prob).iterrows()
+    ]
+    words = (
+        "More of the new loans have defaulted than chance explains."
+        if result.alarm
+        else "No more of the new loans have defaulted than chance explains."
+    ) + " They are parted by what the old process would most likely have decided."
+    header = ["Which loans", "Number", "Defaults", "Expected", f"{style.prob:.0%} range", "Verdict"]
+    drawn = picture(partial(result.plot, prob=style.prob), "Defaults so far, by age.")
+    return Section("How the new loans are doing", [words, Grid(header, rows), drawn])
