@@ -14,7 +14,8 @@ from scipy import stats
 from scipy.special import expit
 
 import bayes_onesided as bo
-from bayes_onesided.inference import posterior
+from bayes_onesided.inference import sampling
+from bayes_onesided.inference.posterior import Run
 from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.spec import Specification
 from case_studies.studies import harness
@@ -45,8 +46,11 @@ def simulate(spec: Specification, rng: np.random.Generator) -> tuple[Draws, Spec
         scales = np.abs(rng.normal(0, spec.priors.smooth_scale, (1, len(spec.parameters.smooths))))
         coef = rng.normal(0, spec.parameters.prior.spread(scales))
         truth = Draws(coef, scales, spec.selections.value(rng.standard_normal((1, 1))))
-        people = spec.likelihood.at(coef, spec.rows)
-        approved = rng.random(len(spec.rows)) < expit(people.logit[0])
+        # A sound shadow has no coefficients of its own in approval: they follow from γ.
+        blind = replace(spec.rows, shadow=0 * spec.rows.shadow)
+        people, anchor = (spec.likelihood.at(coef, rows) for rows in (spec.rows, blind))
+        logit = anchor.logit + anchor.law.log_mgf(-truth.selection)
+        approved = rng.random(len(blind)) < expit(logit - people.law.log_mgf(-truth.selection))[0]
         outcome = np.where(approved, people.law.sample(rng)[0], np.nan)
         kinds = [~approved, *([outcome == 0, outcome == 1] if spec.table.levels else [approved])]
         if min(kind.sum() for kind in kinds) >= _FEWEST:
@@ -59,14 +63,12 @@ def quantities(spec: Specification, draws: Draws) -> dict[str, np.ndarray]:
     coef = dict(zip(spec.parameters.labels, draws.coef.T, strict=True))
     outcome = spec.calibration.predictors[0].name
     rejected = spec.rows[~spec.table.approved]
-    means = spec.likelihood.at(draws, rejected).law.tilted_mean(-draws.selection[:, None])
+    means = spec.likelihood.at(draws.coef, rejected).law.tilted_mean(-draws.selection)
     return {
-        "γ": draws.selection,
+        "γ": draws.selection[:, 0],
         "mean of the rejected": means.mean(axis=1),
         "shadow's slope": coef[f"{outcome}: z"],
-        "approval's slope": coef["approval: a"],
         "a smooth's scale": draws.scales[:, 0],
-        "log likelihood": spec.likelihood.row_terms(draws, spec.rows).sum(axis=1),
     } | ({} if spec.table.levels else {"σ": coef["sigma: intercept"]})
 
 
@@ -78,18 +80,14 @@ class Trial:
 
     def __call__(self, rng: np.random.Generator) -> dict[str, Any]:
         truth, spec = simulate(template(self.family, self.rows), rng)
-        found = posterior.sample(
-            spec,
-            method=self.method,
-            draws=300 if self.method == "nuts" else 50,
-            chains=2,
-            random_seed=rng,
-            progressbar=False,
-            **({"cores": 1} if self.method == "nuts" else {}),
-        )
-        true, drawn = quantities(spec, truth), quantities(spec, found.draws.thinned(DRAWS))
+        settings = {"cores": 1} if self.method == "nuts" else {}
+        seed = int(rng.integers(2**32))
+        run = Run(method=self.method, chains=2, seed=seed, settings=settings, progressbar=False)
+        found = sampling.sample(spec, run, 300 if self.method == "nuts" else 50)
+        some = found.draws[rng.choice(len(found.draws), DRAWS, replace=False)]
+        true, drawn = quantities(spec, truth), quantities(spec, some)
         ranks = {name: (drawn[name] < true[name]).sum() for name in true}
-        return ranks | {"warned": bool(found.problems)}
+        return ranks | {"warned": bool(found.run.problems)}
 
 
 def summarise(runs: pd.DataFrame) -> pd.DataFrame:

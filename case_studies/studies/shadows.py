@@ -48,7 +48,7 @@ class Case:
             roles = {"outcome": "repaid", "approved": "approved", "covariates": names}
             known = data.assign(repaid=table["repaid"].where(seen))
             model = bo.OneSidedModel(known, **roles, shadow=[self.shadow], **options)
-            return model.fit(method="laplace", draws=200, random_seed=rng, progressbar=False)
+            return model.fit(method="laplace", draws=1000, random_seed=rng, progressbar=False)
 
         trusted, record = fitted(approved, identify="shadow"), {"truth": truth}
         readings = {

@@ -23,18 +23,35 @@ def with_cell(world, chance=0.1):
 
 def test_the_bound_holds_the_truth_that_a_trusted_leak_misses(leaking, quick_fit):
     truth = leaking.outcomes[~leaking.data["approved"]].mean()
-    trusted = quick_fit(leaking.data, **leaking.roles)
+    trusted = quick_fit(leaking.data, **leaking.roles | {"identify": "shadow"})
     bounded = quick_fit(leaking.data, **leaking.roles | {"identify": "bound"})
     wrong, wide = (fit.mean().summary().loc["rejected"] for fit in (trusted, bounded))
     assert wrong["upper"] < truth
     assert wide["lower"] < truth < wide["upper"]
     assert "bound" in repr(bounded)
+    weighed = quick_fit(leaking.data, **leaking.roles)
+    low, high = weighed.mean().summary().loc["rejected", ["lower", "upper"]]
+    assert low < wrong["mean"] < truth < high
+    assert weighed.selection().summary()["sound"].isna().all()  # Nothing can test it.
+
+
+def test_a_test_cell_tells_whether_a_shadow_is_sound(leaking, quick_fit):
+    for world, sound in (
+        (leaking, False),
+        (bo.datasets.simulate("binary", 8000, random_seed=0), True),
+    ):
+        data, roles = with_cell(world)
+        table = quick_fit(data, 30, **roles | {"identify": "auto"}).selection().summary()
+        assert (table.loc["shadow", "sound"] > 0.5) == sound
+        assert (
+            abs(table.loc["posterior", "mean"] - world.selection) < 3 * table.loc["posterior", "sd"]
+        )
 
 
 def test_a_leak_conflicts_with_a_test_cell_and_the_warning_says_what_to_do(leaking, quick_fit):
     data, roles = with_cell(leaking)
     with pytest.warns(bo.ReliabilityWarning, match="Believe the test cell.*covariates="):
-        quick_fit(data, 30, **roles).mean()
+        quick_fit(data, 30, **roles | {"identify": "shadow"}).mean()
     data, roles = with_cell(bo.datasets.simulate("binary", 8000, random_seed=0))
     assert quick_fit(data, 30, **roles)._examiner.check("sources agree").verdict == "ok"
 

@@ -82,4 +82,32 @@ def test_a_small_integer_type_imputes_as_a_wide_one(loans, loan_roles, quick_fit
         quick_fit(loans.assign(repaid=points.astype(kind)), 20, **loan_roles).impute(1)[0].repaid
         for kind in ("UInt8", "Int64")
     )
-    assert small.equals(wide) and small.max() > 255
+    assert small.equals(wide) and small.max() == 255
+
+
+def test_each_arm_keeps_its_spread_and_its_mean_and_scores_keep_to_their_scale(quick_fit):
+    rng, n = np.random.default_rng(0), 3000
+    x, treated = rng.standard_normal(n), rng.random(n) < 0.5
+    y = np.minimum(np.round(2 * (x + np.where(treated, 2.0, 0.6) * rng.standard_normal(n))) / 2, 3)
+    seen = rng.random(n) < expit(0.8 + 0.6 * y - 0.3 * x)
+    data = pd.DataFrame({"x": x, "arm": treated, "y": np.where(seen, y, np.nan)})
+    fit = quick_fit(data, outcome="y", covariates=["x", "arm"], priors=bo.Priors(selection=0.6))
+    filled, own = pd.concat(fit.impute(20)), fit.mean(by="arm").summary().loc["all"]
+    assert ((filled.groupby("arm")["y"].mean() - own["mean"]).abs() < 0.5 * own["sd"]).all()
+    whole = pd.Series(y).groupby(treated).std()
+    np.testing.assert_allclose(filled.groupby("arm")["y"].std(), whole, rtol=0.06)
+    assert filled["y"].max() == 3 and not (filled["y"][filled["y"] >= y.min()] % 0.5).any()
+
+
+@pytest.mark.parametrize("levels", [False, True])
+def test_clusters_stay_apart(levels, quick_fit):
+    rng, site = np.random.default_rng(0), np.repeat(np.arange(60), 40)
+    x = rng.standard_normal(len(site))
+    y = pd.Series(x + rng.standard_normal(60)[site] + rng.standard_normal(len(site)))
+    y = 1.0 * (y > 0) if levels else y
+    data = pd.DataFrame({"x": x, "site": site, "y": y.where(rng.random(len(y)) < 0.55)})
+    fit = quick_fit(
+        data, outcome="y", covariates=["x"], cluster="site", priors=bo.Priors(selection=0)
+    )
+    between = [table["y"].groupby(site).mean().var() for table in fit.impute(10)]
+    assert np.mean(between) == pytest.approx(y.groupby(site).mean().var(), rel=0.2)

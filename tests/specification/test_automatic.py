@@ -1,0 +1,55 @@
+"""Rules that the table shows are modelled, and a rule that it cannot show is refused."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import bayes_onesided as bo
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
+
+ROLES = {"outcome": "y", "approved": "approved", "covariates": ["score", "x"]}
+
+
+def book(by_rule, rows=1500):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.standard_normal((rows, 3)), columns=["score", "x", "history"])
+    y, automatic = rng.random(rows) < expit(1 + table.sum(axis=1) / 2), by_rule(table, rng)
+    approved = automatic | (rng.random(rows) < expit(-1 + 1.5 * y))
+    return table.assign(y=(1.0 * y).where(approved), approved=approved, automatic=automatic)
+
+
+def test_a_rule_that_was_found_gives_the_answer_of_one_that_was_declared(quick_fit, tmp_path):
+    table = book(lambda d, _: d.score > 0.5)
+    table["automatic"] = table.score > table.score[~table.approved].max()
+    found, declared = (quick_fit(table, 20, **ROLES, **o) for o in ({}, {"automatic": "automatic"}))
+    found.save(tmp_path / "fit.nc")
+    for fit in (found, bo.load(tmp_path / "fit.nc")):
+        pd.testing.assert_frame_equal(fit.mean().summary(), declared.mean().summary())
+        assert "everybody with 'score' over" in repr(fit)
+
+
+@pytest.mark.parametrize("boost", ["auto", False])
+def test_a_cut_off_with_exceptions_gets_a_step_on_a_short_table(boost):
+    table = book(lambda d, rng: rng.random(len(d)) < np.where(d.score > 0, 0.9, 0))
+    table["approved"] &= (table.score > 0) | (table.index % 5 == 0)
+    assert "step(score)" in repr(bo.OneSidedModel(table, **ROLES, boost=boost))
+
+
+def test_a_rule_on_a_missing_column_is_refused():
+    with pytest.raises(bo.DataError, match=r"'automatic' marks.*hardly\s+tell.*covariates="):
+        bo.OneSidedModel(book(lambda d, _: d.history > 0.5), **ROLES, automatic="automatic")
+
+
+@pytest.mark.parametrize(
+    "by_rule",
+    [
+        lambda d, _: d.score > np.linspace(0, 1, len(d)),
+        lambda d, rng: (d.score > 0.5) & (rng.random(len(d)) < 0.7),
+        lambda d, _: d.score + d.x > 0.5,
+    ],
+    ids=["moved", "overridden", "two columns"],
+)
+def test_a_rule_that_the_covariates_show_only_roughly_is_taken(by_rule):
+    assert "by rule" in repr(bo.OneSidedModel(book(by_rule), **ROLES, automatic="automatic"))
