@@ -9,6 +9,7 @@ from bayes_onesided.regression.links import Link
 from bayes_onesided.regression.newton import climb
 
 _MOST_DONORS, _NEIGHBOURS = 20_000, 64
+_PILE = 0.005  # of the outcomes, at one value
 _MOST_TILT = 2.0  # per SD of the neighbours. Beyond it, too few of them would count.
 
 
@@ -21,6 +22,7 @@ def log_spread(lines: Floats, seen: Ints, residual: Floats) -> Floats:
 
 def lend(
     places: Floats,
+    guesses: Floats,
     outcomes: Floats,
     acted_on: Floats,
     own: Floats,
@@ -29,16 +31,20 @@ def lend(
 ) -> Floats:
     """Draw a value with each of the `means`, for rows whose `own` places lie among the donors'.
 
-    Each row's neighbours are tilted along what selection `acted_on` until they have its mean.
-    Whatever is out of their reach is added to the value.
+    Neighbours lend their residuals from their own `guesses`, but a value at which outcomes pile up
+    is lent as it is. They are tilted along what selection `acted_on`
+    until they have the row's mean. Whatever is out of their reach is added to the value.
     """
     some = rng.permutation(len(outcomes))[:_MOST_DONORS]
     tree = KDTree(places[some] + 0.01 * rng.standard_normal(places[some].shape))
+    _, position, counts = np.unique(outcomes, return_inverse=True, return_counts=True)
+    loose = counts[position] <= max(2, _PILE * len(outcomes))
     found, count = np.empty(len(means)), min(_NEIGHBOURS, len(some))
     for block in blocks(len(means), 2048):
         spots = own[block] + 0.01 * rng.standard_normal(own[block].shape)
         near = some[tree.query(spots, range(1, count + 1))[1]].T
         y, x, tilt = outcomes[near], acted_on[near], np.zeros(near.shape[1])
+        y = y - loose[near] * (guesses[near] - guesses[near].mean(axis=0))
         x = (x - x.mean(axis=0)) / (x.std(axis=0) + 1e-12)
         for _ in range(8):
             chance = softmax(tilt * x, axis=0)
@@ -58,7 +64,10 @@ def _possible(values: Floats, outcomes: Floats) -> Floats:
     """
     seen, counts = np.unique(outcomes, return_counts=True)
     nearest = seen[np.searchsorted((seen[1:] + seen[:-1]) / 2, values)]
-    piled = counts[[0, -1]] > max(2, 0.005 * len(outcomes))
+    piled = counts[[0, -1]] > max(2, _PILE * len(outcomes))
     under = (values < seen[0]) & ~piled[0] & ((seen[0] < 0) | (values >= 0.5 * seen[0]))
     free = under | ((values > seen[-1]) & ~piled[1])
+    step = np.diff(seen).min()
+    if np.allclose(steps := (seen - seen[0]) / step, steps.round(), rtol=0, atol=1e-6):
+        values = seen[0] + step * np.round((values - seen[0]) / step)
     return np.where(free, values if (seen % 1).any() else values.round(), nearest)

@@ -55,7 +55,7 @@ def impute(law: Unseen, m: Any, rng: np.random.Generator) -> Imputed:
             residual = (rows.targets - means)[0, seen]
             spread = donors.log_spread(influence.spec.lines(rows), seen, residual)
             places = np.c_[means[0] / (residual.std() or 1.0), 2 * spread]
-            given = places[seen], table.outcome[seen], rows.encoded[0, seen]
+            given = places[seen], means[0, seen], table.outcome[seen], rows.encoded[0, seen]
             values = donors.lend(*given, places[unseen], means[0, unseen], rng)
         tables.append(_completed(influence, unseen, values))
     doubts = tuple(unsupported_share(influence))

@@ -165,7 +165,7 @@ class Unseen:
         """
         rows, scorer, few = self.model.rows, self.influence.scorer(self.estimator), self._few()
         lines, plain = self.influence.spec.lines(rows), self.influence.spec.plain
-        precision = np.r_[self.model.precision[0], self.model.precision[plain][1:].clip(1)]
+        precision = self.model.precision[plain]
         psi, centres, forms, slopes = mean_sides(scorer.only(few), _DRAWS)[:, 1:], [], [], []
         with single_threaded():
             for kind in self.kinds:

@@ -168,6 +168,7 @@ def fit_regressions(spec: Specification, executor: Executor | None = None) -> Re
         reached, loans = lottery.reach(rows, lines, rows.chance * seeing, followed.pending.passed)
     # A rule's approval speaks only for other approvals, and a loan that is still young for nobody.
     like_it = np.where(rows.judged * (1 - rows.approved), expit(logit), rows.approved)
+    loans = loans * (followed.maturing >= ALMOST_NEVER)
     known = OpenRows(
         **vars(rows),
         inputs=_inputs(likelihood, outcome.point, rows.outcome_terms),

@@ -54,7 +54,8 @@ def simulate(spec: Specification, rng: np.random.Generator) -> tuple[Draws, Spec
         outcome = np.where(approved, people.law.sample(rng)[0], np.nan)
         kinds = [~approved, *([outcome == 0, outcome == 1] if spec.table.levels else [approved])]
         if min(kind.sum() for kind in kinds) >= _FEWEST:
-            table = replace(spec.table, approved=approved, outcome=outcome)
+            course = spec.table.course._replace(booked=approved, seen=approved)
+            table = replace(spec.table, approved=approved, outcome=outcome, course=course)
             return truth, replace(spec, table=table)
 
 

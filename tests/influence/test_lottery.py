@@ -84,8 +84,8 @@ def test_a_segment_with_no_matured_loan_is_unsupported_in_every_call(quick_fit):
 
 def test_vintages_that_are_alike_get_like_values(quick_fit):
     table = book(20_000).query("large").assign(old=lambda d: d.index % 5 < 3, cell=False)
-    table = table.assign(y=table.y.where(table.approved & table.old))
-    roles = ROLES | {"covariates": ["a"], "matured": "old", "priors": bo.Priors(selection=3)}
+    table = table.assign(y=table.y.where(table.approved & table.old), matured=table.old)
+    roles = ROLES | {"covariates": ["a"], "matured": "matured", "priors": bo.Priors(selection=3)}
     found = quick_fit(table, 50, **roles).mean(by="old").summary().loc["all", "mean"]
     np.testing.assert_allclose(found, table.groupby("old")["truth"].mean(), atol=0.025)
 
