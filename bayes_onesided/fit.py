@@ -96,8 +96,7 @@ class Fit(Displayed):
         """
         own = Additions.of(model._spec, vars(model).get("pymc_model"))
         posterior = adopt(model._spec, own, idata, as_seed(random_seed))
-        with posterior.spec.words.in_use():
-            warn(posterior.doubts)
+        warn(posterior.doubts, posterior.spec.words)
         return cls(posterior)
 
     @cached_property
@@ -692,8 +691,8 @@ class Fit(Displayed):
         """
         arguments = Arguments.of(self._influence)
         question = read_question(arguments, policies, payoff)
-        warn(arguments.doubts)
-        return as_table(self._examiner.all(question, executor))
+        warn(arguments.doubts, self._wording)
+        return as_table(self._examiner.all(question, executor), self._wording)
 
     def plot_check(self, check: str, *, ax: Axes | None = None) -> Axes:
         """Draw the evidence behind a row of `diagnose`.

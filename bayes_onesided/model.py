@@ -172,7 +172,7 @@ class OneSidedModel(Displayed):
             selection_by=selection_by,
         )
         self._wording = Wording.of(wording, getattr(data, "columns", ()))
-        with self._wording.in_use():
+        with self._wording.errors():
             table, family = read(data, roles, family, READER.declaring(special, roles.modelled))
             table = with_rules(table)
             terms = read_terms(table, outcome_formula, approval_formula)
@@ -181,8 +181,7 @@ class OneSidedModel(Displayed):
             self._spec = replace(spec, wording=wording)
             require_visible_rule(self._spec)
         self._wording = self._spec.words
-        with self._wording.in_use():
-            warn(self._spec.doubts)
+        warn(self._spec.doubts, self._wording)
 
     @property
     def priors(self) -> Priors:
@@ -275,7 +274,7 @@ class OneSidedModel(Displayed):
         )
         found = sample(spec, run, draws, executor=executor, own=own)
         fit = Fit(found)
-        warn(found.doubts + fit._examiner.misfit())
+        warn(found.doubts + fit._examiner.misfit(), self._wording)
         return fit
 
     def _display(self) -> tuple[str, dict[str, str]]:

@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.display import figure
-from bayes_onesided._util.wording import wording_in_use
+from bayes_onesided._util.wording import LENDING, Wording
 from bayes_onesided.errors import ReliabilityWarning
 
 type Verdict = Literal["ok", "warn", "fail", "untestable"]
@@ -52,7 +52,7 @@ class Answer:
     doubts: tuple[Doubt, ...]
 
 
-def warn(doubts: Iterable[Doubt]) -> None:
+def warn(doubts: Iterable[Doubt], words: Wording = LENDING) -> None:
     """Warn of each doubt, and once of all failed checks, at the user's line and not at ours."""
     distinct = dict.fromkeys(doubts)
     messages = [doubt.message for doubt in distinct if not doubt.check]
@@ -60,7 +60,7 @@ def warn(doubts: Iterable[Doubt]) -> None:
         messages.append("\n".join([*failed, "See fit.diagnose() for all the checks."]))
     ours = (str(Path(__file__).parents[1] / "_")[:-1],)
     for message in messages:
-        warnings.warn(wording_in_use().say(message), ReliabilityWarning, skip_file_prefixes=ours)
+        warnings.warn(words.say(message), ReliabilityWarning, skip_file_prefixes=ours)
 
 
 def positive(given: Any, name: str, meaning: str) -> float:

@@ -79,7 +79,7 @@ def worded[**P, R](function: Callable[P, R]) -> Callable[P, R]:
             return function(*args, **kwargs)
         for given in (*args, *kwargs.values()):  # The keys are names, such as those of policies.
             wording = wording.keeping(given) if isinstance(given, Mapping) else wording
-        with wording.in_use():
+        with wording.errors():
             result = function(*args, **kwargs)
         if isinstance(result, Displayed):
             result._wording = wording

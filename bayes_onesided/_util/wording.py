@@ -7,7 +7,6 @@ out to the user. Whatever is quoted, is code, or is one of the user's own names 
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from textwrap import fill
@@ -98,16 +97,13 @@ class Wording:
                 text.set_text(say(text.get_text()))
 
     @contextmanager
-    def in_use(self) -> Iterator[None]:
-        """Reword the warnings, and any error, of the code within."""
-        token = _IN_USE.set(self)
+    def errors(self) -> Iterator[None]:
+        """Reword any error of the code within."""
         try:
             yield
         except (ValueError, TypeError, KeyError) as error:
             error.args = tuple(self.say(a) if isinstance(a, str) else a for a in error.args)
             raise
-        finally:
-            _IN_USE.reset(token)
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
@@ -130,8 +126,3 @@ def _widest(text: str) -> int:
 
 
 LENDING = Wording()
-_IN_USE: ContextVar[Wording] = ContextVar("wording", default=LENDING)
-
-
-def wording_in_use() -> Wording:
-    return _IN_USE.get()

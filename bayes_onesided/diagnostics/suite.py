@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayes_onesided._util.checks import Answer, Check, Checks, Doubt, warn
 from bayes_onesided._util.display import Axes
-from bayes_onesided._util.wording import wording_in_use
+from bayes_onesided._util.wording import Wording
 from bayes_onesided.data import columns
 from bayes_onesided.diagnostics.agreement import agreement
 from bayes_onesided.diagnostics.assumption import shadow_assumption
@@ -106,7 +106,7 @@ class Examiner:
         doubts = record.doubts + self.doubts(record.estimator)
         if question and record.estimator != "missing_at_random":
             doubts += tuple(unlike_groups(self.influence, question))
-        warn(doubt for doubt in doubts if doubt != _STATED or not self._told)
+        warn((d for d in doubts if d != _STATED or not self._told), self.influence.spec.words)
         self._told |= _STATED in doubts
         return replace(record, doubts=tuple(dict.fromkeys(doubts)))
 
@@ -176,10 +176,8 @@ def _worst_group(influence: Influence, function: Callable[..., Check], **options
     return replace(worst, advice=f"For {strata.column} {first!r}: {worst.advice}{also}")
 
 
-def as_table(checks: dict[str, Check]) -> pd.DataFrame:
+def as_table(checks: dict[str, Check], words: Wording) -> pd.DataFrame:
     fields = ("figure", "measure", "verdict", "advice")
     table = {field: [getattr(check, field) for check in checks.values()] for field in fields}
-    table |= {
-        field: list(map(wording_in_use().say, table[field])) for field in ("measure", "advice")
-    }
+    table |= {field: list(map(words.say, table[field])) for field in ("measure", "advice")}
     return Checks(table, index=pd.Index(list(checks), name="check"))

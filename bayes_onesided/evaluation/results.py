@@ -207,7 +207,7 @@ class PolicyValues(WithDrift[Values]):
         [1.0, 1.0, 1.0]
         """
         record = disparity(self._record, self._position(policy), reference, bad)
-        warn(doubt for doubt in record.doubts if doubt not in self._record.doubts)
+        warn((d for d in record.doubts if d not in self._record.doubts), self._wording)
         return Disparity(record)
 
     def plot(self, *, var: str = "value", prob: float = 0.9, ax: Axes | None = None) -> Axes:

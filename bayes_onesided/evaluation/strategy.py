@@ -205,7 +205,7 @@ class StrategyCurve(WithDrift[Curves]):
                 "those the past rule almost never approved, so their outcomes are extrapolated. "
                 "For worst-case bounds, pass it to fit.evaluate()."
             )
-            warn([Doubt(message)])
+            warn([Doubt(message)], self._wording)
         return chosen
 
     def plot(

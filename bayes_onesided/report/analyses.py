@@ -12,7 +12,7 @@ from bayes_onesided.evaluation.population.record import Population
 from bayes_onesided.loans.curves import DefaultsByAge
 from bayes_onesided.loans.monitor import Watched
 from bayes_onesided.report import loans
-from bayes_onesided.report.blocks import Grid, Section, Style, amount, chance, picture, quoted
+from bayes_onesided.report.blocks import Grid, Picture, Section, Style, amount, chance, quoted
 from bayes_onesided.report.review import Review
 from bayes_onesided.scorecards.metrics import Metrics
 from bayes_onesided.scorecards.planning.plan import Planned
@@ -107,7 +107,7 @@ def _scores(record: Metrics, style: Style) -> Section:
         )
     if len(table) <= _MOST_LINES:
         draw = partial(result.plot, var="calibration", prob=style.prob)
-        blocks.append(picture(draw, "A good score has a bad rate that falls steeply across bands."))
+        blocks.append(Picture(draw, "A good score has a bad rate that falls steeply across bands."))
     return Section("How well the scores rank applicants", blocks)
 
 
@@ -142,7 +142,7 @@ def _plan(record: Planned, style: Style) -> Section:
         Grid([str(record.bands.name), "Rejects", "Chance", "Test loans", "Expected loss"], lottery),
         f"Once those loans have matured, the policy's gain {style.per} should be known this well:",
         Grid(["When", "Test loans", f"Margin of the {style.interval}"], outlook),
-        picture(partial(plan.plot, var="width", prob=style.prob), "What other budgets would buy."),
+        Picture(partial(plan.plot, var="width", prob=style.prob), "What other budgets would buy."),
     ]
     return Section("What to test next", blocks)  # type: ignore[arg-type]
 
@@ -172,7 +172,7 @@ def _fairness(record: Disparities, style: Style) -> Section:
     ]
     if len(table) <= _MOST_DRAWN:
         caption = "The dotted line is the reference group."
-        blocks.append(picture(partial(result.plot, prob=style.prob), caption))
+        blocks.append(Picture(partial(result.plot, prob=style.prob), caption))
     return Section(f"How {quoted(record.policy)} treats each group of {record.by}", blocks)
 
 

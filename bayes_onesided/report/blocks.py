@@ -9,7 +9,7 @@ import numpy as np
 
 from bayes_onesided._util.checks import positive
 from bayes_onesided._util.display import figure, tails
-from bayes_onesided._util.wording import wording_in_use
+from bayes_onesided._util.wording import Wording
 
 
 class Grid(NamedTuple):
@@ -20,10 +20,25 @@ class Grid(NamedTuple):
 
 
 class Picture(NamedTuple):
-    """A plot as a data URI, so that nothing in it can run or load."""
+    """A plot. `draw` takes no arguments, and makes a figure of its own."""
 
-    source: str
+    draw: Callable[[], Any]
     caption: str
+
+    def source(self, words: Wording) -> str:
+        """Return a data URI, in which nothing can run or load, and keep it out of notebooks."""
+        import matplotlib.pyplot as plt
+
+        # A fixed salt and no date make the same report the same file.
+        with plt.ioff(), plt.rc_context({"svg.hashsalt": "report", "svg.fonttype": "path"}):
+            canvas, buffer = self.draw().figure, BytesIO()
+            try:
+                words.drawing(canvas)
+                bare = {"Date": None, "Creator": None}
+                canvas.savefig(buffer, format="svg", bbox_inches="tight", metadata=bare)
+            finally:
+                plt.close(canvas)
+        return f"data:image/svg+xml;base64,{b64encode(buffer.getvalue()).decode()}"
 
 
 class Section(NamedTuple):
@@ -79,22 +94,6 @@ class Style(NamedTuple):
 
     def between(self, lower: float, upper: float, error: float) -> str:
         return f"{self.money(lower, error)} to {self.money(upper, error)}"
-
-
-def picture(draw: Callable[..., Any], caption: str) -> Picture:
-    """Call a `.plot` for the figure that it would make itself, and keep that out of notebooks."""
-    import matplotlib.pyplot as plt
-
-    # A fixed salt and no date make the same report the same file.
-    with plt.ioff(), plt.rc_context({"svg.hashsalt": "report", "svg.fonttype": "path"}):
-        canvas, buffer = draw().figure, BytesIO()
-        try:
-            wording_in_use().drawing(canvas)
-            bare = {"Date": None, "Creator": None}
-            canvas.savefig(buffer, format="svg", bbox_inches="tight", metadata=bare)
-        finally:
-            plt.close(canvas)
-    return Picture(f"data:image/svg+xml;base64,{b64encode(buffer.getvalue()).decode()}", caption)
 
 
 def amount(value: float, error: float = 0.0) -> str:

@@ -15,7 +15,7 @@ from bayes_onesided.evaluation.policy_words import policy_words
 from bayes_onesided.evaluation.question import PAYOFF, Question
 from bayes_onesided.evaluation.referrals import actions_of
 from bayes_onesided.evaluation.results import PolicyValues
-from bayes_onesided.report.blocks import Grid, Section, Style, amount, chance, picture, quoted
+from bayes_onesided.report.blocks import Grid, Picture, Section, Style, amount, chance, quoted
 from bayes_onesided.report.review import TODAY, Review
 from bayes_onesided.report.verdict import Verdict
 
@@ -115,7 +115,7 @@ def _batch(review: Review, titles: dict[str, str], style: Style) -> Section:
     ]
     if 1 < len(shown) <= _MOST_EXPLAINED:
         draw = partial(Forecast(usual).plot, var="gain", prob=style.prob)
-        blocks.append(picture(draw, "Each policy's gain in one batch, and in the long run."))
+        blocks.append(Picture(draw, "Each policy's gain in one batch, and in the long run."))
     for outlook in stressed:
         blocks += [
             f"A stressed case: if every applicant's odds of going bad were {outlook.stress:g} "
@@ -165,7 +165,8 @@ def _bad(review: Review) -> str:
     assert review.swaps is not None
     bad = review.swaps.bad
     losing = "its outcome loses money" + " on average" * bool(review.posterior.spec.table.levels)
-    return f"A loan is bad if {losing if bad is None else _level(review, bad)}."
+    when = " by its horizon" * bool(review.posterior.spec.table.durations)
+    return f"A loan is bad if {losing if bad is None else _level(review, bad)}{when}."
 
 
 def _payoff(review: Review, style: Style) -> str:

@@ -5,7 +5,7 @@ from functools import partial
 from bayes_onesided._util.checks import percent
 from bayes_onesided.loans.curves import DefaultCurve, DefaultsByAge, in_brief
 from bayes_onesided.loans.monitor import Monitor, Watched
-from bayes_onesided.report.blocks import Grid, Section, Style, picture, quoted
+from bayes_onesided.report.blocks import Grid, Picture, Section, Style, quoted
 
 
 def curves(record: DefaultsByAge, style: Style) -> Section:
@@ -21,7 +21,7 @@ def curves(record: DefaultsByAge, style: Style) -> Section:
         "running or was never made, its fate is forecast from older loans like it."
     )
     grid = Grid([first, "Gone bad", style.interval, "Loans whose fate is known"], rows)
-    drawn = picture(partial(result.plot, prob=style.prob), "Defaults by the age of the loan.")
+    drawn = Picture(partial(result.plot, prob=style.prob), "Defaults by the age of the loan.")
     by = "" if record.by is None else f", by {quoted(record.by)}"
     return Section(f"When loans go bad{by}", [words, grid, drawn])
 
@@ -43,5 +43,5 @@ def new_loans(record: Watched, style: Style) -> Section:
         else "No more of the new loans have defaulted than chance explains."
     ) + " They are parted by what the old process would most likely have decided."
     header = ["Which loans", "Number", "Defaults", "Expected", f"{style.prob:.0%} range", "Verdict"]
-    drawn = picture(partial(result.plot, prob=style.prob), "Defaults so far, by age.")
+    drawn = Picture(partial(result.plot, prob=style.prob), "Defaults so far, by age.")
     return Section("How the new loans are doing", [words, Grid(header, rows), drawn])

@@ -4,7 +4,7 @@ from importlib.resources import files
 from typing import Any
 
 from bayes_onesided import __version__
-from bayes_onesided._util.wording import wording_in_use
+from bayes_onesided._util.wording import Wording
 from bayes_onesided.report import analyses, committee, evidence, sections, verdict
 from bayes_onesided.report.blocks import Style, amount
 from bayes_onesided.report.review import Review, periods
@@ -15,6 +15,7 @@ def render(review: Review, title: str | None, style: Style) -> str:
     """Return the page."""
     posterior, values, table = review.posterior, review.overall, review.posterior.spec.table
     verdicts = verdict.on_policies(review, style)
+    names = values.question.names if values else ()
     makers = (
         evidence.section,
         sections.by_group,
@@ -36,7 +37,7 @@ def render(review: Review, title: str | None, style: Style) -> str:
             *sections.values(review, style),
             *(sections.of_study(study, style.prob) for study in review.studies),
         ],
-        names=[*(values.question.names if values else ()), *filter(None, [title])],
+        words=posterior.spec.words.keeping([*names, *filter(None, [title])]),
         checks=sections.shown_checks(review),
         pictures=sections.check_pictures(review.checks),
         assumptions=sections.assumptions(posterior.spec),
@@ -65,14 +66,12 @@ def _basis(review: Review) -> str:
     )
 
 
-def _render(**parts: Any) -> str:
+def _render(words: Wording, **parts: Any) -> str:
     from jinja2 import Environment, StrictUndefined
-
-    wording = wording_in_use().keeping(parts.pop("names"))
 
     def say(value: Any) -> Any:
         plain = type(value) is str and not value.startswith("data:")
-        return wording.say(value) if plain else value
+        return words.say(value) if plain else value
 
     environment = Environment(
         autoescape=True,
@@ -82,4 +81,6 @@ def _render(**parts: Any) -> str:
         finalize=say,
     )
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    return environment.from_string(template).render(**parts, amount=amount, version=__version__)
+    return environment.from_string(template).render(
+        **parts, words=words, amount=amount, version=__version__
+    )

@@ -23,7 +23,6 @@ from bayes_onesided.report.blocks import (
     Style,
     amount,
     chance,
-    picture,
     quoted,
     span,
 )
@@ -92,7 +91,7 @@ def _of_values(values: PolicyValues, title: str, style: Style) -> Section:
         blocks.append([_extrapolated(row) for _, row in table[table["flag"] != ""].iterrows()])
     if len(table) <= _MOST_DRAWN:
         caption = f"Each policy's gain over {versus(baseline)}, with its uncertainty."
-        blocks.append(picture(partial(values.plot, var="gain", prob=style.prob), caption))
+        blocks.append(Picture(partial(values.plot, var="gain", prob=style.prob), caption))
     return Section(title, blocks)
 
 
@@ -119,7 +118,7 @@ def learned(review: Review, style: Style) -> Iterator[Section]:
         rules = policy.rules().splitlines()
         blocks.append(rules)
         if 1 < len(rules) <= MOST_LEAVES_DRAWN:
-            blocks.append(picture(policy.plot, "The rule as a tree."))
+            blocks.append(Picture(policy.plot, "The rule as a tree."))
     else:
         blocks.append(own_words(policy))
     if review.policy.evidence:
@@ -159,7 +158,7 @@ def cutoffs(review: Review, style: Style) -> Iterator[Section]:
         "Bad rate",
     ]
     rule = review.cutoffs.score.rule(exactly(table.index[best]))
-    plot = picture(
+    plot = Picture(
         partial(curve.plot, prob=prob), "What each cut-off would earn, approve and risk."
     )
     opening = f"{quoted(rule)} has the highest expected payoff. Picking the peak flatters it."
@@ -191,7 +190,7 @@ def of_study(found: Findings, prob: float) -> Section:
         said = said.replace("✓", "little sensitivity to the prior")
         blocks.append([f"{name}: {diagnosis}" for name, diagnosis in said.items()])
     plot = partial(study.plot, var=var, prob=prob)
-    return Section(title, [*blocks, picture(plot, "How the answer moves.")])
+    return Section(title, [*blocks, Picture(plot, "How the answer moves.")])
 
 
 def tipping_sentences(curve: Findings) -> list[str]:
@@ -232,7 +231,7 @@ def check_pictures(checks: Mapping[str, Check]) -> dict[str, Picture]:
     from bayes_onesided.plots.checks import PLOTS
 
     return {
-        name: picture(partial(draw, evidence, None), _CAPTIONS[name])
+        name: Picture(partial(draw, evidence, None), _CAPTIONS[name])
         for name, draw in PLOTS.items()
         if (evidence := checks[name].evidence) is not None
     }

@@ -62,6 +62,8 @@ def out_of_fold(
         A column whose equal values stay in one fold, such as a customer's repeat applications.
     approved_as, test_cell, booked, matured
         As in `OneSidedModel`. Pass those that the model has, so that both read the same outcomes.
+        If loans are still running, mark as `matured` those that are old enough to have reached
+        their horizon. The others' known outcomes are mostly early defaults.
     folds
         The number of folds.
     random_seed

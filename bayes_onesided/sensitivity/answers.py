@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided._util.checks import Answer, Doubt
+from bayes_onesided._util.checks import Answer, Doubt, warn
 from bayes_onesided._util.display import SAMPLE, figure, tree
 from bayes_onesided._util.parallel import progress, spread
 from bayes_onesided.data import columns
@@ -148,6 +148,11 @@ class Study:
             selection_label=selection_label(self.posterior.spec),
             **more,
         )
+
+    def presented[R](self, kind: Callable[[Findings], R], findings: Findings) -> R:
+        """Warn of a study's doubts, and wrap it for the user."""
+        warn(findings.doubts, self.influence.spec.words)
+        return kind(findings)
 
     def _turning(self, rejects: xr.DataArray) -> Iterator[Doubt]:
         """Stronger selection on the outcome can only lower the rejects' mean."""

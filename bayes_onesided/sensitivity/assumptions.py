@@ -29,7 +29,7 @@ from bayes_onesided.sensitivity.answers import (
 )
 from bayes_onesided.sensitivity.contrast import ContrastGrid, contrast_grid
 from bayes_onesided.sensitivity.grids import read_grid, round_grid
-from bayes_onesided.sensitivity.results import Comparison, Curve, presented
+from bayes_onesided.sensitivity.results import Comparison, Curve
 from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.description import selection_label
 from bayes_onesided.specification.priors import Priors
@@ -83,7 +83,7 @@ def selection(
     """
     study = Study.of(fit, policies, payoff, baseline, population, estimator, method, executor)
     if contrast is None:
-        return presented(Curve, selection_curve(study, grid))
+        return study.presented(Curve, selection_curve(study, grid))
     return ContrastGrid(contrast_grid(study, contrast, grid))
 
 
@@ -131,7 +131,7 @@ def shadow_leak(
     """
     study = Study.of(fit, policies, payoff, baseline, population, estimator, method, executor)
     if prior is None:
-        return presented(Curve, leak_curve(study, grid, shadow))
+        return study.presented(Curve, leak_curve(study, grid, shadow))
     if grid is not None:
         raise ValueError("Give either grid= or prior=, not both.")
     name, belief = _leaking(study.posterior, shadow), Belief.of(prior)
@@ -140,7 +140,7 @@ def shadow_leak(
         AS_FITTED: as_fitted,
         repr(belief): partial(under_priors, leaky),
     }
-    return presented(Comparison, study.run("leak", settings))
+    return study.presented(Comparison, study.run("leak", settings))
 
 
 @worded
@@ -204,7 +204,7 @@ def covariates(
             spec.table.reader,
         )
         settings.append((f"with {name}", partial(_toggled, name)))
-    return presented(Comparison, study.run("covariates", labelled(settings)))
+    return study.presented(Comparison, study.run("covariates", labelled(settings)))
 
 
 def selection_curve(

@@ -25,7 +25,7 @@ from bayes_onesided.inference.sampling import groundwork
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.sensitivity.answers import Fitted, Study
 from bayes_onesided.sensitivity.assumptions import selection_curve
-from bayes_onesided.sensitivity.results import Curve, presented
+from bayes_onesided.sensitivity.results import Curve
 from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import with_covariates
@@ -163,7 +163,7 @@ def benchmarks(
         found["shadow"] = ("covariate", moves)
     curve = selection_curve(study, spanning=found["benchmark"].mean(SAMPLE).to_numpy().tolist())
     curve.idata["posterior"]["benchmark"] = found["benchmark"]
-    return presented(Benchmarks, replace(curve, benchmarks=found, priors=full.spec.priors))
+    return study.presented(Benchmarks, replace(curve, benchmarks=found, priors=full.spec.priors))
 
 
 def _chosen(influence: Influence, given: Any) -> list[tuple[Hashable, ...]]:

@@ -24,7 +24,7 @@ from bayes_onesided.sensitivity.answers import (
     labelled,
     under_priors,
 )
-from bayes_onesided.sensitivity.results import Comparison, PowerScaling, presented
+from bayes_onesided.sensitivity.results import Comparison, PowerScaling
 from bayes_onesided.specification.priors import Priors
 
 
@@ -73,7 +73,7 @@ def priors(
     for name, given in alternatives.items():
         study.posterior.spec.with_priors(given)  # Refuses what does not suit, before any work.
         settings.append((name, partial(under_priors, given)))
-    return presented(Comparison, study.run("prior", labelled(settings)))
+    return study.presented(Comparison, study.run("prior", labelled(settings)))
 
 
 @worded
@@ -127,7 +127,9 @@ def power_scale(
         scaled = replace(spec.priors, selection=powered)
         settings[f"prior^{power:g}"] = partial(under_priors, scaled)
     settings |= {f"likelihood^{p:g}": partial(_tempered, p) for p in chosen}
-    return presented(PowerScaling, study.run("scaling", settings, diagnosis=_diagnosis(study)))
+    return study.presented(
+        PowerScaling, study.run("scaling", settings, diagnosis=_diagnosis(study))
+    )
 
 
 def _tempered(power: float, study: Study) -> Variant:

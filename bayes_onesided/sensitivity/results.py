@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided._util.checks import warn
 from bayes_onesided._util.display import SAMPLE, Axes, figure, gain_table, intervals
 from bayes_onesided.evaluation.inputs import STATUS_QUO
 from bayes_onesided.evaluation.population.drift import WithDrift
@@ -250,9 +249,3 @@ class PowerScaling(Comparison):
     def _display(self) -> tuple[str, pd.DataFrame]:
         title = "Power-scaling: sensitivities, and the mean at each power"
         return title, self.summary().drop(columns=["sd", "lower", "upper"])
-
-
-def presented[C: Comparison](kind: type[C], findings: Findings) -> C:
-    """Warn of a study's doubts, and wrap it for the user."""
-    warn(findings.doubts)
-    return kind(findings)

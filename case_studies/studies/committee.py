@@ -7,6 +7,7 @@ real column that the table lacks. Gains are over the strategy in force. Set `BO_
 
 from dataclasses import dataclass
 from functools import cache
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -115,9 +116,26 @@ class Lender:
         return record
 
 
+def timed(rng: np.random.Generator) -> dict[str, float]:
+    """Time a forecast of two strategies, on a simulated book of 100,000 rows."""
+    book = bo.datasets.simulate_book("zones", 100_000, cutoffs=(560, 590, 620), random_seed=rng)
+    model = bo.OneSidedModel(book.data, **book.roles, boost=False)
+    lower, today = (
+        bo.Strategy(
+            approve=book.data["bureau_score"] >= 690, refer=book.data["bureau_score"] >= score
+        )
+        for score in (590, 620)
+    )
+    fit = model.fit(method="laplace", random_seed=rng, progressbar=False)
+    values, start = fit.evaluate(lower, payoff=PAYOFF, baseline=today), perf_counter()
+    values.forecast(50_000, stress=1.5)
+    return {"seconds for a forecast": perf_counter() - start}
+
+
 def main(arguments: list[str] | None = None) -> pd.DataFrame:
     with harness.study("committee", __doc__, arguments) as study:
         runs = {name: study.run(name, Lender(name), 200) for name in TABLES if study.wants(name)}
+        runs |= {"speed": study.run("speed", timed, 3)} if study.wants("speed") else {}
         table = {name: found.apply(harness.mean, digits=4) for name, found in runs.items()}
         return study.publish(pd.DataFrame(table))
 

@@ -53,7 +53,7 @@ class Verdicts:
             values = fit.evaluate({"everyone": 1}, payoff={1: 1 - loss, 0: -loss})
             # This is the report's headline, without the time that its plots take.
             found, style = (
-                review(fit._examiner, values._record, None, None, [], [], None),
+                review(fit._examiner, values._record, None, None, [], [], None, 1, None),
                 Style(0.9),
             )
             said = verdict.overall(found, verdict.on_policies(found, style), style)
