@@ -1,6 +1,5 @@
 """Did approval change for like applicants, from some period on?"""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -33,16 +32,25 @@ def changes(spec: Specification) -> list[Any]:
     targets = [Target("", each[rows].astype(float), table.weight[rows], True) for each in decided]
     codes, cluster = table.period.codes[rows], table.cluster[rows]
 
-    def within(some: Ints) -> Iterator[int]:
+    def clearest(start: int, stop: int) -> list[int]:
+        some = np.flatnonzero((start <= codes) & (codes < stop))
         varied = [target for target in targets if target.varies(some)]
-        found = [_shifts(matrix[:, some], sd, t, some, codes[some], cluster[some]) for t in varied]
-        if tests := len(found) * (len(np.unique(codes[some])) - 1):
-            z = np.max(found, axis=0)
-            if z.max() > -ndtri(_FALSE_ALARMS / 2 / tests):
-                at = int(z.argmax())
-                yield from (*within(some[codes[some] < at]), at, *within(some[codes[some] >= at]))
+        if not (tests := len(varied) * (len(np.unique(codes[some])) - 1)):
+            return []
+        each = [_shifts(matrix[:, some], sd, t, some, codes[some], cluster[some]) for t in varied]
+        z = np.max(each, axis=0)
+        return [int(z.argmax())] if z.max() > -ndtri(_FALSE_ALARMS / 2 / tests) else []
 
-    return [table.period.labels[at] for at in within(np.arange(len(rows)))]
+    def within(start: int, stop: int) -> list[int]:
+        return [
+            k for at in clearest(start, stop) for k in (*within(start, at), at, *within(at, stop))
+        ]
+
+    # The first split may fall between two changes, so each must stand between its neighbours.
+    found, edges = within(0, end := len(table.period.labels)), [0]
+    for after in [*found[1:], end] if found else ():
+        edges += clearest(edges[-1], after)
+    return [table.period.labels[at] for at in edges[1:]]
 
 
 def _shifts(

@@ -18,8 +18,11 @@ def chance(rows: OpenRows, selection: Any, shift: Any = 0.0) -> Floats:
     """Return each loan's chance of an outcome of 1, with a `shift` in the hazards' log odds.
 
     The hazards are those of approved loans, so a judged reject's chance is tilted by exp(−γy).
+    The shift acts along the tangent. Along the curve, every loan's own noise would raise the mean
+    of a rare event.
     """
-    ahead = expit(rows.prospect + shift - selection * rows.turned_down)
+    ahead = expit(rows.prospect - selection * rows.turned_down)
+    ahead = ahead + ahead * (1 - ahead) * shift
     return np.where(rows.running * rows.seen, ahead, rows.targets[0])
 
 

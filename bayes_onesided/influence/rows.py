@@ -84,5 +84,5 @@ def running_chances(posterior: Posterior, draws: Ints) -> tuple[Ints, Floats]:
         for block in blocks(len(running)):
             rows = model.rows[running[block]]
             gamma, shift = posterior.draws[draws].gamma(rows), combine(moves, rows.hazard_terms)
-            found[:, block] = pending.chance(rows, gamma, shift)
+            found[:, block] = pending.chance(rows, gamma, shift).clip(0, 1)
     return running, found

@@ -44,72 +44,46 @@ def monitor(influence: Influence, data: Any, judged: Any) -> Watched:
     The defaults that are expected by an age are the hazards summed over the periods that each
     loan was at risk. Given that sum, their number is about Poisson.
     """
-    hazards, posterior, spec = (
-        hazards_of(influence, "Monitoring"),
-        influence.posterior,
-        influence.spec,
-    )
+    hazards, posterior = hazards_of(influence, "Monitoring"), influence.posterior
+    spec, count = influence.spec, len(posterior.draws)
     frame, picked, tested = _read_loans(spec.table, data, judged)
     watched, features = _read_history(spec.table, frame, hazards), spec.features(frame)
-    passing = expit(spec.likelihood.approval_logit(posterior.draws.mean().coef[0], features))
-    approval = Unseen(influence).approval(features, spaced(len(posterior.draws), 12))
-    rejected = tested | (approval.mean(axis=0) < 0.5)
-    loans = hazards.layout.loans(
-        _undated(spec, features), ~picked, ~picked & rejected, watched.horizon
-    )
+    rejected = tested | (Unseen(influence).approval(features, spaced(count, 12)).mean(axis=0) < 0.5)
+    flags = ~picked, ~picked & rejected
+    loans = hazards.layout.loans(_undated(spec, features), *flags, watched.horizon)
     # Where the book has no loans that nobody picked, γ says how such loans differ from its own.
     unlike = spec.likelihood.judged and not hazards.layout.own[0]
-    declined = np.where(picked, tested, unlike * (1 - passing))
-    new = _New(hazards, loans, watched.age, declined, features.stratum)
+    failing = expit(-spec.likelihood.approval_logit(posterior.draws.coef.mean(axis=0), features))
+    new = _New(
+        hazards, loans, watched.age, np.where(picked, tested, unlike * failing), features.stratum
+    )
 
-    kept = spaced(len(posterior.draws), _DRAWS)
+    kept, last = spaced(count, _DRAWS), max(1, int(watched.age.max()))
     coef, gamma = (
         posterior.hazard_draws[kept],
-        posterior.draws.selection[kept] * (1 if hazards.bad else -1),
+        posterior.draws.selection[kept] * (2 * hazards.bad - 1),
     )
-    centre, rng = (hazards.centre[None], gamma.mean(axis=0)[None]), posterior.rng("monitor")
-    names, expected, seen = [], [], []
-    for name, rows in zip(_GROUPS, map(np.flatnonzero, (~rejected, rejected)), strict=True):
-        if not len(rows):
-            continue
-        total = sum(new.expected(*centre, rows[b]) for b in hazards.blocks(len(rows)))
-        order = rows[np.argsort(watched.age[rows], kind="stable")]
-        some = order[evenly(watched.age[order].astype(float), _LOANS)]
-        drawn = [new.expected(coef[b], gamma[b], some) for b in blocks(len(kept), 12)]
-        expected.append(total * np.concatenate(drawn) / (new.expected(*centre, some) + 1e-300))
-        seen.append(
-            np.r_[
-                len(rows),
-                np.bincount(watched.age[rows], watched.defaulted[rows], len(hazards.to_come) + 1)[
-                    1:
-                ],
-            ]
+    sides = zip(_GROUPS, (~rejected, rejected), strict=True)
+    groups = {name: np.flatnonzero(side) for name, side in sides if side.any()}
+    means = np.stack([new.drawn(coef, gamma, rows)[:, :last] for rows in groups.values()], axis=1)
+    ages = (watched.age[rows[watched.defaulted[rows]]] for rows in groups.values())
+    seen = np.array([np.bincount(age, minlength=last + 1)[1:] for age in ages])
+
+    def so_far(name: str, parts: Any) -> xr.Dataset:
+        totals = np.concatenate([parts.sum(axis=-2, keepdims=True), parts], axis=-2).cumsum(axis=-1)
+        dims = (*SAMPLE, "group", "age")[-totals.ndim :]
+        return xr.Dataset(
+            {name: (dims, totals)}, {"group": [ALL, *groups], "age": range(1, last + 1)}
         )
-        names.append(name)
 
-    last = max(1, int(watched.age.max()))
-    means, counts = np.stack(expected, axis=1)[..., :last], np.array(seen)[:, : last + 1]
-
-    def with_total(parts: Floats) -> Floats:
-        return np.concatenate([parts.sum(axis=-2, keepdims=True), parts], axis=-2).cumsum(axis=-1)
-
-    dims, coords = ("group", "age"), {"group": [ALL, *names], "age": np.arange(1, last + 1)}
-    sizes = np.r_[len(frame), counts[:, 0]].astype(int)
-    observed = {
-        "defaults": (dims, with_total(counts[:, 1:]).astype(int)),
-        "loans": ("group", sizes),
-    }
-    groups = {
-        "posterior": {"expected": (SAMPLE + dims, with_total(means)[None])},
-        "predictions": {"defaults": (SAMPLE + dims, with_total(rng.poisson(means))[None])},  # type: ignore[arg-type]
-        "observed_data": observed,
-    }
-    return Watched(
-        fit=posterior.fingerprint,
-        estimator="debiased",
-        doubts=tuple(out_of_range(spec, frame)),
-        idata=tree(**{name: xr.Dataset(named, coords) for name, named in groups.items()}),  # type: ignore[arg-type]
+    sizes = [len(frame), *map(len, groups.values())]
+    idata = tree(
+        posterior=so_far("expected", means[None]),
+        predictions=so_far("defaults", posterior.rng("monitor").poisson(means[None])),
+        observed_data=so_far("defaults", seen).assign(loans=("group", sizes)),
     )
+    doubts = tuple(out_of_range(spec, frame))
+    return Watched(fit=posterior.fingerprint, estimator="debiased", doubts=doubts, idata=idata)
 
 
 def _undated(spec: Specification, new: Features) -> Features:
@@ -130,6 +104,15 @@ class _New:
     age: Ints
     declined: Floats
     stratum: Ints
+
+    def drawn(self, coef: Floats, gamma: Floats, rows: Ints) -> Floats:
+        """Return `expected`, with its mean from all the rows and its spread from a sample."""
+        centre = self.hazards.centre[None], gamma.mean(axis=0)[None]
+        mean = sum(self.expected(*centre, rows[b]) for b in self.hazards.blocks(len(rows)))
+        order = rows[np.argsort(self.age[rows], kind="stable")]
+        some = order[evenly(self.age[order].astype(float), _LOANS)]
+        found = np.vstack([self.expected(coef[b], gamma[b], some) for b in blocks(len(coef), 12)])
+        return np.asarray(mean * found / (found.mean(axis=0) + 1e-300))
 
     def expected(self, coef: Floats, gamma: Floats, rows: Ints) -> Floats:
         """Return the summed hazards as (draw, period). `gamma` is that of being bad.

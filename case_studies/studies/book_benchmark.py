@@ -48,6 +48,15 @@ def long(n: int, *, full: bool) -> Case:
     return book.data, {**book.roles, "boost": full}
 
 
+def young(n: int, *, durations: bool) -> Case:
+    """Return a book with zones and a cell, half of it under a year old, read in either way."""
+    book = bo.datasets.simulate_book(
+        "zones", n, test_chance=0.03, young=0.5, horizon=24, random_seed=0
+    )
+    matured = {"duration": None, "horizon": None, "matured": book.data["month"] < "2024-02"}
+    return book.data, {**book.roles, "boost": False} | ({} if durations else matured)
+
+
 def answer(table: pd.DataFrame, roles: dict[str, Any]) -> dict[str, float]:
     clock, work = [time.perf_counter()], time.process_time()
     model = bo.OneSidedModel(table, **roles)
@@ -79,6 +88,8 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
             "wide": partial(wide, 100_000 // cut),
             PLAIN: partial(long, 1_000_000 // cut, full=False),
             FULL: partial(long, 1_000_000 // cut, full=True),
+            "young, by matured=": partial(young, 1_000_000 // cut, durations=False),
+            "young, by duration=": partial(young, 1_000_000 // cut, durations=True),
         }
         rows = {}
         for name in filter(study.wants, cases):

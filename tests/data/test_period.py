@@ -55,6 +55,8 @@ def test_a_period_that_cannot_be_read_is_refused(book, written, message):
 
 def test_a_move_is_dated_and_a_drift_in_who_applies_is_none(book):
     assert changes(spec_of(book)) == ["2024-07"]
+    twice = bo.datasets.simulate_book("zones", 6000, cutoffs=(560, 590, 620), random_seed=0)
+    assert changes(spec_of(twice)) == ["2024-01", "2025-01"]
     stable = bo.datasets.simulate_book("zones", 2500, cutoffs=[600], random_seed=0)
     noise = np.random.default_rng(0).normal(0, 60, 2500)
     drifting = pd.qcut(stable.data["bureau_score"] + noise, 12, labels=False)
