@@ -29,7 +29,7 @@ def test_the_report_reads_no_private_name():
     for path in PACKAGE.glob("report/**/*.py"):
         nodes = ast.walk(ast.parse(path.read_text()))
         read = [node.attr for node in nodes if isinstance(node, ast.Attribute)]
-        assert [name for name in read if re.match("_[a-z]", name)] == [], path
+        assert [name for name in read if re.match("_(?!replace$)[a-z]", name)] == [], path
 
 
 def test_warnings_are_given_in_one_place():

@@ -174,8 +174,8 @@ def simulate(
             "approved": "approved",
             "covariates": covariates,
             "shadow": [shadow],
-            "identify": "auto" if leak else "shadow",
-        },
+        }
+        | ({} if leak else {"identify": "shadow"}),
         outcomes=full["y"],
         selection=gamma,
         policies=scenario.policies,

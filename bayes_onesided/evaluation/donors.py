@@ -8,7 +8,8 @@ from bayes_onesided._util.arrays import Floats, Ints, blocks
 from bayes_onesided.regression.links import Link
 from bayes_onesided.regression.newton import climb
 
-_MOST_DONORS, _NEIGHBOURS = 20_000, 64
+_MOST_DONORS, _CELLS = 20_000, 2_000_000
+_NEIGHBOURS = (48, 256)  # Many reach far into the tails, and few are quick on a long table.
 _PILE = 0.005  # of the outcomes, at one value
 _MOST_TILT = 2.0  # per SD of the neighbours. Beyond it, too few of them would count.
 
@@ -39,7 +40,8 @@ def lend(
     tree = KDTree(places[some] + 0.01 * rng.standard_normal(places[some].shape))
     _, position, counts = np.unique(outcomes, return_inverse=True, return_counts=True)
     loose = counts[position] <= max(2, _PILE * len(outcomes))
-    found, count = np.empty(len(means)), min(_NEIGHBOURS, len(some))
+    found, count = np.empty(len(means)), int(np.clip(_CELLS // (len(means) + 1), *_NEIGHBOURS))
+    count = min(count, -(-len(some) // 3))
     for block in blocks(len(means), 2048):
         spots = own[block] + 0.01 * rng.standard_normal(own[block].shape)
         near = some[tree.query(spots, range(1, count + 1))[1]].T

@@ -1,7 +1,7 @@
 """What the prior, each source of evidence, and all together say of γ."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -70,7 +70,8 @@ def _idata(posterior: Posterior) -> xr.DataTree:
 
 
 def _reading(evidence: Evidence) -> Reading:
-    alone = {s.name: evidence.given([s]) for s in evidence.sources if not evidence.prior.fixed}
+    trusted = (replace(s, sound=float(s.sound > 0)) for s in evidence.sources)
+    alone = {s.name: evidence.given([s]) for s in trusted if not evidence.prior.fixed}
     densities = {PRIOR: evidence.given([]), **alone, POSTERIOR: evidence.density}
     return Reading(densities, evidence.conflicts, evidence.chances_sound)
 
@@ -102,8 +103,8 @@ class Selection(Result[Readings]):
         Returns
         -------
         pandas.DataFrame
-            A source's row is the prior updated by that source alone. Its `conflict` is how many
-            standard errors it lies from what the other sources say; beyond 2 or so, they disagree.
+            A source's row is the prior updated by that source alone, were it sound. Its `conflict`
+            is how many standard errors it lies from the others; beyond 2 or so, they disagree.
             `sound` is the chance that a shadow does not leak, or that risk is smooth across the
             jump, where another source can test that. With `selection_by=`, each group has these
             rows.

@@ -5,7 +5,7 @@ on its link's scale, until it adds up to what the estimator says of each kind of
 
     Σ B·(ψ − g) = 0        over the judged approvals, the judged rejections, and so on
 
-So totals over any group that the model has a term for agree with `Fit.mean`.
+So totals over any group that the model has a plain term for agree with `Fit.mean`.
 """
 
 from collections.abc import Sequence
@@ -16,9 +16,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from bayes_onesided._util.arrays import Floats, Ints, blocks
+from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks
 from bayes_onesided._util.parallel import single_threaded
 from bayes_onesided.evaluation.population.lines import fit_lines
+from bayes_onesided.evidence.regressions import varying_spans
 from bayes_onesided.influence.draws import approval_draws
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.rows import mean_sides, sides
@@ -69,7 +70,7 @@ class Unseen:
         if kind not in self.kinds:
             return guesses
         coef = self._corrections[self.kinds.index(kind)][:, some]
-        return self._moved(guesses, coef @ self.influence.spec.lines(rows))
+        return self._moved(guesses, coef @ self._lines(rows))
 
     def of_own_rows(self, positions: Ints, some: Some) -> Floats:
         """Return the means of fitted rows, each given its own decision."""
@@ -147,6 +148,18 @@ class Unseen:
         each = zip(self.model.links, guesses, steps, strict=True)
         return np.array([link.moved(guess, step) for link, guess, step in each])
 
+    @cached_property
+    def _free(self) -> Bools:
+        """Mark B among the outcome's terms. A term whose prior holds it back is left as it is."""
+        parameters, spans = self.influence.spec.parameters, varying_spans(self.model.likelihood)
+        free = (parameters.group[spans[0]] < 0) & (not self.influence.posterior.run.own_terms)
+        free &= ~np.any([np.isfinite(parameters.stated[1][span]) for span in spans], axis=0)
+        return np.r_[True, free[1:]]
+
+    def _lines(self, rows: Features) -> Floats:
+        free = np.split(self._free, [len(rows.covariates)])
+        return np.vstack([terms[own] for terms, own in zip(rows.outcome_terms, free, strict=True)])
+
     def _few(self) -> Ints:
         """Return a few draws that span γ evenly."""
         order = np.argsort(self.influence.posterior.draws.selection.sum(axis=1))
@@ -164,8 +177,7 @@ class Unseen:
         They are solved for at the centre, and each draw then takes one linear step.
         """
         rows, scorer, few = self.model.rows, self.influence.scorer(self.estimator), self._few()
-        lines, plain = self.influence.spec.lines(rows), self.influence.spec.plain
-        precision = self.model.precision[plain]
+        lines, precision = self._lines(rows), self.model.precision[self._free]
         psi, centres, forms, slopes = mean_sides(scorer.only(few), _DRAWS)[:, 1:], [], [], []
         with single_threaded():
             for kind in self.kinds:

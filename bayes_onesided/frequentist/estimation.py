@@ -36,6 +36,7 @@ def estimate(
     approved: Any = None,
     covariates: Sequence[Hashable] = (),
     shadow: Sequence[Hashable] = (),
+    identify: str = "shadow",
     event: Hashable | None = None,
     policies: Any,
     payoff: Any = None,
@@ -59,6 +60,8 @@ def estimate(
 
     Parameters
     ----------
+    identify
+        Only `"shadow"`, since the paper's estimators take the shadow to be sound.
     method
         `"efficient"` uses the efficient influence function. `"ipw-efficient"` weights the
         approved by the same approval model, and `"ipw-naive"` by one calibrated on the columns
@@ -92,6 +95,11 @@ def estimate(
     """
     if method not in METHODS:
         raise ValueError(f"method must be one of {METHODS}; got {method!r}.")
+    if identify != "shadow":
+        raise ValueError(
+            f"The paper's estimators trust the shadow, so identify={identify!r} needs "
+            "bo.OneSidedModel."
+        )
     roles = Roles.of(
         outcome=outcome,
         approved=approved,

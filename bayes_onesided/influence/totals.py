@@ -68,7 +68,7 @@ def _thin_sums(scorer: ScanScorer, ledger: Ledger) -> Floats:
     own *= rows.weight * (rows.booking if ledger.loans else 1.0)
     pairs = zip(rows.targets, scorer.guesses, strict=True)
     found = [thin.moments(y, guess, event=scorer.events) for y, guess in pairs]
-    found[0][1:] *= rows.passed  # A running loan has had only that share of its chances to go bad.
+    found[0][2:] *= rows.passed  # A running loan has had only that share of its chances to go bad.
     if ledger.event is not None:
         chance = expit(ledger.event[1] + ledger.event[2] * scorer.guesses[0])
         found.append(thin.moments(ledger.event[0], chance, event=True))

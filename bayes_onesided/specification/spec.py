@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.display import row_labels
 from bayes_onesided._util.seeds import sampling_units
@@ -117,15 +117,10 @@ class Specification:
             unit=sampling_units(table.cluster, self.rng(0, "units"), stratum),
         )
 
-    @cached_property
-    def plain(self) -> Bools:
-        """Which of the outcome's terms are not the shapes of a curve."""
-        return np.array([not x.startswith("s(") for d in self.designs[:2] for x in d.labels])
-
     def lines(self, rows: Features) -> Floats:
-        """Return the `plain` terms of some rows."""
-        plain = np.split(self.plain, [len(rows.covariates)])
-        return np.vstack([terms[own] for terms, own in zip(rows.outcome_terms, plain, strict=True)])
+        """Return the outcome's terms without the shapes of their curves: all that a tree needs."""
+        pairs = zip(self.designs[:2], rows.outcome_terms, strict=True)
+        return np.vstack([m[[not x.startswith("s(") for x in d.labels]] for d, m in pairs])
 
     @cached_property
     def modelled_rows(self) -> Ints:

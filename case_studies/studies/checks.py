@@ -89,7 +89,7 @@ SCENARIOS = {
     "two shadows": Scenario(two_shadows),
     "irrelevant shadow": Scenario(partial(named, "none"), ("shadow relevance", "prior")),
     "one of two leaks": Scenario(partial(two_shadows, leak=0.5), ("shadow assumption",)),
-    "hard cut-off": Scenario(hard_cut_off, ("overlap", "undeclared rule")),
+    "hard cut-off": Scenario(hard_cut_off, ("overlap",)),
     "wrong family": Scenario(partial(named, "profit"), ("outcome fit",)),
     "missing product": Scenario(partial(named, "curved"), ("outcome fit",)),
     "wrong family, many rows": Scenario(partial(named, "profit"), ("estimator gap",), n=8000),

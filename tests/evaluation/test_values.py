@@ -39,13 +39,18 @@ def test_values_are_linear_in_the_policy_and_the_payoff(estimator, loan_fit, loa
     value = draws(
         loan_fit, {"p": p, "q": q, "mix": 0.3 * p + 0.7 * q, "none": 0}, estimator=estimator
     )
-    np.testing.assert_allclose(value[..., 3], 0.3 * value[..., 1] + 0.7 * value[..., 2], atol=1e-12)
+    # The spread that is added for rare events has mean zero, and scales, but does not add up.
+    over = (0, 1) if estimator == "debiased" else ()
+    mixed = 0.3 * value[..., 1] + 0.7 * value[..., 2]
+    np.testing.assert_allclose(value[..., 3].mean(over), mixed.mean(over), atol=1e-12)
     assert (value[..., 4] == 0).all()
     first, second, both = (
         draws(loan_fit, p, payoff=payoff, estimator=estimator)
         for payoff in ({1: "amount", 0: 0}, {1: 0, 0: q}, {1: 2 * loans.amount, 0: -q})
     )
-    np.testing.assert_allclose(both, 2 * first - second)
+    np.testing.assert_allclose(both.mean(over), (2 * first - second).mean(over))
+    scaled = draws(loan_fit, p / 2, payoff={1: -4 * loans.amount, 0: 0}, estimator=estimator)
+    np.testing.assert_allclose(scaled[..., 1], -2 * first[..., 1])
 
 
 def test_a_numeric_payoff_is_a_line_in_the_outcome(quick_fit):
@@ -175,10 +180,7 @@ def test_poor_overlap_is_flagged_with_bounds(quick_fit):
     world = bo.datasets.simulate("binary", 3000, random_seed=0)
     approved = world.data.approved & (world.data.a > -1)
     fit = quick_fit(world.data.assign(approved=approved), **world.roles)
-    with (
-        pytest.warns(bo.ReliabilityWarning, match="'all' may be biased"),
-        pytest.warns(bo.ReliabilityWarning, match="Poor overlap.*'all'"),
-    ):
+    with pytest.warns(bo.ReliabilityWarning, match="Poor overlap.*'all'"):
         table = fit.evaluate({"all": 1, "safe": lambda d: d.a > 0}, payoff={0: 0, 1: 1}).summary()
     row = table.loc["all"]
     assert list(table["flag"]) == ["", "poor overlap", ""]

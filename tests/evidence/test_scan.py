@@ -43,7 +43,7 @@ def test_a_two_by_two_table_has_the_closed_form_and_its_standard_error(quick_fit
 
     spread = np.std([selection(rng.poisson(counts)) for _ in range(2000)])
     table = pd.DataFrame({"z": z, "y": np.where(seen < 2, seen, np.nan)})
-    found = quick_fit(table, 20, outcome="y", shadow="z").selection().summary().loc["posterior"]
+    found = quick_fit(table, 20, outcome="y", shadow="z").selection().summary().loc["shadow"]
     assert found["mean"] == pytest.approx(selection(counts), abs=0.1 * spread)
     assert found["sd"] == pytest.approx(spread, rel=0.05)
 
@@ -125,7 +125,7 @@ def test_one_selection_serves_the_repr_the_values_and_the_predictions(quick_fit)
     np.testing.assert_array_equal(draws, fit.idata["posterior"]["selection"])
     assert f"{row['lower']:.3g} to {row['upper']:.3g}" in repr(fit)
     approved, rejected = (
-        fit.predict(world.data[:1], given=g).idata["posterior"]["outcome"]
+        fit.predict(world.data[:200], given=g).idata["posterior"]["outcome"].mean("applicant")
         for g in ("approved", "rejected")
     )
     assert (

@@ -22,7 +22,7 @@ RIVALS = {
 def model(table, family):
     roles = {"outcome": "y", "approved": "approved", "covariates": ["a"], "shadow": ["z"]}
     hidden = table.drop(columns="gain").assign(y=table["y"].where(table["approved"]))
-    return bo.OneSidedModel(hidden, **roles, family=family)
+    return bo.OneSidedModel(hidden, **roles, family=family, identify="shadow")
 
 
 def fit(table, family):

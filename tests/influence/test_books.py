@@ -20,6 +20,7 @@ OPTIONS = {
     "matured": {"matured": "matured"},
 }
 ROLES = {"outcome": "y", "approved": "approved", "covariates": ["a"], "shadow": ["z"]}
+ROLES["identify"] = "shadow"
 
 
 def rule(d):
@@ -130,7 +131,9 @@ def test_everything_else_works_on_a_real_book(quick_fit, tmp_path):
     assert (learned(table) == (0.5 * table.a + 0.9 * table.z > -0.5)).mean() > 0.85
     for given, rows in (("all", table), ("rejected", table[~table.approved])):
         predicted = fit.predict(rows, given=given).summary()
-        assert predicted["mean"].mean() == pytest.approx(rows.y.mean(), abs=0.1)
+        own = fit.mean().summary().loc[given]
+        assert predicted["mean"].mean() == pytest.approx(own["mean"], abs=own["sd"])
+        assert abs(own["mean"] - rows.y.mean()) < 3 * own["sd"] < 0.25
     chance = fit.predict(table).summary()["approval_probability"]
     assert chance[table.a < -1.3].mean() < 0.05 and chance[table.a > 0.8].mean() > 0.95
     page = fit.report(tmp_path / "page.html", policy=learned, cutoffs=curve).read_text()
@@ -164,9 +167,11 @@ def test_rows_under_a_cut_off_are_counted_exactly_and_bounded(declared, quick_fi
     assert row["worst_case"] < row["mean"] < row["best_case"]
     assert row["best_case"] - row["worst_case"] == pytest.approx(below / 3000)
     check = fit.diagnose().loc["undeclared rule"]
-    assert check["verdict"] == ("ok" if declared else "fail")
+    assert check["verdict"] == "ok"
     if not declared:
         assert "nobody with 'score' under 612 was approved" in check["advice"]
+        as_shadow = quick_fit(table, 10, **ROLES | {"covariates": [], "shadow": ["score"]})
+        check = as_shadow.diagnose().loc["undeclared rule"]
         code = check["advice"].split("automatic=")[1].removesuffix(".")
         assert eval(code, {"data": table}).equals(table.score < 612)
 

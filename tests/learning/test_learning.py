@@ -17,6 +17,7 @@ from sklearn.tree import DecisionTreeClassifier
 import bayes_onesided as bo
 from bayes_onesided._util.seeds import shuffle_into_folds
 from bayes_onesided.evaluation.inputs import read_payoff
+from bayes_onesided.evaluation.question import per_applicant
 from bayes_onesided.influence.estimators import Influence
 from bayes_onesided.influence.rows import drawn_payoffs, mean_payoffs
 from bayes_onesided.learning.features import Feature
@@ -76,8 +77,8 @@ def test_row_scores_add_up_to_the_draws_of_a_value(fit):
     amounts = read_payoff(payoff, posterior.spec.table)
     weights, terms = map(np.vstack, zip(*drawn_payoffs(scorer, amounts), strict=True))
     scores = terms / weights
-    value = fit.evaluate({"all": 1}, payoff=payoff).idata["posterior"]["value"].sel(policy="all")
-    np.testing.assert_allclose(np.average(scores, 1, weights), value.values.ravel(), atol=1e-6)
+    value = per_applicant(fit.evaluate({"all": 1}, payoff=payoff)._record.totals)[:, 0, 1]
+    np.testing.assert_allclose(np.average(scores, 1, weights), value, atol=1e-6)
     np.testing.assert_allclose(
         mean_payoffs(scorer, amounts, len(scorer)), scores.mean(axis=0), atol=1e-6
     )

@@ -25,7 +25,7 @@ def test_with_nothing_known_the_plan_is_neymans():
     sizes, noise, charge = np.array([[1000.0, 3000, 2000], [1, 4, 1], [1, 1, 4]])
     links = np.vstack([np.r_[sizes, 0 * sizes], np.eye(6)])
     prospect = Prospect(
-        np.stack([sizes, 0 * sizes]), np.stack([noise] * 2), charge, 1e4 * links @ links.T
+        np.stack([sizes, 0 * sizes]), np.stack([noise] * 2), charge, 1e4 * links @ links.T, 1.0, 0.0
     )
     loans, shape = prospect.best(500) * sizes, sizes * np.sqrt(noise / charge)
     np.testing.assert_allclose(loans, 500 * shape / (shape @ charge))

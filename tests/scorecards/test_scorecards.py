@@ -53,7 +53,9 @@ def test_metrics_find_the_figures_of_all_applicants(lender, known):
     assert metrics.compare("both", "a").loc["auc", "lower"] > 0.05
     assert metrics.compare("both", "risk")["sd"].max() < 1e-12
     bands, tenth = metrics.calibration().loc["risk"], pd.qcut(known.both, 10, labels=False)
-    np.testing.assert_allclose(bands["bad_rate"], 1 - known.y.groupby(tenth).mean(), atol=0.08)
+    drawn = metrics.idata["posterior"]["bad_rate"].sel(score="risk").std(("chain", "draw")).data
+    errors = bands["bad_rate"].to_numpy() - (1 - known.y.groupby(tenth).mean()).to_numpy()
+    assert (np.abs(errors) < 3 * drawn).all() and np.abs(errors).mean() < 0.04
     np.testing.assert_allclose(bands["predicted"], scores["risk"].groupby(tenth).mean())
     assert "bad is y = 0" in repr(metrics)
     assert metrics.plot(var="calibration").get_legend() and metrics.plot().get_legend()

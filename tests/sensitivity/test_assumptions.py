@@ -41,7 +41,10 @@ def test_the_explaining_leak_takes_selection_to_zero(leaky):
 
 def test_a_prior_on_the_leak_widens_the_interval(leaky):
     result = bo.sensitivity.shadow_leak(leaky[1], prior=pz.Normal(0.3, 0.2))
-    before, after = result.summary().xs("all", level="applicants").itertuples()
+    _, after = result.summary().xs("all", level="applicants").itertuples()
+    (before,) = (
+        bo.sensitivity.shadow_leak(leaky[1], grid=[0]).summary().xs("all", level=1).itertuples()
+    )
     assert after.sd > 1.5 * before.sd
     assert after.lower < leaky[0].true_value() < after.upper
 

@@ -30,7 +30,7 @@ def applicants(n, crossed=1.0, seed=0):
 
 
 def model(table, **options):
-    return bo.OneSidedModel(table, **ROLES | options)
+    return bo.OneSidedModel(table, **ROLES | {"identify": "shadow"} | options)
 
 
 def columns_of(table, **options):
