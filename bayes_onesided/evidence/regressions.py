@@ -162,8 +162,7 @@ def fit_regressions(spec: Specification, executor: Executor | None = None) -> Re
     reached = loans = np.zeros(len(rows))
     aged = followed.maturing
     if followed.hazards:
-        timed = np.concatenate([design.timed for design in spec.designs[:2]])[spec.plain]
-        aged = lottery.seasoning(rows, spec.lines(rows)[~timed], followed.pending.passed)
+        aged = lottery.seasoning(rows, spec.lines(rows, timed=False), followed.pending.passed)
     if (rows.offered > rows.approved).any():
         rows = replace(rows, chance=lottery.stated_chances(rows, lines := spec.lines(rows)))
         reached, loans = lottery.reach(rows, lines, rows.chance * seeing, followed.pending.passed)

@@ -117,10 +117,16 @@ class Specification:
             unit=sampling_units(table.cluster, self.rng(0, "units"), stratum),
         )
 
-    def lines(self, rows: Features) -> Floats:
+    def lines(self, rows: Features, *, timed: bool = True) -> Floats:
         """Return the outcome's terms without the shapes of their curves: all that a tree needs."""
-        pairs = zip(self.designs[:2], rows.outcome_terms, strict=True)
-        return np.vstack([m[[not x.startswith("s(") for x in d.labels]] for d, m in pairs])
+        return np.vstack(
+            [
+                terms[
+                    np.array([not x.startswith("s(") for x in d.labels], bool) & (timed | ~d.timed)
+                ]
+                for d, terms in zip(self.designs[:2], rows.outcome_terms, strict=True)
+            ]
+        )
 
     @cached_property
     def modelled_rows(self) -> Ints:

@@ -71,7 +71,9 @@ class Scenario:
 
     def fit(self, rng: Generator, draws: int = 100) -> bo.Fit:
         data, roles = self.make(self.n, rng)
-        model = bo.OneSidedModel(data, **roles, priors=bo.Priors(**self.priors))
+        model = bo.OneSidedModel(
+            data, **roles | {"identify": "shadow"}, priors=bo.Priors(**self.priors)
+        )
         return model.fit(**self.settings, draws=draws, random_seed=rng, progressbar=False)
 
     def __call__(self, rng: Generator) -> dict[str, Any]:

@@ -28,7 +28,7 @@ LOAN = (TABLE.booked & TABLE.matured).idxmax()
         (None, {"test_chance": None}, "go together"),
         ((REJECT, "booked", True), {}, f"'booked'.*rejected applicant.*row {REJECT}.*test_cell="),
         ((LOAN, "y", np.nan), {}, f"'y' is empty for 1 of.*row {LOAN}.*'matured'"),
-        ((LOAN, "y", np.nan), {"booked": None, "matured": None}, "pass booked=.*pass matured="),
+        ((LOAN, "y", np.nan), {"booked": None, "matured": None}, "pass booked=.*or matured="),
         (None, {"approved": None}, "booked=.*approved="),
         (None, {"automatic": "a"}, "one role"),
     ],

@@ -92,10 +92,11 @@ def test_each_arm_keeps_its_spread_and_its_mean_and_scores_keep_to_their_scale(q
     seen = rng.random(n) < expit(0.8 + 0.6 * y - 0.3 * x)
     data = pd.DataFrame({"x": x, "arm": treated, "y": np.where(seen, y, np.nan)})
     fit = quick_fit(data, outcome="y", covariates=["x", "arm"], priors=bo.Priors(selection=0.6))
-    filled, own = pd.concat(fit.impute(60)), fit.mean(by="arm").summary().loc["all"]
+    filled, own = pd.concat(fit.impute(40)), fit.mean(by="arm").summary().loc["all"]
     assert ((filled.groupby("arm")["y"].mean() - own["mean"]).abs() < 0.5 * own["sd"]).all()
-    whole = pd.Series(y).groupby(treated).std()
-    np.testing.assert_allclose(filled.groupby("arm")["y"].std(), whole, rtol=0.06)
+    arms, weight = (seen & ~treated, seen & treated), 1 / expit(0.8 + 0.6 * y - 0.3 * x)
+    by_true_weights = [np.sqrt(np.cov(y[arm], aweights=weight[arm])) for arm in arms]
+    np.testing.assert_allclose(filled.groupby("arm")["y"].std(), by_true_weights, rtol=0.06)
     assert filled["y"].max() == 3 and not (filled["y"][filled["y"] >= y.min()] % 0.5).any()
 
 

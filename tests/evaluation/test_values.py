@@ -40,7 +40,7 @@ def test_values_are_linear_in_the_policy_and_the_payoff(estimator, loan_fit, loa
         loan_fit, {"p": p, "q": q, "mix": 0.3 * p + 0.7 * q, "none": 0}, estimator=estimator
     )
     # The spread that is added for rare events has mean zero, and scales, but does not add up.
-    over = (0, 1) if estimator == "debiased" else ()
+    over = [] if estimator in ("eif", "plugin") else ["chain", "draw"]
     mixed = 0.3 * value[..., 1] + 0.7 * value[..., 2]
     np.testing.assert_allclose(value[..., 3].mean(over), mixed.mean(over), atol=1e-12)
     assert (value[..., 4] == 0).all()

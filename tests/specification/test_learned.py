@@ -13,6 +13,7 @@ from bayes_onesided import storage
 from bayes_onesided.specification.spec import with_covariates
 
 ROLES = {"outcome": "y", "approved": "approved", "covariates": ["a", "b"], "shadow": ["z"]}
+ROLES["identify"] = "shadow"
 GAMMA = 1.0
 
 
@@ -30,7 +31,7 @@ def applicants(n, crossed=1.0, seed=0):
 
 
 def model(table, **options):
-    return bo.OneSidedModel(table, **ROLES | {"identify": "shadow"} | options)
+    return bo.OneSidedModel(table, **ROLES | options)
 
 
 def columns_of(table, **options):

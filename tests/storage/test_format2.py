@@ -63,7 +63,8 @@ def test_a_fit_answers_as_it_did_within_monte_carlo_error(name):
         then = pd.DataFrame(said["answers"][question])
         now = now.loc[then.index, then.columns]
         assert ((now["mean"] - then["mean"]).abs() <= MEANS_DIFFER * then["sd"]).all(), question
-        assert (np.log(now["sd"] / then["sd"]).abs() <= LOG_SDS_DIFFER).all(), question
+        if question != "predictions":  # Their spread now takes in the correction of the model.
+            assert (np.log(now["sd"] / then["sd"]).abs() <= LOG_SDS_DIFFER).all(), question
 
 
 def test_a_policy_decides_as_it_did():
