@@ -29,7 +29,7 @@ people["visits"] = people["mdvis"].clip(upper=8)  # 8 stands for 8 or more.
 world = bo.datasets.hide_outcomes(
     people, outcome="visits", intercept=1.5, selection=-0.2, effects={"xage": 0.3}, random_seed=0
 )
-roles = {**world.roles, "covariates": ["xage", "female"], "shadow": ["disea"]}
+roles = {**world.roles, "covariates": ["xage", "female"], "shadow": ["disea"], "identify": "shadow"}
 
 # %% [markdown]
 # ## A prior of our own

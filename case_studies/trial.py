@@ -31,6 +31,7 @@ roles = {
     "outcome": "improvement",
     "covariates": ["arm", "severity", "age"],
     "shadow": ["biomarker"],
+    "identify": "shadow",
     "wording": "missing",
 }
 shared = bo.OneSidedModel(patients, **roles).fit(method="laplace", draws=DRAWS, random_seed=0)

@@ -36,7 +36,7 @@ def wide(n: int, width: int = 200) -> Case:
     approved = rng.random(n) < expit(0.5 * known - 0.2 * x[:, 1] ** 2 + 1.2 * repaid)
     x[:, -20:][rng.random((n, 20)) < 0.1] = np.nan
     table = pd.DataFrame(x).add_prefix("bureau_")
-    roles = {"outcome": "repaid", "covariates": list(table), "shadow": ["z"]}
+    roles = {"outcome": "repaid", "covariates": list(table), "shadow": ["z"], "identify": "shadow"}
     score = 650 + 60 * (known + z)
     return table.assign(z=z, new_score=score, repaid=np.where(approved, repaid, np.nan)), roles
 

@@ -47,7 +47,15 @@ def whole_table() -> bo.datasets.Simulation:
         effects={"log_income": 0.5},
         random_seed=0,
     )
-    return replace(hidden, roles={**hidden.roles, "covariates": COVARIATES, "shadow": ["int_rate"]})
+    return replace(
+        hidden,
+        roles={
+            **hidden.roles,
+            "covariates": COVARIATES,
+            "shadow": ["int_rate"],
+            "identify": "shadow",
+        },
+    )
 
 
 @cache

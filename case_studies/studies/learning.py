@@ -113,7 +113,10 @@ def noise(rng: np.random.Generator, *, kind: str, n: int) -> dict[str, float]:
         case = bo.datasets.hide_outcomes(
             table, outcome="y", selection=gamma, intercept=0.6, effects={"a": 0.4}, random_seed=rng
         )
-        case = replace(case, roles={**case.roles, "covariates": ["a", "b"], "shadow": ["z"]})
+        case = replace(
+            case,
+            roles={**case.roles, "covariates": ["a", "b"], "shadow": ["z"], "identify": "shadow"},
+        )
         priors = bo.Priors(selection=gamma if kind == "known selection" else None)
         fit = fitted(case, rng, priors=priors)
     stated, record = fit.learn(payoff=payoff, draws=0).value.summary(), {}
