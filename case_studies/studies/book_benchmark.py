@@ -36,7 +36,7 @@ def wide(n: int, width: int = 200) -> Case:
     approved = rng.random(n) < expit(0.5 * known - 0.2 * x[:, 1] ** 2 + 1.2 * repaid)
     x[:, -20:][rng.random((n, 20)) < 0.1] = np.nan
     table = pd.DataFrame(x).add_prefix("bureau_")
-    roles = {"outcome": "repaid", "covariates": list(table), "shadow": ["z"]}
+    roles = {"outcome": "repaid", "covariates": list(table), "shadow": ["z"], "identify": "shadow"}
     score = 650 + 60 * (known + z)
     return table.assign(z=z, new_score=score, repaid=np.where(approved, repaid, np.nan)), roles
 
@@ -46,6 +46,15 @@ def long(n: int, *, full: bool) -> Case:
     process, chance = ("zones", 0.03) if full else ("underwriter", 0.0)
     book = bo.datasets.simulate_book(process, n, test_chance=chance, shadow=True, random_seed=0)
     return book.data, {**book.roles, "boost": full}
+
+
+def young(n: int, *, durations: bool) -> Case:
+    """Return a book with zones and a cell, half of it under a year old, read in either way."""
+    book = bo.datasets.simulate_book(
+        "zones", n, test_chance=0.03, young=0.5, horizon=24, random_seed=0
+    )
+    matured = {"duration": None, "horizon": None, "matured": book.data["month"] < "2024-02"}
+    return book.data, {**book.roles, "boost": False} | ({} if durations else matured)
 
 
 def answer(table: pd.DataFrame, roles: dict[str, Any]) -> dict[str, float]:
@@ -79,6 +88,8 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
             "wide": partial(wide, 100_000 // cut),
             PLAIN: partial(long, 1_000_000 // cut, full=False),
             FULL: partial(long, 1_000_000 // cut, full=True),
+            "young, by matured=": partial(young, 1_000_000 // cut, durations=False),
+            "young, by duration=": partial(young, 1_000_000 // cut, durations=True),
         }
         rows = {}
         for name in filter(study.wants, cases):

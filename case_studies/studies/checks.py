@@ -71,7 +71,9 @@ class Scenario:
 
     def fit(self, rng: Generator, draws: int = 100) -> bo.Fit:
         data, roles = self.make(self.n, rng)
-        model = bo.OneSidedModel(data, **roles, priors=bo.Priors(**self.priors))
+        model = bo.OneSidedModel(
+            data, **roles | {"identify": "shadow"}, priors=bo.Priors(**self.priors)
+        )
         return model.fit(**self.settings, draws=draws, random_seed=rng, progressbar=False)
 
     def __call__(self, rng: Generator) -> dict[str, Any]:
@@ -89,7 +91,7 @@ SCENARIOS = {
     "two shadows": Scenario(two_shadows),
     "irrelevant shadow": Scenario(partial(named, "none"), ("shadow relevance", "prior")),
     "one of two leaks": Scenario(partial(two_shadows, leak=0.5), ("shadow assumption",)),
-    "hard cut-off": Scenario(hard_cut_off, ("overlap", "undeclared rule")),
+    "hard cut-off": Scenario(hard_cut_off, ("overlap",)),
     "wrong family": Scenario(partial(named, "profit"), ("outcome fit",)),
     "missing product": Scenario(partial(named, "curved"), ("outcome fit",)),
     "wrong family, many rows": Scenario(partial(named, "profit"), ("estimator gap",), n=8000),

@@ -13,6 +13,7 @@ from bayes_onesided import storage
 from bayes_onesided.specification.spec import with_covariates
 
 ROLES = {"outcome": "y", "approved": "approved", "covariates": ["a", "b"], "shadow": ["z"]}
+ROLES["identify"] = "shadow"
 GAMMA = 1.0
 
 
