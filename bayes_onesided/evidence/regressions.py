@@ -36,7 +36,7 @@ class OpenRows(Rows):
 
     `support` is how well the outcomes that were seen cover rows like it. It reaches 1 once such
     rows were not almost never approved and followed to the end, or a few were in the test cell.
-    The last four fields are those of `Pending`.
+    The last six fields are those of `Pending`.
     """
 
     inputs: Floats
@@ -50,15 +50,16 @@ class OpenRows(Rows):
     prospect: Floats
     passed: Floats
     leans: Floats
+    carried: Floats
+    carried_leans: Floats
 
     @property
     def has_hazards(self) -> bool:
         return bool(len(self.leans))
 
-    @property
-    def hazard_terms(self) -> Stack:
-        """The slopes of `prospect` in the coefficients of `Hazards.moving`."""
-        return [*(terms * self.leans[0] for terms in self.outcome_terms), self.leans[1:]]
+    def hazard_terms(self, leans: Floats) -> Stack:
+        """Spread some leans out to slopes in the first coefficients of `Hazards.moving`."""
+        return [*(terms * leans[0] for terms in self.outcome_terms), leans[1:]]
 
     @property
     def seeing(self) -> Floats:
@@ -218,7 +219,9 @@ def _unknown(rows: OpenRows, outcome: Peak, hazards: Hazards) -> Floats:
         terms = np.vstack([*some.outcome_terms, 1 - some.judged])[: len(outcome.point)]
         variance = some.typical * some.targets[0] * (1 - some.targets[0])
         luck = luck + gram([terms], some.weight**2 * variance)
-        moved = moved + (terms * (some.weight * variance)) @ np.vstack(some.hazard_terms).T
+        moved = (
+            moved + (terms * (some.weight * variance)) @ np.vstack(some.hazard_terms(some.leans)).T
+        )
     moved = moved @ hazards.shifts[:, hazards.moving].T
     return outcome.covariance @ (luck + moved @ moved.T) @ outcome.covariance
 

@@ -82,6 +82,19 @@ class Cause:
         size = np.exp(combine(coef[..., :-width], loans.terms))
         return np.minimum(size[..., None] * curve[..., cohort, :], np.exp(_MOST_LOG_RATE))
 
+    def surprises(self) -> tuple[Floats, Floats, Floats]:
+        """Return each fitted loan's events less those expected, and Σ m with its slopes in α."""
+        history, coef = self.history, self.peak.point
+        surface = _Surface(history._replace(weight=np.ones(len(history.weight))), self.basis)
+        size, _, total, moments = surface.survival(coef)
+        surprise = -(expected := size * total[surface.cell])
+        surprise[history.ended] += surface.ends(coef)[1]
+        return (
+            surprise,
+            expected,
+            moments.astype(np.float32)[surface.cell].T * size.astype(np.float32),
+        )
+
 
 class Paths(NamedTuple):
     """The chances of going `bad`, and of ending `good`, in each period, as (..., loan, period).
@@ -140,8 +153,8 @@ class _Surface:
 
     def expand(self, coef: Floats) -> tuple[float, Floats, Callable[[], Floats]]:
         terms, weight = self.history.loans.terms, self.last.weight
-        size, curve, total, moments = self._survival(coef)
-        rate, slope = self._ends(coef)
+        size, curve, total, moments = self.survival(coef)
+        rate, slope = self.ends(coef)
         spent, by_cell = size * total[self.cell], np.bincount(self.cell, size, len(total))
         value = weight @ np.log(-np.expm1(-rate)) - spent.sum()
         gradient = summed(self.events, weight * slope)
@@ -161,14 +174,14 @@ class _Surface:
         return float(value), gradient, bend
 
     def pulls(self, coef: Floats, unit: Ints, units: int) -> Floats:
-        size, _, total, moments = self._survival(coef)
+        size, _, total, moments = self.survival(coef)
         own = group_sums(self.history.loans.terms, size * total[self.cell], unit, units)
         timed = [np.bincount(unit, size * column[self.cell], units) for column in moments.T]
-        pull = self.last.weight * self._ends(coef)[1]
+        pull = self.last.weight * self.ends(coef)[1]
         ends = group_sums(self.events, pull, unit[self.history.ended], units)
         return ends - np.c_[own, np.transpose(timed)]
 
-    def _survival(self, coef: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    def survival(self, coef: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """Return w·exp(β·x), exp(α·b), and the running sums of that and of b times it, by cell."""
         width = self.basis.shape[2]
         size = self.history.weight * np.exp(combine(coef[:-width], self.history.loans.terms))
@@ -177,7 +190,7 @@ class _Surface:
         moments = np.pad((curve[..., None] * self.basis).cumsum(axis=1), ((0, 0), (1, 0), (0, 0)))
         return size, curve, total.ravel(), moments.reshape(-1, width)
 
-    def _ends(self, coef: Floats) -> tuple[Floats, Floats]:
+    def ends(self, coef: Floats) -> tuple[Floats, Floats]:
         """Return m in the period in which each loan ended, and its term's slope in log m."""
         rate = np.exp(combine(coef, self.events).clip(-50, 6))
         return rate, rate / np.expm1(rate)

@@ -1,7 +1,7 @@
 """What the engine needs to know of the way in which loans come to show their outcomes."""
 
 from concurrent.futures import Executor
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -21,17 +21,21 @@ class Pending(NamedTuple):
     `passed` is the share of a seen loan's risk that lies behind it. `leans` are the prospect's
     slopes, as (term, row): in the default hazard's level, and then in each of `Hazards.moving`
     that comes after the outcome's terms. A book without durations has none.
+    `carried` is what a loan's own surprises add to its outcome in ψ, and `carried_leans` are its
+    slopes in the same way.
     """
 
     running: Floats
     prospect: Floats
     passed: Floats
     leans: Floats
+    carried: Floats
+    carried_leans: Floats
 
     @classmethod
     def none(cls, rows: int, terms: int = 0) -> "Pending":
-        leans = np.zeros((terms, rows), dtype=np.float32)
-        return cls(np.zeros(rows), np.zeros(rows), np.ones(rows), leans)  # type: ignore[arg-type]
+        leans: Any = np.zeros((terms, rows), dtype=np.float32)
+        return cls(np.zeros(rows), np.zeros(rows), np.ones(rows), leans, np.zeros(rows), leans[:0])
 
 
 class Followed(NamedTuple):

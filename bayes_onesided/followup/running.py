@@ -3,11 +3,11 @@
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import block_diag
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks, combine
 from bayes_onesided._util.parallel import spread
@@ -16,7 +16,7 @@ from bayes_onesided.followup import calendar
 from bayes_onesided.followup.hazards import Cause, History, Loans, Paths, fit_cause, rough_peak
 from bayes_onesided.followup.matured import step
 from bayes_onesided.followup.protocol import Followed, FollowUp, Pending
-from bayes_onesided.specification.likelihood import Features
+from bayes_onesided.specification.likelihood import Features, Rows
 from bayes_onesided.specification.parameters import Prior
 from bayes_onesided.specification.spec import Specification
 
@@ -25,6 +25,7 @@ COEFFICIENTS = tuple(f"{name}_coef" for name in CAUSES)  # as the PyMC model nam
 _RAMPS, _BENDS = 10, 3  # steps in the curve over age, and in how it differs with risk
 _BANDS, _BEND = 5, 0.5
 _OWN_TERMS = ("automatic", "automatic test cell", "log horizon")  # each with a prior SD of 1
+_MOST_SCALE = 4.0  # of a surprise, beyond which noise would outweigh the bias that it removes
 _CELLS = 150_000  # of loans by periods, at a time
 
 
@@ -132,20 +133,18 @@ class Running(FollowUp):
         running, loans = np.flatnonzero(watched.running), hazards.layout.of_book(spec)
         width = sum(cause.basis.shape[2] for cause in hazards.causes) + hazards.layout.own.sum() + 2
         pending, to_come = Pending.none(len(rows), int(width)), 0 * hazards.to_come
-        chance, sign = rows.targets[0].copy(), 1 if watched.bad else -1
+        bad, sign = np.zeros(len(rows)), 2 * watched.bad - 1
         for some in (running[block] for block in hazards.blocks(len(running))):
             these, age = loans.take(some), watched.age[some]
             paths = hazards.paths(hazards.centre, these, age)
-            bad = paths.bad.sum(axis=1).clip(1e-9, 1 - 1e-9)
-            chance[some], pending.prospect[some] = (
-                bad if watched.bad else 1 - bad,
-                sign * logit(bad),
-            )
-            pending.leans[:, some] = _leans(hazards, these, paths) * (sign / (bad * (1 - bad)))
+            bad[some] = own = paths.bad.sum(axis=1).clip(1e-9, 1 - 1e-9)
+            pending.leans[:, some] = _leans(hazards, these, paths) * (sign / (own * (1 - own)))
+            pending.passed[some] = _passed(hazards.default, these, age)
             to_come += rows.weight[some] @ paths.bad
-        pending.running[running] = 1.0
-        pending.passed[running] = _passed(
-            hazards.default, loans.take(running), watched.age[running]
+        pending.running[running], pending.prospect[running] = 1.0, sign * logit(bad[running])
+        chance = np.where(watched.running, expit(pending.prospect), rows.targets[0])
+        pending = _with_surprises(
+            spec, hazards, pending, sign * pending.leans[0] * bad * (1 - bad), sign
         )
         followed = replace(rows, seen=rows.booked, targets=chance[None], encoded=chance[None])
         booking, take_up = step(rows, "booked", "offered", prior, executor)
@@ -154,13 +153,13 @@ class Running(FollowUp):
 
 
 def _fit_hazards(spec: Specification, watched: Durations, prior: Prior) -> Hazards:
-    """Fit both causes on every loan but the judged rejects', whose hazards depend on γ.
+    """Fit both causes.
 
     Riskier loans default sooner, so a first fit sorts the loans into bands of risk, and the curve
     over age may then differ with the band.
     """
     rows, periods = spec.rows, int(watched.horizon.max())
-    fitted = np.flatnonzero(rows.booked * (1 - rows.turned_down))
+    fitted = _fitted(rows)
     age, defaulted, repaid = watched.age[fitted], watched.defaulted[fitted], watched.repaid[fitted]
     weight, horizon = rows.weight[fitted], watched.horizon[fitted]
     layout = Layout(np.ones(len(_OWN_TERMS), dtype=bool), float(np.median(horizon)))
@@ -220,6 +219,36 @@ def _fit_hazards(spec: Specification, watched: Durations, prior: Prior) -> Hazar
     ]
     default, repayment = spread(cause, tasks)
     return Hazards(default, repayment, layout, watched.bad, np.zeros(periods))
+
+
+def _with_surprises(
+    spec: Specification, hazards: Hazards, pending: Pending, ahead: Floats, sign: int
+) -> Pending:
+    """Let each loan's surprises so far stand for those still to come, among loans like it.
+
+    A policy may know what the hazards do not. If its loans default 1 + ε times as often as they
+    say, its surprises add up to ε·Σ m, and the forecast lacks ε·Σ `ahead`. So each is scaled by
+    the ratio of those sums, and most in the vintages that have the most ahead of them.
+    """
+    rows, period = spec.rows, spec.table.period
+    fitted, (surprise, expected, timed) = _fitted(rows), hazards.default.surprises()
+    vintage = period.codes[fitted] if period else np.zeros(len(fitted), dtype=int)
+    before, after = (
+        np.bincount(vintage, rows.weight[fitted] * x) for x in (expected, ahead[fitted])
+    )
+    left = after / (before + after + 1e-300)
+    scale = sign * np.minimum(left * after.sum() / (left @ before + 1e-300), _MOST_SCALE)[vintage]
+    own = hazards.default.history.loans.terms[-1]
+    leans: Any = np.zeros((1 + len(own) + len(timed), len(rows)), dtype=np.float32)
+    for row, slopes in zip(leans, [expected, *(own * expected), *timed], strict=True):
+        row[fitted] = -scale * slopes
+    carried = np.bincount(fitted, scale * surprise, len(rows)).astype(float)
+    return pending._replace(carried=carried, carried_leans=leans)
+
+
+def _fitted(rows: Rows) -> Ints:
+    """Return every loan but the judged rejects', whose hazards depend on γ."""
+    return np.flatnonzero(rows.booked * (1 - rows.turned_down))
 
 
 def _leans(hazards: Hazards, loans: Loans, paths: Paths) -> Floats:

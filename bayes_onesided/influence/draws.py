@@ -16,7 +16,7 @@ from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.evidence.scores import Book
 from bayes_onesided.inference.bootstrap import Bootstrap, unit_sums
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.influence.scorers import Drawn, DrawnHazards, ScanScorer
+from bayes_onesided.influence.scorers import Drawn, DrawnHazards, DrawnSurprises, ScanScorer
 from bayes_onesided.regression.links import CHANCE
 from bayes_onesided.regression.newton import Peak, climb
 
@@ -102,10 +102,11 @@ def scan_scorer(
         moved = [mean[s] - model.outcome.point[s] for s in varying_spans(model.likelihood)]
         pairs = zip(drawn[1:], model.targets, strict=False)
         drawn[1:] = [Drawn(d.centre + kind.slopes @ moved, d.deviation) for d, kind in pairs]
-    hazards = []
+    hazards = list[Drawn]()
     if model.hazards:
         moves = (posterior.hazard_draws - model.hazards.centre)[:, model.hazards.moving]
-        hazards.append(DrawnHazards(0 * moves, moves))
+        own = moves[:, : len(model.hazards.default.labels)]
+        hazards = [DrawnHazards(0 * moves, moves), DrawnSurprises(0 * own, own)]
     return ScanScorer(
         likelihood=model.likelihood,
         book=book,

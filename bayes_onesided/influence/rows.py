@@ -83,6 +83,9 @@ def running_chances(posterior: Posterior, draws: Ints) -> tuple[Ints, Floats]:
         moves = (posterior.hazard_draws[draws] - hazards.centre)[:, hazards.moving]
         for block in blocks(len(running)):
             rows = model.rows[running[block]]
-            gamma, shift = posterior.draws[draws].gamma(rows), combine(moves, rows.hazard_terms)
+            gamma, shift = (
+                posterior.draws[draws].gamma(rows),
+                combine(moves, rows.hazard_terms(rows.leans)),
+            )
             found[:, block] = pending.chance(rows, gamma, shift).clip(0, 1)
     return running, found

@@ -39,7 +39,14 @@ class DrawnHazards(Drawn):
     """The hazards' coefficients less their peak, which shift a running loan's log odds."""
 
     def terms(self, rows: Any) -> Stack:
-        return cast(OpenRows, rows).hazard_terms
+        return cast(OpenRows, rows).hazard_terms(rows.leans)
+
+
+class DrawnSurprises(Drawn):
+    """The same for the hazard of default, which shifts what a loan's surprises carry."""
+
+    def terms(self, rows: Any) -> Stack:
+        return cast(OpenRows, rows).hazard_terms(rows.carried_leans)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -202,7 +209,8 @@ class ScanScorer(Scorer):
         if not shifts:
             return score(targets, odds)
         levels = pending.at_levels(score, rows, odds, gamma)
-        return pending.averaged(levels, pending.chance(rows, gamma, *shifts))
+        carried = self.weighted * rows.seen * (rows.carried + shifts[1])
+        return pending.averaged(levels, pending.chance(rows, gamma, shifts[0]) + carried)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

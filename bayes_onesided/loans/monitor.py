@@ -139,17 +139,15 @@ def _read_loans(book: Table, data: Any, judged: Any) -> tuple[pd.DataFrame, Bool
     optional = ("approved", "test_cell", "booked", "automatic", "counts")
     absent: Any = {f: None for f in optional if getattr(book.roles, f) not in frame.columns}
     roles, kept = replace(book.roles, **absent), ~columns.empty_rows(frame)
-    if judged is None:
-        if (
-            roles.automatic is None
-            and book.course.automatic.any()
-            and not book.course.automatic.all()
-        ):
+    if judged is None and roles.automatic is None:
+        ruled = book.course.automatic[book.course.booked & book.approved]
+        if ruled.any() and not ruled.all():
             raise DataError(
-                f"The loans have no column {book.roles.automatic!r} to say which a rule approved. "
-                "Add it, or pass judged=False if no underwriter picked them, or judged=True."
+                "A rule approved some of the book's loans, and no column of automatic= says which "
+                "of the new ones. Add it, or pass judged=: False if no underwriter picked them, "
+                "True if one did, or a column."
             )
-        judged = not book.course.automatic.all() if roles.automatic is None else None
+        judged = not ruled.any()
     if judged is None:
         picked = ~read_flags(reader, frame, roles, "automatic", kept)
     elif isinstance(judged, bool | np.bool_):

@@ -64,6 +64,19 @@ def test_the_interval_is_as_wide_as_the_estimate_varies(quick_fit):
     assert found["sd"].mean() / found["mean"].std() == pytest.approx(1, abs=0.25)
 
 
+def test_a_policy_gets_credit_for_what_it_knows_beyond_the_hazards(quick_fit):
+    """The score is no covariate, so running loans' chances are the same on both sides of it."""
+    safe, risky = (plain_book(8000, seed, 12, rate) for seed, rate in ((0, 0.01), (1, 0.04)))
+    table = pd.concat([safe.assign(safe=True), risky.assign(safe=False)], ignore_index=True)
+    whole = plain_book(200_000, 2, 10**6, 0.04).query("approved")
+    truth = 0.95 / 2 * ((whole["repaid"] == 0) & (whole["duration"] <= 12)).mean()
+    values = quick_fit(table, **PLAIN).evaluate(
+        lambda d: d["approved"] & d["safe"], payoff={1: 0, 0: -1}
+    )
+    found = values.idata["posterior"]["gain"].sel(policy="policy")
+    assert abs(found.mean() - truth) < 2 * found.std() < 0.15 * truth
+
+
 def by_month(cause, coef):
     """The log likelihood with a row for each loan and month."""
     loans, survived, ended, weight = cause.history
@@ -102,7 +115,7 @@ def test_a_running_loan_s_slopes_are_those_of_its_chance(fit):
     rows = model.rows[running]
     moved = np.log((1 - bad) / bad) - rows.prospect
     np.testing.assert_allclose(
-        step[hazards.moving] @ np.vstack(rows.hazard_terms), moved, atol=1e-9
+        step[hazards.moving] @ np.vstack(rows.hazard_terms(rows.leans)), moved, atol=1e-9
     )
 
 
