@@ -192,7 +192,7 @@ class Fit(Displayed):
         ['all', 'approved', 'rejected']
         """
         question = Question.mean(Arguments.of(self._influence, population), by)
-        found = mean(self._influence, question, estimator, executor)
+        found = mean(self._influence, question, estimator)
         return MeanOutcome(self._examiner.checked(found, question))
 
     def evaluate(
@@ -257,7 +257,7 @@ class Fit(Displayed):
         question = Question.read(
             self._arguments(baseline, population), policies, payoff, by, baseline
         )
-        found = examined(self._influence, question, estimator, executor, outcome_range)
+        found = examined(self._influence, question, estimator, outcome_range)
         return PolicyValues(self._examiner.checked(found, question))
 
     def predict(self, data: Any = None, *, given: str = "all") -> predictions.Prediction:
@@ -375,7 +375,6 @@ class Fit(Displayed):
             baseline,
             search,
             estimator,
-            executor,
         )
         return LearnedPolicy(
             found._replace(evidence=found.evidence and self._examiner.checked(found.evidence))
@@ -440,7 +439,6 @@ class Fit(Displayed):
             eligible=eligible,
             baseline=baseline,
             estimator=estimator,
-            executor=executor,
         )
         return StrategyCurve(self._examiner.checked(found))
 
@@ -479,7 +477,7 @@ class Fit(Displayed):
         >>> round(sample["weight"].sum())
         3000
         """
-        found = inferred_sample(self._influence, weight, estimator, executor)
+        found = inferred_sample(self._influence, weight, estimator)
         return self._examiner.checked(found).sample
 
     def impute(
@@ -556,7 +554,7 @@ class Fit(Displayed):
         True
         """
         read = read_scores(scores, higher_is_better, self._posterior.spec.table)
-        found = score_metrics(self._influence, read, bad, bands, estimator, executor)
+        found = score_metrics(self._influence, read, bad, bands, estimator)
         return ScoreMetrics(self._examiner.checked(found))
 
     def plan_test(
@@ -609,7 +607,7 @@ class Fit(Displayed):
         """
         arguments, sizes = self._arguments(baseline), (volume, budget, horizon)
         request = Request.read(arguments, policy, baseline, payoff, bands, eligible, *sizes)
-        return Plan(self._examiner.checked(plan_test(self._influence, request, executor)))
+        return Plan(self._examiner.checked(plan_test(self._influence, request)))
 
     def default_curve(
         self, policy: Any = None, *, by: Any = None, executor: Executor | None = None
@@ -636,7 +634,7 @@ class Fit(Displayed):
         >>> len(curve.summary())
         24
         """
-        found = default_curve(self._influence, policy, by, executor)
+        found = default_curve(self._influence, policy, by)
         return DefaultCurve(self._examiner.checked(found))
 
     def monitor(self, loans: Any, *, judged: Any = None) -> Monitor:
@@ -692,7 +690,7 @@ class Fit(Displayed):
         arguments = Arguments.of(self._influence)
         question = read_question(arguments, policies, payoff)
         warn(arguments.doubts, self._wording)
-        return as_table(self._examiner.all(question, executor), self._wording)
+        return as_table(self._examiner.all(question), self._wording)
 
     def plot_check(self, check: str, *, ax: Axes | None = None) -> Axes:
         """Draw the evidence behind a row of `diagnose`.
@@ -792,7 +790,6 @@ class Fit(Displayed):
             [record_of(r, Result, "include", "a call on this fit") for r in others],
             volume,
             positive(stress, "stress", "a factor on the odds"),
-            executor,
         )
         return write_whole(path, render(found, title, style).encode())
 

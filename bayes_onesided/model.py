@@ -272,7 +272,7 @@ class OneSidedModel(Displayed):
             settings=sampler_kwargs,
             progressbar=progressbar,
         )
-        found = sample(spec, run, draws, executor=executor, own=own)
+        found = sample(spec, run, draws, own=own)
         fit = Fit(found)
         warn(found.doubts + fit._examiner.misfit(), self._wording)
         return fit

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_onesided._util.parallel import running_on
 from bayes_onesided._util.wording import LENDING
 
 if TYPE_CHECKING:
@@ -69,11 +70,18 @@ def tree(**groups: xr.Dataset) -> xr.DataTree:
     return xr.DataTree.from_dict(numbered)
 
 
-def worded[**P, R](function: Callable[P, R]) -> Callable[P, R]:
-    """Run a function under the wording of its first argument, and pass that on to its result."""
+def public[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Make a public call, whose work goes to its `executor=` and whose words are its fit's.
+
+    The wording is that of the first argument, and is passed on to the result.
+    """
 
     @wraps(function)
     def run(*args: P.args, **kwargs: P.kwargs) -> R:
+        with running_on(kwargs.get("executor")):
+            return worded(*args, **kwargs)
+
+    def worded(*args: P.args, **kwargs: P.kwargs) -> R:
         wording = getattr(args[0] if args else kwargs.get("fit"), "_wording", LENDING)
         if wording.kind == "lending":
             return function(*args, **kwargs)
@@ -103,9 +111,9 @@ class Displayed:
         super().__init_subclass__(**options)
         for name, member in list(vars(cls).items()):
             if isfunction(member) and not name.startswith("_"):
-                setattr(cls, name, worded(member))
+                setattr(cls, name, public(member))
             elif isinstance(member, property) and member.fget and not name.startswith("_"):
-                setattr(cls, name, property(worded(member.fget)))
+                setattr(cls, name, property(public(member.fget)))
 
     def _display(self) -> tuple[str, Mapping[str, str] | pd.DataFrame]:
         """Return a title, and either a table or labelled lines."""

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from itertools import islice
 from threading import Lock, current_thread
@@ -18,6 +19,9 @@ from tqdm import tqdm
 _IN_FLIGHT = 64
 _OUR_THREADS = "bayes-onesided"  # Work that is spread from one of them stays on it.
 _limiting_blas = Lock()
+RUNNER: ContextVar[Executor | None] = ContextVar("runner", default=None)  # Tasks do not inherit it.
+
+type Tasks = Iterable[tuple[Any, ...]]
 
 
 def cores() -> int:
@@ -33,34 +37,45 @@ def progress(total: int | None, label: str | None) -> tqdm:
     return tqdm(total=total, desc=label, delay=3, leave=False) if label else tqdm(disable=True)
 
 
-def spread[T](
-    function: Callable[..., T],
-    tasks: Iterable[tuple[Any, ...]],
-    executor: Executor | None = None,
-    *,
-    label: str | None = None,
-    count: int | None = None,
-) -> Iterator[T]:
-    """Yield `function(*task)` for each task, in order.
-
-    Without an executor the tasks run on threads. A fixed order makes sums independent of the
-    executor. Few tasks are in flight at once, so memory stays bounded and Ctrl-C has little
-    to wait for. Given their `count`, tasks are made only as they are needed.
-    """
+@contextmanager
+def running_on(executor: Any) -> Iterator[None]:
+    """Send all that is `spread` to the user's executor, if they gave one."""
     if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
         raise TypeError(
             "executor must be a concurrent.futures.Executor, such as ThreadPoolExecutor(4) or a "
             f"Dask client's get_executor(); got {executor!r}. Leave it out to use every core."
         )
+    token = RUNNER.set(RUNNER.get() if executor is None else executor)
+    try:
+        yield
+    finally:
+        RUNNER.reset(token)
+
+
+def spread[T](
+    function: Callable[..., T], tasks: Tasks, *, label: str | None = None, count: int | None = None
+) -> Iterator[T]:
+    """Yield `function(*task)` for each task, in order. Both must pickle.
+
+    Unless the call is `running_on` an executor, the tasks run on threads. A fixed order makes sums
+    independent of the executor. Few tasks are in flight at once, so memory stays bounded and
+    Ctrl-C has little to wait for. Given their `count`, tasks are made only as they are needed.
+    """
     if count is None:
-        tasks = list(tasks)
-        count = len(tasks)
-    return _results(function, tasks, executor, label, count)
+        count = len(tasks := list(tasks))
+    return _results(function, tasks, RUNNER.get(), label, count)
+
+
+def on_threads[T](
+    function: Callable[..., T], tasks: Tasks, *, label: str | None = None
+) -> Iterator[T]:
+    """Do as `spread`, for work that shares this process's memory."""
+    return _results(function, tasks := list(tasks), None, label, len(tasks))
 
 
 def _results[T](
     function: Callable[..., T],
-    tasks: Iterable[tuple[Any, ...]],
+    tasks: Tasks,
     executor: Executor | None,
     label: str | None,
     count: int,

@@ -1,7 +1,5 @@
 """Does the estimate that trusts the model agree with the debiased one?"""
 
-from concurrent.futures import Executor
-
 import numpy as np
 
 from bayes_onesided._util.checks import Check
@@ -13,13 +11,13 @@ from bayes_onesided.influence.totals import LONG
 _DRAWS, _LONG_DRAWS = 250, 100
 
 
-def agreement(influence: Influence, executor: Executor | None, question: Question | None) -> Check:
+def agreement(influence: Influence, question: Question | None) -> Check:
     """Compare the `plugin` and `debiased` medians, for the question's policies or for the mean."""
     table = influence.spec.table
     asked = question or Question.mean(table)
     influence = influence.thinned(_LONG_DRAWS if len(table) > LONG else _DRAWS)
     before, after = (
-        per_applicant(draw_totals(influence, asked.ledger, estimator, executor).held())[:, 0]
+        per_applicant(draw_totals(influence, asked.ledger, estimator).held())[:, 0]
         for estimator in ("plugin", "debiased")
     )
     spread = np.subtract(*np.quantile(after, [0.84, 0.16], axis=0)) / 2

@@ -1,7 +1,6 @@
 """The checks together: as a table, as plots, and as doubts for those who never ask."""
 
 from collections.abc import Callable
-from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -42,7 +41,7 @@ _STATED = Doubt(RESTS_ON_PRIOR, mild=True)  # The user made a choice, so it is s
 
 
 def checks(
-    influence: Influence, question: Question | None, estimator: str, executor: Executor | None
+    influence: Influence, question: Question | None, estimator: str
 ) -> dict[str, partial[Check]]:
     """Return each row of `Fit.diagnose`, ready to run. The checks of γ run on each group's."""
     by_group = partial(_worst_group, influence)
@@ -65,7 +64,7 @@ def checks(
         "undeclared rule": partial(undeclared, influence),
         "weights": partial(by_group, weights),
         "outcome fit": partial(outcome_fit, influence),
-        "estimator gap": partial(agreement, influence, executor, question=question),
+        "estimator gap": partial(agreement, influence, question=question),
     } | timed
 
 
@@ -83,20 +82,19 @@ class Examiner:
         name: str,
         question: Question | None = None,
         estimator: str = "debiased",
-        executor: Executor | None = None,
     ) -> Check:
-        run = checks(self.influence, question, estimator, executor)[name]
+        run = checks(self.influence, question, estimator)[name]
         if run.keywords.get("question"):
             return run()
         if (key := (name, run.keywords.get("estimator"))) not in self._found:
             self._found[key] = run()
         return self._found[key]
 
-    def all(self, question: Question | None, executor: Executor | None) -> dict[str, Check]:
+    def all(self, question: Question | None) -> dict[str, Check]:
         """Return every check by name. The question must have no groups."""
-        self.influence.scorer("debiased", executor)
-        names = checks(self.influence, question, "debiased", executor)
-        return {name: self.check(name, question, executor=executor) for name in names}
+        self.influence.scorer("debiased")
+        names = checks(self.influence, question, "debiased")
+        return {name: self.check(name, question) for name in names}
 
     def checked[A: Answer](self, record: A, question: Question | None = None) -> A:
         """Add the doubts about the fit to a record's own, and warn of them all.

@@ -1,7 +1,6 @@
 """The strategy curve: what each cut-off on a score would earn, approve and let through."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from concurrent.futures import Executor
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -43,7 +42,6 @@ def cutoffs(
     eligible: Any,
     baseline: Any,
     estimator: str,
-    executor: Executor | None,
 ) -> Curves:
     """Do the work of `Fit.cutoffs`."""
     if not isinstance(higher_is_better, bool | np.bool_):
@@ -73,7 +71,7 @@ def cutoffs(
     present, band = np.unique(np.searchsorted(limits, np.concatenate(risks)), return_inverse=True)
     policies, bands = [allowed, *fixed.values()], np.split(band, [len(book)])[: len(risks)]
     ledger = arguments.ledger(policies, arguments.payoff(payoff, policies), Groups(bands, []))
-    totals = draw_totals(influence, with_bad(influence, ledger, bad), estimator, executor)
+    totals = draw_totals(influence, with_bad(influence, ledger, bad), estimator)
     reached = np.searchsorted(present, np.arange(len(limits)), side="right")
 
     def within(by_band: Floats) -> Floats:

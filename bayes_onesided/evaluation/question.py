@@ -1,7 +1,6 @@
 """Policies and a payoff, through a posterior, to labelled draws of their values."""
 
 from collections.abc import Hashable, Mapping
-from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -162,14 +161,12 @@ def read_question(
     return None
 
 
-def draw_totals(
-    influence: Influence, ledger: Ledger, estimator: str, executor: Executor | None = None
-) -> Totals:
+def draw_totals(influence: Influence, ledger: Ledger, estimator: str) -> Totals:
     """Return the ledger's totals in each draw, not yet `held` within their range."""
-    scorer, label = influence.scorer(estimator, executor), influence.posterior.bar("Evaluating")
+    scorer, label = influence.scorer(estimator), influence.posterior.bar("Evaluating")
     if influence.model.link.kind == "log":
         ledger = each(ledger, lambda one: replace(one, extremes=one.extremes.clip(0)))
-    return totals_of(scorer, ledger, executor, label)
+    return totals_of(scorer, ledger, label)
 
 
 def point_values(scorer: Scorer, question: Question) -> Floats:

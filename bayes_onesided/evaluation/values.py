@@ -1,7 +1,6 @@
 """The values of policies, and the mean outcome, as records of draws and doubts."""
 
 from collections.abc import Callable, Hashable, Iterator
-from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -72,7 +71,6 @@ def evaluate(
     influence: Influence,
     question: Question,
     estimator: str = "debiased",
-    executor: Executor | None = None,
     outcome_range: tuple[float, float] | None = None,
 ) -> Values:
     """Answer a question. The doubts are those about its policies, as opposed to the fit."""
@@ -81,7 +79,7 @@ def evaluate(
         extremes = extreme_targets(influence.spec.table, outcome_range)
         ledger = each(question.ledger, lambda one: replace(one, extremes=extremes))
         question = replace(question, ledger=ledger)
-    raw = draw_totals(influence, question.ledger, estimator, executor)
+    raw = draw_totals(influence, question.ledger, estimator)
     totals = raw.held()
     overlap = support.overlap(influence, question.ledger, estimator, per_applicant(totals))
     unknown = unjudged(influence, question.ledger, totals)
@@ -106,11 +104,10 @@ def examined(
     influence: Influence,
     question: Question,
     estimator: str,
-    executor: Executor | None,
     outcome_range: tuple[float, float] | None = None,
 ) -> Values:
     """Answer the user's own question, whose policies and groups may deserve doubts of their own."""
-    values = evaluate(influence, question, estimator, executor, outcome_range)
+    values = evaluate(influence, question, estimator, outcome_range)
     doubts = (
         *hindsight(influence, question.names, list(question.ledger.decisions[:, 0]), "policy"),
         *small_groups(influence.spec.table, question),
@@ -143,11 +140,9 @@ def labelled_draws(
     return tree(posterior=draws, sample_stats=stats)
 
 
-def mean(
-    influence: Influence, question: Question, estimator: str, executor: Executor | None
-) -> Means:
+def mean(influence: Influence, question: Question, estimator: str) -> Means:
     """Answer `Question.mean`."""
-    return means(examined(influence, question, estimator, executor))
+    return means(examined(influence, question, estimator))
 
 
 def means(values: Values) -> Means:

@@ -1,6 +1,5 @@
 """The outcome and approval, fitted apart, so that neither depends on γ or on a leak."""
 
-from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -137,17 +136,17 @@ class Regressions:
         return self.number.link
 
 
-def fit_regressions(spec: Specification, executor: Executor | None = None) -> Regressions:
+def fit_regressions(spec: Specification) -> Regressions:
     """Find the peaks of the model's likelihood, and follow the loans up."""
     likelihood, prior, first = (
         spec.likelihood,
         spec.parameters.prior,
         varying_spans(spec.likelihood)[0],
     )
-    followed = follow_up(spec).fit(spec, spec.parameters.usual.of(first), executor)
+    followed = follow_up(spec).fit(spec, spec.parameters.usual.of(first))
     rows = followed.rows
-    of_outcome = Surface(partial(_outcome_terms, likelihood), rows, executor)
-    of_approval = Surface(_approval_terms, rows, executor)
+    of_outcome = Surface(partial(_outcome_terms, likelihood), rows)
+    of_approval = Surface(_approval_terms, rows)
     outcome = of_outcome.peak(prior.of(likelihood.outcome_span))
     approval = of_approval.peak(prior.of(likelihood.approval_span))
     covariances = outcome.covariance, approval.covariance

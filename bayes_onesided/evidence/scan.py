@@ -1,7 +1,6 @@
 """The scan: each source's evidence on a grid of γ, and the posterior that a prior makes of it."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -165,22 +164,22 @@ class Evidence:
         left = max(before * variance**2, self.density.sd**2 - precision * variance**2)
         return np.multiply(variance, sum(pulls, np.zeros(1))), float(np.sqrt(left))
 
-    def covering(self, executor: Executor | None = None) -> "Evidence":
+    def covering(self) -> "Evidence":
         """Return the scan with the nodes that its prior needs: over its range, and in its mass."""
         scan, prior = replace(self, reach=_REACH), self.prior
         if prior.fixed:
             return scan
         while True:
-            scan = scan._spanning(*prior.value([-scan.reach, scan.reach]), executor=executor)
+            scan = scan._spanning(*prior.value([-scan.reach, scan.reach]))
             ends = scan.density.below(prior.value(np.array([-1, 1]) * (scan.reach - 0.5)))
             if max(ends[0], 1 - ends[1]) < 0.01 or scan.reach >= _MOST_REACH:
                 break
             scan = replace(scan, reach=1.6 * scan.reach)
         for _ in range(8 if scan.nodes else 0):
             if wanted := scan._gaps(scan.nodes, _LEVELS, 0.7):
-                scan = scan._with([([at], scan._between(at)) for at in wanted], executor)
+                scan = scan._with([([at], scan._between(at)) for at in wanted])
             elif scan.times > 1 and (wanted := scan._gaps(scan.anchors, _ANCHORED, 3.0)):
-                scan = scan._anchored(wanted, executor)
+                scan = scan._anchored(wanted)
             else:
                 break
         return scan
@@ -226,11 +225,11 @@ class Evidence:
                 known.append(at)
         return known[1 + len(nodes) :]
 
-    def _spanning(self, low: float, high: float, *, executor: Executor | None) -> "Evidence":
+    def _spanning(self, low: float, high: float) -> "Evidence":
         """Add evenly spaced nodes, ever wider far from 0, until they enclose a range."""
         if not self.measured:
             return self
-        scan = self if self.nodes else self._with([([0.0], {})], executor)
+        scan = self if self.nodes else self._with([([0.0], {})])
         ladder = self.unit * np.r_[np.arange(0.5, 3.6, 0.5), 3.5 * 1.4 ** np.arange(1, 7)]
         tasks = []
         for side, end in ((1, high), (-1, -low)):
@@ -240,16 +239,16 @@ class Evidence:
             if len(rungs) and last.selection in scan.grid:
                 least = _LEAST_OVERLAP * scan.nodes[0].overlap
                 tasks.append(((side * rungs).tolist(), last.solutions, least))
-        return scan._with(tasks, executor) if tasks else scan
+        return scan._with(tasks) if tasks else scan
 
-    def _with(self, walks: list, executor: Executor | None) -> "Evidence":
+    def _with(self, walks: list) -> "Evidence":
         tasks = [(self.sketch, self.form, self.measured, *each) for each in walks]
-        found = (node for nodes in spread(walk, tasks, executor) for node in nodes)
+        found = (node for nodes in spread(walk, tasks) for node in nodes)
         return replace(self, nodes=(*self.nodes, *found))
 
-    def _anchored(self, points: list[float], executor: Executor | None) -> "Evidence":
+    def _anchored(self, points: list[float]) -> "Evidence":
         tasks = [(self.model, self.form, self.measured, at, self.starts(at)) for at in points]
-        return replace(self, anchors=(*self.anchors, *spread(node_at, tasks, executor)))
+        return replace(self, anchors=(*self.anchors, *spread(node_at, tasks)))
 
 
 def _sketch(model: Regressions) -> tuple[Regressions, int]:
@@ -265,7 +264,6 @@ def _sketch(model: Regressions) -> tuple[Regressions, int]:
 def scan(
     spec: Specification,
     model: Regressions,
-    executor: Executor | None = None,
     earlier: Sequence[Evidence] = (),
     power: float = 1.0,
 ) -> tuple[Evidence, ...]:
@@ -303,7 +301,7 @@ def scan(
             nodes=before.nodes if before and same else (),
             anchors=before.anchors if before and same else (),
         )
-        found.append(evidence.covering(executor))
+        found.append(evidence.covering())
     return tuple(found)
 
 

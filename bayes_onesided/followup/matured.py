@@ -1,6 +1,5 @@
 """A loan's outcome is known or not, as when an offer lapsed or a loan is too young to judge."""
 
-from concurrent.futures import Executor
 from functools import partial
 
 import numpy as np
@@ -22,19 +21,17 @@ class BookedAndMatured(FollowUp):
     def describes(self, spec: Specification) -> bool:
         return spec.table.durations is None
 
-    def fit(self, spec: Specification, prior: Prior, executor: Executor | None) -> Followed:
-        booking, take_up = step(rows := spec.rows, "booked", "offered", prior, executor)
-        maturing = step(rows, "seen", "booked", prior, executor)[0]
+    def fit(self, spec: Specification, prior: Prior) -> Followed:
+        booking, take_up = step(rows := spec.rows, "booked", "offered", prior)
+        maturing = step(rows, "seen", "booked", prior)[0]
         return Followed(rows, booking, maturing, take_up, Pending.none(len(rows)))
 
 
-def step(
-    rows: Rows, event: str, among: str, prior: Prior, executor: Executor | None
-) -> tuple[Floats, Peak | None]:
+def step(rows: Rows, event: str, among: str, prior: Prior) -> tuple[Floats, Peak | None]:
     """Return the chance of an `event`, `among` those who came that far, and its regression."""
     if (getattr(rows, event) == getattr(rows, among)).all():
         return np.ones(len(rows)), None
-    peak = Surface(partial(_terms, event, among), rows, executor).peak(prior)
+    peak = Surface(partial(_terms, event, among), rows).peak(prior)
     return CHANCE.mean(combine(peak.point, rows.outcome_terms)), peak
 
 

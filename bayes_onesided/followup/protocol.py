@@ -1,6 +1,5 @@
 """What the engine needs to know of the way in which loans come to show their outcomes."""
 
-from concurrent.futures import Executor
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -59,5 +58,5 @@ class FollowUp(Protocol):
     def describes(self, spec: Specification) -> bool:
         """Tell whether the book's loans were followed in this way."""
 
-    def fit(self, spec: Specification, prior: Prior, executor: Executor | None) -> Followed:
+    def fit(self, spec: Specification, prior: Prior) -> Followed:
         """Return each row's chances. `prior` is for a regression on the outcome's terms."""

@@ -1,6 +1,5 @@
 """Some loans still run, and their chance of going bad follows from their age."""
 
-from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from scipy.linalg import block_diag
 from scipy.special import expit, logit
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks, combine
-from bayes_onesided._util.parallel import spread
+from bayes_onesided._util.parallel import on_threads
 from bayes_onesided.data.durations import Durations
 from bayes_onesided.followup import calendar
 from bayes_onesided.followup.hazards import Cause, History, Loans, Paths, fit_cause, rough_peak
@@ -126,7 +125,7 @@ class Running(FollowUp):
     def describes(self, spec: Specification) -> bool:
         return spec.table.durations is not None
 
-    def fit(self, spec: Specification, prior: Prior, executor: Executor | None) -> Followed:
+    def fit(self, spec: Specification, prior: Prior) -> Followed:
         rows, watched = spec.rows, spec.table.durations
         assert watched is not None
         hazards = _fit_hazards(spec, watched, prior)
@@ -147,7 +146,7 @@ class Running(FollowUp):
             spec, hazards, pending, sign * pending.leans[0] * bad * (1 - bad), sign
         )
         followed = replace(rows, seen=rows.booked, targets=chance[None], encoded=chance[None])
-        booking, take_up = step(rows, "booked", "offered", prior, executor)
+        booking, take_up = step(rows, "booked", "offered", prior)
         hazards = replace(hazards, to_come=to_come)
         return Followed(followed, booking, np.ones(len(rows)), take_up, pending, hazards)
 
@@ -217,7 +216,7 @@ def _fit_hazards(spec: Specification, watched: Durations, prior: Prior) -> Hazar
         ),
         (CAUSES[1], History(loans, lasted, repaid, weight), curve),
     ]
-    default, repayment = spread(cause, tasks)
+    default, repayment = on_threads(cause, tasks)
     return Hazards(default, repayment, layout, watched.bad, np.zeros(periods))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided._util.checks import warn
-from bayes_onesided._util.display import figure
+from bayes_onesided._util.display import figure, public
 from bayes_onesided._util.seeds import seeded, shuffle_into_folds
 from bayes_onesided.data import columns
 from bayes_onesided.data.design import Design, Term, default_terms, learn_design
@@ -29,6 +29,7 @@ from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import read_terms
 
 
+@public
 def estimate(
     data: Any,
     *,
@@ -131,7 +132,6 @@ def estimate(
         _features(table, outcome_terms, built_in=regressor is None),
         _assign_folds(table, (1 if regressor is None else 5) if folds is None else folds, rng),
         None if weights is None else table.weight,
-        executor,
     )
     estimators = _prepare(table, approval_terms, learner)
     try:

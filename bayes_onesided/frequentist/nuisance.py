@@ -1,6 +1,5 @@
 """Conditional means by any scikit-learn model, and the tilted means that are built from them."""
 
-from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,7 +24,6 @@ class Learner:
     features: Floats
     fold: Ints
     weight: Floats | None
-    executor: Executor | None = None
 
     def mean(self, target: Floats, among: Bools) -> Floats:
         """Return E[target | x] for every row, learned `among` some."""
@@ -56,7 +54,7 @@ class Learner:
             for rows in held_out
         ]
         predicted = np.empty(len(target))
-        for rows, part in zip(held_out, spread(_fit_predict, tasks, self.executor), strict=True):
+        for rows, part in zip(held_out, spread(_fit_predict, tasks), strict=True):
             predicted[rows] = part
         if not np.isfinite(predicted).all():
             raise ValueError(f"The regressor {model!r} predicted values that are not finite.")

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.checks import Checks
-from bayes_onesided._util.display import Axes, Displayed, intervals, tree
+from bayes_onesided._util.display import Axes, Displayed, intervals, public, tree
 from bayes_onesided.improve.data.given import Given
 from bayes_onesided.improve.fit import ImprovementFit
 from bayes_onesided.improve.model import ImprovementModel
@@ -86,6 +86,7 @@ class ProxyEffect(Displayed):
         return f"Proxy-corrected {self._fit._problem.reward}, with 90% intervals", self.summary()
 
 
+@public
 def proxy_effect(
     data: Any,
     *,
@@ -149,6 +150,4 @@ def proxy_effect(
         weights=weights,
         features=features,
     )
-    return ProxyEffect(
-        model.fit(draws=draws, random_seed=random_seed, progressbar=progressbar, executor=executor)
-    )
+    return ProxyEffect(model.fit(draws=draws, random_seed=random_seed, progressbar=progressbar))

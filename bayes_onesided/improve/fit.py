@@ -210,7 +210,6 @@ class ImprovementFit(Displayed):
             reward_range=reward_range,
             draws=max(self._draws, min(100_000, round(10 / (1 - probability)))),
             rng=np.random.default_rng(self._seed if random_seed is None else random_seed),
-            executor=executor,
             label="Judging the policy" if progressbar else None,
         )
 
@@ -289,9 +288,7 @@ class ImprovementFit(Displayed):
         }
 
 
-def fit(
-    problem: Problem, *, draws: int, random_seed: Any, progressbar: bool, executor: Executor | None
-) -> ImprovementFit:
+def fit(problem: Problem, *, draws: int, random_seed: Any, progressbar: bool) -> ImprovementFit:
     """Draw from the posterior, and warn once about each kind of check that does not pass."""
     if not isinstance(draws, int | np.integer) or draws < _LEAST_DRAWS:
         raise ValueError(f"draws must be a whole number, at least {_LEAST_DRAWS}; got {draws!r}.")
@@ -301,9 +298,7 @@ def fit(
     _require_room(draws, cells * len(log.steps), log.n_actions, remedy="Use features='linear'")
     values = problem.values(log, rng)
     label = "Drawing" if progressbar else None
-    batches = over_draws(
-        values.coefficients, values.log, draws, rng, executor=executor, label=label
-    )
+    batches = over_draws(values.coefficients, values.log, draws, rng, label=label)
     surfaces = values.surfaces(batches)
     troubles = {c.measure: (time, c) for time, c in reversed(values.checks) if c.verdict != "ok"}
     steps = "At step {}: " if len(log.steps) > 1 else ""

@@ -1,7 +1,6 @@
 """A policy learned on half the episodes, and the step that the other half supports."""
 
 from collections.abc import Mapping
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
@@ -194,7 +193,6 @@ def improve(
     reward_range: tuple[float, float] | None,
     draws: int,
     rng: np.random.Generator,
-    executor: Executor | None,
     label: str | None,
 ) -> Improvement:
     """Learn a policy on one half of the episodes, and choose its step on the other."""
@@ -208,7 +206,7 @@ def improve(
     learning, judging = (problem.values(half, rng) for half in log.split(0.5, rng))
     policy = Policy(learning.estimate, judging.estimate)
     judge = Judge(judging, policy, walk=method == "walk")
-    batches = over_draws(judge, judging.log, draws, rng, executor=executor, label=label)
+    batches = over_draws(judge, judging.log, draws, rng, label=label)
     slopes, gains = zip(*batches, strict=True)
     slope = np.concatenate(slopes)
 

@@ -131,7 +131,6 @@ class ImprovementModel(Displayed):
             draws=draws,
             random_seed=random_seed,
             progressbar=progressbar,
-            executor=executor,
         )
 
     def _display(self) -> tuple[str, Mapping[str, str]]:

@@ -1,7 +1,6 @@
 """The posterior over the population of episodes, from which every other draw follows."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -32,7 +31,6 @@ def over_draws[T](
     draws: int,
     rng: np.random.Generator,
     *,
-    executor: Executor | None,
     label: str | None,
 ) -> Iterator[T]:
     """Yield `function(weights)` for batches of draws. Weights are on the scale of the counts.
@@ -44,7 +42,7 @@ def over_draws[T](
     sizes = np.diff([*range(0, draws, size), draws])
     seeds = rng.integers(2**63, size=len(sizes))
     tasks = [(function, log.counts, log.tabular, *own) for own in zip(sizes, seeds, strict=True)]
-    return spread(_batch, tasks, executor, label=label)
+    return spread(_batch, tasks, label=label)
 
 
 def _batch[T](

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from bayes_onesided._util.arrays import Floats, blocks
 from bayes_onesided._util.display import SAMPLE, Axes, Displayed, intervals, row_labels, tree
-from bayes_onesided._util.parallel import spread
+from bayes_onesided._util.parallel import on_threads
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
 from bayes_onesided.inference.posterior import Posterior, draw_priors, labelled
@@ -176,7 +176,7 @@ def by_blocks(
         outcome[:, block], approval[:, block] = of_rows(block)
 
     tasks = [(block,) for block in blocks(len(frame), 256)]
-    list(spread(fill, tasks, label=posterior.bar("Predicting")))
+    list(on_threads(fill, tasks, label=posterior.bar("Predicting")))
     named = {"outcome": outcome, "approval_probability": approval}
     dataset = xr.Dataset(
         {name: ((*SAMPLE, "applicant"), posterior.by_chain(v)) for name, v in named.items()},

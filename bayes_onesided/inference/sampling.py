@@ -1,7 +1,6 @@
 """A specification in, a posterior out."""
 
 from collections.abc import Sequence
-from concurrent.futures import Executor
 from dataclasses import replace
 
 import xarray as xr
@@ -28,7 +27,6 @@ def sample(
     run: Run,
     draws: int | None,
     *,
-    executor: Executor | None = None,
     added: Sequence[Added | None] = (),
     own: Additions | None = None,
 ) -> Posterior:
@@ -38,7 +36,7 @@ def sample(
     """
     run = replace(run, method=_method(spec, run, own))
     draws = _checked(DEFAULT_DRAWS[run.method] if draws is None else draws, run.chains)
-    regressions, evidence = groundwork(spec, executor, added)
+    regressions, evidence = groundwork(spec, added)
     if own and run.method == "nuts" and own.needs_sampling(spec):
         found, run = traces.read(spec, nuts.sample_own(spec, own.model, run, draws), run)
         evidence, run = own.weighed(spec, evidence, found, run)
@@ -76,12 +74,12 @@ def refit(posterior: Posterior, spec: Specification, method: str | None = None) 
 
 
 def groundwork(
-    spec: Specification, executor: Executor | None = None, added: Sequence[Added | None] = ()
+    spec: Specification, added: Sequence[Added | None] = ()
 ) -> tuple[Regressions, tuple[Evidence, ...]]:
     """Return the regressions and the evidence on γ. Neither depends on any seed."""
     with single_threaded():
-        regressions = fit_regressions(spec, executor)
-        evidence = scan(spec, regressions, executor)
+        regressions = fit_regressions(spec)
+        evidence = scan(spec, regressions)
         return regressions, with_added(evidence, added) if added else evidence
 
 

@@ -1,7 +1,6 @@
 """From the posterior's draws to draws of everything else that ψ needs."""
 
 from collections.abc import Hashable
-from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
@@ -65,9 +64,7 @@ def _chance_draws(
     return Drawn(np.broadcast_to(peak.point, steps.shape), steps)
 
 
-def scan_scorer(
-    posterior: Posterior, evidence: Evidence, form: Approval, executor: Executor | None
-) -> ScanScorer:
+def scan_scorer(posterior: Posterior, evidence: Evidence, form: Approval) -> ScanScorer:
     """Solve at a few of a group's γs, read between them, and step each draw by its weights."""
     model, bootstrap, book = (
         evidence.model,
@@ -84,7 +81,7 @@ def scan_scorer(
         for side in (grid[:middle][::-1], grid[middle:])
         if len(side)
     ]
-    *below, above = spread(_solve_along, sides, executor)
+    *below, above = spread(_solve_along, sides)
     solved = [*(below[0][::-1] if below else []), *above]
     nearest = np.abs(selection[:, None] - grid).argmin(axis=1)
     drawn = []

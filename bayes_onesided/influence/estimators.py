@@ -1,6 +1,5 @@
 """The four estimators. They read the same draws, and differ only in ψ."""
 
-from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cached_property
 
@@ -43,15 +42,15 @@ class Influence:
         """The rules that seem to have decided rows which were not declared automatic."""
         return find_rules(self.spec.table)
 
-    def scorer(self, estimator: str, executor: Executor | None = None) -> Scorer:
-        return self._joined(self.parts(estimator, executor))
+    def scorer(self, estimator: str) -> Scorer:
+        return self._joined(self.parts(estimator))
 
-    def parts(self, estimator: str, executor: Executor | None = None) -> list[ScanScorer]:
+    def parts(self, estimator: str) -> list[ScanScorer]:
         """Return an estimator's scorer for each group's rows."""
         if estimator not in ESTIMATORS:
             raise ValueError(f"estimator must be one of {ESTIMATORS}; got {estimator!r}.")
         if estimator == "plugin":
-            parts = self.parts("debiased", executor)
+            parts = self.parts("debiased")
             return [replace(part, weighted=False, say=0.0, guarded=False) for part in parts]
         if estimator not in self._parts:
             posterior, form = self.posterior, self.evidence[0].form
@@ -65,7 +64,7 @@ class Influence:
             ]
             self._parts[estimator] = [
                 replace(part, say=say, guarded=estimator != "eif")
-                for part, say in zip(self._solve(posterior, form, executor), says, strict=True)
+                for part, say in zip(self._solve(posterior, form), says, strict=True)
             ]
         return self._parts[estimator]
 
@@ -77,7 +76,7 @@ class Influence:
             coef = self.posterior.draws.mean().coef
         still = Bootstrap(np.ones((1, self.bootstrap.weights.shape[1])))
         one = replace(self.posterior, draws=Draws(coef, np.empty((1, 0)), at), bootstrap=still)
-        parts = self._solve(one, form or self.evidence[0].form, None)
+        parts = self._solve(one, form or self.evidence[0].form)
         return self._joined([part.centred() for part in parts])
 
     @cached_property
@@ -98,11 +97,9 @@ class Influence:
     def _without_leak(self) -> Approval:
         return replace(self.evidence[0].form, leak=0.0, leak_sd=0.0)
 
-    def _solve(
-        self, posterior: Posterior, form: Approval, executor: Executor | None
-    ) -> list[ScanScorer]:
+    def _solve(self, posterior: Posterior, form: Approval) -> list[ScanScorer]:
         with single_threaded():
-            return [scan_scorer(posterior, own, form, executor) for own in self.evidence]
+            return [scan_scorer(posterior, own, form) for own in self.evidence]
 
     def _joined(self, parts: list[ScanScorer]) -> Scorer:
         return StratifiedScorer.of(parts, self.model.rows) if self.spec.strata else parts[0]

@@ -10,7 +10,6 @@ part, so on a long table it is taken over a sample of the rows.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Executor
 from itertools import groupby
 from typing import NamedTuple, Protocol, Self
 
@@ -57,7 +56,6 @@ def linear_sum(
     weight: Floats,
     unit: Ints,
     chance: Floats,
-    executor: Executor | None = None,
     label: str | None = None,
 ) -> dict[str, Floats]:
     """Return the ledger's totals in each draw. A lone draw is taken to be the centre.
@@ -73,7 +71,7 @@ def linear_sum(
         (summand.on(rows), ledger.on(rows), weight[rows], unit[rows], chance[rows], *sizes)
         for _, rows in pieces
     )
-    results = spread(_sums, tasks, executor, label=label, count=len(pieces))
+    results = spread(_sums, tasks, label=label, count=len(pieces))
     totals = zeros(count, ledger.groups, ledger)
     for group, parts in groupby(zip(pieces, results, strict=True), lambda pair: pair[0][0]):
         sums = _merged(pair for _, part in parts for pair in part.items())

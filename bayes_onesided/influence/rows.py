@@ -1,7 +1,6 @@
 """What an estimator says of single rows: on average over the draws, and in each of them."""
 
 from collections.abc import Iterator
-from concurrent.futures import Executor
 
 import numpy as np
 
@@ -31,7 +30,6 @@ def mean_sides(
     most: int | None = None,
     *,
     loans: bool = False,
-    executor: Executor | None = None,
     label: str | None = None,
 ) -> Floats:
     """Return the mean of `sides` over `most` draws or fewer, as (side, term, row).
@@ -42,7 +40,7 @@ def mean_sides(
     most = most or min(_MOST_DRAWS, max(_LEAST_DRAWS, _CELLS // count))
     some = scorer.only(spaced(len(scorer), most))
     tasks = [(some.on(rows), loans) for rows in blocks(count, min(4096, -(-count // 2)))]
-    return np.concatenate(list(spread(_mean, tasks, executor, label=label)), axis=2)
+    return np.concatenate(list(spread(_mean, tasks, label=label)), axis=2)
 
 
 def _mean(scorer: Scorer, loans: bool) -> Floats:
@@ -54,11 +52,10 @@ def mean_payoffs(
     scorer: Scorer,
     payoff: Floats,
     most: int,
-    executor: Executor | None = None,
     label: str | None = None,
 ) -> Floats:
     """Return what approving each row is worth in the posterior mean, times its sampling weight."""
-    found = mean_sides(scorer, most, loans=True, executor=executor, label=label)
+    found = mean_sides(scorer, most, loans=True, label=label)
     return (payoff * found).sum(axis=(0, 1)) * scorer.rows.weight
 
 

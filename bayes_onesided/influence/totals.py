@@ -1,7 +1,6 @@
 """Weighted sums of scores, for all policies in one pass over the rows."""
 
 from collections.abc import Iterator
-from concurrent.futures import Executor
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,21 +22,17 @@ _ROUGH = 0.5  # the SD of a row's linear predictor, from which a line will not d
 _SURE = 0.1  # and the SD under which a sample of such rows gives their slopes well enough
 
 
-def add_up(
-    scorer: Scorer, ledger: Ledger, executor: Executor | None = None, label: str | None = None
-) -> Totals:
+def add_up(scorer: Scorer, ledger: Ledger, label: str | None = None) -> Totals:
     """Return the ledger's totals in each draw, not yet `held` within their range."""
     if isinstance(scorer, StratifiedScorer):
-        each = [add_up(part, ledger.on(mine), executor, label) for mine, part in scorer.split()]
+        each = [add_up(part, ledger.on(mine), label) for mine, part in scorer.split()]
         return Totals(*(np.sum(same, axis=0) for same in zip(*each, strict=True)))
     if len(ledger.decisions) > _POLICIES:
         some = (
             replace(ledger, decisions=ledger.decisions[b])
             for b in blocks(len(ledger.decisions), _POLICIES)
         )
-        everyone, *others = zip(
-            *(add_up(scorer, part, executor, label) for part in some), strict=True
-        )
+        everyone, *others = zip(*(add_up(scorer, part, label) for part in some), strict=True)
         return Totals(everyone[0], *(np.concatenate(parts, axis=2) for parts in others))
     totals = zeros(len(scorer), ledger.groups, ledger)
     with single_threaded():
@@ -45,7 +40,7 @@ def add_up(
         if isinstance(scorer, ScanScorer) and scorer.guarded and len(scorer) > 1:
             sums = _thin_sums(scorer, ledger)
         if isinstance(scorer, ScanScorer) and (len(scorer.rows) > LONG or len(scorer) == 1):
-            totals, rough = _linear(scorer, ledger, executor, label)
+            totals, rough = _linear(scorer, ledger, label)
             scorer, ledger = scorer.on(rough), ledger.on(rough)
         count = len(scorer.rows)
         # In the groups' order, a block of rows holds few groups.
@@ -55,7 +50,7 @@ def add_up(
             for block in blocks(count, max(1, min(_ROWS, -(-count // 2))))
         ]
         tasks = ((scorer.on(piece), ledger.on(piece)) for piece in pieces)
-        for present, part in spread(_add_up, tasks, executor, label=label, count=len(pieces)):
+        for present, part in spread(_add_up, tasks, label=label, count=len(pieces)):
             for name, values in part.items():
                 totals[name][:, present] += values
     return Totals(**totals | {"thin": sums})
@@ -108,7 +103,7 @@ def _add_up(scorer: Scorer, ledger: Ledger) -> tuple[Ints, dict[str, Floats]]:
 
 
 def _linear(
-    scorer: ScanScorer, ledger: Ledger, executor: Executor | None, label: str | None
+    scorer: ScanScorer, ledger: Ledger, label: str | None
 ) -> tuple[dict[str, Floats], Ints]:
     """Return the linear sum, and the rows that it leaves out, since the model knows them least."""
     rows, selection, pivots = scorer.rows, scorer.selection, scorer.pivots
@@ -125,7 +120,7 @@ def _linear(
         moves.append(NUDGE * (selection[:, None] - selection[pivots]) / np.diff(selection[pair]))
     shares = [np.interp(selection, selection[pivots], corner) for corner in np.eye(len(pivots))]
     draws, chance = Spread(scorer.weights, moves, np.transpose(shares)), variance / _SURE**2
-    return linear_sum(summand, ledger, draws, weight, rows.unit, chance, executor, label), rough
+    return linear_sum(summand, ledger, draws, weight, rows.unit, chance, label), rough
 
 
 class _Scored(NamedTuple):

@@ -1,7 +1,5 @@
 """What a learned policy earns on applicants that it has not seen."""
 
-from concurrent.futures import Executor
-
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -29,7 +27,6 @@ def held_out_decisions(
     sample: Sample,
     scores: Floats,
     fold: Ints,
-    executor: Executor | None,
     label: str | None,
 ) -> Bools:
     """Decide each fold but the first by a rule learned on the folds before it.
@@ -39,7 +36,7 @@ def held_out_decisions(
     """
     decisions = np.zeros(len(sample), dtype=bool)
     tasks = [(learner, sample, scores, fold, k) for k in range(1, int(fold.max()) + 1)]
-    for k, decided in enumerate(spread(_decide_fold, tasks, executor, label=label), start=1):
+    for k, decided in enumerate(spread(_decide_fold, tasks, label=label), start=1):
         decisions[fold == k] = decided
     return decisions
 
@@ -109,10 +106,10 @@ class LearnedValue(Displayed):
 
 
 def learned_value(
-    influence: Influence, question: Question, estimator: str, executor: Executor | None
+    influence: Influence, question: Question, estimator: str
 ) -> tuple[xr.DataTree, tuple[Doubt, ...]]:
     """Evaluate as `Fit.evaluate` would. The question's groups are the first fold and the others."""
-    values = evaluate(influence, question, estimator, executor)
+    values = evaluate(influence, question, estimator)
     whole = Totals(*(part.sum(axis=1, keepdims=True) for part in values.totals)).held()
     later = Totals(*(part[:, 1:] for part in values.totals)).held()
 

@@ -1,6 +1,5 @@
 """From a posterior and a payoff to a recommended policy."""
 
-from concurrent.futures import Executor
 from copy import deepcopy
 from functools import partial
 from typing import Any, NamedTuple
@@ -54,7 +53,6 @@ def learn(
     baseline: Any,
     search: Search,
     estimator: str,
-    executor: Executor | None,
 ) -> Learned:
     """Do the work of `Fit.learn`."""
     depth, features, min_leaf, learner, draws, folds, eligible = search
@@ -80,12 +78,12 @@ def learn(
     if (sign := _only_sign(worth, table)) is not None:
         find = Always(sign)
 
-    scorer = influence.scorer(estimator, executor).on(among)
-    scores = mean_payoffs(scorer, worth, _MEAN_OF_DRAWS, executor, label("Scoring"))
-    rule = find(sample, scores, partial(spread, executor=executor, label=label("Searching")))
+    scorer = influence.scorer(estimator).on(among)
+    scores = mean_payoffs(scorer, worth, _MEAN_OF_DRAWS, label("Scoring"))
+    rule = find(sample, scores, partial(spread, label=label("Searching")))
     decisions = np.zeros((2, len(table)), dtype=bool)
     decisions[0, among] = held_out_decisions(
-        find, sample, scores, fold[among], executor, label("Holding out")
+        find, sample, scores, fold[among], label("Holding out")
     )
     decisions[1, among] = own = rule.decide(sample.values, len(sample))
     policies = [*fixed.values(), *map(_as_actions, decisions * allowed)]
@@ -97,11 +95,11 @@ def learn(
         base=len(fixed) - 1,
         doubts=(*arguments.doubts, *feature_doubts(table, chosen)),
     )
-    value, doubts = learned_value(influence, question, estimator, executor)
+    value, doubts = learned_value(influence, question, estimator)
     rivals, weight = None, table.weight[among]
     if draws:
         some = scorer.only(spaced(len(scorer), draws))
-        rivals = find_rivals(find, sample, some, worth, rule, executor, label("Redrawing"))
+        rivals = find_rivals(find, sample, some, worth, rule, label("Redrawing"))
     evidence = Evidence(
         fit=influence.posterior.fingerprint,
         estimator=estimator,

@@ -1,6 +1,5 @@
 """The best rule in each of many draws, and what the recommended rule forgoes against it."""
 
-from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +34,6 @@ def find_rivals(
     scorer: Scorer,
     payoff: Floats,
     recommended: Rule,
-    executor: Executor | None,
     label: str | None,
 ) -> Rivals:
     """Learn a rule from W·ψ of each of the scorer's draws."""
@@ -47,7 +45,7 @@ def find_rivals(
         for draws in blocks(len(scorer), _DRAWS_A_TASK)
     ]
     rules, regret, votes = [], [], np.zeros(len(sample), dtype=int)
-    for part in spread(_find_some, tasks, executor, label=label):
+    for part in spread(_find_some, tasks, label=label):
         rules += part.rules
         regret.append(part.regret)
         votes += part.votes

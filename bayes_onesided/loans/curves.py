@@ -1,7 +1,6 @@
 """The share of a policy's loans that have gone bad, by age."""
 
 from collections.abc import Hashable
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,9 +34,7 @@ class DefaultsByAge(Answer):
     idata: xr.DataTree
 
 
-def default_curve(
-    influence: Influence, policy: Any, by: Any, executor: Executor | None
-) -> DefaultsByAge:
+def default_curve(influence: Influence, policy: Any, by: Any) -> DefaultsByAge:
     """Do the work of `Fit.default_curve`.
 
     A curve ends at the policy's bad rate, as `evaluate` has it. The hazards, in the same draw,
@@ -49,7 +46,7 @@ def default_curve(
     counted = {level: int(i == watched.bad) for i, level in enumerate(table.levels)}
     policies = {} if policy is None else {"policy": policy}
     question = Question.read(Arguments.of(influence), policies, counted, by)
-    values = examined(influence, question, "debiased", executor)
+    values = examined(influence, question, "debiased")
     totals, ledger = values.totals.held(), question.ledger
     lifetime = ratio(per_applicant(totals, PAYOFF), per_applicant(totals, COUNT))[..., -1]
 

@@ -1,7 +1,6 @@
 """A log likelihood with its gradient and curvature, summed over blocks of rows."""
 
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
@@ -28,12 +27,11 @@ class Surface:
 
     terms: Terms
     rows: Rows
-    executor: Executor | None = None
 
     def expand(self, coef: Floats) -> tuple[float, Floats, Callable[[], Floats]]:
         kind = curvature_type(len(self.rows))
         tasks = [(self.terms, coef, self.rows[b], kind) for b in shared_blocks(len(self.rows))]
-        value, gradient, curvature = _added(spread(_accumulate, tasks, self.executor))
+        value, gradient, curvature = _added(spread(_accumulate, tasks))
         return value, gradient, lambda: curvature
 
     def peak(self, prior: Prior) -> Peak:

@@ -1,7 +1,6 @@
 """Everything that a report shows, computed."""
 
 from collections.abc import Sequence
-from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -94,7 +93,6 @@ def review(
     others: Sequence[Answer],
     volume: float | None,
     odds: float,
-    executor: Executor | None,
 ) -> Review:
     """Complete the user's records with the checks and, if they gave no studies, the usual ones.
 
@@ -109,11 +107,11 @@ def review(
             )
     table = influence.spec.table
     if values is None:
-        mean = values_module.mean(influence, Question.mean(table), "debiased", executor)
+        mean = values_module.mean(influence, Question.mean(table), "debiased")
     elif values.question.by is not None:
-        overall = evaluate(influence, values.question.ungrouped(), values.estimator, executor)
-    checks = examiner.all(overall.question if overall else None, executor)
-    moved, outlooks = swaps(overall, executor) if overall else None, []
+        overall = evaluate(influence, values.question.ungrouped(), values.estimator)
+    checks = examiner.all(overall.question if overall else None)
+    moved, outlooks = swaps(overall) if overall else None, []
     if overall and moved:
         stresses = dict.fromkeys([1, odds] if np.nansum(moved.bad_rate) else [1])
         outlooks = forecast(overall, volume or _BATCH, list(stresses))
@@ -124,7 +122,7 @@ def review(
         means=mean,
         policy=policy,
         cutoffs=cutoffs,
-        studies=_curves(influence, overall, executor) if studies is None else studies,
+        studies=_curves(influence, overall) if studies is None else studies,
         checks=checks,
         others=others,
         readings=readings(influence),
@@ -136,13 +134,11 @@ def review(
     )
 
 
-def _curves(
-    influence: Influence, values: Values | None, executor: Executor | None
-) -> list[Findings]:
+def _curves(influence: Influence, values: Values | None) -> list[Findings]:
     """Return the curves over γ and, if a shadow is used to learn γ, over its leak."""
     spec, fewer = influence.spec, Examiner(influence.thinned(_CURVE_DRAWS))
     asked = values.question if values else Question.mean(spec.table)
-    study = Study(fewer, asked, values is not None, executor=executor)
+    study = Study(fewer, asked, values is not None)
     if values and values.estimator != "missing_at_random":
         study = replace(study, estimator=values.estimator)
     if not spec.likelihood.judged or influence.posterior.run.own_terms:

@@ -1,6 +1,5 @@
 """The figures that a credit committee asks for first: who is approved, swapped, and bad."""
 
-from concurrent.futures import Executor
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,7 +31,7 @@ class Swaps:
     bad_rate_out: Floats
 
 
-def swaps(values: Values, executor: Executor | None) -> Swaps:
+def swaps(values: Values) -> Swaps:
     """Count the bad loans of each policy, for a question without groups."""
     influence, ledger = values.influence.thinned(_DRAWS), values.question.ledger
     table, base, bad = influence.spec.table, [values.question.base], None
@@ -41,7 +40,7 @@ def swaps(values: Values, executor: Executor | None) -> Swaps:
     shared = with_policies(
         ledger, lambda actions: np.r_[actions, in_common(actions, actions[base])]
     )
-    found = draw_totals(influence, with_bad(influence, shared, bad), values.estimator, executor)
+    found = draw_totals(influence, with_bad(influence, shared, bad), values.estimator)
     totals = found.held()
     sums, common = np.split((totals.kept + totals.added)[:, 0], 2, axis=1)
     offers, common_offers = np.split(approval_rates(totals)[:, 0], 2, axis=1)

@@ -1,7 +1,6 @@
 """A table for training a scorecard, in which each unknown outcome is spread over the levels."""
 
 from collections.abc import Hashable, Iterator
-from concurrent.futures import Executor
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,9 +27,7 @@ class Inferred(Answer):
     sample: pd.DataFrame
 
 
-def inferred_sample(
-    influence: Influence, weight: Hashable, estimator: str, executor: Executor | None
-) -> Inferred:
+def inferred_sample(influence: Influence, weight: Hashable, estimator: str) -> Inferred:
     """Do the work of `Fit.inferred_sample`."""
     table = influence.spec.table
     if not table.levels:
@@ -43,7 +40,6 @@ def inferred_sample(
             f"The table already has a column {weight!r}. Name the new one with weight=, such as "
             "weight='sample_weight'."
         )
-    influence.scorer(estimator, executor)
     own, chances = table.own_rows, Unseen(influence, estimator).level_chances()
     seen, levels = table.course.seen[own], np.arange(len(table.levels))
     outside = tuple(_outside(table, influence.model.rows, chances))

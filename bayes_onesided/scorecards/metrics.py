@@ -1,7 +1,6 @@
 """AUC, Gini, KS and bad rates by band, among all applicants and among the approved alone."""
 
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -106,7 +105,6 @@ def score_metrics(
     bad: Any,
     bands: int,
     estimator: str,
-    executor: Executor | None,
 ) -> Metrics:
     """Do the work of `Fit.score_metrics`."""
     if not isinstance(bands, int | np.integer) or not 2 <= bands <= MOST_BANDS:
@@ -127,14 +125,14 @@ def score_metrics(
     rankings = [Ranking.of(values, table.weight, bands) for values in safety]
     halves = np.array([values < np.median(values) for values in safety], dtype=float)
 
-    scorer = influence.scorer(estimator, executor)
+    scorer = influence.scorer(estimator)
     kept = spaced(len(scorer), max(_LEAST_DRAWS, _CELLS // len(table)))
     measure = _Measure(
         rankings, ledger.amounts[-1, :, 0], ledger.event, known, happened, np.r_[halves, 1 - halves]
     )
     tasks = [(scorer.only(kept[batch]),) for batch in blocks(len(kept), _BATCH)]
     with single_threaded():
-        parts = list(spread(measure, tasks, executor, label=posterior.bar("Ranking")))
+        parts = list(spread(measure, tasks, label=posterior.bar("Ranking")))
     found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     off = support.unbalanced(found.pop("imbalance")[..., None], found.pop("size")[..., None])
     for who, among in (("", 1.0), ("approved_", known)):

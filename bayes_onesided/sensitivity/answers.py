@@ -1,7 +1,6 @@
 """One question, answered under several settings."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
@@ -11,7 +10,7 @@ import xarray as xr
 
 from bayes_onesided._util.checks import Answer, Doubt, warn
 from bayes_onesided._util.display import SAMPLE, figure, tree
-from bayes_onesided._util.parallel import progress, spread
+from bayes_onesided._util.parallel import RUNNER, progress, spread
 from bayes_onesided.data import columns
 from bayes_onesided.diagnostics.suite import Examiner
 from bayes_onesided.errors import DataError
@@ -80,7 +79,6 @@ class Study:
     valued: bool
     estimator: str = "debiased"
     method: str | None = "laplace"
-    executor: Executor | None = None
 
     @classmethod
     def of(
@@ -112,9 +110,9 @@ class Study:
         """Return the draws under every setting, along a new dimension."""
         label = self.posterior.bar("Sensitivity")
         # A curve is how a user answers the checks, so it repeats only the doubts about policies.
-        doubts = evaluate(self.influence, self.asked, self.estimator, self.executor).doubts
+        doubts = evaluate(self.influence, self.asked, self.estimator).doubts
         doubts += self.examiner.doubts(self.estimator) if AS_FITTED in settings else ()
-        if self.executor is None:
+        if RUNNER.get() is None:
             # One at a time: each fills the cores by itself, and holds a copy of the rows.
             answers = []
             with progress(len(settings), label) as bar:
@@ -122,9 +120,8 @@ class Study:
                     answers.append(self.answer(setting))
                     bar.update()
         else:
-            light = replace(self, executor=None)
             tasks = [(setting,) for setting in settings.values()]
-            answers = list(spread(light.answer, tasks, self.executor, label=label))
+            answers = list(spread(self.answer, tasks, label=label))
         # Along a dimension of fixed γ, the draws of γ would only repeat its labels.
         answers = [answer.drop_vars(dim, errors="ignore") for answer in answers]
         whole = xr.concat(answers, pd.Index(list(settings), name=dim)).transpose(*SAMPLE, dim, ...)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayes_onesided._util.display import SAMPLE, worded
+from bayes_onesided._util.display import SAMPLE, public
 from bayes_onesided.data import columns
 from bayes_onesided.diagnostics.leaks import explaining_leaks
 from bayes_onesided.errors import DataError
@@ -38,7 +38,7 @@ from bayes_onesided.specification.spec import read, with_covariates
 _LEAK_REACH = (0.2, 1.0)  # the least and the most that a default grid of δ extends
 
 
-@worded
+@public
 def selection(
     fit: Fitted,
     *,
@@ -81,13 +81,13 @@ def selection(
     >>> rejects.is_monotonic_decreasing
     True
     """
-    study = Study.of(fit, policies, payoff, baseline, population, estimator, method, executor)
+    study = Study.of(fit, policies, payoff, baseline, population, estimator, method)
     if contrast is None:
         return study.presented(Curve, selection_curve(study, grid))
     return ContrastGrid(contrast_grid(study, contrast, grid))
 
 
-@worded
+@public
 def shadow_leak(
     fit: Fitted,
     *,
@@ -129,7 +129,7 @@ def shadow_leak(
     >>> small = model.fit(method="laplace", draws=25, random_seed=0)
     >>> ax = bo.sensitivity.shadow_leak(small, grid=[0, 0.2]).plot()
     """
-    study = Study.of(fit, policies, payoff, baseline, population, estimator, method, executor)
+    study = Study.of(fit, policies, payoff, baseline, population, estimator, method)
     if prior is None:
         return study.presented(Curve, leak_curve(study, grid, shadow))
     if grid is not None:
@@ -143,7 +143,7 @@ def shadow_leak(
     return study.presented(Comparison, study.run("leak", settings))
 
 
-@worded
+@public
 def covariates(
     fit: Fitted,
     *,
@@ -184,7 +184,7 @@ def covariates(
     >>> found.summary().index.unique("covariates").tolist()
     ['as fitted', 'without income']
     """
-    study = Study.of(fit, policies, payoff, baseline, population, estimator, method, executor)
+    study = Study.of(fit, policies, payoff, baseline, population, estimator, method)
     spec = study.posterior.spec
     roles, frame = spec.table.roles, spec.table.frame
     settings: list[tuple[Hashable, Setting]] = [(AS_FITTED, as_fitted)]

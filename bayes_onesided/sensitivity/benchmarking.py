@@ -13,7 +13,7 @@ from scipy.optimize import brentq
 from scipy.special import ndtri
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided._util.display import SAMPLE, intervals, tails, worded
+from bayes_onesided._util.display import SAMPLE, intervals, public, tails
 from bayes_onesided._util.parallel import progress, single_threaded
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
@@ -93,7 +93,7 @@ class Benchmarks(Curve):
         return "γ for selection as strong as each covariate, with 90% intervals", self.summary()
 
 
-@worded
+@public
 def benchmarks(
     fit: Fitted,
     *,
@@ -135,7 +135,7 @@ def benchmarks(
     ['income']
     >>> cautious = found.priors(times=2)
     """
-    study = Study.of(fit, policies, payoff, baseline, population, "debiased", "laplace", executor)
+    study = Study.of(fit, policies, payoff, baseline, population, "debiased", "laplace")
     full, posterior = study.influence, study.posterior
     names, spec, form = _chosen(full, covariates), full.spec, full.evidence[0].form
     rows, target, before = (
@@ -148,7 +148,7 @@ def benchmarks(
         for hidden in names:
             others = [name for name in spec.table.roles.covariates if name not in hidden]
             fixed = replace(spec, priors=replace(spec.priors, selection=0))
-            smaller, evidence = groundwork(with_covariates(fixed, others), executor)
+            smaller, evidence = groundwork(with_covariates(fixed, others))
             rejects = partial(_rejects, smaller, form)
             selection, slope = _matching(rejects, float(target.sum()), spec.unit)
             parts = np.bincount(rows.unit, target - rejects(selection))

@@ -63,7 +63,7 @@ def contrast_grid(study: Study, contrast: Any, grid: Any) -> Contrast:
             raise ValueError(f"With contrast=, a grid has at most {_MOST_POINTS} values a side.")
         tasks = [(fewer, i, x) for x in points.tolist()]
         label = whole.posterior.bar("Sensitivity")
-        means, missing = zip(*spread(_means, tasks, study.executor, label=label), strict=True)
+        means, missing = zip(*spread(_means, tasks, label=label), strict=True)
         shift = np.array(missing) - _missing_mean(
             whole, i, whole.point(0.0).on(whole.evidence[i].members)
         )
@@ -96,7 +96,7 @@ def _means(whole: Influence, group: int, selection: float) -> tuple[Floats, floa
         whole.posterior.under(replace(whole.spec.priors, selection=selection)),
         whole.evidence[group],
     )
-    scorer = scan_scorer(fixed, own, own.form, None)
+    scorer = scan_scorer(fixed, own, own.form)
     ledger = Question.mean(whole.spec.table).ledger.on(own.members)
     means = mean_outcomes(add_up(scorer, ledger).held())
     return means[:, 0, 0], _missing_mean(whole, group, scorer.centred())

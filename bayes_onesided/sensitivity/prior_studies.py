@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided._util.display import SAMPLE, tree, worded
+from bayes_onesided._util.display import SAMPLE, public, tree
 from bayes_onesided.errors import DataError
 from bayes_onesided.sensitivity.answers import (
     AS_FITTED,
@@ -28,7 +28,7 @@ from bayes_onesided.sensitivity.results import Comparison, PowerScaling
 from bayes_onesided.specification.priors import Priors
 
 
-@worded
+@public
 def priors(
     fit: Fitted,
     alternatives: Mapping[Hashable, Priors],
@@ -66,7 +66,7 @@ def priors(
     >>> found.summary()["how"].unique().tolist()
     ['as fitted', 'reweighted']
     """
-    study = Study.of(fit, policies, payoff, baseline, population, estimator, method, executor)
+    study = Study.of(fit, policies, payoff, baseline, population, estimator, method)
     if not isinstance(alternatives, Mapping) or not alternatives:
         raise TypeError("Give the priors by name, such as {'at random': bo.Priors(selection=0)}.")
     settings: list[tuple[Hashable, Setting]] = [(AS_FITTED, as_fitted)]
@@ -76,7 +76,7 @@ def priors(
     return study.presented(Comparison, study.run("prior", labelled(settings)))
 
 
-@worded
+@public
 def power_scale(
     fit: Fitted,
     *,
@@ -113,7 +113,7 @@ def power_scale(
     >>> bo.sensitivity.power_scale(fit, powers=[0.8]).summary().index.tolist()
     ['selection', 'all', 'rejected']
     """
-    study = Study.of(fit, policies, payoff, baseline, population, estimator, method, executor)
+    study = Study.of(fit, policies, payoff, baseline, population, estimator, method)
     spec = study.posterior.spec
     if spec.selections.fixed:
         raise DataError("γ is fixed, so it has no prior to scale. Use bo.sensitivity.selection.")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided._util.parallel import spread
+from bayes_onesided._util.parallel import on_threads
 from bayes_onesided.data.design import Design, Factor, Term, default_terms, learn_design
 from bayes_onesided.data.design.encoders import Encoder, Walk, learn_encoder
 from bayes_onesided.data.design.matrix import refuse_many_terms
@@ -50,7 +50,7 @@ def learn_designs(
     if defaults in (without, terms.approval) or not why_not:
         factors = list(dict.fromkeys(f for term in defaults + with_shadow for f in term))
         learning = partial(learn_encoder, table.frame, table.reader)
-        encoders = dict(zip(factors, spread(learning, zip(factors)), strict=True))
+        encoders = dict(zip(factors, on_threads(learning, zip(factors)), strict=True))
         encoders |= screen(table, encoders)
     timed: tuple[Term, ...] = ()
     if table.period is not None:

@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
+from itertools import starmap
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from bayes_onesided import ReliabilityWarning
-from bayes_onesided._util.parallel import spread
+from bayes_onesided._util.parallel import running_on, spread
 
 type Trial = Callable[[np.random.Generator], dict[str, Any]]
 
@@ -50,11 +51,10 @@ class Study:
         path = self.folder / f"{scenario.replace(', ', '-').replace(' ', '_')}.jsonl"
         records = list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
         tasks = [(trial, scenario, number) for number in range(len(records), runs)]
-        results = (
-            spread(_once, tasks, self.executor, label=scenario)
-            if self.executor
-            else (_once(*task) for task in tasks)
-        )
+        with running_on(self.executor):
+            results = (
+                spread(_once, tasks, label=scenario) if self.executor else starmap(_once, tasks)
+            )
         with path.open("a") as file:
             for record in results:
                 records.append(record)

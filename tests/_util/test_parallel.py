@@ -12,7 +12,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import bayes_onesided as bo
-from bayes_onesided._util.parallel import spread
+from bayes_onesided._util.parallel import running_on, spread
 
 
 class Watched(Executor):
@@ -94,7 +94,7 @@ def test_heavy_libraries_load_only_when_needed():
 @pytest.mark.parametrize("executor", [4, "threads", True, ThreadPoolExecutor])
 def test_what_is_not_an_executor_is_refused_at_once(executor):
     with pytest.raises(TypeError, match=r"executor must be .*ThreadPoolExecutor\(4\)"):
-        spread(abs, [(1,)], executor)
+        running_on(executor).__enter__()
 
 
 OVERLAPPING = """

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
-from bayes_onesided._util.parallel import spread
+from bayes_onesided._util.parallel import on_threads
 from bayes_onesided.data.design.encoders import Categorical, Encoder, Piece, Walk, learn_encoder
 from bayes_onesided.data.design.formula import Factor, Term
 from bayes_onesided.data.reader import Reader
@@ -84,7 +84,7 @@ class Design:
                     chosen = (pieces[i] for pieces, i in zip(encoded, block.choice, strict=True))
                     matrix[low:high] = reduce(_row_products, chosen)
 
-        list(spread(fill, zip(dict.fromkeys(block.term for block in self._blocks))))
+        list(on_threads(fill, zip(dict.fromkeys(block.term for block in self._blocks))))
         if self.means:
             matrix[:start] -= np.array(self.means)[:, None]
         if self.learned:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Floats, Ints, Stack, blocks, combine, spaced, summed
-from bayes_onesided._util.parallel import spread
+from bayes_onesided._util.parallel import on_threads
 from bayes_onesided.evidence.regressions import OpenRows
 from bayes_onesided.inference.bootstrap import Bootstrap, unit_sums
 from bayes_onesided.influence.estimators import Influence
@@ -79,9 +79,9 @@ def fit_lines(
         pairs = targets(few, block)
         return np.array([[np.atleast_2d(part).mean(axis=0) for part in pair] for pair in pairs])
 
-    centres = np.concatenate(list(spread(centre, zip(blocks(len(rows), 4096)))), axis=2)
+    centres = np.concatenate(list(on_threads(centre, zip(blocks(len(rows), 4096)))), axis=2)
     tasks = [(*form, terms, rows, *pair) for form, pair in zip(forms, centres, strict=True)]
-    peaks, pulls, fitted = zip(*spread(_solve, tasks), strict=True)
+    peaks, pulls, fitted = zip(*on_threads(_solve, tasks), strict=True)
     if count == 1:
         return [Line(f[0], p.point, 0 * p.point[None]) for f, p in zip(forms, peaks, strict=True)]
 
@@ -95,7 +95,9 @@ def fit_lines(
         )
         return np.stack([summed(some, (weight * residual).T).T for residual in left])
 
-    moves = np.concatenate(list(spread(moved, zip(blocks(count, _CELLS // len(sample))))), axis=1)
+    moves = np.concatenate(
+        list(on_threads(moved, zip(blocks(count, _CELLS // len(sample))))), axis=1
+    )
     lines = []
     for (link, _), peak, pull, move in zip(forms, peaks, pulls, moves, strict=True):
         move = (move - move[few].mean(axis=0)) / (link.unit * link.noise)

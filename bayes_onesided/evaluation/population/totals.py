@@ -6,7 +6,6 @@ guesses. The answer is right if either the regressions or the weights are.
 """
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
@@ -67,11 +66,9 @@ def in_book(scorer: Scorer, ledger: Ledger) -> tuple[Scorer, Ledger]:
     return scorer, plain
 
 
-def totals_of(
-    scorer: Scorer, ledger: Ledger, executor: Executor | None = None, label: str | None = None
-) -> Totals:
+def totals_of(scorer: Scorer, ledger: Ledger, label: str | None = None) -> Totals:
     """Return `add_up`'s totals, for the new applicants if the ledger has any."""
-    named = add_up(*in_book(scorer, ledger), executor, label)._asdict()
+    named = add_up(*in_book(scorer, ledger), label)._asdict()
     underwriters, population = underwriters_of(ledger), population_of(ledger)
     if not (underwriters or population):
         return Totals(**named)

@@ -1,7 +1,6 @@
 """From a fit's draws to a plan for the next test cell."""
 
 from collections.abc import Iterator
-from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -83,7 +82,7 @@ class Planned(Answer):
     idata: xr.DataTree
 
 
-def plan_test(influence: Influence, request: Request, executor: Executor | None) -> Planned:
+def plan_test(influence: Influence, request: Request) -> Planned:
     """Do the work of `Fit.plan_test`."""
     posterior, question = influence.posterior, request.question
     table, asked = influence.spec.table, question.ledger
@@ -100,7 +99,7 @@ def plan_test(influence: Influence, request: Request, executor: Executor | None)
     parted = parted * everyone(actions_of(asked)[0])
     ledger = replace(asked, decisions=parted[:, APPROVE])
     both = with_policies(asked, lambda actions: np.r_[parted, actions])
-    totals = draw_totals(influence, both, "debiased", executor)
+    totals = draw_totals(influence, both, "debiased")
     whole = Totals(*(part.sum(axis=1, keepdims=True) for part in totals)).held()
     gain = np.diff(per_applicant(whole)[:, 0, 2:])[:, 0]
     earned, offers = totals.held().added[..., :2, PAYOFF], totals.added_offers[..., :2, 0]
