@@ -26,6 +26,12 @@ def ratio(top: Floats, bottom: Floats) -> Floats:
     return np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0)
 
 
+def crossings(x: Floats, y: Floats) -> Iterator[tuple[int, Floats]]:
+    """Yield each i after which y changes sign, and x where the straight line reaches zero."""
+    for i in np.flatnonzero(np.diff(y > 0)).tolist():
+        yield i, x[i] + (x[i + 1] - x[i]) * y[i] / (y[i] - y[i + 1])
+
+
 # A matrix is stored as (column, row). A `Stack` is several side by side, never copied whole.
 type Stack = Sequence[Floats]
 

@@ -23,7 +23,7 @@ from bayes_onesided.evaluation.question import COUNT, OUTCOME, PAYOFF, draw_tota
 from bayes_onesided.evaluation.referrals import APPROVE, COST, REFER, actions_of
 from bayes_onesided.evaluation.unseen import with_first_level
 from bayes_onesided.evaluation.values import Values
-from bayes_onesided.influence.ledger import Ledger, Totals
+from bayes_onesided.influence.ledger import Ledger
 from bayes_onesided.influence.scorers import Scorer
 
 PROFIT, LOANS, BAD = range(3)
@@ -120,7 +120,7 @@ def _per_applicant(values: Values, ledger: Ledger) -> Floats:
     """Return the estimator's draws, as (draw, policy, quantity), for a ledger `with_bad`."""
     if len(values.influence.spec.table.levels) == 2:
         # Being bad is then a line in the outcome, whose totals are known already.
-        totals = Totals(*(part.sum(axis=1, keepdims=True) for part in values.totals)).held()
+        totals = values.totals.merged().held()
         sums, terms = (totals.kept + totals.added)[:, 0], ledger.amounts[..., 0]
         line = np.linalg.solve(terms[[COUNT, OUTCOME]].T, terms[-1])
         sums = np.dstack([sums, sums[..., [COUNT, OUTCOME]] @ line])

@@ -19,6 +19,7 @@ from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.arguments import Arguments, Groups
 from bayes_onesided.evaluation.bad_counts import with_bad
 from bayes_onesided.evaluation.hindsight import hindsight
+from bayes_onesided.evaluation.inputs import STATUS_QUO
 from bayes_onesided.evaluation.policy_words import eligible_words
 from bayes_onesided.evaluation.population.totals import in_book
 from bayes_onesided.evaluation.question import draw_totals
@@ -63,7 +64,9 @@ def cutoffs(
     if eligible is not None:
         kept = eligible if callable(eligible) else deepcopy(eligible)
         ranking = ranking._replace(eligible=kept, eligibility=eligible_words(book, allowed[0][0]))
-    fixed = arguments.against(baseline)
+    named = arguments.against(baseline)
+    # If all are eligible, their past approvals are the status quo, which saves a policy's work.
+    named = named | {STATUS_QUO: allowed} if eligible is None else {"eligible": allowed} | named
 
     # Risk rises down the ranking, whichever way the score runs.
     risks = [-sign * values for values in scores]
@@ -71,7 +74,7 @@ def cutoffs(
         _usual_limits(risks[-1], table.weight) if at is None else np.unique(-sign * _read_at(at))
     )
     present, band = np.unique(np.searchsorted(limits, np.concatenate(risks)), return_inverse=True)
-    policies, bands = [allowed, *fixed.values()], np.split(band, [len(book)])[: len(risks)]
+    policies, bands = [*named.values()], np.split(band, [len(book)])[: len(risks)]
     ledger = arguments.ledger(policies, arguments.payoff(payoff, policies), Groups(bands, []))
     totals = draw_totals(influence, with_bad(influence, ledger, bad), estimator, executor)
     reached = np.searchsorted(present, np.arange(len(limits)), side="right")
@@ -80,10 +83,15 @@ def cutoffs(
         """Add up (draw, band, ...) over the bands that each cut-off approves."""
         return np.insert(by_band.cumsum(axis=1), 0, 0.0, axis=1)[:, reached]
 
-    whole = Totals(*(part.sum(axis=1, keepdims=True) for part in totals)).held()
+    whole = totals.merged().held()
     totals = Totals(*(within(part[:, :, :1]) for part in totals)).held()
     new = _figures(totals, 0, whole.weight)
-    past = {policy: _figures(whole, i, whole.weight) for i, policy in enumerate(fixed, start=1)}
+    kept_only = whole._replace(added=0 * whole.added, added_offers=0 * whole.added_offers)
+    past = {
+        policy: _figures(kept_only if policy == STATUS_QUO else whole, i, whole.weight)
+        for i, policy in enumerate(named)
+        if policy != "eligible"
+    }
     new["gain"] = new["value"] - past[base := list(past)[-1]]["value"]
 
     rare, size = within(np.stack(_unsupported(influence, ledger, estimator)))
@@ -92,7 +100,7 @@ def cutoffs(
         *arguments.doubts,
         *(() if estimator == "missing_at_random" else _imbalance(ranking.name, points, totals)),
         *hindsight(influence, [str(ranking.name)], scores[:1], "score"),
-        *referral_doubts(["eligible", *fixed], unjudged(influence, ledger, whole)),
+        *referral_doubts(list(named), unjudged(influence, ledger, whole)),
     )
     draws: dict[str, Any] = {
         k: ((*SAMPLE, "cutoff"), posterior.by_chain(v)) for k, v in new.items()

@@ -90,6 +90,10 @@ class Totals(NamedTuple):
         """The size of each group, as (draw, group)."""
         return self.everyone[:, :, 0, 0]
 
+    def merged(self) -> "Totals":
+        """Return the totals of all groups together, as one group."""
+        return Totals(*(part.sum(axis=1, keepdims=True) for part in self))
+
     def held(self) -> "Totals":
         """Allow for rare events, and hold each draw in range. Do it last, after merging groups."""
         kept, added = (thin.lacking(self.thin[..., i, :], len(self.kept), i) for i in (0, 1))

@@ -113,7 +113,7 @@ def learned_value(
 ) -> tuple[xr.DataTree, tuple[Doubt, ...]]:
     """Evaluate as `Fit.evaluate` would. The question's groups are the first fold and the others."""
     values = evaluate(influence, question, estimator, executor)
-    whole = Totals(*(part.sum(axis=1, keepdims=True) for part in values.totals)).held()
+    whole = values.totals.merged().held()
     later = Totals(*(part[:, 1:] for part in values.totals)).held()
 
     def figures(totals: Totals) -> Floats:

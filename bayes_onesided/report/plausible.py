@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.arrays import Floats, crossings
 from bayes_onesided._util.checks import Check
 from bayes_onesided.diagnostics.direction import recorded_selection
 from bayes_onesided.evaluation.question import Question, point_values
@@ -41,10 +41,8 @@ class Stress:
 
     def tipping(self, margin: Floats) -> float | None:
         """Return the γ nearest to the centre at which a margin changes sign, if there is one."""
-        left = np.flatnonzero(np.diff(margin > 0))
-        share = margin[left] / (margin[left] - margin[left + 1])
-        found = self.grid[left] + share * np.diff(self.grid)[left]
-        return float(found[np.abs(found - self.centre).argmin()]) if len(found) else None
+        found = (float(at) for _, at in crossings(self.grid, margin))
+        return min(found, key=lambda at: abs(at - self.centre), default=None)
 
 
 def misled(checks: Mapping[str, Check]) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.arrays import Floats, crossings
 from bayes_onesided._util.checks import Answer
 from bayes_onesided._util.display import SAMPLE, Axes, Result, intervals, tails, tree
 from bayes_onesided._util.parallel import spread
@@ -164,9 +164,7 @@ class ContrastGrid(Result[Contrast]):
         for selection, line in table.groupby(level=B):
             x = np.c_[line.index.get_level_values(A), line["delta_a"]]
             for what in ("lower", "mean", "upper"):
-                y = line[what].to_numpy()
-                for i in np.flatnonzero(np.diff(y > 0)):
-                    at, delta = x[i] + (x[i + 1] - x[i]) * y[i] / (y[i] - y[i + 1])
+                for _, (at, delta) in crossings(x, line[what].to_numpy()):
                     rows.append((what, at, selection, delta, line["delta_b"].iloc[0]))
         return pd.DataFrame(rows, columns=["what", A, B, "delta_a", "delta_b"])
 

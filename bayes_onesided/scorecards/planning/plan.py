@@ -23,7 +23,7 @@ from bayes_onesided.evaluation.support import unsupported_share
 from bayes_onesided.evaluation.unseen import Unseen
 from bayes_onesided.evaluation.values import with_policies
 from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.ledger import Ledger, Totals
+from bayes_onesided.influence.ledger import Ledger
 from bayes_onesided.scorecards.planning.bands import Bands
 from bayes_onesided.scorecards.planning.design import Prospect, worth
 
@@ -101,7 +101,7 @@ def plan_test(influence: Influence, request: Request, executor: Executor | None)
     ledger = replace(asked, decisions=parted[:, APPROVE])
     both = with_policies(asked, lambda actions: np.r_[parted, actions])
     totals = draw_totals(influence, both, "debiased", executor)
-    whole = Totals(*(part.sum(axis=1, keepdims=True) for part in totals)).held()
+    whole = totals.merged().held()
     gain = np.diff(per_applicant(whole)[:, 0, 2:])[:, 0]
     earned, offers = totals.held().added[..., :2, PAYOFF], totals.added_offers[..., :2, 0]
     payoff = ratio(earned.sum(axis=2), offers.sum(axis=2))
