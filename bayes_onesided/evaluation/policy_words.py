@@ -1,7 +1,7 @@
 """What a policy is, for a reader who reads no code: from its decisions, or in its own words."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
 from textwrap import shorten
 from types import FunctionType
@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayes_onesided._util.arrays import Bools, Floats
+from bayes_onesided._util.arrays import Bools, Floats, spaced
 from bayes_onesided._util.display import Displayed, figure
 from bayes_onesided.data.table import Table
 from bayes_onesided.evaluation.referrals import APPROVE, COST, REFER
 from bayes_onesided.evaluation.rounding import exactly, roundest
 
 _LONGEST = 600
-_MOST_CONDITIONS, _MOST_LABELS = 3, 12
+_MOST_CONDITIONS, _MOST_LABELS, _SAMPLE = 4, 20, 10_000
 
 
 class _Condition(NamedTuple):
@@ -26,6 +26,7 @@ class _Condition(NamedTuple):
     `words` says it, and its opposite, given the rows that it alone keeps out.
     """
 
+    name: Hashable
     fails: Bools
     words: Callable[[Bools], tuple[str, str]]
 
@@ -98,13 +99,18 @@ def _rule(table: Table, decisions: Floats, among: Bools) -> str:
 
 def _conditions(table: Table, yes: Bools, no: Bools) -> str:
     """Return conditions that tell two sets of rows apart, all joined by "and" or all by "or"."""
-    for turned, sets in enumerate([(yes, no), (no, yes)] if yes.any() and no.any() else []):
-        options, left = list(_options(table, *sets)), np.ones(sets[1].sum(), dtype=bool)
-        chosen: list[_Condition] = []
-        while options and left.any() and len(chosen) <= _MOST_CONDITIONS:
-            chosen.append(options[np.argmax([(option.fails & left).sum() for option in options])])
-            left &= ~chosen[-1].fails
-        if left.any():
+    roles = table.roles
+    names = (n for n in (*roles.modelled, *table.frame) if n not in roles.after_the_decision)
+    # A few rows of each set pick the columns, and all the rows then settle the conditions.
+    some = np.concatenate(
+        [rows[spaced(len(rows), _SAMPLE)] for rows in map(np.flatnonzero, (yes, no))]
+    )
+    sample = table.frame.iloc[some][list(dict.fromkeys(names))]
+    for turned, (inside, outside) in enumerate(
+        [(yes, no), (no, yes)] if yes.any() and no.any() else []
+    ):
+        picked = dict.fromkeys(c.name for c in _cover(sample, inside[some], outside[some]))
+        if not (chosen := _cover(table.frame[list(picked)], inside, outside)):
             continue
         # An early choice may be a column that only goes with those that the rule reads.
         count, said = np.sum([condition.fails for condition in chosen], axis=0), []
@@ -117,21 +123,31 @@ def _conditions(table: Table, yes: Bools, no: Bools) -> str:
     return ""
 
 
-def _options(table: Table, inside: Bools, outside: Bools) -> Iterator[_Condition]:
+def _cover(frame: pd.DataFrame, inside: Bools, outside: Bools) -> list[_Condition]:
+    """Pick conditions until every row `outside` fails one, or return none."""
+    options, left = list(_options(frame, inside, outside)), np.ones(outside.sum(), dtype=bool)
+    chosen: list[_Condition] = []
+    while options and left.any() and len(chosen) < _MOST_CONDITIONS:
+        chosen.append(options[np.argmax([(option.fails & left).sum() for option in options])])
+        left &= ~chosen[-1].fails
+    return [] if left.any() else chosen
+
+
+def _options(frame: pd.DataFrame, inside: Bools, outside: Bools) -> Iterator[_Condition]:
     """Yield the tightest conditions, on each column, that all the rows `inside` meet."""
-    roles = table.roles
-    for name in dict.fromkeys([*roles.modelled, *table.frame.columns]):
-        series = table.frame[name]
-        if name in roles.after_the_decision or series[inside].isna().any():
+    for name, series in frame.items():
+        if series[inside].isna().any():
             continue
         if series.dtype.kind in "iuf":
             values = series.to_numpy(dtype=float, na_value=np.nan)
             for sign in (1, -1) if not np.isinf(values).any() else ():
                 last, others = (sign * values[inside]).max(), sign * values[outside]
-                yield _Condition(~(others <= last), partial(_bound, name, sign, last, others))
-        elif len(labels := pd.unique(series[inside].astype(str))) <= _MOST_LABELS:
-            fails = ~series[outside].astype(str).isin(labels).to_numpy()
-            yield _Condition(fails, partial(_among, name, sorted(labels)))
+                yield _Condition(name, ~(others <= last), partial(_bound, name, sign, last, others))
+        # A column with many labels may name the applicants themselves, so it is never quoted.
+        elif (text := series.astype(str)).nunique() <= min(_MOST_LABELS, len(frame) / 10):
+            labels = sorted(text[inside].unique())
+            fails = ~text[outside].isin(labels).to_numpy()
+            yield _Condition(name, fails, partial(_among, name, labels))
 
 
 def _bound(name: Any, sign: int, last: float, others: Floats, alone: Bools) -> tuple[str, str]:

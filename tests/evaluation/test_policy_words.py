@@ -11,6 +11,8 @@ from bayes_onesided.evaluation.policy_words import own_words, policy_words
 @pytest.fixture(scope="module")
 def table(loans, loan_roles):
     data = loans.assign(debt=(loans["tenure"] * 7 % 1).round(2).where(loans.index % 9 > 0))
+    data["customer"] = [f"Person {i}" for i in range(len(data))]
+    data["tags"] = [[i] for i in range(len(data))]
     return bo.OneSidedModel(data, **loan_roles, boost=False)._spec.table
 
 
@@ -46,3 +48,8 @@ def described(d):
 def test_the_words_follow_the_decisions(table, policy, words):
     actions = read_policy(policy, table, "p")[None]
     assert policy_words(table, actions, own_words(policy)).endswith(words)
+
+
+def test_the_words_never_name_an_applicant(table):
+    actions = read_policy(lambda d: ~d["customer"].isin(["Person 3", "Person 9"]), table, "p")[None]
+    assert "Person" not in policy_words(table, actions, "")
