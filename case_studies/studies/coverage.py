@@ -1,6 +1,6 @@
 """Coverage, width and error of 90% intervals for a policy's value, in every scenario.
 
-Set `BO_DATA` to include the real tables. `--only nuts` runs the scenarios that are fitted by NUTS.
+Set `BO_DATA` to include the real tables.
 """
 
 from dataclasses import dataclass, replace
@@ -28,7 +28,6 @@ class Scenario:
     name: str
     n: int
     runs: int
-    method: str = "laplace"
     family: bo.families.Family | None = None
     sampling: str = ""
     identify: str = "shadow"
@@ -39,7 +38,7 @@ class Scenario:
         model = bo.OneSidedModel(
             data, **world.roles | options | {"identify": self.identify}, family=self.family
         )
-        fit = model.fit(method=self.method, draws=DRAWS, random_seed=rng, progressbar=False)
+        fit = model.fit(method="laplace", draws=DRAWS, random_seed=rng, progressbar=False)
         # This is fit.evaluate without its checks, which have a study of their own.
         question = Question.ask(model._spec.table, {"rule": policy}, own_payoff(world))
         values = bo.PolicyValues(evaluate(fit._influence, question))
@@ -115,9 +114,7 @@ def scenarios() -> dict[str, Scenario]:
         found[f"{name}, shadow weighed"] = Scenario(name, 3000, 200, identify="auto")
         found[f"{name}, one reject in twenty"] = Scenario(name, 10_000, 200, sampling="rejects")
         found[f"{name}, ten clusters"] = Scenario(name, 1000, 200, sampling="clusters")
-    return found | {
-        f"{name}, nuts": Scenario(name, 1000, 150, "nuts") for name in ("skew", "weak", "binary")
-    }
+    return found
 
 
 def summarise(scenario: Scenario, runs: pd.DataFrame) -> dict[str, Any]:
@@ -141,7 +138,7 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
     with harness.study("coverage", __doc__, arguments) as study:
         rows = {}
         for name, scenario in scenarios().items():
-            if study.wants(name) and ("nuts" in name) == ("nuts" in study.chosen.only):
+            if study.wants(name):
                 scenario = replace(scenario, n=400) if study.chosen.quick else scenario
                 runs = study.run(name, scenario, scenario.runs)
                 rows[name] = summarise(scenario, runs)

@@ -1,17 +1,7 @@
-"""Coverage and safety of `bo.improve`, on problems whose answers are known.
+"""Coverage and safety of `bo.improve`, on problems whose answers are known."""
 
-    python -m case_studies.studies.improve [--quick] [--only TEXT] [--times N] [--output FOLDER]
-
-Each run has its own seed and is saved as it ends, so an interrupted study carries on.
-"""
-
-import argparse
-import json
-import warnings
-import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,9 +9,7 @@ import pandas as pd
 from scipy.special import expit
 from scipy.stats import norm
 
-from bayes_onesided._util.parallel import progress
 from bayes_onesided.datasets.environments import Environment, pomdp
-from bayes_onesided.errors import ReliabilityWarning
 from bayes_onesided.improve import (
     ActionProxies,
     GreyBox,
@@ -30,6 +18,7 @@ from bayes_onesided.improve import (
     WhiteBox,
     proxy_effect,
 )
+from case_studies.studies import harness
 
 DRAWS = 200
 TAILS = [0.05, 0.95]
@@ -174,7 +163,7 @@ def scenarios() -> dict[str, Scenario]:
         "clinic, grey, bound": Episodes(clinic, grey, 4_000, 50, method="bound"),
         "clinic, readings, small": Episodes(clinic, readings, 2_000, 150),
         "clinic, readings": Episodes(clinic, readings, 20_000, 150),
-        "drift, actions, small": Episodes(drift, actions, 2_000, 600),
+        "drift, actions, small": Episodes(drift, actions, 2_000, 150),
         "drift, actions": Episodes(drift, actions, 20_000, 150),
         "idle, white": Episodes(idle, white, 2_000, 150),
         "idle, grey": Episodes(idle, grey, 2_000, 150),
@@ -182,26 +171,13 @@ def scenarios() -> dict[str, Scenario]:
         "continuous reading, grey": Episodes(smooth, grey, 2_000, 60),
         "continuous reading, readings": Episodes(smooth, readings, 5_000, 30),
         "continuous reading, grey, learned": Episodes(smooth, grey, 2_000, 15, "learned"),
-        "continuous views, white": Episodes(scored, white, 2_000, 840),
+        "continuous views, white": Episodes(scored, white, 2_000, 100),
         "continuous views, ratio": Episodes(scored, replace(white, method="ratio"), 1_000, 20),
         "normal proxies, game": Proxies("game", 2_000, 80),
-        "normal proxies, generative": Proxies("generative", 2_000, 320),
+        "normal proxies, generative": Proxies("generative", 2_000, 80),
         "normal proxies, two_stage": Proxies("two_stage", 2_000, 80),
         "normal proxies, two_stage, learned": Proxies("two_stage", 2_000, 30, "learned"),
     }
-
-
-def run(name: str, scenario: Scenario, folder: Path) -> pd.DataFrame:
-    """Return a row for each run, adding those that are not yet saved."""
-    path = folder / f"{name.replace(', ', '-').replace(' ', '_')}.jsonl"
-    records = list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
-    with path.open("a") as file, progress(scenario.runs - len(records), name) as bar:
-        for number in range(len(records), scenario.runs):
-            with warnings.catch_warnings(action="ignore", category=ReliabilityWarning):
-                records.append(scenario(np.random.default_rng([zlib.crc32(name.encode()), number])))
-            print(json.dumps(records[-1]), file=file, flush=True)
-            bar.update()
-    return pd.DataFrame(records[: scenario.runs])
 
 
 def summarise(scenario: Scenario, runs: pd.DataFrame) -> dict[str, Any]:
@@ -233,26 +209,13 @@ def summarise(scenario: Scenario, runs: pd.DataFrame) -> dict[str, Any]:
 
 
 def main(arguments: list[str] | None = None) -> pd.DataFrame:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="one small run of each scenario")
-    parser.add_argument("--only", default="", help="run the scenarios whose names hold this text")
-    parser.add_argument("--times", type=int, default=1, help="multiply the number of runs")
-    parser.add_argument("--output", type=Path, default=Path("output"))
-    options = parser.parse_args(arguments)
-    folder = options.output / ("improve-quick" if options.quick else "improve")
-    folder.mkdir(parents=True, exist_ok=True)
-    rows = {}
-    for name, scenario in scenarios().items():
-        if options.only in name:
-            size = (
-                {"n": 300, "runs": 1} if options.quick else {"runs": scenario.runs * options.times}
-            )
-            scenario = replace(scenario, **size)
-            rows[name] = summarise(scenario, run(name, scenario, folder))
-    table = pd.DataFrame.from_dict(rows, orient="index")
-    table.to_csv(folder / "summary.csv")
-    print(table.to_string(na_rep=""))
-    return table
+    with harness.study("improve", __doc__, arguments) as study:
+        rows = {}
+        for name, scenario in scenarios().items():
+            if study.wants(name):
+                scenario = replace(scenario, n=300) if study.chosen.quick else scenario
+                rows[name] = summarise(scenario, study.run(name, scenario, scenario.runs))
+        return study.publish(pd.DataFrame.from_dict(rows, orient="index"))
 
 
 if __name__ == "__main__":

@@ -164,7 +164,7 @@ def _run(current: Study, trials: dict[str, tuple[Any, int]]) -> dict[str, pd.Dat
 def main(arguments: list[str] | None = None) -> dict[str, pd.DataFrame]:
     tables = {}
     with study("learning", __doc__, arguments) as current:
-        sizes = {300: 2} if current.chosen.quick else {1000: 200, 2000: 60}
+        sizes = {300: 2} if current.chosen.quick else {1000: 200, 2000: 200}
         n = min(sizes)
         trials = {f"paper, {size}": (partial(paper, n=size), runs) for size, runs in sizes.items()}
         if runs := _run(current, trials):
@@ -187,7 +187,7 @@ def main(arguments: list[str] | None = None) -> dict[str, pd.DataFrame]:
             tables["bounds"] = pd.DataFrame(bounds).mean().round(3).to_frame("value")
         kinds = ("random signs", "known selection", "unknown selection")
         if runs := _run(
-            current, {f"noise, {k}": (partial(noise, kind=k, n=n), 400) for k in kinds}
+            current, {f"noise, {k}": (partial(noise, kind=k, n=n), 200) for k in kinds}
         ):
             tables["noise"] = _means(runs)
         trials = {f"curve, {k}": (partial(curve, name=k, n=2 * n), 150) for k in CURVE_PAYOFFS}

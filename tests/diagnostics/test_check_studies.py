@@ -1,20 +1,34 @@
-"""The long studies run in their quick form, and the two LendingClub cases are warned of."""
+"""The study of the checks runs in its quick form, and two hard real cases are warned of."""
 
-from case_studies.studies import checks, club_cases
+import numpy as np
+import pytest
+
+import bayes_onesided as bo
+from case_studies.studies import checks, real_tables
+
+FAST = {"method": "laplace", "draws": 10, "random_seed": 0, "progressbar": False}
 
 
-def quick(folder, *more):
-    return ["--quick", "--runs", "1", "--output", str(folder), *more]
+@pytest.fixture
+def club(public_data, monkeypatch):
+    monkeypatch.setenv("BO_DATA", str(public_data))
 
 
 def test_the_study_of_the_checks(tmp_path):
-    table = checks.main(quick(tmp_path, "--only", "cut-off"))
+    table = checks.main(["--quick", "--runs", "1", "--output", str(tmp_path), "--only", "cut-off"])
     assert table.loc["hard cut-off", "overlap"] == 1
 
 
-def test_the_club_cases_come_with_a_warning_that_names_the_cause(
-    tmp_path, public_data, monkeypatch
-):
-    monkeypatch.setenv("BO_DATA", str(public_data))
-    table = club_cases.main(quick(tmp_path))
-    assert list(table.xs("as it is", level=1)["named"]) == ["True", "True"]
+def test_a_real_leak_is_named(club):
+    table, roles, _ = real_tables.club_policy()
+    fit = bo.OneSidedModel(table, **roles).fit(**FAST)
+    with pytest.warns(bo.ReliabilityWarning) as caught:
+        fit.mean()
+    assert any("may leak" in str(warning.message) for warning in caught)
+
+
+def test_a_real_second_root_is_named(club):
+    world, _ = real_tables.resample("club-return", 4000, np.random.default_rng(0))
+    with pytest.warns(bo.ReliabilityWarning) as caught:
+        bo.OneSidedModel(world.data, **world.roles).fit(**FAST).evaluate(world.policies)
+    assert any("root" in str(warning.message) for warning in caught)

@@ -13,7 +13,7 @@ from bayes_onesided.regression.surface import Surface
 def test_the_gradient_and_curvature_match_finite_differences():
     world = bo.datasets.simulate("strong", 200, random_seed=0)
     spec = bo.OneSidedModel(world.data, **world.roles)._spec
-    surface = Surface(partial(_outcome_terms, spec.likelihood), spec.rows, None)
+    surface = Surface(partial(_outcome_terms, spec.likelihood), spec.rows)
     point = np.random.default_rng(0).normal(0, 0.2, spec.likelihood.outcome_span.stop)
     _, gradient, curvature = surface.expand(point)
     for i, step in enumerate(1e-5 * np.eye(len(point))):

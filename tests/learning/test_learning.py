@@ -109,7 +109,7 @@ def test_each_fold_is_decided_from_earlier_folds_alone():
         return Tree(bool(scores.max() % 2))
 
     sample = Sample.of({Feature("x", "number", False): np.arange(200.0)})
-    decisions = held_out_decisions(spy, sample, fold.astype(float), fold, None, None)
+    decisions = held_out_decisions(spy, sample, fold.astype(float), fold, None)
     assert sorted(np.unique(part).tolist() for part in seen) == [
         list(range(k)) for k in range(1, 5)
     ]

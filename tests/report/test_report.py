@@ -155,7 +155,7 @@ def test_after_a_failed_check_a_policy_that_barely_survives_is_not_adopted(leaky
 
     def reviewed(break_even):
         values = fit.evaluate({"everyone": 1}, payoff={1: 1 - break_even, 0: -break_even})
-        return review(fit._examiner, values._record, None, None, [], [], None, 1, None)
+        return review(fit._examiner, values._record, None, None, [], [], None, 1)
 
     worst = reviewed(0.5).stress.rejects.min()
     for margin, label in ((0.01, "Not reliable"), (0.3, "Adopt")):
