@@ -33,7 +33,7 @@ from bayes_onesided.inference import predictions
 from bayes_onesided.inference.additions import Additions
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.inference.sampling import adopt
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.idata import as_idata, plain_summary
 from bayes_onesided.learning import recommend
 from bayes_onesided.learning.learned import LearnedPolicy
@@ -61,7 +61,7 @@ class Fit(Displayed):
     """
 
     def __init__(self, posterior: Posterior) -> None:
-        self._posterior, self._influence = posterior, Influence(posterior)
+        self._posterior, self._influence = posterior, InfluenceFunctions(posterior)
         self._examiner, self._wording = Examiner(self._influence), posterior.spec.words
         self._unseen = Unseen(self._influence)
 

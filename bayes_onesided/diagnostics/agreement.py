@@ -5,13 +5,13 @@ import numpy as np
 from bayes_onesided._util.checks import Check
 from bayes_onesided._util.display import figure
 from bayes_onesided.evaluation.question import Question, draw_totals, per_applicant
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.totals import LONG
 
 _DRAWS, _LONG_DRAWS = 250, 100
 
 
-def agreement(influence: Influence, question: Question | None) -> Check:
+def agreement(influence: InfluenceFunctions, question: Question | None) -> Check:
     """Compare the `plugin` and `debiased` medians, for the question's policies or for the mean."""
     table = influence.spec.table
     asked = question or Question.mean(table)

@@ -13,7 +13,7 @@ from bayes_onesided.diagnostics.moments import balanced_sample, imbalance, plain
 from bayes_onesided.evidence.balance import Balanced
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.evidence.shadow import Shadow
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.specification.spec import Specification
 
 _MOST_ROWS = 100_000
@@ -27,7 +27,7 @@ _BLIND_SPOT = (
 )
 
 
-def shadow_assumption(influence: Influence, evidence: Evidence) -> Check:
+def shadow_assumption(influence: InfluenceFunctions, evidence: Evidence) -> Check:
     """Test the balance of each shadow, of its curves, and of its products with the covariates."""
     spec, measure = influence.spec, "p-value of the largest imbalance"
     shadows = spec.table.roles.shadow

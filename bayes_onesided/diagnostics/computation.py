@@ -3,12 +3,12 @@
 import numpy as np
 
 from bayes_onesided._util.checks import Check, grade, percent
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 
 _LEAST_EFFECTIVE = 200
 
 
-def sampler(influence: Influence) -> Check:
+def sampler(influence: InfluenceFunctions) -> Check:
     """Check the draws themselves."""
     if (run := influence.posterior.run).fast:
         measure, value = "the fast path's misfit", run.stats.attrs["misfit"]
@@ -24,9 +24,9 @@ def sampler(influence: Influence) -> Check:
     return Check(measure, value, "ok", advice)
 
 
-def steps(influence: Influence, estimator: str = "debiased") -> Check:
+def steps(influence: InfluenceFunctions, estimator: str = "debiased") -> Check:
     """Check that the approval model was solved at each draw's γ."""
-    share = float(1 - influence.scorer(estimator).converged.mean())
+    share = float(1 - influence.pseudo_outcome(estimator).converged.mean())
     verdict = grade(share, warn=0.1, fail=0.25)
     advice = (
         "The weights that match the approved to the rejected were found in nearly every draw."
@@ -38,7 +38,7 @@ def steps(influence: Influence, estimator: str = "debiased") -> Check:
     return Check("share of draws that did not converge", share, verdict, advice)
 
 
-def _effective_draws(influence: Influence) -> float:
+def _effective_draws(influence: InfluenceFunctions) -> float:
     from arviz_stats.base import array_stats
 
     draws = influence.posterior.draws

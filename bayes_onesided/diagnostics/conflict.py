@@ -6,12 +6,12 @@ import numpy as np
 
 from bayes_onesided._util.checks import Check, grade, percent
 from bayes_onesided.evidence.scan import Evidence
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 
 _MEASURE = "largest disagreement between sources, in standard errors"
 
 
-def conflict(influence: Influence, evidence: Evidence) -> Check:
+def conflict(influence: InfluenceFunctions, evidence: Evidence) -> Check:
     """Set each source against those that assume less."""
     sources = [] if evidence.prior.fixed else evidence.measured
     pairs = {source: sources[i + 1 :] for i, source in enumerate(sources[:-1])}

@@ -6,14 +6,14 @@ from bayes_onesided._util.arrays import Floats, combine
 from bayes_onesided._util.checks import Check
 from bayes_onesided.evidence.regressions import Regressions
 from bayes_onesided.evidence.scan import Evidence
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 
 _MEASURE = "γ that all the covariates together amount to"
 _CLEAR = 4.0  # standard errors
 _OPPOSED = 0.9  # the probability of the other sign
 
 
-def direction(influence: Influence, evidence: Evidence) -> Check:
+def direction(influence: InfluenceFunctions, evidence: Evidence) -> Check:
     """Set the sign of a stated prior, and of a lone shadow's answer, against the covariates'."""
     spec = influence.spec
     recorded = recorded_selection(evidence.model, np.ones(len(evidence.model.rows)))

@@ -12,7 +12,7 @@ from bayes_onesided._util.parallel import single_threaded
 from bayes_onesided.data import columns
 from bayes_onesided.evaluation.question import Question
 from bayes_onesided.evidence.nodes import sources, walk
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 
 _LEVEL = 0.025
 _LEAST_ROWS = 40  # judged approvals, and judged rejections, in a group that is compared
@@ -20,7 +20,7 @@ _MOST_GROUPS, _MOST_ROWS = 12, 100_000
 _PLAIN = 0.25  # in default prior SDs: on a long table, a smaller difference is not worth a warning
 
 
-def silent_groups(influence: Influence) -> Iterator[Doubt]:
+def silent_groups(influence: InfluenceFunctions) -> Iterator[Doubt]:
     """Name the groups of `selection_by` that keep their prior."""
     if (strata := influence.spec.strata) is None:
         return
@@ -34,7 +34,7 @@ def silent_groups(influence: Influence) -> Iterator[Doubt]:
         )
 
 
-def unlike_groups(influence: Influence, question: Question) -> Iterator[Doubt]:
+def unlike_groups(influence: InfluenceFunctions, question: Question) -> Iterator[Doubt]:
     """Warn if the groups of `by=` plainly differ in γ, although the model gives them one."""
     spec, group = influence.spec, question.ledger.group
     if question.by is None or spec.selections.fixed or spec.strata:
@@ -42,7 +42,9 @@ def unlike_groups(influence: Influence, question: Question) -> Iterator[Doubt]:
     if not any(source.sound for source in influence.evidence[0].measured):
         return
     rows = influence.model.rows
-    fewest = np.minimum(*(np.bincount(group, x > 0) for x in (rows.standing, rows.turned_down)))
+    fewest = np.minimum(
+        *(np.bincount(group, x > 0) for x in (rows.approval_weight, rows.turned_down))
+    )
     chosen = [g for g in np.argsort(-fewest)[:_MOST_GROUPS].tolist() if fewest[g] >= _LEAST_ROWS]
     if len(chosen) < 2:
         return
@@ -63,7 +65,7 @@ def unlike_groups(influence: Influence, question: Question) -> Iterator[Doubt]:
         )
 
 
-def _alone(influence: Influence, members: Bools) -> tuple[float, float]:
+def _alone(influence: InfluenceFunctions, members: Bools) -> tuple[float, float]:
     """Return the γ that some rows point to, one step from the shared γ, and their information."""
     evidence, positions = influence.evidence[0], np.flatnonzero(members)
     rows = evidence.model.rows[positions[:: 1 + len(influence.model.rows) // _MOST_ROWS]]

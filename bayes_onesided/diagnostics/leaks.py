@@ -9,7 +9,7 @@ from scipy.special import expit
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided.errors import DataError
 from bayes_onesided.evidence.balance import balance
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.specification.spec import Specification
 
 
@@ -22,7 +22,7 @@ def scored_shadows(spec: Specification) -> dict[Hashable, Floats]:
     return shadows
 
 
-def explaining_leaks(influence: Influence) -> dict[Hashable, float]:
+def explaining_leaks(influence: InfluenceFunctions) -> dict[Hashable, float]:
     """Return each scored shadow's direct effect on approval, per SD, if γ were 0."""
     shadows = scored_shadows(influence.spec)
     if not shadows:
@@ -35,7 +35,7 @@ def explaining_leaks(influence: Influence) -> dict[Hashable, float]:
     peak = balance(
         [rows.approval, np.array(list(shadows.values()))],
         np.zeros(len(rows)),
-        weight * rows.standing,
+        weight * rows.approval_weight,
         weight * rows.turned_down,
         np.append(model.approval.point[:width], np.zeros(count)),
         np.append(model.approval.precision[:width], np.full(count, 0.1)),

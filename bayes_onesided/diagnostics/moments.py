@@ -33,7 +33,7 @@ def imbalance(at: Balanced, functions: Floats, selection_sd: float) -> Floats:
     """
     rows = at.model.rows
     fitted = np.vstack([*at.basis, selection_sd * at.direction])
-    moved = np.vstack([*at.basis, selection_sd * (rows.encoded[0] - at.anchor_mean)]) * at.pressure
+    moved = np.vstack([*at.basis, selection_sd * (rows.encoded[0] - at.anchor_mean)]) * at.curvature
     precision, position = (
         np.append(at.peak.precision, 1),
         np.append(at.peak.point - at.peak.mean, 0),
@@ -49,7 +49,9 @@ def imbalance(at: Balanced, functions: Floats, selection_sd: float) -> Floats:
     # The sample's variance is too small when it lacks the rare large weights, and the model's
     # when the outcome law is wrong. Trust whichever is larger.
     seen = np.array([np.sum(np.bincount(rows.cluster, row) ** 2) for row in terms])
-    squared_gap = rows.turned_down + rows.standing**2 * np.exp(-rows.logit) * (1 / at.share - 1)
+    squared_gap = rows.turned_down + rows.approval_weight**2 * np.exp(-rows.logit) * (
+        1 / at.share - 1
+    )
     spread = np.nan_to_num((rows.weight * at.share) ** 2 * squared_gap, posinf=0)
     variance = np.maximum(seen, left**2 @ spread)
     testable = variance > 1e-3 * (functions**2 @ spread)

@@ -11,7 +11,7 @@ from bayes_onesided._util.checks import Check
 from bayes_onesided.data import extremes
 from bayes_onesided.diagnostics.moments import plain_columns
 from bayes_onesided.families import Binned, Gaussian, LogNormal, Poisson
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.specification.likelihood import Rows
 from bayes_onesided.specification.spec import Specification
 
@@ -26,7 +26,7 @@ _PLAIN_SHAPE = 0.12  # a distance between distribution functions
 _PLAIN_SPREAD = 0.35  # a correlation
 
 
-def outcome_fit(influence: Influence) -> Check:
+def outcome_fit(influence: InfluenceFunctions) -> Check:
     """Rank each outcome among simulated ones, and test the ranks' shape, spread and mean."""
     posterior = influence.posterior
     spec, rng = posterior.spec, posterior.rng("outcome fit")

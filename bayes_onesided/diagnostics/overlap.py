@@ -8,14 +8,14 @@ from bayes_onesided._util.checks import Check, Verdict, grade, percent
 from bayes_onesided.evaluation.support import NOTABLE_SHARE, unsupported_rows
 from bayes_onesided.evidence.regressions import ALMOST_NEVER
 from bayes_onesided.evidence.scan import Evidence
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 
 _HEAVY_TAIL = 0.7
 _FEW, _FEW_WITH_HEAVY_TAIL = 1 / 3, 1 / 2  # effective rows, as a share of the approved
 _LEAST_ROWS = 30
 
 
-def overlap(influence: Influence) -> Check:
+def overlap(influence: InfluenceFunctions) -> Check:
     """Measure the share of applicants like those who were almost never approved."""
     rows = influence.model.rows
     chance = np.where(rows.judged, expit(rows.logit), rows.approved)
@@ -40,17 +40,17 @@ def overlap(influence: Influence) -> Check:
     return Check("share of applicants almost never approved", share, verdict, advice, evidence)
 
 
-def weights(influence: Influence, evidence: Evidence) -> Check:
+def weights(influence: InfluenceFunctions, evidence: Evidence) -> Check:
     """Measure the tail of 1 + o, the number of applicants for whom each approved row stands."""
     from arviz_stats.base import array_stats
 
     rows, measure = evidence.model.rows, "Pareto k of the weights"
-    if not (approved := rows.standing > 0).any():
+    if not (approved := rows.approval_weight > 0).any():
         return Check(
             measure, np.nan, "untestable", "No approval was a judgement, so none is weighted."
         )
     at = evidence.balanced(evidence.density.median)
-    weight = (rows.weight * rows.standing * (1 + at.odds))[approved]
+    weight = (rows.weight * rows.approval_weight * (1 + at.odds))[approved]
     effective = weight.sum() ** 2 / (weight**2).sum()
     # Weights that take a few values, as with categories alone, have no tail to fit.
     if len(np.unique(weight)) < _LEAST_ROWS:

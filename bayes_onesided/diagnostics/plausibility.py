@@ -10,10 +10,10 @@ from bayes_onesided.evaluation.mean_outcome import MeanOutcome
 from bayes_onesided.evaluation.question import Question
 from bayes_onesided.evaluation.values import evaluate, means
 from bayes_onesided.evidence.scan import Evidence
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 
 
-def plausibility(influence: Influence, estimator: str = "debiased") -> Check:
+def plausibility(influence: InfluenceFunctions, estimator: str = "debiased") -> Check:
     """Set the rejects' implied outcome beside the missing-at-random one, and say what it takes."""
     spec = influence.spec
     ratio, verdict = odds_ratio(influence)
@@ -50,7 +50,7 @@ def plausibility(influence: Influence, estimator: str = "debiased") -> Check:
     return Check(measure, ratio, verdict, advice, evidence)
 
 
-def odds_ratio(influence: Influence) -> tuple[float, Verdict]:
+def odds_ratio(influence: InfluenceFunctions) -> tuple[float, Verdict]:
     """Return how sharply approval favoured one outcome among applicants who look alike.
 
     The outcomes compared are the two levels, or else one residual SD above and below the mean.
@@ -60,7 +60,7 @@ def odds_ratio(influence: Influence) -> tuple[float, Verdict]:
     return max(each, key=lambda found: (found[1] != "ok", found[0]))
 
 
-def _odds_ratio(influence: Influence, evidence: Evidence) -> tuple[float, Verdict]:
+def _odds_ratio(influence: InfluenceFunctions, evidence: Evidence) -> tuple[float, Verdict]:
     spec, selection = influence.spec, evidence.density.median
     step = spec.outcome_step
     if len(spec.table.levels) != 2:

@@ -10,7 +10,7 @@ from bayes_onesided._util.display import figure
 from bayes_onesided.data import columns
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.evidence.shadow import Shadow
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.description import selection_label
 
@@ -33,7 +33,7 @@ def rests_on_stated_prior(evidence: Evidence) -> bool:
     return bool(evidence.prior.score(drawn).var() > 1 / 2)
 
 
-def relevance(influence: Influence, scan: Evidence) -> Check:
+def relevance(influence: InfluenceFunctions, scan: Evidence) -> Check:
     """Set the shadow's information on γ against the prior's precision."""
     spec, measure = influence.spec, "the data's share of the information on γ"
     shadows = list(spec.table.roles.shadow)
@@ -70,7 +70,7 @@ def relevance(influence: Influence, scan: Evidence) -> Check:
     return Check(measure, share, verdict, f"{advice} {_OWN_THE_PRIOR}")
 
 
-def prior(influence: Influence, scan: Evidence) -> Check:
+def prior(influence: InfluenceFunctions, scan: Evidence) -> Check:
     """Compare γ's draws with its prior, on the scale where that is a standard normal."""
     belief, measure = scan.prior, "γ's posterior SD over its prior SD"
     if belief.fixed:

@@ -8,7 +8,7 @@ from bayes_onesided._util.display import figure
 from bayes_onesided.evaluation.question import Question, point_values
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.evidence.shadow import Shadow
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.specification.description import selection_label
 
 _MOST_POLICIES = 4
@@ -23,7 +23,7 @@ _SIMPLIFY = (
 )
 
 
-def one_root(influence: Influence, scan: Evidence, question: Question | None) -> Check:
+def one_root(influence: InfluenceFunctions, scan: Evidence, question: Question | None) -> Check:
     """Count the roots of the shadow's t. At several, value the question or the mean at each."""
     spec, shadow = influence.spec, scan.find(Shadow)
     if scan.prior.fixed or shadow is None or not spec.table.roles.shadow:
@@ -100,7 +100,7 @@ def one_root(influence: Influence, scan: Evidence, question: Question | None) ->
 
 
 def _valued(
-    influence: Influence, scan: Evidence, question: Question | None, selection: float
+    influence: InfluenceFunctions, scan: Evidence, question: Question | None, selection: float
 ) -> str:
     table = influence.spec.table
     asked = question or Question.mean(table)

@@ -3,12 +3,12 @@
 import numpy as np
 
 from bayes_onesided._util.checks import Check
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 
 _MOST_SHOWN = 4
 
 
-def undeclared(influence: Influence) -> Check:
+def undeclared(influence: InfluenceFunctions) -> Check:
     table, rules = influence.spec.table, influence.rules[:_MOST_SHOWN]
     measure = "share of applicants whom an undeclared rule decided"
     if not rules and table.rules:

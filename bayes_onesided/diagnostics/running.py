@@ -3,12 +3,12 @@
 import numpy as np
 
 from bayes_onesided._util.checks import Check, grade, percent
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 
 _FEW = 0.1  # of the loans
 
 
-def young_book(influence: Influence) -> Check:
+def young_book(influence: InfluenceFunctions) -> Check:
     table, hazards = influence.spec.table, influence.model.hazards
     assert table.durations is not None and hazards is not None
     age, weight = table.durations.age, table.weight * table.course.booked

@@ -12,7 +12,7 @@ from bayes_onesided.evaluation.question import Question, draw_totals, per_applic
 from bayes_onesided.families import Gaussian, LogNormal
 from bayes_onesided.inference.posterior import Run
 from bayes_onesided.inference.sampling import sample
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.specification.priors import oriented
 
 _SKEWED = 1.0
@@ -20,7 +20,7 @@ _MOVES = 1.5  # posterior SDs
 _DRAWS = 200
 
 
-def scale_doubts(influence: Influence) -> Iterator[Doubt]:
+def scale_doubts(influence: InfluenceFunctions) -> Iterator[Doubt]:
     """Refit on the other scale, with the same prior per SD, and warn if the mean moves."""
     spec = influence.spec
     seen, logged = spec.table.outcome[spec.table.course.seen], isinstance(spec.family, LogNormal)
@@ -44,7 +44,7 @@ def scale_doubts(influence: Influence) -> Iterator[Doubt]:
         )
 
 
-def _other_scale(influence: Influence) -> Influence:
+def _other_scale(influence: InfluenceFunctions) -> InfluenceFunctions:
     spec = influence.spec
     family = Gaussian() if isinstance(spec.family, LogNormal) else LogNormal()
     calibration = family.calibrate(spec.table.outcome[spec.table.course.seen])
@@ -62,10 +62,10 @@ def _other_scale(influence: Influence) -> Influence:
         )
     run = Run(method="laplace", chains=1, seed=influence.posterior.run.seed, progressbar=False)
     other = other.with_priors(replace(priors, selection=given))
-    return Influence(sample(other, run, _DRAWS))
+    return InfluenceFunctions(sample(other, run, _DRAWS))
 
 
-def _mean(influence: Influence) -> tuple[float, float]:
+def _mean(influence: InfluenceFunctions) -> tuple[float, float]:
     totals = draw_totals(influence, Question.mean(influence.spec.table).ledger, "debiased")
     low, middle, high = np.quantile(per_applicant(totals.held())[:, 0, 1], [0.16, 0.5, 0.84])
     return float(middle), float(high - low) / 2

@@ -34,14 +34,14 @@ from bayes_onesided.diagnostics.running import young_book
 from bayes_onesided.diagnostics.scale import scale_doubts
 from bayes_onesided.evaluation.question import Question
 from bayes_onesided.families import Gaussian
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 
 _WORST_FIRST = ("fail", "warn", "ok", "untestable")
 _STATED = Doubt(RESTS_ON_PRIOR, mild=True)  # The user made a choice, so it is said only once.
 
 
 def checks(
-    influence: Influence, question: Question | None, estimator: str
+    influence: InfluenceFunctions, question: Question | None, estimator: str
 ) -> dict[str, partial[Check]]:
     """Return each row of `Fit.diagnose`, ready to run. The checks of γ run on each group's."""
     by_group = partial(_worst_group, influence)
@@ -71,7 +71,7 @@ def checks(
 class Examiner:
     """Runs a fit's checks, and keeps the results that no policy changes. A fit owns one."""
 
-    def __init__(self, influence: Influence) -> None:
+    def __init__(self, influence: InfluenceFunctions) -> None:
         self.influence = influence
         self._doubts: dict[str, tuple[Doubt, ...]] = {}
         self._told = False
@@ -92,7 +92,7 @@ class Examiner:
 
     def all(self, question: Question | None) -> dict[str, Check]:
         """Return every check by name. The question must have no groups."""
-        self.influence.scorer("debiased")
+        self.influence.pseudo_outcome("debiased")
         names = checks(self.influence, question, "debiased")
         return {name: self.check(name, question) for name in names}
 
@@ -157,7 +157,9 @@ class Examiner:
         return PLOTS[name](found.evidence, ax)
 
 
-def _worst_group(influence: Influence, function: Callable[..., Check], **options: object) -> Check:
+def _worst_group(
+    influence: InfluenceFunctions, function: Callable[..., Check], **options: object
+) -> Check:
     """Return the check of the group that does worst, naming all that do as badly."""
     if (strata := influence.spec.strata) is None:
         return function(influence, influence.evidence[0], **options)

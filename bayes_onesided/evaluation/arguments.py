@@ -16,7 +16,7 @@ from bayes_onesided.evaluation.population import reading
 from bayes_onesided.evaluation.population.record import Population, read_population
 from bayes_onesided.evaluation.population.totals import Carried
 from bayes_onesided.evaluation.referrals import APPROVE, COST, REFER, Choices, Underwriters
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.ledger import UNBOUNDED
 
 type Each = Sequence[Floats]  # an array for the book and, if there is one, for the population
@@ -35,12 +35,12 @@ class Arguments:
     """Reads the arguments of one call, and keeps the `doubts` that come up on the way."""
 
     book: Table
-    influence: Influence | None = None
+    influence: InfluenceFunctions | None = None
     population: Population | None = None
     doubts: list[Doubt] = field(default_factory=list)
 
     @classmethod
-    def of(cls, influence: Influence, population: Any = None) -> "Arguments":
+    def of(cls, influence: InfluenceFunctions, population: Any = None) -> "Arguments":
         others = read_population(influence, population)
         return cls(influence.spec.table, influence, others, list(others.doubts if others else ()))
 

@@ -13,7 +13,7 @@ from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.population.totals import each
 from bayes_onesided.evaluation.question import PAYOFF
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.ledger import Ledger, seen_amounts
 from bayes_onesided.regression.links import CHANCE
 from bayes_onesided.regression.newton import climb
@@ -22,7 +22,7 @@ _BAD = ("bad", "default", "delinq", "charge", "writ", "arrear", "fraud", "loss")
 _DENIALS = {"no", "non", "not", "never", "without", "free"}
 
 
-def with_bad(influence: Influence, ledger: Ledger, bad: Any) -> Ledger:
+def with_bad(influence: InfluenceFunctions, ledger: Ledger, bad: Any) -> Ledger:
     """Return the ledger with one more quantity, the number of bad loans.
 
     With levels, being bad is linear in the targets, like a payoff. For a number it is not, so it
@@ -94,7 +94,7 @@ def bad_levels(table: Table, payoff: Floats | None, bad: Any) -> Bools:
     return np.array([level in keys for level in levels])
 
 
-def _guess(influence: Influence, payoff: Floats, happened: Bools) -> tuple[Floats, Floats]:
+def _guess(influence: InfluenceFunctions, payoff: Floats, happened: Bools) -> tuple[Floats, Floats]:
     """Return each row's log odds of being bad, as an intercept and a slope in its mean outcome."""
     model = influence.model
     rows, seen = model.rows, model.rows.seen > 0

@@ -24,7 +24,7 @@ from bayes_onesided.evaluation.referrals import APPROVE, COST, REFER, actions_of
 from bayes_onesided.evaluation.unseen import with_first_level
 from bayes_onesided.evaluation.values import Values
 from bayes_onesided.influence.ledger import Ledger
-from bayes_onesided.influence.scorers import Scorer
+from bayes_onesided.influence.pseudo_outcomes import PseudoOutcome
 
 PROFIT, LOANS, BAD = range(3)
 _QUANTITIES = [PAYOFF, COUNT, -1]  # in the ledger
@@ -91,7 +91,7 @@ def batches(
     influence, rng = values.influence, values.influence.posterior.rng("batches")
     ledger = with_bad(influence, values.question.ungrouped().ledger, bad)
     drawn = _per_applicant(values, ledger)
-    cases = _cases(influence.scorer(values.estimator), ledger, bad, rng)
+    cases = _cases(influence.pseudo_outcome(values.estimator), ledger, bad, rng)
     repeats, summed = -(-_BATCHES // len(drawn)), int(np.clip(round(volume), 1, _MOST_SUMMED))
     for stress in stresses:
         stressed, expected = cases.stressed(stress), drawn
@@ -130,25 +130,25 @@ def _per_applicant(values: Values, ledger: Ledger) -> Floats:
     return np.asarray(sums[..., _QUANTITIES] / totals.weight[..., None])
 
 
-def _cases(scorer: Scorer, ledger: Ledger, bad: Any, rng: np.random.Generator) -> _Cases:
-    some = np.sort(rng.permutation(len(scorer.rows))[:_MOST_ROWS])
-    rows, actions = in_book(scorer, ledger)[0].rows[some], actions_of(ledger)[..., some]
+def _cases(pseudo: PseudoOutcome, ledger: Ledger, bad: Any, rng: np.random.Generator) -> _Cases:
+    some = np.sort(rng.permutation(len(pseudo.rows))[:_MOST_ROWS])
+    rows, actions = in_book(pseudo, ledger)[0].rows[some], actions_of(ledger)[..., some]
     own = np.where(rows.approved, actions[:, :, 0], actions[:, :, 1])
     offers, costs = own[:, APPROVE], 0 * own[:, APPROVE]
     # An offer that was not taken up may have no payoff, so the approved keep their own choice.
-    booking = np.where(rows.approved, rows.booked, rows.booking if scorer.booking else 1.0)
+    booking = np.where(rows.approved, rows.booked, rows.booking if pseudo.booking else 1.0)
     if underwriters := underwriters_of(ledger):
         # A referred row that a rule decided is given a verdict, and is then like any judged row.
         judged = ~underwriters.judged[some] & own[:, REFER].any(axis=0)
         verdict = np.where(judged, rng.random(len(some)) < underwriters.chance[some], rows.approved)
         rows = replace(rows, judged=np.maximum(rows.judged, judged), approved=verdict)
         offers, costs = offers + own[:, REFER] * verdict, own[:, COST]
-    means, terms = replace(scorer, rows=rows).guesses, ledger.amounts[..., some][_QUANTITIES]
+    means, terms = replace(pseudo, rows=rows).guesses, ledger.amounts[..., some][_QUANTITIES]
     if ledger.event is None:
         chances = with_first_level(means)
         amounts = np.concatenate([terms[:, :1], terms[:, :1] + terms[:, 1:]], axis=1)
     else:
-        outcomes = _outcomes(scorer, means[0], rng)
+        outcomes = _outcomes(pseudo, means[0], rng)
         chances, amounts = np.ones_like(outcomes), terms[:, :1] + terms[:, 1:2] * outcomes
         lost = amounts[PROFIT].ravel() < 0 if bad is None else bad(outcomes.ravel())
         amounts[BAD] = np.reshape(lost, outcomes.shape)
@@ -156,11 +156,11 @@ def _cases(scorer: Scorer, ledger: Ledger, bad: Any, rng: np.random.Generator) -
     return _Cases(weight, booking, offers, costs, amounts, chances / chances.sum(axis=0))
 
 
-def _outcomes(scorer: Scorer, means: Floats, rng: np.random.Generator) -> Floats:
+def _outcomes(pseudo: PseudoOutcome, means: Floats, rng: np.random.Generator) -> Floats:
     """Return (case, row): each mean, plus the residuals of seen rows whose means are near it."""
-    seen: Ints = np.sort(rng.permutation(np.flatnonzero(scorer.rows.seen))[:_MOST_ROWS])
-    theirs = scorer.on(seen).guesses[0]
+    seen: Ints = np.sort(rng.permutation(np.flatnonzero(pseudo.rows.seen))[:_MOST_ROWS])
+    theirs = pseudo.on(seen).guesses[0]
     order, reach = np.argsort(theirs), min(_NEIGHBOURS, len(seen))
     first = np.clip(np.searchsorted(theirs[order], means) - reach // 2, 0, len(seen) - reach)
     donors = order[first + rng.integers(reach, size=(_CASES, len(means)))]
-    return np.asarray(means + (scorer.rows.targets[0, seen] - theirs)[donors])
+    return np.asarray(means + (pseudo.rows.targets[0, seen] - theirs)[donors])

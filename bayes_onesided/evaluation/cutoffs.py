@@ -25,14 +25,14 @@ from bayes_onesided.evaluation.question import draw_totals
 from bayes_onesided.evaluation.rounding import exactly, roundest
 from bayes_onesided.evaluation.strategy import Curves, Score, variable
 from bayes_onesided.evaluation.values import referral_doubts, unjudged
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.ledger import Ledger, Totals
 
 POINTS, MOST_POINTS = 100, 1000
 
 
 def cutoffs(
-    influence: Influence,
+    influence: InfluenceFunctions,
     arguments: Arguments,
     score: Any,
     *,
@@ -137,9 +137,11 @@ def read_score(ranking: Score, score: Any, table: Table) -> Floats:
     return values
 
 
-def _unsupported(influence: Influence, ledger: Ledger, estimator: str) -> tuple[Floats, Floats]:
+def _unsupported(
+    influence: InfluenceFunctions, ledger: Ledger, estimator: str
+) -> tuple[Floats, Floats]:
     """Return each band's eligible applicants who have no support, and all its eligible."""
-    rows = in_book(influence.scorer(estimator), ledger)[0].rows
+    rows = in_book(influence.pseudo_outcome(estimator), ledger)[0].rows
     weight = rows.weight * np.where(rows.approved, *ledger.decisions[0])
     rare = weight * support.unsupported_rows(influence)
     return np.bincount(ledger.group, rare, ledger.groups), np.bincount(

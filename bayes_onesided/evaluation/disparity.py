@@ -21,7 +21,7 @@ from bayes_onesided.evaluation.question import COUNT, Question, approval_rates, 
 from bayes_onesided.evaluation.referrals import everyone
 from bayes_onesided.evaluation.support import unsupported_share
 from bayes_onesided.evaluation.values import Values, with_policies
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.ledger import Totals, seen_amounts
 
 _FALSE_ALARMS = 0.005
@@ -117,7 +117,7 @@ def _good_declined(totals: Totals) -> Floats:
     return ratio(good[..., 1], good.sum(axis=-1))
 
 
-def _drove_approval(influence: Influence, question: Question) -> Iterator[Doubt]:
+def _drove_approval(influence: InfluenceFunctions, question: Question) -> Iterator[Doubt]:
     """Test each group's indicator as one more term in the model of judged approvals."""
     rows, ledger = influence.model.rows, question.ledger
     chance, weight, terms = expit(rows.logit), rows.weight * rows.judged, rows.outcome_terms

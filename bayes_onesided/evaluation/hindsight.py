@@ -9,7 +9,7 @@ from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.seeds import shuffle_into_folds
 from bayes_onesided.data import columns
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 
 _MOST_ROWS, _LEAST_ROWS = 20_000, 50
 _CORRELATION = 0.15  # with the seen outcomes, once the model's columns are allowed for
@@ -18,7 +18,7 @@ _FOLDS = 3
 
 
 def hindsight(
-    influence: Influence, names: Sequence[str], values: Sequence[Floats], kind: str
+    influence: InfluenceFunctions, names: Sequence[str], values: Sequence[Floats], kind: str
 ) -> Iterator[Doubt]:
     """Doubt each score, or each policy's decisions for the approved, that knows too much.
 

@@ -12,7 +12,7 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation import donors
 from bayes_onesided.evaluation.support import unsupported_share
 from bayes_onesided.evaluation.unseen import Unseen, with_first_level
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.rows import running_chances
 from bayes_onesided.regression.links import Link
 from bayes_onesided.specification.likelihood import Rows
@@ -87,7 +87,7 @@ def _by_cluster(
     return moved
 
 
-def _completed(influence: Influence, unseen: Ints, values: Floats) -> pd.DataFrame:
+def _completed(influence: InfluenceFunctions, unseen: Ints, values: Floats) -> pd.DataFrame:
     """Write the outcomes into a copy of the table, spelled and typed as the seen ones are."""
     table, name = influence.spec.table, influence.spec.table.roles.outcome
     series, filled = table.frame[name].copy(), list(values)

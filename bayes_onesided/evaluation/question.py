@@ -26,9 +26,9 @@ from bayes_onesided.evaluation.population.totals import PAYOFF as PAYOFF
 from bayes_onesided.evaluation.population.totals import Carried, each, totals_of
 from bayes_onesided.evaluation.referrals import COST
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.ledger import Ledger, Totals
-from bayes_onesided.influence.scorers import Scorer
+from bayes_onesided.influence.pseudo_outcomes import PseudoOutcome
 
 _MOST_CELLS = 100_000_000
 _FREE_REFERRALS = Doubt(
@@ -161,17 +161,17 @@ def read_question(
     return None
 
 
-def draw_totals(influence: Influence, ledger: Ledger, estimator: str) -> Totals:
+def draw_totals(influence: InfluenceFunctions, ledger: Ledger, estimator: str) -> Totals:
     """Return the ledger's totals in each draw, not yet `held` within their range."""
-    scorer, label = influence.scorer(estimator), influence.posterior.bar("Evaluating")
+    pseudo, label = influence.pseudo_outcome(estimator), influence.posterior.bar("Evaluating")
     if influence.model.link.kind == "log":
         ledger = each(ledger, lambda one: replace(one, extremes=one.extremes.clip(0)))
-    return totals_of(scorer, ledger, label)
+    return totals_of(pseudo, ledger, label)
 
 
-def point_values(scorer: Scorer, question: Question) -> Floats:
-    """Return each policy's value under a scorer of one draw."""
-    return per_applicant(totals_of(scorer, question.ledger).held())[0, 0]
+def point_values(pseudo: PseudoOutcome, question: Question) -> Floats:
+    """Return each policy's value under a pseudo-outcome of one draw."""
+    return per_applicant(totals_of(pseudo, question.ledger).held())[0, 0]
 
 
 def approval_rates(totals: Totals) -> Floats:

@@ -23,7 +23,7 @@ from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.population.lines import Terms
 from bayes_onesided.evaluation.sides import column_ranks
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.ledger import Ledger
 from bayes_onesided.regression.links import Link
 
@@ -51,11 +51,11 @@ class Underwriters(NamedTuple):
     seed: int
 
     @classmethod
-    def of(cls, influence: Influence, terms: Terms | None) -> "Underwriters":
+    def of(cls, influence: InfluenceFunctions, terms: Terms | None) -> "Underwriters":
         """Sort the book's rows. `terms` are those that it shares with another population."""
         model, rows = influence.model, influence.model.rows
         judged, rng = rows.judged > 0, influence.posterior.rng("referrals")
-        if not (rows.standing.any() and rows.turned_down.any()):
+        if not (rows.approval_weight.any() and rows.turned_down.any()):
             raise DataError(
                 "A bo.Strategy refers applicants, but the table has no judged approvals and "
                 "rejections to show what underwriters would do. Leave out refer=, or see that "
@@ -82,16 +82,16 @@ class Underwriters(NamedTuple):
         """Turn referrals into decisions on ψ and on the guesses, as (policy, side, row)."""
         # Judged rows stand in only where the policy refers some of the ruled rows like them.
         used = [[np.bincount(self.leaf, r != 0) > 0 for r in each] for each in refer * self.ruled]
-        standing = (refer * self.weight * np.array(used)[..., self.leaf]).sum(axis=1)
+        lent = (refer * self.weight * np.array(used)[..., self.leaf]).sum(axis=1)
         own = (refer * self.ruled).sum(axis=1)
         borrowed = own * self.alone * self.chance
         return (
-            np.stack([refer[:, 0] * self.judged + standing + borrowed, borrowed], axis=1),
-            np.stack([own - standing - borrowed, -borrowed], axis=1),
+            np.stack([refer[:, 0] * self.judged + lent + borrowed, borrowed], axis=1),
+            np.stack([own - lent - borrowed, -borrowed], axis=1),
         )
 
 
-def _leaves(influence: Influence, kind: Ints, rng: np.random.Generator) -> Ints:
+def _leaves(influence: InfluenceFunctions, kind: Ints, rng: np.random.Generator) -> Ints:
     """Part the rows by a tree that tells from the covariates who decided them."""
     from sklearn.tree import DecisionTreeClassifier
 

@@ -13,7 +13,7 @@ from bayes_onesided._util.display import Axes, Result, figure, tails, tree
 from bayes_onesided.evidence.density import Density
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.specification.description import selection_label
 
 PRIOR, POSTERIOR = "prior", "posterior"
@@ -40,7 +40,7 @@ class Readings(Answer):
     label: str
 
 
-def readings(influence: Influence) -> Readings:
+def readings(influence: InfluenceFunctions) -> Readings:
     posterior, strata = influence.posterior, influence.spec.strata
     return Readings(
         fit=posterior.fingerprint,
@@ -170,7 +170,7 @@ def _curves(found: dict[Any, Density], priors: int = 1) -> xr.DataArray:
     )
 
 
-def in_words(influence: Influence) -> dict[str, str]:
+def in_words(influence: InfluenceFunctions) -> dict[str, str]:
     """Return a line about each γ, for a fit's repr."""
     strata, lines = influence.spec.strata, {}
     names = [f"γ for {name}" for name in strata.names] if strata else ["γ"]

@@ -9,7 +9,7 @@ from bayes_onesided._util.arrays import Bools, Floats, Ints, ratio
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided.evaluation.population.totals import in_book
 from bayes_onesided.evaluation.question import COUNT, PAYOFF
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.ledger import UNBOUNDED, Ledger, Totals
 from bayes_onesided.influence.totals import add_up
 
@@ -31,13 +31,13 @@ class Overlap(NamedTuple):
     best: Floats
 
 
-def unsupported_rows(influence: Influence) -> Bools:
+def unsupported_rows(influence: InfluenceFunctions) -> Bools:
     """Mark the applicants whose outcome is unknown, as is that of nearly all their like."""
     rows = influence.model.rows
     return (rows.support < 1) & (rows.seen == 0)
 
 
-def unsupported_share(influence: Influence) -> Iterator[Doubt]:
+def unsupported_share(influence: InfluenceFunctions) -> Iterator[Doubt]:
     """Doubt an answer about all applicants, if many of them are `unsupported_rows`."""
     share = np.average(unsupported_rows(influence), weights=influence.spec.table.weight)
     if share >= 5 * NOTABLE_SHARE:
@@ -48,10 +48,12 @@ def unsupported_share(influence: Influence) -> Iterator[Doubt]:
         )
 
 
-def overlap(influence: Influence, ledger: Ledger, estimator: str, values: Floats) -> Overlap:
+def overlap(
+    influence: InfluenceFunctions, ledger: Ledger, estimator: str, values: Floats
+) -> Overlap:
     """Measure each policy's reach into such applicants. `values` are its draws."""
-    scorer, ledger = in_book(influence.scorer(estimator), ledger)
-    rows, rare = scorer.rows, np.flatnonzero(unsupported_rows(influence))
+    pseudo, ledger = in_book(influence.pseudo_outcome(estimator), ledger)
+    rows, rare = pseudo.rows, np.flatnonzero(unsupported_rows(influence))
     if not len(rare):
         return Overlap(*np.multiply.outer([0, np.nan, np.nan], np.ones(values.shape[1:])))
     some, weight = ledger.on(rare), rows.weight[rare]
@@ -66,7 +68,7 @@ def overlap(influence: Influence, ledger: Ledger, estimator: str, values: Floats
         return Overlap(share, share * np.nan, share * np.nan)
     size = np.bincount(ledger.group, rows.weight, ledger.groups)[:, None] + 1e-300
     value = values.mean(axis=0)
-    totals = add_up(scorer.on(rare), some)
+    totals = add_up(pseudo.on(rare), some)
     guessed = (totals.kept + totals.added)[..., PAYOFF].mean(axis=0)
     unknown *= rows.booking[rare] if ledger.loans else 1.0
     worst, best = (

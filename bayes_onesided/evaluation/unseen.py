@@ -21,9 +21,9 @@ from bayes_onesided._util.parallel import single_threaded
 from bayes_onesided.evaluation.population.lines import fit_lines
 from bayes_onesided.evidence.regressions import varying_spans
 from bayes_onesided.influence.draws import approval_draws
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
+from bayes_onesided.influence.pseudo_outcomes import Some
 from bayes_onesided.influence.rows import mean_sides, sides
-from bayes_onesided.influence.scorers import Some
 from bayes_onesided.regression.links import CHANCE, Link
 from bayes_onesided.regression.newton import climb
 from bayes_onesided.specification.likelihood import Features
@@ -59,7 +59,7 @@ KINDS = [Kind(judged, approved) for judged in (True, False) for approved in (Tru
 class Unseen:
     """Gives each target's mean for any rows, as (target, draw, row)."""
 
-    def __init__(self, influence: Influence, estimator: str = "debiased") -> None:
+    def __init__(self, influence: InfluenceFunctions, estimator: str = "debiased") -> None:
         self.influence, self.estimator, self.model = influence, estimator, influence.model
         self.kinds = [kind for kind in KINDS if kind.of(self.model.rows).any()]
         self.kinds += [EVERYBODY] * (not self.model.rows.judged.all())
@@ -176,9 +176,13 @@ class Unseen:
 
         They are solved for at the centre, and each draw then takes one linear step.
         """
-        rows, scorer, few = self.model.rows, self.influence.scorer(self.estimator), self._few()
+        rows, pseudo, few = (
+            self.model.rows,
+            self.influence.pseudo_outcome(self.estimator),
+            self._few(),
+        )
         lines, precision = self._lines(rows), self.model.precision[self._free]
-        psi, centres, forms, slopes = mean_sides(scorer.only(few), _DRAWS)[:, 1:], [], [], []
+        psi, centres, forms, slopes = mean_sides(pseudo.only(few), _DRAWS)[:, 1:], [], [], []
         with single_threaded():
             for kind in self.kinds:
                 parts = (self._guesses(kind, rows[b], few) for b in blocks(len(rows), 4096))
@@ -195,8 +199,8 @@ class Unseen:
             centre = np.reshape(centres, (len(self.kinds), -1, 1, len(lines)))
 
             def left(draws: Ints, at: Ints | slice) -> list[tuple[Floats, Floats]]:
-                some, found = scorer.only(draws).on(at), list[Floats]()
-                own = sides(some.scores(False))[:, 1:]
+                some, found = pseudo.only(draws).on(at), list[Floats]()
+                own = sides(some.values(False))[:, 1:]
                 for kind, coef in zip(self.kinds, centre, strict=True):
                     means = self._moved(self._guesses(kind, some.rows, draws), coef @ lines[:, at])
                     gaps = kind.part(own, some.rows) - kind.of(some.rows) * means

@@ -35,7 +35,7 @@ from bayes_onesided.evaluation.question import (
     per_applicant,
 )
 from bayes_onesided.evaluation.referrals import REFER, acting, actions_of, everyone, in_common
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.ledger import Ledger, Totals
 
 
@@ -46,7 +46,7 @@ class Values(Answer):
     With a `population`, all of them are for those applicants.
     """
 
-    influence: Influence
+    influence: InfluenceFunctions
     question: Question
     totals: Totals
     at_random: Totals
@@ -68,7 +68,7 @@ class Means(Answer):
 
 
 def evaluate(
-    influence: Influence,
+    influence: InfluenceFunctions,
     question: Question,
     estimator: str = "debiased",
     outcome_range: tuple[float, float] | None = None,
@@ -101,7 +101,7 @@ def evaluate(
 
 
 def examined(
-    influence: Influence,
+    influence: InfluenceFunctions,
     question: Question,
     estimator: str,
     outcome_range: tuple[float, float] | None = None,
@@ -116,12 +116,12 @@ def examined(
 
 
 def labelled_draws(
-    influence: Influence, question: Question, estimator: str, totals: Totals
+    influence: InfluenceFunctions, question: Question, estimator: str, totals: Totals
 ) -> xr.DataTree:
     """Return the draws of each policy's figures, with the γ behind them."""
-    posterior, scorer, value = (
+    posterior, pseudo, value = (
         influence.posterior,
-        influence.scorer(estimator),
+        influence.pseudo_outcome(estimator),
         per_applicant(totals),
     )
     named = {
@@ -131,16 +131,16 @@ def labelled_draws(
         "approved_outcome": ratio(per_applicant(totals, OUTCOME), per_applicant(totals, COUNT)),
     }
     if underwriters_of(question.ledger):
-        referred = referral_totals(scorer, question.ledger, REFER)
+        referred = referral_totals(pseudo, question.ledger, REFER)
         named["referral_rate"] = (referred / totals.weight[..., None]).clip(0, 1)
     draws = xr.Dataset({name: question.labelled(v, posterior) for name, v in named.items()})
-    draws["selection_debiased"] = posterior.labelled_selection(scorer.selection)
-    stats = xr.Dataset({"converged": (SAMPLE, posterior.by_chain(scorer.converged.copy()))})
+    draws["selection_debiased"] = posterior.labelled_selection(pseudo.selection)
+    stats = xr.Dataset({"converged": (SAMPLE, posterior.by_chain(pseudo.converged.copy()))})
     draws.attrs = {"estimator": estimator, "baseline": question.baseline}
     return tree(posterior=draws, sample_stats=stats)
 
 
-def mean(influence: Influence, question: Question, estimator: str) -> Means:
+def mean(influence: InfluenceFunctions, question: Question, estimator: str) -> Means:
     """Answer `Question.mean`."""
     return means(examined(influence, question, estimator))
 
@@ -166,14 +166,14 @@ def means(values: Values) -> Means:
     )
 
 
-def _seen_means(influence: Influence, ledger: Ledger) -> Floats:
+def _seen_means(influence: InfluenceFunctions, ledger: Ledger) -> Floats:
     """Return the plain mean of the outcomes that were seen, in each group of the fitted table."""
     rows, terms = influence.model.rows, influence.model.outcome_terms
     weight, outcome = rows.weight * rows.seen, terms[0] + terms[1:] @ rows.targets
     return ratio(*(np.bincount(ledger.group, weight * x, ledger.groups) for x in (outcome, 1.0)))
 
 
-def mean_draws(influence: Influence, question: Question, totals: Totals) -> xr.DataArray:
+def mean_draws(influence: InfluenceFunctions, question: Question, totals: Totals) -> xr.DataArray:
     sides = replace(question, names=["all", "approved", "rejected"])
     return sides.labelled(mean_outcomes(totals), influence.posterior).rename(policy="applicants")
 
@@ -213,7 +213,7 @@ def swap_sets(values: Values, position: int, prob: float) -> pd.DataFrame:
     return table.assign(payoff=payoff.mean(axis=0).T.ravel())
 
 
-def unjudged(influence: Influence, ledger: Ledger, totals: Totals) -> Floats:
+def unjudged(influence: InfluenceFunctions, ledger: Ledger, totals: Totals) -> Floats:
     """Return, as (group, policy), the referrals of a kind never judged, over all approvals."""
     offers = (totals.kept_offers + totals.added_offers)[..., 0].mean(axis=0)
     if not (underwriters := underwriters_of(ledger)):

@@ -10,8 +10,8 @@ from scipy.special import expit, ndtri
 
 from bayes_onesided._util.arrays import Floats, Stack, combine, gram, summed
 from bayes_onesided.evidence import formulas, pending
+from bayes_onesided.evidence.pseudo_values import BookTraits, Means, PseudoValues, influence
 from bayes_onesided.evidence.regressions import ALMOST_NEVER, MeanModel, OpenRows, Regressions
-from bayes_onesided.evidence.scores import Book, Means, Scores, influence
 from bayes_onesided.regression.newton import Peak, climb
 from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.likelihood import Likelihood
@@ -135,7 +135,7 @@ class Balanced:
         mean = form.arranged(model, model.approval.mean, 0, 0)
         start = self.solutions.get(form, form.arranged(model, model.approval.point, 0, 0))
         weight = rows.weight * self.share
-        sides = weight * rows.standing, weight * rows.turned_down
+        sides = weight * rows.approval_weight, weight * rows.turned_down
         peak = balance(self.basis, self._offset, *sides, start, precision, self._close, mean)
         self.solutions[form] = peak.point
         return peak
@@ -148,13 +148,13 @@ class Balanced:
     def score(self) -> Floats:
         """Each row's efficient score along a direction of 1, with its sampling weight."""
         rows = self.model.rows
-        gap = formulas.gap(self.odds, rows.standing, rows.turned_down)
+        gap = formulas.gap(self.odds, rows.approval_weight, rows.turned_down)
         return rows.weight * formulas.efficient_score(gap, self.share)
 
     @cached_property
-    def pressure(self) -> Floats:
+    def curvature(self) -> Floats:
         """How fast `score` falls as logit φ rises."""
-        return self.model.rows.weight * self.share * self.model.rows.standing * self.odds
+        return self.model.rows.weight * self.share * self.model.rows.approval_weight * self.odds
 
     @cached_property
     def anchor_mean(self) -> Floats:
@@ -173,7 +173,7 @@ class Balanced:
         return [Means(a[0], b[0], c[0], 0.0) for a, b, c in zip(*tilted, strict=True)]
 
     @cached_property
-    def scores(self) -> Scores:
+    def pseudo_values(self) -> PseudoValues:
         """ψ of the judged rows, as if there were no test cell."""
         if self.model.hazards:
             return pending.averaged(self._levels, self.targets[0])
@@ -199,19 +199,19 @@ class Balanced:
         return Swing(target, target * kept, target * added, target * gap)
 
     @cached_property
-    def _levels(self) -> list[Scores]:
+    def _levels(self) -> list[PseudoValues]:
         return pending.at_levels(self._score, self.model.rows, self.odds, self.selection)
 
-    def _score(self, targets: Floats, odds: Floats) -> Scores:
+    def _score(self, targets: Floats, odds: Floats) -> PseudoValues:
         rows = self.model.rows
-        book = replace(Book.of(rows), cell=False, automatic=False)
+        book = replace(BookTraits.of(rows), cell=False, automatic=False)
         return influence(book, rows, targets, self.means, odds, self.share, None)
 
     @cached_property
     def stand_ins(self) -> tuple[Floats, Floats]:
         """Each row's best stand-in for its targets, whoever decided it, and the row's weight."""
         rows = self.model.rows
-        psi = np.add(self.scores.kept, self.scores.added)
+        psi = np.add(self.pseudo_values.kept, self.pseudo_values.added)
         weight = np.where(rows.judged, expit(rows.logit) * rows.seeing, rows.seen)
         return np.where(rows.judged, psi, rows.targets), rows.weight * weight
 

@@ -31,7 +31,7 @@ class Cell(Source):
         rows, slopes = at.model.rows, at.model.outcome_terms[1:]
         once, chance = slopes @ np.array([m.once for m in at.means]), rows.reached
         tested = rows.seen * rows.turned_down / np.maximum(chance, 1e-9)
-        parts = slopes @ np.array(at.scores.added) - rows.turned_down * once
+        parts = slopes @ np.array(at.pseudo_values.added) - rows.turned_down * once
         parts -= tested * (slopes @ at.targets - once)
         weight = rows.weight * rows.judged * (chance > 0)
         swing = at.swing and weight * (at.swing.added - tested * at.swing.target)

@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import expit
 
 from bayes_onesided._util.arrays import Floats
+from bayes_onesided.evidence.pseudo_values import PseudoValues
 from bayes_onesided.evidence.regressions import OpenRows
-from bayes_onesided.evidence.scores import Scores
 
 
 def chance(rows: OpenRows, selection: Any, shift: Any = 0.0) -> Floats:
@@ -34,14 +34,14 @@ def selected(rows: OpenRows, selection: Any) -> Floats:
 
 
 def at_levels(
-    score: Callable[[Floats, Floats], Scores], rows: OpenRows, odds: Floats, selection: Any
-) -> list[Scores]:
+    score: Callable[[Floats, Floats], PseudoValues], rows: OpenRows, odds: Floats, selection: Any
+) -> list[PseudoValues]:
     """Return `score(targets, odds)` at an outcome of 0 and of 1, given the averaged `odds`."""
     lowest = odds * np.exp(selected(rows, selection))
     return [score(y * rows.seen[None], lowest * np.exp(-selection * y)) for y in (0.0, 1.0)]
 
 
-def averaged(levels: list[Scores], chance: Floats) -> Scores:
+def averaged(levels: list[PseudoValues], chance: Floats) -> PseudoValues:
     """Return the mean of the scores `at_levels`, where the second has this chance."""
 
     def mean(low: Any, high: Any) -> Any:
@@ -50,4 +50,4 @@ def averaged(levels: list[Scores], chance: Floats) -> Scores:
         alike = low is high or (np.ndim(low) < chance.ndim and np.array_equal(low, high))
         return low if alike else low + chance * (high - low)
 
-    return Scores(*map(mean, *levels))
+    return PseudoValues(*map(mean, *levels))

@@ -48,17 +48,17 @@ class OpenRows(Rows):
     running: Floats
     prospect: Floats
     passed: Floats
-    leans: Floats
+    slopes: Floats
     carried: Floats
-    carried_leans: Floats
+    carried_slopes: Floats
 
     @property
     def has_hazards(self) -> bool:
-        return bool(len(self.leans))
+        return bool(len(self.slopes))
 
-    def hazard_terms(self, leans: Floats) -> Stack:
-        """Spread some leans out to slopes in the first coefficients of `Hazards.moving`."""
-        return [*(terms * leans[0] for terms in self.outcome_terms), leans[1:]]
+    def hazard_terms(self, slopes: Floats) -> Stack:
+        """Spread compact slopes out over the first coefficients of `Hazards.moving`."""
+        return [*(terms * slopes[0] for terms in self.outcome_terms), slopes[1:]]
 
     @property
     def seeing(self) -> Floats:
@@ -66,7 +66,7 @@ class OpenRows(Rows):
         return np.maximum(self.booking * self.maturing, _LEAST_CHANCE)
 
     @property
-    def standing(self) -> Floats:
+    def approval_weight(self) -> Floats:
         """What takes the place of A in the balance: a seen approval stands for unseen ones."""
         return self.judged * self.approved * self.seen / self.seeing
 
@@ -121,8 +121,8 @@ class Regressions:
         """
         assert self.hazards is not None
         rows, hazards = self.rows, self.hazards
-        slopes = [terms @ (swing * rows.leans[0]) for terms in rows.outcome_terms]
-        slopes.append(rows.leans[1:] @ swing.astype(rows.leans.dtype))
+        slopes = [terms @ (swing * rows.slopes[0]) for terms in rows.outcome_terms]
+        slopes.append(rows.slopes[1:] @ swing.astype(rows.slopes.dtype))
         errors = hazards.shifts[:, hazards.moving] @ np.concatenate(slopes)
         units, priors = np.split(errors, [len(hazards.default.pulls)])
         return units, float(priors @ priors)
@@ -219,7 +219,7 @@ def _unknown(rows: OpenRows, outcome: Peak, hazards: Hazards) -> Floats:
         variance = some.typical * some.targets[0] * (1 - some.targets[0])
         luck = luck + gram([terms], some.weight**2 * variance)
         moved = (
-            moved + (terms * (some.weight * variance)) @ np.vstack(some.hazard_terms(some.leans)).T
+            moved + (terms * (some.weight * variance)) @ np.vstack(some.hazard_terms(some.slopes)).T
         )
     moved = moved @ hazards.shifts[:, hazards.moving].T
     return outcome.covariance @ (luck + moved @ moved.T) @ outcome.covariance

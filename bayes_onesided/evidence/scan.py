@@ -276,7 +276,7 @@ def scan(
     for group, (prior, own) in enumerate(zip(spec.selections, spec.own_priors, strict=True)):
         members = np.flatnonzero(model.rows.stratum == group) if spec.strata else slice(None)
         part = replace(model, rows=model.rows[members])
-        fewest = min((part.rows.standing > 0).sum(), part.rows.turned_down.sum())
+        fewest = min((part.rows.approval_weight > 0).sum(), part.rows.turned_down.sum())
         silent = bool(spec.strata and fewest < _LEAST_TO_TELL)
         before = earlier[group] if earlier else None
         added = [

@@ -47,7 +47,7 @@ class Shadow(Source):
     def statistic(self, at: Balanced) -> Statistic:
         """Return Σ S·h, the efficient score along h, when only the paper's terms are balanced."""
         at = replace(at, form=replace(at.form, shadows=False)) if at.form.shadows else at
-        through = at.peak.solve(summed(at.basis, at.pressure * at.direction))
+        through = at.peak.solve(summed(at.basis, at.curvature * at.direction))
         left = at.direction - combine(through, at.basis)
         swing = at.swing and at.model.rows.weight * at.share * at.swing.gap * left
         prior = float(at.peak.precision @ through**2)

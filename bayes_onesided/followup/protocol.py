@@ -17,24 +17,26 @@ if TYPE_CHECKING:
 class Pending(NamedTuple):
     """A loan that is `running` has log odds `prospect` of an outcome of 1, if it was approved.
 
-    `passed` is the share of a seen loan's risk that lies behind it. `leans` are the prospect's
-    slopes, as (term, row): in the default hazard's level, and then in each of `Hazards.moving`
+    `passed` is the share of a seen loan's risk that lies behind it. `slopes` are the
+    prospect's, as (term, row): in the default hazard's level, and then in each of `Hazards.moving`
     that comes after the outcome's terms. A book without durations has none.
-    `carried` is what a loan's own surprises add to its outcome in ψ, and `carried_leans` are its
+    `carried` is what a loan's own surprises add to its outcome in ψ, and `carried_slopes` are its
     slopes in the same way.
     """
 
     running: Floats
     prospect: Floats
     passed: Floats
-    leans: Floats
+    slopes: Floats
     carried: Floats
-    carried_leans: Floats
+    carried_slopes: Floats
 
     @classmethod
     def none(cls, rows: int, terms: int = 0) -> "Pending":
-        leans: Any = np.zeros((terms, rows), dtype=np.float32)
-        return cls(np.zeros(rows), np.zeros(rows), np.ones(rows), leans, np.zeros(rows), leans[:0])
+        slopes: Any = np.zeros((terms, rows), dtype=np.float32)
+        return cls(
+            np.zeros(rows), np.zeros(rows), np.ones(rows), slopes, np.zeros(rows), slopes[:0]
+        )
 
 
 class Followed(NamedTuple):

@@ -137,13 +137,13 @@ class Running(FollowUp):
             these, age = loans.take(some), watched.age[some]
             paths = hazards.paths(hazards.centre, these, age)
             bad[some] = own = paths.bad.sum(axis=1).clip(1e-9, 1 - 1e-9)
-            pending.leans[:, some] = _leans(hazards, these, paths) * (sign / (own * (1 - own)))
+            pending.slopes[:, some] = _slopes(hazards, these, paths) * (sign / (own * (1 - own)))
             pending.passed[some] = _passed(hazards.default, these, age)
             to_come += rows.weight[some] @ paths.bad
         pending.running[running], pending.prospect[running] = 1.0, sign * logit(bad[running])
         chance = np.where(watched.running, expit(pending.prospect), rows.targets[0])
         pending = _with_surprises(
-            spec, hazards, pending, sign * pending.leans[0] * bad * (1 - bad), sign
+            spec, hazards, pending, sign * pending.slopes[0] * bad * (1 - bad), sign
         )
         followed = replace(rows, seen=rows.booked, targets=chance[None], encoded=chance[None])
         booking, take_up = step(rows, "booked", "offered", prior)
@@ -238,11 +238,11 @@ def _with_surprises(
     left = after / (before + after + 1e-300)
     scale = sign * np.minimum(left * after.sum() / (left @ before + 1e-300), _MOST_SCALE)[vintage]
     own = hazards.default.history.loans.terms[-1]
-    leans: Any = np.zeros((1 + len(own) + len(timed), len(rows)), dtype=np.float32)
-    for row, slopes in zip(leans, [expected, *(own * expected), *timed], strict=True):
-        row[fitted] = -scale * slopes
+    slopes: Any = np.zeros((1 + len(own) + len(timed), len(rows)), dtype=np.float32)
+    for row, slope in zip(slopes, [expected, *(own * expected), *timed], strict=True):
+        row[fitted] = -scale * slope
     carried = np.bincount(fitted, scale * surprise, len(rows)).astype(float)
-    return pending._replace(carried=carried, carried_leans=leans)
+    return pending._replace(carried=carried, carried_slopes=slopes)
 
 
 def _fitted(rows: Rows) -> Ints:
@@ -250,7 +250,7 @@ def _fitted(rows: Rows) -> Ints:
     return np.flatnonzero(rows.booked * (1 - rows.turned_down))
 
 
-def _leans(hazards: Hazards, loans: Loans, paths: Paths) -> Floats:
+def _slopes(hazards: Hazards, loans: Loans, paths: Paths) -> Floats:
     """Return the slopes of the chance of going bad, in the order that `Pending` describes."""
     parts = []
     for cause, slopes in zip(hazards.causes, paths.slopes(), strict=True):

@@ -10,12 +10,17 @@ from scipy.special import ndtr
 from bayes_onesided._util.arrays import Floats, Ints, combine
 from bayes_onesided._util.parallel import spread
 from bayes_onesided.evidence.balance import Approval, Balanced
+from bayes_onesided.evidence.pseudo_values import BookTraits
 from bayes_onesided.evidence.regressions import OpenRows, Regressions, varying_spans
 from bayes_onesided.evidence.scan import Evidence
-from bayes_onesided.evidence.scores import Book
 from bayes_onesided.inference.bootstrap import Bootstrap, unit_sums
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.influence.scorers import Drawn, DrawnHazards, DrawnSurprises, ScanScorer
+from bayes_onesided.influence.pseudo_outcomes import (
+    Drawn,
+    DrawnHazards,
+    DrawnSurprises,
+    GroupOutcome,
+)
 from bayes_onesided.regression.links import CHANCE
 from bayes_onesided.regression.newton import Peak, climb
 
@@ -64,12 +69,12 @@ def _chance_draws(
     return Drawn(np.broadcast_to(peak.point, steps.shape), steps)
 
 
-def scan_scorer(posterior: Posterior, evidence: Evidence, form: Approval) -> ScanScorer:
+def draw_pseudo_outcome(posterior: Posterior, evidence: Evidence, form: Approval) -> GroupOutcome:
     """Solve at a few of a group's γs, read between them, and step each draw by its weights."""
     model, bootstrap, book = (
         evidence.model,
         posterior.bootstrap,
-        Book.of(posterior.regressions.rows),
+        BookTraits.of(posterior.regressions.rows),
     )
     selection, rng = posterior.draws.selection[:, evidence.group], posterior.rng("steps")
     booking = booking_draws(posterior.regressions, bootstrap, rng)
@@ -104,7 +109,7 @@ def scan_scorer(posterior: Posterior, evidence: Evidence, form: Approval) -> Sca
         moves = (posterior.hazard_draws - model.hazards.centre)[:, model.hazards.moving]
         own = moves[:, : len(model.hazards.default.labels)]
         hazards = [DrawnHazards(0 * moves, moves), DrawnSurprises(0 * own, own)]
-    return ScanScorer(
+    return GroupOutcome(
         likelihood=model.likelihood,
         book=book,
         rows=model.rows,
@@ -138,7 +143,11 @@ def _pivots(selection: Floats, unit: float) -> Ints:
 
 @np.errstate(all="ignore")
 def _solve_along(
-    model: Regressions, book: Book, form: Approval, grid: Floats, solutions: dict[Hashable, Floats]
+    model: Regressions,
+    book: BookTraits,
+    form: Approval,
+    grid: Floats,
+    solutions: dict[Hashable, Floats],
 ) -> list[list[Solved]]:
     """Return, at each γ, the balance and then each target's mean among automatic rows."""
     rows, found = model.rows, []

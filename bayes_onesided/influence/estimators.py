@@ -9,11 +9,11 @@ from numpy.typing import ArrayLike
 from bayes_onesided._util.parallel import single_threaded
 from bayes_onesided._util.seeds import effective_count
 from bayes_onesided.evidence.balance import Approval
-from bayes_onesided.evidence.scores import say_of_cell
+from bayes_onesided.evidence.pseudo_values import say_of_cell
 from bayes_onesided.inference.bootstrap import Bootstrap
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.influence.draws import scan_scorer
-from bayes_onesided.influence.scorers import ScanScorer, Scorer, StratifiedScorer
+from bayes_onesided.influence.draws import draw_pseudo_outcome
+from bayes_onesided.influence.pseudo_outcomes import GroupOutcome, JoinedOutcome, PseudoOutcome
 from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.thresholds import Rule, find_rules
@@ -21,20 +21,22 @@ from bayes_onesided.specification.thresholds import Rule, find_rules
 ESTIMATORS = ("debiased", "eif", "plugin", "missing_at_random")
 
 
-class Influence:
+class InfluenceFunctions:
     """Gives ψ for a posterior, by any estimator, and keeps what it has solved for."""
 
     def __init__(self, posterior: Posterior) -> None:
         self.posterior, self.spec, self.model = posterior, posterior.spec, posterior.regressions
         self.evidence, self.bootstrap = posterior.evidence, posterior.bootstrap
-        self._parts: dict[str, list[ScanScorer]] = {}
+        self._parts: dict[str, list[GroupOutcome]] = {}
 
-    def under(self, priors: Priors, *, power: float = 1.0) -> "Influence":
-        return Influence(self.posterior.under(priors, power=power))
+    def under(self, priors: Priors, *, power: float = 1.0) -> "InfluenceFunctions":
+        return InfluenceFunctions(self.posterior.under(priors, power=power))
 
-    def thinned(self, most: int) -> "Influence":
+    def thinned(self, most: int) -> "InfluenceFunctions":
         return (
-            self if len(self.posterior.draws) <= most else Influence(self.posterior.thinned(most))
+            self
+            if len(self.posterior.draws) <= most
+            else InfluenceFunctions(self.posterior.thinned(most))
         )
 
     @cached_property
@@ -42,11 +44,11 @@ class Influence:
         """The rules that seem to have decided rows which were not declared automatic."""
         return find_rules(self.spec.table)
 
-    def scorer(self, estimator: str) -> Scorer:
+    def pseudo_outcome(self, estimator: str) -> PseudoOutcome:
         return self._joined(self.parts(estimator))
 
-    def parts(self, estimator: str) -> list[ScanScorer]:
-        """Return an estimator's scorer for each group's rows."""
+    def parts(self, estimator: str) -> list[GroupOutcome]:
+        """Return an estimator's pseudo-outcome for each group's rows."""
         if estimator not in ESTIMATORS:
             raise ValueError(f"estimator must be one of {ESTIMATORS}; got {estimator!r}.")
         if estimator == "plugin":
@@ -68,8 +70,8 @@ class Influence:
             ]
         return self._parts[estimator]
 
-    def point(self, selection: ArrayLike, form: Approval | None = None) -> Scorer:
-        """Return a scorer of one draw at a γ, or at one for each group, with nothing else drawn."""
+    def point(self, selection: ArrayLike, form: Approval | None = None) -> PseudoOutcome:
+        """Return one draw of ψ at a γ, or at one for each group, with nothing else drawn."""
         at = np.broadcast_to(np.asarray(selection, dtype=float), (1, len(self.evidence)))
         coef = np.r_[self.model.outcome.point, self.model.approval.point][None]
         if self.posterior.run.own_terms:
@@ -80,7 +82,7 @@ class Influence:
         return self._joined([part.centred() for part in parts])
 
     @cached_property
-    def at_random(self) -> Scorer:
+    def at_random(self) -> PseudoOutcome:
         """The doubly robust estimate that takes outcomes to be missing at random."""
         return self.point(0.0, self._without_leak)
 
@@ -97,9 +99,9 @@ class Influence:
     def _without_leak(self) -> Approval:
         return replace(self.evidence[0].form, leak=0.0, leak_sd=0.0)
 
-    def _solve(self, posterior: Posterior, form: Approval) -> list[ScanScorer]:
+    def _solve(self, posterior: Posterior, form: Approval) -> list[GroupOutcome]:
         with single_threaded():
-            return [scan_scorer(posterior, own, form) for own in self.evidence]
+            return [draw_pseudo_outcome(posterior, own, form) for own in self.evidence]
 
-    def _joined(self, parts: list[ScanScorer]) -> Scorer:
-        return StratifiedScorer.of(parts, self.model.rows) if self.spec.strata else parts[0]
+    def _joined(self, parts: list[GroupOutcome]) -> PseudoOutcome:
+        return JoinedOutcome.of(parts, self.model.rows) if self.spec.strata else parts[0]

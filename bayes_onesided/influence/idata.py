@@ -9,11 +9,11 @@ from bayes_onesided._util.display import SAMPLE, intervals, tree
 from bayes_onesided.inference import sandwich
 from bayes_onesided.inference.posterior import Posterior, draw_priors, labelled
 from bayes_onesided.inference.predictions import MOST_CELLS, observed_data
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.specification.parameters import STRATUM
 
 
-def as_idata(influence: Influence) -> xr.DataTree:
+def as_idata(influence: InfluenceFunctions) -> xr.DataTree:
     """Return the draws, the prior's, the log prior and, unless too large, the log likelihood."""
     posterior, spec, run = influence.posterior, influence.spec, influence.posterior.run
     # A copy keeps the user's edits from the fit, and the mark keeps it from being corrected twice.
@@ -82,7 +82,7 @@ def _hazards(posterior: Posterior) -> xr.Dataset:
     return found
 
 
-def _approval_model(influence: Influence) -> xr.Dataset:
+def _approval_model(influence: InfluenceFunctions) -> xr.Dataset:
     """Return η and δ in logit φ = η·B(u) + δz + γy, from the balance at each draw's γ.
 
     The last term of B is K(−γ | u, z̄). With `identify="formula"` it is 0.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats, Ints
-from bayes_onesided.evidence.scores import Scores
+from bayes_onesided.evidence.pseudo_values import PseudoValues
 from bayes_onesided.influence import thin
 
 UNBOUNDED = 1e100
@@ -117,7 +117,7 @@ class Entry(NamedTuple):
 
 
 def entries(
-    ledger: Ledger, scores: Scores, approved: Floats, turned_down: Floats
+    ledger: Ledger, scores: PseudoValues, approved: Floats, turned_down: Floats
 ) -> Iterator[Entry]:
     """Yield the terms of every total, always in the same order."""
     ones, (least, most, size) = np.ones((1, len(ledger.group))), ledger.sizes

@@ -7,16 +7,16 @@ import numpy as np
 from bayes_onesided._util.arrays import Floats, Ints, blocks, combine, spaced
 from bayes_onesided._util.parallel import spread
 from bayes_onesided.evidence import pending
-from bayes_onesided.evidence.scores import Scores
+from bayes_onesided.evidence.pseudo_values import PseudoValues
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.influence.scorers import Scorer
+from bayes_onesided.influence.pseudo_outcomes import PseudoOutcome
 from bayes_onesided.influence.totals import batches
 
 _CELLS = 10_000_000  # of draws by rows, beyond which fewer draws are averaged
 _LEAST_DRAWS, _MOST_DRAWS = 20, 400
 
 
-def sides(scores: Scores) -> Floats:
+def sides(scores: PseudoValues) -> Floats:
     """Return ψ for past approvals and for past rejections, as (side, term, draw, row).
 
     The first term is the loan itself, and the others are the targets.
@@ -26,7 +26,7 @@ def sides(scores: Scores) -> Floats:
 
 
 def mean_sides(
-    scorer: Scorer,
+    pseudo: PseudoOutcome,
     most: int | None = None,
     *,
     loans: bool = False,
@@ -36,35 +36,35 @@ def mean_sides(
 
     By default, the longer the table, the fewer the draws.
     """
-    count = len(scorer.rows)
+    count = len(pseudo.rows)
     most = most or min(_MOST_DRAWS, max(_LEAST_DRAWS, _CELLS // count))
-    some = scorer.only(spaced(len(scorer), most))
+    some = pseudo.only(spaced(len(pseudo), most))
     tasks = [(some.on(rows), loans) for rows in blocks(count, min(4096, -(-count // 2)))]
     return np.concatenate(list(spread(_mean, tasks, label=label)), axis=2)
 
 
-def _mean(scorer: Scorer, loans: bool) -> Floats:
-    sums = (sides(scorer.only(batch).scores(loans)).sum(axis=2) for batch in batches(scorer))
-    return sum(sums, np.zeros(1)) / len(scorer)
+def _mean(pseudo: PseudoOutcome, loans: bool) -> Floats:
+    sums = (sides(pseudo.only(batch).values(loans)).sum(axis=2) for batch in batches(pseudo))
+    return sum(sums, np.zeros(1)) / len(pseudo)
 
 
 def mean_payoffs(
-    scorer: Scorer,
+    pseudo: PseudoOutcome,
     payoff: Floats,
     most: int,
     label: str | None = None,
 ) -> Floats:
     """Return what approving each row is worth in the posterior mean, times its sampling weight."""
-    found = mean_sides(scorer, most, loans=True, label=label)
-    return (payoff * found).sum(axis=(0, 1)) * scorer.rows.weight
+    found = mean_sides(pseudo, most, loans=True, label=label)
+    return (payoff * found).sum(axis=(0, 1)) * pseudo.rows.weight
 
 
-def drawn_payoffs(scorer: Scorer, payoff: Floats) -> Iterator[tuple[Floats, Floats]]:
+def drawn_payoffs(pseudo: PseudoOutcome, payoff: Floats) -> Iterator[tuple[Floats, Floats]]:
     """Yield W, and W times the payoff's aψ + c, as (draw, row), for a few draws at a time."""
-    rows = scorer.rows
-    for batch in batches(scorer):
-        weights = scorer.weights[batch][:, rows.unit] * rows.weight
-        scores = scorer.only(batch).scores()
+    rows = pseudo.rows
+    for batch in batches(pseudo):
+        weights = pseudo.weights[batch][:, rows.unit] * rows.weight
+        scores = pseudo.only(batch).values()
         worth = payoff[0] * (scores.kept_loans + scores.added_loans)
         for slope, kept, added in zip(payoff[1:], scores.kept, scores.added, strict=True):
             worth = worth + slope * (kept + added)
@@ -82,7 +82,7 @@ def running_chances(posterior: Posterior, draws: Ints) -> tuple[Ints, Floats]:
             rows = model.rows[running[block]]
             gamma, shift = (
                 posterior.draws[draws].gamma(rows),
-                combine(moves, rows.hazard_terms(rows.leans)),
+                combine(moves, rows.hazard_terms(rows.slopes)),
             )
             found[:, block] = pending.chance(rows, gamma, shift).clip(0, 1)
     return running, found

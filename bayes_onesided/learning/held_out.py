@@ -14,7 +14,7 @@ from bayes_onesided.evaluation.question import (
     per_applicant,
 )
 from bayes_onesided.evaluation.values import evaluate
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.ledger import Totals
 from bayes_onesided.learning.learners import Learner
 from bayes_onesided.learning.tree.axes import Sample
@@ -106,7 +106,7 @@ class LearnedValue(Displayed):
 
 
 def learned_value(
-    influence: Influence, question: Question, estimator: str
+    influence: InfluenceFunctions, question: Question, estimator: str
 ) -> tuple[xr.DataTree, tuple[Doubt, ...]]:
     """Evaluate as `Fit.evaluate` would. The question's groups are the first fold and the others."""
     values = evaluate(influence, question, estimator)

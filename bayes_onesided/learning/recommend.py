@@ -14,7 +14,7 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.arguments import Arguments, Each, Groups
 from bayes_onesided.evaluation.policy_words import eligible_words
 from bayes_onesided.evaluation.question import Question
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.rows import mean_payoffs
 from bayes_onesided.learning.features import Feature, choose_features, feature_doubts, read_features
 from bayes_onesided.learning.held_out import (
@@ -47,7 +47,7 @@ class Search(NamedTuple):
 
 
 def learn(
-    influence: Influence,
+    influence: InfluenceFunctions,
     arguments: Arguments,
     payoff: Any,
     baseline: Any,
@@ -78,8 +78,8 @@ def learn(
     if (sign := _only_sign(worth, table)) is not None:
         find = Always(sign)
 
-    scorer = influence.scorer(estimator).on(among)
-    scores = mean_payoffs(scorer, worth, _MEAN_OF_DRAWS, label("Scoring"))
+    pseudo = influence.pseudo_outcome(estimator).on(among)
+    scores = mean_payoffs(pseudo, worth, _MEAN_OF_DRAWS, label("Scoring"))
     rule = find(sample, scores, partial(spread, label=label("Searching")))
     decisions = np.zeros((2, len(table)), dtype=bool)
     decisions[0, among] = held_out_decisions(
@@ -98,7 +98,7 @@ def learn(
     value, doubts = learned_value(influence, question, estimator)
     rivals, weight = None, table.weight[among]
     if draws:
-        some = scorer.only(spaced(len(scorer), draws))
+        some = pseudo.only(spaced(len(pseudo), draws))
         rivals = find_rivals(find, sample, some, worth, rule, label("Redrawing"))
     evidence = Evidence(
         fit=influence.posterior.fingerprint,

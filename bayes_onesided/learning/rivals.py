@@ -9,8 +9,8 @@ import xarray as xr
 from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks
 from bayes_onesided._util.display import SAMPLE, Axes, Displayed, intervals, tree
 from bayes_onesided._util.parallel import spread
+from bayes_onesided.influence.pseudo_outcomes import PseudoOutcome
 from bayes_onesided.influence.rows import drawn_payoffs
-from bayes_onesided.influence.scorers import Scorer
 from bayes_onesided.learning.learners import Learner, Rule
 from bayes_onesided.learning.tree.axes import Sample
 
@@ -31,18 +31,18 @@ class Rivals(NamedTuple):
 def find_rivals(
     learner: Learner,
     sample: Sample,
-    scorer: Scorer,
+    pseudo: PseudoOutcome,
     payoff: Floats,
     recommended: Rule,
     label: str | None,
 ) -> Rivals:
-    """Learn a rule from W·ψ of each of the scorer's draws."""
+    """Learn a rule from W·ψ of each of the pseudo-outcome's draws."""
     decisions = recommended.decide(sample.values, len(sample))
     if len(sample) > EVERY_THRESHOLD_UP_TO:
         sample = sample.coarsened(BANDS)
     tasks = [
-        (learner, sample, scorer.only(draws), payoff, recommended, decisions)
-        for draws in blocks(len(scorer), _DRAWS_A_TASK)
+        (learner, sample, pseudo.only(draws), payoff, recommended, decisions)
+        for draws in blocks(len(pseudo), _DRAWS_A_TASK)
     ]
     rules, regret, votes = [], [], np.zeros(len(sample), dtype=int)
     for part in spread(_find_some, tasks, label=label):
@@ -55,13 +55,13 @@ def find_rivals(
 def _find_some(
     learner: Learner,
     sample: Sample,
-    scorer: Scorer,
+    pseudo: PseudoOutcome,
     payoff: Floats,
     recommended: Rule,
     decisions: Bools,
 ) -> Rivals:
     rules, regret, votes = [], [], np.zeros(len(sample), dtype=int)
-    for weights, scores in drawn_payoffs(scorer, payoff):
+    for weights, scores in drawn_payoffs(pseudo, payoff):
         for weight, weighted in zip(weights, scores, strict=True):
             rule = learner(sample, weighted)
             decided = rule.decide(sample.values, len(sample))

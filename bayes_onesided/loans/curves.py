@@ -18,7 +18,7 @@ from bayes_onesided.evaluation.referrals import COST, actions_of
 from bayes_onesided.evaluation.values import examined
 from bayes_onesided.followup.hazards import Loans
 from bayes_onesided.followup.running import Hazards
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.loans.timing import evenly, hazards_of
 
 _LOANS, _LEAST_LOANS = 400, 30  # that give the curves their shapes: in all, and in each group
@@ -34,7 +34,7 @@ class DefaultsByAge(Answer):
     idata: xr.DataTree
 
 
-def default_curve(influence: Influence, policy: Any, by: Any) -> DefaultsByAge:
+def default_curve(influence: InfluenceFunctions, policy: Any, by: Any) -> DefaultsByAge:
     """Do the work of `Fit.default_curve`.
 
     A curve ends at the policy's bad rate, as `evaluate` has it. The hazards, in the same draw,

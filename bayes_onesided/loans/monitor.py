@@ -22,7 +22,7 @@ from bayes_onesided.evaluation.population.drift import out_of_range
 from bayes_onesided.evaluation.unseen import Unseen
 from bayes_onesided.followup.hazards import Loans
 from bayes_onesided.followup.running import Hazards
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.loans.timing import evenly, hazards_of, new_horizon
 from bayes_onesided.specification.likelihood import Features
 from bayes_onesided.specification.spec import Specification
@@ -38,7 +38,7 @@ class Watched(Answer):
     idata: xr.DataTree
 
 
-def monitor(influence: Influence, data: Any, judged: Any) -> Watched:
+def monitor(influence: InfluenceFunctions, data: Any, judged: Any) -> Watched:
     """Do the work of `Fit.monitor`.
 
     The defaults that are expected by an age are the hazards summed over the periods that each

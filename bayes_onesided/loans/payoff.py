@@ -13,7 +13,7 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.inputs import per_row, read_payoff
 from bayes_onesided.followup.hazards import Loans
 from bayes_onesided.followup.running import Hazards
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.loans.timing import hazards_of, new_horizon
 
 _FRACTION = "a fraction from 0 to 1, such as 0.12 for 12%"
@@ -60,7 +60,9 @@ class LoanPayoff:
     cost: Any = 0
     discount: Any = 0
 
-    def _terms(self, influence: Influence | None, table: Table, reach: Floats | None) -> Floats:
+    def _terms(
+        self, influence: InfluenceFunctions | None, table: Table, reach: Floats | None
+    ) -> Floats:
         """Return what `read_payoff` would, on the book or on another population.
 
         In the book, `reach` holds the decisions that say whose payoff is needed.
@@ -146,7 +148,7 @@ def _annuity(yearly: Floats, payments: Floats) -> Floats:
     return -np.expm1(-payments * np.log1p(monthly)) / monthly
 
 
-def _new(influence: Influence, hazards: Hazards, table: Table) -> Loans:
+def _new(influence: InfluenceFunctions, hazards: Hazards, table: Table) -> Loans:
     """Applicants who lack a shadow borrow those of the book's rows, in turn."""
     book, frame = influence.spec.table, table.frame.copy(deep=False)
     for name in (name for name in book.roles.shadow if name not in frame.columns):

@@ -9,10 +9,10 @@ from bayes_onesided.data.durations import read_horizon
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.followup.running import Hazards
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 
 
-def hazards_of(influence: Influence | None, what: str) -> Hazards:
+def hazards_of(influence: InfluenceFunctions | None, what: str) -> Hazards:
     if influence is None or influence.model.hazards is None:
         raise DataError(
             f"{what} needs to know when loans default and are repaid. Fit bo.OneSidedModel with "

@@ -79,9 +79,9 @@ def stress(values: Values, checks: Mapping[str, Check]) -> Stress | None:
     path = np.linspace(low, high, _POINTS if (high > low).any() else 1)
     everyone, rejects, worth = Question.mean(influence.spec.table), [], []
     for selection in path:
-        scorer = influence.point(selection)
-        rejects.append(mean_outcomes(add_up(scorer, everyone.ledger).held())[0, 0, -1])
-        worth.append(point_values(scorer, values.question))
+        pseudo = influence.point(selection)
+        rejects.append(mean_outcomes(add_up(pseudo, everyone.ledger).held())[0, 0, -1])
+        worth.append(point_values(pseudo, values.question))
     grid, centre = (
         path.mean(axis=1),
         float(np.median(influence.posterior.draws.selection, axis=0).mean()),

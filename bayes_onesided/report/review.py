@@ -19,7 +19,7 @@ from bayes_onesided.evaluation.selection import Readings, readings
 from bayes_onesided.evaluation.strategy import Curves
 from bayes_onesided.evaluation.values import Means, Values, evaluate
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.learning.learned import Learned
 from bayes_onesided.report.plausible import Stress, stress
 from bayes_onesided.report.swaps import Swaps, swaps
@@ -134,7 +134,7 @@ def review(
     )
 
 
-def _curves(influence: Influence, values: Values | None) -> list[Findings]:
+def _curves(influence: InfluenceFunctions, values: Values | None) -> list[Findings]:
     """Return the curves over γ and, if a shadow is used to learn γ, over its leak."""
     spec, fewer = influence.spec, Examiner(influence.thinned(_CURVE_DRAWS))
     asked = values.question if values else Question.mean(spec.table)

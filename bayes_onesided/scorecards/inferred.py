@@ -13,7 +13,7 @@ from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.support import unsupported_share
 from bayes_onesided.evaluation.unseen import Unseen
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.rows import running_chances
 from bayes_onesided.specification.likelihood import Rows
 from bayes_onesided.specification.spec import Specification
@@ -27,7 +27,7 @@ class Inferred(Answer):
     sample: pd.DataFrame
 
 
-def inferred_sample(influence: Influence, weight: Hashable, estimator: str) -> Inferred:
+def inferred_sample(influence: InfluenceFunctions, weight: Hashable, estimator: str) -> Inferred:
     """Do the work of `Fit.inferred_sample`."""
     table = influence.spec.table
     if not table.levels:

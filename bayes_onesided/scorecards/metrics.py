@@ -23,9 +23,9 @@ from bayes_onesided.evaluation.functions import decide
 from bayes_onesided.evaluation.hindsight import hindsight
 from bayes_onesided.evaluation.question import Question
 from bayes_onesided.evaluation.strategy import Score
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.ledger import seen_amounts
-from bayes_onesided.influence.scorers import Scorer
+from bayes_onesided.influence.pseudo_outcomes import PseudoOutcome
 from bayes_onesided.scorecards.inferred import level_labels
 from bayes_onesided.scorecards.ranking import Ranking, less_its_luck, separation
 
@@ -100,7 +100,7 @@ def read_scores(scores: Any, higher_is_better: Any, table: Table) -> Scored:
 
 
 def score_metrics(
-    influence: Influence,
+    influence: InfluenceFunctions,
     scores: Scored,
     bad: Any,
     bands: int,
@@ -125,12 +125,12 @@ def score_metrics(
     rankings = [Ranking.of(values, table.weight, bands) for values in safety]
     halves = np.array([values < np.median(values) for values in safety], dtype=float)
 
-    scorer = influence.scorer(estimator)
-    kept = spaced(len(scorer), max(_LEAST_DRAWS, _CELLS // len(table)))
+    pseudo = influence.pseudo_outcome(estimator)
+    kept = spaced(len(pseudo), max(_LEAST_DRAWS, _CELLS // len(table)))
     measure = _Measure(
         rankings, ledger.amounts[-1, :, 0], ledger.event, known, happened, np.r_[halves, 1 - halves]
     )
-    tasks = [(scorer.only(kept[batch]),) for batch in blocks(len(kept), _BATCH)]
+    tasks = [(pseudo.only(kept[batch]),) for batch in blocks(len(kept), _BATCH)]
     with single_threaded():
         parts = list(spread(measure, tasks, label=posterior.bar("Ranking")))
     found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
@@ -142,7 +142,7 @@ def score_metrics(
         found[f"{who}ks"] = less_its_luck(found[f"{who}ks"], at_centre)
     found |= {f"{who}gini": 2 * found[f"{who}auc"] - 1 for who in ("", "approved_")}
 
-    by_chain = posterior.by_chain if len(kept) == len(scorer) else lambda values: values[None]
+    by_chain = posterior.by_chain if len(kept) == len(pseudo) else lambda values: values[None]
     coords = {"score": scores.names, "band": np.arange(1, found["bad_rate"].shape[2] + 1)}
     draws = xr.Dataset(
         {name: ((*SAMPLE, *coords)[: v.ndim + 1], by_chain(v)) for name, v in found.items()},
@@ -177,13 +177,13 @@ class _Measure:
     happened: Floats
     halves: Floats
 
-    def __call__(self, scorer: Scorer) -> dict[str, Floats]:
-        rows = scorer.rows
-        weight = scorer.weights[:, rows.unit] * rows.weight
+    def __call__(self, pseudo: PseudoOutcome) -> dict[str, Floats]:
+        rows = pseudo.rows
+        weight = pseudo.weights[:, rows.unit] * rows.weight
         bad, gap = weight * self.terms[0], np.empty(weight.shape)
         for block in blocks(len(rows), 4096):
             event = None if self.event is None else self.event[:, block]
-            scores = scorer.on(block).scores(False, event)
+            scores = pseudo.on(block).values(False, event)
             gap[:, block] = scores.gap
             for slope, kept, added in zip(self.terms[1:], scores.kept, scores.added, strict=True):
                 bad[:, block] += slope * weight[:, block] * (kept + added)
@@ -228,7 +228,7 @@ def _bands(table: Table, scores: Scored, rankings: list[Ranking]) -> xr.Dataset:
     return xr.Dataset({n: (("score", "band"), v) for n, v in zip(names, stacked, strict=True)})
 
 
-def _read_bad(influence: Influence, bad: Any) -> tuple[Any, str]:
+def _read_bad(influence: InfluenceFunctions, bad: Any) -> tuple[Any, str]:
     """Return what `with_bad` takes, and the same in words."""
     table = influence.spec.table
     name = table.roles.outcome

@@ -26,7 +26,7 @@ from bayes_onesided.evaluation.values import (
 )
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.inference.sampling import refit
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.totals import add_up
 from bayes_onesided.specification.description import selection_label
 from bayes_onesided.specification.parameters import STRATUM
@@ -47,7 +47,7 @@ class Fitted(Protocol):
 class Variant(NamedTuple):
     """A fit under one setting, and `how` it was reached."""
 
-    influence: Influence
+    influence: InfluenceFunctions
     how: str
 
 
@@ -99,7 +99,7 @@ class Study:
         return cls(examiner, question or Question.mean(arguments), question is not None, *options)
 
     @property
-    def influence(self) -> Influence:
+    def influence(self) -> InfluenceFunctions:
         return self.examiner.influence
 
     @property
@@ -205,7 +205,7 @@ def under_priors(priors: Priors, study: Study) -> Variant:
 
 
 def refitted(spec: Specification, study: Study) -> Variant:
-    return Variant(Influence(refit(study.posterior, spec, study.method)), "refitted")
+    return Variant(InfluenceFunctions(refit(study.posterior, spec, study.method)), "refitted")
 
 
 def labelled[T](settings: list[tuple[Hashable, T]]) -> dict[str, T]:

@@ -14,7 +14,7 @@ from bayes_onesided.data import columns
 from bayes_onesided.diagnostics.leaks import explaining_leaks
 from bayes_onesided.errors import DataError
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.sensitivity.answers import (
     AS_FITTED,
     Findings,
@@ -253,7 +253,7 @@ def _with_leak(priors: Priors, study: Study) -> Variant:
     """A stated leak takes the place of the default doubt about the shadow, even if it is zero."""
     spec = study.posterior.spec.with_priors(priors)
     spec = replace(spec, identify="shadow") if spec.identify == "auto" else spec
-    return Variant(Influence(study.posterior.reread(spec)), "reweighted")
+    return Variant(InfluenceFunctions(study.posterior.reread(spec)), "reweighted")
 
 
 def _leaking(posterior: Posterior, shadow: Hashable | None) -> Hashable:

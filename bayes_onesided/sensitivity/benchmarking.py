@@ -22,7 +22,7 @@ from bayes_onesided.evidence.regressions import Regressions
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.evidence.shadow import Shadow
 from bayes_onesided.inference.sampling import groundwork
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.sensitivity.answers import Fitted, Study
 from bayes_onesided.sensitivity.assumptions import selection_curve
 from bayes_onesided.sensitivity.results import Curve
@@ -166,7 +166,7 @@ def benchmarks(
     return study.presented(Benchmarks, replace(curve, benchmarks=found, priors=full.spec.priors))
 
 
-def _chosen(influence: Influence, given: Any) -> list[tuple[Hashable, ...]]:
+def _chosen(influence: InfluenceFunctions, given: Any) -> list[tuple[Hashable, ...]]:
     roles = influence.spec.table.roles
     known = tuple(name for name in roles.covariates if name != roles.selection_by)
     entries = known if given is None else given if isinstance(given, list) else columns.names(given)
@@ -191,7 +191,7 @@ def _chosen(influence: Influence, given: Any) -> list[tuple[Hashable, ...]]:
 def _rejects(model: Regressions, form: Approval, selection: float) -> Floats:
     """Return each row's part of the judged rejects' mean outcome, as if there were no test cell."""
     at, rows = Balanced(model, form, selection), model.rows
-    parts = model.outcome_terms[1:] @ np.array(at.scores.added)
+    parts = model.outcome_terms[1:] @ np.array(at.pseudo_values.added)
     return rows.weight * rows.judged * parts / (rows.weight @ rows.turned_down)
 
 

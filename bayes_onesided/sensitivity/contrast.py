@@ -16,9 +16,9 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.population.totals import population_of
 from bayes_onesided.evaluation.question import Question
 from bayes_onesided.evaluation.values import mean_outcomes
-from bayes_onesided.influence.draws import scan_scorer
-from bayes_onesided.influence.estimators import Influence
-from bayes_onesided.influence.scorers import Scorer
+from bayes_onesided.influence.draws import draw_pseudo_outcome
+from bayes_onesided.influence.estimators import InfluenceFunctions
+from bayes_onesided.influence.pseudo_outcomes import PseudoOutcome
 from bayes_onesided.influence.totals import add_up
 from bayes_onesided.sensitivity.answers import Study
 from bayes_onesided.sensitivity.grids import read_grid, round_grid
@@ -80,7 +80,7 @@ def contrast_grid(study: Study, contrast: Any, grid: Any) -> Contrast:
     )
 
 
-def _usual(whole: Influence, positions: list[int]) -> Floats:
+def _usual(whole: InfluenceFunctions, positions: list[int]) -> Floats:
     unit = whole.spec.unit
     ends = [
         *np.quantile(whole.posterior.draws.selection[:, positions], [0.005, 0.995]),
@@ -90,21 +90,21 @@ def _usual(whole: Influence, positions: list[int]) -> Floats:
     return round_grid(min(ends), max(ends), 18)
 
 
-def _means(whole: Influence, group: int, selection: float) -> tuple[Floats, float]:
+def _means(whole: InfluenceFunctions, group: int, selection: float) -> tuple[Floats, float]:
     """Return draws of a group's mean at one γ, and the estimate for its missing outcomes."""
     fixed, own = (
         whole.posterior.under(replace(whole.spec.priors, selection=selection)),
         whole.evidence[group],
     )
-    scorer = scan_scorer(fixed, own, own.form)
+    pseudo = draw_pseudo_outcome(fixed, own, own.form)
     ledger = Question.mean(whole.spec.table).ledger.on(own.members)
-    means = mean_outcomes(add_up(scorer, ledger).held())
-    return means[:, 0, 0], _missing_mean(whole, group, scorer.centred())
+    means = mean_outcomes(add_up(pseudo, ledger).held())
+    return means[:, 0, 0], _missing_mean(whole, group, pseudo.centred())
 
 
-def _missing_mean(whole: Influence, group: int, scorer: Scorer) -> float:
+def _missing_mean(whole: InfluenceFunctions, group: int, pseudo: PseudoOutcome) -> float:
     ledger = Question.mean(whole.spec.table).ledger.on(whole.evidence[group].members)
-    return float(mean_outcomes(add_up(scorer, ledger).held())[0, 0, -1])
+    return float(mean_outcomes(add_up(pseudo, ledger).held())[0, 0, -1])
 
 
 class ContrastGrid(Result[Contrast]):

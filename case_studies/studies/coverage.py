@@ -98,7 +98,7 @@ def own_payoff(world: bo.datasets.Simulation) -> dict[int, float] | None:
 
 def usual_width(fit: bo.Fit, decisions: pd.Series) -> float:
     """Return the width of the doubly robust 90% interval that assumes missing at random."""
-    found = fit._influence.at_random.scores()
+    found = fit._influence.at_random.values()
     scores = found.kept[0] + found.added[0][0]
     return 2 * ndtri(0.95) * (decisions * scores).sem()
 

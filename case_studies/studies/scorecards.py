@@ -23,7 +23,7 @@ from bayes_onesided.evaluation.hindsight import hindsight
 from bayes_onesided.evaluation.population.record import read_population
 from bayes_onesided.evaluation.question import Question
 from bayes_onesided.evaluation.values import evaluate
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.scorecards.inferred import inferred_sample
 from bayes_onesided.scorecards.metrics import read_scores, score_metrics
 from case_studies.studies import harness, real_tables
@@ -66,7 +66,7 @@ class Tasks(Book):
             ]
         )
 
-    def shifted(self, influence: Influence, rng: np.random.Generator) -> Figures:
+    def shifted(self, influence: InfluenceFunctions, rng: np.random.Generator) -> Figures:
         """Value the policy on riskier applicants, who come with no shadow."""
         whole, roles = self.whole, influence.spec.table.roles
         weight = np.exp(TILT * whole["old"])
@@ -78,7 +78,7 @@ class Tasks(Book):
             truth = np.average(decided * self.worth(whole), weights=weight)
             yield from _against(f"shifted {name}", draws[name], truth)
 
-    def ranked(self, influence: Influence) -> Figures:
+    def ranked(self, influence: InfluenceFunctions) -> Figures:
         scores = read_scores(list(SCORES), True, influence.spec.table)
         draws = score_metrics(influence, scores, None, 10, "debiased", None).idata["posterior"]
         truth = _true_aucs(self)
@@ -90,7 +90,7 @@ class Tasks(Book):
                 right = (float((auc[a] - auc[b]).mean()) > 0) == (truth[a] > truth[b])
                 yield f"{who} picks, {a} or {b}", right
 
-    def fairness(self, influence: Influence) -> Figures:
+    def fairness(self, influence: InfluenceFunctions) -> Figures:
         question = Question.ask(influence.spec.table, "policy", self.payoff, "group")
         found = disparity(evaluate(influence, question), 1, question.groups[0], None)
         good = self.whole[self.whole["y"] == 1]
@@ -98,7 +98,7 @@ class Tasks(Book):
             draws = found.idata["posterior"]["good_declined"].sel(group=group)
             yield from _against(f"good declined, {group}", draws, truth)
 
-    def trained(self, influence: Influence, drawn: Drawn) -> Figures:
+    def trained(self, influence: InfluenceFunctions, drawn: Drawn) -> Figures:
         """Train one logistic scorecard in each way, and judge it on the whole table."""
         x, y, names = drawn.data[self.features].to_numpy(), drawn.data["y"], self.features
         seen, bad = y.notna().to_numpy(), 1 - y.dropna().to_numpy().astype(int)
@@ -125,7 +125,9 @@ class Tasks(Book):
             yield f"card error by decile: {name}", np.mean([abs(t.mean()) for t in tenths])
             yield f"card bias: {name}", np.mean(claim - truth)
 
-    def trap(self, influence: Influence, drawn: Drawn, rng: np.random.Generator) -> Figures:
+    def trap(
+        self, influence: InfluenceFunctions, drawn: Drawn, rng: np.random.Generator
+    ) -> Figures:
         """See whether boosted scores, and the policies that cut them, draw the warning."""
         data, names = drawn.data, self.features
         trees, seen = (

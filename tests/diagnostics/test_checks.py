@@ -17,7 +17,7 @@ from bayes_onesided.diagnostics import assumption, computation
 from bayes_onesided.diagnostics.outcome import outcome_fit
 from bayes_onesided.diagnostics.plausibility import odds_ratio
 from bayes_onesided.diagnostics.relevance import relevance
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.plots.checks import PLOTS
 from case_studies.studies.checks import FIRED, SCENARIOS, Scenario, hidden, two_roots, two_shadows
 
@@ -190,9 +190,9 @@ def test_the_sampler_check_reports_problems_and_thin_chains():
     posterior = fitted("strong")._posterior
     run = replace(posterior.run, method="nuts", stats=xr.Dataset())
     diverged = replace(posterior, run=replace(run, problems=("9 of 100 draws diverged",)))
-    assert computation.sampler(Influence(diverged)).verdict == "fail"
-    assert "diverged" in computation.sampler(Influence(diverged)).advice
-    assert computation.sampler(Influence(replace(posterior, run=run))).verdict == "warn"
+    assert computation.sampler(InfluenceFunctions(diverged)).verdict == "fail"
+    assert "diverged" in computation.sampler(InfluenceFunctions(diverged)).advice
+    assert computation.sampler(InfluenceFunctions(replace(posterior, run=run))).verdict == "warn"
 
 
 @pytest.mark.parametrize(

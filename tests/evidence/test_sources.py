@@ -74,7 +74,7 @@ def test_a_new_source_takes_one_class(monkeypatch, quick_fit, tmp_path):
             return cls()
 
         def statistic(self, at):
-            parts = at.scores.kept[0] + at.scores.added[0] - expit(truth)
+            parts = at.pseudo_values.kept[0] + at.pseudo_values.added[0] - expit(truth)
             return Statistic(parts.sum(), parts - parts.mean())
 
     table = table.query("not auto")

@@ -18,7 +18,7 @@ import bayes_onesided as bo
 from bayes_onesided._util.seeds import shuffle_into_folds
 from bayes_onesided.evaluation.inputs import read_payoff
 from bayes_onesided.evaluation.question import per_applicant
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.rows import drawn_payoffs, mean_payoffs
 from bayes_onesided.learning.features import Feature
 from bayes_onesided.learning.held_out import held_out_decisions
@@ -73,14 +73,14 @@ def test_the_in_sample_value_is_what_evaluate_gives(fit, policy):
 
 def test_row_scores_add_up_to_the_draws_of_a_value(fit):
     payoff, posterior = {1: "amount", 0: -2.0}, fit._posterior
-    scorer = Influence(posterior).scorer("debiased")
+    pseudo = InfluenceFunctions(posterior).pseudo_outcome("debiased")
     amounts = read_payoff(payoff, posterior.spec.table)
-    weights, terms = map(np.vstack, zip(*drawn_payoffs(scorer, amounts), strict=True))
+    weights, terms = map(np.vstack, zip(*drawn_payoffs(pseudo, amounts), strict=True))
     scores = terms / weights
     value = per_applicant(fit.evaluate({"all": 1}, payoff=payoff)._record.totals)[:, 0, 1]
     np.testing.assert_allclose(np.average(scores, 1, weights), value, atol=1e-6)
     np.testing.assert_allclose(
-        mean_payoffs(scorer, amounts, len(scorer)), scores.mean(axis=0), atol=1e-6
+        mean_payoffs(pseudo, amounts, len(pseudo)), scores.mean(axis=0), atol=1e-6
     )
 
 
@@ -88,7 +88,7 @@ def test_regret_is_the_lead_of_each_draws_best_stump(fit, loans):
     stump = fit.learn(payoff=PAYOFF, depth=1, features="z", min_leaf=1, draws=100)
     posterior, order = fit._posterior, np.argsort(loans.data["z"].to_numpy())
     amounts = read_payoff(PAYOFF, posterior.spec.table)
-    tiles = drawn_payoffs(Influence(posterior).scorer("debiased"), amounts)
+    tiles = drawn_payoffs(InfluenceFunctions(posterior).pseudo_outcome("debiased"), amounts)
     weights, terms = map(np.vstack, zip(*tiles, strict=True))
     terms = terms / weights.sum(axis=1, keepdims=True)
     below = terms[:, order].cumsum(axis=1)

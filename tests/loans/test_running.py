@@ -115,7 +115,7 @@ def test_a_running_loan_s_slopes_are_those_of_its_chance(fit):
     rows = model.rows[running]
     moved = np.log((1 - bad) / bad) - rows.prospect
     np.testing.assert_allclose(
-        step[hazards.moving] @ np.vstack(rows.hazard_terms(rows.leans)), moved, atol=1e-9
+        step[hazards.moving] @ np.vstack(rows.hazard_terms(rows.slopes)), moved, atol=1e-9
     )
 
 

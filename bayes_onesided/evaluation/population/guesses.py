@@ -7,12 +7,12 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints, Stack, combine
 from bayes_onesided.evaluation.population.lines import LOOSE, Line, Terms, fit_lines
-from bayes_onesided.evidence.scores import Scores
+from bayes_onesided.evidence.pseudo_values import PseudoValues
 from bayes_onesided.inference.bootstrap import Bootstrap
 from bayes_onesided.influence.ledger import Entry, Ledger, entries
 from bayes_onesided.influence.linear import Spread, linear_sum
+from bayes_onesided.influence.pseudo_outcomes import PseudoOutcome
 from bayes_onesided.influence.rows import sides
-from bayes_onesided.influence.scorers import Scorer
 from bayes_onesided.regression.links import CHANCE, Link
 
 
@@ -32,7 +32,7 @@ class Applicants(NamedTuple):
 
 
 def process_lines(
-    scorer: Scorer,
+    pseudo: PseudoOutcome,
     ledger: Ledger,
     terms: Terms,
     links: list[Link],
@@ -43,17 +43,17 @@ def process_lines(
 
     The process is that of the `judged` rows or, by default, the whole one with its cut-offs.
     """
-    booked = bool(ledger.loans and scorer.booking)
+    booked = bool(ledger.loans and pseudo.booking)
     links = [*links, *[CHANCE] * (ledger.event is not None)]
-    among = np.ones(len(scorer.rows)) if judged is None else judged.astype(float)
+    among = np.ones(len(pseudo.rows)) if judged is None else judged.astype(float)
     approval = np.full(len(terms.precision), LOOSE) if judged is None else terms.precision
     forms = [(CHANCE, approval)]
     forms += [(link, terms.precision) for link in [*[CHANCE] * booked, *links, *links]]
 
     def targets(draws: Ints, rows: Ints | slice) -> list[tuple[Floats, Floats]]:
-        some, counted = scorer.only(draws).on(rows), among[rows]
+        some, counted = pseudo.only(draws).on(rows), among[rows]
         event = None if ledger.event is None else ledger.event[:, rows]
-        (kept, *approvals), (added, *rejections) = counted * sides(some.scores(ledger.loans, event))
+        (kept, *approvals), (added, *rejections) = counted * sides(some.values(ledger.loans, event))
         return [
             (counted * some.rows.approved, counted),
             *[(kept + added, counted)] * booked,
@@ -61,7 +61,7 @@ def process_lines(
             *((part, added) for part in rejections),
         ]
 
-    return fit_lines(targets, forms, terms.book, scorer.rows, Bootstrap(scorer.weights), rng)
+    return fit_lines(targets, forms, terms.book, pseudo.rows, Bootstrap(pseudo.weights), rng)
 
 
 class Guesses(NamedTuple):
@@ -87,5 +87,5 @@ class Guesses(NamedTuple):
         booking = means.pop(0) if len(means) > 2 * targets else 1.0
         kept, added = approval * booking, (1 - approval) * booking
         amounts = [kept * m for m in means[:targets]], [added * m for m in means[targets:]]
-        scores = Scores(kept, added, *amounts, nothing)
+        scores = PseudoValues(kept, added, *amounts, nothing)
         return [self.terms] * len(self.lines), entries(ledger, scores, approval, nothing)

@@ -10,7 +10,7 @@ from bayes_onesided._util.arrays import Floats, Ints, Stack, blocks, combine, sp
 from bayes_onesided._util.parallel import on_threads
 from bayes_onesided.evidence.regressions import OpenRows
 from bayes_onesided.inference.bootstrap import Bootstrap, unit_sums
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.regression.links import Link
 from bayes_onesided.regression.newton import Peak, climb
 
@@ -39,7 +39,7 @@ class Line(NamedTuple):
     deviation: Floats
 
 
-def shared_terms(influence: Influence, frame: pd.DataFrame) -> Terms:
+def shared_terms(influence: InfluenceFunctions, frame: pd.DataFrame) -> Terms:
     """Return the terms of the covariates, and of those shadows that the frame has."""
     spec = influence.spec
     book, design = spec.table, spec.designs.shadow

@@ -13,7 +13,7 @@ from bayes_onesided._util.parallel import single_threaded
 from bayes_onesided.evaluation.population.drift import drift_table, out_of_range
 from bayes_onesided.evaluation.population.lines import LOOSE, Terms, shared_terms
 from bayes_onesided.evaluation.population.table import NewTable, read_new_table
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.regression.links import CHANCE, Link
 from bayes_onesided.regression.newton import climb
 
@@ -37,7 +37,7 @@ class Population:
     seed: int
 
 
-def read_population(influence: Influence, data: Any) -> Population | None:
+def read_population(influence: InfluenceFunctions, data: Any) -> Population | None:
     """Read the user's `population=`."""
     if data is None:
         return None

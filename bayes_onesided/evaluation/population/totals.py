@@ -18,7 +18,7 @@ from bayes_onesided.evaluation.population.record import Population
 from bayes_onesided.evaluation.referrals import COST, REFER, Choices, Underwriters, actions_of
 from bayes_onesided.inference.bootstrap import Bootstrap
 from bayes_onesided.influence.ledger import Ledger, Totals
-from bayes_onesided.influence.scorers import Scorer
+from bayes_onesided.influence.pseudo_outcomes import PseudoOutcome
 from bayes_onesided.influence.totals import add_up
 
 COUNT, OUTCOME, PAYOFF = range(3)  # the first quantities of a ledger of policies
@@ -50,7 +50,7 @@ def underwriters_of(ledger: Ledger) -> Underwriters | None:
     return ledger.underwriters if isinstance(ledger, Choices) else None
 
 
-def in_book(scorer: Scorer, ledger: Ledger) -> tuple[Scorer, Ledger]:
+def in_book(pseudo: PseudoOutcome, ledger: Ledger) -> tuple[PseudoOutcome, Ledger]:
     """Return the book alone, with its rows weighted to stand for whomever the ledger concerns.
 
     The ledger's decisions are then all that reads ψ, the referrals' part included.
@@ -60,64 +60,64 @@ def in_book(scorer: Scorer, ledger: Ledger) -> tuple[Scorer, Ledger]:
         referred = underwriters.decisions(actions_of(ledger)[:, REFER])[0]
         plain = replace(plain, decisions=plain.decisions + referred)
     if isinstance(ledger, Carried):
-        scorer = replace(
-            scorer, rows=replace(scorer.rows, weight=scorer.rows.weight * ledger.ratio)
+        pseudo = replace(
+            pseudo, rows=replace(pseudo.rows, weight=pseudo.rows.weight * ledger.ratio)
         )
-    return scorer, plain
+    return pseudo, plain
 
 
-def totals_of(scorer: Scorer, ledger: Ledger, label: str | None = None) -> Totals:
+def totals_of(pseudo: PseudoOutcome, ledger: Ledger, label: str | None = None) -> Totals:
     """Return `add_up`'s totals, for the new applicants if the ledger has any."""
-    named = add_up(*in_book(scorer, ledger), label)._asdict()
+    named = add_up(*in_book(pseudo, ledger), label)._asdict()
     underwriters, population = underwriters_of(ledger), population_of(ledger)
     if not (underwriters or population):
         return Totals(**named)
     size = named["everyone"]
     with single_threaded():
-        for sign, part in _guessed(scorer, ledger):
+        for sign, part in _guessed(pseudo, ledger):
             named = {name: total + sign * part[name] for name, total in named.items()}
     if isinstance(ledger, Carried):
-        new = _applicants(scorer, ledger)[1]
+        new = _applicants(pseudo, ledger)[1]
         size = new.sums(np.ones((1, len(new.unit))), ledger.new)[..., None]
     if underwriters:
-        cost = referral_totals(scorer, ledger, COST)
+        cost = referral_totals(pseudo, ledger, COST)
         for name in ("kept", "kept_least", "kept_most"):
             named[name][..., PAYOFF] -= cost
     return _possible(named | {"everyone": size})
 
 
-def referral_totals(scorer: Scorer, ledger: Ledger, action: int) -> Floats:
+def referral_totals(pseudo: PseudoOutcome, ledger: Ledger, action: int) -> Floats:
     """Return the number of referrals, or their cost, as (draw, group, policy)."""
     own = ledger.new if isinstance(ledger, Carried) else ledger
-    amounts = _own_side(scorer, own, action) if own is ledger else actions_of(own)[:, action, 0]
-    return _applicants(scorer, ledger)[-1].sums(amounts, own)
+    amounts = _own_side(pseudo, own, action) if own is ledger else actions_of(own)[:, action, 0]
+    return _applicants(pseudo, ledger)[-1].sums(amounts, own)
 
 
-def _own_side(scorer: Scorer, ledger: Ledger, action: int) -> Floats:
+def _own_side(pseudo: PseudoOutcome, ledger: Ledger, action: int) -> Floats:
     kept, added = actions_of(ledger)[:, action].swapaxes(0, 1)
-    return np.where(scorer.rows.approved, kept, added)
+    return np.where(pseudo.rows.approved, kept, added)
 
 
-def _applicants(scorer: Scorer, ledger: Ledger) -> list[Applicants]:
+def _applicants(pseudo: PseudoOutcome, ledger: Ledger) -> list[Applicants]:
     """Return the book's applicants, and then any new ones."""
-    rows = scorer.rows
+    rows = pseudo.rows
     if not isinstance(ledger, Carried):
-        return [Applicants(rows.weight, rows.unit, scorer.weights)]
+        return [Applicants(rows.weight, rows.unit, pseudo.weights)]
     table, rng = ledger.population.table, np.random.default_rng(ledger.population.seed)
     unit, weight = sampling_units(table.cluster, rng), table.weight * len(rows) / len(table)
     clustered = table.roles.cluster in table.frame.columns
-    weights = Bootstrap.draw(unit, weight, len(scorer), clustered, rng).weights
-    book = Applicants(rows.weight * ledger.ratio, rows.unit, scorer.weights)
+    weights = Bootstrap.draw(unit, weight, len(pseudo), clustered, rng).weights
+    book = Applicants(rows.weight * ledger.ratio, rows.unit, pseudo.weights)
     return [book, Applicants(weight, unit, weights)]
 
 
-def _guessed(scorer: Scorer, ledger: Ledger) -> Iterator[tuple[int, dict[str, Floats]]]:
+def _guessed(pseudo: PseudoOutcome, ledger: Ledger) -> Iterator[tuple[int, dict[str, Floats]]]:
     """Yield the sums of guesses that complete the book's totals, each with its sign."""
-    book, *new = _applicants(scorer, ledger)
+    book, *new = _applicants(pseudo, ledger)
     if isinstance(ledger, Carried):
         terms, links = ledger.population.terms, ledger.population.links
         rng = np.random.default_rng([ledger.population.seed, 1])
-        lines = process_lines(scorer, ledger, terms, links, rng)
+        lines = process_lines(pseudo, ledger, terms, links, rng)
         yield 1, Guesses(lines, terms.new).summed(ledger.new, new[0])
         yield -1, Guesses(lines, terms.book).summed(ledger, book)
     if not (underwriters := underwriters_of(ledger)):
@@ -126,11 +126,11 @@ def _guessed(scorer: Scorer, ledger: Ledger) -> Iterator[tuple[int, dict[str, Fl
     if not (new or guessed.any()):
         return
     terms, rng = underwriters.terms, np.random.default_rng(underwriters.seed)
-    lines = process_lines(scorer, ledger, terms, underwriters.links, rng, underwriters.judged)
+    lines = process_lines(pseudo, ledger, terms, underwriters.links, rng, underwriters.judged)
     if isinstance(ledger, Carried):
         # Only the underwriters' approvals earn anything, and those are the first side.
         others = actions_of(ledger.new)[:, REFER] * [[1], [0]]
-        guessed[:, 0] -= _own_side(scorer, ledger, REFER)
+        guessed[:, 0] -= _own_side(pseudo, ledger, REFER)
         yield 1, Guesses(lines, terms.new).summed(replace(ledger.new, decisions=others), new[0])
     yield 1, Guesses(lines, terms.book).summed(replace(ledger, decisions=guessed), book)
 

@@ -7,7 +7,7 @@ from scipy.optimize import brentq
 from scipy.special import ndtr
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided.evidence.scores import say_of_cell
+from bayes_onesided.evidence.pseudo_values import say_of_cell
 
 _LEAST_LOANS = 5  # in a band; fewer would each stand for too many rejects
 _LEAST_PART = 0.05  # of the largest share of a band's rejects that the policy approves

@@ -21,7 +21,7 @@ from bayes_onesided.evaluation.referrals import APPROVE, actions_of, everyone
 from bayes_onesided.evaluation.support import unsupported_share
 from bayes_onesided.evaluation.unseen import Unseen
 from bayes_onesided.evaluation.values import with_policies
-from bayes_onesided.influence.estimators import Influence
+from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.ledger import Ledger
 from bayes_onesided.scorecards.planning.bands import Bands
 from bayes_onesided.scorecards.planning.design import Prospect, worth
@@ -82,7 +82,7 @@ class Planned(Answer):
     idata: xr.DataTree
 
 
-def plan_test(influence: Influence, request: Request) -> Planned:
+def plan_test(influence: InfluenceFunctions, request: Request) -> Planned:
     """Do the work of `Fit.plan_test`."""
     posterior, question = influence.posterior, request.question
     table, asked = influence.spec.table, question.ledger
@@ -184,7 +184,7 @@ def _knock_outs(table: Table, approves: Floats, chance: Floats) -> Iterator[Doub
         )
 
 
-def _rejects(influence: Influence, ledger: Ledger) -> tuple[Floats, Floats]:
+def _rejects(influence: InfluenceFunctions, ledger: Ledger) -> tuple[Floats, Floats]:
     """Return, as (2, band), the rejects' share of applicants and the variance of an offer."""
     model, slopes = influence.model, ledger.amounts[PAYOFF, 1:]
     rows = model.rows
@@ -207,7 +207,7 @@ def _rejects(influence: Influence, ledger: Ledger) -> tuple[Floats, Floats]:
     return size / len(rows), noise
 
 
-def _with_more_rows(influence: Influence, draws: Floats, growth: float) -> Floats:
+def _with_more_rows(influence: InfluenceFunctions, draws: Floats, growth: float) -> Floats:
     """Return the draws' covariance once the book has grown by this factor, with no new test.
 
     Noise falls as the book grows. What is due to γ falls only as far as the book tells of γ.

@@ -22,7 +22,7 @@ class Means(NamedTuple):
     automatic: Any
 
 
-class Scores(NamedTuple):
+class PseudoValues(NamedTuple):
     """Arrays of (draw, row), or of (row,) where no draw differs. Lists run over the targets.
 
     `kept` and `added` are ψ's parts for past approvals and past rejections, and the `loans`
@@ -37,7 +37,7 @@ class Scores(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Book:
+class BookTraits:
     """What holds for the whole table, and so for any block of its rows."""
 
     size: int
@@ -47,7 +47,7 @@ class Book:
     unseen: bool
 
     @classmethod
-    def of(cls, rows: OpenRows) -> "Book":
+    def of(cls, rows: OpenRows) -> "BookTraits":
         cell = rows.seen * (1 - rows.approved)
         return cls(
             size=len(rows),
@@ -75,7 +75,7 @@ def with_event(means: list[Means], rows: OpenRows, event: Floats | None) -> tupl
 
 
 def influence(
-    book: Book,
+    book: BookTraits,
     rows: OpenRows,
     targets: Any,
     means: list[Means],
@@ -85,7 +85,7 @@ def influence(
     *,
     weighted: bool = True,
     say: float = 0.0,
-) -> Scores:
+) -> PseudoValues:
     """Return the scores. With `booking`, a drawn chance, only offers that are taken up count.
 
     With M the model's guess for a reject, and o a seen approval's odds of rejection, the rejects'
@@ -104,13 +104,13 @@ def influence(
     cell = rows.reached if book.cell else np.zeros(1)
     loans = rows.approved if booking is None else rows.approved * rows.booked
     unseen = np.maximum((1.0 if booking is None else rows.booking) - seeing, 0.0)
-    gap = formulas.gap(odds, rows.standing, rows.turned_down)
+    gap = formulas.gap(odds, rows.approval_weight, rows.turned_down)
     if book.unseen:  # Those still young stand for themselves, so each vintage's gap is zero too.
-        gap = gap + (rows.judged * rows.approved - rows.standing) * formulas.odds(rows.logit)
+        gap = gap + (rows.judged * rows.approved - rows.approval_weight) * formulas.odds(rows.logit)
     stand = formulas.stand_in(odds, share, gap, seeing, unseen, cell, book.size)
     judged, ruled = weighted * seen * rows.judged, weighted * seen * (1 - rows.judged)
     factor = 1.0 if booking is None else booking
-    scores = Scores(loans, rejected * factor, [], [], gap)
+    scores = PseudoValues(loans, rejected * factor, [], [], gap)
     for y, (approved, once, twice, automatic) in zip(targets, means, strict=True):
         kept = rows.approved * y
         added = rejected * seen * y + rows.turned_down * (1 - seen) * once

@@ -6,7 +6,7 @@ from scipy import optimize, stats
 from scipy.special import expit
 
 import bayes_onesided as bo
-from bayes_onesided.evidence import formulas, scores
+from bayes_onesided.evidence import formulas, pseudo_values
 from bayes_onesided.inference.bootstrap import Bootstrap
 from bayes_onesided.influence import totals
 
@@ -51,8 +51,14 @@ def test_the_formulas_are_those_of_the_theorems(name, identify, quick_fit):
     ours = formulas.efficient_score(gap, share, np.vstack([spec.rows.approval, at.direction]))
     np.testing.assert_allclose(ours, score, atol=1e-5)
     targets, trusted = spec.rows.targets, formulas.trust(share[0], 200) == 1
-    found = scores.influence(
-        scores.Book.of(at.model.rows), at.model.rows, targets, at.means, at.odds, share[0], None
+    found = pseudo_values.influence(
+        pseudo_values.BookTraits.of(at.model.rows),
+        at.model.rows,
+        targets,
+        at.means,
+        at.odds,
+        share[0],
+        None,
     )
     np.testing.assert_allclose((found.kept[0] + found.added[0])[trusted], psi[trusted])
     assert trusted.mean() > 0.8
@@ -127,8 +133,8 @@ def test_the_lines_for_long_tables_agree_with_scoring_every_row(book, quick_fit,
 def test_slopes_from_a_sample_of_the_rows_agree_with_scoring_every_row(quick_fit, monkeypatch):
     world = bo.datasets.simulate("binary", 100_000, random_seed=0)
     fit = quick_fit(world.data, 30, **world.roles, boost=False)
-    scorer = fit._influence.scorer("debiased")
-    assert len(scorer.pivots) == 2 and np.median(scorer.variance) < totals._SURE**2 / 4
+    pseudo = fit._influence.pseudo_outcome("debiased")
+    assert len(pseudo.pivots) == 2 and np.median(pseudo.variance) < totals._SURE**2 / 4
     policies = world.policies | {"a thin tail": lambda d: d["approved"] | (d["a"] < -2.5)}
     draws = []
     for limit in (10**6, 5000):

@@ -1,4 +1,4 @@
-"""What each estimator knows in every draw, from which it scores any block of rows."""
+"""ψ, the stand-in for each row's outcome, in every draw and for any block of rows."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,8 +10,14 @@ import numpy as np
 from bayes_onesided._util.arrays import Bools, Floats, Ints, Stack, combine, spaced
 from bayes_onesided.evidence import formulas, pending
 from bayes_onesided.evidence.balance import Approval
+from bayes_onesided.evidence.pseudo_values import (
+    BookTraits,
+    Means,
+    PseudoValues,
+    influence,
+    with_event,
+)
 from bayes_onesided.evidence.regressions import OpenRows
-from bayes_onesided.evidence.scores import Book, Means, Scores, influence, with_event
 from bayes_onesided.regression.links import CHANCE, Link
 from bayes_onesided.specification.likelihood import Features, Likelihood
 
@@ -39,22 +45,22 @@ class DrawnHazards(Drawn):
     """The hazards' coefficients less their peak, which shift a running loan's log odds."""
 
     def terms(self, rows: Any) -> Stack:
-        return cast(OpenRows, rows).hazard_terms(rows.leans)
+        return cast(OpenRows, rows).hazard_terms(rows.slopes)
 
 
 class DrawnSurprises(Drawn):
     """The same for the hazard of default, which shifts what a loan's surprises carry."""
 
     def terms(self, rows: Any) -> Stack:
-        return cast(OpenRows, rows).hazard_terms(rows.carried_leans)
+        return cast(OpenRows, rows).hazard_terms(rows.carried_slopes)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Scorer:
+class PseudoOutcome:
     """Arrays have draws on their first axis. `weights` is W, by unit."""
 
     likelihood: Likelihood
-    book: Book
+    book: BookTraits
     rows: OpenRows
     weights: Floats
     selection: Floats
@@ -81,13 +87,13 @@ class Scorer:
         """Each target's mean for each row, given its decision, at the centre of the draws."""
         raise NotImplementedError
 
-    def scores(self, loans: bool = True, event: Floats | None = None) -> Scores:
-        """Score every row in every draw. With `loans`, an offer counts only if it is taken up."""
+    def values(self, loans: bool = True, event: Floats | None = None) -> PseudoValues:
+        """Return every row's ψ in every draw. With `loans`, only offers that are taken up count."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ScanScorer(Scorer):
+class GroupOutcome(PseudoOutcome):
     """Takes γ and the outcome's law from each draw, and b from the balance at that γ.
 
     `law` has the coefficients of each predictor, and `automatic` those of each target's mean
@@ -110,7 +116,7 @@ class ScanScorer(Scorer):
 
     def only(self, draws: Some) -> Self:
         return replace(
-            Scorer.only(self, draws),
+            PseudoOutcome.only(self, draws),
             approval=self.approval.take(draws),
             law=[part.take(draws) for part in self.law],
             automatic=[part.take(draws) for part in self.automatic],
@@ -155,12 +161,12 @@ class ScanScorer(Scorer):
         return found
 
     def regressions(self, loans: bool) -> list[Drawn]:
-        """The drawn coefficients, apart from b, that the scores depend on."""
+        """The drawn coefficients, apart from b, that ψ depends on."""
         booking = [self.booking] if loans and self.booking else []
         return [*self.hazards, *self.law, *self.automatic, *booking]
 
     @np.errstate(all="ignore")
-    def scores(self, loans: bool = True, event: Floats | None = None) -> Scores:
+    def values(self, loans: bool = True, event: Floats | None = None) -> PseudoValues:
         anchor, step = self.anchor(), self.approval.deviation
         linear = [part.linear(self.rows) for part in self.regressions(loans)]
         return self.at(anchor, self.in_approval(step, anchor), linear, event)
@@ -174,8 +180,8 @@ class ScanScorer(Scorer):
 
     def at(
         self, anchor: Floats, step: Floats, linear: list[Floats], event: Floats | None
-    ) -> Scores:
-        """Return the scores, given b's linear `step` and the value of each of `regressions`."""
+    ) -> PseudoValues:
+        """Return ψ, given b's linear `step` and the value of each of `regressions`."""
         rows, gamma, book = self.rows, self.selection[:, None], self.book
         fitted = self.likelihood.law(rows.inputs[:, None])
         share = formulas.share(rows.logit, fitted.log_mgf(-gamma), fitted.log_mgf(-2 * gamma))
@@ -193,7 +199,7 @@ class ScanScorer(Scorer):
         means, targets = with_event(list(map(Means, approved, once, twice, ruled)), rows, event)
         booking = next(map(CHANCE.mean, values), None)
 
-        def score(targets: Any, odds: Floats) -> Scores:
+        def score(targets: Any, odds: Floats) -> PseudoValues:
             return influence(
                 book,
                 rows,
@@ -214,13 +220,13 @@ class ScanScorer(Scorer):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class StratifiedScorer(Scorer):
-    """Scores each row by the scorer of its group. Those `parts` hold no rows or weights."""
+class JoinedOutcome(PseudoOutcome):
+    """Gives each row the ψ of its group. Those `parts` hold no rows or weights."""
 
-    parts: Sequence[ScanScorer]
+    parts: Sequence[GroupOutcome]
 
     @classmethod
-    def of(cls, parts: Sequence[ScanScorer], rows: OpenRows) -> "StratifiedScorer":
+    def of(cls, parts: Sequence[GroupOutcome], rows: OpenRows) -> "JoinedOutcome":
         first = parts[0]
         return cls(
             likelihood=first.likelihood,
@@ -234,10 +240,12 @@ class StratifiedScorer(Scorer):
         )
 
     def only(self, draws: Some) -> Self:
-        return replace(Scorer.only(self, draws), parts=[part.only(draws) for part in self.parts])
+        return replace(
+            PseudoOutcome.only(self, draws), parts=[part.only(draws) for part in self.parts]
+        )
 
-    def split(self) -> Iterator[tuple[Ints, ScanScorer]]:
-        """Yield the positions of each group's rows, and its scorer on them."""
+    def split(self) -> Iterator[tuple[Ints, GroupOutcome]]:
+        """Yield the positions of each group's rows, and its pseudo-outcome on them."""
         for i, part in enumerate(self.parts):
             if len(mine := np.flatnonzero(self.rows.stratum == i)):
                 yield (
@@ -250,11 +258,11 @@ class StratifiedScorer(Scorer):
         positions, found = zip(*((mine, part.guesses) for mine, part in self.split()), strict=True)
         return np.hstack(found)[:, np.argsort(np.concatenate(positions))]
 
-    def scores(self, loans: bool = True, event: Floats | None = None) -> Scores:
+    def values(self, loans: bool = True, event: Floats | None = None) -> PseudoValues:
         positions, found = [], []
         for mine, part in self.split():
             positions.append(mine)
-            found.append(part.scores(loans, None if event is None else event[:, mine]))
+            found.append(part.values(loans, None if event is None else event[:, mine]))
         order = np.argsort(np.concatenate(positions))
 
         def joined(parts: Any) -> Any:
@@ -262,4 +270,4 @@ class StratifiedScorer(Scorer):
                 return [joined(same) for same in zip(*parts, strict=True)]
             return np.concatenate(parts, axis=-1)[..., order]
 
-        return Scores(*map(joined, zip(*found, strict=True)))
+        return PseudoValues(*map(joined, zip(*found, strict=True)))
