@@ -72,6 +72,14 @@ def answer(table: pd.DataFrame, roles: dict[str, Any]) -> dict[str, float]:
     }
 
 
+def first_nuts(n: int) -> dict[str, float]:
+    """Time a process's first fit by NUTS, with the imports and the compiling."""
+    book = bo.datasets.simulate_book("zones", n, test_chance=0.05, random_seed=0)
+    start = time.perf_counter()
+    bo.OneSidedModel(book.data, **book.roles).fit(method="nuts", random_seed=1, progressbar=False)
+    return {"seconds": time.perf_counter() - start}
+
+
 def measure(case: Callable[[], Case]) -> dict[str, float]:
     """Time a case, after a small run that compiles and loads everything."""
     with warnings.catch_warnings(action="ignore", category=bo.ReliabilityWarning):
@@ -95,6 +103,9 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
         for name in filter(study.wants, cases):
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
                 rows[name] = process.submit(measure, cases[name]).result()
+        if study.wants("nuts"):
+            with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                rows["nuts"] = process.submit(first_nuts, max(6000 // cut, 1000)).result()
         if PLAIN in rows and FULL in rows:
             rows[FULL]["times the plain"] = rows[FULL]["seconds"] / rows[PLAIN]["seconds"]
         return study.publish(pd.DataFrame.from_dict(rows, orient="index").round(2))
