@@ -31,6 +31,7 @@ fit = bo.OneSidedModel(
     approved="teacher_observed",
     covariates=["single_parent", "poor_health"],
     shadow=["parent_report"],
+    identify="shadow",
     wording="missing",
 ).fit(method="laplace", draws=DRAWS, random_seed=0)
 fit.mean()

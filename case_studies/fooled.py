@@ -29,22 +29,23 @@ loans.groupby("credit_policy")["charged_off"].agg(loans="size", bad_rate="mean")
 
 # %% [markdown]
 # Income looks like a fine shadow: it predicts charge-off strongly, and hardly predicts the policy.
-# The model never reads the outcomes of the rejected, so we need not blank them.
+# Suppose that we trust it. The model never reads the outcomes of the rejected, so we need not
+# blank them.
 
 # %%
-fit = bo.OneSidedModel(
-    loans,
-    outcome="charged_off",
-    approved="credit_policy",
-    covariates=["inq_last_6mths", "dti", "revol_util"],
-    shadow=["log_income"],
-).fit(method="laplace", draws=DRAWS, random_seed=0)
+roles = {
+    "outcome": "charged_off",
+    "approved": "credit_policy",
+    "covariates": ["inq_last_6mths", "dti", "revol_util"],
+    "shadow": ["log_income"],
+}
+sampling = {"method": "laplace", "draws": DRAWS, "random_seed": 0}
+fit = bo.OneSidedModel(loans, **roles, identify="shadow").fit(**sampling)
 fit.mean()
 
 # %% [markdown]
 # The rejected had a bad rate of 28%, and we put it near 90%. The usual estimate does far
-# better, and even the bound starts about where the truth lies. But we were warned.
-# The checks say more.
+# better. But we were warned, and the checks say more.
 
 # %%
 fit.diagnose()
@@ -74,13 +75,19 @@ ax = fit.plot_check("shadow assumption")
 bo.sensitivity.shadow_leak(fit, prior=pz.Normal(0, 0.2))
 
 # %% [markdown]
+# ## What the default does
+#
+# By default a shadow is weighed, not trusted: it may exaggerate the selection by any amount. The
+# interval is then very wide, and starts about where the truth lies.
+
+# %%
+bo.OneSidedModel(loans, **roles).fit(**sampling).mean()
+
+# %% [markdown]
 # ## What to do instead
 #
 # Give up the shadow. Income becomes a covariate, and γ rests on a stated belief: that a loan which
 # would be charged off had between a third of, and the same, odds of passing the policy.
-#
-# The `weights` check found that a few approvals, far inside the region that the policy nearly
-# always refused, carry huge weights. So we follow its advice, and use the plug-in estimator.
 
 # %%
 humble = bo.OneSidedModel(
@@ -89,8 +96,8 @@ humble = bo.OneSidedModel(
     approved="credit_policy",
     covariates=["inq_last_6mths", "dti", "revol_util", "log_income"],
     priors=bo.Priors.from_odds_ratio(1 / 3, 1),
-).fit(method="laplace", draws=DRAWS, random_seed=0)
-humble.mean(estimator="plugin")
+).fit(**sampling)
+humble.mean()
 
 # %% [markdown]
 # This answer is only as good as that belief, and the warning says so.

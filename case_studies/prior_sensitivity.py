@@ -6,7 +6,7 @@
 # ask the same questions of a strong shadow and a weak one, on the same loans.
 #
 # The loans are real (from Lluís Belanche, by way of the R package modeldata), and **the officer is
-# simulated**. It ignores both candidates, so both are valid: past arrears, `Records`, predicts
+# simulated**. It ignores both candidates, so we may trust both. Past arrears, `Records`, predicts
 # repayment well, and `Age` hardly at all.
 
 # %%
@@ -31,7 +31,11 @@ world = bo.datasets.hide_outcomes(
 )
 fits = {
     shadow: bo.OneSidedModel(
-        world.data, **world.roles, covariates=["Seniority", "Amount", "Job"], shadow=[shadow]
+        world.data,
+        **world.roles,
+        covariates=["Seniority", "Amount", "Job"],
+        shadow=[shadow],
+        identify="shadow",
     ).fit(method="laplace", draws=DRAWS, random_seed=0)
     for shadow in ("Records", "Age")
 }
