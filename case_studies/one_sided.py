@@ -79,7 +79,8 @@ wage_fit.mean()
 # %% [markdown]
 # Educated women work more often, and the model must put all of that down to their wages. So it
 # concludes that the others' offers were far lower than the usual estimate says. That is with the
-# shadow trusted, which is not the default. If schooling has a direct effect δ on working, the conclusion fades.
+# shadow trusted, which is not the default. If schooling has a direct effect δ on working, the
+# conclusion fades.
 
 # %%
 ax = bo.sensitivity.shadow_leak(wage_fit, grid=np.linspace(0, 0.6, 7)).plot()

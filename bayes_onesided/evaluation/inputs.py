@@ -167,7 +167,7 @@ def stated_policy(
         sides = decide(policy, table, what, read, [] if doubts is None else doubts)
     else:
         sides = [per_row(policy, table, what)]
-    decisions = np.stack([sides[0], sides[-1]])
+    decisions = np.stack(sides[:1] if np.array_equal(sides[0], sides[-1]) else sides)
     if (outside := ((decisions < 0) | (decisions > 1)).any(axis=0)).any():
         worst = pd.Series(decisions[np.abs(decisions - 0.5).argmax(axis=0), range(len(table))])
         raise DataError(
@@ -176,7 +176,7 @@ def stated_policy(
             f"{columns.first(worst.set_axis(table.frame.index), outside)}. "
             "If it is a score, compare it with a cut-off."
         )
-    return decisions
+    return np.broadcast_to(decisions, (2, len(table)))
 
 
 def status_quo(table: Table) -> Floats:

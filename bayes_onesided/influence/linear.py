@@ -119,10 +119,8 @@ def _sums(
     """Return the sums of one piece of the rows. Without `units`, there is only the centre."""
     count, nudges = len(unit), NUDGE * np.eye(predictors + 1)[1:, :, None]
     sums: list[tuple[_Key, Floats]] = []
-    places = unit.astype(np.int32), np.arange(count + 1, dtype=np.int32)
-    members = {  # Each policy's matrix adds the rows that it approves to their units.
-        side: [csc_array((policy, *places), (units, count)) for policy in ledger.approvals(side)]
-        for side in ((None, 0, 1) if units else ())
+    members = {
+        side: _members(ledger.approvals(side), unit, units) for side in (None, 0, 1) if units
     }
     for pivot in range(pivots):
         by_row = []
@@ -136,14 +134,22 @@ def _sums(
             else:
                 by_row.append(((at, name, side), amount * (weight * score)))
         for (at, name, side), values in _merged(by_row).items():
-            found = np.array([policy @ each for policy in members[side] for each in values])
-            sums.append((("by unit", at, name), found))
+            found = (members[side] @ values.T).reshape(units, -1)
+            sums.append((("by unit", at, name), found.T))
     if units:
         chance = np.clip(chance, min(1.0, _LEAST_SLOPES / count), 1.0)
         some = np.flatnonzero(np.random.default_rng(count).random(count) < chance)
         sample = summand.on(some), ledger.on(some), weight[some] / chance[some] / NUDGE, nudges
         sums += (pair for pivot in range(pivots) for pair in _slopes(pivot, *sample))
     return _merged(sums)
+
+
+def _members(decisions: Floats, unit: Ints, units: int) -> csc_array:
+    """Return the (unit × policy, row) matrix that adds each policy's approvals to their units."""
+    row, policy = np.nonzero(decisions.T)
+    starts = np.r_[0, np.count_nonzero(decisions, axis=0).cumsum()]
+    places = unit[row].astype(int) * len(decisions) + policy
+    return csc_array((decisions[policy, row], places, starts), (units * len(decisions), len(unit)))
 
 
 def _slopes(

@@ -18,6 +18,7 @@ LONG = 20_000  # rows, beyond which the scores are taken to be linear in the coe
 _ROWS = 2048
 _CELLS = 65_536
 _POLICIES = 64
+_THIN_ROWS = 65_536
 _ROUGH = 0.5  # the SD of a row's linear predictor, from which a line will not do
 _SURE = 0.1  # and the SD under which a sample of such rows gives their slopes well enough
 
@@ -38,7 +39,9 @@ def add_up(pseudo: PseudoOutcome, ledger: Ledger, label: str | None = None) -> T
     with single_threaded():
         sums = totals["thin"]
         if isinstance(pseudo, GroupOutcome) and pseudo.guarded and len(pseudo) > 1:
-            sums = _thin_sums(pseudo, ledger)
+            parts = list(blocks(len(pseudo.rows), _THIN_ROWS))
+            guessed = ((pseudo.on(b), pseudo.guesses[:, b], ledger.on(b)) for b in parts)
+            sums = sum(spread(_thin_sums, guessed, count=len(parts)), sums)
         if isinstance(pseudo, GroupOutcome) and (len(pseudo.rows) > LONG or len(pseudo) == 1):
             totals, rough = _linear(pseudo, ledger, label)
             pseudo, ledger = pseudo.on(rough), ledger.on(rough)
@@ -56,16 +59,16 @@ def add_up(pseudo: PseudoOutcome, ledger: Ledger, label: str | None = None) -> T
     return Totals(**totals | {"thin": sums})
 
 
-def _thin_sums(pseudo: GroupOutcome, ledger: Ledger) -> Floats:
+def _thin_sums(pseudo: GroupOutcome, guesses: Floats, ledger: Ledger) -> Floats:
     """Return `thin.sums` over the outcomes that were seen, on each side."""
     rows, sides = pseudo.rows, []
     own = np.where(rows.approved, 1 / rows.seeing, 1 + pseudo.say * (1 / (rows.reached + 1e-9) - 1))
     own *= rows.weight * (rows.booking if ledger.loans else 1.0)
-    pairs = zip(rows.targets, pseudo.guesses, strict=True)
+    pairs = zip(rows.targets, guesses, strict=True)
     found = [thin.moments(y, guess, event=pseudo.events) for y, guess in pairs]
     found[0][2:] *= rows.passed  # A running loan has had only that share of its chances to go bad.
     if ledger.event is not None:
-        chance = expit(ledger.event[1] + ledger.event[2] * pseudo.guesses[0])
+        chance = expit(ledger.event[1] + ledger.event[2] * guesses[0])
         found.append(thin.moments(ledger.event[0], chance, event=True))
     for side, among in enumerate((rows.approved, 1 - rows.approved)):
         seen = np.flatnonzero(among * rows.seen)

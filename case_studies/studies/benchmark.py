@@ -114,13 +114,13 @@ def contrast_grid(n: int, side: int) -> Figures:
 
 
 def latent_model(model: bo.OneSidedModel) -> Any:
-    """The usual PyMC model: the same terms and priors, and an unknown outcome for each reject."""
+    """The usual PyMC model: approval ignores the shadow, and each reject has a latent outcome."""
     import pymc as pm
     import pytensor.tensor as pt
 
     rows, group = model._spec.rows, model._spec.parameters.group
     terms, seen = np.vstack([rows.covariates, rows.shadow]), rows.approved == 1
-    y = rows.encoded[0][seen]
+    group, y = group[: len(terms) + 1 + len(rows.approval)], rows.encoded[0][seen]
     y, order = (y - y.mean()) / y.std(), np.argsort(~seen, kind="stable")
     with pm.Model() as latent:
         scales = pt.concatenate([pm.HalfNormal("scales", 0.5, shape=int(group.max()) + 1), [2.5]])
