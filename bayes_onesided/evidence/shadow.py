@@ -31,8 +31,7 @@ class Shadow(Source):
             return cls()
         if not len(model.rows.shadow):
             return None
-        weighed = spec.identify == "auto" and spec.priors.leak == 0
-        sound = _SOUND if weighed else float(spec.identify != "bound")
+        sound = _SOUND if spec.weighs_shadow else float(spec.identify != "bound")
         return cls(trust=_relevance(spec, model), sound=sound)
 
     def story(self, spec: Specification) -> tuple[str, str]:

@@ -245,18 +245,20 @@ def assumptions(spec: Specification) -> list[str]:
     lines = []
     if roles.shadow:
         effect = "played no part" if spec.priors.leak == 0 else "played only the stated part, δ,"
-        lines.append(
-            "Any leak of the shadow exaggerates γ, so γ lies between 0 and the shadow's answer."
-            if spec.identify == "bound"
-            else f"The shadow ({', '.join(map(quoted, roles.shadow))}) helps to predict "
+        sound = (
+            f"The shadow ({', '.join(map(quoted, roles.shadow))}) helps to predict "
             f"{quoted(roles.outcome)} but {effect} in past decisions: given {known}, it tells "
             "nothing more about who was approved."
         )
+        leaks = "Any leak of the shadow exaggerates γ, so γ lies between 0 and the shadow's answer."
+        both = f"One of two things holds. Either: {sound} Or: {leaks}"
+        lines.append(both if spec.weighs_shadow else leaks if spec.identify == "bound" else sound)
     book = {
         "automatic": "A rule on the covariates made the automatic decisions.",
         "test_cell": "The test cell was drawn at random, with the stated chances.",
         "booked": "Given the covariates, taking up an offer tells nothing about the outcome.",
         "matured": "Loans that are still running will end like similar ones that have matured.",
+        "duration": "Loans that are still running will default at each age as similar ones did.",
     }
     lines += [line for role, line in book.items() if getattr(roles, role) is not None]
     belief = "an assumption" if spec.selections.fixed else "which counts where the data say little"

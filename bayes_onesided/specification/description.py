@@ -144,8 +144,7 @@ def _evidence(spec: Specification) -> str:
         if others
         else "γ is learned from the shadow alone"
     )
-    weighed = spec.identify == "auto" and spec.priors.leak == 0
-    return found + ", which may leak" * weighed
+    return found + ", which may leak" * spec.weighs_shadow
 
 
 def _course(spec: Specification) -> dict[str, str]:

@@ -267,6 +267,11 @@ class Specification:
     def _stratum(self, frame: pd.DataFrame) -> Ints:
         return self.strata.positions(frame) if self.strata else np.zeros(len(frame), dtype=int)
 
+    @property
+    def weighs_shadow(self) -> bool:
+        """Whether a shadow may be sound or may leak, as the other evidence decides."""
+        return self.identify == "auto" and self.priors.leak == 0
+
     def _leak(self, frame: pd.DataFrame) -> Floats:
         shadows, named = self.table.roles.shadow, self.priors.leaking_shadow
         if named is not None and named not in shadows:

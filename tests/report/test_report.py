@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64decode
+from dataclasses import replace
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -13,6 +14,7 @@ import bayes_onesided as bo
 from bayes_onesided.report import verdict
 from bayes_onesided.report.blocks import Style, amount
 from bayes_onesided.report.review import review
+from bayes_onesided.report.sections import assumptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
 
@@ -66,6 +68,17 @@ def test_the_page_has_the_recommendation_and_every_part(page, values, fit):
     for heading in ("The learned rule", "Cut-offs", "stronger or weaker", "swayed", "swapped in"):
         assert heading in page.text
     assert all(advice in page.text for advice in fit.diagnose()["advice"].drop("estimator gap"))
+
+
+def test_the_assumptions_allow_a_weighed_shadow_to_leak(fit):
+    said = {
+        identify: assumptions(replace(fit._posterior.spec, identify=identify))[0]
+        for identify in ("auto", "shadow", "bound")
+    }
+    assert "played no part" in said["shadow"]
+    assert "leak" not in said["shadow"]
+    assert said["shadow"] in said["auto"]
+    assert said["bound"] in said["auto"]
 
 
 def test_the_page_stands_alone_and_names_stay_text(page):
