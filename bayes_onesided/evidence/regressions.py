@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from bayes_onesided._util.arrays import Floats, Stack, combine, gram
+from bayes_onesided.errors import DataError
 from bayes_onesided.evidence import lottery
 from bayes_onesided.families.jets import Jet
 from bayes_onesided.followup import follow_up
@@ -148,6 +149,12 @@ def fit_regressions(spec: Specification) -> Regressions:
     of_outcome = Surface(partial(_outcome_terms, likelihood), rows)
     of_approval = Surface(_approval_terms, rows)
     outcome = of_outcome.peak(prior.of(likelihood.outcome_span))
+    if (seen := int(rows.seen.sum())) <= len(outcome.point) and not of_outcome.has(outcome):
+        raise DataError(
+            f"Column {spec.table.roles.outcome!r} is known in only {seen} rows, and the model's "
+            f"{len(outcome.point)} terms can fit them exactly, which leaves its spread unknown. "
+            "Use fewer covariates, or give straight lines in outcome_formula=."
+        )
     approval = of_approval.peak(prior.of(likelihood.approval_span))
     covariances = outcome.covariance, approval.covariance
     if (clustered := spec.table.roles.cluster is not None) or spec.table.roles.weights is not None:

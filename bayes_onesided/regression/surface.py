@@ -15,6 +15,7 @@ from bayes_onesided.regression.newton import Peak, climb_with_scales
 from bayes_onesided.specification.likelihood import Rows
 from bayes_onesided.specification.parameters import Prior
 
+_FAR = 1e4  # a squared distance in posterior SDs
 _PILOT_ROWS = 20_000  # The search on a long table starts from the peak on this many of its rows.
 
 # Takes coefficients and rows. It gives each row's term, and the matrices behind the jet's inputs.
@@ -40,6 +41,12 @@ class Surface:
         if (stride := len(self.rows) // _PILOT_ROWS) > 3:
             pilot = replace(self, rows=self.rows[::stride]).peak(prior)
         return climb_with_scales(self.expand, prior, pilot)
+
+    def has(self, peak: Peak) -> bool:
+        """Tell whether a climb ended at a true peak, and not where the likelihood has no bound."""
+        value, gradient, _ = self.expand(peak.point)
+        slope = gradient - peak.precision * (peak.point - peak.mean)
+        return bool(peak.found and np.isfinite(value) and slope @ peak.solve(slope) < _FAR)
 
     @np.errstate(all="ignore")
     def sandwich(self, peak: Peak, clustered: bool) -> Floats:

@@ -84,7 +84,10 @@ class Trial:
         settings = {"cores": 1} if self.method == "nuts" else {}
         seed = int(rng.integers(2**32))
         run = Run(method=self.method, chains=2, seed=seed, settings=settings, progressbar=False)
-        found = sampling.sample(spec, run, 300 if self.method == "nuts" else 50)
+        try:
+            found = sampling.sample(spec, run, 300 if self.method == "nuts" else 50)
+        except bo.DataError:  # The table has too few outcomes for the model's terms.
+            return self(rng)
         some = found.draws[rng.choice(len(found.draws), DRAWS, replace=False)]
         true, drawn = quantities(spec, truth), quantities(spec, some)
         ranks = {name: (drawn[name] < true[name]).sum() for name in true}
