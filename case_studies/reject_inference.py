@@ -123,6 +123,7 @@ back.forecast(1000, stress=1.5)
 # ## A new scorecard
 #
 # The inferred sample holds each reject twice, once good and once bad, weighted by their chances.
+# It warns of a column that the model lacks, which our scorecard does not read.
 
 # %%
 card = make_pipeline(SimpleImputer(), StandardScaler(), LogisticRegression())

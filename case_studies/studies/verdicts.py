@@ -1,4 +1,4 @@
-"""How often the report says to adopt a policy, and how often a leak conflicts with a test cell.
+"""How often the report says to adopt a policy.
 
 The policy approves everybody. In each run the loss on a bad loan is set so that its true gain is
 three posterior SDs, and then so that it truly loses half of one.
@@ -62,26 +62,10 @@ class Verdicts:
         return record
 
 
-@dataclass(frozen=True)
-class Conflict:
-    leak: float
-    n: int = 20_000
-
-    def __call__(self, rng: np.random.Generator) -> dict[str, Any]:
-        drawn = world("shadow", self.n, self.leak, rng)
-        cell = ~drawn.data["approved"] & (rng.random(self.n) < 0.05)
-        data = drawn.data.assign(cell=cell, y=drawn.outcomes.where(cell | drawn.data["approved"]))
-        fit = fitted(data, {**drawn.roles, "test_cell": "cell", "test_chance": 0.05}, rng)
-        found = fit._examiner.check("sources agree").verdict
-        return {"conflict warned of": found == "fail", "conflict noted": found != "ok"}
-
-
 SCENARIOS = {
     "sound shadow": Verdicts("shadow"),
     "zones and a cell": Verdicts("zones"),
     "leak that flatters the rejects": Verdicts("shadow", -0.5),
-    "conflict, sound shadow": Conflict(0.0),
-    "conflict, leak of 0.5": Conflict(0.5),
 }
 
 
