@@ -28,13 +28,13 @@ PAYOFF = {1: 0.2, 0: -1.0}
 type Figures = dict[str, float]
 
 
-def book(n: int, *, binary: bool = True, seed: int = 0) -> pd.DataFrame:
+def book(n: int, *, seed: int = 0) -> pd.DataFrame:
     """Return applicants whose columns have correlation 0.2, about 70% of them approved."""
     rng = np.random.default_rng(seed)
     x = np.sqrt(0.8) * rng.standard_normal((n, 9)) + np.sqrt(0.2) * rng.standard_normal((n, 1))
     signal, logit = x @ [*np.linspace(0.6, -0.4, 8), 1], 0.5 * x[:, 0] - 0.3 * x[:, 3]
-    y = rng.random(n) < expit(1 + signal) if binary else signal + rng.standard_normal(n)
-    approved = rng.random(n) < expit(logit + (1.5 * y - 0.1 if binary else 0.6 * y + 1.1))
+    y = rng.random(n) < expit(1 + signal)
+    approved = rng.random(n) < expit(logit + (1.5 * y - 0.1))
     return pd.DataFrame(x, columns=[*COVARIATES, "z"]).assign(y=np.where(approved, y, np.nan))
 
 
@@ -48,30 +48,20 @@ def cutoffs(count: int) -> dict[str, Callable[[pd.DataFrame], Any]]:
     return {f"z > {c:.2f}": lambda d, c=c: d["z"] > c for c in np.linspace(-1, 1, count)}
 
 
-def effective_draws(idata: Any) -> float:
-    import arviz as az
-
-    return az.ess(idata, var_names=["selection"])["selection"].item()
-
-
-def answer(
-    n: int, *, policies: int = 1, repeats: int = 1, method: str = "laplace", **options: Any
-) -> Figures:
+def answer(n: int, *, policies: int = 1, repeats: int = 1) -> Figures:
     """Go from a table to a summary, after a small run that compiles and loads everything."""
-    warm = model_of(book(1000)).fit(method=method, draws=200, random_seed=1, progressbar=False)
+    warm = model_of(book(1000)).fit(method="laplace", draws=200, random_seed=1, progressbar=False)
     warm.evaluate(1, payoff=PAYOFF)
     runs = []
     for seed in range(repeats):
         table, start = book(n, seed=seed), time.perf_counter()
-        fit = model_of(table).fit(method=method, random_seed=1, progressbar=False, **options)
+        fit = model_of(table).fit(method="laplace", random_seed=1, progressbar=False)
         fitted = time.perf_counter()
         fit.evaluate(cutoffs(policies), payoff=PAYOFF).summary()
         evaluated = time.perf_counter()
         fit.evaluate(cutoffs(policies), payoff={1: 0.3, 0: -1.0}).summary()
         again = time.perf_counter() - evaluated
         runs.append({"seconds": evaluated - start, "fit": fitted - start, "second call": again})
-        if method == "nuts":
-            runs[-1]["effective draws"] = effective_draws(fit.idata)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
         **pd.DataFrame(runs).median(),
@@ -113,52 +103,6 @@ def contrast_grid(n: int, side: int) -> Figures:
     return {"seconds": time.perf_counter() - start}
 
 
-def latent_model(model: bo.OneSidedModel) -> Any:
-    """The usual PyMC model: approval ignores the shadow, and each reject has a latent outcome."""
-    import pymc as pm
-    import pytensor.tensor as pt
-
-    rows, group = model._spec.rows, model._spec.parameters.group
-    terms, seen = np.vstack([rows.covariates, rows.shadow]), rows.approved == 1
-    group, y = group[: len(terms) + 1 + len(rows.approval)], rows.encoded[0][seen]
-    y, order = (y - y.mean()) / y.std(), np.argsort(~seen, kind="stable")
-    with pm.Model() as latent:
-        scales = pt.concatenate([pm.HalfNormal("scales", 0.5, shape=int(group.max()) + 1), [2.5]])
-        coef = pm.Normal("raw", shape=len(group)) * scales[group]
-        mean = coef[: len(terms)] @ np.ascontiguousarray(terms[:, order])
-        sigma = pt.exp(0.5 * coef[len(terms)])
-        pm.Normal("seen", mean[: len(y)], sigma, observed=y)
-        outcome = pt.concatenate([y, pm.Normal("hidden", mean[len(y) :], sigma)])
-        base = coef[len(terms) + 1 :] @ np.ascontiguousarray(rows.approval[:, order])
-        pm.Bernoulli(
-            "approved", logit_p=base + pm.Normal("selection") * outcome, observed=seen[order]
-        )
-    return latent
-
-
-def against_latent(n: int, draws: int) -> Figures:
-    """Both run two chains of nutpie with the same settings. Compilation is left out."""
-    import nutpie
-
-    model = model_of(book(n, binary=False))
-    compiled = nutpie.compile_pymc_model(latent_model(model))
-    model_of(book(1000, binary=False)).fit(progressbar=False)
-    start = time.perf_counter()
-    fit = model.fit(draws=draws, random_seed=1, progressbar=False)
-    middle = time.perf_counter()
-    settings = {"tune": 400, "adaptation": "low_rank", "save_warmup": False, "progress_bar": False}
-    trace = nutpie.sample(compiled, draws=draws, chains=2, seed=1, **settings)
-    end = time.perf_counter()
-    ours, theirs = effective_draws(fit.idata), effective_draws(trace)
-    return {
-        "seconds": middle - start,
-        "effective draws": ours,
-        "latent seconds": end - middle,
-        "latent effective draws": theirs,
-        "ratio": ours / (middle - start) / (theirs / (end - middle)),
-    }
-
-
 def new_process(code: str, repeats: int) -> Figures:
     """Time a whole Python process, once its caches on disk are warm."""
     seconds, settings = [], os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
@@ -182,12 +126,9 @@ def measurements(quick: bool) -> dict[str, Callable[[], Figures]]:
         "laplace, 5,000 rows": partial(answer, small, repeats=repeats),
         "laplace, 100,000 rows": partial(answer, 100_000 // cut, policies=10, repeats=repeats),
         "laplace, 1,000,000 rows": partial(answer, 1_000_000 // cut, policies=10),
-        "laplace, 100,000 rows, 4,000 draws": partial(answer, 100_000 // cut, draws=2000),
         "curve, 50,000 rows": partial(curve, 50_000 // min(cut, 25)),
         "report, 3,000 rows": partial(report, 3000 // min(cut, 3)),
         "grid, 15 by 15 at 2,000 rows": partial(contrast_grid, 2000, 3 if quick else 15),
-        "nuts, 5,000 rows": partial(answer, small, method="nuts", repeats=repeats),
-        "nuts, against latent outcomes": partial(against_latent, 2 * small, 100 if quick else 1000),
     }
 
 
