@@ -1,6 +1,7 @@
 import pandas as pd
+import pytest
 
-from case_studies.studies import coverage
+from case_studies.studies import coverage, real_tables, scorecards
 
 
 def test_the_coverage_study_resumes_where_it_stopped(tmp_path):
@@ -11,3 +12,9 @@ def test_the_coverage_study_resumes_where_it_stopped(tmp_path):
     resumed = run(tmp_path / "stopped", "3")
     pd.testing.assert_frame_equal(resumed, run(tmp_path / "whole", "3"))
     assert list(resumed.index) == ["weak", "weakbin"]
+
+
+@pytest.mark.skipif(not real_tables.available(), reason="needs the public tables")
+def test_the_study_of_scorecards_runs(tmp_path):
+    table = scorecards.main(["--runs", "1", "--only", "club", "--output", str(tmp_path)])
+    assert 0.5 < float(table.loc["card AUC: inferred_sample"].item().split()[0]) < 0.8

@@ -46,7 +46,7 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
         for name, n in sizes.items():
             if study.wants(name):
                 pair = Pair(name, 400, 100) if study.chosen.quick else Pair(name, n, 5000)
-                runs = study.run(name, pair, 3)
+                runs = study.run(name, pair, 1)
                 rows[name] = {"n": pair.n, "runs": len(runs), "warned": runs["warned"].sum()} | {
                     f"{estimator}, {how}": round(runs[estimator].agg(how), 3)
                     for estimator in ("debiased", "plugin")

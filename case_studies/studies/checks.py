@@ -113,7 +113,7 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
         rows = {}
         for name, scenario in SCENARIOS.items():
             if running.wants(name):
-                runs = running.run(name, scenario, 100)
+                runs = running.run(name, scenario, 50)
                 fired = runs.drop(columns=["warned", "shift", "spread"]).isin(FIRED)
                 rows[name] = {
                     "runs": len(runs),

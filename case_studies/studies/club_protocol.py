@@ -106,7 +106,7 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
     with study("club-protocol", __doc__, arguments) as current:
         parts = {}
         for n in (500,) if current.chosen.quick else (3000, 5000):
-            runs = current.run(f"club, {n}", partial(trial, n=n), 40)
+            runs = current.run(f"club, {n}", partial(trial, n=n), 20)
             for name in PAYOFFS:
                 sides = {}
                 for judge in judges():

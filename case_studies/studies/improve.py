@@ -163,7 +163,7 @@ def scenarios() -> dict[str, Scenario]:
         "clinic, grey, bound": Episodes(clinic, grey, 4_000, 50, method="bound"),
         "clinic, readings, small": Episodes(clinic, readings, 2_000, 150),
         "clinic, readings": Episodes(clinic, readings, 20_000, 150),
-        "drift, actions, small": Episodes(drift, actions, 2_000, 150),
+        "drift, actions, small": Episodes(drift, actions, 2_000, 600),
         "drift, actions": Episodes(drift, actions, 20_000, 150),
         "idle, white": Episodes(idle, white, 2_000, 150),
         "idle, grey": Episodes(idle, grey, 2_000, 150),
@@ -174,7 +174,7 @@ def scenarios() -> dict[str, Scenario]:
         "continuous views, white": Episodes(scored, white, 2_000, 100),
         "continuous views, ratio": Episodes(scored, replace(white, method="ratio"), 1_000, 20),
         "normal proxies, game": Proxies("game", 2_000, 80),
-        "normal proxies, generative": Proxies("generative", 2_000, 80),
+        "normal proxies, generative": Proxies("generative", 2_000, 320),
         "normal proxies, two_stage": Proxies("two_stage", 2_000, 80),
         "normal proxies, two_stage, learned": Proxies("two_stage", 2_000, 30, "learned"),
     }

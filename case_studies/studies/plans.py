@@ -99,7 +99,7 @@ def summarise(runs: pd.DataFrame) -> dict[str, Any]:
 
 def main(arguments: list[str] | None = None) -> pd.DataFrame:
     with harness.study("plans", __doc__, arguments) as study:
-        found = {n: summarise(study.run(n, t, 100)) for n, t in TRIALS.items() if study.wants(n)}
+        found = {n: summarise(study.run(n, t, 50)) for n, t in TRIALS.items() if study.wants(n)}
         return study.publish(pd.DataFrame(found))
 
 

@@ -18,9 +18,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import bayes_onesided as bo
+from bayes_onesided.evaluation.arguments import Arguments
 from bayes_onesided.evaluation.disparity import disparity
 from bayes_onesided.evaluation.hindsight import hindsight
-from bayes_onesided.evaluation.population.record import read_population
 from bayes_onesided.evaluation.question import Question
 from bayes_onesided.evaluation.values import evaluate
 from bayes_onesided.influence.estimators import InfluenceFunctions
@@ -71,8 +71,8 @@ class Tasks(Book):
         whole, roles = self.whole, influence.spec.table.roles
         weight = np.exp(TILT * whole["old"])
         new = whole.sample(NEW_ROWS, weights=weight, replace=True, random_state=rng)
-        population = read_population(influence, new[[*roles.covariates, "policy"]])
-        question = Question.ask(influence.spec.table, "policy", self.payoff, None, population)
+        arguments = Arguments.of(influence, new[[*roles.covariates, "policy"]])
+        question = Question.read(arguments, "policy", self.payoff)
         draws = evaluate(influence, question).idata["posterior"].sel(policy="policy")
         for name, decided in (("value", whole.policy), ("gain", whole.policy - whole.chance)):
             truth = np.average(decided * self.worth(whole), weights=weight)
@@ -80,7 +80,7 @@ class Tasks(Book):
 
     def ranked(self, influence: InfluenceFunctions) -> Figures:
         scores = read_scores(list(SCORES), True, influence.spec.table)
-        draws = score_metrics(influence, scores, None, 10, "debiased", None).idata["posterior"]
+        draws = score_metrics(influence, scores, None, 10, "debiased").idata["posterior"]
         truth = _true_aucs(self)
         for who, key in (("AUC", "auc"), ("approved-only AUC", "approved_auc")):
             auc = {name: draws[key].sel(score=name) for name in SCORES}
@@ -102,7 +102,7 @@ class Tasks(Book):
         """Train one logistic scorecard in each way, and judge it on the whole table."""
         x, y, names = drawn.data[self.features].to_numpy(), drawn.data["y"], self.features
         seen, bad = y.notna().to_numpy(), 1 - y.dropna().to_numpy().astype(int)
-        sample = inferred_sample(influence, "weight", "debiased", None).sample
+        sample = inferred_sample(influence, "weight", "debiased").sample
         cards = {
             "every outcome": LogisticRegression().fit(x, 1 - drawn.outcomes),
             "inferred_sample": LogisticRegression().fit(
@@ -196,7 +196,7 @@ BOOKS = {
 def main(arguments: list[str] | None = None) -> pd.DataFrame:
     with harness.study("scorecards", __doc__, arguments) as study:
         runs = {
-            name: study.run(name, book, 100) for name, book in BOOKS.items() if study.wants(name)
+            name: study.run(name, book, 60) for name, book in BOOKS.items() if study.wants(name)
         }
         table = {name: each.apply(harness.mean, digits=4) for name, each in runs.items()}
         return study.publish(pd.DataFrame(table).sort_index())

@@ -74,7 +74,7 @@ SCENARIOS = {"unequal": Trial((0.8, -0.1)), "both alike": Trial((0.4, 0.4))}
 def main(arguments: list[str] | None = None) -> pd.DataFrame:
     with harness.study("trials", __doc__, arguments) as study:
         columns = {
-            name: study.run(name, trial, 200).apply(harness.mean)
+            name: study.run(name, trial, 100).apply(harness.mean)
             for name, trial in SCENARIOS.items()
             if study.wants(name)
         }
