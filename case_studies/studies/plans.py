@@ -2,7 +2,7 @@
 
 Each run fits a book with no test cell, plans one, and draws as many applicants again. It then runs
 the plan's lottery on them, and an even one of the same expected cost, and refits both with the
-book. The scenarios on real loans need `BO_DATA`.
+book. Set `BO_DATA` first.
 """
 
 from dataclasses import dataclass
@@ -13,8 +13,6 @@ import pandas as pd
 
 import bayes_onesided as bo
 from bayes_onesided.evaluation.question import Question, draw_totals, per_applicant
-from bayes_onesided.scorecards.planning.plan import Request, plan_test
-from bayes_onesided.scorecards.planning.results import Plan
 from case_studies.studies import harness
 from case_studies.studies.books import Book, Drawn
 
@@ -23,32 +21,24 @@ ROWS, BANDS = 3000, 8
 
 @dataclass(frozen=True)
 class Trial:
-    """A `process` of `simulate_book` or, with a `source`, of the real books."""
+    """A `process` of deciding the real loans of a `source`."""
 
     process: str
     budget: float
-    source: str = ""
+    source: str
 
     def draw(self, rng: np.random.Generator) -> tuple[Drawn, Any]:
         """Return two periods' applicants with their `policy` and `band`, and the payoff."""
-        if self.source:
-            book = Book(self.source, self.process, automatic=True)
-            (data, roles, outcomes), payoff, score = book.draw(rng, 2 * ROWS), book.payoff, "old"
-        else:
-            made = bo.datasets.simulate_book(self.process, 2 * ROWS, random_seed=rng)
-            data = made.data.assign(policy=made.policies["new score"])
-            roles, outcomes, score = made.roles, made.outcomes, "bureau_score"
-            payoff = {1: "profit_if_repaid", 0: "profit_if_default"}
-        band = pd.qcut(data[score], BANDS, labels=False)
-        return Drawn(data.assign(band=band), roles, outcomes), payoff
+        book = Book(self.source, self.process, automatic=True)
+        data, roles, outcomes = book.draw(rng, 2 * ROWS)
+        band = pd.qcut(data["old"], BANDS, labels=False)
+        return Drawn(data.assign(band=band), roles, outcomes), book.payoff
 
     def __call__(self, rng: np.random.Generator) -> dict[str, Any]:
         (data, roles, outcomes), payoff = self.draw(rng)
-        influence = _fit(data[:ROWS], roles, rng)
-        asked = Request.read(
-            influence.spec.table, "policy", payoff, "band", ROWS, self.budget, None
+        plan = _fit(data[:ROWS], roles, rng).plan_test(
+            "policy", payoff=payoff, bands="band", volume=ROWS, budget=self.budget
         )
-        plan = Plan(plan_test(influence, asked, None))
         forecast, later = plan.forecast(), np.arange(len(data)) >= ROWS
         even = forecast["loans"]["even"] / plan.summary()["rejects"].sum()
         record, lot = {"width now": forecast["width"]["now"]}, rng.random(len(data))
@@ -57,6 +47,7 @@ class Trial:
             tested["tested"] = ~data["approved"] & (lot < tested["lottery"])
             tested[roles["outcome"]] = outcomes.where(data["approved"] | tested["tested"])
             refit = _fit(tested, roles | {"test_cell": "tested", "test_chance": "lottery"}, rng)
+            refit = refit._influence
             ledger = Question.ask(refit.spec.table, "policy", payoff).ledger
             gain = np.diff(per_applicant(draw_totals(refit, ledger, "debiased").held()))
             earned = ledger.amounts[-1, 0] + ledger.amounts[-1, 1] * outcomes
@@ -69,17 +60,12 @@ class Trial:
         return record
 
 
-def _fit(data: pd.DataFrame, roles: dict[str, Any], rng: np.random.Generator) -> Any:
+def _fit(data: pd.DataFrame, roles: dict[str, Any], rng: np.random.Generator) -> bo.Fit:
     model = bo.OneSidedModel(data, **roles, boost=False)
-    return model.fit(method="laplace", draws=250, random_seed=rng, progressbar=False)._influence
+    return model.fit(method="laplace", draws=250, random_seed=rng, progressbar=False)
 
 
-TRIALS = {
-    "underwriter, taiwan": Trial("underwriter", 15, "taiwan"),
-    "zones, simulated": Trial("zones", 150_000),
-    "no rule, simulated": Trial("underwriter", 150_000),
-    "rule, simulated": Trial("cutoff", 150_000),
-}
+TRIALS = {"underwriter, taiwan": Trial("underwriter", 15, "taiwan")}
 
 
 def summarise(runs: pd.DataFrame) -> dict[str, Any]:
