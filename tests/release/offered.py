@@ -15,7 +15,10 @@ import bayes_onesided as bo
 
 RECORD = Path(__file__).with_name("offered.json")
 MODULES = ("datasets", "families", "frequentist", "improve", "sensitivity")
-MADE_BY_USERS = ("OneSidedModel", "Priors", "Payoff", "ImprovementModel", "Predictor")
+MADE_BY_USERS = (
+    *("OneSidedModel", "Priors", "Payoff", "Strategy", "LoanPayoff"),
+    *("ImprovementModel", "Predictor"),
+)
 QUICKLY = {"method": "laplace", "draws": 50, "random_seed": 0, "progressbar": False}
 
 
@@ -140,9 +143,29 @@ def results_on_a_trial():
     yield "contrast.tipping_points", grid.tipping_points()
 
 
+def results_on_running_loans():
+    book = bo.datasets.simulate_book(
+        "zones", 1500, cutoffs=(560, 600), test_chance=0.1, horizon=12, random_seed=0
+    )
+    fit = bo.OneSidedModel(book.data, **book.roles).fit(**QUICKLY)
+    strategy = bo.Strategy(
+        approve=lambda d: d["bureau_score"] >= 690,
+        refer=lambda d: d["bureau_score"] >= 600,
+        refer_cost=25,
+    )
+    payoff = bo.LoanPayoff("amount", 0.18, 12, loss_given_default=0.8)
+    yield "running book.data", book.data
+    yield "running fit", fit
+    yield "evaluate referrals", (values := fit.evaluate({"band": strategy}, payoff=payoff))
+    yield "forecast", values.forecast(1000)
+    yield "default_curve", fit.default_curve()
+    yield "monitor", fit.monitor(book.data)
+
+
 def offered():
     with warnings.catch_warnings(action="ignore"):
         made = [*results(), *results_on_a_loan_book(), *results_on_a_trial()]
+        made += results_on_running_loans()
         found = [*names(), *(pair for named in made for pair in of_result(*named))]
     return {owner: sorted(map(str, items)) for owner, items in found}
 

@@ -1,0 +1,31 @@
+"""Files that the third release wrote must open whole, and mean what they meant to it."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayes_onesided as bo
+from tests.storage.format2.write import answers
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
+
+FILES = Path(__file__).parent / "format3"
+RECORD = json.loads((FILES / "said.json").read_text())
+
+
+@pytest.mark.parametrize("name", RECORD)
+def test_a_fit_has_its_draws_and_gives_its_answers(name, tmp_path):
+    record = RECORD[name]
+    bo.load(FILES / f"{name}.nc").save(tmp_path / "again.nc")
+    for fit in (bo.load(FILES / f"{name}.nc"), bo.load(tmp_path / "again.nc")):
+        means = {key: draws.mean().item() for key, draws in fit.idata["posterior"].items()}
+        assert means == pytest.approx(record["posterior"], rel=1e-4, abs=1e-6)
+        assert repr(fit.priors).startswith(record["priors"].removesuffix(")"))
+        assert fit.idata["observed_data"].sizes["applicant"] == record["applicants"]
+        for question, now in answers(fit, pd.DataFrame(record["rows"])).items():
+            then = pd.DataFrame(record["answers"][question])
+            now = now.loc[then.index, then.columns]
+            np.testing.assert_allclose(now, then, rtol=1e-4, atol=1e-6, err_msg=question)
