@@ -1,6 +1,10 @@
 """Improve on a decision maker who saw other things than the learner will.
 
 After Swamy, Choudhury, Bagnell and Wu, *Policy Improvement Over an Alternate Observation Space*.
+
+A table of logged decisions comes in. Posterior draws of Q, V and the advantage go out, with a
+policy and the probability with which to consult it. In the source, read `model.py` first, then
+`values.py` for Q and V, and `stepping.py` for the policy's gain.
 """
 
 from bayes_onesided.improve.effect import ProxyEffect, proxy_effect

@@ -11,7 +11,7 @@ import xarray as xr
 
 from bayes_onesided._util.checks import Checks
 from bayes_onesided._util.display import Axes, Displayed, intervals, public, tree
-from bayes_onesided.improve.data.given import Given
+from bayes_onesided.improve.data.named_columns import NamedColumns
 from bayes_onesided.improve.fit import ImprovementFit
 from bayes_onesided.improve.model import ImprovementModel
 from bayes_onesided.improve.settings import GivenProxies, Names
@@ -48,11 +48,11 @@ class ProxyEffect(Displayed):
         """
         naive = self._fit._values.baselines()["naive"][0].coefficients.average_q[0]
         outcome, effect = (intervals(self._draws()[v], prob) for v in ("outcome", "effect"))
-        parts = {
+        tables = {
             "outcome": outcome.assign(naive=naive),
             "effect": effect.assign(naive=naive - naive[0]).iloc[1:],
         }
-        return pd.concat(parts, names=["quantity"])
+        return pd.concat(tables, names=["quantity"])
 
     def diagnose(self) -> pd.DataFrame:
         """Return each check, with its `figure`, `verdict` and `advice`.
@@ -139,7 +139,7 @@ def proxy_effect(
     >>> effect = bo.improve.proxy_effect(later, **roles, draws=100, random_seed=0)
     >>> table, checks, ax = effect.summary(), effect.diagnose(), effect.plot()
     """
-    table = Given(data)
+    table = NamedColumns(data)
     outcome, x = table.name(outcome, "outcome"), table.names(x, "x")
     model = ImprovementModel(
         table.frame,

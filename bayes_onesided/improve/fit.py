@@ -15,13 +15,15 @@ from bayes_onesided._util.display import SAMPLE, Axes, Displayed, intervals, tre
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
 from bayes_onesided.improve.improvement import Improvement, improve
-from bayes_onesided.improve.posterior import over_draws
+from bayes_onesided.improve.posterior import map_weight_draws
 from bayes_onesided.improve.problem import Problem
-from bayes_onesided.improve.values import Surface, Values
+from bayes_onesided.improve.values import ValueFunctions, Values
 
-_LEAST_DRAWS = 20
-_MOST_ENTRIES = 200_000_000
-_ENTRY = ("time", "observation", "action")
+# With fewer draws, no draw lies in a 5% tail.
+_MIN_DRAWS = 20
+# This many entries in all draws of Q take 1.6 GB.
+_MAX_Q_ENTRIES = 200_000_000
+_Q_DIMS = ("time", "observation", "action")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,7 +37,7 @@ class ImprovementFit(Displayed):
 
     _problem: Problem
     _values: Values
-    _surfaces: list[Surface]
+    _value_functions: list[ValueFunctions]
     _seed: int
 
     @cached_property
@@ -50,11 +52,12 @@ class ImprovementFit(Displayed):
     @cached_property
     def _posterior(self) -> xr.Dataset:
         """The draws behind every answer. `idata` is a copy, which the user may edit."""
-        return self._label(self._surfaces)
+        return self._labelled_draws(self._value_functions)
 
     def _constants(self) -> xr.Dataset:
+        """Return each observation's columns, under names that the tree of draws can hold."""
         constants = {
-            str(name).replace("/", "_") + "_" * (name in _ENTRY): ("observation", np.array([*x]))
+            str(name).replace("/", "_") + "_" * (name in _Q_DIMS): ("observation", np.array([*x]))
             for name, x in self._problem.observations.frame().items()
         }
         return xr.Dataset(constants, coords={"observation": self._posterior["observation"]})
@@ -97,13 +100,16 @@ class ImprovementFit(Displayed):
         --------
         >>> compared = logged.as_printed()[["naive", "corrected"]]
         """
-        named = self._values.baselines() | {"corrected": self._values.estimate}
-        points = {name: self._label(own).isel(chain=0, draw=0) for name, own in named.items()}
-        table = {name: own["q"] for name, own in points.items()} | {
-            "printed_advantage": points["printed"]["advantage"] - points["printed"]["v"],
-            "advantage": points["corrected"]["advantage"],
+        estimates = self._values.baselines() | {"corrected": self._values.estimate}
+        labelled = {
+            name: self._labelled_draws(estimate).isel(chain=0, draw=0)
+            for name, estimate in estimates.items()
         }
-        return xr.Dataset(table).to_dataframe(list(_ENTRY))
+        table = {name: estimate["q"] for name, estimate in labelled.items()} | {
+            "printed_advantage": labelled["printed"]["advantage"] - labelled["printed"]["v"],
+            "advantage": labelled["corrected"]["advantage"],
+        }
+        return xr.Dataset(table).to_dataframe(list(_Q_DIMS))
 
     def predict(self, data: Any) -> xr.DataTree:
         """Return draws of `q`, `v` and `advantage` for rows with the time and observed columns.
@@ -124,11 +130,11 @@ class ImprovementFit(Displayed):
         3
         """
         frame = columns.as_frame(data)
-        shape = (self._draws, len(frame), self._problem.log.n_actions)
-        _require_room(*shape, remedy="Predict fewer rows at a time")
+        shape = (self._n_draws, len(frame), self._problem.log.n_actions)
+        _require_memory(*shape, remedy="Predict fewer rows at a time")
         q, v = np.empty(shape), np.empty(shape[:2])
         for t, rows, view in self._problem.by_step(frame):
-            q[:, rows], v[:, rows] = self._surfaces[t](view)
+            q[:, rows], v[:, rows] = self._value_functions[t](view)
         posterior = xr.Dataset(
             {"q": ((*SAMPLE, "row", "action"), q[None]), "v": ((*SAMPLE, "row"), v[None])},
             coords={
@@ -149,7 +155,7 @@ class ImprovementFit(Displayed):
         --------
         >>> verdicts = logged.diagnose()["verdict"]
         """
-        assumptions = self._problem.setting._untestable.items()
+        assumptions = self._problem.setting._untestable_assumptions.items()
         rows: list[tuple] = [
             (c.measure, time, c.figure, c.verdict, c.advice) for time, c in self._values.checks
         ]
@@ -197,7 +203,7 @@ class ImprovementFit(Displayed):
         """
         if not 0.5 <= probability < 1:
             raise ValueError(f"probability must be at least 0.5 and below 1; got {probability!r}.")
-        methods = ["walk", "bound"] if self._problem.setting._walks else ["bound"]
+        methods = ["walk", "bound"] if self._problem.setting._has_propensities else ["bound"]
         if method is not None and method not in methods:
             raise ValueError(
                 f"In this setting, method must be {' or '.join(map(repr, methods))}; got "
@@ -208,7 +214,7 @@ class ImprovementFit(Displayed):
             probability=probability,
             method=method or methods[0],
             reward_range=reward_range,
-            draws=max(self._draws, min(100_000, round(10 / (1 - probability)))),
+            draws=max(self._n_draws, min(100_000, round(10 / (1 - probability)))),
             rng=np.random.default_rng(self._seed if random_seed is None else random_seed),
             label="Judging the policy" if progressbar else None,
         )
@@ -243,19 +249,20 @@ class ImprovementFit(Displayed):
             if time not in (times := self._problem.log.times):
                 raise ValueError(f"time must be from {times[0]} to {times[-1]}; got {time!r}.")
             posterior = posterior.sel(time=[time])
-        curve = len(seen.variables) == 1 and not seen.discrete
-        along = seen.frame().iloc[:, 0] if curve else None
+        as_curves = len(seen.variables) == 1 and not seen.discrete
+        along = seen.frame().iloc[:, 0] if as_curves else None
         label = f"advantage over the incumbent, in {self._problem.reward}"
         return advantages(posterior, along=along, label=label, prob=prob, ax=ax)
 
     @property
-    def _draws(self) -> int:
-        return len(self._surfaces[0].coefficients.v)
+    def _n_draws(self) -> int:
+        return len(self._value_functions[0].coefficients.v)
 
-    def _label(self, surfaces: list[Surface]) -> xr.Dataset:
+    def _labelled_draws(self, value_functions: list[ValueFunctions]) -> xr.Dataset:
+        """Return labelled draws of Q, V and the advantage at the logged observations."""
         seen = self._problem.observations
-        q, v = zip(*(surface(seen) for surface in surfaces), strict=True)
-        average_q, average_v = zip(*(s.coefficients[2:] for s in surfaces), strict=True)
+        q, v = zip(*(step_values(seen) for step_values in value_functions), strict=True)
+        average_q, average_v = zip(*(s.coefficients[2:] for s in value_functions), strict=True)
 
         def labelled(steps: tuple, *dims: str) -> xr.DataArray:
             return xr.DataArray(np.stack(steps, axis=1)[None], dims=(*SAMPLE, "time", *dims))
@@ -274,41 +281,47 @@ class ImprovementFit(Displayed):
         )
 
     def _display(self) -> tuple[str, Mapping[str, str]]:
-        known, checks = self._posterior["q"][0, 0].notnull(), self.diagnose()
+        identified, checks = self._posterior["q"][0, 0].notnull(), self.diagnose()
         verdicts = {
-            verdict: ", ".join(own.index.unique("check"))
-            for verdict, own in checks.groupby("verdict")
+            verdict: ", ".join(rows.index.unique("check"))
+            for verdict, rows in checks.groupby("verdict")
             if verdict != "ok"
         }
         return "ImprovementFit", {
             "setting": repr(self._problem.setting),
-            "draws": f"{self._draws:,}, weighting {self._values.log.counts.sum():,} episodes",
-            "identified": f"{int(known.sum()):,} of {known.size:,} entries of Q",
+            "draws": f"{self._n_draws:,}, weighting {self._values.log.counts.sum():,} episodes",
+            "identified": f"{int(identified.sum()):,} of {identified.size:,} entries of Q",
             **{str(verdict): names for verdict, names in verdicts.items()},
         }
 
 
 def fit(problem: Problem, *, draws: int, random_seed: Any, progressbar: bool) -> ImprovementFit:
     """Draw from the posterior, and warn once about each kind of check that does not pass."""
-    if not isinstance(draws, int | np.integer) or draws < _LEAST_DRAWS:
-        raise ValueError(f"draws must be a whole number, at least {_LEAST_DRAWS}; got {draws!r}.")
+    if not isinstance(draws, int | np.integer) or draws < _MIN_DRAWS:
+        raise ValueError(f"draws must be a whole number, at least {_MIN_DRAWS}; got {draws!r}.")
     log, rng = problem.log, np.random.default_rng(random_seed)
     seen = problem.observations
-    cells = max(len(seen), seen.cells if problem.recipe.crosses(seen) else 0)
-    _require_room(draws, cells * len(log.steps), log.n_actions, remedy="Use features='linear'")
+    cells = max(len(seen), seen.cells if problem.recipe.forms_strata(seen) else 0)
+    _require_memory(draws, cells * len(log.steps), log.n_actions, remedy="Use features='linear'")
     values = problem.values(log, rng)
     label = "Drawing" if progressbar else None
-    batches = over_draws(values.coefficients, values.log, draws, rng, label=label)
-    surfaces = values.surfaces(batches)
-    troubles = {c.measure: (time, c) for time, c in reversed(values.checks) if c.verdict != "ok"}
-    steps = "At step {}: " if len(log.steps) > 1 else ""
-    warn(Doubt(steps.format(time) + check.advice) for time, check in reversed(troubles.values()))
-    return ImprovementFit(problem, values, surfaces, int(rng.integers(2**63)))
+    batches = map_weight_draws(values.coefficients, values.log, draws, rng, label=label)
+    value_functions = values.value_functions(batches)
+    failed_checks = {
+        c.measure: (time, c) for time, c in reversed(values.checks) if c.verdict != "ok"
+    }
+    prefix = "At step {}: " if len(log.steps) > 1 else ""
+    warn(
+        Doubt(prefix.format(time) + check.advice)
+        for time, check in reversed(failed_checks.values())
+    )
+    return ImprovementFit(problem, values, value_functions, int(rng.integers(2**63)))
 
 
-def _require_room(draws: int, rows: int, actions: int, *, remedy: str) -> None:
-    if draws * rows * actions > _MOST_ENTRIES:
+def _require_memory(draws: int, rows: int, actions: int, *, remedy: str) -> None:
+    """Refuse a request whose draws of Q would take too much memory."""
+    if draws * rows * actions > _MAX_Q_ENTRIES:
         raise DataError(
             f"{draws:,} draws for {rows:,} observations and {actions} actions pass the limit of "
-            f"{_MOST_ENTRIES:,} numbers. {remedy}, or take fewer draws."
+            f"{_MAX_Q_ENTRIES:,} numbers. {remedy}, or take fewer draws."
         )

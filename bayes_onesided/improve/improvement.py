@@ -13,21 +13,22 @@ from bayes_onesided._util.display import SAMPLE, Axes, Displayed, figure, interv
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
 from bayes_onesided.improve.data.log import Log
-from bayes_onesided.improve.estimators.checks import FEW_EFFECTIVE_ROWS, FEW_ROWS, balance_check
+from bayes_onesided.improve.estimators.checks import MIN_EFFECTIVE_ROWS, MIN_ROWS, mean_weight_check
 from bayes_onesided.improve.estimators.regression import Basis
-from bayes_onesided.improve.posterior import over_draws
+from bayes_onesided.improve.posterior import map_weight_draws
 from bayes_onesided.improve.problem import Problem
 from bayes_onesided.improve.stepping import (
     DEFER,
-    WALK,
+    STEP_GRID,
     Judge,
     Policy,
     curvature,
+    largest_probable_step,
     safe_step,
-    walked_step,
 )
 
-_LEAST_EPISODES = 60
+# This leaves about 30 episodes in each half, which is the least effective sample size.
+_MIN_EPISODES = 60
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,7 +48,7 @@ class Improvement(Displayed):
     _gain: xr.DataArray  # `idata` holds a copy, which the user may edit
     _problem: Problem
     _policy: Policy
-    _overridden: float  # the share of decisions that the policy would change, if always consulted
+    _overridden_share: float  # of the decisions, if the policy were always consulted
     _method: str
     _note: str
 
@@ -74,7 +75,7 @@ class Improvement(Displayed):
             "lower": gain["lower"],
             "upper": gain["upper"],
             "p_improvement": self.probability,
-            "share_overridden": self.step * self._overridden,
+            "share_overridden": self.step * self._overridden_share,
         }
         return pd.DataFrame([row], index=pd.Index([self._method], name="method"))
 
@@ -94,25 +95,25 @@ class Improvement(Displayed):
         >>> list(logged.improve().rules())
         ['action', 'share', 'follow']
         """
-        problem, log, parts = self._problem, self._problem.log, []
+        problem, log, tables = self._problem, self._problem.log, []
         for t, time in enumerate(log.times):
             view, counts = log.observations(t), log.counts[log.steps[t].episode]
             choice = self._policy(t, view)
-            if view.discrete and problem.recipe.crosses(view):
+            if view.discrete and problem.recipe.forms_strata(view):
                 rows, group = view.distinct()
                 labels = view[rows].labels()
             else:
                 _, rows, group = np.unique(choice, return_index=True, return_inverse=True)
                 members = Basis.table(group, len(rows)).groups.values()
-                labels = [view[own].outline(counts[own]) for own in members]
+                labels = [view[member_rows].outline(counts[member_rows]) for member_rows in members]
             index = pd.MultiIndex.from_product([[time], labels], names=["time", "observation"])
             rules = {
-                "action": self._spell(choice[rows]),
+                "action": self._action_labels(choice[rows]),
                 "share": np.bincount(group, counts) / counts.sum(),
                 "follow": self.step * (choice[rows] != DEFER),
             }
-            parts.append(pd.DataFrame(rules, index=index))
-        return pd.concat(parts)
+            tables.append(pd.DataFrame(rules, index=index))
+        return pd.concat(tables)
 
     def recommend(self, data: Any, *, mixed: bool = False, random_seed: Any = None) -> pd.Series:
         """Return the policy's action for each row, or a missing value where it defers.
@@ -141,9 +142,11 @@ class Improvement(Displayed):
         choice = np.full(len(frame), DEFER)
         for t, rows, view in self._problem.by_step(frame):
             choice[rows] = self._policy(t, view)
-        chance = self.step if mixed else float(self.step > 0)
-        choice[np.random.default_rng(random_seed).random(len(frame)) >= chance] = DEFER
-        return pd.Series(self._spell(choice), index=frame.index, name=self._problem.log.action.name)
+        follow_probability = self.step if mixed else float(self.step > 0)
+        choice[np.random.default_rng(random_seed).random(len(frame)) >= follow_probability] = DEFER
+        return pd.Series(
+            self._action_labels(choice), index=frame.index, name=self._problem.log.action.name
+        )
 
     def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw the gain against the step, and mark the step that is recommended.
@@ -169,7 +172,8 @@ class Improvement(Displayed):
         ylabel = f"{kind} in {self._problem.reward} per episode"
         return gain_by_step(self._gain, chosen=self.step, ylabel=ylabel, prob=prob, ax=ax)
 
-    def _spell(self, choice: Ints) -> Any:
+    def _action_labels(self, choice: Ints) -> Any:
+        """Return the actions as the user wrote them, and a missing value for deferral."""
         return pd.array(list(self._problem.log.action.levels)).take(choice, allow_fill=True)
 
     def _display(self) -> tuple[str, Mapping[str, str]]:
@@ -197,42 +201,44 @@ def improve(
 ) -> Improvement:
     """Learn a policy on one half of the episodes, and choose its step on the other."""
     log = problem.log
-    if log.counts.sum() < _LEAST_EPISODES:
+    if log.counts.sum() < _MIN_EPISODES:
         raise DataError(
             f"The log has {log.counts.sum()} episodes, too few to learn a policy on one half and "
-            f"judge it on the other. Log at least {_LEAST_EPISODES}."
+            f"judge it on the other. Log at least {_MIN_EPISODES}."
         )
     low, high = _reward_range(log, problem.reward, reward_range)
-    learning, judging = (problem.values(half, rng) for half in log.split(0.5, rng))
-    policy = Policy(learning.estimate, judging.estimate)
-    judge = Judge(judging, policy, walk=method == "walk")
-    batches = over_draws(judge, judging.log, draws, rng, label=label)
+    training, held_out = (problem.values(half, rng) for half in log.split(0.5, rng))
+    policy = Policy(training.estimate, held_out.estimate)
+    judge = Judge(held_out, policy, walk=method == "walk")
+    batches = map_weight_draws(judge, held_out.log, draws, rng, label=label)
     slopes, gains = zip(*batches, strict=True)
     slope = np.concatenate(slopes)
 
     if method == "walk":
-        steps, gain = WALK, np.concatenate(gains)
-        step, note = walked_step(gain, probability), "a walk in steps of 0.05"
+        steps, gain = STEP_GRID, np.concatenate(gains)
+        step, note = largest_probable_step(gain, probability), "a walk in steps of 0.05"
     else:
-        c = curvature(high - low, len(log.steps))
-        step = safe_step(float(np.quantile(slope, 1 - probability, method="lower")), c)
-        steps = _steps_around(step or safe_step(float(np.median(np.abs(slope))), c))
-        gain = slope[:, None] * steps - c * steps**2
+        curvature_bound = curvature(high - low, len(log.steps))
+        step = safe_step(
+            float(np.quantile(slope, 1 - probability, method="lower")), curvature_bound
+        )
+        steps = _steps_around(step or safe_step(float(np.median(np.abs(slope))), curvature_bound))
+        gain = slope[:, None] * steps - curvature_bound * steps**2
         source = "as logged" if reward_range is None else "as given"
         note = f"the bound, for rewards from {figure(low)} to {figure(high)} ({source})"
-    reason = _objection(judge, policy)
+    reason = _reason_to_decline(judge, policy)
     if not (reason or step):
-        chance = (gain[:, 1] > 0).mean() if method == "walk" else (slope > 0).mean()
+        gain_probability = (gain[:, 1] > 0).mean() if method == "walk" else (slope > 0).mean()
         reason = (
-            f"On the held-out half, a small step gains with probability {chance:.2f}, short of "
-            f"{probability:g}. More episodes may settle it."
+            f"On the held-out half, a small step gains with probability {gain_probability:.2f}, "
+            f"short of {probability:g}. More episodes may settle it."
         )
     step = 0.0 if reason else step
     posterior = xr.Dataset(
         {"slope": (SAMPLE, slope[None]), "gain": ((*SAMPLE, "step"), gain[None])},
         coords={"step": steps},
     )
-    everything, consulted, agreed = judge.tallies()
+    all_steps, consulted, agreed = judge.step_counts()
     return Improvement(
         step=step,
         probability=float((posterior["gain"].sel(step=step) > 0).mean()),
@@ -241,54 +247,55 @@ def improve(
         _gain=posterior["gain"],
         _problem=problem,
         _policy=policy,
-        _overridden=(consulted - agreed) / everything,
+        _overridden_share=(consulted - agreed) / all_steps,
         _method=method,
-        _note=f"{note}, judged on {judging.log.counts.sum():,} held-out episodes",
+        _note=f"{note}, judged on {held_out.log.counts.sum():,} held-out episodes",
     )
 
 
-def _objection(judge: Judge, policy: Policy) -> str:
-    """Say why no step can be trusted, whatever the posterior shows; or return nothing."""
-    _, consulted, agreed = judge.tallies()
+def _reason_to_decline(judge: Judge, policy: Policy) -> str:
+    """Return why no step can be trusted, whatever the posterior shows, or "" if one can be."""
+    _, consulted, agreed = judge.step_counts()
     if not consulted:
-        pairs = zip(policy.learned, policy.judged, strict=True)
+        pairs = zip(policy.training, policy.held_out, strict=True)
         if any(all(np.isfinite(s.coefficients.q).any() for s in pair) for pair in pairs):
             return "No identified action beat the incumbent on the half used for learning."
         return "No step is identified in both halves of the episodes: see diagnose()."
-    if consulted - agreed < FEW_ROWS:
+    if consulted - agreed < MIN_ROWS:
         return (
             f"The policy would change {consulted - agreed:.0f} held-out decisions, too few to "
             "judge: the incumbent already does much the same."
         )
-    if balances := judge.balances():
-        if (check := balance_check(balances)).verdict == "fail":
+    if moments := judge.weight_moments():
+        if (check := mean_weight_check(moments)).verdict == "fail":
             return check.advice
-        agreed = sum(balance.effective for balance in balances.values())
-    if agreed < FEW_EFFECTIVE_ROWS:
+        agreed = sum(action_moments.effective_size for action_moments in moments.values())
+    if agreed < MIN_EFFECTIVE_ROWS:
         return (
             f"The incumbent took the policy's action in {agreed:.0f} effective held-out steps, "
-            f"and it takes {FEW_EFFECTIVE_ROWS} to judge it."
+            f"and it takes {MIN_EFFECTIVE_ROWS} to judge it."
         )
     return ""
 
 
 def _steps_around(step: float) -> Floats:
     """Return steps up to twice `step`, itself among them."""
-    return np.unique(np.minimum(1, (step or 0.5) * 2 * WALK))
+    return np.unique(np.minimum(1, (step or 0.5) * 2 * STEP_GRID))
 
 
-def _reward_range(log: Log, name: Any, given: tuple[float, float] | None) -> tuple[float, float]:
+def _reward_range(log: Log, name: Any, stated: tuple[float, float] | None) -> tuple[float, float]:
+    """Return the least and greatest reward of one step: as stated if that covers the log's."""
     rewards = [step.reward for step in log.steps]
     if len(rewards[-1]) < len(rewards[0]):
         rewards.append(np.zeros(1))  # what an episode earns once it has ended
     low, high = min(float(r.min()) for r in rewards), max(float(r.max()) for r in rewards)
-    if given is None:
+    if stated is None:
         return low, high
-    if np.shape(given) != (2,) or not (
-        np.isfinite(given).all() and given[0] <= low <= high <= given[1]
+    if np.shape(stated) != (2,) or not (
+        np.isfinite(stated).all() and stated[0] <= low <= high <= stated[1]
     ):
         raise DataError(
             f"reward_range must be a pair (least, most) that covers column {name!r}, where one "
-            f"step earns from {low:g} to {high:g}; got {given!r}."
+            f"step earns from {low:g} to {high:g}; got {stated!r}."
         )
-    return given
+    return stated

@@ -1,4 +1,4 @@
-"""The front door: a table of logged decisions in, a fit out."""
+"""The model that users build from a table of logged decisions, and then fit."""
 
 from collections.abc import Hashable, Mapping
 from concurrent.futures import Executor
@@ -8,9 +8,9 @@ from typing import Any
 from bayes_onesided._util.checks import warn
 from bayes_onesided._util.display import Displayed
 from bayes_onesided.data import columns
-from bayes_onesided.improve.data.given import Given
 from bayes_onesided.improve.data.log import read_log
-from bayes_onesided.improve.estimators.features import Recipe
+from bayes_onesided.improve.data.named_columns import NamedColumns
+from bayes_onesided.improve.estimators.features import FeatureRecipe
 from bayes_onesided.improve.fit import ImprovementFit, fit
 from bayes_onesided.improve.posterior import pymc_model
 from bayes_onesided.improve.problem import Problem
@@ -67,7 +67,7 @@ class ImprovementModel(Displayed):
                 "setting must be a WhiteBox, GreyBox, ObservationProxies or ActionProxies, such "
                 f"as GreyBox(propensity='p'); got {setting!r}."
             )
-        table = Given(data)
+        table = NamedColumns(data)
         seen, setting = table.names(observed, "observed"), setting._named(table)
         action, reward = table.name(action, "action"), table.name(reward, "reward")
         episode, time = table.name(episode, "episode"), table.name(time, "time")
@@ -83,7 +83,7 @@ class ImprovementModel(Displayed):
             time=time,
             weights=weights,
         )
-        recipe = Recipe.of(features, int(log.counts.sum()), log.n_actions)
+        recipe = FeatureRecipe.of(features, int(log.counts.sum()), log.n_actions)
         self._problem = Problem(log, setting, recipe, reward, time)
         warn(log.doubts)
 

@@ -13,24 +13,27 @@ from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
 from bayes_onesided.improve.data.log import Log, read_times
 from bayes_onesided.improve.data.views import View
-from bayes_onesided.improve.estimators.features import Recipe
+from bayes_onesided.improve.estimators.features import FeatureRecipe
 from bayes_onesided.improve.settings import Setting
 from bayes_onesided.improve.values import Values
 
-_MOST_ENTRIES = 10_000  # in one draw of Q, unless it is a table
+# Unless Q is a table, observations are thinned to about this many entries, to keep `idata` small.
+_MAX_Q_ENTRIES_PER_DRAW = 10_000
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
+    """A checked log, with its setting and features. `reward` and `time` name the user's columns."""
+
     log: Log
     setting: Setting
-    recipe: Recipe
+    recipe: FeatureRecipe
     reward: Hashable
     time: Hashable | None
 
     def __post_init__(self) -> None:
         """Refuse a log that does not suit the setting or the features."""
-        self.recipe.crosses(self.log.observations(0))
+        self.recipe.forms_strata(self.log.observations(0))
         for t in range(min(2, len(self.log.steps))):
             self.setting._views(self.log, t)
 
@@ -41,24 +44,27 @@ class Problem:
     def observations(self) -> View:
         """The distinct logged observations, evenly thinned if they are many and not a table."""
         views = [self.log.observations(t) for t in range(len(self.log.steps))]
-        everything = View(views[0].variables, np.vstack([view.values for view in views]))
-        rows = everything.distinct()[0]
-        most = max(20, _MOST_ENTRIES // (len(views) * self.log.n_actions))
-        if len(rows) > most and not (everything.discrete and self.recipe.crosses(everything)):
-            rows = rows[np.linspace(0, len(rows) - 1, most).round().astype(int)]
-        return everything[rows]
+        all_steps = View(views[0].variables, np.vstack([view.values for view in views]))
+        rows = all_steps.distinct()[0]
+        max_rows = max(20, _MAX_Q_ENTRIES_PER_DRAW // (len(views) * self.log.n_actions))
+        if len(rows) > max_rows and not (
+            all_steps.discrete and self.recipe.forms_strata(all_steps)
+        ):
+            rows = rows[np.linspace(0, len(rows) - 1, max_rows).round().astype(int)]
+        return all_steps[rows]
 
     def by_step(self, frame: pd.DataFrame) -> Iterator[tuple[int, Bools, View]]:
         """Yield each step that new rows belong to, those rows, and their observations."""
         view = View.read(frame, self.observations.variables)
         times, t = self.log.times, np.zeros(len(frame), dtype=np.int64)
         if self.time is not None:
-            clock = columns.column(frame, self.time)
-            t = read_times(clock) - times[0]
+            time_column = columns.column(frame, self.time)
+            t = read_times(time_column) - times[0]
             if (outside := (t < 0) | (t >= len(times))).any():
                 raise DataError(
                     f"Column {self.time!r} has a step that the log never reached, first "
-                    f"{columns.first(clock, outside)}. Use steps from {times[0]} to {times[-1]}."
+                    f"{columns.first(time_column, outside)}. "
+                    f"Use steps from {times[0]} to {times[-1]}."
                 )
         for step in np.unique(t):
             yield int(step), t == step, view[t == step]

@@ -10,9 +10,9 @@ import numpy as np
 from bayes_onesided._util.arrays import Ints
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
-from bayes_onesided.improve.data.given import Given, is_array, several
 from bayes_onesided.improve.data.log import Log
-from bayes_onesided.improve.data.views import Variable, View
+from bayes_onesided.improve.data.named_columns import NamedColumns, as_column_tuple, is_array
+from bayes_onesided.improve.data.views import View, ViewVariable
 from bayes_onesided.improve.estimators.black import ActionBridge, OutcomeBridge
 from bayes_onesided.improve.estimators.estimator import Cells, Estimator
 from bayes_onesided.improve.estimators.grey import Weighting
@@ -34,26 +34,26 @@ _NO_MEMORY = {
 class Setting(ABC):
     """The base of the settings. Its methods are for the package's own use."""
 
-    _untestable: ClassVar[dict[str, str]]
-    _walks: ClassVar[bool] = False  # whether the logged action's probability can be had
-    _lists: ClassVar[tuple[str, ...]] = ()  # the fields that name columns
+    _untestable_assumptions: ClassVar[dict[str, str]]
+    _has_propensities: ClassVar[bool] = False  # whether they are logged or can be fitted
+    _column_fields: ClassVar[tuple[str, ...]] = ()  # the fields that name columns
 
-    def _named(self: Any, table: Given) -> "Setting":
+    def _named(self: Any, table: NamedColumns) -> "Setting":
         """Return the setting with a name in place of each Series or array."""
-        named = {field: table.names(getattr(self, field), field) for field in self._lists}
+        named = {field: table.names(getattr(self, field), field) for field in self._column_fields}
         return replace(self, **named)
 
     def _columns(self) -> tuple[Hashable, ...]:
         """Name the columns to read beside the learner's."""
         return ()
 
-    def _states(self) -> int:
+    def _n_states(self) -> int:
         """Return the number of hidden states that any proxies must tell apart."""
         return getattr(self, "n_states", None) or 2
 
     @abstractmethod
     def _views(self, log: Log, t: int) -> dict[str, View] | None:
-        """Return the view that plays each role at step `t`, or None if it is out of reach."""
+        """Return the view that plays each role at step `t`, or None if Q is not identified."""
 
     @abstractmethod
     def _estimator(self, cells: Cells, rng: np.random.Generator) -> Estimator: ...
@@ -80,24 +80,24 @@ class WhiteBox(Setting):
     _: KW_ONLY
     method: str = "regression"
 
-    _walks = True
-    _lists = ("incumbent",)
-    _untestable: ClassVar = {
+    _has_propensities = True
+    _column_fields = ("incumbent",)
+    _untestable_assumptions: ClassVar = {
         "nothing left out": "The incumbent must have read nothing beyond the columns named.",
         **_NO_MEMORY,
     }
 
     def __post_init__(self) -> None:
-        _name_columns(self, "incumbent")
-        _choose("method", self.method, ("regression", "ratio"))
+        _store_column_tuple(self, "incumbent")
+        _require_option("method", self.method, ("regression", "ratio"))
 
     def _columns(self) -> tuple[Hashable, ...]:
         return columns.names(self.incumbent)
 
     def _views(self, log: Log, t: int) -> dict[str, View]:
-        theirs = log.steps[t].seen.without(log.observed)
-        both = {"both": theirs + log.observations(t)}
-        return both | {"incumbent": theirs} if self.method == "ratio" else both
+        incumbent_only = log.steps[t].seen.without(log.observed)
+        both = {"both": incumbent_only + log.observations(t)}
+        return both | {"incumbent": incumbent_only} if self.method == "ratio" else both
 
     def _estimator(self, cells: Cells, rng: np.random.Generator) -> Estimator:
         return DensityRatio(cells, rng) if self.method == "ratio" else Backdoor(cells)
@@ -119,19 +119,23 @@ class GreyBox(Setting):
 
     propensity: Hashable
 
-    _walks = True
-    _untestable: ClassVar = {
+    _has_propensities = True
+    _untestable_assumptions: ClassVar = {
         "true probabilities": "Each probability must be the one that the action was drawn with, "
         "not an estimate from fewer columns."
     }
 
     def __post_init__(self) -> None:
-        given = self.propensity
-        numbers = isinstance(given, list) and not any(isinstance(x, str) for x in given)
-        if given is None or not (isinstance(given, Hashable) or is_array(given) or numbers):
+        propensity = self.propensity
+        is_list_of_values = isinstance(propensity, list) and not any(
+            isinstance(x, str) for x in propensity
+        )
+        if propensity is None or not (
+            isinstance(propensity, Hashable) or is_array(propensity) or is_list_of_values
+        ):
             raise ValueError("propensity must name one column, or hold a value for each row.")
 
-    def _named(self, table: Given) -> Self:
+    def _named(self, table: NamedColumns) -> Self:
         return replace(self, propensity=table.name(self.propensity, "propensity"))
 
     def _views(self, log: Log, t: int) -> dict[str, View]:
@@ -170,8 +174,8 @@ class ObservationProxies(Setting):
     solver: str = "game"
     last_action: bool = False
 
-    _lists = ("unread",)
-    _untestable: ClassVar = {
+    _column_fields = ("unread",)
+    _untestable_assumptions: ClassVar = {
         "unread": "The incumbent must ignore the unread columns, and their noise must be fresh "
         "at each step.",
         **_ENOUGH_STATES,
@@ -179,21 +183,21 @@ class ObservationProxies(Setting):
     }
 
     def __post_init__(self) -> None:
-        _name_columns(self, "unread")
+        _store_column_tuple(self, "unread")
         _check_proxy_options(self.n_states, self.solver)
 
     def _views(self, log: Log, t: int) -> dict[str, View] | None:
         unread = columns.names(self.unread)
-        if strangers := [name for name in unread if name not in log.observed]:
+        if unobserved := [name for name in unread if name not in log.observed]:
             raise DataError(
-                f"Column {strangers[0]!r} is named as unread but not as observed. "
+                f"Column {unobserved[0]!r} is named as unread but not as observed. "
                 "Add it to `observed`: the learner must see it."
             )
         _require_steps(log, 2, "the previous observation")
         if t == 0:
             return None
         before, now = log.previous(t), log.observations(t)
-        z = before.seen + _actions(log, before.action) if self.last_action else before.seen
+        z = before.seen + _action_view(log, before.action) if self.last_action else before.seen
         _require_levels(self.n_states, z, now.only(unread))
         return {"x": now.without(unread), "z": z.tagged("previous"), "w": now.only(unread)}
 
@@ -223,7 +227,7 @@ class ActionProxies(Setting):
     n_states: int
     solver: str = "game"
 
-    _untestable: ClassVar = {
+    _untestable_assumptions: ClassVar = {
         "actions leave the state alone": "An action may change the reward, but neither the next "
         "hidden state nor whether the episode ends.",
         **_ENOUGH_STATES,
@@ -237,9 +241,9 @@ class ActionProxies(Setting):
         _require_steps(log, 3, "the previous and the next action")
         if t in (0, len(log.steps) - 1):
             return None
-        z = _actions(log, log.previous(t).action)
+        z = _action_view(log, log.previous(t).action)
         _require_levels(self.n_states, z)
-        w = _actions(log, log.next_actions(t), "(ended)")
+        w = _action_view(log, log.next_actions(t), "(ended)")
         return {"x": log.observations(t), "z": z.tagged("previous"), "w": w.tagged("next")}
 
     def _estimator(self, cells: Cells, rng: np.random.Generator) -> Estimator:
@@ -255,8 +259,8 @@ class GivenProxies(Setting):
     n_states: int | None
     solver: str
 
-    _lists = ("z", "w")
-    _untestable: ClassVar = {
+    _column_fields = ("z", "w")
+    _untestable_assumptions: ClassVar = {
         "w is a bystander": "Given the hidden state and x, w must be independent of the action "
         "and of z.",
         "z leaves the outcome alone": "Given the hidden state, x and the action, z must say "
@@ -265,8 +269,8 @@ class GivenProxies(Setting):
     }
 
     def __post_init__(self) -> None:
-        _name_columns(self, "z")
-        _name_columns(self, "w")
+        _store_column_tuple(self, "z")
+        _store_column_tuple(self, "w")
         _check_proxy_options(2 if self.n_states is None else self.n_states, self.solver)
 
     def _columns(self) -> tuple[Hashable, ...]:
@@ -274,35 +278,37 @@ class GivenProxies(Setting):
 
     def _views(self, log: Log, t: int) -> dict[str, View]:
         named = self._columns() + log.observed
-        if twice := [name for name in named if named.count(name) > 1]:
-            raise DataError(f"Column {twice[0]!r} is named twice. Give it one role: z, w or x.")
+        if repeated := [name for name in named if named.count(name) > 1]:
+            raise DataError(f"Column {repeated[0]!r} is named twice. Give it one role: z, w or x.")
         z, w = (log.steps[t].seen.only(columns.names(names)) for names in (self.z, self.w))
-        _require_levels(self._states(), z, w)
+        _require_levels(self._n_states(), z, w)
         return {"x": log.observations(t), "z": z, "w": w}
 
     def _estimator(self, cells: Cells, rng: np.random.Generator) -> Estimator:
         return OutcomeBridge(cells, self.n_states, self.solver, rng)
 
 
-def _name_columns(setting: Setting, field: str) -> None:
-    if not (names := several(getattr(setting, field))):
+def _store_column_tuple(setting: Setting, field: str) -> None:
+    """Store a field of a frozen setting as a tuple of columns, which must not be empty."""
+    if not (names := as_column_tuple(getattr(setting, field))):
         raise ValueError(f"{field} must name at least one column.")
     object.__setattr__(setting, field, names)
 
 
-def _choose(name: str, value: str, options: Sequence[str]) -> None:
+def _require_option(name: str, value: str, options: Sequence[str]) -> None:
     if value not in options:
         raise ValueError(f"{name} must be one of {columns.listing(list(options))}; got {value!r}.")
 
 
 def _check_proxy_options(n_states: int, solver: str) -> None:
-    _choose("solver", solver, list(SOLVERS))
+    _require_option("solver", solver, list(SOLVERS))
     if not isinstance(n_states, int | np.integer) or n_states < 2:
         raise ValueError(f"n_states must be a whole number, at least 2; got {n_states!r}.")
 
 
-def _actions(log: Log, actions: Ints, *more_levels: str) -> View:
-    variable = Variable(log.action.name, log.action.levels + more_levels)
+def _action_view(log: Log, actions: Ints, *more_levels: str) -> View:
+    """Return the actions as a view, so that they can serve as a proxy."""
+    variable = ViewVariable(log.action.name, log.action.levels + more_levels)
     return View((variable,), actions[:, None].astype(float))
 
 

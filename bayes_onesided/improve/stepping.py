@@ -8,44 +8,55 @@ import numpy as np
 from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided._util.parallel import kernel
 from bayes_onesided.improve.data.views import View
-from bayes_onesided.improve.estimators.checks import Balance
-from bayes_onesided.improve.estimators.estimator import Draws
-from bayes_onesided.improve.estimators.regression import Basis, Target, divide
-from bayes_onesided.improve.values import Surface, Values
+from bayes_onesided.improve.estimators.checks import WeightMoments
+from bayes_onesided.improve.estimators.estimator import CellDraws
+from bayes_onesided.improve.estimators.regression import Basis, RegressionTarget, divide
+from bayes_onesided.improve.values import ValueFunctions, Values
 
+# The policy's choice where it leaves the decision to the incumbent.
 DEFER = -1
-WALK = np.arange(21) / 20
+# The values of ε that the walk tries: 0, 0.05, …, 1.
+STEP_GRID = np.arange(21) / 20
 
 
 @dataclass(frozen=True, eq=False)
 class Policy:
-    """Takes the best action where its advantage is positive, and otherwise defers."""
+    """The greedy policy: the best action where its advantage is positive, and otherwise `DEFER`.
 
-    learned: list[Surface]
-    judged: list[Surface]  # asked only whether an action is identified, never how good it is
+    `training` and `held_out` hold each step's Q and V from the two halves of the episodes. The
+    held-out half is asked only whether an action is identified, and never how good it is.
+    """
+
+    training: list[ValueFunctions]
+    held_out: list[ValueFunctions]
 
     def __call__(self, t: int, view: View) -> Ints:
         if not len(view):
             return np.empty(0, dtype=np.int64)
-        q, v = self.learned[t](view)
+        q, v = self.training[t](view)
         advantage = q[0] - v[0, :, None]
         # A tie up to rounding, as when the incumbent already always takes the action, defers.
-        usable = np.isfinite(self.judged[t](view)[0][0]) & (advantage > 1e-9 * np.abs(q[0]))
+        usable = np.isfinite(self.held_out[t](view)[0][0]) & (advantage > 1e-9 * np.abs(q[0]))
         return np.where(usable.any(axis=1), np.where(usable, advantage, 0).argmax(axis=1), DEFER)
 
 
-class _Rows(NamedTuple):
-    """The held-out steps, episode after episode."""
+class _HeldOutRows(NamedTuple):
+    """The held-out steps, episode after episode.
 
-    ends: Ints  # where each episode stops
-    consulted: Bools  # the policy does not defer
-    agrees: Bools  # the policy's action is the logged one
-    group: Ints  # where to find that action's probability
-    cell: Ints  # where to find the forecasts
+    `ends` is the row after each episode's last. `consulted` marks where the policy does not defer,
+    and `agrees` where its action is the logged one. `propensity_index` and `cell` are the row's
+    positions among all steps' propensities and fitted returns.
+    """
+
+    ends: Ints
+    consulted: Bools
+    agrees: Bools
+    propensity_index: Ints
+    cell: Ints
     reward: Floats
 
 
-class _Forecasts(NamedTuple):
+class _FittedReturns(NamedTuple):
     """The return that is expected in each cell, after the logged action and the policy's."""
 
     logged: Floats
@@ -53,177 +64,235 @@ class _Forecasts(NamedTuple):
 
 
 class Judge:
-    """Values a policy on episodes that it was not learned from."""
+    """Estimates a policy's gain on episodes that it was not learned from.
+
+    It always gives the slope G of the gain at ε = 0. With `walk`, it also gives the gain at each ε
+    of `STEP_GRID`, by importance weighting.
+    """
 
     def __init__(self, values: Values, policy: Policy, *, walk: bool) -> None:
         self.values, self.walk = values, walk
         steps = list(enumerate(values.estimators))
-        size = values.log.n_actions + 1
-        # Tables by the policy's choice, with deferral first.
-        self._points = [Basis.table(policy(t, e.points) + 1, size) for t, e in steps]
-        self._cells = [
-            Basis.table(policy(t, e.cells.views["observed"]) + 1, size) for t, e in steps
+        n_choices = values.log.n_actions + 1
+        # These tables group rows by the policy's choice. Stratum 0 is deferral.
+        self._choice_by_target_row = [
+            Basis.table(policy(t, e.target_observations) + 1, n_choices) for t, e in steps
+        ]
+        self._choice_by_cell = [
+            Basis.table(policy(t, e.cells.views["observed"]) + 1, n_choices) for t, e in steps
         ]
         log = values.log
-        self._choice = np.concatenate([self._cells[t].strata[e.cells.of_row] - 1 for t, e in steps])
+        self._choice = np.concatenate(
+            [self._choice_by_cell[t].strata[e.cells.cell_of_row] - 1 for t, e in steps]
+        )
         self._episode = np.concatenate([step.episode for step in log.steps])
         self._agrees = self._choice == np.concatenate([step.action for step in log.steps])
         order = np.argsort(self._episode, kind="stable")
-        sizes = [e.chances(e.cells.as_logged).shape[1] for _, e in steps]
-        groups = np.concatenate([e.chance_groups + sum(sizes[:t]) for t, e in steps])
+        sizes = [e.propensities(e.cells.as_logged).shape[1] for _, e in steps]
+        propensity_index = np.concatenate([e.propensity_index + sum(sizes[:t]) for t, e in steps])
         starts = np.cumsum([0, *(len(e.cells.action) for _, e in steps)])
-        cells = np.concatenate([e.cells.of_row + starts[t] for t, e in steps])
-        self._rows = _Rows(
+        cells = np.concatenate([e.cells.cell_of_row + starts[t] for t, e in steps])
+        self._rows = _HeldOutRows(
             ends=np.cumsum(np.bincount(self._episode)),
             consulted=(self._choice != DEFER)[order],
             agrees=self._agrees[order],
-            group=groups[order],
+            propensity_index=propensity_index[order],
             cell=cells[order],
             reward=np.concatenate([step.reward for step in log.steps])[order],
         )
         self._later = self._later_gains() if walk else None
 
-    def tallies(self) -> tuple[float, float, float]:
+    def step_counts(self) -> tuple[float, float, float]:
         """Return the numbers of all steps, those not deferred, and those where both agree."""
         counts = self.values.log.counts[self._episode].astype(float)
         return counts.sum(), counts[self._choice != DEFER].sum(), counts[self._agrees].sum()
 
-    def balances(self) -> dict[str, Balance]:
-        """Return the weights behind each of the policy's actions, where they are known."""
-        log, found = self.values.log, {}
+    def weight_moments(self) -> dict[str, WeightMoments]:
+        """Return the moments of the weights behind each of the policy's actions, if known."""
+        log, moments = self.values.log, {}
         for t, estimator in enumerate(self.values.estimators):
             cells, step = estimator.cells, log.steps[t]
-            chance = estimator.chances(cells.as_logged)[0, estimator.chance_groups]
+            propensity = estimator.propensities(cells.as_logged)[0, estimator.propensity_index]
             counts = log.counts[step.episode]
-            choice = self._cells[t].strata[cells.of_row] - 1
-            for action in np.unique(choice[(choice == step.action) & np.isfinite(chance)]):
+            choice = self._choice_by_cell[t].strata[cells.cell_of_row] - 1
+            for action in np.unique(choice[(choice == step.action) & np.isfinite(propensity)]):
                 rows = choice == action
-                name = f"action {cells.levels[action]!r} at step {log.times[t]}"
-                found[name] = Balance.of(step.action[rows] == action, chance[rows], counts[rows])
-        return found
+                name = f"action {cells.action_levels[action]!r} at step {log.times[t]}"
+                moments[name] = WeightMoments.of(
+                    step.action[rows] == action, propensity[rows], counts[rows]
+                )
+        return moments
 
     def __call__(self, weights: Floats) -> tuple[Floats, Floats | None]:
         """Return the slope G by draw and, on a walk, the gain by draw and step."""
-        draws = [estimator.cells.weigh(weights) for estimator in self.values.estimators]
+        draws = [estimator.cells.reweight(weights) for estimator in self.values.estimators]
         slope = self._summed_advantage(draws) / weights.sum(axis=1)
         return slope, self._gains(weights, draws) if self.walk else None
 
-    def _summed_advantage(self, draws: list[Draws]) -> Floats:
-        total = np.zeros(len(draws[0].episodes))
-        for t, (estimator, own) in enumerate(zip(self.values.estimators, draws, strict=True)):
-            mass, v = self._cells[t].totals(own.mass), self._cells[t].fit(own.logged)
-            for group, target in enumerate(estimator.targets(own), start=1):
-                if group in self._cells[t].groups:
-                    q = self._points[t].fit(target)
+    def _summed_advantage(self, draws: list[CellDraws]) -> Floats:
+        """Return Σ mass·(Q − V) over all steps and cells where the policy acts, for each draw."""
+        total = np.zeros(len(draws[0].episode_weights))
+        for t, (estimator, step_draws) in enumerate(
+            zip(self.values.estimators, draws, strict=True)
+        ):
+            mass = self._choice_by_cell[t].totals(step_draws.mass)
+            v = self._choice_by_cell[t].fit(step_draws.returns_target)
+            for group, target in enumerate(estimator.targets(step_draws), start=1):
+                if group in self._choice_by_cell[t].groups:
+                    q = self._choice_by_target_row[t].fit(target)
                     total += mass[:, group] * (q - v)[:, group, 0]
         return total
 
-    def _forecasts(self, t: int, target: Target) -> _Forecasts | None:
-        """Return the target's forecasts by row of the target and cell, if the setting has any."""
+    def _fitted_returns(self, t: int, target: RegressionTarget) -> _FittedReturns | None:
+        """Return the target's fitted values as (draw, cell), or None without an outcome model."""
         estimator = self.values.estimators[t]
         if not len(estimator.cells.action):
-            return _Forecasts(target.value, target.value)
-        if (fitted := estimator.forecasts(target)) is None:
+            return _FittedReturns(target.value, target.value)
+        if (fitted := estimator.fitted_returns(target)) is None:
             return None
         # Where an action has too few rows for a regression, the overall mean stands in.
         fitted = np.where(np.isnan(fitted), target.mean()[:, None], fitted)
-        action, choice = estimator.cells.action, self._cells[t].strata - 1
+        action, choice = estimator.cells.action, self._choice_by_cell[t].strata - 1
         cells, chosen = np.arange(len(action)), np.where(choice == DEFER, action, choice)
-        return _Forecasts(fitted[action, :, cells].T, fitted[chosen, :, cells].T)
+        return _FittedReturns(fitted[action, :, cells].T, fitted[chosen, :, cells].T)
 
-    def _later_gains(self) -> _Forecasts | None:
-        """Return what consulting the policy at later steps adds to Q, by cell and ε.
+    def _later_gains(self) -> _FittedReturns | None:
+        """Return what consulting the policy at later steps adds to Q, as (cell, ε).
 
-        It is found backwards from the last step, once, with the episodes weighted as logged.
+        It is found by backward induction from the last step, once, with the episodes weighted as
+        logged. It is None if the setting has no model of the returns.
         """
-        log, found = self.values.log, []
-        ahead = np.zeros((len(WALK), len(log.counts)))  # each episode's gain from the next step on
+        log, later_by_step = self.values.log, []
+        # This is each episode's gain from the next step onwards, for each ε.
+        gain_ahead = np.zeros((len(STEP_GRID), len(log.counts)))
         for t, estimator in reversed(list(enumerate(self.values.estimators))):
             cells = estimator.cells
-            if (q := self._forecasts(t, cells.as_logged.logged)) is None:
+            if (q := self._fitted_returns(t, cells.as_logged.returns_target)) is None:
                 return None
-            mass = np.repeat(cells.as_logged.mass, len(WALK), axis=0)
-            later = self._forecasts(t, Target(mass, cells.means(ahead)))
+            mass = np.repeat(cells.as_logged.mass, len(STEP_GRID), axis=0)
+            later = self._fitted_returns(t, RegressionTarget(mass, cells.means(gain_ahead)))
             assert later is not None
             change = (q.chosen + later.chosen) - (q.logged + later.logged)
-            ahead[:, log.steps[t].episode] = (later.logged + WALK[:, None] * change)[
-                :, cells.of_row
+            gain_ahead[:, log.steps[t].episode] = (later.logged + STEP_GRID[:, None] * change)[
+                :, cells.cell_of_row
             ]
-            found.append(later)
-        sides = zip(*found[::-1], strict=True)
-        return _Forecasts(*(np.ascontiguousarray(np.hstack(side).T) for side in sides))
+            later_by_step.append(later)
+        sides = zip(*later_by_step[::-1], strict=True)
+        return _FittedReturns(*(np.ascontiguousarray(np.hstack(side).T) for side in sides))
 
-    def _gains(self, weights: Floats, draws: list[Draws]) -> Floats:
-        chances = [e.chances(own) for e, own in zip(self.values.estimators, draws, strict=True)]
-        q = later = _Forecasts(np.empty((0, 0)), np.empty((0, 0)))
+    def _gains(self, weights: Floats, draws: list[CellDraws]) -> Floats:
+        """Return the mixed policy's value less the incumbent's, as (draw, ε).
+
+        The importance weights are self-normalised at each time step.
+        """
+        propensities = [
+            e.propensities(step_draws)
+            for e, step_draws in zip(self.values.estimators, draws, strict=True)
+        ]
+        q = later = _FittedReturns(np.empty((0, 0)), np.empty((0, 0)))
         if self._later is not None:
-            steps = [self._forecasts(t, own.logged) for t, own in enumerate(draws)]
+            steps = [
+                self._fitted_returns(t, step_draws.returns_target)
+                for t, step_draws in enumerate(draws)
+            ]
             sides = zip(*filter(None, steps), strict=True)
-            q = _Forecasts(*(np.ascontiguousarray(np.hstack(side)) for side in sides))
+            q = _FittedReturns(*(np.ascontiguousarray(np.hstack(side)) for side in sides))
             later = self._later
-        earned, added = _reweigh(weights, np.hstack(chances), q, later, self._rows, len(draws))
-        mass = weights.sum(axis=1)[:, None, None] + added.cumsum(axis=1)
+        weighted_reward, weight_change = _importance_sums(
+            weights, np.hstack(propensities), q, later, self._rows, len(draws)
+        )
+        mass = weights.sum(axis=1)[:, None, None] + weight_change.cumsum(axis=1)
         # If no episode follows the policy throughout, the mass at ε = 1 is rounding error.
-        value = divide(earned, np.where(mass > 1e-9 * mass[..., :1], mass, np.nan)).sum(axis=1)
+        value = divide(weighted_reward, np.where(mass > 1e-9 * mass[..., :1], mass, np.nan)).sum(
+            axis=1
+        )
         return value - value[:, :1]
 
 
 @kernel
-def _reweigh(
-    weights: Floats, chances: Floats, q: _Forecasts, later: _Forecasts, rows: _Rows, horizon: int
+def _importance_sums(
+    weights: Floats,
+    propensities: Floats,
+    q: _FittedReturns,
+    later: _FittedReturns,
+    rows: _HeldOutRows,
+    horizon: int,
 ) -> tuple[Floats, Floats]:
-    """Carry each episode's weight ρ through its factors 1 − ε + ε·1{agrees}/p.
+    """Return the sums of per-decision importance sampling, for each ε of `STEP_GRID`.
 
-    Return the weighted reward and the change in total weight, by draw, number of steps taken
-    and ε. Given forecasts, the mixed policy's Q is `q + later`, and a step earns the doubly
-    robust ρ_t·(r − Q) + ρ_{t−1}·V. V takes the logged action to stand for the incumbent's, so
-    it owes nothing to the fitted p.
+        ρ_t = ρ_{t−1}·(1 − ε + ε·1{agrees}/p)    where the policy is consulted
+
+    ρ starts at the episode's weight. Without fitted returns, a step earns ρ_t·r. With them, the
+    mixed policy's Q is `q + later`, and a step earns the doubly robust ρ_t·(r − Q) + ρ_{t−1}·V
+    (Jiang and Li, 2016). V takes the logged action to stand for the incumbent's, so it does not
+    depend on the fitted p.
+
+    `weights` is (draw, episode), the arrays of `q` are (draw, cell), and those of `later` are
+    (cell, ε). The results are the weighted reward and the change in total weight, both as (draw,
+    number of steps taken, ε).
     """
-    earned = np.zeros((len(weights), horizon + 1, len(WALK)))
-    added = np.zeros_like(earned)
-    running = np.empty(len(WALK))
+    weighted_reward = np.zeros((len(weights), horizon + 1, len(STEP_GRID)))
+    weight_change = np.zeros_like(weighted_reward)
+    rho = np.empty(len(STEP_GRID))
     for draw in range(len(weights)):
         start = 0
         for episode, end in enumerate(rows.ends):
-            running.fill(weights[draw, episode])
+            rho.fill(weights[draw, episode])
             for row in range(start, end):
                 t, reward, cell = row - start, rows.reward[row], rows.cell[row]
                 if q.logged.size:
                     logged, chosen = q.logged[draw, cell], q.chosen[draw, cell]
-                    for i in range(len(WALK)):
-                        kept = logged + later.logged[cell, i]
-                        switched = chosen + later.chosen[cell, i]
-                        earned[draw, t, i] += running[i] * (kept + WALK[i] * (switched - kept))
+                    for i in range(len(STEP_GRID)):
+                        q_logged = logged + later.logged[cell, i]
+                        q_chosen = chosen + later.chosen[cell, i]
+                        weighted_reward[draw, t, i] += rho[i] * (
+                            q_logged + STEP_GRID[i] * (q_chosen - q_logged)
+                        )
                 if rows.consulted[row]:
-                    tilt = 1 / chances[draw, rows.group[row]] - 1 if rows.agrees[row] else -1.0
-                    for i in range(len(WALK)):
-                        change = running[i] * WALK[i] * tilt
-                        running[i] += change
-                        added[draw, t + 1, i] += change
+                    ratio_less_one = (
+                        1 / propensities[draw, rows.propensity_index[row]] - 1
+                        if rows.agrees[row]
+                        else -1.0
+                    )
+                    for i in range(len(STEP_GRID)):
+                        change = rho[i] * STEP_GRID[i] * ratio_less_one
+                        rho[i] += change
+                        weight_change[draw, t + 1, i] += change
                 if q.logged.size:
                     reward -= q.logged[draw, cell]
-                    for i in range(len(WALK)):
-                        earned[draw, t + 1, i] += running[i] * (reward - later.logged[cell, i])
+                    for i in range(len(STEP_GRID)):
+                        weighted_reward[draw, t + 1, i] += rho[i] * (reward - later.logged[cell, i])
                 else:
-                    for i in range(len(WALK)):
-                        earned[draw, t + 1, i] += running[i] * reward
+                    for i in range(len(STEP_GRID)):
+                        weighted_reward[draw, t + 1, i] += rho[i] * reward
             start = end
-    return earned, added
+    return weighted_reward, weight_change
 
 
-def walked_step(gain: Floats, probability: float) -> float:
-    """Raise ε for as long as a gain stays probable enough."""
+def largest_probable_step(gain: Floats, probability: float) -> float:
+    """Return the last ε of `STEP_GRID` before P(gain > 0) first falls below `probability`.
+
+    `gain` is (draw, ε).
+    """
     passes = (gain[:, 1:] > 0).mean(axis=0) >= probability
-    return float(WALK[np.cumprod(passes).sum()])
+    return float(STEP_GRID[np.cumprod(passes).sum()])
 
 
 def curvature(reward_range: float, horizon: int) -> float:
-    """Return C, where the gain at ε is within Cε² of εG."""
+    """Return the curvature bound C of Theorem 2.1: the gain at ε is within Cε² of εG.
+
+        C = R·T·(T² − 1)/3
+
+    R is the range of one step's reward, and T is the horizon.
+    """
     return reward_range * horizon * (horizon**2 - 1) / 3
 
 
 def safe_step(slope: float, curvature: float) -> float:
-    """Return the ε in [0, 1] that maximises the guaranteed gain, εG − Cε²."""
+    """Return the ε in [0, 1] that maximises the guaranteed gain, εG − Cε².
+
+    ε = min(1, G/2C),    or 0 unless the slope G is positive
+    """
     if not slope > 0:
         return 0.0
     return 1.0 if slope >= 2 * curvature else slope / (2 * curvature)

@@ -38,7 +38,7 @@ def test_special_codes_are_named_and_leave_the_columns_effect(table, codes, feat
     assert_allclose(q.sel(action=1).mean(("chain", "draw")), [-1, 0, 1], atol=0.12)
 
 
-def test_a_wild_reward_is_named_and_kept(table):
+def test_a_wild_reward_is_named_and_used_as_it_stands(table):
     for rewards in (table["reward"], (table["reward"] > 0) * 1.0):
         wild = table.assign(reward=rewards.mask(table.index == 9, 9_999_999))
         with pytest.warns(ReliabilityWarning, match=r"'reward'.*9999999.0 at row 9"):
@@ -58,7 +58,7 @@ def test_long_tails_and_large_payoffs_pass_in_silence(table):
 
 
 @pytest.mark.parametrize("name", ["reading", "action"])
-def test_labels_that_differ_in_case_are_merged_aloud(table, name):
+def test_labels_that_differ_in_case_are_merged_with_a_warning(table, name):
     table[name] = np.resize(["AAA", "Aaa", "B", "B "], N)
     with pytest.warns(ReliabilityWarning, match=f"'{name}', the labels 'AAA', 'Aaa' differ"):
         fit = fitted(table, **ONE_STEP)

@@ -22,8 +22,8 @@ from bayes_onesided.improve.stepping import curvature, safe_step
 def test_values_and_gains(name, value, slope, gain, naive_gain):
     world = pomdp(name)
     truth = world.truth
-    found = [truth.value, truth.slope, world.gain(truth.policy), world.gain(truth.naive_policy)]
-    assert_allclose(found, [value, slope, gain, naive_gain], atol=1e-6)
+    exact = [truth.value, truth.slope, world.gain(truth.policy), world.gain(truth.naive_policy)]
+    assert_allclose(exact, [value, slope, gain, naive_gain], atol=1e-6)
     steps = world.enumerate()
     assert_allclose(steps["reward"] @ steps["probability"], value, atol=1e-6)
 

@@ -113,12 +113,12 @@ def test_episodes_that_end_early_earn_nothing_afterwards():
         reward=steps["reward"].mask(gone, 0), reading=steps["reading"].mask(gone, 2)
     )
     for setting in (GREY, WHITE):
-        one, other = fitted(short, setting), fitted(padded, setting)
-        assert_allclose(mean(one), mean(other)[:, :2], atol=1e-6)
-        assert one.improve().step > 0
+        short_fit, padded_fit = fitted(short, setting), fitted(padded, setting)
+        assert_allclose(mean(short_fit), mean(padded_fit)[:, :2], atol=1e-6)
+        assert short_fit.improve().step > 0
         for variable in ("slope", "gain"):
             assert_allclose(
-                mean(one.improve(), variable), mean(other.improve(), variable), atol=1e-6
+                mean(short_fit.improve(), variable), mean(padded_fit.improve(), variable), atol=1e-6
             )
 
 
@@ -129,8 +129,8 @@ def test_the_printed_formulas_are_wrong_by_the_known_amounts():
     printed = fitted(population("clinic"), readings()).as_printed()["printed"]
     assert_allclose(printed[1, "reading=1", 0], -0.357, atol=5e-4)
     truth = pomdp("clinic").truth
-    twice = fitted(population("clinic"), WHITE).as_printed()["printed_advantage"]
-    assert_allclose(twice, (truth.advantage - truth.v).to_numpy().ravel())
+    printed_advantage = fitted(population("clinic"), WHITE).as_printed()["printed_advantage"]
+    assert_allclose(printed_advantage, (truth.advantage - truth.v).to_numpy().ravel())
     moved = mean(fitted(population("clinic"), actions()))[1]
     assert_allclose(np.abs(moved - truth.q[1]).max(), 0.170, atol=5e-4)
 
@@ -150,8 +150,8 @@ def test_the_outcome_bridge_confirms_the_action_bridge():
     table, truth = step_with_neighbours("clinic"), pomdp("clinic").truth.sel(time=1)
     for reading in (0, 1):
         table["part"] = table["returns"] * (table["reading"] == reading)
-        part = mean(effect(table, "part", z="last_reading", w="reading"), "outcome")
-        assert_allclose(part / float(truth.share[reading]), truth.q[reading], atol=1e-6)
+        partial_mean = mean(effect(table, "part", z="last_reading", w="reading"), "outcome")
+        assert_allclose(partial_mean / float(truth.share[reading]), truth.q[reading], atol=1e-6)
 
 
 def test_strength_is_n_times_the_squared_correlation():

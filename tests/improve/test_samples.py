@@ -13,7 +13,7 @@ from scipy.special import expit
 from bayes_onesided.datasets.environments import pomdp
 from bayes_onesided.errors import ReliabilityWarning
 from bayes_onesided.improve import proxy_effect
-from bayes_onesided.improve.estimators.regression import Basis, Classifier, Target
+from bayes_onesided.improve.estimators.regression import Basis, RegressionTarget, WeightedLogit
 from tests.improve.helpers import GREY, RATIO, SOLVERS, WHITE, coin, fitted, mean, model, readings
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.errors.ReliabilityWarning")
@@ -45,14 +45,14 @@ def gaussian(n, seed):
 @pytest.mark.parametrize("features", [None, "linear"])
 def test_each_solver_recovers_a_continuous_effect(solver, features):
     roles = {"outcome": "reward", "action": "action", "z": "reading", "w": "w", "x": "x"}
-    found = proxy_effect(
+    effect = proxy_effect(
         gaussian(10_000, 1), **roles, solver=solver, features=features, draws=40, random_seed=1
     )
-    row = found.summary().loc[("effect", True)]
+    row = effect.summary().loc[("effect", True)]
     assert row["naive"] > 2.5
     assert row["sd"] < 0.1
     assert abs(row["mean"] - 1) < 3.5 * row["sd"]
-    x, q = found.idata.constant_data["x"], mean(found)
+    x, q = effect.idata.constant_data["x"], mean(effect)
     assert np.median(np.abs(q[:, 1] - q[:, 0] - 1 - x)) < 0.2
 
 
@@ -126,11 +126,13 @@ def test_regressions_match_scikit_learn():
         rng.gamma(1, size=(1, 4_000)),
     )
     y, ones = rng.random(4_000) < expit(x @ [1, -2]), np.ones((1, 4_000))
-    basis, own = Basis(strata, 2, np.column_stack([ones[0], x])), strata == 1
-    line = LinearRegression().fit(x[own], y[own], mass[0, own])
-    assert_allclose(basis.fit(Target(mass, y * ones))[0, 1], [line.intercept_, *line.coef_])
-    odds = LogisticRegression().fit(x[own], y[own], mass[0, own])
-    stepped = Classifier(basis, ones * y, ones * ~y).fit(mass * y, mass * ~y)
+    basis, in_stratum = Basis(strata, 2, np.column_stack([ones[0], x])), strata == 1
+    line = LinearRegression().fit(x[in_stratum], y[in_stratum], mass[0, in_stratum])
+    assert_allclose(
+        basis.fit(RegressionTarget(mass, y * ones))[0, 1], [line.intercept_, *line.coef_]
+    )
+    odds = LogisticRegression().fit(x[in_stratum], y[in_stratum], mass[0, in_stratum])
+    stepped = WeightedLogit(basis, ones * y, ones * ~y).fit(mass * y, mass * ~y)
     assert_allclose(stepped[0, 1], [*odds.intercept_, *odds.coef_[0]], atol=0.03)
 
 
@@ -159,12 +161,13 @@ def test_the_prior_matters_as_it_should_in_a_tiny_log():
 
 
 def test_whole_episodes_are_weighted():
-    once = pomdp("lending").sample(500, random_seed=10)
-    thrice = pd.concat([once.assign(time=t) for t in range(3)])
-    spread = [
-        fitted(d, draws=2_000).idata.posterior["v"][0, :, 0].std("draw") for d in (once, thrice)
+    one_step = pomdp("lending").sample(500, random_seed=10)
+    three_steps = pd.concat([one_step.assign(time=t) for t in range(3)])
+    sds = [
+        fitted(d, draws=2_000).idata.posterior["v"][0, :, 0].std("draw")
+        for d in (one_step, three_steps)
     ]
-    assert_allclose(spread[1], 3 * spread[0], rtol=0.1)
+    assert_allclose(sds[1], 3 * sds[0], rtol=0.1)
 
 
 def test_intervals_cover():
@@ -234,7 +237,9 @@ def test_a_step_that_one_episode_reaches_is_harmless(setting, continuous):
 def test_a_seed_fixes_the_numbers_whatever_the_executor():
     built = model(pomdp("clinic").sample(500, random_seed=15))
     with ThreadPoolExecutor(2) as pool:
-        one, other = (built.fit(draws=600, random_seed=3, executor=e) for e in (None, pool))
-    assert_array_equal(one.idata.posterior["q"], other.idata.posterior["q"])
-    assert_array_equal(mean(one.improve(), "gain"), mean(other.improve(), "gain"))
-    assert not np.array_equal(mean(one), mean(built.fit(draws=600, random_seed=4)))
+        default_fit, pooled_fit = (
+            built.fit(draws=600, random_seed=3, executor=e) for e in (None, pool)
+        )
+    assert_array_equal(default_fit.idata.posterior["q"], pooled_fit.idata.posterior["q"])
+    assert_array_equal(mean(default_fit.improve(), "gain"), mean(pooled_fit.improve(), "gain"))
+    assert not np.array_equal(mean(default_fit), mean(built.fit(draws=600, random_seed=4)))

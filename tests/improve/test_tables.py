@@ -43,7 +43,7 @@ def test_a_messy_table_gives_the_same_draws(mess):
 
 
 @pytest.mark.parametrize(
-    "given",
+    "convert",
     [
         lambda column: column,
         lambda column: column.sort_index().rename(None),
@@ -51,20 +51,22 @@ def test_a_messy_table_gives_the_same_draws(mess):
         lambda column: pytest.importorskip("polars").Series(column.to_numpy()),
     ],
 )
-def test_a_series_or_an_array_stands_for_a_name(given):
+def test_a_series_or_an_array_stands_for_a_name(convert):
     steps = STEPS.assign(count=1 + STEPS["episode"] % 3).sample(frac=1, random_state=2)
-    roles = {name: given(steps[name]) for name in ("action", "reward", "episode", "time")}
-    roles |= {"weights": given(steps["count"]), "observed": given(steps["reading"])}
+    roles = {name: convert(steps[name]) for name in ("action", "reward", "episode", "time")}
+    roles |= {"weights": convert(steps["count"]), "observed": convert(steps["reading"])}
     decoys = steps[["reward", "action"]] * 0
     for setting, name in ((GreyBox, "propensity"), (WhiteBox, "incumbent_view")):
-        found = fitted(decoys, setting(given(steps[name])), **roles)
-        assert_array_equal(mean(found), mean(fitted(steps, setting(name))))
+        from_arrays = fitted(decoys, setting(convert(steps[name])), **roles)
+        assert_array_equal(mean(from_arrays), mean(fitted(steps, setting(name))))
     assert decoys.shape[1] == 2 and not decoys.to_numpy().any()
 
 
 def test_an_array_of_names_is_still_a_list_of_names():
-    found = fitted(STEPS, WhiteBox(np.array(["incumbent_view"])), observed=pd.Index(["reading"]))
-    assert_array_equal(mean(found), mean(fitted(STEPS, WhiteBox("incumbent_view"))))
+    from_arrays = fitted(
+        STEPS, WhiteBox(np.array(["incumbent_view"])), observed=pd.Index(["reading"])
+    )
+    assert_array_equal(mean(from_arrays), mean(fitted(STEPS, WhiteBox("incumbent_view"))))
 
 
 def test_weights_equal_repeats_and_the_table_is_left_alone():

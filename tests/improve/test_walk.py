@@ -29,13 +29,13 @@ def population(treats, earns, horizon):
 
     rows, value = [], np.zeros(len(STEPS))
     for number, path in enumerate(product(product(STATES, (0, 1)), repeat=horizon)):
-        chance, last, own = np.ones(len(STEPS)), 0, []
+        chance, last, episode_rows = np.ones(len(STEPS)), 0, []
         for time, ((u, v), action) in enumerate(path):
             p = (1 - STEPS) * treats(u, v) + STEPS
             chance, last = chance * arrives(u, v, last) * (p if action else 1 - p), action
-            own.append((number, time, u, v, action, earns(u, v, action)))
-        value += chance * sum(row[-1] for row in own)
-        rows += [(*row, round(chance[0] * 1e14)) for row in own]
+            episode_rows.append((number, time, u, v, action, earns(u, v, action)))
+        value += chance * sum(row[-1] for row in episode_rows)
+        rows += [(*row, round(chance[0] * 1e14)) for row in episode_rows]
     names = ["episode", "time", "u", "v", "action", "reward", "count"]
     return pd.DataFrame(rows, columns=names), value - value[0]
 
@@ -58,7 +58,7 @@ def test_one_wrong_model_leaves_the_gain_exact(treats, earns, horizon):
 
 
 def test_no_gain_is_invented_where_the_action_does_nothing():
-    scores = []
+    z_values = []
     for seed in range(100, 112):
         rng = np.random.default_rng(seed)
         u, v, noise = rng.normal(size=(3, 2_000))
@@ -67,5 +67,5 @@ def test_no_gain_is_invented_where_the_action_does_nothing():
         table["reading"] = rng.integers(4, size=2_000)
         better = fitted(table, WhiteBox(["u", "v"]), episode=None, time=None, draws=20).improve()
         gain = better.idata.posterior["gain"].sel(step=0.05)
-        scores.append(float(gain.mean() / gain.std()) if gain.any() else 0)
-    assert abs(np.mean(scores)) < 3 / np.sqrt(len(scores))
+        z_values.append(float(gain.mean() / gain.std()) if gain.any() else 0)
+    assert abs(np.mean(z_values)) < 3 / np.sqrt(len(z_values))

@@ -1,4 +1,4 @@
-"""What someone saw: a few of the user's columns, as one matrix."""
+"""A view is the set of the user's columns that someone saw, held as one matrix."""
 
 import math
 from collections.abc import Collection, Hashable, Iterable
@@ -17,8 +17,10 @@ from bayes_onesided.data.reader import READER
 from bayes_onesided.errors import DataError
 from bayes_onesided.improve.data.wild import Fence, column_doubts
 
-FEW_VALUES = 10
-MOST_LEVELS = 200
+# A numeric column with at most this many values is read as discrete.
+MAX_DISCRETE_VALUES = 10
+# A discrete column with more levels is refused, since it is probably an id.
+MAX_LEVELS = 200
 _NO_FENCE = Fence()
 _NEVER_LOGGED = "a value that the log never had"
 _FILL_IN = (
@@ -28,7 +30,7 @@ _FILL_IN = (
 
 
 @dataclass(frozen=True)
-class Variable:
+class ViewVariable:
     """How to read one column. A discrete column is read as positions in `levels`."""
 
     name: Hashable
@@ -37,20 +39,20 @@ class Variable:
     fence: Fence = _NO_FENCE
 
     @classmethod
-    def of(cls, series: pd.Series, *, few: int = FEW_VALUES) -> Self:
-        """Take text, categories and numbers with at most `few` values as discrete."""
+    def of(cls, series: pd.Series, *, max_discrete: int = MAX_DISCRETE_VALUES) -> Self:
+        """Take text, categories and numbers with at most `max_discrete` values as discrete."""
         categorical = isinstance(series.dtype, pd.CategoricalDtype)
         numeric = READER.is_numeric(series)
         keys = READER.numbers(series) if numeric else READER.factorize(series)[0]
         columns.refuse_gaps(series, np.isnan(keys) if numeric else keys < 0, _FILL_IN)
         rows = np.unique(keys, return_index=True)[1]
-        if numeric and not categorical and len(rows) > few:
+        if numeric and not categorical and len(rows) > max_discrete:
             return cls(series.name, fence=Fence.of(keys.astype(float)))
-        if len(rows) > MOST_LEVELS:
+        if len(rows) > MAX_LEVELS:
             raise DataError(
                 f"Column {series.name!r} has {len(rows):,} different values, such as "
                 f"{columns.first(series, np.ones(1, dtype=bool))}, and the limit is "
-                f"{MOST_LEVELS}. Merge the rare ones, or leave the column out if it is an id."
+                f"{MAX_LEVELS}. Merge the rare ones, or leave the column out if it is an id."
             )
         spellings = (columns.plain(value) for value in series.iloc[rows])
         levels = tuple(value.strip() if isinstance(value, str) else value for value in spellings)
@@ -68,25 +70,25 @@ class Variable:
         return values.astype(float)
 
     def doubts(self, series: pd.Series) -> list[Doubt]:
-        """Say where the column is not read just as it is written."""
+        """Return doubts about the column's wild values, or about labels that were merged."""
         if not self.levels:
             return column_doubts(series, READER.numbers(series), self.fence)
         return [Doubt(message) for message in merged_labels(READER, series)]
 
-    def spell(self, values: Floats | Ints) -> pd.Index:
-        """Undo `read`."""
+    def decode(self, values: Floats | Ints) -> pd.Index:
+        """Return the values as the user wrote them. This is the inverse of `read`."""
         return pd.Index(self.levels).take(values.astype(int)) if self.levels else pd.Index(values)
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """Rows of several variables."""
+    """The values of several variables, as (row, variable). Discrete ones are level positions."""
 
-    variables: tuple[Variable, ...]
+    variables: tuple[ViewVariable, ...]
     values: Floats
 
     @classmethod
-    def read(cls, frame: pd.DataFrame, variables: Iterable[Variable]) -> Self:
+    def read(cls, frame: pd.DataFrame, variables: Iterable[ViewVariable]) -> Self:
         variables = tuple(variables)
         values = [variable.read(columns.column(frame, variable.name)) for variable in variables]
         return cls(variables, np.column_stack([np.empty((len(frame), 0)), *values]))
@@ -114,14 +116,14 @@ class View:
         return math.prod(len(variable.levels) or 1 for variable in self.variables)
 
     @property
-    def held(self) -> Floats:
-        """The values, with wild ones held at their column's fence."""
-        held = [v.fence.hold(x) for v, x in zip(self.variables, self.values.T, strict=True)]
-        return np.column_stack([np.empty((len(self), 0)), *held])
+    def clipped(self) -> Floats:
+        """The values, with wild ones clipped to the range of their column's ordinary values."""
+        clipped = [v.fence.clip(x) for v, x in zip(self.variables, self.values.T, strict=True)]
+        return np.column_stack([np.empty((len(self), 0)), *clipped])
 
     def only(self, names: Collection[Hashable]) -> "View":
-        kept = [i for i, name in enumerate(self.names) if name in names]
-        return View(tuple(self.variables[i] for i in kept), self.values[:, kept])
+        positions = [i for i, name in enumerate(self.names) if name in names]
+        return View(tuple(self.variables[i] for i in positions), self.values[:, positions])
 
     def without(self, names: Collection[Hashable]) -> "View":
         return self.only([name for name in self.names if name not in names])
@@ -135,26 +137,28 @@ class View:
 
     def frame(self) -> pd.DataFrame:
         """Return the rows as the user wrote them."""
-        spelled = {v.name: v.spell(self.values[:, i]) for i, v in enumerate(self.variables)}
+        spelled = {v.name: v.decode(self.values[:, i]) for i, v in enumerate(self.variables)}
         return pd.DataFrame(spelled, index=range(len(self)))
 
     def labels(self) -> list[str]:
         """Return a line such as "ward=east, age=71" for each row."""
-        parts = [
+        labels_by_column = [
             [f"{name}={x:.10g}" if isinstance(x, float) else f"{name}={x}" for x in values]
             for name, values in self.frame().items()
         ]
-        return [", ".join(row) for row in zip(*parts, strict=True)] or ["all"] * len(self)
+        return [", ".join(row) for row in zip(*labels_by_column, strict=True)] or ["all"] * len(
+            self
+        )
 
     def outline(self, counts: Ints) -> str:
         """Describe all rows in one line, by ranges and commonest levels."""
-        parts = [
+        descriptions = [
             f"{v.name} most often {v.levels[np.bincount(x.astype(int), counts).argmax()]}"
             if v.levels
             else f"{v.name} from {figure(x.min())} to {figure(x.max())}"
             for v, x in zip(self.variables, self.values.T, strict=True)
         ]
-        return ", ".join(parts) or "all"
+        return ", ".join(descriptions) or "all"
 
 
 def distinct(n: int, keys: Iterable[Floats | Ints]) -> tuple[Ints, Ints]:

@@ -1,4 +1,4 @@
-"""What becomes of special codes and other wild values in a log."""
+"""Find, clip and report special codes and other wild values (gross outliers) in a log."""
 
 from typing import NamedTuple
 
@@ -9,39 +9,44 @@ from bayes_onesided._util.arrays import Bools, Floats
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided.data import columns, extremes
 
-_RARE = 0.01  # of the rows
+# Large rewards in more than this share of the rows are taken to be real payoffs.
+_MAX_WILD_REWARD_SHARE = 0.01
 
 
 class Fence(NamedTuple):
-    """A value `below` or `above` the rest is wild, and is held at the `least` or `most` of them."""
+    """The limits beyond which a column's values are wild, and the values that replace them.
+
+    A value under `below` is clipped to `lowest`, the least ordinary value. A value over `above` is
+    clipped to `highest`, the greatest.
+    """
 
     below: float = -np.inf
-    least: float = -np.inf
-    most: float = np.inf
+    lowest: float = -np.inf
+    highest: float = np.inf
     above: float = np.inf
 
     @classmethod
     def of(cls, values: Floats) -> "Fence":
-        """Fence each side that has wild values. A long tail has none, and is left alone."""
+        """Set a limit on each side that has wild values. A long tail has none."""
         ordinary = values[~extremes.wild(values)]
-        least, most = float(ordinary.min()), float(ordinary.max())
-        room = (most - least) / 2  # for new rows that are only a little further out
-        low = (least - room, least) if values.min() < least else (-np.inf, -np.inf)
-        high = (most, most + room) if values.max() > most else (np.inf, np.inf)
+        lowest, highest = float(ordinary.min()), float(ordinary.max())
+        margin = (highest - lowest) / 2  # New rows may lie a little further out.
+        low = (lowest - margin, lowest) if values.min() < lowest else (-np.inf, -np.inf)
+        high = (highest, highest + margin) if values.max() > highest else (np.inf, np.inf)
         return cls(*low, *high)
 
     def side(self, values: Floats) -> Floats:
         """Return −1 below the fence, 1 above it and 0 within."""
         return 1.0 * (values > self.above) - (values < self.below)
 
-    def hold(self, values: Floats) -> Floats:
+    def clip(self, values: Floats) -> Floats:
         return np.select(
-            [values < self.below, values > self.above], [self.least, self.most], values
+            [values < self.below, values > self.above], [self.lowest, self.highest], values
         )
 
 
 def column_doubts(series: pd.Series, values: Floats, fence: Fence) -> list[Doubt]:
-    """Name the wild cells of a column that someone saw."""
+    """Return a doubt if a column of a view has values outside its fence."""
     if not (wild := fence.side(values) != 0).any():
         return []
     return [
@@ -54,8 +59,11 @@ def column_doubts(series: pd.Series, values: Floats, fence: Fence) -> list[Doubt
 
 
 def reward_doubts(series: pd.Series, values: Floats) -> list[Doubt]:
-    """Name wild rewards. A large payoff may be real, so it must be rare or look like a code."""
-    if not (wild := extremes.wild(values, most=_RARE)).any():
+    """Return a doubt if some rewards are wild.
+
+    A large payoff may be real, so it counts as wild only if it is rare or looks like a code.
+    """
+    if not (wild := extremes.wild(values, most=_MAX_WILD_REWARD_SHARE)).any():
         return []
     return [
         Doubt(

@@ -1,4 +1,4 @@
-"""The checks of overlap. Each is named by its `measure`."""
+"""Checks of overlap and of rare returns. A check's name is its `measure`."""
 
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
@@ -9,100 +9,116 @@ from scipy.stats import norm
 from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided._util.checks import Check
 
-FEW_ROWS = 10
-FEW_EFFECTIVE_ROWS = 30
-_NEARLY_ALL = 0.9
-_LEAST_CHANCE = 0.01
-_BALANCE_LEVEL = 0.001
-_BALANCE_SLACK = 0.05
+# With fewer rows for each coefficient, or fewer rare returns, bootstrap intervals are too narrow.
+MIN_ROWS = 10
+# The same limit for the effective sample size of a weighted mean.
+MIN_EFFECTIVE_ROWS = 30
+# If one value makes up this share of the returns, the other values are rare events.
+_DOMINANT_RETURN_SHARE = 0.9
+# Below this probability, a single row has a weight of over 100.
+_MIN_PROPENSITY = 0.01
+# The level is strict because a failure of this test stops any recommendation.
+_MEAN_WEIGHT_TEST_LEVEL = 0.001
+# A mean weight this close to 1 always passes, since probabilities may be rounded.
+_MEAN_WEIGHT_TOLERANCE = 0.05
 
 
-def judged(
+def make_check(
     name: str,
     figure: float,
-    good: bool | np.bool_,
+    passed: bool | np.bool_,
     advice: str,
     *,
-    bad: Literal["warn", "fail"] = "warn",
+    failure_verdict: Literal["warn", "fail"] = "warn",
 ) -> Check:
-    return Check(name, float(figure), "ok" if good else bad, "" if good else advice)
+    """Return a check, which carries its advice only if it did not pass."""
+    return Check(name, float(figure), "ok" if passed else failure_verdict, "" if passed else advice)
 
 
 def rarity_checks(action: Ints, returns: Floats, counts: Ints, levels: tuple) -> list[Check]:
     """Where nearly all returns are alike, as with clicks, count each action's exceptions.
 
-    Reweighting the log cannot imagine a return that an action was never seen to earn.
+    The bootstrap gives no variance for a return that an action was never seen to earn.
     """
-    kind = np.unique(returns, return_inverse=True)[1]
-    sizes = np.bincount(kind, counts)
-    if not len(sizes) or sizes.max() < _NEARLY_ALL * sizes.sum():
+    return_code = np.unique(returns, return_inverse=True)[1]
+    frequencies = np.bincount(return_code, counts)
+    if not len(frequencies) or frequencies.max() < _DOMINANT_RETURN_SHARE * frequencies.sum():
         return []
     logged = np.unique(action)
-    exceptions = np.bincount(action, counts * (kind != sizes.argmax()))[logged]
+    exceptions = np.bincount(action, counts * (return_code != frequencies.argmax()))[logged]
     advice = (
         f"Nearly all returns are alike, and action {levels[logged[exceptions.argmin()]]!r} has "
         f"only {exceptions.min():.0f} that differ. Unless its return is fixed, its intervals are "
         "too narrow. Log more episodes or merge actions."
     )
-    return [judged("rare returns", exceptions.min(), exceptions.min() >= FEW_ROWS, advice)]
+    return [make_check("rare returns", exceptions.min(), exceptions.min() >= MIN_ROWS, advice)]
 
 
-class Balance(NamedTuple):
-    """The weights 1{a}/p over some rows, which average 1 if `a` was possible in all of them."""
+class WeightMoments(NamedTuple):
+    """The first two moments of the inverse-propensity weights 1{a}/p over `n` rows.
+
+    Their `mean` has expectation 1 if action a was possible in every row.
+    """
 
     n: float
     mean: float
-    square: float
+    mean_square: float
 
     @classmethod
-    def of(cls, taken: Bools, chance: Floats, counts: Floats | Ints) -> "Balance":
-        n, weighted = float(counts.sum()), counts[taken] / chance[taken]
-        return cls(n, weighted.sum() / n, (weighted / chance[taken]).sum() / n)
+    def of(cls, taken: Bools, propensity: Floats, counts: Floats | Ints) -> "WeightMoments":
+        n, weighted = float(counts.sum()), counts[taken] / propensity[taken]
+        return cls(n, weighted.sum() / n, (weighted / propensity[taken]).sum() / n)
 
     @property
-    def effective(self) -> float:
-        return self.n * self.mean**2 / self.square
+    def effective_size(self) -> float:
+        """Kish's effective sample size, (Σ w)² / Σ w²."""
+        return self.n * self.mean**2 / self.mean_square
 
-    def excess(self, tests: int) -> float:
-        """Return how much further the mean is from 1 than chance and rounding explain."""
-        variance = max(self.square / min(1, self.mean**2) - 1, 0)
-        chance = norm.isf(_BALANCE_LEVEL / 2 / tests) * np.sqrt(variance / self.n)
-        return abs(self.mean - 1) - max(_BALANCE_SLACK, chance)
+    def excess(self, n_tests: int) -> float:
+        """Return how much further the mean is from 1 than sampling error and rounding explain.
+
+        The margin for sampling error has a Bonferroni correction for `n_tests`.
+        """
+        variance = max(self.mean_square / min(1, self.mean**2) - 1, 0)
+        margin = norm.isf(_MEAN_WEIGHT_TEST_LEVEL / 2 / n_tests) * np.sqrt(variance / self.n)
+        return abs(self.mean - 1) - max(_MEAN_WEIGHT_TOLERANCE, margin)
 
 
-def balance_check(balances: Mapping[str, Balance]) -> Check:
-    """Check the mean of each named set of weights."""
-    worst = max(balances, key=lambda name: balances[name].excess(len(balances)))
-    return judged(
+def mean_weight_check(moments: Mapping[str, WeightMoments]) -> Check:
+    """Check that each named set of inverse-propensity weights averages 1, and report the worst."""
+    worst = max(moments, key=lambda name: moments[name].excess(len(moments)))
+    return make_check(
         "mean weight",
-        balances[worst].mean,
-        balances[worst].excess(len(balances)) <= 0,
-        f"The weights for {worst} average {balances[worst].mean:.2f}, not 1. Either the incumbent "
+        moments[worst].mean,
+        moments[worst].excess(len(moments)) <= 0,
+        f"The weights for {worst} average {moments[worst].mean:.2f}, not 1. Either the incumbent "
         "never takes it in some states, or the probabilities are not those of the logged action.",
-        bad="fail",
+        failure_verdict="fail",
     )
 
 
-def weight_checks(action: Ints, chance: Floats, counts: Floats, levels: tuple) -> list[Check]:
+def weight_checks(action: Ints, propensity: Floats, counts: Floats, levels: tuple) -> list[Check]:
     """Check overlap, given each row's action, its probability and its count."""
-    balances = {
-        f"action {levels[a]!r}": Balance.of(action == a, chance, counts) for a in np.unique(action)
+    moments = {
+        f"action {levels[a]!r}": WeightMoments.of(action == a, propensity, counts)
+        for a in np.unique(action)
     }
-    thinnest = min(balances, key=lambda name: balances[name].effective)
-    effective = balances[thinnest].effective
+    sparsest = min(moments, key=lambda name: moments[name].effective_size)
+    effective = moments[sparsest].effective_size
     return [
-        judged(
+        make_check(
             "least probability",
-            chance.min(),
-            chance.min() >= _LEAST_CHANCE,
-            f"One row counts {1 / chance.min():,.0f} times over, so intervals may be too narrow.",
+            propensity.min(),
+            propensity.min() >= _MIN_PROPENSITY,
+            f"One row counts {1 / propensity.min():,.0f} times over, "
+            "so intervals may be too narrow.",
         ),
-        judged(
+        make_check(
             "effective sample size",
             effective,
-            effective >= FEW_EFFECTIVE_ROWS,
-            f"The value of {thinnest} rests on {effective:.0f} effective rows, so its intervals "
+            effective >= MIN_EFFECTIVE_ROWS,
+            f"The value of {sparsest} rests on {effective:.0f} effective rows, so its intervals "
             "may be too narrow. Log more episodes or merge actions.",
         ),
-        balance_check(balances),
+        mean_weight_check(moments),
     ]

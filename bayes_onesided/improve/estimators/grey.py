@@ -1,4 +1,4 @@
-"""The grey box: weight each return by one over its action's logged probability."""
+"""The grey box: inverse-propensity weighting by the logged action's probability."""
 
 from collections.abc import Iterator
 
@@ -7,35 +7,46 @@ import numpy as np
 from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided._util.checks import Check
 from bayes_onesided.improve.estimators.checks import weight_checks
-from bayes_onesided.improve.estimators.estimator import Cells, Draws, Estimator
-from bayes_onesided.improve.estimators.regression import Target
+from bayes_onesided.improve.estimators.estimator import CellDraws, Cells, Estimator
+from bayes_onesided.improve.estimators.regression import RegressionTarget
 
 
 class Weighting(Estimator):
+    """Estimates Q by self-normalised (Hájek) inverse-propensity weighting.
+
+        Q(a, o) = E[1{a}·Y/p | o] / E[1{a}/p | o]
+
+    Y is the return, and p is the logged probability of the action that was taken.
+    """
+
     def __init__(self, cells: Cells) -> None:
         super().__init__(cells)
-        self._chances, self._groups = np.unique(cells.step.propensity, return_inverse=True)
-        self._weight = cells.tally(1 / cells.step.propensity)
-        self._weighted_returns = cells.tally(cells.step.returns / cells.step.propensity)
+        self._propensities, self._propensity_index = np.unique(
+            cells.step.propensity, return_inverse=True
+        )
+        self._weight = cells.summing_matrix(1 / cells.step.propensity)
+        self._weighted_returns = cells.summing_matrix(cells.step.returns / cells.step.propensity)
 
-    def targets(self, draws: Draws) -> Iterator[Target]:
-        mass = draws.episodes @ self._weight
-        return self.cells.by_action(Target(mass, (draws.episodes @ self._weighted_returns) / mass))
+    def targets(self, draws: CellDraws) -> Iterator[RegressionTarget]:
+        mass = draws.episode_weights @ self._weight
+        return self.cells.by_action(
+            RegressionTarget(mass, (draws.episode_weights @ self._weighted_returns) / mass)
+        )
 
-    def printed(self, draws: Draws) -> Iterator[Target]:
-        """Equation 13, E[Y/p | o, a], which is too large by a factor of 1/P(a | o)."""
-        inflated = (draws.episodes @ self._weighted_returns) / draws.mass
-        return self.cells.by_action(Target(draws.mass, inflated))
+    def printed_targets(self, draws: CellDraws) -> Iterator[RegressionTarget]:
+        """Yield equation 13, E[Y/p | o, a], which is too large by a factor of 1/P(a | o)."""
+        inflated = (draws.episode_weights @ self._weighted_returns) / draws.mass
+        return self.cells.by_action(RegressionTarget(draws.mass, inflated))
 
-    def chances(self, draws: Draws) -> Floats:
-        return np.broadcast_to(self._chances, (len(draws.mass), len(self._chances)))
+    def propensities(self, draws: CellDraws) -> Floats:
+        return np.broadcast_to(self._propensities, (len(draws.mass), len(self._propensities)))
 
     @property
-    def chance_groups(self) -> Ints:
-        return self._groups
+    def propensity_index(self) -> Ints:
+        return self._propensity_index
 
     def checks(self) -> list[Check]:
         cells, step = self.cells, self.cells.step
         counts = cells.counts[step.episode].astype(float)
-        weights = weight_checks(step.action, step.propensity, counts, cells.levels)
-        return [cells.support("observed"), *weights]
+        weights = weight_checks(step.action, step.propensity, counts, cells.action_levels)
+        return [cells.support_check("observed"), *weights]

@@ -10,13 +10,16 @@ from scipy.special import expit
 
 from bayes_onesided._util.arrays import Floats, Ints
 
-BLOCK = 2_000_000  # entries in the largest temporary array
-_RIDGE = 1e-12
-_LOGISTIC_PRECISION = 0.01  # keeps coefficients finite when the classes separate
+# Work is split into blocks of about this many entries, to limit the memory of temporary arrays.
+MAX_BLOCK_ENTRIES = 2_000_000
+# This share of the diagonal makes a singular Gram matrix solvable, and barely moves any other.
+_RELATIVE_RIDGE = 1e-12
+# The precision of a weak normal prior, which keeps coefficients finite when the classes separate.
+_LOGISTIC_PRECISION = 0.01
 
 
-class Target(NamedTuple):
-    """Something to regress: a weight and a value for each draw and row."""
+class RegressionTarget(NamedTuple):
+    """A response `value` to regress, with its weight, `mass`. Both are (draw, row)."""
 
     mass: Floats
     value: Floats
@@ -25,51 +28,55 @@ class Target(NamedTuple):
         return divide((self.mass * self.value).sum(axis=1), self.mass.sum(axis=1))
 
 
-def divide(top: Floats, bottom: Floats) -> Floats:
+def divide(numerator: Floats, denominator: Floats) -> Floats:
     """Divide, quietly giving NaN for 0/0."""
     with np.errstate(invalid="ignore", divide="ignore"):
-        return top / bottom
+        return numerator / denominator
 
 
-def tensor(left: Floats, right: Floats) -> Floats:
+def row_products(left: Floats, right: Floats) -> Floats:
     """Return, row by row, every product of a feature of `left` with a feature of `right`."""
     products = left[..., :, None] * right[..., None, :]
     return products.reshape(*products.shape[:-2], left.shape[-1] * right.shape[-1])
 
 
-def moment(mass: Floats, left: Floats, right: Floats) -> Floats:
-    """Return the weighted sum of left·rightᵀ over rows, for each draw."""
+def weighted_moment(mass: Floats, left: Floats, right: Floats) -> Floats:
+    """Return the weighted cross-moment Σ mass·left·rightᵀ, summed over rows.
+
+    `mass` is (draw, row), `left` is (row, i), `right` is (row, j), and the result is (draw, i, j).
+    """
     shape = (left.shape[1], right.shape[1])
     total = np.zeros((len(mass), shape[0] * shape[1]))
-    size = max(1, BLOCK // total.shape[1])
-    for start in range(0, len(left), size):
-        rows = slice(start, start + size)
-        total += mass[:, rows] @ tensor(left[rows], right[rows])
+    block_rows = max(1, MAX_BLOCK_ENTRIES // total.shape[1])
+    for start in range(0, len(left), block_rows):
+        rows = slice(start, start + block_rows)
+        total += mass[:, rows] @ row_products(left[rows], right[rows])
     return total.reshape(len(mass), *shape)
 
 
-def solve(gram: Floats, right: Floats) -> Floats:
+def solve_normal_equations(gram: Floats, right: Floats) -> Floats:
     """Solve normal equations, with just enough ridge to survive redundant features."""
     # Each feature has its own scale, so that a weak proxy's faint signal is not shrunk.
     diagonal = np.abs(np.diagonal(gram, axis1=-2, axis2=-1))[..., None]
     scale = np.maximum(diagonal, 1e-3 * diagonal.max(axis=-2, keepdims=True))
-    return np.linalg.solve(gram + _RIDGE * scale * np.eye(gram.shape[-1]), right)
+    return np.linalg.solve(gram + _RELATIVE_RIDGE * scale * np.eye(gram.shape[-1]), right)
 
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """A linear model in `matrix`, with separate coefficients in each of `size` strata.
+    """A linear model in `matrix`, with separate coefficients in each of `n_strata` strata.
 
-    With only the constant feature it is a table of means.
+    `strata` is each row's stratum. `matrix` is (row, feature), and its first column is the
+    constant. With no other feature, the model is a table of means.
     """
 
     strata: Ints
-    size: int
-    matrix: Floats  # the first column is the constant
+    n_strata: int
+    matrix: Floats
 
     @classmethod
-    def table(cls, strata: Ints, size: int) -> "Basis":
-        return cls(strata, size, np.ones((len(strata), 1)))
+    def table(cls, strata: Ints, n_strata: int) -> "Basis":
+        return cls(strata, n_strata, np.ones((len(strata), 1)))
 
     @property
     def width(self) -> int:
@@ -83,34 +90,40 @@ class Basis:
         return dict(zip(present.tolist(), np.split(order, starts)[1:], strict=True))
 
     @cached_property
-    def _members(self) -> sparse.csr_array:
+    def _stratum_indicators(self) -> sparse.csr_array:
         n = len(self.strata)
-        return sparse.csr_array((np.ones(n), (np.arange(n), self.strata)), shape=(n, self.size))
+        return sparse.csr_array((np.ones(n), (np.arange(n), self.strata)), shape=(n, self.n_strata))
 
     def totals(self, values: Floats) -> Floats:
         """Sum each draw's values within strata."""
-        return values @ self._members
+        return values @ self._stratum_indicators
 
     def crossed(self, other: "Basis") -> "Basis":
-        strata = self.strata * other.size + other.strata
-        return Basis(strata, self.size * other.size, tensor(self.matrix, other.matrix))
+        """Return the interaction of two bases: all pairs of strata and products of features."""
+        strata = self.strata * other.n_strata + other.strata
+        return Basis(
+            strata, self.n_strata * other.n_strata, row_products(self.matrix, other.matrix)
+        )
 
     def dense(self) -> Floats:
         """Return the same model as one design matrix."""
-        return tensor(self._members.toarray(), self.matrix)
+        return row_products(self._stratum_indicators.toarray(), self.matrix)
 
-    def fit(self, target: Target) -> Floats:
-        """Return least-squares coefficients by draw and stratum; NaN where rows are too few."""
+    def fit(self, target: RegressionTarget) -> Floats:
+        """Return the weighted least-squares coefficients, (XᵀWX)⁻¹·XᵀWy, within each stratum.
+
+        They are (draw, stratum, feature), and NaN in a stratum with fewer rows than features.
+        """
         weighted = np.where(target.mass > 0, target.mass * target.value, 0)
         if self.width == 1:
             return divide(self.totals(weighted), self.totals(target.mass))[..., None]
-        coefficients = np.full((len(weighted), self.size, self.width), np.nan)
+        coefficients = np.full((len(weighted), self.n_strata, self.width), np.nan)
         for stratum, rows in self.groups.items():
             rows = rows[target.mass[0, rows] > 0]
             if len(rows) >= self.width:
                 x = self.matrix[rows]
-                gram, right = moment(target.mass[:, rows], x, x), weighted[:, rows] @ x
-                coefficients[:, stratum] = solve(gram, right[..., None])[..., 0]
+                gram, right = weighted_moment(target.mass[:, rows], x, x), weighted[:, rows] @ x
+                coefficients[:, stratum] = solve_normal_equations(gram, right[..., None])[..., 0]
         return coefficients
 
     def predict(self, coefficients: Floats) -> Floats:
@@ -123,44 +136,52 @@ class Basis:
         return values
 
 
-class Classifier:
-    """Logistic regression, from each row's weight in the two classes.
+class WeightedLogit:
+    """Logistic regression, from each row's weight in the `positive` and the `negative` class.
 
-    It is fitted once to the log. Each draw then takes one Newton step from that fit, which is
-    right to first order. A table of frequencies is refitted exactly.
+    It is fitted once to the log, by Newton's method. Each draw then gets the one-step estimator
+
+        β = β̂ + H⁻¹·gradient(β̂)
+
+    where β̂ is that fit, H is its negative Hessian, and the gradient is under the draw's weights,
+    which are (draw, row). That is right to first order. A table of frequencies is refitted exactly.
     """
 
-    def __init__(self, basis: Basis, yes: Floats, no: Floats) -> None:
+    def __init__(self, basis: Basis, positive: Floats, negative: Floats) -> None:
         self.basis = basis
-        self._centre = np.zeros((1, basis.size, basis.width))
+        self._mode = np.zeros((1, basis.n_strata, basis.width))
         if basis.width == 1:
             return
         for _ in range(50):
-            chance = expit(basis.predict(self._centre))
-            curvature = (yes + no) * chance * (1 - chance)
+            probability = expit(basis.predict(self._mode))
+            variance = (positive + negative) * probability * (1 - probability)
             self._hessians = {
-                stratum: moment(curvature[:, rows], basis.matrix[rows], basis.matrix[rows])[0]
+                stratum: weighted_moment(variance[:, rows], basis.matrix[rows], basis.matrix[rows])[
+                    0
+                ]
                 + _LOGISTIC_PRECISION * np.eye(basis.width)
                 for stratum, rows in basis.groups.items()
             }
-            move = self._newton_step(yes, no)
-            longest = np.abs(move).max(axis=2, keepdims=True)
-            self._centre += move / np.maximum(1, longest / 2)
-            if longest.max() < 1e-8:
+            step = self._newton_step(positive, negative)
+            step_size = np.abs(step).max(axis=2, keepdims=True)
+            self._mode += step / np.maximum(1, step_size / 2)
+            if step_size.max() < 1e-8:
                 break
 
-    def fit(self, yes: Floats, no: Floats) -> Floats:
+    def fit(self, positive: Floats, negative: Floats) -> Floats:
         """Return the coefficients of the log odds, by draw and stratum."""
         if self.basis.width > 1:
-            return self._centre + self._newton_step(yes, no)
+            return self._mode + self._newton_step(positive, negative)
         with np.errstate(divide="ignore"):
-            return np.log(divide(self.basis.totals(yes), self.basis.totals(no)))[..., None]
+            return np.log(divide(self.basis.totals(positive), self.basis.totals(negative)))[
+                ..., None
+            ]
 
-    def _newton_step(self, yes: Floats, no: Floats) -> Floats:
-        residual = yes - (yes + no) * expit(self.basis.predict(self._centre))
-        move = np.zeros((len(yes), self.basis.size, self.basis.width))
+    def _newton_step(self, positive: Floats, negative: Floats) -> Floats:
+        residual = positive - (positive + negative) * expit(self.basis.predict(self._mode))
+        step = np.zeros((len(positive), self.basis.n_strata, self.basis.width))
         for stratum, rows in self.basis.groups.items():
-            score = residual[:, rows] @ self.basis.matrix[rows]
-            score -= _LOGISTIC_PRECISION * self._centre[:, stratum]
-            move[:, stratum] = solve(self._hessians[stratum], score.T).T
-        return move
+            gradient = residual[:, rows] @ self.basis.matrix[rows]
+            gradient -= _LOGISTIC_PRECISION * self._mode[:, stratum]
+            step[:, stratum] = solve_normal_equations(self._hessians[stratum], gradient.T).T
+        return step

@@ -11,29 +11,35 @@ from bayes_onesided.improve.estimators.regression import Basis
 
 
 @dataclass(frozen=True, eq=False)
-class Support:
-    """Rows by action and group. A group is a level of the one column in `name`, or a stratum."""
+class ActionSupport:
+    """The number of logged `rows`, as (action, group).
+
+    A group is a level of the one column in `name` or, if `name` is empty, a stratum.
+    """
 
     rows: Floats
     name: tuple[Hashable, ...] = ()
 
     def groups(self, view: View, basis: Basis) -> Ints:
+        """Return the group of each row of the view."""
         return view.only(self.name).values[:, 0].astype(np.int64) if self.name else basis.strata
 
 
-def supports(view: View, basis: Basis, mass: Floats) -> Iterator[Support]:
-    """Yield the strata's support, then that of each column whose levels are only added up.
+def supports(view: View, basis: Basis, mass: Floats) -> Iterator[ActionSupport]:
+    """Yield the support in the strata and, if there is only one, in each discrete column's levels.
 
-    `mass` counts the rows behind each row of the view, by action.
+    `mass` is (action, row), and counts the logged rows behind each row of the view.
     """
-    yield Support(basis.totals(mass))
-    if basis.size == 1:
+    yield ActionSupport(basis.totals(mass))
+    if basis.n_strata == 1:
         for variable, values in zip(view.variables, view.values.T, strict=True):
             if variable.levels:
                 levels = Basis.table(values.astype(np.int64), len(variable.levels))
-                yield Support(levels.totals(mass), (variable.name,))
+                yield ActionSupport(levels.totals(mass), (variable.name,))
 
 
-def never_logged(found: list[Support], view: View, basis: Basis) -> Bools:
+def never_logged(action_supports: list[ActionSupport], view: View, basis: Basis) -> Bools:
     """Mark, by row and action, where the log has no such action in the row's cell or level."""
-    return np.any([own.rows[:, own.groups(view, basis)].T == 0 for own in found], axis=0)
+    return np.any(
+        [support.rows[:, support.groups(view, basis)].T == 0 for support in action_supports], axis=0
+    )

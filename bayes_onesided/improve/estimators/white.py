@@ -9,68 +9,97 @@ from scipy.special import expit
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.checks import Check
 from bayes_onesided.improve.estimators.checks import weight_checks
-from bayes_onesided.improve.estimators.estimator import Cells, Draws, Estimator
+from bayes_onesided.improve.estimators.estimator import CellDraws, Cells, Estimator
 from bayes_onesided.improve.estimators.features import require_few_features
-from bayes_onesided.improve.estimators.regression import Basis, Classifier, Target, divide
+from bayes_onesided.improve.estimators.regression import (
+    Basis,
+    RegressionTarget,
+    WeightedLogit,
+    divide,
+)
 
-_SHUFFLES = 8
-_MOST_PAIRS = 20_000
+# Each observation is paired with this many random incumbent views. The cost grows in proportion.
+_PARTNERS_PER_OBSERVATION = 8
+# Discrete views with at most this many pairings use them all, and so have no simulation error.
+_MAX_ENUMERATED_PAIRS = 20_000
 
 
 class Backdoor(Estimator):
-    """Regress μ(a, o¹, o) = E[Y | a, o¹, o] on o, over the logged pairs of views.
+    """Estimates Q by the doubly robust (augmented inverse-propensity) backdoor adjustment.
 
-    A smooth μ is never quite right, so its residuals are added back, each over its action's
-    fitted probability. Either model then suffices. In a table the residuals are zero.
+        Q(a, o) = E[μ(a, o¹, o) + 1{a}·(Y − μ)/p | o],    μ(a, o¹, o) = E[Y | a, o¹, o]
+
+    o¹ is the incumbent's view, o is the learner's, and p is the action's fitted probability given
+    both. It suffices that either μ or p is right. In a table the residuals are zero.
     """
 
-    def targets(self, draws: Draws) -> Iterator[Target]:
-        chances = self.chances(draws)
+    def targets(self, draws: CellDraws) -> Iterator[RegressionTarget]:
+        propensities = self.propensities(draws)
         for action, coefficients in enumerate(self._outcome_models(draws)):
             fitted = self.cells.bases["both"].predict(coefficients)
-            residual = np.where(self.cells.action == action, (draws.returns - fitted) / chances, 0)
+            residual = np.where(
+                self.cells.action == action, (draws.returns - fitted) / propensities, 0
+            )
             yield self._average(draws, coefficients, residual)
 
-    def printed(self, draws: Draws) -> Iterator[Target]:
+    def printed_targets(self, draws: CellDraws) -> Iterator[RegressionTarget]:
         for coefficients in self._outcome_models(draws):
             yield self._average(draws, coefficients, np.zeros_like(draws.mass))
 
-    def chances(self, draws: Draws) -> Floats:
-        chances = np.empty_like(draws.mass)
-        for action, (yes, no) in enumerate(self._classes(draws)):
-            model, taken = self._incumbent[action], self.cells.action == action
-            chances[:, taken] = expit(model.basis.predict(model.fit(yes, no))[:, taken])
-        return chances
+    def propensities(self, draws: CellDraws) -> Floats:
+        propensities = np.empty_like(draws.mass)
+        for action, (positive, negative) in enumerate(self._class_weights(draws)):
+            model, taken = self._propensity_models[action], self.cells.action == action
+            propensities[:, taken] = expit(
+                model.basis.predict(model.fit(positive, negative))[:, taken]
+            )
+        return propensities
 
-    def forecasts(self, target: Target) -> Floats:
+    def fitted_returns(self, target: RegressionTarget) -> Floats:
         basis = self.cells.bases["both"]
-        return np.stack([basis.predict(basis.fit(own)) for own in self.cells.by_action(target)])
+        return np.stack(
+            [
+                basis.predict(basis.fit(action_target))
+                for action_target in self.cells.by_action(target)
+            ]
+        )
 
     def checks(self) -> list[Check]:
         cells, logged = self.cells, self.cells.as_logged
-        chance = self.chances(logged)[0]
-        weights = weight_checks(cells.action, chance, logged.mass[0], cells.levels)
+        propensity = self.propensities(logged)[0]
+        overlap_checks = weight_checks(
+            cells.action, propensity, logged.mass[0], cells.action_levels
+        )
         if cells.bases["both"].width == 1:
             # Frequencies balance exactly, but for empty cells, which are already set aside.
-            weights = weights[:-1]
-        return [cells.support("both"), *weights]
+            overlap_checks = overlap_checks[:-1]
+        return [cells.support_check("both"), *overlap_checks]
 
-    def _outcome_models(self, draws: Draws) -> Iterator[Floats]:
-        return map(self.cells.bases["both"].fit, self.cells.by_action(draws.logged))
+    def _outcome_models(self, draws: CellDraws) -> Iterator[Floats]:
+        """Yield the coefficients of μ for each action."""
+        return map(self.cells.bases["both"].fit, self.cells.by_action(draws.returns_target))
 
-    def _classes(self, draws: Draws) -> Iterator[tuple[Floats, Floats]]:
-        for taken in self.cells.by_action(draws.logged):
+    def _class_weights(self, draws: CellDraws) -> Iterator[tuple[Floats, Floats]]:
+        """Yield, for each action, the cells' mass with that action and with any other."""
+        for taken in self.cells.by_action(draws.returns_target):
             yield taken.mass, draws.mass - taken.mass
 
     @cached_property
-    def _incumbent(self) -> list[Classifier]:
-        """Each action against the rest."""
+    def _propensity_models(self) -> list[WeightedLogit]:
+        """A logistic regression of each action against the rest."""
         basis = self.cells.bases["both"]
-        return [Classifier(basis, yes, no) for yes, no in self._classes(self.cells.as_logged)]
+        return [
+            WeightedLogit(basis, positive, negative)
+            for positive, negative in self._class_weights(self.cells.as_logged)
+        ]
 
-    def _average(self, draws: Draws, coefficients: Floats, residual: Floats) -> Target:
+    def _average(
+        self, draws: CellDraws, coefficients: Floats, residual: Floats
+    ) -> RegressionTarget:
         """Return the target that averages one action's μ over the incumbent's view."""
-        return Target(draws.mass, self.cells.bases["both"].predict(coefficients) + residual)
+        return RegressionTarget(
+            draws.mass, self.cells.bases["both"].predict(coefficients) + residual
+        )
 
 
 class DensityRatio(Backdoor):
@@ -82,52 +111,73 @@ class DensityRatio(Backdoor):
 
     def __init__(self, cells: Cells, rng: np.random.Generator) -> None:
         super().__init__(cells)
-        theirs, ours = cells.views["incumbent"], cells.views["observed"]
-        (their_rows, their_group), (our_rows, our_group) = theirs.distinct(), ours.distinct()
-        self._theirs = Basis.table(their_group, len(their_rows))
-        self._ours = Basis.table(our_group, len(our_rows))
-        if min(len(their_rows), len(our_rows)) <= _SHUFFLES or (
-            cells.views["both"].discrete and len(their_rows) * len(our_rows) <= _MOST_PAIRS
+        incumbent_view, learner_view = cells.views["incumbent"], cells.views["observed"]
+        (incumbent_rows, incumbent_group), (learner_rows, learner_group) = (
+            incumbent_view.distinct(),
+            learner_view.distinct(),
+        )
+        self._incumbent_groups = Basis.table(incumbent_group, len(incumbent_rows))
+        self._learner_groups = Basis.table(learner_group, len(learner_rows))
+        if min(len(incumbent_rows), len(learner_rows)) <= _PARTNERS_PER_OBSERVATION or (
+            cells.views["both"].discrete
+            and len(incumbent_rows) * len(learner_rows) <= _MAX_ENUMERATED_PAIRS
         ):
-            self._partners = np.tile(np.arange(len(their_rows))[:, None], len(our_rows))
+            self._partners = np.tile(np.arange(len(incumbent_rows))[:, None], len(learner_rows))
         else:
-            self._partners = rng.integers(len(their_rows), size=(_SHUFFLES, len(our_rows)))
-        left = theirs[their_rows[self._partners.ravel()]]
-        right = ours[np.tile(our_rows, len(self._partners))]
-        self._shuffled = cells.maps["both"](left + right)
-        self.points = ours[our_rows]
-        self.basis = cells.maps["observed"](self.points)
+            self._partners = rng.integers(
+                len(incumbent_rows), size=(_PARTNERS_PER_OBSERVATION, len(learner_rows))
+            )
+        shuffled_incumbent = incumbent_view[incumbent_rows[self._partners.ravel()]]
+        shuffled_learner = learner_view[np.tile(learner_rows, len(self._partners))]
+        self._shuffled_basis = cells.feature_maps["both"](shuffled_incumbent + shuffled_learner)
+        self.target_observations = learner_view[learner_rows]
+        self.basis = cells.feature_maps["observed"](self.target_observations)
 
         width = cells.bases["incumbent"].width * cells.bases["observed"].width
         require_few_features(width, cells.views["both"])
-        pairs = [
-            cells.maps["incumbent"](a).crossed(cells.maps["observed"](b))
-            for a, b in ((theirs, ours), (left, right))
+        pair_bases = [
+            cells.feature_maps["incumbent"](a).crossed(cells.feature_maps["observed"](b))
+            for a, b in ((incumbent_view, learner_view), (shuffled_incumbent, shuffled_learner))
         ]
         stacked = Basis(
-            np.concatenate([basis.strata for basis in pairs]),
-            pairs[0].size,
-            np.vstack([basis.matrix for basis in pairs]),
+            np.concatenate([basis.strata for basis in pair_bases]),
+            pair_bases[0].n_strata,
+            np.vstack([basis.matrix for basis in pair_bases]),
         )
-        self._pairs = pairs[1]
+        self._ratio_basis = pair_bases[1]
         logged = cells.as_logged.mass
-        self._classifier = Classifier(stacked, *_classes(logged, self._unpaired(logged)))
+        self._classifier = WeightedLogit(
+            stacked, *_class_weights(logged, self._shuffled_mass(logged))
+        )
 
-    def _average(self, draws: Draws, coefficients: Floats, residual: Floats) -> Target:
-        unpaired = self._unpaired(draws.mass)
-        ratio = np.exp(self._pairs.predict(self._classifier.fit(*_classes(draws.mass, unpaired))))
+    def _average(
+        self, draws: CellDraws, coefficients: Floats, residual: Floats
+    ) -> RegressionTarget:
+        shuffled_mass = self._shuffled_mass(draws.mass)
+        ratio = np.exp(
+            self._ratio_basis.predict(
+                self._classifier.fit(*_class_weights(draws.mass, shuffled_mass))
+            )
+        )
         shape = (len(ratio), *self._partners.shape)
-        mass = (unpaired * ratio).reshape(shape)
-        outcome = np.where(mass > 0, self._shuffled.predict(coefficients).reshape(shape), 0)
-        total, correction = mass.sum(axis=1), self._ours.fit(Target(draws.mass, residual))[..., 0]
-        return Target(total, divide((mass * outcome).sum(axis=1), total) + correction)
+        mass = (shuffled_mass * ratio).reshape(shape)
+        outcome = np.where(mass > 0, self._shuffled_basis.predict(coefficients).reshape(shape), 0)
+        total, correction = (
+            mass.sum(axis=1),
+            self._learner_groups.fit(RegressionTarget(draws.mass, residual))[..., 0],
+        )
+        return RegressionTarget(total, divide((mass * outcome).sum(axis=1), total) + correction)
 
-    def _unpaired(self, mass: Floats) -> Floats:
+    def _shuffled_mass(self, mass: Floats) -> Floats:
         """Return each shuffled pair's mass, scaled to the total of the logged pairs."""
-        pairs = self._theirs.totals(mass)[:, self._partners] * self._ours.totals(mass)[:, None]
+        pairs = (
+            self._incumbent_groups.totals(mass)[:, self._partners]
+            * self._learner_groups.totals(mass)[:, None]
+        )
         pairs = pairs.reshape(len(mass), -1)
         return pairs * (mass.sum(axis=1) / pairs.sum(axis=1))[:, None]
 
 
-def _classes(paired: Floats, unpaired: Floats) -> tuple[Floats, Floats]:
-    return np.hstack([paired, 0 * unpaired]), np.hstack([0 * paired, unpaired])
+def _class_weights(logged_mass: Floats, shuffled_mass: Floats) -> tuple[Floats, Floats]:
+    """Return the weights in the two classes, for the logged pairs followed by the shuffled ones."""
+    return np.hstack([logged_mass, 0 * shuffled_mass]), np.hstack([0 * logged_mass, shuffled_mass])
