@@ -1,6 +1,8 @@
-"""The estimating equation for the approval model: Σ (A/φ − 1)·share·(B(u), h) = 0.
+"""The estimating equation for the approval model, logit φ = b·B(u) + γy.
 
-With γ held, the equations for b are the gradient of a convex function, so they have one root or
+    Σ weight·(A/φ − 1)·share·(B(u), h) = 0
+
+With γ fixed, the equations for b are the gradient of a convex function, so they have one root or
 none. That leaves one equation in γ, whose roots are bracketed by a change of sign.
 """
 
@@ -15,9 +17,14 @@ from bayes_onesided._util.arrays import Floats
 from bayes_onesided.evidence import formulas
 from bayes_onesided.evidence.balance import balance
 
-MOST_SELECTION = 8.0
-_OFFSETS = (0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.5, 3, 3.5, 4, 5, 6, 8, 11, 16)
-_RIDGE, _CLOSE = 1e-11, 1e-16  # for each row
+# Roots are sought up to this γ for one unit of `y`, which is an odds ratio of about 3,000.
+MAX_SELECTION = 8.0
+# The search tries these distances from its start. They widen, and the last spans the whole range.
+_SEARCH_OFFSETS = (0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.5, 3, 3.5, 4, 5, 6, 8, 11, 16)
+# This ridge keeps the Hessian invertible, and is too small to move the root.
+_RIDGE_PER_ROW = 1e-11
+# Newton's method runs to rounding error, so that the search for γ sees a smooth function.
+_TOLERANCE_PER_ROW = 1e-16
 
 
 class NoOverlapError(ArithmeticError):
@@ -25,12 +32,17 @@ class NoOverlapError(ArithmeticError):
 
 
 class NoRootError(ArithmeticError):
-    """No γ within `MOST_SELECTION` solves the equation."""
+    """No γ within ±`MAX_SELECTION` solves the equation."""
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
-    """`basis` is B(u) as (column, row), orthonormal. `y` is in steps, and 0 for the rejected."""
+class EstimationSample:
+    """The arrays that the estimating equation reads.
+
+    `basis` is B(u) as (column, row), with orthogonal columns of mean square 1. `y` is the outcome,
+    standardised unless it is binary, and 0 for the rejected. `approved` is A, as 0 or 1, and
+    `weight` is the sampling weight.
+    """
 
     basis: Floats
     y: Floats
@@ -40,63 +52,80 @@ class Sample:
 
 @dataclass(frozen=True, eq=False)
 class Equation:
-    """`share` and `direction`, which is h, may be any functions of x."""
+    """The estimating equation for one choice of `share` and of h, which is `direction`.
 
-    sample: Sample
+    Each has a value for each row. Any functions of x keep the equation unbiased, and those of
+    Theorem 4.5 make it the efficient score.
+    """
+
+    sample: EstimationSample
     share: Floats
     direction: Floats
 
     def solve(self, near: "Solution | None" = None) -> "Solution":
         """Return the root nearest an earlier one, or nearest γ = 0."""
-        start = self.at(near.selection, near.coef) if near else self.at(0.0, None)
+        start = self.solve_at(near.selection, near.coef) if near else self.solve_at(0.0, None)
         if root := next(self._roots(start), None):
             return root
         raise NoRootError
 
-    def at(self, selection: float, coef: Floats | None) -> "Solution":
-        """Solve for b from `coef`, with γ held."""
+    def solve_at(self, selection: float, coef: Floats | None) -> "Solution":
+        """Solve the equations for b by Newton's method, starting from `coef`, with γ fixed."""
         sample, weight = self.sample, self.sample.weight * self.share
-        start, size = np.zeros(len(sample.basis)) if coef is None else coef, len(weight)
-        sides, ridge = (
+        start, n_rows = np.zeros(len(sample.basis)) if coef is None else coef, len(weight)
+        weights_by_decision, ridge = (
             (weight * sample.approved, weight * (1 - sample.approved)),
-            np.full(len(start), _RIDGE * size),
+            np.full(len(start), _RIDGE_PER_ROW * n_rows),
         )
-        peak = balance([sample.basis], selection * sample.y, *sides, start, ridge, _CLOSE * size)
-        point = Solution(self, peak.point, selection)
-        if not np.abs(sample.basis @ (weight * point.gap)).max() < 1e-6 * sides[1].sum():
+        mode = balance(
+            [sample.basis],
+            selection * sample.y,
+            *weights_by_decision,
+            start,
+            ridge,
+            _TOLERANCE_PER_ROW * n_rows,
+        )
+        solution = Solution(self, mode.point, selection)
+        if (
+            not np.abs(sample.basis @ (weight * solution.gap)).max()
+            < 1e-6 * weights_by_decision[1].sum()
+        ):
             raise NoOverlapError
-        return point
+        return solution
 
     def _roots(self, start: "Solution") -> Iterator["Solution"]:
         """Yield the roots, working outward from `start` on both sides."""
         ends = {1: start, -1: start}
-        for offset in _OFFSETS:
+        for offset in _SEARCH_OFFSETS:
             for side, last in list(ends.items()):
-                selection = np.clip(
-                    start.selection + side * offset, -MOST_SELECTION, MOST_SELECTION
-                )
+                selection = np.clip(start.selection + side * offset, -MAX_SELECTION, MAX_SELECTION)
                 try:
-                    ends[side] = self.at(float(selection), last.coef)
+                    ends[side] = self.solve_at(float(selection), last.coef)
                     if last.imbalance * ends[side].imbalance < 0:
-                        yield self._between(last, ends[side])
+                        yield self._root_between(last, ends[side])
                 except NoOverlapError:
-                    del ends[side]  # so far out, the odds rest on too few rows to be solved for
+                    # So far out, the odds rest on too few rows to be solved for.
+                    del ends[side]
 
-    def _between(self, low: "Solution", high: "Solution") -> "Solution":
-        tried = {low.selection: low, high.selection: high}
+    def _root_between(self, low: "Solution", high: "Solution") -> "Solution":
+        """Find the root between two solutions of opposite imbalance, by Brent's method."""
+        solutions = {low.selection: low, high.selection: high}
 
         def imbalance(selection: float) -> float:
-            if selection not in tried:
-                nearest = tried[min(tried, key=lambda other: abs(other - selection))]
-                tried[selection] = self.at(selection, nearest.coef)
-            return tried[selection].imbalance
+            if selection not in solutions:
+                nearest = solutions[min(solutions, key=lambda other: abs(other - selection))]
+                solutions[selection] = self.solve_at(selection, nearest.coef)
+            return solutions[selection].imbalance
 
-        return tried[brentq(imbalance, low.selection, high.selection, xtol=1e-8)]
+        return solutions[brentq(imbalance, low.selection, high.selection, xtol=1e-8)]
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """A value of η = (b, γ), and what follows from it."""
+    """A value of η = (b, γ), where b, which is `coef`, solves its equations at γ = `selection`.
+
+    It is a root of the whole equation if its `imbalance` is 0.
+    """
 
     equation: Equation
     coef: Floats
@@ -104,11 +133,12 @@ class Solution:
 
     @cached_property
     def alpha(self) -> Floats:
+        """α(u) = b·B(u), the log odds of approval at y = 0, for each row."""
         return self.coef @ self.equation.sample.basis
 
     @cached_property
     def gap(self) -> Floats:
-        """A/φ − 1."""
+        """A/φ − 1 for each row. At the true η, its mean given x is 0."""
         sample = self.equation.sample
         odds = formulas.odds(self.alpha + self.selection * sample.y)
         return formulas.gap(odds, sample.approved, 1 - sample.approved)
@@ -120,28 +150,40 @@ class Solution:
 
     @cached_property
     def imbalance(self) -> float:
-        """What is left of γ's equation."""
+        """The value of the equation for γ, Σ weight·(A/φ − 1)·share·h."""
         equation = self.equation
-        score = formulas.efficient_score(self.gap, equation.share, equation.direction)
-        return float(equation.sample.weight @ score)
+        efficient_score = formulas.efficient_score(self.gap, equation.share, equation.direction)
+        return float(equation.sample.weight @ efficient_score)
 
     @cached_property
     def influence(self) -> Floats:
-        """Each row's effect on η, as (parameter, row), from the empirical Jacobian."""
+        """The influence function of the estimate of η, as (parameter, row).
+
+            influence = J⁻¹·S,    J = −(1/n)·Σ weight·∂S/∂η
+
+        S is a row's term of the estimating equation. The sandwich covariance is the variance
+        of the influence function, over n.
+        """
         equation, sample = self.equation, self.equation.sample
         directions = np.vstack([sample.basis, equation.direction])
-        jacobian = (directions * (equation.share * sample.weight * self.odds)) @ self._terms.T
-        score = formulas.efficient_score(self.gap, equation.share, directions)
-        return np.linalg.pinv(jacobian / len(self.gap), rtol=1e-12) @ score
+        jacobian = (directions * (equation.share * sample.weight * self.odds)) @ self._regressors.T
+        efficient_score = formulas.efficient_score(self.gap, equation.share, directions)
+        return np.linalg.pinv(jacobian / len(self.gap), rtol=1e-12) @ efficient_score
 
     @property
     def selection_influence(self) -> Floats:
+        """The influence function of the estimate of γ, as (1, row)."""
         return self.influence[len(self.coef) :]
 
-    def correction(self, factor: Floats) -> Floats:
-        """Return what estimating η adds to the influence function of the mean of factor·gap."""
-        slope = -(factor * self.equation.sample.weight * self.odds) @ self._terms.T
-        return slope @ self.influence / len(self.gap)
+    def nuisance_correction(self, factor: Floats) -> Floats:
+        """Return what estimating η adds to the influence function of a mean, by the delta method.
+
+            correction = (∂/∂η of the mean of factor·(A/φ − 1))·influence
+
+        `factor` and the result are (policy, row).
+        """
+        derivative = -(factor * self.equation.sample.weight * self.odds) @ self._regressors.T
+        return derivative @ self.influence / len(self.gap)
 
     def other_roots(self) -> list[float]:
         """Return the γ of every other root."""
@@ -152,5 +194,6 @@ class Solution:
         ]
 
     @property
-    def _terms(self) -> Floats:
+    def _regressors(self) -> Floats:
+        """The approval model's regressors (B(u), y), as (parameter, row)."""
         return np.vstack([self.equation.sample.basis, self.equation.sample.y])

@@ -1,4 +1,4 @@
-"""The front door: from the user's table to what the estimators need."""
+"""The public call, `estimate`, which turns the user's table into what the estimators need."""
 
 from collections.abc import Hashable, Sequence
 from concurrent.futures import Executor
@@ -20,9 +20,14 @@ from bayes_onesided.data.roles import Roles
 from bayes_onesided.data.table import Table, read_table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.question import Question
-from bayes_onesided.frequentist.equation import MOST_SELECTION, NoOverlapError, NoRootError, Sample
+from bayes_onesided.frequentist.equation import (
+    MAX_SELECTION,
+    EstimationSample,
+    NoOverlapError,
+    NoRootError,
+)
 from bayes_onesided.frequentist.methods import METHODS, Estimators
-from bayes_onesided.frequentist.nuisance import Learner
+from bayes_onesided.frequentist.nuisance import NuisanceRegression
 from bayes_onesided.frequentist.results import Estimates
 from bayes_onesided.frequentist.values import point_values
 from bayes_onesided.specification.priors import Priors
@@ -90,8 +95,8 @@ def estimate(
     Examples
     --------
     >>> world = bo.datasets.simulate("strong", 1000, random_seed=0)
-    >>> found = bo.frequentist.estimate(world.data, **world.roles, policies=world.policies)
-    >>> list(found.summary().index)
+    >>> estimates = bo.frequentist.estimate(world.data, **world.roles, policies=world.policies)
+    >>> list(estimates.summary().index)
     ['status quo', 'rule']
     """
     if method not in METHODS:
@@ -122,41 +127,46 @@ def estimate(
         )
     question = Question.ask(table, policies, payoff)
     outcome_terms, approval_terms = read_terms(table, outcome_formula, approval_formula)
-    factors = dict.fromkeys(f for term in _straight(outcome_terms + approval_terms) for f in term)
+    factors = dict.fromkeys(
+        f for term in _linear_terms(outcome_terms + approval_terms) for f in term
+    )
     encoders = [learn_encoder(table.frame, reader, factor) for factor in factors]
     doubts = (*question.doubts, *table_doubts(table, encoders))
     warn(doubts)
     rng = np.random.default_rng(random_seed)
-    learner = Learner(
+    regression = NuisanceRegression(
         _read_regressor(regressor, table, rng),
         _features(table, outcome_terms, built_in=regressor is None),
         _assign_folds(table, (1 if regressor is None else 5) if folds is None else folds, rng),
         None if weights is None else table.weight,
     )
-    estimators = _prepare(table, approval_terms, learner)
+    estimators = _make_estimators(table, approval_terms, regression)
     try:
-        found = point_values(table, question, estimators, method)
+        values = point_values(table, question, estimators, method)
     except NoOverlapError:
-        raise DataError(_no_overlap(table, encoders)) from None
+        raise DataError(_no_overlap_message(table, encoders)) from None
     except NoRootError:
         raise DataError(
             f"Found no root of the estimating equation for γ within "
-            f"±{figure(MOST_SELECTION / estimators.step)}, so method={method!r} has no estimate. "
+            f"±{figure(MAX_SELECTION / estimators.scale)}, so method={method!r} has no estimate. "
             f"Shadow {columns.listing(list(roles.shadow))} may say too little about "
             f"{roles.outcome!r}, or may have played a part in approval. Use a stronger shadow, "
             "or bo.OneSidedModel, which needs no root."
         ) from None
-    warn(found.doubts)
-    return Estimates(replace(found, doubts=doubts + found.doubts))
+    warn(values.doubts)
+    return Estimates(replace(values, doubts=doubts + values.doubts))
 
 
-def _no_overlap(table: Table, encoders: list[Encoder]) -> str:
+def _no_overlap_message(table: Table, encoders: list[Encoder]) -> str:
+    """Return the message for rejected applicants who are unlike any approved one."""
     covariates = table.roles.covariates
-    unseen = never_approved(table, [e for e in encoders if e.factor.column in covariates])
-    if unseen:
-        found = "; ".join(f"{name!r} has {level_counts(found)}" for name, found in unseen.items())
+    rejected_only = never_approved(table, [e for e in encoders if e.factor.column in covariates])
+    if rejected_only:
+        listed = "; ".join(
+            f"{name!r} has {level_counts(levels)}" for name, levels in rejected_only.items()
+        )
         return (
-            f"The approval model has no root: only among the rejected, column {found}. They are "
+            f"The approval model has no root: only among the rejected, column {listed}. They are "
             "unlike any approved applicant. Fill in such values, merge such a level with another, "
             "or leave those applicants out."
         )
@@ -167,25 +177,30 @@ def _no_overlap(table: Table, encoders: list[Encoder]) -> str:
     )
 
 
-def _prepare(table: Table, approval_terms: tuple[Term, ...], learner: Learner) -> Estimators:
-    seen = table.outcome[table.approved]
-    centre, step = (0.0, 1.0) if table.levels else (float(seen.mean()), float(seen.std()))
+def _make_estimators(
+    table: Table, approval_terms: tuple[Term, ...], regression: NuisanceRegression
+) -> Estimators:
+    """Return the estimators, with the outcome standardised and the approval terms as a basis."""
+    seen_outcomes = table.outcome[table.approved]
+    centre, scale = (
+        (0.0, 1.0) if table.levels else (float(seen_outcomes.mean()), float(seen_outcomes.std()))
+    )
     # An orthonormal basis drops repeated columns, and leaves the fitted approval model the same.
-    matrix = _design(table, _straight(approval_terms))[1]
-    sizes, directions = np.linalg.eigh(matrix @ matrix.T / len(table))
-    kept = sizes > 1e-10 * sizes.max()
-    sample = Sample(
-        (directions[:, kept] / np.sqrt(sizes[kept])).T @ matrix,
-        np.nan_to_num((table.outcome - centre) / step),
+    matrix = _design(table, _linear_terms(approval_terms))[1]
+    eigenvalues, eigenvectors = np.linalg.eigh(matrix @ matrix.T / len(table))
+    nonzero = eigenvalues > 1e-10 * eigenvalues.max()
+    sample = EstimationSample(
+        (eigenvectors[:, nonzero] / np.sqrt(eigenvalues[nonzero])).T @ matrix,
+        np.nan_to_num((table.outcome - centre) / scale),
         table.approved.astype(float),
         table.weight,
     )
-    shadow = _design(table, _straight(default_terms(table.roles.shadow)))[1][1:]
-    return Estimators(sample, shadow, learner, bool(table.levels), centre, step)
+    shadow = _design(table, _linear_terms(default_terms(table.roles.shadow)))[1][1:]
+    return Estimators(sample, shadow, regression, bool(table.levels), centre, scale)
 
 
-def _straight(terms: tuple[Term, ...]) -> tuple[Term, ...]:
-    """Make the default terms lines, without their smooths."""
+def _linear_terms(terms: tuple[Term, ...]) -> tuple[Term, ...]:
+    """Return the terms with each default factor made linear, without its spline."""
     return tuple(
         tuple(replace(f, kind="plain") if f.kind == "default" else f for f in term)
         for term in terms
@@ -199,8 +214,11 @@ def _design(table: Table, terms: tuple[Term, ...]) -> tuple[Design, Floats]:
 
 
 def _features(table: Table, terms: tuple[Term, ...], *, built_in: bool) -> Floats:
-    """Return (row, column). For the built-in ridge, columns are scaled by their default priors."""
-    design, matrix = _design(table, terms if built_in else _straight(terms))
+    """Return the regressor's features, as (row, column).
+
+    For the built-in ridge regression, each column is multiplied by the scale of its default prior.
+    """
+    design, matrix = _design(table, terms if built_in else _linear_terms(terms))
     if built_in:
         scales = Priors.coefficient_scale, Priors.smooth_scale
         matrix *= np.c_[[scales[piece.penalised] for piece in design.pieces for _ in piece.labels]]
@@ -208,7 +226,7 @@ def _features(table: Table, terms: tuple[Term, ...], *, built_in: bool) -> Float
 
 
 def _read_regressor(regressor: Any, table: Table, rng: np.random.Generator) -> Any:
-    """Return a seeded copy."""
+    """Check the user's regressor and return a seeded copy, or None for the built-in one."""
     from sklearn.base import is_classifier
 
     if regressor is None:

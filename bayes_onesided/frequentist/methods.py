@@ -1,4 +1,11 @@
-"""The four estimators. Each gives every row a score ψ = A·Y + (A/φ − 1)·(A·Y − m)."""
+"""The four estimators. Each gives every row a pseudo-outcome, with its own φ and m.
+
+    ψ = A·Y + (A/φ − 1)·(A·Y − m)
+
+φ is the probability of approval, and m is an imputed outcome. The efficient estimator takes m from
+Theorem 4.6. Both weighting estimators have m = 0. The doubly robust one has γ = 0, and its m is the
+mean outcome among the approved, given x.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,16 +17,21 @@ from scipy.special import logit
 from bayes_onesided._util.arrays import Bools, Floats
 from bayes_onesided.evidence import formulas
 from bayes_onesided.families import Bernoulli
-from bayes_onesided.frequentist.equation import Equation, NoRootError, Sample, Solution
-from bayes_onesided.frequentist.nuisance import Learner, PseudoOutcomes
+from bayes_onesided.frequentist.equation import Equation, EstimationSample, NoRootError, Solution
+from bayes_onesided.frequentist.nuisance import NuisanceRegression, RegressionLaw
 
 METHODS = ("efficient", "ipw-efficient", "ipw-naive", "dr")
 
-_MOST_ROUNDS = 50
+# If the efficient root still moves after this many iterations, there is taken to be none.
+_MAX_ITERATIONS = 50
 
 
-class Weighting(NamedTuple):
-    """`gap` is A/φ − 1 and `imputed` is m, in the outcome's units. `root` is None if γ is 0."""
+class PseudoOutcomeTerms(NamedTuple):
+    """The two parts of ψ that differ between the estimators, each with a value for each row.
+
+    `gap` is A/φ − 1, and `imputed` is m, in the outcome's units. `root` is the fitted approval
+    model, or None where outcomes are taken to be missing at random.
+    """
 
     gap: Floats
     imputed: Floats
@@ -28,34 +40,38 @@ class Weighting(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Estimators:
-    """What the estimators share. The outcome is `centre + step * sample.y`.
+    """The data and regressions that the four estimators share.
 
-    `shadow` is the shadows' linear terms, as (column, row).
+    The outcome is `centre + scale * sample.y`. `shadow` is the shadows' linear terms, as (column,
+    row). `binary` says whether the outcome has two values.
     """
 
-    sample: Sample
+    sample: EstimationSample
     shadow: Floats
-    learner: Learner
+    regression: NuisanceRegression
     binary: bool
     centre: float
-    step: float
+    scale: float
 
-    def weighting(self, method: str) -> Weighting:
+    def pseudo_outcome_terms(self, method: str) -> PseudoOutcomeTerms:
+        """Return A/φ − 1 and m for one of `METHODS`."""
         if method == "efficient":
-            return self._efficient
+            return self._efficient_terms
         if method == "dr":
-            chance = self.learner.probability(self.sample.approved, self._everybody)
-            gap = self.sample.approved / chance - 1
-            return Weighting(gap, self.centre + self.step * self._mean, None)
+            propensity = self.regression.probability(self.sample.approved, self._everybody)
+            gap = self.sample.approved / propensity - 1
+            return PseudoOutcomeTerms(gap, self.centre + self.scale * self._approved_mean, None)
         root = self._naive_root() if method == "ipw-naive" else self._efficient_root
-        return Weighting(root.gap, np.zeros_like(root.gap), root)
+        return PseudoOutcomeTerms(root.gap, np.zeros_like(root.gap), root)
 
     @cached_property
-    def chance(self) -> Floats:
-        """A rough P(A = 1 | x): a logistic regression on B(u) and the mean outcome."""
-        features = np.vstack([self.sample.basis, self._mean]).T
-        rough = replace(self.learner, model=None, features=features, fold=0 * self.learner.fold)
-        return rough.probability(self.sample.approved, self._everybody)
+    def approval_probability(self) -> Floats:
+        """A first estimate of P(A = 1 | x): a logistic regression on B(u) and the mean outcome."""
+        features = np.vstack([self.sample.basis, self._approved_mean]).T
+        logistic = replace(
+            self.regression, model=None, features=features, fold=0 * self.regression.fold
+        )
+        return logistic.probability(self.sample.approved, self._everybody)
 
     def _naive_root(self) -> Solution:
         """Calibrate on (B(u), z). Several shadow terms are first combined by least squares."""
@@ -65,51 +81,66 @@ class Estimators:
         return self._solve(np.ones(len(direction)), direction)
 
     @cached_property
-    def _efficient(self) -> Weighting:
+    def _efficient_terms(self) -> PseudoOutcomeTerms:
+        """The efficient estimator's terms, with m = share·M(−γ) + (1 − share)·M(−2γ)."""
         root = self._efficient_root
-        share, once = self._share(root), self._law.tilted_mean(-root.selection)
-        twice = self._law.tilted_mean(-2 * root.selection)
-        return Weighting(
-            root.gap, self.centre + self.step * formulas.imputed(share, once, twice), root
+        share, tilted_mean = self._share(root), self._law.tilted_mean(-root.selection)
+        doubly_tilted_mean = self._law.tilted_mean(-2 * root.selection)
+        return PseudoOutcomeTerms(
+            root.gap,
+            self.centre + self.scale * formulas.imputed(share, tilted_mean, doubly_tilted_mean),
+            root,
         )
 
     @cached_property
     def _efficient_root(self) -> Solution:
         """Solve the efficient score, with its conditional means taken at a consistent first root.
 
-        For an event they have a closed form, so they are renewed until they agree with the root.
+        For a binary outcome those means have a closed form, so the two steps are repeated until the
+        root stops moving.
         """
-        root = self._solve(self.chance, self._mean)
-        for _ in range(_MOST_ROUNDS):
-            last = root
-            root = self._solve(self._share(last), self._law.tilted_mean(-last.selection), last)
-            moved = abs(root.selection - last.selection) + np.abs(root.gap - last.gap).mean()
-            if not self.binary or moved < 1e-6:
+        root = self._solve(self.approval_probability, self._approved_mean)
+        for _ in range(_MAX_ITERATIONS):
+            previous = root
+            root = self._solve(
+                self._share(previous), self._law.tilted_mean(-previous.selection), previous
+            )
+            change = (
+                abs(root.selection - previous.selection) + np.abs(root.gap - previous.gap).mean()
+            )
+            if not self.binary or change < 1e-6:
                 return root
         raise NoRootError
 
     def _solve(self, share: Floats, direction: Floats, near: Solution | None = None) -> Solution:
+        """Return the root of the estimating equation for this share and direction h."""
         # Only the part of h outside B's span says anything of γ.
         basis = self.sample.basis
-        outside = direction - (basis @ direction) @ basis / len(direction)
-        if outside.std() <= 1e-7 * np.abs(direction).max():
+        residual = direction - (basis @ direction) @ basis / len(direction)
+        if residual.std() <= 1e-7 * np.abs(direction).max():
             raise NoRootError
-        return Equation(self.sample, share, outside / outside.std()).solve(near)
+        return Equation(self.sample, share, residual / residual.std()).solve(near)
 
     def _share(self, root: Solution) -> Floats:
+        """Return share = E[o] / E[o + o²] among the approved, where o is the odds of rejection.
+
+        share = expit(α + K(−γ) − K(−2γ))
+        """
         tilt = -root.selection
-        once, twice = self._law.log_mgf(tilt), self._law.log_mgf(2 * tilt)
-        return formulas.share(root.alpha - once, once, twice)
+        log_mgf, doubly_tilted_log_mgf = self._law.log_mgf(tilt), self._law.log_mgf(2 * tilt)
+        return formulas.share(root.alpha - log_mgf, log_mgf, doubly_tilted_log_mgf)
 
     @cached_property
     def _law(self) -> Any:
+        """The outcome's distribution among the approved, which supplies K and M."""
         if self.binary:
-            return Bernoulli().law([logit(self._mean)], {})
-        return PseudoOutcomes(self.learner, self.sample.y, self._approved, self._mean)
+            return Bernoulli().law([logit(self._approved_mean)], {})
+        return RegressionLaw(self.regression, self.sample.y, self._approved, self._approved_mean)
 
     @cached_property
-    def _mean(self) -> Floats:
-        regress = self.learner.probability if self.binary else self.learner.mean
+    def _approved_mean(self) -> Floats:
+        """The regression E[y | x, A = 1], for every row."""
+        regress = self.regression.probability if self.binary else self.regression.mean
         return regress(self.sample.y, self._approved)
 
     @property

@@ -9,15 +9,19 @@ from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided._util.parallel import spread
 from bayes_onesided.errors import DataError
 
-LEAST_PROBABILITY = 0.005
-_MOST_EXPONENT = 10.0
+# Fitted probabilities are clipped this far from 0 and 1, so that no inverse weight exceeds 200.
+MIN_PROBABILITY = 0.005
+# The tilt's exponent is capped, so that one outlying residual cannot dominate a regression.
+_MAX_EXPONENT = 10.0
 
 
 @dataclass(frozen=True, eq=False)
-class Learner:
-    """Regresses on `features`, which are (row, column). A `model` of None is a ridge regression.
+class NuisanceRegression:
+    """Regresses any target on `features`, which are (row, column), with cross-fitting.
 
-    If there is more than one `fold`, each row is predicted by a fit to the other folds.
+    `model` is a scikit-learn estimator, or None for ridge or logistic regression. If `fold` has
+    more than one value, each row is predicted by a fit to the other folds. `weight` holds any
+    sampling weights.
     """
 
     model: Any
@@ -26,7 +30,7 @@ class Learner:
     weight: Floats | None
 
     def mean(self, target: Floats, among: Bools) -> Floats:
-        """Return E[target | x] for every row, learned `among` some."""
+        """Return E[target | x] for every row, fitted to the rows that `among` marks."""
         from sklearn.linear_model import RidgeCV
 
         if self.model is None:
@@ -38,7 +42,7 @@ class Learner:
         from sklearn.linear_model import LogisticRegression
 
         model = LogisticRegression(solver="newton-cholesky") if self.model is None else self.model
-        return self._predict(model, event, among).clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+        return self._predict(model, event, among).clip(MIN_PROBABILITY, 1 - MIN_PROBABILITY)
 
     def _predict(self, model: Any, target: Floats, among: Bools) -> Floats:
         held_out = [self.fold == k for k in range(self.fold.max() + 1)]
@@ -54,8 +58,8 @@ class Learner:
             for rows in held_out
         ]
         predicted = np.empty(len(target))
-        for rows, part in zip(held_out, spread(_fit_predict, tasks), strict=True):
-            predicted[rows] = part
+        for rows, fold_predictions in zip(held_out, spread(_fit_predict, tasks), strict=True):
+            predicted[rows] = fold_predictions
         if not np.isfinite(predicted).all():
             raise ValueError(f"The regressor {model!r} predicted values that are not finite.")
         return predicted
@@ -80,37 +84,44 @@ def _fit_predict(
 
 
 @dataclass(frozen=True, eq=False)
-class PseudoOutcomes:
-    """K and M of the law among the approved, by regression, with no density: Scenario II.
+class RegressionLaw:
+    """K and M of the outcome among the approved, by regression and with no density: Scenario II.
 
-    The paper's pseudo-outcomes are sums of exp(tY) and Y·exp(tY), times functions of u. Those
-    functions, and exp(t·`mean`), are known given x, so they are taken out before regressing.
-    What is left varies over far fewer orders of magnitude.
+        K(t) = t·μ + log E[exp(t·r) | x],    M(t) = μ + E[r·exp(t·r) | x] / E[exp(t·r) | x]
+
+    μ is `mean`, and r = Y − μ. The paper regresses sums of exp(tY) and Y·exp(tY), times functions
+    of u. Those functions and exp(t·μ) are known given x, so they are taken out before regressing.
+    What is left varies over far fewer orders of magnitude. Every array has a value for each row.
     """
 
-    learner: Learner
+    regression: NuisanceRegression
     y: Floats
     approved: Bools
     mean: Floats
-    _masses: dict[float, Floats] = field(default_factory=dict)
+    _mgf_by_tilt: dict[float, Floats] = field(default_factory=dict)
 
     def log_mgf(self, tilt: float) -> Floats:
-        return tilt * self.mean + np.log(self._mass(tilt))
+        return tilt * self.mean + np.log(self._residual_mgf(tilt))
 
     def tilted_mean(self, tilt: float) -> Floats:
         residual = self._residual
-        moment = self.learner.mean(residual * self._tilted(tilt), self.approved)
-        return self.mean + np.clip(moment / self._mass(tilt), residual.min(), residual.max())
+        moment = self.regression.mean(residual * self._exponential_tilt(tilt), self.approved)
+        return self.mean + np.clip(
+            moment / self._residual_mgf(tilt), residual.min(), residual.max()
+        )
 
     @property
     def _residual(self) -> Floats:
         return self.approved * (self.y - self.mean)
 
-    def _tilted(self, tilt: float) -> Floats:
-        return np.exp(np.minimum(tilt * self._residual, _MOST_EXPONENT))
+    def _exponential_tilt(self, tilt: float) -> Floats:
+        return np.exp(np.minimum(tilt * self._residual, _MAX_EXPONENT))
 
-    def _mass(self, tilt: float) -> Floats:
-        if tilt not in self._masses:
+    def _residual_mgf(self, tilt: float) -> Floats:
+        """Return E[exp(tilt·r) | x], the residual's moment generating function."""
+        if tilt not in self._mgf_by_tilt:
             # By Jensen's inequality it is at least 1, whatever the regressor says.
-            self._masses[tilt] = np.maximum(self.learner.mean(self._tilted(tilt), self.approved), 1)
-        return self._masses[tilt]
+            self._mgf_by_tilt[tilt] = np.maximum(
+                self.regression.mean(self._exponential_tilt(tilt), self.approved), 1
+            )
+        return self._mgf_by_tilt[tilt]

@@ -18,15 +18,17 @@ class Estimates(Result[PointValues]):
     method
         The estimator's name.
     scores
-        ψ for each row: an unbiased stand-in for its outcome, whether seen or not. Any policy of
-        the modelled columns is worth the mean of π·ψ, and a payoff aY + c has the score aψ + c.
+        Each row's pseudo-outcome ψ, which takes the place of its outcome, whether seen or not. Any
+        policy of the modelled columns is worth the mean of π·ψ, and a payoff aY + c has the
+        pseudo-outcome aψ + c.
     selection
         γ's `estimate` and standard error `se`, in the outcome's own units. Both are 0 for `"dr"`.
     """
 
     def __init__(self, record: PointValues) -> None:
         super().__init__(record)
-        self.method, self.scores, self.selection = record.method, record.scores, record.selection
+        self.method, self.selection = record.method, record.selection
+        self.scores = record.pseudo_outcomes
         self._names, self._value, self._influence = record.names, record.value, record.influence
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
@@ -48,8 +50,8 @@ class Estimates(Result[PointValues]):
         Examples
         --------
         >>> world = bo.datasets.simulate("strong", 1000, random_seed=0)
-        >>> found = bo.frequentist.estimate(world.data, **world.roles, policies=world.policies)
-        >>> gains = found.summary(prob=0.95)["gain"]
+        >>> estimates = bo.frequentist.estimate(world.data, **world.roles, policies=world.policies)
+        >>> gains = estimates.summary(prob=0.95)["gain"]
         """
         table = self._intervals(self._value, self._influence, prob)
         gain = self._intervals(
@@ -77,8 +79,8 @@ class Estimates(Result[PointValues]):
         Examples
         --------
         >>> world = bo.datasets.simulate("strong", 1000, random_seed=0)
-        >>> found = bo.frequentist.estimate(world.data, **world.roles, policies=world.policies)
-        >>> list(found.compare("rule").index)
+        >>> estimates = bo.frequentist.estimate(world.data, **world.roles, policies=world.policies)
+        >>> list(estimates.compare("rule").index)
         ['estimate', 'se', 'lower', 'upper', 'p_value']
         """
         for name in (a, b):

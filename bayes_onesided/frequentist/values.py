@@ -15,16 +15,23 @@ from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.question import PAYOFF, Question
 from bayes_onesided.evidence.formulas import hidden_influence
 from bayes_onesided.evidence.regressions import ALMOST_NEVER
-from bayes_onesided.frequentist.methods import Estimators, Weighting
+from bayes_onesided.frequentist.methods import Estimators, PseudoOutcomeTerms
 from bayes_onesided.influence.ledger import seen_amounts
 
-_WEAK = 1.0  # the standard error of γ, for one step of the outcome
-_STANDARD_ERRORS = 4.0
+# Above this standard error of γ, for one unit of the scaled outcome, the shadow counts as weak.
+_MAX_SELECTION_SE = 1.0
+# An imbalance must pass this many standard errors, so that chance seldom raises a warning.
+_MAX_IMBALANCE_SES = 4.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class PointValues:
-    """`influence` is (policy, cluster), and its standard error is that of `value`."""
+    """One estimator's policy values, with the status quo first.
+
+    `value`, `approval_rate` and `efficiency_bound` have an entry for each policy in `names`.
+    `influence` is each cluster's contribution to the error in `value`, as (policy, cluster).
+    `pseudo_outcomes` is each row's ψ, and `selection` holds γ's estimate and standard error.
+    """
 
     method: str
     names: list[str]
@@ -32,7 +39,7 @@ class PointValues:
     influence: Floats
     approval_rate: Floats
     efficiency_bound: Floats
-    scores: pd.Series
+    pseudo_outcomes: pd.Series
     selection: pd.Series
     doubts: tuple[Doubt, ...] = ()
 
@@ -40,96 +47,128 @@ class PointValues:
 def point_values(
     table: Table, question: Question, estimators: Estimators, method: str
 ) -> PointValues:
-    weighting, bound = estimators.weighting(method), np.full(len(question.names), np.nan)
-    value, influence = _values(table, question, weighting)
+    """Return each policy's value, the weighted mean of π·ψ, with its influence function.
+
+    The efficiency bound Υ(π) of Theorem 5.2 is estimated as n times the efficient estimator's
+    variance.
+    """
+    terms, bound = estimators.pseudo_outcome_terms(method), np.full(len(question.names), np.nan)
+    value, influence = _values_and_influence(table, question, terms)
     if method in ("efficient", "ipw-efficient"):
-        best = _values(table, question, estimators.weighting("efficient"))[1]
-        bound = len(table) * standard_error(best) ** 2
-    root, gamma = weighting.root, [0.0, 0.0]
+        efficient_influence = _values_and_influence(
+            table, question, estimators.pseudo_outcome_terms("efficient")
+        )[1]
+        bound = len(table) * standard_error(efficient_influence) ** 2
+    root, gamma = terms.root, [0.0, 0.0]
     if root:
-        gamma = [root.selection, standard_error(_summed(table, root.selection_influence))[0]]
-    kept, added = question.ledger.decisions.swapaxes(0, 1)
-    psi = table.targets[0] + _hidden(table, weighting)
-    found = PointValues(
+        gamma = [
+            root.selection,
+            standard_error(_cluster_totals(table, root.selection_influence))[0],
+        ]
+    if_approved, if_rejected = question.ledger.decisions.swapaxes(0, 1)
+    psi = table.targets[0] + _rejected_part(table, terms)
+    values = PointValues(
         method=method,
         names=question.names,
         value=value,
         influence=influence,
-        approval_rate=_mean(table, np.where(table.approved, kept, added)),
+        approval_rate=_weighted_mean(table, np.where(table.approved, if_approved, if_rejected)),
         efficiency_bound=bound,
-        scores=pd.Series(psi, index=table.frame.index, name="score"),
-        selection=pd.Series(gamma, ["estimate", "se"], name="selection") / estimators.step,
+        pseudo_outcomes=pd.Series(psi, index=table.frame.index, name="score"),
+        selection=pd.Series(gamma, ["estimate", "se"], name="selection") / estimators.scale,
     )
-    return replace(found, doubts=tuple(_doubts(table, found, added, estimators, weighting)))
+    return replace(values, doubts=tuple(_doubts(table, values, if_rejected, estimators, terms)))
 
 
 def standard_error(influence: Floats) -> Floats:
+    """Return √(G·s²), where s² is the sample variance of the G clusters' contributions.
+
+    `influence` is (quantity, cluster), and the result has an entry for each quantity.
+    """
     return np.sqrt(influence.shape[1] * influence.var(axis=1, ddof=1))
 
 
-def _hidden(table: Table, weighting: Weighting) -> Floats:
-    return hidden_influence(weighting.gap, table.targets[0], weighting.imputed)
+def _rejected_part(table: Table, terms: PseudoOutcomeTerms) -> Floats:
+    """Return the rejected part of the pseudo-outcome, ψ − A·Y = (A/φ − 1)·(A·Y − m)."""
+    return hidden_influence(terms.gap, table.targets[0], terms.imputed)
 
 
-def _values(table: Table, question: Question, weighting: Weighting) -> tuple[Floats, Floats]:
+def _values_and_influence(
+    table: Table, question: Question, terms: PseudoOutcomeTerms
+) -> tuple[Floats, Floats]:
     """Return each policy's value and its influence function, the term for η included."""
-    (kept, added), payoff = (
+    (if_approved, if_rejected), payoff = (
         question.ledger.decisions.swapaxes(0, 1),
         question.ledger.amounts[PAYOFF],
     )
     approved = table.approved.astype(float)
-    rows = kept * seen_amounts(payoff, approved, table.targets)
-    rows += added * seen_amounts(payoff, 1 - approved, _hidden(table, weighting)[None])
-    value = _mean(table, rows)
-    if weighting.root:
-        rows += weighting.root.correction(
-            added * payoff[1] * (table.targets[0] - weighting.imputed)
+    row_values = if_approved * seen_amounts(payoff, approved, table.targets)
+    row_values += if_rejected * seen_amounts(
+        payoff, 1 - approved, _rejected_part(table, terms)[None]
+    )
+    value = _weighted_mean(table, row_values)
+    if terms.root:
+        row_values += terms.root.nuisance_correction(
+            if_rejected * payoff[1] * (table.targets[0] - terms.imputed)
         )
-    return value, _summed(table, rows - value[:, None])
+    return value, _cluster_totals(table, row_values - value[:, None])
 
 
-def _mean(table: Table, rows: Floats) -> Floats:
-    return rows @ table.weight / len(table)
+def _weighted_mean(table: Table, row_values: Floats) -> Floats:
+    return row_values @ table.weight / len(table)
 
 
-def _summed(table: Table, rows: Floats) -> Floats:
-    return np.array([np.bincount(table.cluster, table.weight * row) for row in rows]) / len(table)
+def _cluster_totals(table: Table, row_values: Floats) -> Floats:
+    """Return each cluster's weighted total over n: (quantity, row) in, (quantity, cluster) out."""
+    return np.array([np.bincount(table.cluster, table.weight * row) for row in row_values]) / len(
+        table
+    )
 
 
 def _doubts(
-    table: Table, found: PointValues, added: Floats, estimators: Estimators, weighting: Weighting
+    table: Table,
+    values: PointValues,
+    if_rejected: Floats,
+    estimators: Estimators,
+    terms: PseudoOutcomeTerms,
 ) -> Iterator[Doubt]:
     """Yield whatever makes a normal interval misleading."""
 
-    def named(flags: Bools) -> str:
-        return columns.listing([name for name, bad in zip(found.names, flags, strict=True) if bad])
+    def policy_names(flags: Bools) -> str:
+        return columns.listing(
+            [name for name, flagged in zip(values.names, flags, strict=True) if flagged]
+        )
 
     rejected = ~table.approved
-    unknown = rejected & (estimators.chance < ALMOST_NEVER)
-    reach = ratio(_mean(table, added * unknown), found.approval_rate)
-    if names := named(reach >= 5 * support.NOTABLE_SHARE):
+    no_overlap = rejected & (estimators.approval_probability < ALMOST_NEVER)
+    no_overlap_share = ratio(_weighted_mean(table, if_rejected * no_overlap), values.approval_rate)
+    if names := policy_names(no_overlap_share >= 5 * support.NOTABLE_SHARE):
         yield Doubt(
             f"Poor overlap: over 5% of the approvals of {names} go to applicants like those "
             "the past rule almost never approved, so the standard errors may be far too small."
         )
-    if not (root := weighting.root):
+    if not (root := terms.root):
         return
-    if others := root.other_roots():
+    if other_roots := root.other_roots():
         yield Doubt(
             f"The estimating equation has more than one root: γ = "
-            f"{figure(found.selection['estimate'])}, which is used, and "
-            f"{', '.join(figure(other / estimators.step) for other in others)}. The intervals "
-            "ignore the others. Use a shadow that moves the outcome in one direction."
+            f"{figure(values.selection['estimate'])}, which is used, and "
+            f"{', '.join(figure(other / estimators.scale) for other in other_roots)}. "
+            "The intervals ignore the others. Use a shadow that moves the outcome in one direction."
         )
-    elif found.selection["se"] * estimators.step > _WEAK:
+    elif values.selection["se"] * estimators.scale > _MAX_SELECTION_SE:
         yield Doubt(
-            f"The shadow says little about γ (standard error {figure(found.selection['se'])}), "
+            f"The shadow says little about γ (standard error {figure(values.selection['se'])}), "
             "so normal intervals are unreliable. Use bo.OneSidedModel, whose intervals hold "
             "with a weak shadow."
         )
-    balance = added * root.gap
-    limit = _STANDARD_ERRORS * standard_error(_summed(table, balance + root.correction(added)))
-    if names := named(np.abs(_mean(table, balance)) > limit + 0.02 * rejected.mean()):
+    imbalance = if_rejected * root.gap
+    limit = _MAX_IMBALANCE_SES * standard_error(
+        _cluster_totals(table, imbalance + root.nuisance_correction(if_rejected))
+    )
+    if names := policy_names(
+        np.abs(_weighted_mean(table, imbalance)) > limit + 0.02 * rejected.mean()
+    ):
         yield Doubt(
             f"The values of {names} may be biased: among those they would approve, the "
             "weighted past approvals do not stand in for the past rejections. Add whatever "

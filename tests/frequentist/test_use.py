@@ -51,9 +51,9 @@ def test_cross_fitting_keeps_a_row_out_of_its_own_prediction():
 def test_the_seed_decides_the_numbers_and_the_executor_does_not():
     options = {"method": "dr", "regressor": RandomForestRegressor(3, max_depth=3), "folds": 3}
     with ThreadPoolExecutor(2) as executor:
-        scores = estimate(random_seed=1, executor=executor, **options).scores
-    assert scores.equals(estimate(random_seed=1, **options).scores)
-    assert not scores.equals(estimate(random_seed=2, **options).scores)
+        pseudo_outcomes = estimate(random_seed=1, executor=executor, **options).scores
+    assert pseudo_outcomes.equals(estimate(random_seed=1, **options).scores)
+    assert not pseudo_outcomes.equals(estimate(random_seed=2, **options).scores)
 
 
 def test_an_untidy_table_gives_the_same_answer():
@@ -67,9 +67,9 @@ def test_an_untidy_table_gives_the_same_answer():
     )
     before = untidy.copy()
     for table in (pl.from_pandas(untidy), untidy):
-        found = estimate(table, event="good", payoff={"good": 0.2, "bad": -1})
-        pd.testing.assert_frame_equal(found.summary(), clean.summary(), atol=1e-5)
-    pd.testing.assert_series_equal(found.scores.sort_index(), clean.scores, atol=1e-4)
+        estimates = estimate(table, event="good", payoff={"good": 0.2, "bad": -1})
+        pd.testing.assert_frame_equal(estimates.summary(), clean.summary(), atol=1e-5)
+    pd.testing.assert_series_equal(estimates.scores.sort_index(), clean.scores, atol=1e-4)
     pd.testing.assert_frame_equal(untidy, before)
 
 
@@ -156,8 +156,8 @@ def test_refusals(options, error, message):
 
 
 def test_displays_show_names_as_text():
-    found = estimate(policies={"<b>all</b>": 1})
-    assert "<b>all</b>" in repr(found) and "efficient" in repr(found)
-    assert "&lt;b&gt;all" in found._repr_html_()
+    estimates = estimate(policies={"<b>all</b>": 1})
+    assert "<b>all</b>" in repr(estimates) and "efficient" in repr(estimates)
+    assert "&lt;b&gt;all" in estimates._repr_html_()
     with pytest.raises(KeyError, match="No policy"):
-        found.compare("none")
+        estimates.compare("none")
