@@ -1,4 +1,8 @@
-"""Simulators that know their truth, and loaders of real data."""
+"""Simulators that know their truth, and loaders of real data.
+
+A name or a few options come in, and a table goes out, with the true values if it is simulated. In
+the source, read `simulation.py` first, then `book.py` for the loan book.
+"""
 
 from bayes_onesided.datasets.book import simulate_book
 from bayes_onesided.datasets.environments import pomdp

@@ -19,10 +19,11 @@ _ZONES: dict[str, Any] = {
     "underwriter": (-np.inf, np.inf),
 }
 _COVARIATES = ("bureau_score", "new_score", "income", "debt_to_income", "home", "amount")
-_MARGIN, _LOSS = 0.15, 0.6  # as shares of the amount
+_MARGIN, _LOSS_GIVEN_DEFAULT = 0.15, 0.6  # as shares of the amount
 _BREAK_EVEN, _POINTS_TO_DOUBLE = 650, 40  # the new score's scale
-_MONTHS_TO_MATURE, _MONTHS, _LAST_MONTH = 12, 36, np.datetime64("2025-12")
-_POPULATION = 1_000_000
+_MONTHS_TO_MATURE, _BOOK_MONTHS, _LAST_MONTH = 12, 36, np.datetime64("2025-12")
+# True values are means over this many applicants, far more than in a usual book.
+_POPULATION_SIZE = 1_000_000
 
 
 def simulate_book(
@@ -96,11 +97,11 @@ def simulate_book(
     )
     if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
         raise ValueError(f"n must be a whole number of applications, at least 1; got {n!r}.")
-    full = lender.book(n, np.random.default_rng(random_seed))
+    full_book = lender.book(n, np.random.default_rng(random_seed))
     return Simulation(
-        data=_as_recorded(full),
+        data=_as_recorded(full_book),
         roles=lender.roles,
-        outcomes=full["repaid"],
+        outcomes=full_book["repaid"],
         selection=0.0 if process == "cutoff" else lender.selection,
         policies={"new score": _passes_new_score},
         _population=lender.population,
@@ -109,6 +110,8 @@ def simulate_book(
 
 @dataclass(frozen=True)
 class _Lender:
+    """The options of `simulate_book`, checked, and the process that makes a book from them."""
+
     process: str
     selection: float
     test_chance: float
@@ -149,75 +152,92 @@ class _Lender:
             (bool(self.cutoffs or self.horizon), {"period": "month"}),
         ]
         roles = {"outcome": "repaid", "approved": "approved", "covariates": list(_COVARIATES)}
-        return roles | {k: v for wanted, more in optional if wanted for k, v in more.items()}
+        return roles | {
+            k: v for wanted, extra_roles in optional if wanted for k, v in extra_roles.items()
+        }
 
     def population(self) -> pd.DataFrame:
-        return self.book(_POPULATION, np.random.default_rng(0))
+        return self.book(_POPULATION_SIZE, np.random.default_rng(0))
 
     def book(self, n: int, rng: np.random.Generator) -> pd.DataFrame:
-        """Return the book with what the underwriter, the applicant and the loan would each do."""
-        book, chance = _applicants(n, rng)
-        fate, judgement, lottery, interest, recency = rng.random((5, n))
-        repaid, score = fate < chance, book["bureau_score"].to_numpy()
-        standing, burden = (score - 670) / 60, (book["debt_to_income"].to_numpy() - 0.3) / 0.12
-        judged = judgement < expit(
-            0.2 + 0.5 * standing - 0.3 * burden + self.selection * (repaid - 0.8)
+        """Return the book with every judgement, take-up and outcome, even the unseen ones."""
+        book, repayment_chance = _applicants(n, rng)
+        repayment_draw, judgement_draw, lottery_draw, take_up_draw, age_draw = rng.random((5, n))
+        repaid, score = repayment_draw < repayment_chance, book["bureau_score"].to_numpy()
+        standard_score, standard_debt = (
+            (score - 670) / 60,
+            (book["debt_to_income"].to_numpy() - 0.3) / 0.12,
         )
-        months = np.interp(recency, [0, self.young, 1], [0, _MONTHS_TO_MATURE, _MONTHS]).astype(int)
-        months = months if self.young else (recency * _MONTHS).astype(int)
+        approved_if_judged = judgement_draw < expit(
+            0.2 + 0.5 * standard_score - 0.3 * standard_debt + self.selection * (repaid - 0.8)
+        )
+        months = np.interp(
+            age_draw, [0, self.young, 1], [0, _MONTHS_TO_MATURE, _BOOK_MONTHS]
+        ).astype(int)
+        months = months if self.young else (age_draw * _BOOK_MONTHS).astype(int)
         low, high = _ZONES[self.process]
         if self.cutoffs or self.horizon:
             book["month"] = (_LAST_MONTH - months).astype("datetime64[s]")
         if self.cutoffs:
-            low = np.array(self.cutoffs)[-1 - months * len(self.cutoffs) // _MONTHS]
+            low = np.array(self.cutoffs)[-1 - months * len(self.cutoffs) // _BOOK_MONTHS]
             high = low if self.process == "cutoff" else np.maximum(low, high)
         automatic = (score < low) | (score >= high)
-        approved = np.where(automatic, score >= high, judged)
+        approved = np.where(automatic, score >= high, approved_if_judged)
         if not self.shadow:
             del book["phone_tenure"]
         if self.process != "underwriter":
             book["automatic"] = automatic
         book["approved"] = approved
         if self.test_chance > 0:
-            book["test_cell"] = ~approved & (lottery < self.test_chance)
+            book["test_cell"] = ~approved & (lottery_draw < self.test_chance)
         if self.take_up < 1:
-            book["booked"] = interest < expit(logit(self.take_up) - 0.4 * standing)
+            book["booked"] = take_up_draw < expit(logit(self.take_up) - 0.4 * standard_score)
         if self.horizon:
             # Defaults peak at a third of the term, and half of the good loans are repaid early.
-            share = np.where(repaid, rng.exponential(1.4, n).clip(0, 1), rng.beta(1.6, 2.2, n))
-            end = np.ceil(self.horizon * share)
-            book["duration"], book["running"] = np.minimum(end, months + 1), end > months + 1
+            share_of_term = np.where(
+                repaid, rng.exponential(1.4, n).clip(0, 1), rng.beta(1.6, 2.2, n)
+            )
+            end_month = np.ceil(self.horizon * share_of_term)
+            book["duration"], book["running"] = (
+                np.minimum(end_month, months + 1),
+                end_month > months + 1,
+            )
         elif self.young > 0:
             book["months_ago"], book["matured"] = months, months >= _MONTHS_TO_MATURE
-        return book.assign(repaid=repaid.astype(int), **{IF_REFERRED: judged})
+        return book.assign(repaid=repaid.astype(int), **{IF_REFERRED: approved_if_judged})
 
 
 def _applicants(n: int, rng: np.random.Generator) -> tuple[pd.DataFrame, Floats]:
-    """Return what is known when people apply, and each one's chance of repaying."""
+    """Return what is known when people apply, and each one's chance of repaying.
+
+    The columns are transforms of correlated normal variables, each on about the standard scale.
+    """
     band = rng.choice(3, n, p=[0.28, 0.47, 0.25])
-    standing, earning, owing, asking, settled, statements, tenure = rng.standard_normal((7, n))
-    standing = 0.95 * standing + 0.4 * (band - 1)
-    earning = 0.3 * standing + 0.15 * (band - 1) + 0.9 * earning
-    owing = 0.95 * owing - 0.2 * standing - 0.2 * earning
-    asking = 0.5 * earning + 0.85 * asking
-    home = np.digitize(settled + 0.3 * earning + 0.5 * (band - 1), [-0.15, 1.2])
+    credit, income, debt, loan_size, housing, statements, tenure = rng.standard_normal((7, n))
+    credit = 0.95 * credit + 0.4 * (band - 1)
+    income = 0.3 * credit + 0.15 * (band - 1) + 0.9 * income
+    debt = 0.95 * debt - 0.2 * credit - 0.2 * income
+    loan_size = 0.5 * income + 0.85 * loan_size
+    home = np.digitize(housing + 0.3 * income + 0.5 * (band - 1), [-0.15, 1.2])
     log_odds = (
         1.7
-        + 0.7 * standing
-        + 0.35 * earning
-        - 0.4 * owing
-        - 0.2 * asking
+        + 0.7 * credit
+        + 0.35 * income
+        - 0.4 * debt
+        - 0.2 * loan_size
         + np.array([-0.2, 0.1, 0.3])[home]
         + 0.7 * statements
     )
     # The scorecard cannot see the shadow, which flattens its odds by about this factor.
-    above_even = 0.9 * log_odds - np.log(_LOSS / _MARGIN)
-    amount = np.clip(8000 * np.exp(0.55 * asking), 1000, 40_000).round(-2).astype(int)
+    log_odds_over_break_even = 0.9 * log_odds - np.log(_LOSS_GIVEN_DEFAULT / _MARGIN)
+    amount = np.clip(8000 * np.exp(0.55 * loan_size), 1000, 40_000).round(-2).astype(int)
     columns = {
-        "bureau_score": np.clip(670 + 60 * standing, 300, 850).round().astype(int),
-        "new_score": (_BREAK_EVEN + _POINTS_TO_DOUBLE * above_even / np.log(2)).round().astype(int),
-        "income": (48_000 * np.exp(0.45 * earning)).round(-2).astype(int),
-        "debt_to_income": expit(-0.9 + 0.55 * owing).round(3),
+        "bureau_score": np.clip(670 + 60 * credit, 300, 850).round().astype(int),
+        "new_score": (_BREAK_EVEN + _POINTS_TO_DOUBLE * log_odds_over_break_even / np.log(2))
+        .round()
+        .astype(int),
+        "income": (48_000 * np.exp(0.45 * income)).round(-2).astype(int),
+        "debt_to_income": expit(-0.9 + 0.55 * debt).round(3),
         "home": pd.Categorical.from_codes(home, pd.Index(["rent", "mortgage", "own"])),
         "amount": amount,
         "age_band": pd.Categorical.from_codes(
@@ -225,20 +245,23 @@ def _applicants(n: int, rng: np.random.Generator) -> tuple[pd.DataFrame, Floats]
         ),
         "phone_tenure": (4 * np.exp(0.5 * tenure)).round(1),
         "profit_if_repaid": (_MARGIN * amount).round(2),
-        "profit_if_default": (-_LOSS * amount).round(2),
+        "profit_if_default": (-_LOSS_GIVEN_DEFAULT * amount).round(2),
     }
     return pd.DataFrame(columns), expit(log_odds + 0.85 * tenure)
 
 
-def _as_recorded(full: pd.DataFrame) -> pd.DataFrame:
+def _as_recorded(full_book: pd.DataFrame) -> pd.DataFrame:
     """Hide what a lender never learns."""
-    data, known = full.drop(columns=IF_REFERRED), full["approved"] | full.get("test_cell", False)
-    for step in ("booked", "matured"):
-        if step in full:
-            data[step] = known = known & full[step]
-    if "duration" in full:
-        data["duration"], known = full["duration"].where(known), known & ~data.pop("running")
-    return data.assign(repaid=full["repaid"].where(known))
+    data, known = (
+        full_book.drop(columns=IF_REFERRED),
+        full_book["approved"] | full_book.get("test_cell", False),
+    )
+    for stage in ("booked", "matured"):
+        if stage in full_book:
+            data[stage] = known = known & full_book[stage]
+    if "duration" in full_book:
+        data["duration"], known = full_book["duration"].where(known), known & ~data.pop("running")
+    return data.assign(repaid=full_book["repaid"].where(known))
 
 
 def _passes_new_score(table: pd.DataFrame) -> pd.Series:

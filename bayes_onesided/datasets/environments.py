@@ -15,10 +15,12 @@ from scipy.stats import norm
 from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided._util.display import Displayed
 
-type Rule = ArrayLike | Callable[[pd.DataFrame], ArrayLike]
+type PolicyLike = ArrayLike | Callable[[pd.DataFrame], ArrayLike]
 
-_POPULATION = 10**15
-_MOST_EPISODES = 1_000_000
+# Counts out of so many episodes give probabilities almost exactly, and still fit in a float.
+_POPULATION_SIZE = 10**15
+# A longer list of episodes would take too much memory.
+_MAX_ENUMERATED_EPISODES = 1_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,40 +49,42 @@ class Environment(Displayed):
         `policy` is the best action where its advantage is positive, and NaN where it is better
         to defer. `slope` is its gain's slope at step 0. `naive_policy` comes from the naive Q.
         """
-        acts = self.view @ self.incumbent
+        action_given_state = self.view @ self.incumbent
         states = [self.start]
         for _ in range(self.horizon - 1):
-            states.append(np.einsum("s,sa,sau->u", states[-1], acts, self.transition))
-        q_state = [self.reward]
+            states.append(np.einsum("s,sa,sau->u", states[-1], action_given_state, self.transition))
+        q_by_state = [self.reward]
         for _ in range(self.horizon - 1):
-            q_state.insert(0, self.reward + self.transition @ (acts * q_state[0]).sum(axis=1))
+            q_by_state.insert(
+                0, self.reward + self.transition @ (action_given_state * q_by_state[0]).sum(axis=1)
+            )
         joint = np.einsum("ts,so->tso", states, self.reading)
         share = joint.sum(axis=1)
-        q = np.einsum("tso,tsa->toa", joint, q_state) / share[..., None]
-        earned = np.einsum("tso,sa,tsa->toa", joint, acts, q_state)
-        naive = earned / np.einsum("tso,sa->toa", joint, acts)
-        v = earned.sum(axis=2) / share
-        cell, arm = ("time", "reading"), ("time", "reading", "action")
+        q = np.einsum("tso,tsa->toa", joint, q_by_state) / share[..., None]
+        weighted_returns = np.einsum("tso,sa,tsa->toa", joint, action_given_state, q_by_state)
+        naive = weighted_returns / np.einsum("tso,sa->toa", joint, action_given_state)
+        v = weighted_returns.sum(axis=2) / share
+        v_dims, q_dims = ("time", "reading"), ("time", "reading", "action")
         return xr.Dataset(
             {
-                "q": (arm, q),
-                "v": (cell, v),
-                "advantage": (arm, q - v[..., None]),
-                "naive": (arm, naive),
-                "share": (cell, share),
-                "policy": (cell, _greedy(q, v)),
-                "naive_policy": (cell, _greedy(naive, v)),
+                "q": (q_dims, q),
+                "v": (v_dims, v),
+                "advantage": (q_dims, q - v[..., None]),
+                "naive": (q_dims, naive),
+                "share": (v_dims, share),
+                "policy": (v_dims, _greedy(q, v)),
+                "naive_policy": (v_dims, _greedy(naive, v)),
                 "slope": (share * np.maximum(q.max(axis=2) - v, 0)).sum(),
                 "value": share[0] @ v[0],
             },
             coords={
                 "time": np.arange(self.horizon),
                 "reading": self.readings,
-                "action": np.arange(acts.shape[1]),
+                "action": np.arange(action_given_state.shape[1]),
             },
         )
 
-    def gain(self, policy: Rule, *, step: float = 1.0) -> float:
+    def gain(self, policy: PolicyLike, *, step: float = 1.0) -> float:
         """Return the exact gain over the incumbent from consulting `policy` with chance `step`.
 
         A policy gives an action, or a missing value to defer. It is an array by time and
@@ -89,26 +93,33 @@ class Environment(Displayed):
         if callable(policy):
             policy = policy(self.truth["v"].to_dataframe().index.to_frame(index=False))
         choices = pd.Series(np.ravel(policy)).to_numpy(dtype=float, na_value=np.nan)
-        acts = self.view @ self.incumbent
+        action_given_state = self.view @ self.incumbent
         states, total = self.start, 0.0
         for choice in choices.reshape(self.horizon, -1):
-            forced = step * self.reading @ (choice[:, None] == np.arange(acts.shape[1]))
-            flow = states[:, None] * (forced + (1 - forced.sum(axis=1, keepdims=True)) * acts)
-            total += (flow * self.reward).sum()
-            states = np.einsum("sa,sau->u", flow, self.transition)
+            forced = (
+                step * self.reading @ (choice[:, None] == np.arange(action_given_state.shape[1]))
+            )
+            state_and_action = states[:, None] * (
+                forced + (1 - forced.sum(axis=1, keepdims=True)) * action_given_state
+            )
+            total += (state_and_action * self.reward).sum()
+            states = np.einsum("sa,sau->u", state_and_action, self.transition)
         return float(total - self.truth["value"])
 
     def sample(self, n: int, *, random_seed: Any = None) -> pd.DataFrame:
         """Return `n` episodes under the incumbent, a row a step."""
         rng = np.random.default_rng(random_seed)
-        state, steps = _draw(self.start[None], np.zeros(n, dtype=int), rng), []
+        state, steps = _draw_categories(self.start[None], np.zeros(n, dtype=int), rng), []
         for _ in range(self.horizon):
-            view, reading = _draw(self.view, state, rng), _draw(self.reading, state, rng)
-            action = _draw(self.incumbent, view, rng)
+            view, reading = (
+                _draw_categories(self.view, state, rng),
+                _draw_categories(self.reading, state, rng),
+            )
+            action = _draw_categories(self.incumbent, view, rng)
             mean = self.reward[state, action]
             steps.append((view, reading, action, rng.random(n) < mean if self.bernoulli else mean))
-            moves = self.transition.reshape(-1, len(self.start))
-            state = _draw(moves, state * self.reward.shape[1] + action, rng)
+            transitions = self.transition.reshape(-1, len(self.start))
+            state = _draw_categories(transitions, state * self.reward.shape[1] + action, rng)
         return self._table(np.array(steps, dtype=float).transpose(2, 0, 1))
 
     def enumerate(self) -> pd.DataFrame:
@@ -116,22 +127,24 @@ class Environment(Displayed):
 
         Given `weights="count"`, an estimator sees the whole population.
         """
-        amounts = np.array([0.0, 1.0]) if self.bernoulli else np.unique(self.reward)
+        rewards = np.array([0.0, 1.0]) if self.bernoulli else np.unique(self.reward)
         mean = self.reward[..., None]
-        paid = np.where(amounts == 1, mean, 1 - mean) if self.bernoulli else mean == amounts
-        emits = np.einsum(
-            "sv,so,va,sar,sau->voarsu",
-            *(self.view, self.reading, self.incumbent, paid, self.transition),
+        reward_probability = (
+            np.where(rewards == 1, mean, 1 - mean) if self.bernoulli else mean == rewards
         )
-        symbols = np.array(list(product(*map(range, emits.shape[:3]), amounts)))
-        if len(symbols) ** self.horizon > _MOST_EPISODES:
+        step_probability = np.einsum(
+            "sv,so,va,sar,sau->voarsu",
+            *(self.view, self.reading, self.incumbent, reward_probability, self.transition),
+        )
+        symbols = np.array(list(product(*map(range, step_probability.shape[:3]), rewards)))
+        if len(symbols) ** self.horizon > _MAX_ENUMERATED_EPISODES:
             raise ValueError(f"{self.name} has too many episodes to list. Use .sample(n).")
-        emits = emits.reshape(len(symbols), *emits.shape[-2:])
+        step_probability = step_probability.reshape(len(symbols), *step_probability.shape[-2:])
         forward = self.start
         for _ in range(self.horizon):
-            forward = np.einsum("...s,ksu->...ku", forward, emits)
+            forward = np.einsum("...s,ksu->...ku", forward, step_probability)
         probability = forward.sum(axis=-1)
-        count = np.rint(probability * _POPULATION).astype(np.int64)
+        count = np.rint(probability * _POPULATION_SIZE).astype(np.int64)
         return self._table(symbols[np.argwhere(count)]).assign(
             probability=probability[count > 0].repeat(self.horizon),
             count=count[count > 0].repeat(self.horizon),
@@ -261,17 +274,21 @@ def _drift() -> Environment:
 
 
 def _coin(heads: ArrayLike) -> Floats:
+    """Return the distribution (1 − heads, heads) along a new last axis."""
     heads = np.asarray(heads, dtype=float)
     return np.stack([1 - heads, heads], axis=-1)
 
 
 def _greedy(q: Floats, v: Floats) -> Floats:
+    """Return the best action by time and reading, or NaN where no action beats V."""
     return np.where(q.max(axis=2) > v + 1e-12, q.argmax(axis=2), np.nan)
 
 
-def _draw(laws: Floats, given: Ints, rng: np.random.Generator) -> Ints:
-    """Draw from row `given` of `laws`, once for each entry."""
-    drawn = np.empty_like(given)
-    for row, law in enumerate(laws):
-        drawn[given == row] = rng.choice(len(law), size=(given == row).sum(), p=law)
+def _draw_categories(distributions: Floats, conditions: Ints, rng: np.random.Generator) -> Ints:
+    """For each entry of `conditions`, draw a category from that row of `distributions`."""
+    drawn = np.empty_like(conditions)
+    for row, distribution in enumerate(distributions):
+        drawn[conditions == row] = rng.choice(
+            len(distribution), size=(conditions == row).sum(), p=distribution
+        )
     return drawn

@@ -13,28 +13,33 @@ from scipy.stats import qmc
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided.datasets.simulation import Simulation
 
-type _Rule = Callable[[pd.DataFrame], Any]
+type _RowFunction = Callable[[pd.DataFrame], Any]
 
-_POPULATION_BITS = 20
+# True values are means over about a million applicants. A Sobol sequence needs a power of 2.
+_LOG2_POPULATION_SIZE = 20
 
 
 @dataclass(frozen=True)
 class _Scenario:
-    """The last column is the shadow. `logit` is that of approval, without γ·y."""
+    """A process that makes an outcome, an approval and three features. The last is the shadow.
+
+    `logit` gives the log odds of approval, without γ·y. `selection` is γ, or a function that draws
+    it. `paper_features` chooses the paper's correlated x1, x2 and x3 over independent a, b and z.
+    """
 
     outcome: Callable[[pd.DataFrame, Generator], Any]
-    logit: _Rule
+    logit: _RowFunction
     selection: float | Callable[[Generator], float]
-    policies: Mapping[str, _Rule] = field(
+    policies: Mapping[str, _RowFunction] = field(
         default_factory=lambda: {"rule": lambda d: d.a + d.z > -0.8}
     )
-    paper: bool = False
+    paper_features: bool = False
 
     def features(self, normals: Floats) -> pd.DataFrame:
-        if not self.paper:
+        if not self.paper_features:
             return pd.DataFrame(normals, columns=["a", "b", "z"])
-        root = np.linalg.cholesky(1.25 * np.eye(3) - 0.25)
-        return pd.DataFrame(normals @ root.T + [1, -1, 0], columns=["x1", "x2", "x3"])
+        cholesky = np.linalg.cholesky(1.25 * np.eye(3) - 0.25)
+        return pd.DataFrame(normals @ cholesky.T + [1, -1, 0], columns=["x1", "x2", "x3"])
 
     def table(self, normals: Floats, selection: float, leak: float, rng: Generator) -> pd.DataFrame:
         frame = self.features(normals)
@@ -44,11 +49,13 @@ class _Scenario:
         return frame.assign(approved=rng.random(len(frame)) < chance, y=y)
 
 
-def _linear(shadow: float = 0.8) -> _Rule:
+def _linear_mean(shadow: float = 0.8) -> _RowFunction:
     return lambda d: 0.6 * d.a - 0.5 * d.b + shadow * d.z
 
 
-def _normal(mean: _Rule, sd: _Rule = lambda d: 1.0) -> Callable[[pd.DataFrame, Generator], Any]:
+def _normal_outcome(
+    mean: _RowFunction, sd: _RowFunction = lambda d: 1.0
+) -> Callable[[pd.DataFrame, Generator], Any]:
     return lambda d, rng: mean(d) + sd(d) * rng.standard_normal(len(d))
 
 
@@ -60,53 +67,60 @@ def _profit(d: pd.DataFrame, rng: Generator) -> Any:
     return np.where(_repaid(d, rng), rng.normal(0.25, 0.05, len(d)), -rng.beta(4, 2, len(d)))
 
 
-def _mixtures(rule: _Rule, *weights: float) -> dict[str, _Rule]:
-    """Follow the rule with each probability, and otherwise toss a fair coin."""
+def _mixtures(rule: _RowFunction, *weights: float) -> dict[str, _RowFunction]:
+    """Return policies that follow the rule with each probability, and else toss a fair coin."""
 
-    def mixed(weight: float) -> _Rule:
+    def mixed(weight: float) -> _RowFunction:
         return lambda d: weight * rule(d) + (1 - weight) / 2
 
     return {f"mix {weight:g}": mixed(weight) for weight in weights}
 
 
-_STRONG = _Scenario(_normal(_linear()), lambda d: 0.6 + 0.4 * d.a, 0.6)
+_STRONG = _Scenario(_normal_outcome(_linear_mean()), lambda d: 0.6 + 0.4 * d.a, 0.6)
 _BINARY = _Scenario(_repaid, lambda d: -0.3 + 0.5 * d.a, 1.5)
 
 
 def _from_prior(shadow: float) -> _Scenario:
-    """`strong` with a weaker shadow, and γ drawn from Normal(0, 1) per SD of the outcome."""
+    """Return `strong` with a weaker shadow, and γ drawn from Normal(0, 1) per SD of the outcome."""
     sd = np.sqrt(0.6**2 + 0.5**2 + shadow**2 + 1)
-    return replace(_STRONG, outcome=_normal(_linear(shadow)), selection=lambda r: r.normal() / sd)
+    return replace(
+        _STRONG, outcome=_normal_outcome(_linear_mean(shadow)), selection=lambda r: r.normal() / sd
+    )
 
 
 _SCENARIOS = {
     "case1": _Scenario(
-        _normal(lambda d: 8 * d.x1 - 4 * d.x1**2 - 4 * d.x2 + 4 * d.x3**2, lambda d: 0.5),
+        _normal_outcome(lambda d: 8 * d.x1 - 4 * d.x1**2 - 4 * d.x2 + 4 * d.x3**2, lambda d: 0.5),
         lambda d: -0.5 + d.x1 + d.x2,
         0.1,
         _mixtures(lambda d: 2 * d.x1 - d.x1**2 - d.x2 + d.x3**2 > 0, 0, 0.3, 0.6),
-        paper=True,
+        paper_features=True,
     ),
     "case2": _Scenario(
         lambda d, rng: rng.random(len(d)) < expit(-d.x1 - d.x2 - d.x3),
         lambda d: 0.5 + d.x1 + d.x2,
         0.5,
         _mixtures(lambda d: d.x1 + d.x2 + d.x3 < 0, 0, 0.4, 0.7),
-        paper=True,
+        paper_features=True,
     ),
     "learning": _Scenario(
-        _normal(lambda d: 8 * d.x1 - 6 * d.x1**2 - 4 * d.x2 + 2 * d.x3**2, lambda d: 0.25),
+        _normal_outcome(lambda d: 8 * d.x1 - 6 * d.x1**2 - 4 * d.x2 + 2 * d.x3**2, lambda d: 0.25),
         lambda d: -0.5 + d.x1 + d.x2,
         0.15,
         {"oracle": lambda d: 8 * d.x1 - 6 * d.x1**2 - 4 * d.x2 + 2 * d.x3**2 > 0},
-        paper=True,
+        paper_features=True,
     ),
     "strong": _STRONG,
     "skew": replace(
-        _STRONG, outcome=lambda d, rng: _linear()(d) + (2 - rng.gamma(2, size=len(d))) / np.sqrt(2)
+        _STRONG,
+        outcome=lambda d, rng: _linear_mean()(d) + (2 - rng.gamma(2, size=len(d))) / np.sqrt(2),
     ),
-    "hetero": replace(_STRONG, outcome=_normal(_linear(), lambda d: np.exp(-0.25 * d.z))),
-    "curved": replace(_STRONG, outcome=_normal(lambda d: _linear()(d) + 0.5 * d.a * d.z)),
+    "hetero": replace(
+        _STRONG, outcome=_normal_outcome(_linear_mean(), lambda d: np.exp(-0.25 * d.z))
+    ),
+    "curved": replace(
+        _STRONG, outcome=_normal_outcome(lambda d: _linear_mean()(d) + 0.5 * d.a * d.z)
+    ),
     "cutoff": replace(_STRONG, logit=lambda d: 0.6 + 1.5 * np.tanh(2 * d.a + 1) - 0.3 * d.b**2),
     "weak": _from_prior(0.1),
     "none": _from_prior(0.0),
@@ -156,19 +170,19 @@ def simulate(
     if name not in _SCENARIOS:
         raise ValueError(f"name must be one of {list(_SCENARIOS)}; got {name!r}.")
     scenario, rng = _SCENARIOS[name], np.random.default_rng(random_seed)
-    given = scenario.selection if selection is None else selection
-    gamma = float(given(rng) if callable(given) else given)
-    full = scenario.table(rng.standard_normal((n, 3)), gamma, leak, rng)
+    gamma_or_sampler = scenario.selection if selection is None else selection
+    gamma = float(gamma_or_sampler(rng) if callable(gamma_or_sampler) else gamma_or_sampler)
+    full_table = scenario.table(rng.standard_normal((n, 3)), gamma, leak, rng)
 
     def population() -> pd.DataFrame:
         # A million evenly spread applicants leave far less error than a million random ones.
-        fixed = np.random.default_rng(0)
-        uniform = qmc.Sobol(3, bits=52, seed=fixed).random_base2(_POPULATION_BITS)
-        return scenario.table(ndtri(uniform), gamma, leak, fixed)
+        population_rng = np.random.default_rng(0)
+        uniform = qmc.Sobol(3, bits=52, seed=population_rng).random_base2(_LOG2_POPULATION_SIZE)
+        return scenario.table(ndtri(uniform), gamma, leak, population_rng)
 
-    *covariates, shadow = full.columns[:3]
+    *covariates, shadow = full_table.columns[:3]
     return Simulation(
-        data=full.assign(y=full["y"].where(full["approved"])),
+        data=full_table.assign(y=full_table["y"].where(full_table["approved"])),
         roles={
             "outcome": "y",
             "approved": "approved",
@@ -176,7 +190,7 @@ def simulate(
             "shadow": [shadow],
         }
         | ({} if leak else {"identify": "shadow"}),
-        outcomes=full["y"],
+        outcomes=full_table["y"],
         selection=gamma,
         policies=scenario.policies,
         _population=population,

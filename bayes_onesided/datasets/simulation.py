@@ -15,7 +15,8 @@ from bayes_onesided.data.table import Table, read_table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.inputs import outcome_as_payoff, per_row, read_payoff, stated_policy
 
-IF_REFERRED = "approved_if_referred"  # a population's column, where the underwriter is known
+# This column of a book's population says whom the underwriter would approve.
+IF_REFERRED = "approved_if_referred"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -71,26 +72,28 @@ class Simulation(Displayed):
         0.8
         """
         table, targets = self._truth
-        terms = outcome_as_payoff(table) if payoff is None else read_payoff(payoff, table)
+        payoff_terms = outcome_as_payoff(table) if payoff is None else read_payoff(payoff, table)
 
-        def read(given: Any) -> np.ndarray:
-            kept, added = stated_policy(given, table, "to be valued")
-            return np.where(table.approved, kept, added)
+        def approvals_of(rule: Any) -> np.ndarray:
+            if_approved, if_rejected = stated_policy(rule, table, "to be valued")
+            return np.where(table.approved, if_approved, if_rejected)
 
-        decisions, cost = read(getattr(policy, "approve", policy)), np.zeros(1)
+        decisions, cost = approvals_of(getattr(policy, "approve", policy)), np.zeros(1)
         if hasattr(policy, "refer"):
             if IF_REFERRED not in table.frame:
                 raise DataError("Only simulate_book knows what becomes of a Strategy's referrals.")
-            referred = (1 - decisions) * read(policy.refer)
+            referred = (1 - decisions) * approvals_of(policy.refer)
             decisions = decisions + referred * table.frame[IF_REFERRED].to_numpy()
             cost = referred * per_row(policy.refer_cost, table, "refer_cost")
         if payoff is not None and "booked" in self.roles:
             decisions = decisions * table.frame[self.roles["booked"]].to_numpy()
-        return float(np.mean(decisions * (terms[0] + (terms[1:] * targets).sum(axis=0)) - cost))
+        return float(
+            np.mean(decisions * (payoff_terms[0] + (payoff_terms[1:] * targets).sum(axis=0)) - cost)
+        )
 
     @cached_property
     def _truth(self) -> tuple[Table, np.ndarray]:
-        """Return the table with its true approvals, and everybody's targets."""
+        """The table with its true approvals, and everybody's outcome as (1, row)."""
         roles = Roles(self.roles["outcome"], self.roles["approved"], event=self.roles.get("event"))
         frame = self.data.copy() if self._population is None else self._population()
         if self._population is None:

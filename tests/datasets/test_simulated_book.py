@@ -59,8 +59,8 @@ def test_the_model_finds_the_true_gain(book, quick_fit):
         book.policies, payoff=PAYOFF
     )
     new, old = (book.true_value(p, payoff=PAYOFF) for p in (book.policies["new score"], "approved"))
-    found = values.compare("new score", "status quo")
-    assert abs(found["mean"] - (new - old)) < 3 * found["sd"]
+    gain = values.compare("new score", "status quo")
+    assert abs(gain["mean"] - (new - old)) < 3 * gain["sd"]
 
 
 @pytest.mark.parametrize("process", ["zones", "cutoff", "underwriter"])
@@ -69,8 +69,8 @@ def test_each_process_decides_the_same_applicants_and_is_read_without_a_doubt(pr
     shared = plain.data.columns.drop("repaid")
     pd.testing.assert_frame_equal(plain.data[shared], full.data[shared])
     assert np.all(plain.data.get("automatic", False)) == (process == "cutoff")
-    for made in (plain, full):
-        bo.OneSidedModel(made.data, **made.roles)
+    for simulation in (plain, full):
+        bo.OneSidedModel(simulation.data, **simulation.roles)
     assert [str(w.message) for w in recwarn if w.category is bo.ReliabilityWarning] == []
 
 

@@ -1,3 +1,5 @@
+"""The named scenarios, the simulated officer and the real tables match their descriptions."""
+
 import numpy as np
 import pytest
 from scipy import optimize
@@ -34,8 +36,8 @@ def test_the_officer_follows_the_stated_odds_and_leaves_the_table_alone():
     )
     good, age = loans.Status == "good", (loans.Age - loans.Age.mean()) / loans.Age.std()
     x, approved = np.c_[np.ones(len(age)), good, age], world.data.approved.to_numpy()
-    found = optimize.root(lambda b: (approved - expit(x @ b)) @ x, np.zeros(3))
-    assert found.x == pytest.approx([0, 1.5, 0.5], abs=0.2)
+    solution = optimize.root(lambda b: (approved - expit(x @ b)) @ x, np.zeros(3))
+    assert solution.x == pytest.approx([0, 1.5, 0.5], abs=0.2)
     assert (world.data.Status.notna() == world.data.approved).all() and loans.equals(before)
     assert world.true_value("approved") == pytest.approx((good & world.data.approved).mean())
 
