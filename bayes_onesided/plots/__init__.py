@@ -1,1 +1,5 @@
-"""Plots: labelled draws in, axes out. Importing a module here loads matplotlib, so do it late."""
+"""Plots: labelled draws and tables come in, and matplotlib axes go out.
+
+Read `style.py` first, then `forest.py`, which most results use. Importing a module here loads
+matplotlib, so import it inside the function that draws.
+"""

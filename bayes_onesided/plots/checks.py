@@ -1,4 +1,4 @@
-"""The evidence behind each check."""
+"""Plots of the evidence behind the checks. `PLOTS` finds each by its check's name."""
 
 from collections.abc import Callable
 
@@ -9,10 +9,12 @@ from matplotlib.axes import Axes
 from bayes_onesided.plots.forest import forest
 from bayes_onesided.plots.style import BLUE, GREY, ORANGE, VERMILION, axes, text
 
-_MOST_TERMS = 12
+# Only the largest imbalances are drawn, so that their labels stay legible.
+_MAX_TERMS = 12
 
 
 def _prior(evidence: xr.Dataset, ax: Axes | None) -> Axes:
+    """Draw the posterior of γ as a histogram, with its prior density."""
     ax = axes(ax, height=3.4)
     ax.hist(evidence["draws"], bins=30, density=True, color=BLUE, label="posterior")
     ax.plot(evidence["selection"], evidence["density"], color=ORANGE, linewidth=2, label="prior")
@@ -21,8 +23,9 @@ def _prior(evidence: xr.Dataset, ax: Axes | None) -> Axes:
 
 
 def _imbalances(evidence: xr.Dataset, ax: Axes | None) -> Axes:
-    score, limit = evidence["score"], evidence.attrs["limit"]
-    shown = score[np.argsort(-np.abs(score.to_numpy()), kind="stable")[:_MOST_TERMS]]
+    """Draw the terms in which weighted approvals and rejections differ most, in standard errors."""
+    imbalance, limit = evidence["score"], evidence.attrs["limit"]
+    shown = imbalance[np.argsort(-np.abs(imbalance.to_numpy()), kind="stable")[:_MAX_TERMS]]
     labels = [text(name) for name in shown["term"].to_numpy()]
     lines = max(name.count("\n") + 1 for name in labels)
     ax = axes(ax, height=1.6 + len(labels) * (0.12 + 0.17 * lines))
@@ -31,11 +34,12 @@ def _imbalances(evidence: xr.Dataset, ax: Axes | None) -> Axes:
     ax.set_yticks(range(len(labels)), labels)
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.set_xlabel("Weighted approvals less rejections (standard errors)")
-    ax.set_ylabel("Term" if len(shown) == len(score) else f"Largest of {len(score)} terms")
+    ax.set_ylabel("Term" if len(shown) == len(imbalance) else f"Largest of {len(imbalance)} terms")
     return _legend(ax)
 
 
-def _scan(evidence: xr.Dataset, ax: Axes | None) -> Axes:
+def _imbalance_by_selection(evidence: xr.Dataset, ax: Axes | None) -> Axes:
+    """Draw the shadow's imbalance against γ. A root is where it crosses zero."""
     ax, limit = axes(ax, height=3.6), evidence.attrs["limit"]
     ax.axhspan(-limit, limit, color=GREY, alpha=0.15, linewidth=0, label="near zero")
     ax.axhline(0, color=GREY, linewidth=0.8)
@@ -48,7 +52,8 @@ def _scan(evidence: xr.Dataset, ax: Axes | None) -> Axes:
     return _legend(ax)
 
 
-def _implied(evidence: xr.Dataset, ax: Axes | None) -> Axes:
+def _implied_means(evidence: xr.Dataset, ax: Axes | None) -> Axes:
+    """Draw the mean outcomes that the fit implies, beside those if missing at random."""
     label = f"Mean of {evidence.attrs['outcome']}"
     ax = forest(evidence["mean"], row="applicants", xlabel=label, prob=0.9, ax=ax)
     at_random = evidence["at_random"]
@@ -57,6 +62,7 @@ def _implied(evidence: xr.Dataset, ax: Axes | None) -> Axes:
 
 
 def _overlap(evidence: xr.Dataset, ax: Axes | None) -> Axes:
+    """Draw histograms of the past chance of approval, for the approved and the rejected."""
     ax, edges = axes(ax, height=3.4), np.append(evidence["chance"], 1)
     ax.stairs(evidence["approved"], edges, fill=True, color=BLUE, alpha=0.6, label="approved")
     ax.stairs(evidence["rejected"], edges, color=VERMILION, linewidth=1.8, label="rejected")
@@ -67,6 +73,7 @@ def _overlap(evidence: xr.Dataset, ax: Axes | None) -> Axes:
 
 
 def _ranks(evidence: xr.Dataset, ax: Axes | None) -> Axes:
+    """Draw the histogram of outcomes' ranks, which is flat if the family is right."""
     ax, count = axes(ax, height=3.4), evidence["count"]
     expected = float(count.mean())
     margin = 2.58 * np.sqrt(expected * (1 - 1 / len(count)))
@@ -87,8 +94,8 @@ def _legend(ax: Axes) -> Axes:
 PLOTS: dict[str, Callable[[xr.Dataset, Axes | None], Axes]] = {
     "prior": _prior,
     "shadow assumption": _imbalances,
-    "one root": _scan,
-    "plausibility": _implied,
+    "one root": _imbalance_by_selection,
+    "plausibility": _implied_means,
     "overlap": _overlap,
     "outcome fit": _ranks,
 }

@@ -1,4 +1,4 @@
-"""Intervals side by side, one row a label."""
+"""A forest plot: intervals side by side, with a row for each label."""
 
 import numpy as np
 import xarray as xr
@@ -27,19 +27,19 @@ def forest(
     ax = axes(ax, height=1.3 + len(labels) * (0.22 + 0.17 * lines))
     if reference is not None:
         ax.axvline(reference, color=GREY, linewidth=0.8, linestyle=":")
-    for i, part in enumerate(series):
+    for i, series_draws in enumerate(series):
         y = np.arange(len(labels)) + (i - (len(series) - 1) / 2) * 0.7 / len(series)
         colour = COLOURS[i % len(COLOURS)]
         for width, mass in ((1.3, prob), (3.5, min(prob, 0.5))):
-            lower, upper = part.quantile(tails(mass), dim=SAMPLE, skipna=False).to_numpy()
+            lower, upper = series_draws.quantile(tails(mass), dim=SAMPLE, skipna=False).to_numpy()
             ax.hlines(y, lower, upper, color=colour, linewidth=width)
         ax.plot(
-            part.mean(SAMPLE),
+            series_draws.mean(SAMPLE),
             y,
             _MARKERS[i % len(_MARKERS)],
             color=colour,
             markerfacecolor="white",
-            label=None if hue is None else text(part[hue].item()),
+            label=None if hue is None else text(series_draws[hue].item()),
         )
     ax.set_yticks(range(len(labels)), labels)
     ax.set_ylim(len(labels) - 0.5, -0.5)

@@ -9,21 +9,27 @@ from bayes_onesided._util.display import SAMPLE, tails
 from bayes_onesided.plots.forest import forest
 from bayes_onesided.plots.style import GREY, VERMILION, axes, line_style, text
 
-_MOST_ROWS = 24
-_MOST_SERIES = 6
+# With more rows or more actions than these, advantages are averaged over observations.
+_MAX_FOREST_ROWS = 24
+_MAX_ACTIONS_AS_SERIES = 6
 
 
 def advantages(
     posterior: xr.Dataset, *, along: pd.Series | None, label: str, prob: float, ax: Axes | None
 ) -> Axes:
     """Draw the advantages in as much detail as fits. `along` is the one continuous column."""
-    known = posterior["advantage"].notnull().any([*SAMPLE, "observation", "action"])
-    if known.any():
-        posterior = posterior.isel(time=known.to_numpy())
-    advantage, few_actions = posterior["advantage"], posterior.sizes["action"] <= _MOST_SERIES
+    identified = posterior["advantage"].notnull().any([*SAMPLE, "observation", "action"])
+    if identified.any():
+        posterior = posterior.isel(time=identified.to_numpy())
+    advantage, few_actions = (
+        posterior["advantage"],
+        posterior.sizes["action"] <= _MAX_ACTIONS_AS_SERIES,
+    )
     if few_actions and along is not None:
         ax = _curves(advantage.isel(time=0), along, label, prob, ax)
-    elif few_actions and posterior.sizes["time"] * posterior.sizes["observation"] <= _MOST_ROWS:
+    elif (
+        few_actions and posterior.sizes["time"] * posterior.sizes["observation"] <= _MAX_FOREST_ROWS
+    ):
         rows = advantage.stack(row=("time", "observation"))
         one_step = posterior.sizes["time"] == 1 and posterior["time"].item() == 0
         names = [seen if one_step else f"step {t}: {seen}" for t, seen in rows["row"].to_numpy()]
@@ -42,7 +48,7 @@ def advantages(
             first = average.isel(time=0)
             ax = forest(first, row="action", xlabel=xlabel, prob=prob, reference=0, ax=ax)
             ax.set_title(f"step {first['time'].item()}")
-    if not known.any():
+    if not identified.any():
         ax.set_title("Nothing is identified: see diagnose()")
     return ax
 

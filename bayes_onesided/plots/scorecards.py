@@ -24,16 +24,18 @@ def bad_rates(table: pd.DataFrame, *, prob: float, ax: Axes | None) -> Axes:
     """Draw each score's bad rate by band, from a table with a row for each score and band."""
     ax, names = axes(ax, width=8), table.index.unique("score")
     for i, name in enumerate(names):
-        own, colour = table.loc[name], COLOURS[i % len(COLOURS)]
-        x = own.index + 0.4 * (i - (len(names) - 1) / 2) / len(names)
-        ax.vlines(x, own["bad_rate_lower"], own["bad_rate_upper"], color=colour, linewidth=1.3)
-        ax.plot(x, own["bad_rate"], "o-", color=colour, markersize=4, label=text(name))
-        ax.plot(x, own["approved_bad_rate"], "--", color=colour, linewidth=1)
-        ax.plot(x, own["predicted"], "x", color=colour)
-    keys = [Line2D([], [], color=GREY, linestyle="--", linewidth=1, label="approved only")]
+        bands, colour = table.loc[name], COLOURS[i % len(COLOURS)]
+        x = bands.index + 0.4 * (i - (len(names) - 1) / 2) / len(names)
+        ax.vlines(x, bands["bad_rate_lower"], bands["bad_rate_upper"], color=colour, linewidth=1.3)
+        ax.plot(x, bands["bad_rate"], "o-", color=colour, markersize=4, label=text(name))
+        ax.plot(x, bands["approved_bad_rate"], "--", color=colour, linewidth=1)
+        ax.plot(x, bands["predicted"], "x", color=colour)
+    legend_keys = [Line2D([], [], color=GREY, linestyle="--", linewidth=1, label="approved only")]
     if table["predicted"].notna().any():
-        keys.append(Line2D([], [], color=GREY, linestyle="", marker="x", label="score's own claim"))
-    handles = [*ax.get_legend_handles_labels()[0], *keys]
+        legend_keys.append(
+            Line2D([], [], color=GREY, linestyle="", marker="x", label="score's own claim")
+        )
+    handles = [*ax.get_legend_handles_labels()[0], *legend_keys]
     ax.legend(handles=handles, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     ax.set_xlabel("Band of the score, from the riskiest")
     ax.set_ylabel(f"Bad rate among all applicants\n(mean and {prob:.0%} interval)")

@@ -30,7 +30,7 @@ def by_group(curves: xr.DataArray, names: list[str], label: str, ax: Axes | None
     shared = np.allclose(priors, priors[0])
     for i, (name, prior, posterior) in enumerate(zip(names, priors, posteriors, strict=True)):
         style = line_style(i)
-        if np.count_nonzero(posterior) <= 1:  # It is fixed.
+        if np.count_nonzero(posterior) <= 1:  # This group's γ is fixed.
             ax.axvline(x[posterior.argmax()], label=text(name), **style)
             continue
         ax.plot(x, posterior, label=text(name), **style)

@@ -12,13 +12,13 @@ from bayes_onesided._util.display import SAMPLE, tails
 from bayes_onesided.plots.style import BLUE, GREY, ORANGE, axes, text
 
 
-def panels(count: int, given: Any) -> list[Any]:
+def panels(count: int, ax: Any) -> list[Any]:
     """Return the user's axes, or new ones above each other."""
-    if given is None:
-        given = plt.subplots(count, sharex=True, figsize=(7, 2.4 * count), layout="constrained")[1]
-    if np.size(given) != count:
-        raise ValueError(f"ax must be one Axes or {count}; got {np.size(given)}.")
-    return list(np.ravel(given))
+    if ax is None:
+        ax = plt.subplots(count, sharex=True, figsize=(7, 2.4 * count), layout="constrained")[1]
+    if np.size(ax) != count:
+        raise ValueError(f"ax must be one Axes or {count}; got {np.size(ax)}.")
+    return list(np.ravel(ax))
 
 
 def curve(
@@ -33,7 +33,10 @@ def curve(
     legend: bool,
     ax: Axes | None,
 ) -> Axes:
-    """Draw the mean and the band by `cutoff`, and hatch the cut-offs that are `doubtful`."""
+    """Draw the mean and interval by `cutoff`, and hatch the cut-offs that are `doubtful`.
+
+    `past` holds the baseline's draws, which are shown as a level line with its own band.
+    """
     ax, x = axes(ax), draws["cutoff"].to_numpy()
     lower, upper = draws.quantile(tails(prob), dim=SAMPLE, skipna=False).to_numpy()
     mean = draws.mean(SAMPLE, skipna=False)

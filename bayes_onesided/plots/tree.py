@@ -23,26 +23,26 @@ class Box(NamedTuple):
 def draw_tree(root: Box, *, ax: Axes | None = None) -> Axes:
     """Draw the tree, with a row for each leaf."""
     depth, leaves, lines = _extent(root)
-    row = max(0.85, 0.1 + 0.3 * lines)
-    canvas = axes(ax, width=1.9 + 2.9 * depth, height=0.2 + row * leaves)
+    row_height = max(0.85, 0.1 + 0.3 * lines)
+    canvas = axes(ax, width=1.9 + 2.9 * depth, height=0.2 + row_height * leaves)
     rows = count()
 
     def place(box: Box, x: int) -> float:
-        ends = [place(child, x + 1) for _, child in box.branches]
-        y = sum(ends) / len(ends) if ends else next(rows)
-        for (label, _), end in zip(box.branches, ends, strict=True):
-            canvas.plot([x, x, x + 1], [y, end, end], color=GREY, linewidth=1, zorder=1)
+        child_ys = [place(child, x + 1) for _, child in box.branches]
+        y = sum(child_ys) / len(child_ys) if child_ys else next(rows)
+        for (label, _), child_y in zip(box.branches, child_ys, strict=True):
+            canvas.plot([x, x, x + 1], [y, child_y, child_y], color=GREY, linewidth=1, zorder=1)
             canvas.annotate(
-                _branch(label),
-                (x + 0.45, end),
-                xytext=(0, 2 if end < y else -3),
+                _branch_label(label),
+                (x + 0.45, child_y),
+                xytext=(0, 2 if child_y < y else -3),
                 textcoords="offset points",
                 ha="center",
-                va="bottom" if end < y else "top",
+                va="bottom" if child_y < y else "top",
                 fontsize=9,
             )
         colour = {None: GREY, True: BLUE, False: ORANGE}[box.approve]
-        tint = [1 - 0.2 * (1 - part) for part in to_rgba(colour)[:3]]
+        tint = [1 - 0.2 * (1 - channel) for channel in to_rgba(colour)[:3]]
         canvas.text(
             x,
             y,
@@ -60,7 +60,7 @@ def draw_tree(root: Box, *, ax: Axes | None = None) -> Axes:
     return canvas
 
 
-def _branch(label: str) -> str:
+def _branch_label(label: str) -> str:
     return text(textwrap.shorten(label, 5 * _BRANCH_WIDTH, placeholder=" …"), _BRANCH_WIDTH)
 
 
@@ -69,5 +69,5 @@ def _extent(box: Box) -> tuple[int, int, int]:
     if not box.branches:
         return 0, 1, 0
     depths, leaves, lines = zip(*(_extent(child) for _, child in box.branches), strict=True)
-    own = (_branch(label).count("\n") + 1 for label, _ in box.branches)
-    return 1 + max(depths), sum(leaves), max(*lines, *own)
+    label_lines = (_branch_label(label).count("\n") + 1 for label, _ in box.branches)
+    return 1 + max(depths), sum(leaves), max(*lines, *label_lines)
