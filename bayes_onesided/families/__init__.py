@@ -1,4 +1,8 @@
-"""Outcome distributions. The built-in ones are made from the same parts that users get."""
+"""Outcome distributions. The built-in ones are made from the same parts that users get.
+
+A `Family` takes the outcomes that were seen and returns a `Calibration`. Given each row's
+predictors, it then returns a `Law`. In the source, read `protocol.py` first.
+"""
 
 from bayes_onesided.families import math as math
 from bayes_onesided.families.bernoulli import Bernoulli as Bernoulli

@@ -1,4 +1,4 @@
-"""An event that happens or not."""
+"""The Bernoulli family, for an event that happens or not."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -29,11 +29,16 @@ class Bernoulli(Family):
         return Calibration([Predictor("log_odds", centre=logit(y.mean()))])
 
     def law(self, inputs: Sequence[Tensor], constants: Mapping[str, Tensor]) -> Law:
-        return _Coin(inputs[0], expit(inputs[0]))
+        return _BernoulliLaw(inputs[0], expit(inputs[0]))
 
 
 @dataclass(frozen=True)
-class _Coin(Law):
+class _BernoulliLaw(Law):
+    """A Bernoulli law with P(Y = 1) = p.
+
+    K(t) = log(1 + p·(eᵗ − 1)),    M(t) = p·eᵗ / (1 + p·(eᵗ − 1))
+    """
+
     log_odds: Tensor
     p: Tensor
 

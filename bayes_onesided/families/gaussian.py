@@ -1,4 +1,4 @@
-"""A bell curve."""
+"""The Gaussian family."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -29,11 +29,11 @@ class Gaussian(Family):
     varying_scale: bool = False
 
     def calibrate(self, y: Floats) -> Calibration:
-        spread = float(y.std())
+        sd = float(y.std())
         sigma = Predictor(
-            "sigma", centre=np.log(spread), unit=0.5, varies=self.varying_scale, link="log"
+            "sigma", centre=np.log(sd), unit=0.5, varies=self.varying_scale, link="log"
         )
-        return Calibration([Predictor("mean", centre=float(y.mean()), unit=spread), sigma])
+        return Calibration([Predictor("mean", centre=float(y.mean()), unit=sd), sigma])
 
     def law(self, inputs: Sequence[Tensor], constants: Mapping[str, Tensor]) -> Law:
         return Normal(*inputs)
@@ -41,6 +41,11 @@ class Gaussian(Family):
 
 @dataclass(frozen=True)
 class Normal(Law):
+    """A normal law with mean μ and standard deviation σ.
+
+    K(t) = t·μ + t²·σ²/2,    M(t) = μ + t·σ²
+    """
+
     mean: Tensor
     sigma: Tensor
 
@@ -49,8 +54,8 @@ class Normal(Law):
         return -0.5 * (z * z) - (log(self.sigma) + 0.5 * np.log(2 * np.pi))
 
     def log_mgf(self, tilt: Tensor) -> Tensor:
-        spread = tilt * self.sigma
-        return tilt * self.mean + 0.5 * (spread * spread)
+        scaled_tilt = tilt * self.sigma
+        return tilt * self.mean + 0.5 * (scaled_tilt * scaled_tilt)
 
     def tilted_mean(self, tilt: Floats) -> Floats:
         return self.mean + tilt * self.sigma**2

@@ -1,7 +1,8 @@
-"""Row-wise first and second derivatives, by carrying them along with each value.
+"""Forward-mode automatic differentiation to second order, row by row.
 
-A family's few formulas are run on jets to get the D in the fast path's XᵀDX. Unlike a compiled
-graph, this costs nothing to start, and goes to other processes as plain arrays.
+A jet is a value that carries its first and second derivatives. A family's formulas are run on jets
+to get the row weights D of the fast path's Hessian, XᵀDX. Unlike a compiled graph, this costs
+nothing to start, and goes to other processes as plain arrays.
 """
 
 from dataclasses import dataclass, field
@@ -10,7 +11,10 @@ from typing import Any
 
 @dataclass(frozen=True, slots=True)
 class Jet:
-    """A value and its derivatives by input number. Zeros are left out; in `second`, i ≤ j."""
+    """A value with its derivatives with respect to numbered inputs.
+
+    `first[i]` is ∂/∂xᵢ, and `second[i, j]` is ∂²/∂xᵢ∂xⱼ for i ≤ j. An absent entry is zero.
+    """
 
     value: Any
     first: dict[int, Any]
@@ -19,9 +23,19 @@ class Jet:
     __array_ufunc__ = None  # so that array * jet comes here instead of making an array of jets
 
     def chain(self, value: Any, slope: Any, curvature: Any) -> "Jet":
-        """Return g(self), given g and its two derivatives at `self.value`."""
-        bent = _scaled(self.first, curvature)
-        outer = {(i, j): a * b for i, a in bent.items() for j, b in self.first.items() if i <= j}
+        """Return g(u) by the chain rule, where u is this jet.
+
+            ∂ᵢg = g′·∂ᵢu,    ∂ᵢ∂ⱼg = g′·∂ᵢ∂ⱼu + g″·∂ᵢu·∂ⱼu
+
+        `value`, `slope` and `curvature` are g, g′ and g″ at `self.value`.
+        """
+        times_curvature = _scaled(self.first, curvature)
+        outer = {
+            (i, j): a * b
+            for i, a in times_curvature.items()
+            for j, b in self.first.items()
+            if i <= j
+        }
         return Jet(value, _scaled(self.first, slope), _added(_scaled(self.second, slope), outer))
 
     def __add__(self, other: Any) -> "Jet":

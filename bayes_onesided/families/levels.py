@@ -1,4 +1,4 @@
-"""Named levels, each with a score."""
+"""The family for an outcome with named levels, each of which stands for a number."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from bayes_onesided._util.arrays import Floats
 from bayes_onesided.data import columns
 from bayes_onesided.data.reader import READER
 from bayes_onesided.families.math import Tensor
-from bayes_onesided.families.mixture import Mixture, encode_parts, part_predictors
+from bayes_onesided.families.mixture import Mixture, component_predictors, encode_components
 from bayes_onesided.families.protocol import Calibration, Family, Law
 
 
@@ -52,22 +52,26 @@ class Levels(Family):
         return self.scores
 
     def calibrate(self, y: Floats) -> Calibration:
-        predictors = part_predictors(y.astype(int), [str(level) for level in self.scores])
+        predictors = component_predictors(y.astype(int), [str(level) for level in self.scores])
         return Calibration(predictors, constants={"atoms": np.c_[list(self.scores.values())]})
 
     def encode(self, y: Floats, constants: Mapping[str, Floats]) -> Floats:
-        part = y.astype(int)
-        return encode_parts(constants["atoms"][part, 0], 0 * y, part, len(self.scores))
+        component = y.astype(int)
+        return encode_components(
+            constants["atoms"][component, 0], 0 * y, component, len(self.scores)
+        )
 
     def law(self, inputs: Sequence[Tensor], constants: Mapping[str, Tensor]) -> Law:
-        return _Choice(inputs, constants["atoms"])
+        return _CategoricalLaw(inputs, constants["atoms"])
 
 
-class _Choice(Mixture):
+class _CategoricalLaw(Mixture):
+    """A categorical law: a mixture in which each component is one level, with a single atom."""
+
     def tilted_outcomes(self, tilt: Floats) -> Sequence[Floats]:
-        masses = self._masses(tilt)[1]
+        masses = self._tilted_odds(tilt)[1]
         total = sum(masses)
         return [mass / total for mass in masses[1:]]
 
     def sample(self, rng: np.random.Generator) -> Floats:
-        return self._sample_part(rng).astype(float)
+        return self._sample_component(rng).astype(float)

@@ -1,4 +1,4 @@
-"""A positive amount whose logarithm is normal."""
+"""The log-normal family, for a positive amount whose logarithm is normal."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -45,10 +45,15 @@ class LogNormal(Family):
         return np.log(y)[None]
 
     def law(self, inputs: Sequence[Tensor], constants: Mapping[str, Tensor]) -> Law:
-        return _Exponentiated(*inputs)
+        return _LogNormalLaw(*inputs)
 
 
-class _Exponentiated(Normal):
+class _LogNormalLaw(Normal):
+    """A log-normal law. `y[0]` is log Y, so K and M are those of the normal law of log Y.
+
+    The tilted mean of Y itself is exp(M(t) + σ²/2), and `logp` includes the Jacobian, −log Y.
+    """
+
     def logp(self, y: Tensor) -> Tensor:
         return super().logp(y) - y[0]
 

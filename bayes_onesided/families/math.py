@@ -1,7 +1,7 @@
 """The functions that a family's formulas may use, besides + - * / and powers.
 
-Each takes a NumPy array, a PyTensor variable or a jet, so one formula serves the scores, the
-PyMC model and the fast path.
+Each takes a NumPy array, a PyTensor variable or a jet (a value that carries its derivatives), so
+one formula serves the pseudo-outcomes, the PyMC model and the fast path.
 """
 
 from collections.abc import Sequence
@@ -79,7 +79,7 @@ def logsumexp(terms: Sequence[Tensor]) -> Tensor:
 
 
 def shifted_exps(terms: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
-    """Return the largest term, as a constant, and the exponential of each term less that."""
+    """Return the largest term m, treated as a constant, and exp(term − m) for each term."""
     values = [term.value if isinstance(term, Jet) else term for term in terms]
     library = next((_library(value) for value in values if _library(value) is not np), np)
     shift = reduce(library.maximum, values)
@@ -91,22 +91,37 @@ def shifted_exps(terms: Sequence[Tensor]) -> tuple[Tensor, list[Tensor]]:
 
 
 def atoms_log_mgf(tilt: Tensor, atoms: Tensor) -> Tensor:
-    """Return K(tilt) for a law that is equally likely to be any of `atoms`."""
+    """Return the cumulant generating function of a law that is uniform on `atoms`.
+
+        K(t) = log mean(exp(t·atoms))
+
+    `atoms` is (atom,), and the result has the shape of `tilt`.
+    """
     if isinstance(tilt, Jet):
-        mean, square = (atoms_mean(tilt.value, atoms, (atoms - atoms[0]) ** k) for k in (1, 2))
-        return tilt.chain(atoms_log_mgf(tilt.value, atoms), mean + atoms[0], square - mean**2)
+        mean, second_moment = (
+            atoms_mean(tilt.value, atoms, (atoms - atoms[0]) ** k) for k in (1, 2)
+        )
+        return tilt.chain(
+            atoms_log_mgf(tilt.value, atoms), mean + atoms[0], second_moment - mean**2
+        )
     library = _library(tilt)
     exponent = library.expand_dims(tilt, -1) * atoms
     shift = exponent.max(axis=-1)
     return shift + log(exp(exponent - shift[..., None]).mean(axis=-1))
 
 
-def atoms_mean(tilt: Tensor, atoms: Tensor, of: Tensor) -> Tensor:
-    """Return the mean of `of`, one number an atom, under that law tilted. NumPy only."""
-    return special.softmax(np.expand_dims(tilt, -1) * atoms, axis=-1) @ of
+def atoms_mean(tilt: Tensor, atoms: Tensor, values: Tensor) -> Tensor:
+    """Return the tilted mean of `values` under a law that is uniform on `atoms`. NumPy only.
+
+        Σ values·exp(t·atoms) / Σ exp(t·atoms)
+
+    `atoms` and `values` are (atom,), and the result has the shape of `tilt`.
+    """
+    return special.softmax(np.expand_dims(tilt, -1) * atoms, axis=-1) @ values
 
 
 def _library(x: Tensor) -> Any:
+    """Return the module that computes with `x`: NumPy or `pytensor.tensor`."""
     if isinstance(x, np.ndarray | np.generic | float | int):
         return np
     import pytensor.tensor as pt

@@ -1,4 +1,4 @@
-"""A count."""
+"""The Poisson family, for a count."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -26,9 +26,9 @@ class Poisson(Family):
         return 0.0, np.inf
 
     def calibrate(self, y: Floats) -> Calibration:
-        if (other := y[(y < 0) | (y != np.round(y))]).size:
+        if (invalid := y[(y < 0) | (y != np.round(y))]).size:
             raise ValueError(
-                f"it must hold counts (0, 1, 2, …), but has {other[0]:g}. For any other shape, "
+                f"it must hold counts (0, 1, 2, …), but has {invalid[0]:g}. For any other shape, "
                 "use bo.families.Binned()"
             )
         return Calibration([Predictor("log_rate", centre=np.log(y.mean()), unit=0.5)])
@@ -37,11 +37,16 @@ class Poisson(Family):
         return np.stack([y, gammaln(y + 1)])
 
     def law(self, inputs: Sequence[Tensor], constants: Mapping[str, Tensor]) -> Law:
-        return _Counts(inputs[0], exp(inputs[0]))
+        return _PoissonLaw(inputs[0], exp(inputs[0]))
 
 
 @dataclass(frozen=True)
-class _Counts(Law):
+class _PoissonLaw(Law):
+    """A Poisson law with rate r. `y[0]` is the count, and `y[1]` the log of its factorial.
+
+    K(t) = r·(eᵗ − 1),    M(t) = r·eᵗ
+    """
+
     log_rate: Tensor
     rate: Tensor
 

@@ -96,7 +96,7 @@ def test_samples_follow_the_density(subject):
 def test_jets_match_finite_differences(subject):
     point = np.array([*subject.linear, np.full(ROWS, -0.4)])
     jets = [Jet(value, {i: 1.0}) for i, value in enumerate(point[:-1])]
-    found = subject.formulas(jets, Jet(np.float64(-0.4), {len(jets): 1.0}), subject.encoded)
+    derivatives = subject.formulas(jets, Jet(np.float64(-0.4), {len(jets): 1.0}), subject.encoded)
     steps = 1e-4 * np.eye(len(point))[..., None]
 
     def at(x):
@@ -105,13 +105,15 @@ def test_jets_match_finite_differences(subject):
     def slope(x, i):
         return (at(x + steps[i]) - at(x - steps[i])) / 2e-4
 
-    for k, jet in enumerate(found):
+    for k, jet in enumerate(derivatives):
         np.testing.assert_allclose(jet.value, at(point)[k], atol=1e-12)
         for i in range(len(point)):
             np.testing.assert_allclose(jet.first.get(i, 0), slope(point, i)[k], atol=1e-6)
             for j in range(i, len(point)):
-                bend = (slope(point + steps[j], i) - slope(point - steps[j], i)) / 2e-4
-                np.testing.assert_allclose(jet.second.get((i, j), 0), bend[k], atol=1e-5)
+                second_derivative = (slope(point + steps[j], i) - slope(point - steps[j], i)) / 2e-4
+                np.testing.assert_allclose(
+                    jet.second.get((i, j), 0), second_derivative[k], atol=1e-5
+                )
 
 
 def test_pytensor_gives_the_same_values_and_gradients(subject):
@@ -136,12 +138,14 @@ def test_pytensor_gives_the_same_values_and_gradients(subject):
 def test_draws_and_rows_broadcast_and_may_be_reordered(subject):
     order, tilts = [3, 0, 4], np.array(TILTS)[:, None]
     whole = subject.law(subject.linear)
-    part = subject.law([np.tile(value[order], (len(tilts), 1)) for value in subject.linear])
+    reordered = subject.law([np.tile(value[order], (len(tilts), 1)) for value in subject.linear])
     encoded = subject.family.encode(subject.seen[order], subject.constants)
-    np.testing.assert_allclose(part.logp(encoded)[1], whole.logp(subject.encoded)[order])
+    np.testing.assert_allclose(reordered.logp(encoded)[1], whole.logp(subject.encoded)[order])
     for name in ("log_mgf", "tilted_mean", "tilted_outcomes"):
         one_by_one = np.stack([getattr(whole, name)(tilt) for tilt in TILTS], axis=-2)
-        np.testing.assert_allclose(getattr(part, name)(tilts), one_by_one[..., order], atol=1e-12)
+        np.testing.assert_allclose(
+            getattr(reordered, name)(tilts), one_by_one[..., order], atol=1e-12
+        )
 
 
 def test_calibration_ignores_the_order_of_rows(subject):

@@ -40,10 +40,10 @@ def fitted(request):
     "error::bayes_onesided.ReliabilityWarning", "ignore:The answer depends on the scale"
 )
 def test_the_truth_is_found_where_missing_at_random_misses_it(fitted):
-    case, _, found = fitted
+    case, _, case_fit = fitted
     everybody = case.population(400_000, seed=2)
     truth = (POLICY["rule"](everybody) * everybody["gain"]).mean()
-    values = found.evaluate(POLICY, payoff=case.payoff)
+    values = case_fit.evaluate(POLICY, payoff=case.payoff)
     row, selection = values.summary().loc["rule"], values.idata["posterior"]["selection_debiased"]
     assert abs(row["mean"] - truth) < 3 * row["sd"]
     assert abs(row["mean"] - truth) < abs(row["missing_at_random"] - truth)
@@ -52,10 +52,10 @@ def test_the_truth_is_found_where_missing_at_random_misses_it(fitted):
 
 
 def test_the_law_alone_predicts_the_rejected(fitted):
-    case, table, found = fitted
+    case, table, case_fit = fitted
     outcome = table["y"].map(case.family.levels) if case.family.levels else table["y"]
     approved, rejected = (outcome[table["approved"] == side].mean() for side in (True, False))
-    predicted = found.predict(table[~table["approved"]], given="rejected").idata["posterior"]
+    predicted = case_fit.predict(table[~table["approved"]], given="rejected").idata["posterior"]
     assert abs(predicted["outcome"].mean() - rejected) < 0.2 * abs(approved - rejected)
 
 
@@ -77,10 +77,13 @@ def small(request):
 @pytest.mark.filterwarnings("ignore:Estimated shape parameter", "ignore:The Gaussian law")
 def test_cross_validation_prefers_the_true_model(small):
     """The rival is another family or, failing that, a shadow shuffled to predict nothing."""
-    case, table, found, rival = small
+    case, table, case_fit, rival = small
     shuffled = table.assign(z=table["z"].to_numpy()[::-1])
-    other = fit(table, rival) if rival else fit(shuffled, case.family)
-    assert list(az.compare({"rival": other.idata, "true": found.idata}).index) == ["true", "rival"]
+    rival_fit = fit(table, rival) if rival else fit(shuffled, case.family)
+    assert list(az.compare({"rival": rival_fit.idata, "true": case_fit.idata}).index) == [
+        "true",
+        "rival",
+    ]
 
 
 @pytest.mark.filterwarnings("ignore:Variables outcome")
@@ -94,14 +97,16 @@ def test_arviz_draws_the_predictive_check(small):
 
 @pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
 def test_a_saved_fit_gives_the_same_answers(small, tmp_path):
-    case, table, found, _ = small
-    found.save(tmp_path / "fit.nc")
+    case, table, case_fit, _ = small
+    case_fit.save(tmp_path / "fit.nc")
     loaded = bo.load(tmp_path / "fit.nc", families=[Binomial])
-    assert repr(loaded) == repr(found)
+    assert repr(loaded) == repr(case_fit)
     pd.testing.assert_frame_equal(
-        *(each.evaluate(POLICY, payoff=case.payoff).summary() for each in (loaded, found))
+        *(version.evaluate(POLICY, payoff=case.payoff).summary() for version in (loaded, case_fit))
     )
-    pd.testing.assert_frame_equal(*(each.predict(table[:5]).summary() for each in (loaded, found)))
+    pd.testing.assert_frame_equal(
+        *(version.predict(table[:5]).summary() for version in (loaded, case_fit))
+    )
 
 
 def test_a_users_family_must_be_passed_to_load(tmp_path):

@@ -26,9 +26,13 @@ def test_a_short_nuts_fit_agrees_with_the_fast_path(name):
         for method in ("nuts", "laplace")
     )
     for variable in exact.data_vars:
-        one, other = (draws[variable].to_numpy().reshape(800, -1) for draws in (exact, fast))
+        nuts_draws, fast_draws = (
+            draws[variable].to_numpy().reshape(800, -1) for draws in (exact, fast)
+        )
         # One draw at a far root of γ can double an SD under either method, so compare intervals.
-        ours, theirs = (np.quantile(x, [0.05, 0.5, 0.95], axis=0) for x in (one, other))
-        width = ours[2] - ours[0]
-        assert (np.abs(ours[1] - theirs[1]) < 0.4 * width / 3.29).all()
-        np.testing.assert_allclose(width, theirs[2] - theirs[0], rtol=0.2)
+        nuts_quantiles, fast_quantiles = (
+            np.quantile(x, [0.05, 0.5, 0.95], axis=0) for x in (nuts_draws, fast_draws)
+        )
+        width = nuts_quantiles[2] - nuts_quantiles[0]
+        assert (np.abs(nuts_quantiles[1] - fast_quantiles[1]) < 0.4 * width / 3.29).all()
+        np.testing.assert_allclose(width, fast_quantiles[2] - fast_quantiles[0], rtol=0.2)
