@@ -1,4 +1,4 @@
-"""The front door: a table and its roles."""
+"""`OneSidedModel`, which takes a table and its roles, and fits the model."""
 
 from collections.abc import Hashable, Sequence
 from concurrent.futures import Executor
@@ -264,7 +264,7 @@ class OneSidedModel(Displayed):
         25
         """
         spec, seed = self._spec, as_seed(random_seed)
-        own = Additions.of(spec, vars(self).get("pymc_model"))
+        additions = Additions.of(spec, vars(self).get("pymc_model"))
         run = Run(
             method=method,
             chains=chains,
@@ -272,9 +272,9 @@ class OneSidedModel(Displayed):
             settings=sampler_kwargs,
             progressbar=progressbar,
         )
-        found = sample(spec, run, draws, own=own)
-        fit = Fit(found)
-        warn(found.doubts + fit._examiner.misfit(), self._wording)
+        posterior = sample(spec, run, draws, own=additions)
+        fit = Fit(posterior)
+        warn(posterior.doubts + fit._examiner.misfit(), self._wording)
         return fit
 
     def _display(self) -> tuple[str, dict[str, str]]:

@@ -1,4 +1,8 @@
-"""How each application went: by rule or by judgement, into a test cell, to a loan, to its end."""
+"""Reading each application's path through the lending funnel.
+
+An application is decided by a rule or by judgement. If rejected, it may enter the test cell. An
+offer may be booked, and a booked loan may have an outcome by now.
+"""
 
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -12,14 +16,27 @@ from bayes_onesided.data.reader import Reader
 from bayes_onesided.data.roles import ONE_COLUMN, Roles
 from bayes_onesided.errors import DataError
 
-_UNLUCKY = 4.5  # standard errors
+# A test cell whose size is this many standard errors from its expectation is refused. Chance alone
+# almost never goes so far.
+_MAX_CELL_SIZE_Z = 4.5
 
 
 class Course(NamedTuple):
-    """`booked` rows became loans, and `seen` ones have a known outcome.
+    """How far each application went. Every field has one entry for each row.
 
-    `chance` is that of entering the test `cell` if rejected. It is NaN for an approved row of
-    which the table does not say.
+    Attributes
+    ----------
+    automatic
+        A rule made the decision, with no judgement.
+    cell
+        The row was rejected, and a lottery then put it in the test cell.
+    test_chance
+        The chance of entering the test cell if rejected. It is NaN for an approved row for which
+        the table does not give one.
+    booked
+        The row became a loan.
+    seen
+        The row's outcome is known.
     """
 
     automatic: Bools
@@ -54,7 +71,7 @@ def read_decisions(reader: Reader, frame: pd.DataFrame, roles: Roles) -> Bools:
 def read_loans(
     reader: Reader, frame: pd.DataFrame, roles: Roles, offered: Bools
 ) -> tuple[Bools, Bools]:
-    """Mark the offers that became loans, and the loans whose outcomes are read."""
+    """Return two masks: the offers that became loans, and the loans whose outcomes are read."""
     booked = read_flags(reader, frame, roles, "booked", offered, default=True)
     if roles.duration is not None:
         return booked, booked & ~columns.blanks(frame[roles.outcome])
@@ -72,9 +89,10 @@ def read_cell(reader: Reader, frame: pd.DataFrame, roles: Roles) -> Bools:
     return read_flags(reader, frame, roles, "test_cell")
 
 
-def read_course(
+def read_funnel(
     reader: Reader, frame: pd.DataFrame, roles: Roles, approved: Bools, cell: Bools
 ) -> Course:
+    """Read each application's path, and refuse a table whose columns contradict each other."""
     for option in ("booked", "matured", "duration"):
         if getattr(roles, option) is not None and roles.approved is None:
             raise DataError(
@@ -86,42 +104,49 @@ def read_course(
     booked, seen = read_loans(reader, frame, roles, offered)
     if roles.booked is not None:
         series = frame[roles.booked]
-        others = read_flags(reader, frame, roles, "booked", ~offered & ~columns.blanks(series))
-        if others.any():
+        booked_rejects = read_flags(
+            reader, frame, roles, "booked", ~offered & ~columns.blanks(series)
+        )
+        if booked_rejects.any():
             raise DataError(
                 f"Column {roles.booked!r} (the booked offers) says yes for a rejected applicant in "
-                f"{columns.row_count(others)}, first {columns.first(series, others)}. If a lottery "
-                "approved them, mark them with test_cell=. If a person overrode the rejection, "
-                "record them as approved."
+                f"{columns.row_count(booked_rejects)}, first "
+                f"{columns.first(series, booked_rejects)}. If a lottery approved them, mark them "
+                "with test_cell=. If a person overrode the rejection, record them as approved."
             )
     _require_outcomes(reader, frame[roles.outcome], roles, seen, approved)
     automatic = read_flags(reader, frame, roles, "automatic")
     return Course(automatic, cell, _read_chance(reader, frame, roles, approved, cell), booked, seen)
 
 
-def require_likely_cell(
+def require_plausible_cell_size(
     frame: pd.DataFrame,
     roles: Roles,
-    course: Course,
+    funnel: Course,
     rejected: Bools,
     weight: Floats,
     cluster: Ints,
 ) -> None:
-    """Refuse a number of test-cell rows that the stated chances could not have given."""
+    """Refuse a test cell whose size is too far from what the stated chances would give.
+
+    The weighted count is compared with its expectation. The variance treats the rows of a cluster
+    as perfectly correlated, which is the worst case.
+    """
     if roles.test_cell is None:
         return
-    weight, chance = weight * rejected, np.nan_to_num(course.chance)
-    surprise = np.bincount(cluster, weight * (course.cell - chance))
+    weight, chance = weight * rejected, np.nan_to_num(funnel.chance)
+    residuals = np.bincount(cluster, weight * (funnel.cell - chance))
     variance = np.sum(np.bincount(cluster, weight * np.sqrt(chance * (1 - chance))) ** 2)
-    if abs(surprise.sum()) > _UNLUCKY * np.sqrt(variance) + 2 * weight.max():
-        found, expected = weight @ course.cell, weight @ chance
-        where = f", first at row {columns.first_row(frame.index, course.cell)}" * bool(found)
+    if abs(residuals.sum()) > _MAX_CELL_SIZE_Z * np.sqrt(variance) + 2 * weight.max():
+        observed, expected = weight @ funnel.cell, weight @ chance
+        where = f", first at row {columns.first_row(frame.index, funnel.cell)}" * bool(observed)
         raise DataError(
-            f"Column {roles.test_cell!r} (the test cell) marks {found:,.0f} of {weight.sum():,.0f} "
-            f"rejects{where}, but test_chance would give about {expected:,.0f}. It must be a "
-            "reject's chance in the lottery, as a fraction: here about "
-            f"{found / weight.sum():.2g}. If only some rejects took part, give a column with 0 "
-            "for the others. If the table holds only a sample of the rejects, pass weights=."
+            f"Column {roles.test_cell!r} (the test cell) marks {observed:,.0f} of "
+            f"{weight.sum():,.0f} rejects{where}, but test_chance would give about "
+            f"{expected:,.0f}. It must be a reject's chance in the lottery, as a fraction: here "
+            f"about {observed / weight.sum():.2g}. If only some rejects took part, give a column "
+            "with 0 for the others. If the table holds only a sample of the rejects, pass "
+            "weights=."
         )
 
 
@@ -134,20 +159,25 @@ def read_flags(
     *,
     default: bool = False,
 ) -> Bools:
-    """Read a yes/no column `among` some rows. The others are no, whatever they hold."""
+    """Read the yes/no column of the role `option`, on the rows that `among` marks.
+
+    Other rows are False, whatever they hold. If the role has no column, the marked rows get
+    `default`.
+    """
     among = np.ones(len(frame), dtype=bool) if among is None else among
     name: Hashable | None = getattr(roles, option)
     if name is None:
         return among & default
-    found = np.zeros(len(frame), dtype=bool)
+    flags = np.zeros(len(frame), dtype=bool)
     if among.any():
-        found[among] = reader.flags(frame[name][among], ONE_COLUMN[option].what)
-    return found
+        flags[among] = reader.flags(frame[name][among], ONE_COLUMN[option].what)
+    return flags
 
 
 def _read_chance(
     reader: Reader, frame: pd.DataFrame, roles: Roles, approved: Bools, cell: Bools
 ) -> Floats:
+    """Return each row's chance of entering the test cell if rejected, or NaN if it is not known."""
     if (common := roles.common_test_chance) is not None:
         if not 0 <= common <= 1 or (common == 0 and cell.any()):
             where = f", whose first row is {columns.first_row(frame.index, cell)}" * bool(
@@ -181,18 +211,19 @@ def _read_chance(
         )
     # An approval may say what its chance would have been. Any other entry there is a filler:
     # one that no reject could have had, or a 0 or a 1 throughout.
-    given = pd.to_numeric(series[approved].astype(object), errors="coerce").to_numpy(dtype=float)
-    possible = (np.nanmin(chance) <= given) & (given <= np.nanmax(chance))
-    if set(np.unique(given[possible])) not in ({0}, {1}):
-        chance[approved] = np.where(possible, given, np.nan)
+    stated = pd.to_numeric(series[approved].astype(object), errors="coerce").to_numpy(dtype=float)
+    possible = (np.nanmin(chance) <= stated) & (stated <= np.nanmax(chance))
+    if set(np.unique(stated[possible])) not in ({0}, {1}):
+        chance[approved] = np.where(possible, stated, np.nan)
     return chance
 
 
 def _require_outcomes(
     reader: Reader, outcome: pd.Series, roles: Roles, seen: Bools, approved: Bools
 ) -> None:
-    known = outcome[seen]
-    if (gaps := columns.blanks(known)).any():
+    """Refuse outcomes that are missing where they should be seen, or that do not vary."""
+    seen_outcomes = outcome[seen]
+    if (gaps := columns.blanks(seen_outcomes)).any():
         who = "approved applicants" if (seen == approved).all() else "loans that should have one"
         remedies = [
             "If those offers were not taken up, pass booked=."
@@ -203,11 +234,11 @@ def _require_outcomes(
             else f"If the loans are still running, say so in column {roles.matured!r}.",
         ]
         raise DataError(
-            f"Column {roles.outcome!r} is empty for {gaps.sum():,} of {len(known):,} {who}, first "
-            f"at row {columns.first_row(known.index, gaps)}. Dropping them, or recoding them as "
-            f"rejected or repaid, biases the answer. {' '.join(remedies)}"
+            f"Column {roles.outcome!r} is empty for {gaps.sum():,} of {len(seen_outcomes):,} "
+            f"{who}, first at row {columns.first_row(seen_outcomes.index, gaps)}. Dropping them, "
+            f"or recoding them as rejected or repaid, biases the answer. {' '.join(remedies)}"
         )
-    if roles.duration is not None and reader.distinct(known) < 2:
+    if roles.duration is not None and reader.distinct(seen_outcomes) < 2:
         raise DataError(
             f"With duration=, column {roles.outcome!r} must show loans that ended in both ways, "
             "good and bad. Fill it in for each loan that was repaid, defaulted or reached its "
@@ -218,8 +249,9 @@ def _require_outcomes(
             f"No approved applicant has a booked and matured loan, so column {roles.outcome!r} has "
             "nothing to learn from. Check that yes means booked, and matured, in those columns."
         )
-    if reader.distinct(known) < 2:
+    if reader.distinct(seen_outcomes) < 2:
         raise DataError(
-            f"Column {roles.outcome!r} is constant: it is {columns.plain(known.iloc[0])!r} for "
-            "every approved applicant, so there is nothing to learn. Use an outcome that varies."
+            f"Column {roles.outcome!r} is constant: it is {columns.plain(seen_outcomes.iloc[0])!r} "
+            "for every approved applicant, so there is nothing to learn. Use an outcome that "
+            "varies."
         )

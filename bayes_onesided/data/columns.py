@@ -34,52 +34,54 @@ def as_frame(data: Any) -> pd.DataFrame:
     return data
 
 
-def in_pandas(given: Any) -> Any:
+def in_pandas(data: Any) -> Any:
     """Return a table or a column in pandas, in types that pandas can compute with."""
-    if type(given).__module__.startswith("polars."):
-        parts = given.get_columns() if hasattr(given, "columns") else [given]
+    if type(data).__module__.startswith("polars."):
+        polars_columns = data.get_columns() if hasattr(data, "columns") else [data]
         # Arrow has no such type. What 64 bits cannot hold is an identifier, and becomes text.
-        for column in (part for part in parts if str(part.dtype).endswith("Int128")):
+        for column in (
+            candidate for candidate in polars_columns if str(candidate.dtype).endswith("Int128")
+        ):
             fits = column.cast(int, strict=False).null_count() == column.null_count()
             column = column.cast(int if fits else str)
-            given = given.with_columns(column) if hasattr(given, "columns") else column
-    given = given.to_pandas() if hasattr(type(given), "to_pandas") else given
-    if isinstance(given, pd.Series):
-        if str(given.dtype) != "string_view[pyarrow]":
-            return given
-        cells = pa.array(pa.array(given.array).to_pylist(), pa.large_string())
-        return pd.Series(pd.arrays.ArrowExtensionArray(cells), given.index, name=given.name)
-    for i, dtype in enumerate(given.dtypes if isinstance(given, pd.DataFrame) else ()):
+            data = data.with_columns(column) if hasattr(data, "columns") else column
+    data = data.to_pandas() if hasattr(type(data), "to_pandas") else data
+    if isinstance(data, pd.Series):
+        if str(data.dtype) != "string_view[pyarrow]":
+            return data
+        cells = pa.array(pa.array(data.array).to_pylist(), pa.large_string())
+        return pd.Series(pd.arrays.ArrowExtensionArray(cells), data.index, name=data.name)
+    for i, dtype in enumerate(data.dtypes if isinstance(data, pd.DataFrame) else ()):
         if str(dtype) == "string_view[pyarrow]":
-            given = given.copy(deep=False)
-            given.isetitem(i, in_pandas(given.iloc[:, i]))
-    return given
+            data = data.copy(deep=False)
+            data.isetitem(i, in_pandas(data.iloc[:, i]))
+    return data
 
 
-def names(given: Any) -> tuple[Hashable, ...]:
+def names(argument: Any) -> tuple[Hashable, ...]:
     """Return column names as a tuple, so that one name need not be wrapped in a list."""
-    if given is None:
+    if argument is None:
         return ()
-    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
-        return (given,)
-    found = tuple(given)
-    if not all(isinstance(name, Hashable) for name in found):
+    if isinstance(argument, str | bytes) or not isinstance(argument, Iterable):
+        return (argument,)
+    column_names = tuple(argument)
+    if not all(isinstance(name, Hashable) for name in column_names):
         raise DataError(
             "A list of columns must hold their names, not their values. Add the values to the "
             "table first, with table.assign(name=values)."
         )
-    return found
+    return column_names
 
 
 def column(frame: pd.DataFrame, name: Hashable) -> pd.Series:
-    """Return a column, or suggest the nearest name."""
+    """Return a column by name. If there is none, the error suggests the nearest name."""
     if name in frame.columns:
         return frame[name]
-    known = {str(other).strip().casefold(): other for other in frame.columns}
-    near = difflib.get_close_matches(str(name).strip().casefold(), known, n=1, cutoff=0.5)
+    by_spelling = {str(label).strip().casefold(): label for label in frame.columns}
+    closest = difflib.get_close_matches(str(name).strip().casefold(), by_spelling, n=1, cutoff=0.5)
     remedy = (
-        f"Did you mean {known[near[0]]!r}?"
-        if near
+        f"Did you mean {by_spelling[closest[0]]!r}?"
+        if closest
         else f"Its columns are {listing(list(frame.columns))}."
     )
     raise DataError(f"The table has no column {name!r}. {remedy}")
@@ -92,10 +94,10 @@ def is_categorical(series: pd.Series) -> bool:
     return isinstance(series.dtype, pd.CategoricalDtype)
 
 
-def listing(items: list[Any], most: int = 8) -> str:
-    """Quote a few items for a message."""
-    shown = ", ".join(repr(plain(item)) for item in items[:most])
-    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+def listing(items: list[Any], limit: int = 8) -> str:
+    """Quote the first `limit` items for a message, and count the rest."""
+    shown = ", ".join(repr(plain(item)) for item in items[:limit])
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
 
 
 def plain(value: Any) -> Any:

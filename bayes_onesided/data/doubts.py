@@ -1,4 +1,4 @@
-"""What was read from a table, but may not be what the user meant."""
+"""Doubts about a table: things that could be read, but may not be what the user meant."""
 
 from collections.abc import Hashable, Iterable, Iterator
 
@@ -11,34 +11,41 @@ from bayes_onesided._util.checks import Doubt
 from bayes_onesided.data import columns, extremes, text
 from bayes_onesided.data.design.encoders import Categorical, Encoder
 from bayes_onesided.data.reader import Reader
-from bayes_onesided.data.sampling import giant_cluster
+from bayes_onesided.data.sampling import oversized_cluster_message
 from bayes_onesided.data.table import Table
 
-_LARGE_CLUSTER = 0.2
-_BY_CHANCE = 0.01
+# A cluster with more than this share of the applicants gets a warning.
+_CLUSTER_SHARE_TO_WARN = 0.2
+# A level with no approvals gets a warning only if that is less likely than this by chance, after a
+# Bonferroni correction for the column's number of levels.
+_NEVER_APPROVED_P_VALUE = 0.01
 
 
 def table_doubts(table: Table, encoders: Iterable[Encoder]) -> tuple[Doubt, ...]:
     """Return every doubt about a table, whose columns enter a model through `encoders`."""
     encoders = list(encoders)
     revealing = dict(_revealing_columns(table))
-    messages = [*_of_outcome(table), *_of_sampling(table), *_of_approval(table)]
+    messages = [*_outcome_messages(table), *_sampling_messages(table), *_approval_messages(table)]
     if revealing:
-        found = " and ".join(f"{name!r} is {state}" for name, state in revealing.items())
+        descriptions = " and ".join(f"{name!r} is {state}" for name, state in revealing.items())
         messages.append(
-            f"Among the rejected, and only there, column {found}. If it was recorded after the "
-            "decision, it gives the decision away: leave it out."
+            f"Among the rejected, and only there, column {descriptions}. If it was recorded after "
+            "the decision, it gives the decision away: leave it out."
         )
     for encoder in {(e.factor.column, type(e)): e for e in encoders}.values():
-        messages += _of_column(table, encoder)
+        messages += _column_messages(table, encoder)
     # Among many rare levels, some have no approvals by chance alone. The repr names those.
-    rejected = 1 - table.approved.mean()
+    rejection_rate = 1 - table.approved.mean()
     for name, levels in never_approved(table, encoders).items():
-        kinds = max(table.frame[name].nunique(), 1)
-        telling = {k: n for k, n in levels.items() if kinds * rejected**n < _BY_CHANCE}
-        if telling and name not in revealing:
+        level_count = max(table.frame[name].nunique(), 1)
+        unlikely = {
+            k: n
+            for k, n in levels.items()
+            if level_count * rejection_rate**n < _NEVER_APPROVED_P_VALUE
+        }
+        if unlikely and name not in revealing:
             messages.append(
-                f"In column {name!r}, nobody was approved with {level_counts(telling)}. Nothing "
+                f"In column {name!r}, nobody was approved with {level_counts(unlikely)}. Nothing "
                 "shows how such applicants turn out, so what is said of them is extrapolation. "
                 "If a rule always rejects them, keep that rule in the policies that you compare."
             )
@@ -46,8 +53,12 @@ def table_doubts(table: Table, encoders: Iterable[Encoder]) -> tuple[Doubt, ...]
 
 
 def never_approved(table: Table, encoders: Iterable[Encoder]) -> dict[Hashable, dict[str, int]]:
-    """Return, by column, the levels, codes and gaps of judged rejects alone, and their rows."""
-    found: dict[Hashable, dict[str, int]] = {}
+    """Find the levels, special codes and missing values that only judged rejects have.
+
+    Return the number of rows for each, by column and then by label. One that occurs in the test
+    cell is not listed.
+    """
+    by_column: dict[Hashable, dict[str, int]] = {}
     for encoder in {(e.factor.column, type(e)): e for e in encoders}.values():
         series = table.frame[encoder.factor.column]
         if isinstance(encoder, Categorical) or all(
@@ -61,47 +72,51 @@ def never_approved(table: Table, encoders: Iterable[Encoder]) -> dict[Hashable, 
             (size > 0)
             & (np.bincount(group, table.approved | table.course.automatic | table.course.cell) == 0)
         ):
-            cell = columns.plain(series.iloc[int(np.argmax(group == level))])
-            label = repr(cell) if level else "an empty cell"
-            found.setdefault(series.name, {})[label] = int(size[level])
-    return found
+            example = columns.plain(series.iloc[int(np.argmax(group == level))])
+            label = repr(example) if level else "an empty cell"
+            by_column.setdefault(series.name, {})[label] = int(size[level])
+    return by_column
 
 
-def level_counts(levels: dict[str, int], most: int = 5) -> str:
+def level_counts(levels: dict[str, int], limit: int = 5) -> str:
     """List the largest of the levels that `never_approved` found in a column."""
-    largest = sorted(levels.items(), key=lambda pair: -pair[1])[:most]
+    largest = sorted(levels.items(), key=lambda pair: -pair[1])[:limit]
     shown = ", ".join(f"{label} ({n:,} {'row' if n == 1 else 'rows'})" for label, n in largest)
-    return shown if len(levels) <= most else f"{shown} and {len(levels) - most:,} more"
+    return shown if len(levels) <= limit else f"{shown} and {len(levels) - limit:,} more"
 
 
 def merged_labels(reader: Reader, series: pd.Series) -> list[str]:
-    """Say so if labels that differ only in case were read as one, unless they are yes or no."""
+    """Return a message if labels that differ only in case were read as one, bar yes and no."""
     if types.is_numeric_dtype(series):
         return []
     spellings: dict[str | None, dict[str, None]] = {}
     for cell in series.dropna().unique():
         if isinstance(cell, str) and reader.level(cell) not in ("0", "1", None):
-            spelled = " ".join(text.one_spelling(cell).split())
+            spelled = " ".join(text.normalise_unicode(cell).split())
             spellings.setdefault(reader.label(cell), {})[spelled] = None
     merged = [list(group) for group in spellings.values() if len(group) > 1]
     if not merged:
         return []
     more = f", as are {len(merged) - 1:,} more such sets" if len(merged) > 1 else ""
-    other = merged[0][1]
+    second_spelling = merged[0][1]
     return [
         f"In column {series.name!r}, the labels {columns.listing(merged[0])} differ only in case, "
         f"so they are read as one{more}. To keep them apart, rename one, as in "
-        f".replace({{{other!r}: {other + ' (2)'!r}}}); for identifiers, pass "
+        f".replace({{{second_spelling!r}: {second_spelling + ' (2)'!r}}}); for identifiers, pass "
         "pd.factorize(column)[0]. If they are the same, spell them alike."
     ]
 
 
-def _of_column(table: Table, encoder: Encoder) -> Iterator[str]:
+def _column_messages(table: Table, encoder: Encoder) -> Iterator[str]:
     reader, series = table.reader, table.frame[encoder.factor.column]
     if isinstance(encoder, Categorical):
         yield from merged_labels(reader, series)
-        chosen = encoder.factor.kind in ("category", "pooled") or columns.is_categorical(series)
-        if not chosen and (message := text.disguise(series, *reader.factorize(series))):
+        declared_category = encoder.factor.kind in ("category", "pooled") or columns.is_categorical(
+            series
+        )
+        if not declared_category and (
+            message := text.mistyped_text_message(series, *reader.factorize(series))
+        ):
             yield f"{message} As it stands, each value is a level of its own."
         return
     amounts = reader.uncoded(series)
@@ -114,8 +129,8 @@ def _of_column(table: Table, encoder: Encoder) -> Iterator[str]:
             f"If it is, pass special={{{series.name!r}: [{listed}]}}. As it stands it is read as "
             "an amount, and capped if it lies far from the rest."
         )
-    known = values[~np.isnan(values)]
-    whole = (known == known.round()).all() and len(np.unique(known)) > 2
+    present = values[~np.isnan(values)]
+    whole = (present == present.round()).all() and len(np.unique(present)) > 2
     if whole and types.infer_dtype(series) == "string" and not reader.codes(series.name):
         yield (
             f"Column {series.name!r} holds whole numbers stored as text, such as "
@@ -124,21 +139,22 @@ def _of_column(table: Table, encoder: Encoder) -> Iterator[str]:
         )
 
 
-def _of_outcome(table: Table) -> Iterator[str]:
+def _outcome_messages(table: Table) -> Iterator[str]:
     series = table.frame[table.roles.outcome]
     if table.levels:
         return
-    if (far := extremes.wild(table.outcome, most=0.01)).any():
-        others = table.outcome[table.course.seen & ~far]
+    if (outliers := extremes.wild(table.outcome, most=0.01)).any():
+        ordinary = table.outcome[table.course.seen & ~outliers]
         yield (
-            f"Column {series.name!r} (the outcome) has a wild value in {columns.row_count(far)}, "
-            f"first {columns.first(series, far)}, while the others run from {others.min():.4g} to "
-            f"{others.max():.4g}. It is used as it stands, and steers every answer. If it is a "
-            "code or a slip, put the true outcome in its place."
+            f"Column {series.name!r} (the outcome) has a wild value in "
+            f"{columns.row_count(outliers)}, first {columns.first(series, outliers)}, while the "
+            f"others run from {ordinary.min():.4g} to {ordinary.max():.4g}. It is used as it "
+            "stands, and steers every answer. If it is a code or a slip, put the true outcome in "
+            "its place."
         )
 
 
-def _of_approval(table: Table) -> Iterator[str]:
+def _approval_messages(table: Table) -> Iterator[str]:
     roles, reader = table.roles, table.reader
     if roles.approved_as:
         present = {reader.level(key) for key in reader.factorize(table.frame[roles.approved])[1]}
@@ -149,13 +165,15 @@ def _of_approval(table: Table) -> Iterator[str]:
             )
 
 
-def _of_sampling(table: Table) -> Iterator[str]:
+def _sampling_messages(table: Table) -> Iterator[str]:
     roles, frame = table.roles, table.frame
     if roles.cluster is not None:
         yield from merged_labels(table.reader, frame[roles.cluster])
-        if said := giant_cluster(frame[roles.cluster], table.cluster, table.weight, _LARGE_CLUSTER):
-            yield said
-    if roles.weights is not None and roles.counts is None and _is_grouped(table):
+        if message := oversized_cluster_message(
+            frame[roles.cluster], table.cluster, table.weight, _CLUSTER_SHARE_TO_WARN
+        ):
+            yield message
+    if roles.weights is not None and roles.counts is None and _weights_look_like_counts(table):
         yield (
             f"Column {roles.weights!r} (the weights) looks like counts of identical applicants. "
             f"As sampling weights they leave the intervals as wide as those of {len(table):,} "
@@ -164,8 +182,11 @@ def _of_sampling(table: Table) -> Iterator[str]:
         )
 
 
-def _is_grouped(table: Table) -> bool:
-    """Tell whether whole weights sit on coarse rows that are all different, as after a groupby."""
+def _weights_look_like_counts(table: Table) -> bool:
+    """Tell whether the weights look like the counts of a groupby.
+
+    They do if they are whole numbers, the modelled columns are coarse, and no row is repeated.
+    """
     frame, roles = table.frame, table.roles
     weight = table.reader.numbers(frame[roles.weights])
     # Weights that follow the decision and the outcome alone come from sampling on those.

@@ -1,4 +1,4 @@
-"""How long each loan was watched, and whether it went bad, was repaid or still runs."""
+"""Reading how long each loan was followed, and whether it defaulted, was repaid or still runs."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,14 +12,24 @@ from bayes_onesided.data.reader import Reader
 from bayes_onesided.data.roles import Roles
 from bayes_onesided.errors import DataError
 
-LONGEST = 600  # periods
+# The longest horizon, in periods. A longer one is probably counted in days.
+LONGEST = 600
 
 
 class Durations(NamedTuple):
-    """Each loan's `age`, in whole periods up to its `horizon`, when it was last seen.
+    """The follow-up of each loan, in whole periods. Every array has one entry for each row.
 
-    In that period it `defaulted`, or was `repaid` early, or it is still `running`. A loan that is
-    none of these reached its horizon, and is good. `bad` is the bad level's position.
+    Attributes
+    ----------
+    age
+        The loan's age when it was last seen, capped at its horizon.
+    horizon
+        The age up to which a default counts.
+    defaulted, repaid, running
+        Whether at that age it defaulted, was repaid early, or was still running (censored). A loan
+        that is none of these reached its horizon, and is good.
+    bad
+        The position of the outcome's level that means a default.
     """
 
     age: Ints
@@ -30,7 +40,7 @@ class Durations(NamedTuple):
     bad: int
 
 
-def require_whole(roles: Roles) -> None:
+def require_consistent_options(roles: Roles) -> None:
     """Refuse options that mean nothing without each other, or that cannot go together."""
     has_horizon = roles.horizon is not None or roles.common_horizon is not None
     if roles.duration is None:
@@ -52,13 +62,15 @@ def require_whole(roles: Roles) -> None:
 
 
 def require_two_levels(reader: Reader, ended: pd.Series) -> None:
+    """Refuse the outcomes of ended loans if they have more than two values."""
     codes, labels = reader.factorize(ended)
     level = pd.Series([reader.level(label) for label in labels]).to_numpy()[codes]
-    if len(common := pd.Series(level).value_counts().index) > 2:
+    if len(by_frequency := pd.Series(level).value_counts().index) > 2:
         raise DataError(
             f"With duration=, column {ended.name!r} (the outcome) must have two values, but it has "
-            f"{len(common):,}, such as {columns.first(ended, level == common[-1])}. Record each "
-            "loan that ended as good or bad, and leave the cell empty where the loan still runs."
+            f"{len(by_frequency):,}, such as {columns.first(ended, level == by_frequency[-1])}. "
+            "Record each loan that ended as good or bad, and leave the cell empty where the loan "
+            "still runs."
         )
 
 
@@ -79,22 +91,22 @@ def bad_level(reader: Reader, roles: Roles, levels: Sequence[str]) -> int:
 def read_durations(
     reader: Reader, frame: pd.DataFrame, roles: Roles, loans: Bools, outcome: Floats, bad: int
 ) -> Durations:
-    """Read the `loans`. `outcome` is a level's position, or NaN where the loan has not ended.
+    """Read the follow-up of the rows that `loans` marks.
 
-    A loan that ended within a period ended at its close, and one that runs has lived only whole
-    periods.
+    `outcome` is a level's position, or NaN where the loan has not ended. The duration of a loan
+    that ended is rounded up to a whole period, and that of a running loan is rounded down.
     """
     series = frame[roles.duration]
-    watched = _on_loans(reader, series, loans, "the duration")
-    if (negative := watched < 0).any():
+    duration = _numbers_on_loans(reader, series, loans, "the duration")
+    if (negative := duration < 0).any():
         raise DataError(
             f"Column {series.name!r} (the duration) is negative in {columns.row_count(negative)}, "
             f"first {columns.first(series, negative)}. Count from the start of the loan to its "
             "end, or to the day on which the data were cut."
         )
-    watched, horizon = np.nan_to_num(watched).round(6), read_horizon(reader, frame, roles, loans)
+    duration, horizon = np.nan_to_num(duration).round(6), read_horizon(reader, frame, roles, loans)
     ended = loans & ~np.isnan(outcome)
-    age = np.where(ended, np.ceil(watched).clip(1), np.floor(watched))
+    age = np.where(ended, np.ceil(duration).clip(1), np.floor(duration))
     return Durations(
         age=np.minimum(age, horizon).astype(int),
         horizon=horizon,
@@ -106,7 +118,7 @@ def read_durations(
 
 
 def read_horizon(reader: Reader, frame: pd.DataFrame, roles: Roles, loans: Bools) -> Ints:
-    """Return each row's horizon. One that is no loan, and gives none, takes the median loan's."""
+    """Return each row's horizon. A row with no loan and no usable horizon gets the median."""
     remedy = (
         f"Give a whole number of periods from 2 to {LONGEST}. If it is in days, count it and the "
         "durations in weeks or months."
@@ -120,19 +132,26 @@ def read_horizon(reader: Reader, frame: pd.DataFrame, roles: Roles, loans: Bools
             raise DataError(f"horizon cannot be {common:g}. {remedy}")
         return np.full(len(frame), int(common))
     series = columns.column(frame, roles.horizon)
-    horizon = _on_loans(reader, series, loans, "the horizon")
-    if (odd := loans & ~usable(horizon)).any():
+    horizon = _numbers_on_loans(reader, series, loans, "the horizon")
+    if (unusable := loans & ~usable(horizon)).any():
         raise DataError(
-            f"Column {series.name!r} (the horizon) has {columns.first(series, odd)}. {remedy}"
+            f"Column {series.name!r} (the horizon) has {columns.first(series, unusable)}. {remedy}"
         )
-    others = pd.to_numeric(series[~loans].astype(object), errors="coerce").to_numpy(dtype=float)
-    if not usable(others).all():
-        others = np.where(usable(others), others, np.quantile(horizon[loans], 0.5, method="lower"))
-    horizon[~loans] = others
+    non_loan_horizons = pd.to_numeric(series[~loans].astype(object), errors="coerce").to_numpy(
+        dtype=float
+    )
+    if not usable(non_loan_horizons).all():
+        non_loan_horizons = np.where(
+            usable(non_loan_horizons),
+            non_loan_horizons,
+            np.quantile(horizon[loans], 0.5, method="lower"),
+        )
+    horizon[~loans] = non_loan_horizons
     return horizon.astype(int)
 
 
-def _on_loans(reader: Reader, series: pd.Series, loans: Bools, what: str) -> Floats:
+def _numbers_on_loans(reader: Reader, series: pd.Series, loans: Bools, what: str) -> Floats:
+    """Return a column's numbers on the loans, where none may be missing, and NaN elsewhere."""
     if series.dtype.kind in "mM":
         raise DataError(
             f"Column {series.name!r} ({what}) holds dates or spans of time, such as "

@@ -1,4 +1,4 @@
-"""The outcome's column: an event, named levels or an amount."""
+"""Reading the outcome's column, which holds an event, named levels or an amount."""
 
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
@@ -15,7 +15,11 @@ EVENT_LEVELS: Mapping[Hashable, float] = {0: 0.0, 1: 1.0}
 
 
 class Outcome(NamedTuple):
-    """With `levels`, the values are positions among them, and `scores` gives each one's number."""
+    """The outcomes that were seen.
+
+    If there are `levels`, `values` are positions among them, and `level_values` gives the number
+    that each level stands for. Otherwise `values` are the amounts.
+    """
 
     values: Floats
     levels: tuple[str, ...] = ()
@@ -58,15 +62,15 @@ def read_full_outcome(series: pd.Series, event: Hashable | None) -> Floats:
 def _event_among_levels(
     reader: Reader, seen: pd.Series, event: Hashable, levels: Mapping[Hashable, float]
 ) -> Outcome:
-    """Give the event the higher score of a family with two levels."""
-    keys, scores = [reader.level(level) for level in levels], tuple(levels.values())
-    lower = keys[int(np.argmin(scores))]
+    """Read an event for a family with two levels. The event takes the higher level's value."""
+    keys, level_values = [reader.level(level) for level in levels], tuple(levels.values())
+    lower = keys[int(np.argmin(level_values))]
     if len(keys) != 2 or (lower == reader.level(event) and set(keys) != {"0", "1"}):
         raise DataError(f"Column {seen.name!r} has its levels from the family. Leave out event=.")
     values, names = _read_event(reader, seen, event)
-    if scores[0] > scores[1]:
-        return Outcome(1 - values, names[::-1], scores)
-    return Outcome(values, names, scores)
+    if level_values[0] > level_values[1]:
+        return Outcome(1 - values, names[::-1], level_values)
+    return Outcome(values, names, level_values)
 
 
 def _level_keys(reader: Reader, seen: pd.Series) -> tuple[Ints, list[str]]:
@@ -77,26 +81,27 @@ def _level_keys(reader: Reader, seen: pd.Series) -> tuple[Ints, list[str]]:
 def _read_event(
     reader: Reader, seen: pd.Series, event: Hashable | None
 ) -> tuple[Floats, tuple[str, ...]]:
+    """Return the outcome as 0 and 1, and the labels that those two stand for."""
     codes, keys = _level_keys(reader, seen)
-    found = sorted(set(keys))
-    if len(found) > 2:
+    labels = sorted(set(keys))
+    if len(labels) > 2:
         raise DataError(
-            f"Column {seen.name!r} has {len(found):,} values ({columns.listing(found)}), but "
+            f"Column {seen.name!r} has {len(labels):,} values ({columns.listing(labels)}), but "
             "event= is for two. Merge them into two, or use family=bo.families.Levels."
         )
-    if event is None and found != ["0", "1"]:
+    if event is None and labels != ["0", "1"]:
         raise DataError(
-            f"Column {seen.name!r} has the values {columns.listing(found)}. Say which one "
+            f"Column {seen.name!r} has the values {columns.listing(labels)}. Say which one "
             "counts as 1 with event=, since only you know which is the good one."
         )
-    one = "1" if event is None else reader.level(event)
-    if one is None or one not in found:
+    event_label = "1" if event is None else reader.level(event)
+    if event_label is None or event_label not in labels:
         raise DataError(
             f"event={event!r} is not a value of column {seen.name!r} among the approved. "
-            f"Use one of {columns.listing(found)}."
+            f"Use one of {columns.listing(labels)}."
         )
-    found.remove(one)
-    return (np.array(keys) == one)[codes].astype(float), (found[0], one)
+    labels.remove(event_label)
+    return (np.array(keys) == event_label)[codes].astype(float), (labels[0], event_label)
 
 
 def _read_levels(

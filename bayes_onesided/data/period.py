@@ -1,4 +1,4 @@
-"""When each application was decided: dates, numbers or ordered labels, cut into periods."""
+"""Reading when each application was decided, and cutting the times into periods."""
 
 from typing import Any, NamedTuple
 
@@ -11,15 +11,20 @@ from bayes_onesided.data import columns
 from bayes_onesided.data.reader import Reader
 from bayes_onesided.errors import DataError
 
-_MOST_NUMBERS = 240  # Beyond so many, numbers are a clock, and are cut into periods.
-_BANDS = 60
-_LEAST_MONTHS = 4  # Dates that span fewer are cut into days.
+# A column with more distinct times than this is taken to be continuous, and is cut into bands.
+_MAX_NUMERIC_PERIODS = 240
+_CONTINUOUS_TIME_BANDS = 60
+# Dates that span fewer months than this are cut into days.
+_MIN_MONTHS = 4
 _YEAR_FIRST = r"\d{4}([-/]\d\d([-/]\d\d([ T].*)?)?|-?[Qq][1-4])"
 _DATES = ("datetime64", "datetime", "date", "period")
 
 
 class Clock(NamedTuple):
-    """How a column tells the time: by `"date"`, by `"number"`, or by `"label"` in some `order`."""
+    """How a column tells the time.
+
+    `kind` is "date", "number" or "label". For labels, `order` lists them from the earliest.
+    """
 
     kind: str
     order: tuple[str, ...] = ()
@@ -27,10 +32,12 @@ class Clock(NamedTuple):
     @classmethod
     def of(cls, reader: Reader, series: pd.Series) -> "Clock":
         if isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered:
-            return cls("label", tuple(str(reader.label(each)) for each in series.dtype.categories))
+            return cls(
+                "label", tuple(str(reader.label(category)) for category in series.dtype.categories)
+            )
         cells = pd.Series(series[~columns.blanks(series)].drop_duplicates().tolist())
-        written = cells.astype(str).str.strip().str.fullmatch(_YEAR_FIRST).all()
-        if types.infer_dtype(cells) in _DATES or written:
+        written_as_dates = cells.astype(str).str.strip().str.fullmatch(_YEAR_FIRST).all()
+        if types.infer_dtype(cells) in _DATES or written_as_dates:
             return cls("date")
         if pd.to_numeric(cells.astype(object), errors="coerce").notna().all():
             return cls("number")
@@ -46,21 +53,30 @@ class Clock(NamedTuple):
         if self.kind == "label":
             return reader.positions(series, self.order, "a period not seen in fitting")
         codes, cells = pd.factorize(series)
-        read = _day if self.kind == "date" else float
-        times = np.array([_attempt(read, cell) for cell in cells.tolist()])[codes]
-        if (odd := ~np.isfinite(times)).any():
+        read = _days_since_epoch if self.kind == "date" else float
+        times = np.array([_read_or_nan(read, cell) for cell in cells.tolist()])[codes]
+        if (unreadable := ~np.isfinite(times)).any():
             raise DataError(
                 f"Column {series.name!r} (the period) must hold {self.kind}s, but has "
-                f"{columns.first(series, odd)}. Correct it."
+                f"{columns.first(series, unreadable)}. Correct it."
             )
         return times
 
 
 class Period(NamedTuple):
-    """Each row's position among the `labels`, which run from the earliest period to the latest.
+    """The periods of a table, and the period of each row.
 
-    `starts` are the times at which the periods begin, by the `clock`. `places` space them out,
-    so that a month with no applications still takes its time.
+    Attributes
+    ----------
+    codes
+        Each row's position among the `labels`.
+    labels
+        The periods that have applications, from the earliest to the latest.
+    starts
+        The time at which each period begins, by the `clock`.
+    time_index
+        Each period's place on an evenly spaced time axis. For dates it counts the months, or days,
+        that had no applications too.
     """
 
     codes: Ints
@@ -71,35 +87,43 @@ class Period(NamedTuple):
 
 
 def read_period(reader: Reader, series: pd.Series) -> Period:
-    """Cut dates into months, and take any other value as a period of its own."""
+    """Cut a column into periods.
+
+    Dates are cut into months, or into days if they span few months. Any other distinct value is a
+    period, unless there are so many that they are cut into bands.
+    """
     clock = Clock.of(reader, series)
     times = clock.times(reader, series)
     if clock.kind == "date":
         days = times.astype("datetime64[D]")
         months = days.astype("datetime64[M]")
-        cut = months if np.ptp(months.astype(int)) + 1 >= _LEAST_MONTHS else days
-        found, codes = np.unique(cut, return_inverse=True)
-        starts, places = found.astype("datetime64[D]").astype(float), found.astype(float)
-        return Period(codes, tuple(map(str, found)), starts, places, clock)
-    starts, first = np.unique(times, return_index=True)
-    if len(starts) > _MOST_NUMBERS:
-        kept = np.unique(
-            np.searchsorted(starts, np.linspace(starts[0], starts[-1], _BANDS + 1)[:-1])
+        cut = months if np.ptp(months.astype(int)) + 1 >= _MIN_MONTHS else days
+        periods, codes = np.unique(cut, return_inverse=True)
+        starts, places = periods.astype("datetime64[D]").astype(float), periods.astype(float)
+        return Period(codes, tuple(map(str, periods)), starts, places, clock)
+    starts, first_rows = np.unique(times, return_index=True)
+    if len(starts) > _MAX_NUMERIC_PERIODS:
+        band_starts = np.unique(
+            np.searchsorted(
+                starts, np.linspace(starts[0], starts[-1], _CONTINUOUS_TIME_BANDS + 1)[:-1]
+            )
         )
-        starts, first = starts[kept], first[kept]
-    labels = (x if isinstance(x, int | float) else str(x) for x in series.iloc[first].tolist())
+        starts, first_rows = starts[band_starts], first_rows[band_starts]
+    labels = (x if isinstance(x, int | float) else str(x) for x in series.iloc[first_rows].tolist())
     codes = np.searchsorted(starts, times, side="right") - 1
     return Period(codes, tuple(labels), starts, np.arange(len(starts), dtype=float), clock)
 
 
-def _day(cell: Any) -> float:
+def _days_since_epoch(cell: Any) -> float:
+    """Return a date as days since 1970, or NaN for a bare number."""
     if isinstance(cell, int | float):
         return np.nan
     stamp = cell.start_time if isinstance(cell, pd.Period) else pd.Timestamp(cell)
     return float(stamp.toordinal() - pd.Timestamp(0).toordinal())
 
 
-def _attempt(read: Any, cell: Any) -> float:
+def _read_or_nan(read: Any, cell: Any) -> float:
+    """Return `read(cell)` as a float, or NaN if the cell cannot be read."""
     try:
         return float(read(cell.strip() if isinstance(cell, str) else cell))
     except (TypeError, ValueError):

@@ -1,4 +1,4 @@
-"""The one reader of columns: cells as users have them, to clean arrays or a reasoned refusal."""
+"""The one reader of columns. It turns cells into clean arrays, or says why it cannot."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,9 +24,17 @@ _TIMES = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "period"
 class Reader:
     """The rules by which cells are read. Whatever is saved keeps the rules that first read it.
 
-    `yes` and `no` hold in any column, and `approving` and `declining` only in one that must be a
-    flag. `edition` stands for the rules that are code: a change to what a cell means, or a new
-    refusal, needs a new one. `special` pairs a column with its codes that are not amounts.
+    Attributes
+    ----------
+    yes, no
+        The labels that mean yes and no in any column.
+    approving, declining
+        Further labels that mean yes and no, but only in a column that must be a flag.
+    edition
+        The version of the rules that are written as code. A change to what a cell means, or a new
+        refusal, needs a new edition.
+    special
+        Pairs of a column's name and its special codes, which are not amounts.
     """
 
     yes: tuple[str, ...]
@@ -37,11 +45,14 @@ class Reader:
     special: tuple[tuple[Hashable, tuple[Code, ...]], ...] = ()
 
     def declaring(self, special: Any, modelled: Sequence[Hashable]) -> "Reader":
-        """Take the user's `special=`. A list holds for all the `modelled` columns."""
+        """Return a reader with the user's `special=`. A list holds for all `modelled` columns."""
         if special is None:
             return self
-        given = special if isinstance(special, Mapping) else dict.fromkeys(modelled, special)
-        pairs = ((name, tuple(map(_code, columns.names(codes)))) for name, codes in given.items())
+        by_column = special if isinstance(special, Mapping) else dict.fromkeys(modelled, special)
+        pairs = (
+            (name, tuple(map(_parse_code, columns.names(codes))))
+            for name, codes in by_column.items()
+        )
         return replace(self, special=tuple((name, codes) for name, codes in pairs if codes))
 
     def record(self) -> dict[str, Any]:
@@ -51,13 +62,13 @@ class Reader:
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Reader":
-        """Undo `record`."""
+        """Return the reader that `to_record` described."""
         if record["edition"] not in range(1, READER.edition + 1):
             raise DataError("This was saved with newer rules for labels. Upgrade bayes-onesided.")
         yes, no, approving, declining = (
             tuple(map(str, record[name])) for name in ("yes", "no", "approving", "declining")
         )
-        special = tuple((name, tuple(map(_code, codes))) for name, codes in record["special"])
+        special = tuple((name, tuple(map(_parse_code, codes))) for name, codes in record["special"])
         return cls(yes, no, approving, declining, record["edition"], special)
 
     def label(self, value: Any) -> str | None:
@@ -73,7 +84,10 @@ class Reader:
             return " ".join(str(value).split()).casefold() or None
         if isinstance(value, Decimal) and value.is_finite() and value == int(value):
             return str(int(value))
-        return " ".join(text.one_spelling(text.one_spelling(str(value)).casefold()).split()) or None
+        return (
+            " ".join(text.normalise_unicode(text.normalise_unicode(str(value)).casefold()).split())
+            or None
+        )
 
     def level(self, value: Any) -> str | None:
         """Return `label`, except that every way to say yes is "1", and to say no is "0"."""
@@ -106,10 +120,10 @@ class Reader:
         return dict(self.special).get(name, ())
 
     def coded(self, series: pd.Series) -> Ints:
-        """Return each row's position among the column's `codes`, or -1."""
-        found = np.full(len(series), -1)
+        """Return each row's position among the column's `special_codes`, or -1 if it has none."""
+        code_index = np.full(len(series), -1)
         if not (codes := self.codes(series.name)):
-            return found
+            return code_index
         if types.is_numeric_dtype(series):
             rows, labels = np.arange(len(series)), list[str]()
             values = series.to_numpy(dtype=float, na_value=np.nan)
@@ -120,10 +134,12 @@ class Reader:
             if not isinstance(code, str):
                 # Single precision holds 999999999 as 1000000000.
                 single = str(series.dtype).lower() in ("float32", "float[pyarrow]")
-                found[(values == (float(np.float32(code)) if single else code))[rows]] = position
+                code_index[(values == (float(np.float32(code)) if single else code))[rows]] = (
+                    position
+                )
             elif (key := self.label(code)) in labels:
-                found[rows == labels.index(key)] = position
-        return found
+                code_index[rows == labels.index(key)] = position
+        return code_index
 
     def uncoded(self, series: pd.Series) -> pd.Series:
         """Return a column with its special codes blanked."""
@@ -193,8 +209,11 @@ class Reader:
             codes, labels = self.factorize(series)
             if not self.has_numbers(series):
                 words = np.array([*(key not in self.yes + self.no for key in labels), False])
-                if self.edition > 1 and (odd := words & ~text.numerals([*labels, ""])).any():
-                    words = odd
+                if (
+                    self.edition > 1
+                    and (not_numerals := words & ~text.numerals([*labels, ""])).any()
+                ):
+                    words = not_numerals
                 raise DataError(
                     f"Column {series.name!r} must hold numbers or yes/no, but has "
                     f"{first(series, words[codes])}. Convert it to numbers."
@@ -221,21 +240,22 @@ class Reader:
             np.isin([*labels, ""], words)[codes]
             for words in (self.yes + self.approving, self.no + self.declining)
         )
-        if (other := ~(yes | no)).any():
-            empty = codes[np.argmax(other)] < 0
-            cause, other = (
+        if (unreadable := ~(yes | no)).any():
+            empty = codes[np.argmax(unreadable)] < 0
+            cause, unreadable = (
                 ("is empty", codes < 0)
                 if empty
-                else ("is neither yes nor no", other & (codes >= 0))
+                else ("is neither yes nor no", unreadable & (codes >= 0))
             )
             raise DataError(
-                f"Column {series.name!r} ({what}) {cause} in {row_count(other)}, first "
-                f"{first(series, other)}. Use 0/1, true/false, yes/no or approved/rejected "
+                f"Column {series.name!r} ({what}) {cause} in {row_count(unreadable)}, first "
+                f"{first(series, unreadable)}. Use 0/1, true/false, yes/no or approved/rejected "
                 f"in every row{'' if empty else remedy}."
             )
         return yes
 
     def _spells_numbers(self, series: pd.Series, codes: Ints, labels: list[str]) -> bool:
+        """Tell whether every cell that is not empty is a number, or text for exactly one number."""
         if self.edition == 1:
             return False
         if types.infer_dtype(series[codes >= 0]) in _NUMBERS:
@@ -243,14 +263,15 @@ class Reader:
         return bool(text.numerals(labels).all()) and not text.may_be_thousands(labels)
 
 
-def _code(given: Any) -> Code:
-    if isinstance(given, str) and given.strip():
-        number = text.numerals([given])[0] or given in ("inf", "-inf")
-        return float(given) if number else given
-    if isinstance(given, int | float | np.integer | np.floating | Decimal) and given == given:
-        return float(given)
+def _parse_code(code: Any) -> Code:
+    """Return a special code as a float if it is or spells a number, and otherwise as its text."""
+    if isinstance(code, str) and code.strip():
+        number = text.numerals([code])[0] or code in ("inf", "-inf")
+        return float(code) if number else code
+    if isinstance(code, int | float | np.integer | np.floating | Decimal) and code == code:
+        return float(code)
     raise DataError(
-        f"Cannot use {given!r} as a special code. Give special= a list of numbers or words, or a "
+        f"Cannot use {code!r} as a special code. Give special= a list of numbers or words, or a "
         "mapping from each column to such a list. Empty cells need no code."
     )
 

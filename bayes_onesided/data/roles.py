@@ -1,4 +1,4 @@
-"""Which column plays which part, whether it is given by name or by its values."""
+"""Which column plays which role, whether it is given by name or by its values."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
@@ -13,7 +13,7 @@ from bayes_onesided.errors import DataError
 
 
 class Role(NamedTuple):
-    """A part that one column plays.
+    """What is allowed for a role that one column plays.
 
     `what` is how messages speak of it. A `shared` column may also be a covariate or a shadow.
     With `partial`, a Series need not have every row.
@@ -45,7 +45,12 @@ ONE_COLUMN = {
 
 @dataclass(frozen=True)
 class Roles:
-    """Which column plays which part. In a `Table`, each is a name in its frame."""
+    """Which column plays which role. In a `Table`, each column is a name in its frame.
+
+    The fields are the arguments of `OneSidedModel`, except that `common_test_chance` and
+    `common_horizon` hold those two options when they are one number for every row. Saved files use
+    the fields' names as keys, so they must not be renamed.
+    """
 
     outcome: Hashable
     approved: Hashable | None = None
@@ -70,17 +75,18 @@ class Roles:
     bad: Hashable | None = None
 
     @classmethod
-    def of(cls, *, covariates: Any, shadow: Any, approved_as: Any, **others: Any) -> "Roles":
-        """Take the arguments of a front door."""
+    def of(cls, *, covariates: Any, shadow: Any, approved_as: Any, **other_roles: Any) -> "Roles":
+        """Return the roles from a public call's arguments, where one name may stand for a list."""
         return cls(
             covariates=columns.names(covariates),
             shadow=columns.names(shadow),
             approved_as=columns.names(approved_as),
-            **others,
+            **other_roles,
         )
 
     @property
     def modelled(self) -> tuple[Hashable, ...]:
+        """The covariates and then the shadows."""
         return self.covariates + self.shadow
 
     @property
@@ -98,37 +104,47 @@ class Roles:
 
 
 def attach(frame: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, Roles]:
-    """Return a frame with a column for each role that was given by its values, and the names."""
+    """Add a column for each role that was given by its values, and return the roles as names.
+
+    The user's frame is not changed. The column of `selection_by` joins the covariates.
+    """
     frame, names = frame.copy(deep=False), dict[str, Any]()
     for field in ("test_chance", "horizon"):  # One number may stand for every row's.
-        given = getattr(roles, field)
-        if isinstance(given, Real) and (isinstance(given, float) or given not in frame.columns):
-            names |= {field: None, f"common_{field}": float(given)}
+        argument = getattr(roles, field)
+        if isinstance(argument, Real) and (
+            isinstance(argument, float) or argument not in frame.columns
+        ):
+            names |= {field: None, f"common_{field}": float(argument)}
     roles = replace(roles, bad=columns.plain(roles.bad), **names)
     for field, role in ONE_COLUMN.items():
-        if is_name(given := getattr(roles, field)):
+        if is_name(argument := getattr(roles, field)):
             continue
-        series = aligned(given, frame.index, role.what, partial=role.partial)
+        series = aligned(argument, frame.index, role.what, partial=role.partial)
         name = series.name
         if name is None or name not in frame.columns or not series.equals(frame[name]):
             name = _free_name(frame, name, field)
             frame[name] = series.array
         names[field] = name
-    named = replace(roles, **names)
-    if (by := named.selection_by) is not None:
-        if by in named.shadow:
+    named_roles = replace(roles, **names)
+    if (group_column := named_roles.selection_by) is not None:
+        if group_column in named_roles.shadow:
             raise DataError(
-                f"Column {by!r} is given as a shadow and as selection_by=. A shadow must have "
-                "played no part in approval, so list it in covariates= instead."
+                f"Column {group_column!r} is given as a shadow and as selection_by=. A shadow must "
+                "have played no part in approval, so list it in covariates= instead."
             )
         # Groups that differ in γ may differ in their level of approval, and of the outcome, too.
-        named = replace(named, covariates=tuple(dict.fromkeys([*named.covariates, by])))
-    _require_distinct(frame, named)
-    return frame, named
+        named_roles = replace(
+            named_roles, covariates=tuple(dict.fromkeys([*named_roles.covariates, group_column]))
+        )
+    _require_distinct(frame, named_roles)
+    return frame, named_roles
 
 
-def _free_name(frame: pd.DataFrame, own: Hashable, field: str) -> Hashable:
-    name = own if isinstance(own, str) and own not in frame.columns else field
+def _free_name(frame: pd.DataFrame, series_name: Hashable, field: str) -> Hashable:
+    """Return a column name that is not taken: the Series' name if possible, else the role's."""
+    name = (
+        series_name if isinstance(series_name, str) and series_name not in frame.columns else field
+    )
     while name in frame.columns:
         name += "_"
     depth = frame.columns.nlevels
@@ -136,11 +152,12 @@ def _free_name(frame: pd.DataFrame, own: Hashable, field: str) -> Hashable:
 
 
 def _require_distinct(frame: pd.DataFrame, roles: Roles) -> None:
-    given = [(getattr(roles, field), role) for field, role in ONE_COLUMN.items()]
-    given += [(name, Role("a covariate")) for name in roles.covariates]
-    given += [(name, Role("a shadow")) for name in roles.shadow]
+    """Refuse a column that is absent, or that has two roles that cannot be shared."""
+    assignments = [(getattr(roles, field), role) for field, role in ONE_COLUMN.items()]
+    assignments += [(name, Role("a covariate")) for name in roles.covariates]
+    assignments += [(name, Role("a shadow")) for name in roles.shadow]
     taken: dict[Hashable, str] = {}
-    for name, role in given:
+    for name, role in assignments:
         if name is None:
             continue
         columns.column(frame, name)

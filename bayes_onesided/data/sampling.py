@@ -1,4 +1,4 @@
-"""How the rows stand for applicants: counts, weights and clusters."""
+"""Reading how the rows stand for applicants: counts, sampling weights and clusters."""
 
 from collections.abc import Hashable
 
@@ -7,12 +7,15 @@ import pandas as pd
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided.data import columns
-from bayes_onesided.data.design.matrix import MOST_CELLS
+from bayes_onesided.data.design.matrix import MAX_DESIGN_CELLS
 from bayes_onesided.data.reader import Reader
 from bayes_onesided.errors import DataError
 
-MOST_COUNTED = 5_000_000
-_LARGEST_CLUSTER = 0.5
+# Counts are expanded to one entry for each applicant, so their total is limited by memory.
+MAX_COUNTED_APPLICANTS = 5_000_000
+# A cluster with more than this share of the applicants is refused, since intervals would be too
+# narrow.
+_MAX_CLUSTER_SHARE = 0.5
 
 
 def read_counts(reader: Reader, frame: pd.DataFrame, name: Hashable | None) -> Ints:
@@ -25,16 +28,16 @@ def read_counts(reader: Reader, frame: pd.DataFrame, name: Hashable | None) -> I
             f"Column {name!r} (the counts) has {columns.first(frame[name], wrong)}. A count is a "
             "whole number of identical applicants. For sampling weights, use weights=."
         )
-    if counts.sum() > MOST_COUNTED:
+    if counts.sum() > MAX_COUNTED_APPLICANTS:
         raise DataError(
             f"Column {name!r} (the counts) adds up to {counts.sum():,.0f} applicants, and the "
-            f"limit is {MOST_COUNTED:,}. Use a random sample of the applicants."
+            f"limit is {MAX_COUNTED_APPLICANTS:,}. Use a random sample of the applicants."
         )
-    if counts.sum() * frame.shape[1] > MOST_CELLS:
+    if counts.sum() * frame.shape[1] > MAX_DESIGN_CELLS:
         raise DataError(
             f"Column {name!r} (the counts) adds up to {counts.sum():,.0f} applicants. With "
-            f"{frame.shape[1]:,} columns that passes the limit of {MOST_CELLS:,} cells. Drop the "
-            "columns that you do not need, or use a random sample of the applicants."
+            f"{frame.shape[1]:,} columns that passes the limit of {MAX_DESIGN_CELLS:,} cells. Drop "
+            "the columns that you do not need, or use a random sample of the applicants."
         )
     return counts.astype(int)
 
@@ -67,15 +70,19 @@ def read_clusters(
             f"Column {name!r} (the cluster) has only {len(labels)} values, too few to measure "
             "how clusters vary; 10 are needed. Use it as a covariate instead."
         )
-    if reader.edition > 1 and (message := giant_cluster(series, codes, weight, _LARGEST_CLUSTER)):
+    if reader.edition > 1 and (
+        message := oversized_cluster_message(series, codes, weight, _MAX_CLUSTER_SHARE)
+    ):
         raise DataError(message)
     return codes
 
 
-def giant_cluster(series: pd.Series, codes: Ints, weight: Floats, most: float) -> str | None:
-    """Describe the largest cluster, if it has more than the share `most` of the applicants."""
+def oversized_cluster_message(
+    series: pd.Series, codes: Ints, weight: Floats, max_share: float
+) -> str | None:
+    """Return a message if the largest cluster has more than `max_share` of the applicants."""
     shares = np.bincount(codes, weight) / weight.sum()
-    if shares.max() <= most:
+    if shares.max() <= max_share:
         return None
     members: Bools = codes == shares.argmax()
     return (

@@ -1,4 +1,4 @@
-"""The groups that each have a γ of their own."""
+"""The groups of `selection_by`, each of which has a separate γ."""
 
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -11,12 +11,15 @@ from bayes_onesided.data import columns
 from bayes_onesided.data.reader import Reader
 from bayes_onesided.errors import DataError
 
-MOST_STRATA = 20
+MAX_STRATA = 20
 _WHAT = "the groups of selection_by"
 
 
 class Strata(NamedTuple):
-    """`names` are the groups as the user spells them, and `keys` as the reader compares them."""
+    """The groups in a `column`.
+
+    `names` are the groups as the user spells them, and `keys` as the `reader` compares them.
+    """
 
     column: Hashable
     reader: Reader
@@ -27,11 +30,11 @@ class Strata(NamedTuple):
     def of(cls, series: pd.Series, reader: Reader) -> "Strata":
         codes, keys = reader.factorize(series)
         columns.refuse_gaps(series, codes < 0, "Give every row its group.", _WHAT)
-        if not 2 <= len(keys) <= MOST_STRATA:
+        if not 2 <= len(keys) <= MAX_STRATA:
             raise DataError(
                 f"Column {series.name!r} has {len(keys):,} different values, and selection_by= "
                 f"takes "
-                f"from 2 to {MOST_STRATA} groups. Merge small groups, or cut a number into bands."
+                f"from 2 to {MAX_STRATA} groups. Merge small groups, or cut a number into bands."
             )
         examples = series.iloc[np.unique(codes, return_index=True)[1]].reset_index(drop=True)
         if isinstance(series.dtype, pd.CategoricalDtype) or pd.api.types.is_numeric_dtype(series):
@@ -42,15 +45,15 @@ class Strata(NamedTuple):
     def positions(self, frame: pd.DataFrame) -> Ints:
         """Return each row's group."""
         series = columns.column(frame, self.column)
-        found = self.reader.positions(series, self.keys, "a group that has no γ in this model")
-        columns.refuse_gaps(series, np.isnan(found), "Give every row its group.", _WHAT)
-        return found.astype(int)
+        positions = self.reader.positions(series, self.keys, "a group that has no γ in this model")
+        columns.refuse_gaps(series, np.isnan(positions), "Give every row its group.", _WHAT)
+        return positions.astype(int)
 
     def position(self, name: Any, what: str) -> int:
         """Return the position of a group that the user names in the argument `what`."""
         for read in (self.reader.label, self.reader.level):
-            if read(name) in (known := [read(key) for key in self.keys]):
-                return known.index(read(name))
+            if read(name) in (spellings := [read(key) for key in self.keys]):
+                return spellings.index(read(name))
         raise DataError(
             f"{what} names the group {name!r}, but column {self.column!r} has "
             f"{columns.listing(list(self.names))}. Use those."

@@ -13,9 +13,9 @@ from bayes_onesided.data import alignment, columns, durations, sampling
 from bayes_onesided.data.book import (
     Course,
     read_cell,
-    read_course,
     read_decisions,
-    require_likely_cell,
+    read_funnel,
+    require_plausible_cell_size,
 )
 from bayes_onesided.data.durations import Durations
 from bayes_onesided.data.outcome import read_outcome
@@ -27,15 +27,31 @@ from bayes_onesided.errors import DataError
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """One entry an applicant, so a row with a count of 3 has three.
+    """The checked table, with one entry for each applicant. A row with a count of 3 has three.
 
-    `approved` is what the process decided, so a test-cell row is not. `outcome` is NaN wherever it
-    was not seen. For an outcome with `levels` it is the level's position,
-    and `scores` gives each level's number. `weight` has mean 1, and `applicants` is the sum of the
-    weights as they were given. `kept` marks the rows of the user's table that are neither wholly
-    empty nor counted 0 times, and `repeats` is the count of each of those. With `durations`, the
-    outcome is that at the horizon, in the `frame` too, and a running loan's is not seen. `rules`
-    describe the automatic decisions that were found in the table, as opposed to declared.
+    Attributes
+    ----------
+    approved
+        What the lender's process decided, so it is False in the test cell.
+    outcome
+        The outcome, or NaN where it was not seen. With `levels` it is the level's position.
+    levels, level_values
+        The outcome's levels, and the number that each stands for. Both are empty for an amount.
+    weight, total_weight
+        The sampling weights scaled to mean 1, and their sum as they were given.
+    cluster
+        Each entry's cluster, numbered from 0.
+    included
+        A mask over the user's rows. It leaves out those that are wholly empty or have a count of 0.
+    repeats
+        The count of each included row.
+    funnel
+        How far each application went.
+    durations
+        The loans' follow-up, if `duration=` was given. The outcome is then that at the horizon, in
+        the `frame` too, and a running loan's is not seen.
+    rules
+        Descriptions of the automatic decisions that were detected, as opposed to declared.
     """
 
     frame: pd.DataFrame
@@ -66,51 +82,54 @@ class Table:
 
     @property
     def own_rows(self) -> Ints:
-        """The first entry of each of the user's rows that was kept."""
+        """The position of the first entry of each included row of the user's table."""
         return self.repeats.cumsum() - self.repeats
 
     @property
     def own_frame(self) -> pd.DataFrame:
-        """The user's rows that were kept, once each whatever their counts."""
+        """The included rows of the user's table, once each whatever their counts."""
         return self.frame if len(self.repeats) == len(self) else self.frame.iloc[self.own_rows]
 
-    def column(self, given: Any, what: str) -> pd.Series:
-        """Return a column by name, a Series by its index or an array, with an entry an applicant.
+    def column(self, argument: Any, what: str) -> pd.Series:
+        """Return a column, given by name or by its values, with one entry for each applicant.
 
-        A Series or an array refers to the user's rows. `what` says what it is for.
+        A Series or an array refers to the user's rows. `what` names the argument in error messages.
         """
-        if alignment.is_name(given):
-            return columns.column(self.frame, given)
-        own = self.frame.index[self.own_rows]
-        if isinstance(given, pd.Series):
-            if (given := columns.in_pandas(given)).index.equals(self.frame.index):
-                return given
-            if len(given) == len(self.kept) and given.index[self.kept].equals(own):
-                given = given[self.kept]
-            series = alignment.aligned(given, own, what)
+        if alignment.is_name(argument):
+            return columns.column(self.frame, argument)
+        user_index = self.frame.index[self.own_rows]
+        if isinstance(argument, pd.Series):
+            if (argument := columns.in_pandas(argument)).index.equals(self.frame.index):
+                return argument
+            if len(argument) == len(self.kept) and argument.index[self.kept].equals(user_index):
+                argument = argument[self.kept]
+            series = alignment.aligned(argument, user_index, what)
         else:
-            series = alignment.as_series(given, what, len(self.kept))
+            series = alignment.as_series(argument, what, len(self.kept))
             if len(series) == len(self.kept):
                 series = series[self.kept]
             elif len(series) == len(self):
                 return series.set_axis(self.frame.index)
-            elif len(series) != len(own):
+            elif len(series) != len(user_index):
                 raise alignment.wrong_length(series.shape, what, len(self.kept))
-        return series.iloc[np.arange(len(own)).repeat(self.repeats)].set_axis(self.frame.index)
+        return series.iloc[np.arange(len(user_index)).repeat(self.repeats)].set_axis(
+            self.frame.index
+        )
 
     @property
     def typical(self) -> Bools:
-        """The rows whose outcomes the family describes: judged approvals or, if none, all seen.
+        """A mask of the rows whose outcomes the family describes.
 
-        Where loans still run, those that ended early are not typical, so only periods in which
-        none runs count.
+        They are the judged approvals that were seen or, if there are none, all seen rows. Where
+        loans still run, those that ended early are a biased sample, so only periods in which no
+        loan is running count.
         """
         seen = self.course.seen
         if self.durations is not None:
             codes = self.period.codes if self.period else np.zeros(len(self), dtype=int)
             seen = seen & (np.bincount(codes, self.durations.running) == 0)[codes]
-        picked = seen & self.approved & ~self.course.automatic
-        return picked if picked.any() else seen
+        judged_approvals = seen & self.approved & ~self.course.automatic
+        return judged_approvals if judged_approvals.any() else seen
 
     @property
     def event_codes(self) -> tuple[str, str]:
@@ -129,7 +148,7 @@ class Table:
 
     @property
     def outcome_terms(self) -> Floats:
-        """The outcome as a number: a constant, then a slope for each of the `targets`."""
+        """The coefficients c that give the outcome as a number: y = c[0] + c[1:] @ targets."""
         if self.levels:
             return np.array([self.scores[0], *np.subtract(self.scores[1:], self.scores[0])])
         return np.array([0.0, 1.0])
@@ -154,67 +173,72 @@ def read_table(
     `levels` are the family's, or None for a numeric outcome. With `detect_event`, an outcome
     of two values is read as an event all the same.
     """
-    given = columns.as_frame(data)
-    frame, roles = attach(given, roles)
-    durations.require_whole(roles)
+    user_frame = columns.as_frame(data)
+    frame, roles = attach(user_frame, roles)
+    durations.require_consistent_options(roles)
     for name, _ in reader.special:
         columns.column(frame, name)
-    kept = _rows_with_content(given, frame, roles)
-    repeats = sampling.read_counts(reader, frame if kept.all() else frame[kept], roles.counts)
-    rows = np.flatnonzero(kept).repeat(repeats)
-    kept[kept], repeats = repeats > 0, repeats[repeats > 0]
-    frame = frame.copy() if kept.all() and len(rows) == len(kept) else frame.take(rows)
+    included = _rows_with_content(user_frame, frame, roles)
+    repeats = sampling.read_counts(
+        reader, frame if included.all() else frame[included], roles.counts
+    )
+    rows = np.flatnonzero(included).repeat(repeats)
+    included[included], repeats = repeats > 0, repeats[repeats > 0]
+    frame = frame.copy() if included.all() and len(rows) == len(included) else frame.take(rows)
     if frame.empty:
         raise DataError("The table has no rows. Pass one row for every applicant.")
     cell = read_cell(reader, frame, roles)
     approved = _read_approval(reader, frame, roles, cell)
-    course = read_course(reader, frame, roles, approved, cell)
-    seen = frame[roles.outcome][course.seen]
+    funnel = read_funnel(reader, frame, roles, approved, cell)
+    seen = frame[roles.outcome][funnel.seen]
     if roles.duration is not None:
         durations.require_two_levels(reader, seen)
-    values, names, scores = read_outcome(
+    values, names, level_values = read_outcome(
         reader, seen, roles.event, levels, detect_event=detect_event
     )
     outcome = np.full(len(frame), np.nan)
-    outcome[course.seen] = values
-    watched = None
+    outcome[funnel.seen] = values
+    follow_up = None
     if roles.duration is not None:
         bad = durations.bad_level(reader, roles, names)
-        watched = durations.read_durations(reader, frame, roles, course.booked, outcome, bad)
-        course = course._replace(seen=course.booked & ~watched.running)
-        outlived = course.seen & ~watched.defaulted & (outcome != 1 - bad)
+        follow_up = durations.read_durations(reader, frame, roles, funnel.booked, outcome, bad)
+        funnel = funnel._replace(seen=funnel.booked & ~follow_up.running)
+        outlived = funnel.seen & ~follow_up.defaulted & (outcome != 1 - bad)
         good = seen.iloc[int(np.argmax(values != bad))]
         frame[roles.outcome], outcome[outlived] = frame[roles.outcome].mask(outlived, good), 1 - bad
     for name in roles.shadow:
-        if reader.distinct(frame[name][course.seen]) < 2:
+        if reader.distinct(frame[name][funnel.seen]) < 2:
             raise DataError(
                 f"Shadow column {name!r} is constant among the approved, so it cannot predict "
                 "the outcome. Choose a shadow that varies."
             )
     weight = sampling.read_weights(reader, frame, roles.weights)
     cluster = sampling.read_clusters(reader, frame, roles.cluster, weight)
-    require_likely_cell(frame, roles, course, ~approved, weight, cluster)
+    require_plausible_cell_size(frame, roles, funnel, ~approved, weight, cluster)
     return Table(
         frame=frame,
         roles=roles,
         approved=approved,
         outcome=outcome,
         levels=names,
-        scores=scores,
+        scores=level_values,
         weight=weight / weight.mean(),
         cluster=cluster,
-        kept=kept,
+        kept=included,
         reader=reader,
         repeats=repeats,
         applicants=float(weight.sum()),
-        course=course,
-        durations=watched,
+        course=funnel,
+        durations=follow_up,
     )
 
 
-def _rows_with_content(given: pd.DataFrame, frame: pd.DataFrame, roles: Roles) -> Bools:
-    """A weight or a cluster that was passed beside the table does not make an applicant."""
-    empty = columns.empty_rows(given)
+def _rows_with_content(user_frame: pd.DataFrame, frame: pd.DataFrame, roles: Roles) -> Bools:
+    """Mark the rows that are not wholly empty.
+
+    A weight or a cluster that was passed beside the table does not count as content.
+    """
+    empty = columns.empty_rows(user_frame)
     for name in {roles.outcome, roles.approved} - {None} if empty.any() else ():
         empty &= columns.blanks(frame[name])
     if empty.any() and roles.approved is None:

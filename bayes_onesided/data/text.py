@@ -13,8 +13,10 @@ from bayes_onesided.errors import DataError
 
 # Up to this many labels each get an effect of their own, so nothing is lost by not reading them.
 FEW_LABELS = 12
-_MOST_BANDS = 25
-_MOST = 0.8
+# Labels such as "1-5" and "over 10" are accepted as a category if there are at most this many.
+_MAX_BAND_LABELS = 25
+# A column is taken to be of a pattern if at least this share of its labels match it.
+_MIN_MATCHING_SHARE = 0.8
 
 # Every pattern is matched against a whole label, which is trimmed and in lower case.
 NUMBER = r"[-+(]?\s*[$€£]?\s*[-+]?\.?\d[\d,.'\s]*(e[-+]?\d+)?\s*[%$€£]?\)?"
@@ -53,8 +55,8 @@ _REMEDIES = {
 }
 
 
-def one_spelling(text: str) -> str:
-    """Spell accents and wide letters in one way, without the characters that have no width."""
+def normalise_unicode(text: str) -> str:
+    """Normalise accents and full-width letters, and drop zero-width characters."""
     if text.isascii():
         return text
     text = re.sub("[\u200b\u200e\u200f\u2060\ufeff\u00ad]", "", text)
@@ -79,41 +81,48 @@ def may_be_thousands(labels: Sequence[str]) -> bool:
     return bool(grouped.any() and (grouped | matches(labels, r"-?\d{1,3}")).all())
 
 
-def disguise(series: pd.Series, codes: Ints, labels: Sequence[str]) -> str | None:
-    """Say so if the labels are dates or amounts. `codes` are each row's position among them."""
+def mistyped_text_message(series: pd.Series, codes: Ints, labels: Sequence[str]) -> str | None:
+    """Return a message if the labels are dates or amounts stored as text, and else None.
+
+    `codes` are each row's position among the labels.
+    """
     patterns = [("dates", _DATE), ("amounts", _MONEY)]
     if len(labels) > FEW_LABELS:
         patterns.append(("amounts", f"{_MONEY}|{_MEASURE}"))
     for kind, pattern in patterns:
-        if len(labels) and (found := matches(labels, pattern)).mean() >= _MOST:
+        if len(labels) and (matching := matches(labels, pattern)).mean() >= _MIN_MATCHING_SHARE:
             return (
                 f"Column {series.name!r} holds {kind} stored as text, such as "
-                f"{first(series, np.append(found, False)[codes])}. {_REMEDIES[kind]} {_AS_CATEGORY}"
+                f"{first(series, np.append(matching, False)[codes])}. {_REMEDIES[kind]} "
+                f"{_AS_CATEGORY}"
             )
     return None
 
 
 def require_category(series: pd.Series, codes: Ints, labels: Sequence[str]) -> None:
     """Refuse text that would lose its meaning as a category, and name the cell at fault."""
-    if len(labels) > FEW_LABELS and (message := disguise(series, codes, labels)):
+    if len(labels) > FEW_LABELS and (message := mistyped_text_message(series, codes, labels)):
         numbers = matches(labels, NUMBER)
-        if numbers.mean() < _MOST or matches(labels, _DATE).mean() >= _MOST:
+        if (
+            numbers.mean() < _MIN_MATCHING_SHARE
+            or matches(labels, _DATE).mean() >= _MIN_MATCHING_SHARE
+        ):
             raise DataError(message)
     numbers = matches(labels, NUMBER)
-    if numbers.mean() < _MOST:
+    if numbers.mean() < _MIN_MATCHING_SHARE:
         return
     if numbers.all():
-        odd = ~numerals(labels)
-        example = first(series, np.append(odd if odd.any() else numbers, False)[codes])
+        ambiguous = ~numerals(labels)
+        example = first(series, np.append(ambiguous if ambiguous.any() else numbers, False)[codes])
         raise DataError(
             f"Column {series.name!r} holds numbers stored as text, such as {example}. Convert it "
             "with pd.to_numeric after removing separators and signs such as % or $, or, if the "
             "numbers are codes, with .astype('category')."
         )
-    if len(labels) > _MOST_BANDS or not (numbers | matches(labels, _BAND)).all():
-        dirty = np.append(~numbers, False)[codes]
+    if len(labels) > _MAX_BAND_LABELS or not (numbers | matches(labels, _BAND)).all():
+        not_numbers = np.append(~numbers, False)[codes]
         raise DataError(
             f"Column {series.name!r} holds numbers stored as text, and something else in "
-            f"{row_count(dirty)}, first {first(series, dirty)}. Correct or empty those cells and "
-            f"convert it with pd.to_numeric. {_AS_CATEGORY}"
+            f"{row_count(not_numbers)}, first {first(series, not_numbers)}. Correct or empty those "
+            f"cells and convert it with pd.to_numeric. {_AS_CATEGORY}"
         )

@@ -1,4 +1,4 @@
-"""Decisions by rule: those that the table shows, and those that it cannot account for."""
+"""Automatic decisions: marking undeclared ones, and checking that declared ones are explained."""
 
 from dataclasses import replace
 
@@ -11,31 +11,38 @@ from bayes_onesided.specification.spec import Specification
 from bayes_onesided.specification.targets import at_most
 from bayes_onesided.specification.thresholds import find_rules
 
-_MOST_ROWS, _LEAST_ROWS = 2000, 50  # of each kind
-_HARDLY = (
-    0.7  # an AUC. A rule on the covariates gives over 0.9, even if it moved or was overridden.
-)
+# The classifiers see at most this many automatic rows, and as many judged ones, to save time.
+_MAX_ROWS_PER_CLASS = 2000
+# With fewer rows of either kind than this, the AUC is too noisy to test.
+_MIN_ROWS_PER_CLASS = 50
+# A rule on the covariates gives an AUC over 0.9, even if it moved or was overridden.
+_MIN_AUC = 0.7
 
 
 def with_rules(table: Table) -> Table:
     """Count as automatic the rows that a cut-off on a covariate decided, without exception."""
     rules = [rule for rule in find_rules(table) if rule.column in table.roles.covariates]
     automatic = np.any([table.course.automatic, *(rule.rows for rule in rules)], axis=0)
-    course = table.course._replace(automatic=automatic)
-    return replace(table, course=course, rules=tuple(map(str, rules)))
+    funnel = table.course._replace(automatic=automatic)
+    return replace(table, course=funnel, rules=tuple(map(str, rules)))
 
 
 def require_visible_rule(spec: Specification) -> None:
-    """Refuse automatic rows that look like judged ones, since their rule read something else."""
+    """Refuse automatic rows that the covariates cannot tell from judged ones.
+
+    Their rule must have read a column that the model lacks, whose effect would pass for selection.
+    """
     table = spec.table
     automatic, name = table.course.automatic, table.roles.automatic
     if name is None:
         return
-    lines = spec.lines(spec.rows)
+    terms = spec.lines(spec.rows)
     for kind, rows in (("approvals", automatic & table.approved), ("decisions", automatic)):
-        if (fewest := min(int(rows.sum()), int((~automatic).sum()), _MOST_ROWS)) < _LEAST_ROWS:
+        if (
+            fewest := min(int(rows.sum()), int((~automatic).sum()), _MAX_ROWS_PER_CLASS)
+        ) < _MIN_ROWS_PER_CLASS:
             continue
-        if (auc := _told_apart(lines, rows, ~automatic)) + 1 / np.sqrt(fewest) < _HARDLY:
+        if (auc := _held_out_auc(terms, rows, ~automatic)) + 1 / np.sqrt(fewest) < _MIN_AUC:
             raise DataError(
                 f"Column {name!r} marks {rows.sum():,} automatic {kind}, but the covariates hardly "
                 f"tell them from the judged rows (an AUC of {auc:.2f}). So the rule read a column "
@@ -45,15 +52,22 @@ def require_visible_rule(spec: Specification) -> None:
             )
 
 
-def _told_apart(lines: Floats, one: Bools, other: Bools) -> float:
-    """Return the held-out AUC of a tree or of a line, whichever is better."""
+def _held_out_auc(terms: Floats, positive: Bools, negative: Bools) -> float:
+    """Return the held-out AUC of a tree or of a ridge classifier, whichever is higher.
+
+    `terms` is (term, row), and the two masks mark the classes.
+    """
     from sklearn.linear_model import RidgeClassifier
     from sklearn.model_selection import ShuffleSplit, cross_val_score
     from sklearn.tree import DecisionTreeClassifier
 
-    rows = np.concatenate([at_most(np.flatnonzero(side), _MOST_ROWS) for side in (one, other)])
+    rows = np.concatenate(
+        [at_most(np.flatnonzero(side), _MAX_ROWS_PER_CLASS) for side in (positive, negative)]
+    )
     halves, best = ShuffleSplit(1, test_size=0.5, random_state=0), 0.0
     for learner in (DecisionTreeClassifier(min_samples_leaf=10, random_state=0), RidgeClassifier()):
-        found = cross_val_score(learner, lines[:, rows].T, one[rows], cv=halves, scoring="roc_auc")
-        best = max(best, found.item())
+        auc = cross_val_score(
+            learner, terms[:, rows].T, positive[rows], cv=halves, scoring="roc_auc"
+        )
+        best = max(best, auc.item())
     return best

@@ -1,4 +1,4 @@
-"""A prior on one number, held as its quantile function."""
+"""A prior on one number, stored as a table of its quantiles."""
 
 import atexit
 import os
@@ -17,18 +17,29 @@ from scipy.special import log_ndtr, logsumexp, ndtr, ndtri_exp
 
 from bayes_onesided._util.arrays import Floats
 
+# The standard normal points at which a prior's quantiles are stored. Saved files rely on them.
 SCORES = np.linspace(-6, 6, 481)
 STEP = float(SCORES[1] - SCORES[0])
 
 
 @dataclass(frozen=True, repr=False)
 class Belief:
-    """The quantiles F⁻¹(Φ(t)) at the normal `SCORES` t, joined by lines and continued beyond them.
+    """A prior F on one number, stored as a transform of a standard normal variable t.
 
-    Every prior is a standard normal in t. So the sampler and the scan need
-    no case for each distribution, a new prior needs no new compilation, and a saved prior is
-    plain numbers. The table is exact for a normal prior and for a fixed value. With `favouring`, a
-    positive value favours that level of the outcome, whichever way the levels are scored.
+        value(t) = F⁻¹(Φ(t))
+
+    Every prior is standard normal in t. So the sampler and the scan need no case for each
+    distribution, a new prior needs no new compilation, and a saved prior is plain numbers.
+
+    Attributes
+    ----------
+    description
+        The prior in words.
+    quantiles
+        The values at the points of `NORMAL_GRID`. They are interpolated and extrapolated linearly,
+        which is exact for a normal prior and for a fixed value.
+    favouring
+        If set, a positive value favours this level of the outcome, however the levels are coded.
     """
 
     description: str
@@ -40,15 +51,15 @@ class Belief:
         return cls(f"Normal(mu={mean:.3g}, sigma={sd:.3g})", tuple((mean + sd * SCORES).tolist()))
 
     @classmethod
-    def of(cls, given: Any) -> "Belief":
+    def of(cls, prior: Any) -> "Belief":
         """Convert a number, a PreliZ distribution or a `pm.X.dist(...)`."""
-        if isinstance(given, Belief):
-            return given
-        if isinstance(given, int | float | np.number):
-            if not np.isfinite(given):
-                raise ValueError(f"A fixed value must be finite; got {given!r}.")
-            return cls(f"fixed at {given:g}", (float(given),) * len(SCORES))
-        return _tabulate(given)
+        if isinstance(prior, Belief):
+            return prior
+        if isinstance(prior, int | float | np.number):
+            if not np.isfinite(prior):
+                raise ValueError(f"A fixed value must be finite; got {prior!r}.")
+            return cls(f"fixed at {prior:g}", (float(prior),) * len(SCORES))
+        return _tabulate(prior)
 
     def __repr__(self) -> str:
         return self.description
@@ -66,30 +77,32 @@ class Belief:
         """Half the width of the central 68% interval: the standard deviation of a normal prior."""
         return float(self.value(1.0) - self.value(-1.0)) / 2
 
-    def value(self, score: Any) -> Floats:
-        """Return the value at normal score t."""
-        position = (np.asarray(score, dtype=float) - SCORES[0]) / STEP
-        cell = np.clip(np.floor(position), 0, len(SCORES) - 2).astype(int)
-        return self.table[cell] + (position - cell) * (self.table[cell + 1] - self.table[cell])
+    def value(self, t: Any) -> Floats:
+        """Return F⁻¹(Φ(t)), the value at the standard normal point t."""
+        position = (np.asarray(t, dtype=float) - SCORES[0]) / STEP
+        interval = np.clip(np.floor(position), 0, len(SCORES) - 2).astype(int)
+        return self.table[interval] + (position - interval) * (
+            self.table[interval + 1] - self.table[interval]
+        )
 
-    def slope(self, score: Any) -> Floats:
-        """Return the derivative of `value`, smoothed across the table's joints."""
-        return np.interp(score, SCORES, np.gradient(self.table, STEP))
+    def slope(self, t: Any) -> Floats:
+        """Return the derivative of `value` with respect to t, smoothed across the grid's points."""
+        return np.interp(t, SCORES, np.gradient(self.table, STEP))
 
     def score(self, value: Any) -> Floats:
-        """Return the normal score of a value; 0 if the belief is fixed."""
+        """Return t = Φ⁻¹(F(value)), which inverts `value`. It is 0 if the belief is fixed."""
         value = np.asarray(value, dtype=float)
         if self.fixed:
             return np.zeros_like(value)
         inside = np.clip(value, self.table[0], self.table[-1])
-        score = np.interp(inside, self.table, SCORES)
-        return score + (value - inside) / np.maximum(self.slope(score), 1e-12 * self.spread)
+        t = np.interp(inside, self.table, SCORES)
+        return t + (value - inside) / np.maximum(self.slope(t), 1e-12 * self.spread)
 
     def log_density(self, value: Any) -> Floats:
-        """Return the log density of a belief that is not fixed."""
-        score = self.score(value)
-        slope = np.maximum(self.slope(score), 1e-12 * self.spread)
-        return -0.5 * score**2 - np.log(slope * np.sqrt(2 * np.pi))
+        """Return the log density, log φ(t) − log(d value/dt), of a belief that is not fixed."""
+        t = self.score(value)
+        slope = np.maximum(self.slope(t), 1e-12 * self.spread)
+        return -0.5 * t**2 - np.log(slope * np.sqrt(2 * np.pi))
 
     def scaled(self, factor: float, description: str) -> "Belief":
         """Return the belief about this number times a factor."""
@@ -118,25 +131,31 @@ class Beliefs(tuple[Belief, ...]):
     def table(self) -> Floats:
         return np.stack([belief.table for belief in self])
 
-    def value(self, score: Floats) -> Floats:
-        return np.stack([b.value(score[..., i]) for i, b in enumerate(self)], axis=-1)
+    def value(self, t: Floats) -> Floats:
+        return np.stack([b.value(t[..., i]) for i, b in enumerate(self)], axis=-1)
 
     def score(self, value: Floats) -> Floats:
         return np.stack([b.score(value[..., i]) for i, b in enumerate(self)], axis=-1)
 
     def log_density(self, value: Floats) -> Floats:
-        """A fixed belief adds nothing."""
-        each = [0 * x if b.fixed else b.log_density(x) for x, b in zip(value.T, self, strict=True)]
-        return np.stack(each, axis=-1)
+        """Return each belief's log density, as (draw, belief). A fixed belief gives 0."""
+        log_densities = [
+            0 * x if b.fixed else b.log_density(x) for x, b in zip(value.T, self, strict=True)
+        ]
+        return np.stack(log_densities, axis=-1)
 
 
 def quantiles(edges: Floats, log_mass: Floats) -> Floats:
-    """Return the quantiles at `SCORES` of some mass between edges, exact far into both tails."""
+    """Return the quantiles, at `NORMAL_GRID`, of a distribution that is given as a histogram.
+
+    `log_mass` is the unnormalised log mass between each pair of `edges`. The sums are taken in
+    logarithms from both ends, so they stay accurate far into the tails.
+    """
     log_mass = log_mass - np.logaddexp.reduce(log_mass)
     below = np.logaddexp.accumulate(log_mass)[:-1]
     above = np.logaddexp.accumulate(log_mass[::-1])[::-1][1:]
-    scores = np.sign(above - below) * ndtri_exp(np.minimum(below, above))
-    return np.interp(SCORES, scores, edges[1:-1])
+    t = np.sign(above - below) * ndtri_exp(np.minimum(below, above))
+    return np.interp(SCORES, t, edges[1:-1])
 
 
 def _import_preliz() -> ModuleType:
@@ -160,7 +179,10 @@ def _import_preliz() -> ModuleType:
 
 
 def _from_pymc(original: Any) -> Belief:
-    """Convert through PreliZ, which may misread parameters, so compare the two densities."""
+    """Convert a PyMC distribution through PreliZ.
+
+    PreliZ may misread the parameters, so the two densities are compared afterwards.
+    """
     import pymc as pm
     import pytensor
     from pytensor.graph.traversal import graph_inputs
@@ -183,8 +205,8 @@ def _from_pymc(original: Any) -> Belief:
     density = pm.logp(original, value, warn_rvs=False)
     if any(isinstance(source.type, RandomType) for source in graph_inputs([density])):
         raise TypeError(f"A prior's parameters must be numbers, not distributions. {remedy}")
-    at = pytensor.function([value], density, mode="FAST_COMPILE")
-    expected = [at(np.full(value.type.shape, x, value.dtype)).item() for x in points]
+    log_density_at = pytensor.function([value], density, mode="FAST_COMPILE")
+    expected = [log_density_at(np.full(value.type.shape, x, value.dtype)).item() for x in points]
     if not np.allclose(np.ravel(converted.logpdf(points)), expected, atol=1e-3):
         raise ValueError(
             f"This PyMC distribution changes when it is converted: it would become {belief!r}, "
@@ -193,20 +215,30 @@ def _from_pymc(original: Any) -> Belief:
     return belief
 
 
-def _mixture(parts: Sequence[Belief], weights: Floats) -> Belief:
-    """Mix the parts' distribution functions, in logarithms so that the tails stay exact."""
-    weights, table = weights / weights.sum(), np.concatenate([part.table for part in parts])
+def _mixture(components: Sequence[Belief], weights: Floats) -> Belief:
+    """Return the mixture of beliefs. The CDFs are mixed in logarithms, to keep the tails exact."""
+    weights, table = (
+        weights / weights.sum(),
+        np.concatenate([component.table for component in components]),
+    )
     values = np.union1d(table, np.linspace(table.min(), table.max(), 2001))
     below, above = (
-        logsumexp([log_ndtr(side * part.score(values)) for part in parts], 0, weights[:, None])
+        logsumexp(
+            [log_ndtr(side * component.score(values)) for component in components],
+            0,
+            weights[:, None],
+        )
         for side in (1, -1)
     )
-    scores = np.sign(above - below) * ndtri_exp(np.minimum(below, above))
-    words = " + ".join(f"{w:.2g} × {part!r}" for w, part in zip(weights, parts, strict=True))
-    return Belief(words, tuple(np.interp(SCORES, scores, values).tolist()))
+    t = np.sign(above - below) * ndtri_exp(np.minimum(below, above))
+    description = " + ".join(
+        f"{w:.2g} × {component!r}" for w, component in zip(weights, components, strict=True)
+    )
+    return Belief(description, tuple(np.interp(SCORES, t, values).tolist()))
 
 
 def _tabulate(distribution: Any) -> Belief:
+    """Return the belief for a PreliZ or PyMC distribution of one continuous number."""
     if hasattr(distribution, "owner"):
         return _from_pymc(distribution)
     if getattr(distribution, "kind", None) != "continuous" or not distribution.is_frozen:

@@ -1,4 +1,4 @@
-"""One boosted guess of one target, from the covariates' additive terms."""
+"""Predicting one target from the covariates by gradient boosting, on top of an additive fit."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,10 +14,17 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.specification import trees
 from bayes_onesided.specification.targets import Target, fit_additive
 
-_MOST_FEATURES = 40
-_LEAST_CHANCE = 0.005
-_LINEAR_SD, _PENALISED_SD, _SHRUNK_SD = 2.5, 0.3, 0.05
-_TREES = {
+# The learner reads at most this many columns, besides the additive prediction.
+_MAX_FEATURES = 40
+# A regressor's probabilities are clipped this far from 0 and 1, so that their log odds are finite.
+_MIN_PROBABILITY = 0.005
+# The additive fit's prior SDs for plain, penalised and shrunk columns. They are fixed, where the
+# model itself learns the last two.
+_LINEAR_SD = 2.5
+_PENALISED_SD = 0.3
+_SHRUNK_SD = 0.05
+# Files of format 2 hold no trees and grow them again, so a change here alters their predictions.
+_TREE_SETTINGS = {
     "max_iter": 50,
     "learning_rate": 0.12,
     "max_depth": 4,
@@ -29,11 +36,20 @@ _TREES = {
 
 
 @dataclass(frozen=True, eq=False)
-class Guesser:
-    """An additive fit, and a learner that reads it beside the matrix's `features`.
+class BoostedModel:
+    """An additive ridge regression, and a learner that is stacked on it.
 
-    The `learner` is a fitted estimator, or the default trees as an array. There is none if the
-    target did not vary in training.
+    Attributes
+    ----------
+    coef
+        The additive fit's coefficients, one for each column of the design matrix.
+    features
+        The matrix columns that the learner reads, besides the additive prediction.
+    learner
+        The user's fitted regressor, or the default trees as an array. It is None if the target
+        did not vary in training.
+    binary
+        Whether the target is 0 or 1, in which case predictions are log odds.
     """
 
     coef: Floats
@@ -41,29 +57,35 @@ class Guesser:
     learner: Any
     binary: bool
 
-    def guess(self, matrix: Floats, rows: Ints) -> Floats:
-        """Return the additive and the boosted guess for some rows: log odds, if binary."""
-        found = np.empty((2, len(rows)))
+    def predict(self, matrix: Floats, rows: Ints) -> Floats:
+        """Return the additive and then the boosted prediction for `rows`, as (2, row)."""
+        predictions = np.empty((2, len(rows)))
         with threadpool_limits(1, "openmp"):
             for block in blocks(len(rows), 32_768):
-                some = matrix[:, rows[block]]
-                found[:, block] = additive = self.coef @ some
+                terms = matrix[:, rows[block]]
+                predictions[:, block] = additive = self.coef @ terms
                 if self.learner is not None:
-                    found[1, block] = self._boosted(np.c_[some[self.features].T, additive])
-        return found
+                    predictions[1, block] = self._boosted(np.c_[terms[self.features].T, additive])
+        return predictions
 
     def _boosted(self, inputs: Floats) -> Floats:
         if isinstance(self.learner, np.ndarray):
-            return trees.total(self.learner, inputs)
+            return trees.predict(self.learner, inputs)
         if self.binary and hasattr(self.learner, "decision_function"):
             return np.ravel(self.learner.decision_function(inputs))
-        guess = np.ravel(self.learner.predict(inputs))
-        if not np.isfinite(guess).all():
+        prediction = np.ravel(self.learner.predict(inputs))
+        if not np.isfinite(prediction).all():
             raise DataError("The regressor in boost= predicted NaN or infinity. Use another.")
-        return logit(guess.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)) if self.binary else guess
+        return (
+            logit(prediction.clip(_MIN_PROBABILITY, 1 - _MIN_PROBABILITY))
+            if self.binary
+            else prediction
+        )
 
 
-def train(design: Design, matrix: Floats, target: Target, rows: Ints, regressor: Any) -> Guesser:
+def train(
+    design: Design, matrix: Floats, target: Target, rows: Ints, regressor: Any
+) -> BoostedModel:
     """Learn a target on some rows, with the user's `regressor` or else with boosted trees."""
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
@@ -72,33 +94,33 @@ def train(design: Design, matrix: Floats, target: Target, rows: Ints, regressor:
     sd, readable = prior_sds(design, len(matrix)), []
     for piece in design.pieces:
         readable += [not (piece.penalised and piece.name.startswith("s("))] * len(piece.labels)
-    some = matrix[:, rows]
-    coef = fit_additive(some, sd, target, rows)[0]
+    terms = matrix[:, rows]
+    coef = fit_additive(terms, sd, target, rows)[0]
     features = np.flatnonzero(readable)[1:]
     if not target.varies(rows):
-        return Guesser(coef, features, None, target.binary)
-    if len(features) > _MOST_FEATURES:
+        return BoostedModel(coef, features, None, target.binary)
+    if len(features) > _MAX_FEATURES:
         # The lines with the wide prior come first, and then those with the largest effects.
-        effect = np.abs(coef[features]) * some[features].std(axis=1)
+        effect = np.abs(coef[features]) * terms[features].std(axis=1)
         order = np.lexsort((-effect, sd[features] < _LINEAR_SD))
-        features = np.sort(features[order[:_MOST_FEATURES]])
+        features = np.sort(features[order[:_MAX_FEATURES]])
     if regressor is None:
         kind = HistGradientBoostingClassifier if target.binary else HistGradientBoostingRegressor
-        learner = kind(**_TREES)
+        learner = kind(**_TREE_SETTINGS)
     else:
         learner = seeded(regressor, lambda: 0)
-    inputs = np.c_[some[features].T, coef @ some]
+    inputs = np.c_[terms[features].T, coef @ terms]
     weight = target.weight[rows] if np.ptp(target.weight[rows]) else None
     # One thread gives the same trees on every machine, and is no slower on so few columns.
     with threadpool_limits(1, "openmp"):
         learner = fitted(learner, inputs, target.values[rows], weight, "boost=")
     if regressor is None:
         learner = trees.as_array(learner)
-    return Guesser(coef, features, learner, target.binary)
+    return BoostedModel(coef, features, learner, target.binary)
 
 
 def prior_sds(design: Design, count: int) -> Floats:
-    """Return the ridge's SDs for `count` terms: the design's, and then any plain lines."""
+    """Return the ridge's prior SDs for `count` columns. Those beyond the design's are linear."""
     sd = [
         _SHRUNK_SD if piece.shared else _PENALISED_SD if piece.penalised else _LINEAR_SD
         for piece in design.pieces
@@ -107,14 +129,18 @@ def prior_sds(design: Design, count: int) -> Floats:
     return np.array(sd + [_LINEAR_SD] * (count - len(sd)))
 
 
-def require_regressor(given: Any) -> None:
+def require_regressor(regressor: Any) -> None:
     """Refuse anything but an instance of a scikit-learn regressor."""
-    if not isinstance(given, type) and hasattr(given, "get_params") and hasattr(given, "predict"):
+    if (
+        not isinstance(regressor, type)
+        and hasattr(regressor, "get_params")
+        and hasattr(regressor, "predict")
+    ):
         from sklearn.base import is_classifier
 
-        if not is_classifier(given):
+        if not is_classifier(regressor):
             return
     raise TypeError(
         "boost must be 'auto', True, False or a scikit-learn regressor, such as "
-        f"RandomForestRegressor(min_samples_leaf=30); got {given!r}."
+        f"RandomForestRegressor(min_samples_leaf=30); got {regressor!r}."
     )

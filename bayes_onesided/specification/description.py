@@ -4,13 +4,14 @@ import numpy as np
 
 from bayes_onesided.data import columns
 from bayes_onesided.data.design import Design
-from bayes_onesided.data.design.encoders import Numeric, Piece, spelled
+from bayes_onesided.data.design.encoders import Numeric, Piece, format_code
 from bayes_onesided.data.doubts import level_counts, never_approved
 from bayes_onesided.families import Gaussian, LogNormal
-from bayes_onesided.specification.screen import MOST_SPLINES, WIDE_ABOVE
+from bayes_onesided.specification.screen import MAX_SCREENED_SPLINES, MAX_UNSCREENED_COVARIATES
 from bayes_onesided.specification.spec import Specification
 
-_MOST_NAMES = 12
+# A list that is cut short shows this many names.
+_MAX_NAMES_SHOWN = 12
 
 
 def describe(spec: Specification) -> dict[str, str]:
@@ -21,27 +22,28 @@ def describe(spec: Specification) -> dict[str, str]:
         "rows": f"{len(table):,} applicants, {table.approved.sum():,} approved ({source})",
         "outcome": f"{table.outcome_name}, {spec.family!r}",
         "shadow": ", ".join(map(str, roles.shadow)) or _without_shadow(spec),
-        "outcome terms": _terms(spec.designs.covariates, spec.designs.shadow),
-        "approval terms": f"{_terms(spec.designs.approval)} + γ·outcome",
-        "identify": f"{spec.identify}: " * _matters(spec) + _evidence(spec),
-        **_selection(spec),
+        "outcome terms": _describe_terms(spec.designs.covariates, spec.designs.shadow),
+        "approval terms": f"{_describe_terms(spec.designs.approval)} + γ·outcome",
+        "identify": f"{spec.identify}: " * _identify_matters(spec) + _describe_evidence(spec),
+        **_selection_lines(spec),
         "other priors": f"coefficients Normal(0, {priors.coefficient_scale:g}), "
         f"smooth scales HalfNormal({priors.smooth_scale:g})",
     }
     if priors.coefficients:
         lines["named priors"] = "; ".join(f"{k}: {v!r}" for k, v in priors.coefficients.items())
-    lines |= _learned(spec) | _wide(spec)
+    lines |= _learned_lines(spec) | _wide_table_lines(spec)
     if spec.wording != "lending":
         lines["wording"] = spec.wording
     if priors.leak != 0:
         leaking = roles.shadow[0] if priors.leaking_shadow is None else priors.leaking_shadow
         lines["leak δ"] = f"{spec.leak!r}, per SD of {leaking}"
     if roles.approved_as:
-        others = table.frame[roles.approved][~table.approved].drop_duplicates().tolist()
+        rejected_labels = table.frame[roles.approved][~table.approved].drop_duplicates().tolist()
         lines["approved as"] = (
-            f"{columns.listing(list(roles.approved_as))}; rejected are {columns.listing(others)}"
+            f"{columns.listing(list(roles.approved_as))}; rejected are "
+            f"{columns.listing(rejected_labels)}"
         )
-    lines |= _course(spec)
+    lines |= _funnel_lines(spec)
     if roles.counts is not None:
         lines["counts"] = f"{roles.counts}, in {len(table.repeats):,} rows"
     if roles.weights is not None:
@@ -53,15 +55,19 @@ def describe(spec: Specification) -> dict[str, str]:
         lines["empty rows"] = f"{columns.row_count(~table.kept)} left out, with {cause}"
     declared: dict[str, list[str]] = {}
     for name, codes in table.reader.special:
-        declared.setdefault(", ".join(map(spelled, codes)), []).append(str(name))
+        declared.setdefault(", ".join(map(format_code, codes)), []).append(str(name))
     if declared:
-        lines["special codes"] = "; ".join(f"{k} in {_some(v)}" for k, v in declared.items())
+        lines["special codes"] = "; ".join(f"{k} in {_abridged(v)}" for k, v in declared.items())
     if unseen := never_approved(table, spec.encoders):
         lines["never approved"] = "; ".join(
             f"{name} with {level_counts(levels)}" for name, levels in unseen.items()
         )
-    notes = {e.factor.name: "; ".join(said) for e in spec.encoders if (said := e.notes())}
-    shown = list(notes)[: _MOST_NAMES // 2 if "wide table" in lines else None]
+    notes = {
+        e.factor.name: "; ".join(encoder_notes)
+        for e in spec.encoders
+        if (encoder_notes := e.notes())
+    }
+    shown = list(notes)[: _MAX_NAMES_SHOWN // 2 if "wide table" in lines else None]
     lines |= {f"column {name}": notes[name] for name in shown}
     if len(shown) < len(notes):
         lines["other columns"] = (
@@ -83,16 +89,16 @@ def selection_label(spec: Specification) -> str:
 def prior_on_selection(spec: Specification) -> str:
     """Return the prior on γ in words."""
     beliefs = spec.selections if isinstance(spec.selections, tuple) else [spec.selection]
-    words = [
-        f"{belief!r}" + ", the default" * (own is None)
-        for belief, own in zip(beliefs, spec.own_priors, strict=True)
+    descriptions = [
+        f"{belief!r}" + ", the default" * (stated is None)
+        for belief, stated in zip(beliefs, spec.own_priors, strict=True)
     ]
-    if spec.strata is None or len(set(words)) == 1:
-        return words[0]
-    return "; ".join(f"{k}: {v}" for k, v in zip(spec.strata.names, words, strict=True))
+    if spec.strata is None or len(set(descriptions)) == 1:
+        return descriptions[0]
+    return "; ".join(f"{k}: {v}" for k, v in zip(spec.strata.names, descriptions, strict=True))
 
 
-def _selection(spec: Specification) -> dict[str, str]:
+def _selection_lines(spec: Specification) -> dict[str, str]:
     lines, name = {"prior on γ": prior_on_selection(spec)}, spec.table.outcome_name
     if strata := spec.strata:
         groups = ", ".join(map(str, strata.names))
@@ -113,91 +119,97 @@ def _without_shadow(spec: Specification) -> str:
 
 
 def _other_evidence(spec: Specification) -> list[str]:
-    course = spec.table.course
-    approvals = (course.seen & course.automatic & ~course.cell).any()
+    funnel = spec.table.course
+    approvals = (funnel.seen & funnel.automatic & ~funnel.cell).any()
     present = {
-        "the test cell": (course.seen & course.cell & ~(course.automatic & approvals)).any(),
+        "the test cell": (funnel.seen & funnel.cell & ~(funnel.automatic & approvals)).any(),
         "the jump at automatic decisions": approvals,
     }
     return [name for name, has in present.items() if has]
 
 
-def _matters(spec: Specification) -> bool:
+def _identify_matters(spec: Specification) -> bool:
+    """Tell whether `identify=` has any effect on this model."""
     return bool(spec.table.roles.shadow) or spec.identify == "formula"
 
 
-def _evidence(spec: Specification) -> str:
-    others = " and ".join(_other_evidence(spec))
+def _describe_evidence(spec: Specification) -> str:
+    other_sources = " and ".join(_other_evidence(spec))
     if not spec.likelihood.judged:
         return "no row was judged, so γ plays no part"
     if spec.identify == "bound":
         return (
             "the shadow may leak, and only bounds γ"
-            + f", which is learned from {others}" * bool(others)
+            + f", which is learned from {other_sources}" * bool(other_sources)
         )
     if spec.identify == "formula":
         return "γ is also learned from the shape of the terms"
     if not spec.table.roles.shadow:
-        return f"γ is learned from {others}" if others else "nothing in the table tells of γ"
-    found = (
-        f"γ is learned from {others}, and from the shadow"
-        if others
+        return (
+            f"γ is learned from {other_sources}"
+            if other_sources
+            else "nothing in the table tells of γ"
+        )
+    sentence = (
+        f"γ is learned from {other_sources}, and from the shadow"
+        if other_sources
         else "γ is learned from the shadow alone"
     )
-    return found + ", which may leak" * spec.weighs_shadow
+    return sentence + ", which may leak" * spec.weighs_shadow
 
 
-def _course(spec: Specification) -> dict[str, str]:
+def _funnel_lines(spec: Specification) -> dict[str, str]:
     table, lines = spec.table, {}
-    roles, course = table.roles, table.course
+    roles, funnel = table.roles, table.course
     if table.period is not None:
         labels = table.period.labels
         lines["period"] = f"{roles.period}: {len(labels):,}, from {labels[0]} to {labels[-1]}"
     if table.rules:
         lines["rules found"] = f"{'; '.join(table.rules)}. They count as automatic decisions"
-    if course.automatic.any():
-        approvals = (course.automatic & table.approved).sum()
+    if funnel.automatic.any():
+        approvals = (funnel.automatic & table.approved).sum()
         lines["automatic"] = (
             f"{roles.automatic}: " * (roles.automatic is not None) + f"{approvals:,} approved and "
-            f"{course.automatic.sum() - approvals:,} rejected by rule"
+            f"{funnel.automatic.sum() - approvals:,} rejected by rule"
         )
     if roles.test_cell is not None:
-        common, known = roles.common_test_chance, (course.cell & course.seen).sum()
+        common, seen_in_cell = roles.common_test_chance, (funnel.cell & funnel.seen).sum()
         chance = f"in {roles.test_chance}" if common is None else f"{common:g}"
         lines["test cell"] = (
-            f"{roles.test_cell}: {course.cell.sum():,} rejects, with test chance {chance}"
-            + f"; {known:,} of them have an outcome" * bool(known < course.cell.sum())
+            f"{roles.test_cell}: {funnel.cell.sum():,} rejects, with test chance {chance}"
+            + f"; {seen_in_cell:,} of them have an outcome" * bool(seen_in_cell < funnel.cell.sum())
         )
     if roles.booked is not None:
         lines["booked"] = (
-            f"{roles.booked}: {course.booked.sum():,} of {(table.approved | course.cell).sum():,} "
+            f"{roles.booked}: {funnel.booked.sum():,} of {(table.approved | funnel.cell).sum():,} "
             "offers"
         )
-    if (watched := table.durations) is not None:
-        horizon = f"in {roles.horizon}" if roles.horizon is not None else f"{watched.horizon[0]}"
+    if (durations := table.durations) is not None:
+        horizon = f"in {roles.horizon}" if roles.horizon is not None else f"{durations.horizon[0]}"
         lines["duration"] = (
-            f"{roles.duration}, with horizon {horizon}: of {course.booked.sum():,} loans, "
-            f"{watched.defaulted.sum():,} went bad (as {table.levels[watched.bad]!r}), "
-            f"{watched.repaid.sum():,} were repaid early and {watched.running.sum():,} still run"
+            f"{roles.duration}, with horizon {horizon}: of {funnel.booked.sum():,} loans, "
+            f"{durations.defaulted.sum():,} went bad (as {table.levels[durations.bad]!r}), "
+            f"{durations.repaid.sum():,} were repaid early and {durations.running.sum():,} still "
+            "run"
         )
     if roles.matured is not None:
         lines["matured"] = (
-            f"{roles.matured}: {course.seen.sum():,} of {course.booked.sum():,} loans"
+            f"{roles.matured}: {funnel.seen.sum():,} of {funnel.booked.sum():,} loans"
         )
     return lines
 
 
-def _learned(spec: Specification) -> dict[str, str]:
+def _learned_lines(spec: Specification) -> dict[str, str]:
     learned = spec.learned
     if not learned.reason:
         return {}
     line = f"{', '.join(learned.names) or 'none'}, since {learned.reason}"
-    if learned.boost.own and learned.boost.regressor is None:
-        line += f"; new rows need bo.load(path, boost={learned.boost.own}(...))"
+    if learned.boost.regressor_name and learned.boost.regressor is None:
+        line += f"; new rows need bo.load(path, boost={learned.boost.regressor_name}(...))"
     return {"learned columns": line + " (boost='auto')" * (learned.boost.setting == "auto")}
 
 
-def _wide(spec: Specification) -> dict[str, str]:
+def _wide_table_lines(spec: Specification) -> dict[str, str]:
     covariates = set(spec.table.roles.covariates)
     numeric = {
         e.factor.name: e
@@ -206,7 +218,7 @@ def _wide(spec: Specification) -> dict[str, str]:
     }
     # Fits from before wide tables were screened have a spline for each of as many columns.
     curved = sum(bool(e.knots) for e in numeric.values())
-    if len(numeric) <= WIDE_ABOVE or curved > MOST_SPLINES:
+    if len(numeric) <= MAX_UNSCREENED_COVARIATES or curved > MAX_SCREENED_SPLINES:
         return {}
     shrunk = sum(e.shrunk for e in numeric.values())
     return {
@@ -215,20 +227,28 @@ def _wide(spec: Specification) -> dict[str, str]:
     }
 
 
-def _some(names: list[str], joint: str = ", ") -> str:
-    if len(names) <= WIDE_ABOVE:
-        return joint.join(names)
-    return joint.join([*names[:_MOST_NAMES], f"{len(names) - _MOST_NAMES:,} more"])
+def _abridged(names: list[str], separator: str = ", ") -> str:
+    """Join names, cutting the list short if there are very many."""
+    if len(names) <= MAX_UNSCREENED_COVARIATES:
+        return separator.join(names)
+    return separator.join([*names[:_MAX_NAMES_SHOWN], f"{len(names) - _MAX_NAMES_SHOWN:,} more"])
 
 
-def _terms(design: Design, *shadow: Design) -> str:
-    """List the terms. Of very many, the covariates' are cut short and the rest never are."""
+def _describe_terms(design: Design, *shadow: Design) -> str:
+    """List the terms. A long list of the covariates' terms is cut short, and the rest never are."""
 
-    def named(pieces: list[Piece]) -> list[str]:
+    def piece_names(pieces: list[Piece]) -> list[str]:
         names = [piece.name for piece in pieces if not piece.shared]
         return [name for name in names if f"s({name})" not in names]
 
-    own = [name for name in named(design.pieces[1:]) if name not in design.learned]
+    covariate_names = [
+        name for name in piece_names(design.pieces[1:]) if name not in design.learned
+    ]
     shrunk = sum(bool(piece.shared) for piece in design.pieces)
-    parts = ["1", _some(own, " + "), f"{shrunk:,} shrunk" * bool(shrunk), *design.learned]
-    return " + ".join(filter(None, parts + [n for d in shadow for n in named(d.pieces)]))
+    summands = [
+        "1",
+        _abridged(covariate_names, " + "),
+        f"{shrunk:,} shrunk" * bool(shrunk),
+        *design.learned,
+    ]
+    return " + ".join(filter(None, summands + [n for d in shadow for n in piece_names(d.pieces)]))

@@ -1,4 +1,4 @@
-"""From terms to the model's three designs, with a wide table screened and columns learned."""
+"""Building the model's three designs, with a wide table screened and learned columns added."""
 
 from dataclasses import replace
 from functools import partial
@@ -9,10 +9,16 @@ import numpy as np
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.parallel import on_threads
 from bayes_onesided.data.design import Design, Factor, Term, default_terms, learn_design
-from bayes_onesided.data.design.encoders import Encoder, Walk, learn_encoder
+from bayes_onesided.data.design.encoders import Encoder, RandomWalk, learn_encoder
 from bayes_onesided.data.design.matrix import refuse_many_terms
 from bayes_onesided.data.table import Table
-from bayes_onesided.specification.learned import Boost, Learned, Source, learn, ruled_out
+from bayes_onesided.specification.learned import (
+    Boost,
+    LearnedColumns,
+    LearningInputs,
+    learn_columns,
+    reason_to_skip,
+)
 from bayes_onesided.specification.screen import screen
 
 
@@ -25,7 +31,7 @@ class Designs(NamedTuple):
 
 
 class Terms(NamedTuple):
-    """The terms of the outcome law and of b(u)."""
+    """The terms of the outcome's law, and those of the approval model's B(u)."""
 
     outcome: tuple[Term, ...]
     approval: tuple[Term, ...]
@@ -33,57 +39,65 @@ class Terms(NamedTuple):
 
 def learn_designs(
     table: Table, terms: Terms, boost: Boost
-) -> tuple[Designs, tuple[Floats, ...], Learned]:
+) -> tuple[Designs, tuple[Floats, ...], LearnedColumns]:
     """Return the designs, their matrices on the table, and the learned columns among them."""
     roles, defaults = table.roles, default_terms(table.roles.covariates)
     with_shadow = tuple(t for t in terms.outcome if any(f.column in roles.shadow for f in t))
-    without = tuple(term for term in terms.outcome if term not in with_shadow)
-    has_formula = (without, with_shadow, terms.approval) != (
+    without_shadow = tuple(term for term in terms.outcome if term not in with_shadow)
+    has_formula = (without_shadow, with_shadow, terms.approval) != (
         defaults,
         default_terms(roles.shadow),
         defaults,
     )
-    why_not = ruled_out(table, boost, has_formula)
+    skip_reason = reason_to_skip(table, boost, has_formula)
     for side in terms:
         refuse_many_terms(side)
     encoders: dict[Factor, Encoder] = {}
-    if defaults in (without, terms.approval) or not why_not:
+    if defaults in (without_shadow, terms.approval) or not skip_reason:
         factors = list(dict.fromkeys(f for term in defaults + with_shadow for f in term))
-        learning = partial(learn_encoder, table.frame, table.reader)
-        encoders = dict(zip(factors, on_threads(learning, zip(factors)), strict=True))
+        encoder_for = partial(learn_encoder, table.frame, table.reader)
+        encoders = dict(zip(factors, on_threads(encoder_for, zip(factors)), strict=True))
         encoders |= screen(table, encoders)
-    timed: tuple[Term, ...] = ()
+    period_terms: tuple[Term, ...] = ()
     if table.period is not None:
-        walk = Walk.over(roles.period, table.period)
-        encoders[walk.factor], timed = walk, ((walk.factor,),)
+        walk = RandomWalk.over(roles.period, table.period)
+        encoders[walk.factor], period_terms = walk, ((walk.factor,),)
 
-    def design(chosen: tuple[Term, ...], formula: tuple[Term, ...], one: bool = True) -> _Built:
+    def design(
+        chosen: tuple[Term, ...], formula: tuple[Term, ...], intercept: bool = True
+    ) -> _DesignAndMatrix:
         return learn_design(
             table.frame,
             table.reader,
-            list(chosen + timed * one),
-            intercept=one,
+            list(chosen + period_terms * intercept),
+            intercept=intercept,
             formula=formula,
             encoders=encoders,
         )
 
-    outcome, shadow = design(without, terms.outcome), design(with_shadow, terms.outcome, False)
-    shared = without == terms.approval == defaults
+    outcome, shadow = (
+        design(without_shadow, terms.outcome),
+        design(with_shadow, terms.outcome, False),
+    )
+    shared = without_shadow == terms.approval == defaults
     approval = outcome if shared else design(terms.approval, terms.approval)
-    learned = Learned(boost, why_not)
-    if not why_not or (roles.covariates and terms.approval == defaults):
+    learned = LearnedColumns(boost, skip_reason)
+    if not skip_reason or (roles.covariates and terms.approval == defaults):
         inputs, matrix = approval if terms.approval == defaults else design(defaults, defaults)
-        learned = learn(Source(table, inputs, shadow[0].encoders), matrix, boost, why_not)
-        outcome = _extended(outcome, learned)
-        approval = outcome if shared else _extended(approval, learned)
+        learned = learn_columns(
+            LearningInputs(table, inputs, shadow[0].encoders), matrix, boost, skip_reason
+        )
+        outcome = _with_learned_columns(outcome, learned)
+        approval = outcome if shared else _with_learned_columns(approval, learned)
     built = outcome, shadow, approval
     return Designs(*(pair[0] for pair in built)), tuple(pair[1] for pair in built), learned
 
 
-type _Built = tuple[Design, Floats]
+type _DesignAndMatrix = tuple[Design, Floats]
 
 
-def _extended(built: _Built, learned: Learned) -> _Built:
+def _with_learned_columns(built: _DesignAndMatrix, learned: LearnedColumns) -> _DesignAndMatrix:
+    """Return a design and its matrix with the learned columns appended, if there are any."""
     if learned.values is None:
         return built
     return replace(built[0], learned=learned.names), np.vstack([built[1], learned.values])

@@ -17,8 +17,16 @@ from bayes_onesided.families.math import Tensor, exp, softplus
 class Features:
     """What is known of applicants before the decision, with rows on the last axis.
 
-    The outcome's terms are split into those with a `shadow` and the other `covariates`.
-    `leak` is the standardised shadow that δ multiplies, and `stratum` says whose γ applies.
+    Attributes
+    ----------
+    covariates, shadow
+        The outcome's terms that have no shadow and those that have one, each as (term, row).
+    approval
+        The approval model's terms, as (term, row).
+    leak
+        The standardised shadow that δ multiplies, or zeros if there is no leak.
+    stratum
+        The group whose γ applies to each row.
     """
 
     covariates: Floats
@@ -40,10 +48,22 @@ class Features:
 
 @dataclass(frozen=True, eq=False)
 class Rows(Features):
-    """The fitted table as arrays. Where not `seen`, `encoded` holds a filler and `targets` 0.
+    """The fitted table as arrays, with rows on the last axis. Flags are 0.0 or 1.0.
 
-    A row is `judged` unless a rule decided it. It was `offered` a loan if it was approved or in
-    the test cell, of which `chance` is a reject's chance. `unit` is what it is resampled with.
+    Attributes
+    ----------
+    encoded
+        The outcome as the family encodes it, as (quantity, row). It is a filler where not `seen`.
+    targets
+        What payoffs are linear in, as (target, row). It is 0 where not `seen`.
+    judged
+        1 unless a rule decided the row.
+    offered
+        1 if the row was approved or is in the test cell.
+    test_chance
+        The chance of entering the test cell if rejected.
+    resampling_unit
+        The cluster, or bundle of clusters, with which the row shares its bootstrap weight.
     """
 
     approved: Floats
@@ -60,7 +80,7 @@ class Rows(Features):
 
     @property
     def typical(self) -> Floats:
-        """1 where the outcome was seen and follows the law: all but the judged rejects' do."""
+        """1 where the outcome was seen and follows f₁, as all do but those of judged rejects."""
         return self.seen * (1 - self.judged * (1 - self.approved))
 
     @property
@@ -71,9 +91,10 @@ class Rows(Features):
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """Parameters on the internal scale, with draws on the first axis.
+    """Draws of the parameters on the internal scale.
 
-    `scales` are those of the penalised terms, and `selection` is γ as (draw, group).
+    `coef` is (draw, coefficient). `scales` are those of the penalised terms, as (draw, scale).
+    `selection` is γ, as (draw, group).
     """
 
     coef: Floats
@@ -96,15 +117,23 @@ class Draws:
 
 
 class Channel(NamedTuple):
-    """Coefficients, and the field of `Features` that they multiply (None for a lone number)."""
+    """One matrix product within a linear predictor.
+
+    `span` selects the coefficients. `matrix` names the field of `Features` that they multiply, and
+    is None for a predictor that is one number for everybody.
+    """
 
     matrix: str | None
     span: slice
 
 
 @dataclass(frozen=True)
-class _Certain:
-    """A stand-in for the law at z̄ that turns α(u) into b(u), with the outcome centred."""
+class _PointMass:
+    """A law with all its mass at `value`, so that K(t) = t·value and M(t) = value.
+
+    With `identify="formula"` it replaces the law at (u, z̄). The approval model then has no term
+    K(−γ | u, z̄), and the outcome is only centred.
+    """
 
     value: Tensor
 
@@ -124,13 +153,24 @@ class Applicants(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """How coefficients and rows combine. It holds no rows, so it is cheap to send to a worker.
+    """The likelihood of the two regressions: the approved outcomes' law f₁, and approval p.
 
-    The outcome's law and the chance of approval vary freely of each other, and of γ. `widths` are
-    those of the covariate, shadow and approval matrices. `centre` is None if γ is learned from
-    the shadow alone, and otherwise the mean of what selection acts on. The model is `judged` if
-    any row was. If it is `shifted`, outcomes under a rule have an intercept of their own, since
-    nobody picked those loans for their outcome.
+    It holds no rows, so it is cheap to send to a worker. The two regressions share no parameter,
+    and neither depends on γ.
+
+    Attributes
+    ----------
+    predictors, constants
+        Those of the family's calibration.
+    widths
+        The numbers of columns in the covariate, shadow and approval matrices.
+    outcome_centre
+        With `identify="formula"`, the mean of what selection acts on. Otherwise it is None.
+    judged
+        Whether any row was judged.
+    shifted
+        Whether outcomes under a rule have a separate intercept. They need one if there are judged
+        rows too, since nobody picked a rule's loans for their outcome.
     """
 
     family: Family
@@ -163,13 +203,15 @@ class Likelihood:
         """Each predictor's channels in turn, then the chance of approval's."""
         (covariates, shadow, approval), channels = self.widths, []
 
-        def both(name: str, width: int, span: slice) -> list[Channel]:
-            own = Channel(name, slice(span.start, span.start + width))
-            return [own, *[Channel("shadow", slice(span.start + width, span.stop))] * bool(shadow)]
+        def with_shadow(name: str, width: int, span: slice) -> list[Channel]:
+            main = Channel(name, slice(span.start, span.start + width))
+            return [main, *[Channel("shadow", slice(span.start + width, span.stop))] * bool(shadow)]
 
         for p, span in zip(self.predictors, self.predictor_spans, strict=True):
-            channels += both("covariates", covariates, span) if p.varies else [Channel(None, span)]
-        return channels + both("approval", approval, self.approval_span)
+            channels += (
+                with_shadow("covariates", covariates, span) if p.varies else [Channel(None, span)]
+            )
+        return channels + with_shadow("approval", approval, self.approval_span)
 
     def linear(self, coef: Tensor, rows: Features) -> list[Tensor]:
         """Return each channel's value for each row. `coef` may have a leading axis of draws."""
@@ -183,9 +225,9 @@ class Likelihood:
         ]
         return self.family.law(linked, self.constants)
 
-    def anchor(self, inputs: Iterable[Tensor]) -> Law | _Certain:
-        """Return the law at (u, z̄), given the sums without the shadows' terms."""
-        return self.law(inputs) if self.centre is None else _Certain(self.centre)
+    def anchor(self, inputs: Iterable[Tensor]) -> Law | _PointMass:
+        """Return the law at (u, z̄), given each predictor's sum without the shadows' terms."""
+        return self.law(inputs) if self.centre is None else _PointMass(self.centre)
 
     def applicants(self, linear: Sequence[Tensor]) -> Applicants:
         """Return the model for each row, from `linear`."""
@@ -208,19 +250,25 @@ class Likelihood:
 
     def approval_logit(self, coef: Tensor, rows: Features) -> Tensor:
         """Return logit P(A = 1 | x) for each draw and row."""
-        own = (c for c in self.channels if c.span.start >= self.approval_span.start)
-        return reduce(add, (_value(channel, coef, rows) for channel in own))
+        approval_channels = (c for c in self.channels if c.span.start >= self.approval_span.start)
+        return reduce(add, (_value(channel, coef, rows) for channel in approval_channels))
 
     def row_terms(self, coef: Floats, rows: Rows) -> Floats:
-        """Return the log likelihood of each row under each draw."""
+        """Return each row's weighted log likelihood under each draw, as (draw, row)."""
         outcome = self.outcome_law(coef, rows).logp(rows.encoded) * rows.typical
         logit = self.approval_logit(coef, rows)
         return row_logp(rows.approved, logit, outcome, rows.judged, rows.weight)
 
     def _inputs(self, channels: Iterator[Tensor]) -> list[Tensor]:
-        """Take each predictor's channels, and leave those of approval."""
-        both = (p.varies and self.widths[1] for p in self.predictors)
-        return [next(channels) + next(channels) if two else next(channels) for two in both]
+        """Return each predictor's sum, taking its channels from the iterator.
+
+        The channels of approval are left in the iterator.
+        """
+        has_shadow_channel = (p.varies and self.widths[1] for p in self.predictors)
+        return [
+            next(channels) + next(channels) if paired else next(channels)
+            for paired in has_shadow_channel
+        ]
 
 
 def _value(channel: Channel, coef: Tensor, rows: Features) -> Tensor:
@@ -229,11 +277,18 @@ def _value(channel: Channel, coef: Tensor, rows: Features) -> Tensor:
 
 
 def approval_logp(approved: Tensor, logit: Tensor) -> Tensor:
+    """Return the Bernoulli log likelihood of a decision, a·logit − log(1 + exp(logit))."""
     return approved * logit - softplus(logit)
 
 
 def row_logp(
     approved: Tensor, logit: Tensor, outcome_logp: Tensor, judged: Tensor, weight: Tensor
 ) -> Tensor:
-    """Return a row's term: log p(a | x) if it was judged, and log f₁(y | x) if that was seen."""
+    """Return each row's weighted log likelihood.
+
+        weight·(judged·log p(a | x) + log f₁(y | x))
+
+    The caller sets `outcome_logp` to 0 where the outcome does not count. The arrays broadcast, with
+    rows on the last axis.
+    """
     return weight * (judged * approval_logp(approved, logit) + outcome_logp)

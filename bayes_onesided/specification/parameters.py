@@ -29,18 +29,20 @@ class Variable:
     log: bool = False
 
     def report(self, coef: Floats) -> Floats:
+        """Return the variable in the user's units. `coef` has coefficients on its last axis."""
         value = self.shift + self.factor * coef[..., self.index]
         return np.exp(value) if self.log else value
 
     def internal(self, reported: Floats) -> Floats:
-        """Undo `report`."""
+        """Return the coefficients behind a value in the user's units, inverting `to_reported`."""
         return ((np.log(reported) if self.log else reported) - self.shift) / self.factor
 
 
 class Prior(NamedTuple):
-    """Normal priors on some coefficients.
+    """Independent normal priors on coefficients. Each array has one entry for each coefficient.
 
-    Those in one of the `groups` share a half-normal scale. Those in group −1 have their own `sd`.
+    Penalised coefficients have a number from 0 in `groups`. Those of one group share an SD, called
+    its scale, whose prior is HalfNormal(`smooth_scale`). Those in group −1 have the fixed `sd`.
     """
 
     groups: Ints
@@ -48,8 +50,9 @@ class Prior(NamedTuple):
     sd: Floats
     smooth_scale: float
 
-    def of(self, some: Any) -> "Prior":
-        return Prior(self.groups[some], self.mean[some], self.sd[some], self.smooth_scale)
+    def of(self, index: Any) -> "Prior":
+        """Return the prior of the coefficients that `index` selects."""
+        return Prior(self.groups[index], self.mean[index], self.sd[index], self.smooth_scale)
 
     def spread(self, scales: Floats) -> Floats:
         """Return each coefficient's standard deviation. `scales` may have an axis of draws."""
@@ -60,7 +63,7 @@ class Prior(NamedTuple):
         return self.spread(scales) ** -2
 
     def scales(self, precision: Floats | None = None) -> Floats:
-        """Return the scales behind a precision, or else those that a search starts from."""
+        """Return each group's scale from the coefficients' precision, or else a starting value."""
         scales = np.full(self.groups.max() + 2, self.smooth_scale, dtype=float)
         if precision is not None:
             scales[self.groups] = precision**-0.5
@@ -69,7 +72,19 @@ class Prior(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Parameters:
-    """`group` is each coefficient's position among the penalised `smooths`, or -1 if linear."""
+    """The layout of the coefficient vector.
+
+    Attributes
+    ----------
+    labels
+        Each coefficient's name.
+    group
+        Each coefficient's position among the `smooths`, or -1 if it is not penalised.
+    smooths
+        The names of the learned scales.
+    variables, coords
+        The posterior's named variables, and the labels along their dimensions.
+    """
 
     labels: list[str]
     group: Ints
@@ -110,21 +125,23 @@ class Parameters:
 
     def _find(self, name: str) -> tuple[int, float, float]:
         """Return a named coefficient's position, and its shift and factor to the user's units."""
-        known: dict[str, tuple[int, float, float]] = {}
+        by_name: dict[str, tuple[int, float, float]] = {}
         for title in ("outcome_coef", "approval_coef"):
             variable = self.variables[title]
             names = product(*(self.coords[dim] for dim in variable.dims))
             entries = (np.ravel(a) for a in (variable.index, variable.shift, variable.factor))
             for labels, entry in zip(names, zip(*entries, strict=True), strict=True):
                 if self.group[entry[0]] < 0:
-                    known[f"{title}[{', '.join(labels)}]"] = known[self.labels[entry[0]]] = entry
-                    known.setdefault(labels[-1], entry)
-        squeezed = {key.replace(" ", "").casefold(): entry for key, entry in known.items()}
-        if found := known.get(name) or squeezed.get(name.replace(" ", "").casefold()):
-            return found
+                    by_name[f"{title}[{', '.join(labels)}]"] = by_name[self.labels[entry[0]]] = (
+                        entry
+                    )
+                    by_name.setdefault(labels[-1], entry)
+        squeezed = {key.replace(" ", "").casefold(): entry for key, entry in by_name.items()}
+        if match := by_name.get(name) or squeezed.get(name.replace(" ", "").casefold()):
+            return match
         raise DataError(
             f"Priors.coefficients names {name!r}, which is not a plain coefficient of this model. "
-            f"Use any of {columns.listing([key for key in known if '_coef[' in key])}. The parts "
+            f"Use any of {columns.listing([key for key in by_name if '_coef[' in key])}. The parts "
             "of a curve, and pooled levels, share a learned scale instead."
         )
 
@@ -140,7 +157,7 @@ class Parameters:
         )
 
 
-def lay_out(
+def lay_out_parameters(
     predictors: Sequence[Predictor],
     outcome: list[Piece],
     approval: list[Piece],
@@ -153,26 +170,26 @@ def lay_out(
     group: list[int] = []
     smooths: list[str] = []
 
-    def add(owner: Predictor, pieces: list[Piece]) -> tuple[Ints, Floats, Floats]:
+    def add(predictor: Predictor, pieces: list[Piece]) -> tuple[Ints, Floats, Floats]:
         start = len(labels)
         for piece in pieces:
-            labels.extend(f"{owner.name}: {label}" for label in piece.labels)
-            scale = f"{owner.name}: {piece.shared or piece.name}"
+            labels.extend(f"{predictor.name}: {label}" for label in piece.labels)
+            scale = f"{predictor.name}: {piece.shared or piece.name}"
             if piece.penalised and scale not in smooths:
                 smooths.append(scale)
             group.extend([smooths.index(scale) if piece.penalised else -1] * len(piece.labels))
         units = np.concatenate([piece.units for piece in pieces])
-        shift = np.where(np.arange(len(units)) == 0, owner.centre, 0.0)
-        return np.arange(start, len(labels)), shift, owner.unit / units
+        shift = np.where(np.arange(len(units)) == 0, predictor.centre, 0.0)
+        return np.arange(start, len(labels)), shift, predictor.unit / units
 
     variables, varying = {}, []
     for predictor in predictors:
         if predictor.varies:
             varying.append(add(predictor, outcome))
         else:
-            index, shift, factor = (part[0] for part in add(predictor, outcome[:1]))
+            index, shift, factor = (array[0] for array in add(predictor, outcome[:1]))
             variables[predictor.name] = Variable((), index, shift, factor, predictor.link == "log")
-    index, shift, factor = (np.array(parts) for parts in zip(*varying, strict=True))
+    index, shift, factor = (np.array(arrays) for arrays in zip(*varying, strict=True))
     variables["outcome_coef"] = Variable(("predictor", "outcome_term"), index, shift, factor)
     if shifted:
         index = len(labels) + np.arange(len(varying))

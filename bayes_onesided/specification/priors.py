@@ -58,14 +58,23 @@ class Priors:
     def __post_init__(self) -> None:
         selection: Any = self.selection
         if isinstance(selection, Mapping):
-            selection = {columns.plain(group): _read(given) for group, given in selection.items()}
+            selection = {
+                columns.plain(group): _as_belief_or_number(prior)
+                for group, prior in selection.items()
+            }
         elif selection is not None:
-            selection = _read(selection)
+            selection = _as_belief_or_number(selection)
         if not isinstance(self.coefficients, Mapping):
             raise TypeError("coefficients must map names to priors, as in {'age': Normal(0, 1)}.")
-        named = {str(name): _normal(name, given) for name, given in self.coefficients.items()}
-        read = {"selection": selection, "leak": _read(self.leak), "coefficients": named}
-        for name, value in read.items():
+        named = {
+            str(name): _as_normal_belief(name, prior) for name, prior in self.coefficients.items()
+        }
+        converted = {
+            "selection": selection,
+            "leak": _as_belief_or_number(self.leak),
+            "coefficients": named,
+        }
+        for name, value in converted.items():
             object.__setattr__(self, name, value)
         for name in ("coefficient_scale", "smooth_scale"):
             if not 0 < getattr(self, name) < np.inf:
@@ -112,17 +121,17 @@ class Priors:
         """
         if not (0 < low <= high < np.inf and per > 0):
             raise ValueError(f"Need 0 < low ≤ high and per > 0; got {low}, {high} and {per}.")
-        mean, half = np.log(low * high) / 2, np.log(high / low) / 2
-        belief = Belief.normal(mean / per, half / ndtri(tails(prob)[1]) / per)
+        mean, half_width = np.log(low * high) / 2, np.log(high / low) / 2
+        belief = Belief.normal(mean / per, half_width / ndtri(tails(prob)[1]) / per)
         if favouring is not None:
             level = columns.plain(favouring)
             belief = Belief(f"{belief!r} in favour of {level!r}", belief.quantiles, level)
         return cls(selection=belief, **others)
 
 
-def oriented(given: Any, table: Table) -> Belief:
-    """Return a prior on γ with the sign that the table's own scoring of the outcome calls for."""
-    belief = Belief.of(given)
+def oriented(prior: Any, table: Table) -> Belief:
+    """Return a prior on γ with the sign that the table's coding of the outcome calls for."""
+    belief = Belief.of(prior)
     if belief.favouring is None:
         return belief
     key, signs = table.reader.level(belief.favouring), {"higher": 1, "lower": -1}
@@ -139,13 +148,15 @@ def oriented(given: Any, table: Table) -> Belief:
     return belief.scaled(signs[key], belief.description)
 
 
-def _read(given: Any) -> Belief | float:
-    belief = Belief.of(given)
+def _as_belief_or_number(prior: Any) -> Belief | float:
+    """Return a prior as a `Belief`, or as a bare number if it is fixed and favours no level."""
+    belief = Belief.of(prior)
     return belief.quantiles[0] if belief.fixed and belief.favouring is None else belief
 
 
-def _normal(name: Any, given: Any) -> Belief:
-    belief = Belief.of(given)
+def _as_normal_belief(name: Any, prior: Any) -> Belief:
+    """Return a coefficient's prior as a `Belief`, refusing any that is not normal."""
+    belief = Belief.of(prior)
     if belief.fixed or not belief.description.startswith("Normal("):
         raise TypeError(
             f"The prior on coefficient {name!r} must be a normal distribution, such as "

@@ -1,7 +1,8 @@
-"""Which terms earn a place: a wide table's lines and splines, a step, and boosted guesses.
+"""Tests of which terms to use: a wide table's linear terms and splines, and boosted predictions.
 
-Each is set against an additive fit. A term keeps in both equations whatever it earns in either,
-since to drop one that clearly drives one of them would leave confounding in the other.
+Each candidate is compared with an additive fit. A term that matters to either approval or the
+outcome is used in both regressions, since dropping it from one would leave confounding there. This
+is the idea of double selection (Belloni, Chernozhukov and Hansen, 2014).
 """
 
 from collections.abc import Iterable, Mapping
@@ -23,56 +24,79 @@ from bayes_onesided.specification.targets import (
     shadow_targets,
 )
 
-WIDE_ABOVE = 30  # numeric covariates
-MOST_SPLINES = 10
-_MOST_ROWS, _MOST_CELLS = 50_000, 20_000_000
-_FALSE_PICKS = 0.05  # expected among all the columns, for one target
-_SHAPES = 3  # the smoothest functions of a spline, which its test reads
-_PRIOR_SD = 0.5
-_STANDARD_ERRORS = 2.0  # by which a guess must lower the loss
+# A table with more numeric covariates than this is wide, and is screened.
+MAX_UNSCREENED_COVARIATES = 30
+# At most this many covariates of a wide table keep their splines.
+MAX_SCREENED_SPLINES = 10
+# The screen uses a subsample within both of these limits, to bound its time and memory.
+_MAX_SCREEN_ROWS = 50_000
+_MAX_SCREEN_CELLS = 20_000_000
+# The expected number of false picks among all the columns, for one target (Bonferroni).
+_FAMILYWISE_ERROR = 0.05
+# The test of a spline reads only this many of its functions, the smoothest.
+_TESTED_SPLINE_FUNCTIONS = 3
+# The prior SD of each coefficient but the intercept in the screen's ridge regressions.
+_SCREEN_PRIOR_SD = 0.5
+# Boosting must lower the held-out loss by this many standard errors.
+_MIN_GAIN_Z = 2.0
 
 
 def screen(table: Table, encoders: Mapping[Factor, Encoder]) -> dict[Factor, Encoder]:
-    """Return the covariates' default encoders that change. In a narrow table none does."""
+    """Screen a wide table's numeric covariates, and return the encoders that change.
+
+    Only the few columns that are most clearly nonlinear keep their splines. Columns with neither a
+    clear linear effect nor a clear curve are shrunk together. In a narrow table nothing changes.
+    """
     factors = [Factor(name, "default") for name in table.roles.covariates]
     numeric = {f: e for f in factors if isinstance(e := encoders[f], Numeric)}
-    if len(numeric) <= WIDE_ABOVE:
+    if len(numeric) <= MAX_UNSCREENED_COVARIATES:
         return {}
-    straight: dict[Factor, Encoder] = {**encoders, **{f: e.straight() for f, e in numeric.items()}}
-    widths = [sum(len(piece.labels) for piece in straight[f].pieces(True)) for f in factors]
-    rows = at_most(np.arange(len(table)), min(_MOST_ROWS, _MOST_CELLS // sum(widths)))
+    linear: dict[Factor, Encoder] = {
+        **encoders,
+        **{f: e.without_spline() for f, e in numeric.items()},
+    }
+    widths = [sum(len(piece.labels) for piece in linear[f].pieces(True)) for f in factors]
+    rows = at_most(np.arange(len(table)), min(_MAX_SCREEN_ROWS, _MAX_SCREEN_CELLS // sum(widths)))
     frame, terms = table.frame.iloc[rows], tuple((f,) for f in factors)
     matrix = learn_design(
-        frame, table.reader, list(terms), intercept=True, formula=terms, encoders=straight
+        frame, table.reader, list(terms), intercept=True, formula=terms, encoders=linear
     )[1]
-    owner = np.repeat(np.arange(len(factors)), widths)
+    factor_of_column = np.repeat(np.arange(len(factors)), widths)
     equations = [approval_target(table), _outcome_target(table)]
-    others = list(shadow_targets(table, encoders.values()))
+    other_targets = list(shadow_targets(table, encoders.values()))
     if table.course.automatic.any():  # The jump is measured along the columns that the rule read.
-        others.append(Target("rule", table.approved.astype(float), table.weight, False))
+        other_targets.append(Target("rule", table.approved.astype(float), table.weight, False))
 
-    clear, residuals, sd = set[Factor](), [], np.r_[10.0, np.full(len(owner), _PRIOR_SD)]
-    for i, target in enumerate(equations + others):
+    significant, residuals, sd = (
+        set[Factor](),
+        [],
+        np.r_[10.0, np.full(len(factor_of_column), _SCREEN_PRIOR_SD)],
+    )
+    for i, target in enumerate(equations + other_targets):
         if target.varies(rows):
-            coef, error, residual = effects(matrix, sd, target, rows)
+            coef, error, residual = ridge_effects(matrix, sd, target, rows)
             z = (coef / error)[1:]
-            clear |= {factors[j] for j in owner[np.abs(z) > -ndtri(_FALSE_PICKS / 2 / len(z))]}
+            significant |= {
+                factors[j]
+                for j in factor_of_column[np.abs(z) > -ndtri(_FAMILYWISE_ERROR / 2 / len(z))]
+            }
             residuals += [residual] * (i < len(equations))
     p_values = {
-        f: _bend(e.encode(frame, table.reader, True), residuals)
+        f: _spline_p_value(e.encode(frame, table.reader, True), residuals)
         for f, e in numeric.items()
         if e.knots
     }
-    earned = [f for f, p in p_values.items() if p < _FALSE_PICKS / len(p_values)]
-    curved = sorted(earned, key=p_values.__getitem__)[:MOST_SPLINES]
+    nonlinear = [f for f, p in p_values.items() if p < _FAMILYWISE_ERROR / len(p_values)]
+    with_spline = sorted(nonlinear, key=p_values.__getitem__)[:MAX_SCREENED_SPLINES]
     return {
-        f: replace(e.straight(), shrunk=f not in clear and f not in earned)
+        f: replace(e.without_spline(), shrunk=f not in significant and f not in nonlinear)
         for f, e in numeric.items()
-        if f not in curved
+        if f not in with_spline
     }
 
 
 def _outcome_target(table: Table) -> Target:
+    """Return the seen outcomes as a target: 0 or 1 for two levels, and otherwise standardised."""
     seen, binary = table.course.seen, len(table.levels) == 2
     values = table.targets[0] if binary else table.outcome_terms[1:] @ table.targets
     if not binary:
@@ -80,51 +104,68 @@ def _outcome_target(table: Table) -> Target:
     return Target("outcome", values, table.weight * seen, binary)
 
 
-def effects(matrix: Floats, sd: Floats, target: Target, rows: Ints) -> tuple[Floats, ...]:
-    """Fit a ridge regression with these prior SDs. `matrix` holds only the `rows`.
+def ridge_effects(matrix: Floats, sd: Floats, target: Target, rows: Ints) -> tuple[Floats, ...]:
+    """Fit a ridge regression with these prior SDs, and return it with its standard errors.
 
-    Return the coefficients, their errors, and each row's residual beside its working weight.
+    `matrix` is (term, row) and holds only the `rows`. Return the coefficients, their standard
+    errors from the inverse Hessian, and a (2, row) array of weighted residuals and working weights.
     """
-    target = target.discounted(rows)
+    target = target.with_effective_weights(rows)
     weight = target.weight[rows]
-    known = weight > 0
-    coef, curvature = fit_additive(matrix[:, known], sd, target, rows[known])
+    observed = weight > 0
+    coef, hessian = fit_additive(matrix[:, observed], sd, target, rows[observed])
     mean = target.mean(coef @ matrix)
-    residual, variance = target.values[rows] - mean, np.diag(np.linalg.inv(curvature))
+    residual, variance = target.values[rows] - mean, np.diag(np.linalg.inv(hessian))
     if target.binary:
-        working = weight * mean * (1 - mean)
+        working_weight = weight * mean * (1 - mean)
     else:
-        working, spent = weight, np.sum(1 - variance / sd**2)
+        working_weight, degrees_of_freedom = weight, np.sum(1 - variance / sd**2)
         variance = variance * max(
-            float(weight @ residual**2 / max(weight.sum() - spent, 1.0)), 1e-6
+            float(weight @ residual**2 / max(weight.sum() - degrees_of_freedom, 1.0)), 1e-6
         )
-    return coef, np.sqrt(variance), np.stack([weight * residual, working])
+    return coef, np.sqrt(variance), np.stack([weight * residual, working_weight])
 
 
-def lowers_the_loss(folds: Iterable[tuple[Ints, Floats]], target: Target, unit: Ints) -> bool:
-    """Tell whether a guess adds to the additive fit, stopping once it has fallen behind.
+def boosting_lowers_loss(
+    folds: Iterable[tuple[Ints, Floats]], target: Target, cluster: Ints
+) -> bool:
+    """Tell whether boosting clearly lowers the held-out loss of the additive fit.
 
-    Each fold gives its held-out rows, and the additive and the boosted guess for them. The model
-    will hold both, so it is their average that is set against the additive fit.
+    Each fold gives its held-out rows, and the additive and boosted predictions as (2, row). The
+    model will hold both, so it is their average that is compared with the additive fit. The gains
+    are summed by cluster. The test stops at the first fold after which their total is not positive.
     """
     gains = np.empty(0)
-    for held, both in folds:
-        gain = target.loss(both[0], held) - target.loss(both.mean(axis=0), held)
-        gains = np.r_[gains, np.bincount(pd.factorize(unit[held])[0], gain)]
+    for held_out, predictions in folds:
+        gain = target.loss(predictions[0], held_out) - target.loss(
+            predictions.mean(axis=0), held_out
+        )
+        gains = np.r_[gains, np.bincount(pd.factorize(cluster[held_out])[0], gain)]
         if gains.sum() <= 0:
             return False
-    return bool(gains.sum() > _STANDARD_ERRORS * gains.std() * np.sqrt(len(gains)))
+    return bool(gains.sum() > _MIN_GAIN_Z * gains.std() * np.sqrt(len(gains)))
 
 
-def _bend(encoded: list[Floats], residuals: list[Floats]) -> float:
-    """Return the least p-value of a score test of a column's spline, beside its line."""
-    lines, shapes = np.vstack([np.ones(encoded[0].shape[1]), encoded[0]]), encoded[1][:_SHAPES]
-    least = 1.0
-    for residual, working in residuals:
-        weighted = lines * working
-        beyond = shapes - shapes @ weighted.T @ np.linalg.pinv(lines @ weighted.T) @ lines
-        slopes = beyond * residual
-        total = slopes.sum(axis=1)
-        statistic = total @ np.linalg.pinv(slopes @ slopes.T) @ total
-        least = min(least, float(chdtrc(len(shapes), max(statistic, 0))))
-    return least
+def _spline_p_value(encoded: list[Floats], residuals: list[Floats]) -> float:
+    """Return the smallest p-value, over the regressions, of a test that a column needs its spline.
+
+    It is Rao's Lagrange multiplier test with a sandwich variance. Let gᵢ be row i's residual times
+    the smoothest spline functions, after the column's linear terms are projected out of them. Then
+
+        (Σ gᵢ)ᵀ (Σ gᵢgᵢᵀ)⁻¹ (Σ gᵢ)
+
+    is χ². `encoded` is from `Numeric.encode`, and each of `residuals` is from `ridge_effects`.
+    """
+    linear, spline = (
+        np.vstack([np.ones(encoded[0].shape[1]), encoded[0]]),
+        encoded[1][:_TESTED_SPLINE_FUNCTIONS],
+    )
+    p_value = 1.0
+    for residual, working_weight in residuals:
+        weighted = linear * working_weight
+        orthogonal = spline - spline @ weighted.T @ np.linalg.pinv(linear @ weighted.T) @ linear
+        gradients = orthogonal * residual
+        total = gradients.sum(axis=1)
+        statistic = total @ np.linalg.pinv(gradients @ gradients.T) @ total
+        p_value = min(p_value, float(chdtrc(len(spline), max(statistic, 0))))
+    return p_value

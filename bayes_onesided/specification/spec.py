@@ -16,7 +16,7 @@ from bayes_onesided._util.seeds import sampling_units
 from bayes_onesided._util.wording import Wording
 from bayes_onesided.data import columns
 from bayes_onesided.data.design import Term, default_terms, parse
-from bayes_onesided.data.design.encoders import Encoder, Walk
+from bayes_onesided.data.design.encoders import Encoder, RandomWalk
 from bayes_onesided.data.doubts import table_doubts
 from bayes_onesided.data.reader import READER, Reader
 from bayes_onesided.data.roles import Roles
@@ -26,18 +26,23 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.families import Bernoulli, Calibration, Family, Gaussian
 from bayes_onesided.specification.beliefs import Belief, Beliefs
 from bayes_onesided.specification.designs import Designs, Terms, learn_designs
-from bayes_onesided.specification.learned import Boost, Learned
+from bayes_onesided.specification.learned import Boost, LearnedColumns
 from bayes_onesided.specification.likelihood import Features, Likelihood, Rows
 from bayes_onesided.specification.maturity import follow_up_doubts
-from bayes_onesided.specification.parameters import Parameters, lay_out
+from bayes_onesided.specification.parameters import Parameters, lay_out_parameters
 from bayes_onesided.specification.priors import Priors, oriented
 
-MOST_COEFFICIENTS = 4000
+# This limit bounds the time and memory that a fit takes.
+MAX_COEFFICIENTS = 4000
 
 
 @dataclass(frozen=True, eq=False)
 class Specification:
-    """A model, checked and ready to fit. `matrices` are the designs' on the fitted table."""
+    """A model, checked and ready to fit.
+
+    `matrices` are those of the three `designs` on the fitted table. `identify` and `wording` are
+    the arguments of `OneSidedModel`.
+    """
 
     table: Table
     designs: Designs
@@ -46,7 +51,7 @@ class Specification:
     calibration: Calibration
     identify: str
     priors: Priors
-    learned: Learned = field(default_factory=Learned)
+    learned: LearnedColumns = field(default_factory=LearnedColumns)
     wording: str = "lending"
 
     def __post_init__(self) -> None:
@@ -67,11 +72,12 @@ class Specification:
 
     @property
     def terms(self) -> Terms:
+        """The terms of both regressions, without the random walk over periods."""
         covariates, shadow, approval = (
             tuple(
-                tuple(part.encoder.factor for part in term)
+                tuple(factor.encoder.factor for factor in term)
                 for term in design.terms
-                if not isinstance(term[0].encoder, Walk)
+                if not isinstance(term[0].encoder, RandomWalk)
             )
             for design in self.designs
         )
@@ -79,8 +85,10 @@ class Specification:
 
     @property
     def encoders(self) -> list[Encoder]:
-        """Those of the covariates and the shadows."""
-        return [e for design in self.designs for e in design.encoders if not isinstance(e, Walk)]
+        """The encoders of the covariates and the shadows."""
+        return [
+            e for design in self.designs for e in design.encoders if not isinstance(e, RandomWalk)
+        ]
 
     @cached_property
     def words(self) -> Wording:
@@ -118,7 +126,10 @@ class Specification:
         )
 
     def lines(self, rows: Features, *, timed: bool = True) -> Floats:
-        """Return the outcome's terms without the shapes of their curves: all that a tree needs."""
+        """Return the outcome's terms without their splines, as (term, row). A tree needs no more.
+
+        Unless `timed`, the random walk over periods is left out too.
+        """
         return np.vstack(
             [
                 terms[
@@ -140,21 +151,24 @@ class Specification:
 
     @cached_property
     def summary(self) -> Floats:
-        """A few numbers that would differ for other rows, terms or priors."""
+        """A few checksums that would differ for other rows, terms or priors."""
         rows, prior = self.rows, self.parameters.prior
-        parts: Any = (*self.matrices, rows.encoded, rows.weight, rows.seen, rows.judged, *prior)
-        parts += (self.table.durations or ())[:2]
-        flat = [np.ravel(part) for part in (*parts, self.selections.table, self.leak.table)]
-        return np.array([part @ np.cos(np.arange(len(part))) for part in flat])
+        arrays: Any = (*self.matrices, rows.encoded, rows.weight, rows.seen, rows.judged, *prior)
+        arrays += (self.table.durations or ())[:2]
+        flat = [np.ravel(array) for array in (*arrays, self.selections.table, self.leak.table)]
+        return np.array([array @ np.cos(np.arange(len(array))) for array in flat])
 
     def rng(self, seed: int, purpose: str) -> np.random.Generator:
-        """Return random numbers that depend on the table too, so that two tables' are not tied."""
+        """Return a generator seeded by the table too, so that two tables' draws are unrelated."""
         digest = sha256(self._signature + purpose.encode()).digest()
         return np.random.default_rng([seed, int.from_bytes(digest)])
 
     @cached_property
     def _signature(self) -> bytes:
-        """Who was approved and where the outcome rises, which no name, dtype or unit changes."""
+        """Bytes that identify the table: who was approved, and where the seen outcomes rise.
+
+        They do not change with any name, dtype or unit.
+        """
         table = self.table
         changes = np.sign(np.diff(table.outcome[table.course.seen])).astype(np.int8)
         changes *= changes[np.argmax(changes != 0)]
@@ -162,7 +176,7 @@ class Specification:
 
     def features(self, frame: pd.DataFrame) -> Features:
         """Return the matrices for new rows."""
-        learned = self.learned.of_new(frame)
+        learned = self.learned.for_new_rows(frame)
         covariates, shadow, approval = (
             design.matrix(frame, self.table.reader, learned) for design in self.designs
         )
@@ -171,15 +185,15 @@ class Specification:
     @cached_property
     def likelihood(self) -> Likelihood:
         covariates, shadow, approval = (design.width for design in self.designs)
-        course = self.table.course
+        funnel = self.table.course
         return Likelihood(
             self.family,
             tuple(self.calibration.predictors),
             self.calibration.constants,
             (covariates, shadow, approval),
             float(self._selected_on.mean()) if self.identify == "formula" else None,
-            judged=not course.automatic.all(),
-            shifted=bool((course.seen & course.automatic).any() and not course.automatic.all()),
+            judged=not funnel.automatic.all(),
+            shifted=bool((funnel.seen & funnel.automatic).any() and not funnel.automatic.all()),
         )
 
     @cached_property
@@ -188,7 +202,7 @@ class Specification:
         approval = self.designs.approval.pieces + self.designs.shadow.pieces
         strata = self.strata.names if self.strata else ()
         predictors, shifted = self.calibration.predictors, self.likelihood.shifted
-        return lay_out(predictors, outcome, approval, self.priors, strata, shifted)
+        return lay_out_parameters(predictors, outcome, approval, self.priors, strata, shifted)
 
     @cached_property
     def outcome_step(self) -> float:
@@ -204,7 +218,7 @@ class Specification:
 
     @cached_property
     def selection(self) -> Belief:
-        """The prior on γ, for any group that has none of its own."""
+        """The prior on γ for any group that was not given a separate one."""
         if not isinstance(self.priors.selection, Mapping | None):
             return oriented(self.priors.selection, self.table)
         return Belief.normal(0, self.unit)
@@ -217,24 +231,24 @@ class Specification:
     @cached_property
     def own_priors(self) -> list[Any]:
         """What the user gave as each group's prior, or None for the default."""
-        given, strata = self.priors.selection, self.strata
-        if not isinstance(given, Mapping):
-            return [given] * (len(strata.names) if strata else 1)
+        stated, strata = self.priors.selection, self.strata
+        if not isinstance(stated, Mapping):
+            return [stated] * (len(strata.names) if strata else 1)
         if strata is None:
             raise DataError(
                 "Priors.selection has a prior for each group, but the model has one γ. Name the "
                 "groups' column with selection_by=."
             )
-        found = {strata.position(name, "Priors.selection"): p for name, p in given.items()}
-        if len(found) < len(given):
-            raise DataError(f"Priors.selection names a group twice among {list(given)!r}.")
-        return [found.get(i) for i in range(len(strata.names))]
+        by_position = {strata.position(name, "Priors.selection"): p for name, p in stated.items()}
+        if len(by_position) < len(stated):
+            raise DataError(f"Priors.selection names a group twice among {list(stated)!r}.")
+        return [by_position.get(i) for i in range(len(strata.names))]
 
     @cached_property
     def selections(self) -> Beliefs:
         """The prior on each group's γ. Without `selection_by` there is one group."""
-        own = self.own_priors
-        return Beliefs(self.selection if p is None else oriented(p, self.table) for p in own)
+        stated = self.own_priors
+        return Beliefs(self.selection if p is None else oriented(p, self.table) for p in stated)
 
     @cached_property
     def leak(self) -> Belief:
@@ -246,22 +260,23 @@ class Specification:
 
         Of two levels, the later in the alphabet counts as the higher.
         """
-        fitted, wanted = self.table.frame[shadow], columns.column(frame, shadow)
+        fitted, new = self.table.frame[shadow], columns.column(frame, shadow)
         reader = self.table.reader
         if reader.is_numeric(reader.uncoded(fitted)):
-            known, values = (reader.numbers(reader.uncoded(s)) for s in (fitted, wanted))
+            fitted_values, values = (reader.numbers(reader.uncoded(s)) for s in (fitted, new))
         elif len(labels := reader.factorize(fitted)[1]) == 2:
             cause = "a level not seen in fitting"
-            known, values = (reader.positions(s, labels, cause) for s in (fitted, wanted))
+            fitted_values, values = (reader.positions(s, labels, cause) for s in (fitted, new))
         else:
             raise DataError(
                 f"Shadow column {shadow!r} has {len(labels)} unordered levels, so a leak of one "
                 "number has no meaning for it. Give its levels scores, or merge them into two."
             )
-        return np.nan_to_num((values - np.nanmean(known)) / np.nanstd(known))
+        return np.nan_to_num((values - np.nanmean(fitted_values)) / np.nanstd(fitted_values))
 
     @property
     def _selected_on(self) -> Floats:
+        """The seen outcomes on the scale that selection acts on, such as log y for `LogNormal`."""
         return self.rows.encoded[0][self.table.course.seen]
 
     def _stratum(self, frame: pd.DataFrame) -> Ints:
@@ -273,10 +288,11 @@ class Specification:
         return self.identify == "auto" and self.priors.leak == 0
 
     def _leak(self, frame: pd.DataFrame) -> Floats:
-        shadows, named = self.table.roles.shadow, self.priors.leaking_shadow
-        if named is not None and named not in shadows:
+        """Return the standardised shadow that δ multiplies, or zeros if the leak is fixed at 0."""
+        shadows, leaking = self.table.roles.shadow, self.priors.leaking_shadow
+        if leaking is not None and leaking not in shadows:
             raise DataError(
-                f"leaking_shadow={named!r} is not a shadow. Use one of {list(shadows)!r}."
+                f"leaking_shadow={leaking!r} is not a shadow. Use one of {list(shadows)!r}."
             )
         if self.priors.leak == 0:
             return np.zeros(len(frame))
@@ -287,7 +303,7 @@ class Specification:
             )
         if not shadows:
             raise DataError("The priors have a leak, but the model has no shadow. Use leak=0.")
-        return self.standardised(shadows[0] if named is None else named, frame)
+        return self.standardised(shadows[0] if leaking is None else leaking, frame)
 
 
 def read(
@@ -364,10 +380,10 @@ def specify(
         ) from error
     designs, matrices, learned = learn_designs(table, terms, boost or Boost())
     spec = Specification(table, designs, matrices, family, calibration, identify, priors, learned)
-    if (count := len(spec.parameters.group)) > MOST_COEFFICIENTS:
+    if (count := len(spec.parameters.group)) > MAX_COEFFICIENTS:
         raise DataError(
             f"The {family.name} family needs {count:,} coefficients for these terms, and the "
-            f"limit is {MOST_COEFFICIENTS:,}. Use fewer terms, levels or bins."
+            f"limit is {MAX_COEFFICIENTS:,}. Use fewer terms, levels or bins."
         )
     return spec.checked()
 
@@ -378,22 +394,30 @@ def with_covariates(spec: Specification, names: Sequence[Hashable]) -> Specifica
     A wide table is screened again. Columns are learned again if the model had them, and not
     otherwise, so that the two models differ in their covariates alone.
     """
-    if (by := spec.table.roles.selection_by) is not None and by not in names:
-        raise DataError(f"Column {by!r} is selection_by=, so it must stay among the covariates.")
+    if (group_column := spec.table.roles.selection_by) is not None and group_column not in names:
+        raise DataError(
+            f"Column {group_column!r} is selection_by=, so it must stay among the covariates."
+        )
     roles = replace(spec.table.roles, covariates=tuple(names))
-    table, before = replace(spec.table, roles=roles), spec.table.roles.covariates
+    table, old_covariates = replace(spec.table, roles=roles), spec.table.roles.covariates
 
     def changed(side: tuple[Term, ...], shadows: tuple[Hashable, ...]) -> tuple[Term, ...]:
-        if side == default_terms(before + shadows):
+        if side == default_terms(old_covariates + shadows):
             return default_terms(roles.covariates + shadows)
-        kept = tuple(term for term in side if all(f.column in roles.modelled for f in term))
-        return kept + default_terms(name for name in names if name not in before)
+        remaining = tuple(term for term in side if all(f.column in roles.modelled for f in term))
+        return remaining + default_terms(name for name in names if name not in old_covariates)
 
     terms = Terms(changed(spec.terms.outcome, roles.shadow), changed(spec.terms.approval, ()))
     boost = spec.learned.boost
     if spec.learned.boosted or not spec.learned.names:  # A lone step is looked for again.
         boost = boost._replace(setting=bool(spec.learned.names and roles.covariates))
-    plain = replace(spec.priors, coefficients={})
-    other = specify(table, terms, spec.family, spec.identify, plain, boost)
-    kept = {k: v for k, v in spec.priors.coefficients.items() if other.parameters.has(k)}
-    return replace(other, priors=replace(plain, coefficients=kept), wording=spec.wording)
+    unnamed_priors = replace(spec.priors, coefficients={})
+    new_spec = specify(table, terms, spec.family, spec.identify, unnamed_priors, boost)
+    coefficient_priors = {
+        k: v for k, v in spec.priors.coefficients.items() if new_spec.parameters.has(k)
+    }
+    return replace(
+        new_spec,
+        priors=replace(unnamed_priors, coefficients=coefficient_priors),
+        wording=spec.wording,
+    )

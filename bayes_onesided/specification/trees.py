@@ -15,24 +15,24 @@ def as_array(boosted: Any) -> Floats:
     """
     trees = []
     for (predictor,) in boosted._predictors:  # scikit-learn has no public view of these trees.
-        nodes, at, layers = predictor.nodes, np.zeros(1, dtype=int), []
+        nodes, node, layers = predictor.nodes, np.zeros(1, dtype=int), []
         for _ in range(boosted.max_depth):
-            layer = nodes[at]
+            layer = nodes[node]
             layers.append(np.c_[layer["feature_idx"], layer["num_threshold"]])
             children = np.c_[layer["left"], layer["right"]]
-            at = np.where(layer["is_leaf"][:, None], at[:, None], children).ravel()
-        trees.append(np.vstack([*layers, np.c_[0 * at, nodes["value"][at]]]))
-    trees[0][-len(at) :, 1] += boosted._baseline_prediction.item()
+            node = np.where(layer["is_leaf"][:, None], node[:, None], children).ravel()
+        trees.append(np.vstack([*layers, np.c_[0 * node, nodes["value"][node]]]))
+    trees[0][-len(node) :, 1] += boosted._baseline_prediction.item()
     return np.stack(trees)
 
 
-def total(trees: Floats, inputs: Floats) -> Floats:
+def predict(trees: Floats, inputs: Floats) -> Floats:
     """Return the sum of the leaves that each row of `inputs`, as (row, input), falls in."""
     flat, starts = inputs.ravel(), np.arange(len(inputs)) * inputs.shape[1]
-    found = np.zeros(len(inputs))
+    prediction = np.zeros(len(inputs))
     for tree in trees:
-        feature, number, at = tree[:, 0].astype(int), tree[:, 1], np.zeros(len(inputs), dtype=int)
+        feature, number, node = tree[:, 0].astype(int), tree[:, 1], np.zeros(len(inputs), dtype=int)
         for _ in range(len(tree).bit_length() - 1):
-            at = 2 * at + 1 + (flat[starts + feature[at]] > number[at])
-        found += number[at]
-    return found
+            node = 2 * node + 1 + (flat[starts + feature[node]] > number[node])
+        prediction += number[node]
+    return prediction

@@ -17,8 +17,8 @@ import pyarrow.parquet as pq
 import xarray as xr
 
 from bayes_onesided.data.design import Design, Factor
-from bayes_onesided.data.design.encoders import Categorical, Encoder, Numeric, Walk
-from bayes_onesided.data.design.matrix import Part
+from bayes_onesided.data.design.encoders import Categorical, Encoder, Numeric, RandomWalk
+from bayes_onesided.data.design.matrix import EncodedFactor
 from bayes_onesided.data.period import Clock
 from bayes_onesided.data.reader import FIRST_READER
 from bayes_onesided.data.roles import Roles
@@ -30,7 +30,7 @@ from bayes_onesided.inference.posterior import Posterior, Run
 from bayes_onesided.inference.sampling import sample
 from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.designs import Designs
-from bayes_onesided.specification.learned import Learned
+from bayes_onesided.specification.learned import LearnedColumns
 from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import Specification, read
 from bayes_onesided.storage import values
@@ -45,27 +45,30 @@ def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
     record = values.loads(contents["record"].data.tobytes())
     stored = record["specification"]
     frame = _frame(contents["table"].data.tobytes(), record["frame"])
-    given = stored["family"]["settings"]
-    settings = {k: dict(v["pairs"]) if isinstance(v, dict) else v for k, v in given.items()}
+    stored_settings = stored["family"]["settings"]
+    settings = {
+        k: dict(v["pairs"]) if isinstance(v, dict) else v for k, v in stored_settings.items()
+    }
     family = find_family(stored["family"], settings, families)
     table = read(frame, Roles(*_ROLES(stored["roles"])), family, FIRST_READER)[0]
     table = replace(table, kept=contents["kept"].data)
-    spec = specification(stored, table, family, priors(stored["priors"]), Learned())
+    spec = specification(stored, table, family, priors(stored["priors"]), LearnedColumns())
     # There is no checksum, but the draws are in the file twice.
-    draws, named = tree["draws"].dataset, tree["posterior"].dataset
+    draws, reported = tree["draws"].dataset, tree["posterior"].dataset
     copies = {
         "selection": draws["selection"].data,
         "outcome_coef": spec.parameters.variables["outcome_coef"].report(draws["coef"].data),
     }
     for name, copy in copies.items():
-        if not np.allclose(np.ravel(copy), named[name].data.ravel(), atol=0):
+        if not np.allclose(np.ravel(copy), reported[name].data.ravel(), atol=0):
             raise ValueError(f"its two copies of the draws of {name} differ")
-    return redrawn(tree, record, spec)
+    return redraw_posterior(tree, record, spec)
 
 
 def specification(
-    stored: Record, table: Table, family: Family, priors: Priors, learned: Learned
+    stored: Record, table: Table, family: Family, priors: Priors, learned: LearnedColumns
 ) -> Specification:
+    """Rebuild the model from its `stored` record, without learning anything again."""
     designs = Designs(*map(read_design, stored["designs"]))
     return Specification(
         table=table,
@@ -84,10 +87,13 @@ def specification(
     )
 
 
-def redrawn(
+def redraw_posterior(
     tree: xr.DataTree, record: Record, spec: Specification, added: Sequence[Added] = ()
 ) -> Posterior:
-    """Draw from today's model, and keep the file's draws, which are of a joint likelihood."""
+    """Draw from the present model, and keep the file's draws beside the new ones.
+
+    The draws in files of formats 1 and 2 are of a joint likelihood, which answers no longer use.
+    """
     draws = tree["posterior"].to_dataset()
     if "own_variables" in tree:
         draws = draws.merge(tree["own_variables"].to_dataset(), join="left")
@@ -99,53 +105,67 @@ def redrawn(
         progressbar=record["progressbar"],
         stored={name: group for name, group in stored.items() if group},
     )
-    found = sample(spec, run, draws.sizes["draw"], added=added)
+    posterior = sample(spec, run, draws.sizes["draw"], added=added)
     return replace(
-        found, run=replace(found.run, method=record["method"], settings=record["settings"])
+        posterior, run=replace(posterior.run, method=record["method"], settings=record["settings"])
     )
 
 
-def priors(r: Record) -> Priors:
-    def belief(v: Any) -> Any:
-        if isinstance(v, tuple):  # pairs of a name and a prior
-            return {name: belief(each) for name, each in v}
-        if isinstance(v, dict):
-            return Belief(v["description"], v["quantiles"], v.get("favouring"))
-        return v
+def priors(record: Record) -> Priors:
+    """Rebuild the `Priors` from their record."""
+
+    def belief(value: Any) -> Any:
+        if isinstance(value, tuple):  # pairs of a name and a prior
+            return {name: belief(prior) for name, prior in value}
+        if isinstance(value, dict):
+            return Belief(value["description"], value["quantiles"], value.get("favouring"))
+        return value
 
     return Priors(
-        selection=belief(r["selection"]),
-        leak=belief(r["leak"]),
-        leaking_shadow=r["leaking_shadow"],
-        coefficient_scale=r["coefficient_scale"],
-        smooth_scale=r["smooth_scale"],
-        coefficients=belief(r.get("coefficients", ())),
+        selection=belief(record["selection"]),
+        leak=belief(record["leak"]),
+        leaking_shadow=record["leaking_shadow"],
+        coefficient_scale=record["coefficient_scale"],
+        smooth_scale=record["smooth_scale"],
+        coefficients=belief(record.get("coefficients", ())),
     )
 
 
-def _predictor(r: Record) -> Predictor:
+def _predictor(record: Record) -> Predictor:
     return Predictor(
-        r["name"], centre=r["centre"], unit=r["unit"], varies=r["varies"], link=r["link"]
+        record["name"],
+        centre=record["centre"],
+        unit=record["unit"],
+        varies=record["varies"],
+        link=record["link"],
     )
 
 
-def read_design(r: Record) -> Design:
+def read_design(record: Record) -> Design:
     terms = (
-        tuple(Part(_encoder(kind, state), reduced) for kind, state, reduced in term)
-        for term in r["terms"]
+        tuple(EncodedFactor(_encoder(kind, state), reduced) for kind, state, reduced in term)
+        for term in record["terms"]
     )
-    return Design(tuple(terms), r["intercept"], r["means"], r.get("learned", ()))
+    return Design(tuple(terms), record["intercept"], record["means"], record.get("learned", ()))
 
 
-def _encoder(kind: str, r: Record) -> Encoder:
-    factor = Factor(r["factor"]["column"], r["factor"]["kind"], r["factor"]["transforms"])
+def _encoder(kind: str, record: Record) -> Encoder:
+    factor = Factor(
+        record["factor"]["column"], record["factor"]["kind"], record["factor"]["transforms"]
+    )
     if kind == "walk":
-        return Walk(factor, Clock(r["kind"], r["order"]), r["edges"], r["labels"])
+        return RandomWalk(
+            factor, Clock(record["kind"], record["order"]), record["edges"], record["labels"]
+        )
     if kind == "categorical":
-        return Categorical(factor, r["levels"], r["pooled"], r["gaps"])
-    learned = (r[name] for name in ("fences", "centre", "unit", "gaps", "held", "knots", "basis"))
+        return Categorical(factor, record["levels"], record["pooled"], record["gaps"])
+    settings = (
+        record[name] for name in ("fences", "centre", "unit", "gaps", "held", "knots", "basis")
+    )
     return replace(
-        Numeric(factor, *learned), codes=r.get("codes", ()), shrunk=r.get("shrunk", False)
+        Numeric(factor, *settings),
+        codes=record.get("codes", ()),
+        shrunk=record.get("shrunk", False),
     )
 
 
@@ -165,14 +185,17 @@ def _frame(table: bytes, layout: Record) -> pd.DataFrame:
     return frame.set_axis(list(layout["columns"]), axis="columns")
 
 
-def find_family(r: Record, settings: Record, families: Sequence[Any]) -> Family:
-    """A family's settings are the arguments of its constructor, whose names are released."""
-    known: Sequence[Any] = BUILT_IN if r["built_in"] else families
-    for offered in known:
-        kind = offered if isinstance(offered, type) else type(offered)
-        if r["name"] == (offered.name if isinstance(offered.name, str) else kind.__name__):
-            return kind(**settings) if settings or offered is kind else offered
+def find_family(record: Record, settings: Record, families: Sequence[Any]) -> Family:
+    """Return the family that a record names, from the built-in ones or the user's `families`.
+
+    A family's `settings` are the arguments of its constructor, whose names are public.
+    """
+    candidates: Sequence[Any] = BUILT_IN if record["built_in"] else families
+    for candidate in candidates:
+        kind = candidate if isinstance(candidate, type) else type(candidate)
+        if record["name"] == (candidate.name if isinstance(candidate.name, str) else kind.__name__):
+            return kind(**settings) if settings or candidate is kind else candidate
     raise DataError(
-        f"The fit uses a family named {r['name']!r}, and files hold no code. "
-        f"Pass it in: bo.load(path, families=[{r['name']}])."
+        f"The fit uses a family named {record['name']!r}, and files hold no code. "
+        f"Pass it in: bo.load(path, families=[{record['name']}])."
     )

@@ -18,7 +18,7 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.evidence.added import Added
 from bayes_onesided.families import Family
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.specification.learned import Boost, Learned, Source
+from bayes_onesided.specification.learned import Boost, LearnedColumns, LearningInputs
 from bayes_onesided.specification.spec import Specification, read
 from bayes_onesided.storage import format1, frames, values
 from bayes_onesided.storage.format1 import Record
@@ -30,7 +30,7 @@ def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
     record, spec = read_contents(tree, families, _GROUPS)
     curves = [record["added"]] if record["added"] else []
     added = [Added(grid=c["selection"], log_likelihood=c["log_likelihood"]) for c in curves]
-    return format1.redrawn(tree, record, spec, added)
+    return format1.redraw_posterior(tree, record, spec, added)
 
 
 def read_contents(
@@ -48,17 +48,17 @@ def read_contents(
     table = read(frame, roles, family, Reader.from_record(stored["reader"]))[0]
     table = replace(table, kept=contents["kept"].data)
     if rules := record.get("rules"):
-        course = table.course._replace(automatic=contents["automatic"].data)
-        table = replace(table, course=course, rules=rules)
+        funnel = table.course._replace(automatic=contents["automatic"].data)
+        table = replace(table, course=funnel, rules=rules)
     learned = _read_learned(stored, table, contents)
     spec = format1.specification(stored, table, family, format1.priors(stored["priors"]), learned)
     return record, replace(spec, wording=stored["wording"])
 
 
-def checksum(found: Mapping[str, xr.Dataset]) -> str:
+def checksum(groups: Mapping[str, xr.Dataset]) -> str:
     """Hash every array of numbers, in a form that does not depend on how NetCDF holds it."""
     digest = sha256()
-    for group, dataset in sorted(found.items()):
+    for group, dataset in sorted(groups.items()):
         for name in sorted(map(str, dataset.data_vars)):
             if (array := dataset[name].to_numpy()).dtype.kind in "biuf":
                 if array.dtype != np.uint8:
@@ -68,26 +68,26 @@ def checksum(found: Mapping[str, xr.Dataset]) -> str:
     return digest.hexdigest()
 
 
-def _read_learned(stored: Record, table: Table, contents: xr.Dataset) -> Learned:
-    r = stored["learned"]
-    boost = Boost(r["setting"], r["own"])
-    if not r["names"]:
-        return Learned(boost, r["reason"])
+def _read_learned(stored: Record, table: Table, contents: xr.Dataset) -> LearnedColumns:
+    record = stored["learned"]
+    boost = Boost(record["setting"], record["own"])
+    if not record["names"]:
+        return LearnedColumns(boost, record["reason"])
     shadows = format1.read_design(stored["designs"][1]).encoders
-    source = Source(table, format1.read_design(r["design"]), shadows)
-    columns = r["names"], r["centres"], r["units"], contents["learned"].data
-    held = (name for name in map(str, contents.data_vars) if name.startswith("learned_"))
-    arrays = {name.removeprefix("learned_"): contents[name].data for name in held}
-    return Learned(boost, r["reason"], source, *columns, arrays)
+    source = LearningInputs(table, format1.read_design(record["design"]), shadows)
+    columns = record["names"], record["centres"], record["units"], contents["learned"].data
+    array_names = (name for name in map(str, contents.data_vars) if name.startswith("learned_"))
+    arrays = {name.removeprefix("learned_"): contents[name].data for name in array_names}
+    return LearnedColumns(boost, record["reason"], source, *columns, arrays)
 
 
-def _read_family(r: Record, families: Sequence[Any]) -> Family:
-    if r["settings"] is not None:
-        return format1.find_family(r, r["settings"], families)
-    for offered in families:
-        if not isinstance(offered, type) and offered.name == r["name"]:
-            return format1.find_family(r, {}, [offered])
+def _read_family(record: Record, families: Sequence[Any]) -> Family:
+    if record["settings"] is not None:
+        return format1.find_family(record, record["settings"], families)
+    for candidate in families:
+        if not isinstance(candidate, type) and candidate.name == record["name"]:
+            return format1.find_family(record, {}, [candidate])
     raise DataError(
-        f"The fit uses a family named {r['name']!r} whose settings are code, and files hold no "
-        f"code. Pass the same instance: bo.load(path, families=[{r['name']}(...)])."
+        f"The fit uses a family named {record['name']!r} whose settings are code, and files hold "
+        f"no code. Pass the same instance: bo.load(path, families=[{record['name']}(...)])."
     )

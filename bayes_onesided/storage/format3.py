@@ -1,10 +1,11 @@
 """Format 3: the table and the model as in format 2, with the draws that answers use.
 
 Every stored field is named here, so one that is renamed fails in the tests and not in users'
-files. To store another, name it in `groups` or `_specification`, and read it in `read_fit`.
-The roles are the exception: a file holds every role of its time, under its keyword's name.
+files. To store another, name it in `groups` or `_specification_record`, and read it in
+`read_fit`. The roles are the exception: a file holds every role of its time, under its keyword's
+name. A key never changes, even where the attribute that it stores has been renamed.
 
-The regressions' peaks and the scan follow from the table with no random number, so they are
+The regressions' modes and the scan follow from the table with no random number, so they are
 worked out again and not stored.
 """
 
@@ -17,7 +18,7 @@ import xarray as xr
 
 from bayes_onesided._util.display import tree as numbered
 from bayes_onesided.data.design import Design
-from bayes_onesided.data.design.encoders import Encoder, Numeric, Walk
+from bayes_onesided.data.design.encoders import Encoder, Numeric, RandomWalk
 from bayes_onesided.evidence.added import Added
 from bayes_onesided.families import BUILT_IN, Family
 from bayes_onesided.inference.posterior import Posterior, Run
@@ -31,20 +32,27 @@ from bayes_onesided.storage.format1 import Record
 VERSION = 3
 
 _PRIORS = "selection leak leaking_shadow coefficient_scale smooth_scale coefficients"
-_NUMERIC = "fences centre unit gaps held knots basis codes shrunk"
-_RUN = "chains seed method problems progressbar own_terms"
 _GROUPS = ("contents", "draws", "posterior", "sample_stats", "own_variables")
 
 
 def groups(posterior: Posterior) -> dict[str, xr.Dataset]:
-    """Return the groups of the file. `posterior` is there for other tools."""
+    """Return the file's groups by name. The group "posterior" is there for other tools to read."""
     spec, draws, run = posterior.spec, posterior.draws, posterior.run
     table, layout = frames.to_bytes(spec.table.own_frame)
-    record = _named(run, _RUN) | {
+    record = {
+        "chains": run.chains,
+        "seed": run.seed,
+        "method": run.method,
+        "problems": run.problems,
+        "progressbar": run.progressbar,
+        "own_terms": run.own_terms,
         "settings": {k: v for k, v in run.settings.items() if isinstance(v, int | float | str)},
         "stored": tuple(run.stored),
-        "added": tuple(a and _named(a, "grid log_likelihood") for a in posterior.added),
-        "specification": _specification(spec),
+        "added": tuple(
+            curve and {"grid": curve.grid, "log_likelihood": curve.log_likelihood}
+            for curve in posterior.added
+        ),
+        "specification": _specification_record(spec),
         "frame": layout,
         "rules": spec.table.rules,
     }
@@ -65,7 +73,7 @@ def groups(posterior: Posterior) -> dict[str, xr.Dataset]:
     }
     if posterior.unstretched is not None:
         arrays["unstretched"] = (("sample", "coefficient"), posterior.unstretched)
-    found = {
+    datasets = {
         "contents": xr.Dataset(contents),
         "draws": xr.Dataset(arrays),
         "posterior": numbered(posterior=posterior.dataset)["posterior"].to_dataset(),
@@ -73,29 +81,38 @@ def groups(posterior: Posterior) -> dict[str, xr.Dataset]:
         "own_variables": run.extras,
         **run.stored,
     }
-    found = {name: _with_printable_labels(group) for name, group in found.items()}
-    found["contents"].attrs["checksum"] = format2.checksum(found)
-    return found
+    datasets = {name: _with_printable_labels(group) for name, group in datasets.items()}
+    datasets["contents"].attrs["checksum"] = format2.checksum(datasets)
+    return datasets
 
 
 def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
     stored = values.loads(tree["contents"]["record"].data.tobytes())["stored"]
     record, spec = format2.read_contents(tree, families, (*_GROUPS, *stored))
     run = Run(
-        **{name: record[name] for name in (*_RUN.split(), "settings")},
+        chains=record["chains"],
+        seed=record["seed"],
+        method=record["method"],
+        problems=record["problems"],
+        progressbar=record["progressbar"],
+        own_terms=record["own_terms"],
+        settings=record["settings"],
         stats=tree["sample_stats"].to_dataset(),
         extras=tree["own_variables"].to_dataset(),
         stored={name: tree[name].to_dataset() for name in stored},
     )
     arrays = {name: array.data for name, array in tree["draws"].dataset.data_vars.items()}
     draws = Draws(arrays["coef"], arrays["scales"], arrays["selection"])
-    added = [curve and Added(**curve) for curve in record["added"]]
-    found = assemble(spec, *groundwork(spec, added=added), draws, run, stretch=False)
-    return replace(found, unstretched=arrays.get("unstretched"))
+    added = [
+        curve and Added(grid=curve["grid"], log_likelihood=curve["log_likelihood"])
+        for curve in record["added"]
+    ]
+    posterior = assemble(spec, *groundwork(spec, added=added), draws, run, stretch=False)
+    return replace(posterior, unstretched=arrays.get("unstretched"))
 
 
 def _with_printable_labels(dataset: xr.Dataset) -> xr.Dataset:
-    """NetCDF cannot hold a null character or half of a surrogate pair, as a user's label may."""
+    """Replace what NetCDF cannot hold in a label: a null character, or half a surrogate pair."""
     return dataset.assign_coords(
         {
             name: [
@@ -108,56 +125,73 @@ def _with_printable_labels(dataset: xr.Dataset) -> xr.Dataset:
     )
 
 
-def _named(source: Any, names: str) -> Record:
+def _attributes(source: Any, names: str) -> Record:
+    """Return the attributes that `names` lists, separated by spaces, under those names."""
     return {name: getattr(source, name) for name in names.split()}
 
 
-def _prior(given: Any) -> Any:
-    if isinstance(given, Mapping):
-        return tuple((name, _prior(each)) for name, each in given.items())
-    return _named(given, "description quantiles favouring") if isinstance(given, Belief) else given
+def _prior_record(prior: Any) -> Any:
+    if isinstance(prior, Mapping):
+        return tuple((name, _prior_record(member)) for name, member in prior.items())
+    return (
+        _attributes(prior, "description quantiles favouring")
+        if isinstance(prior, Belief)
+        else prior
+    )
 
 
-def _specification(spec: Specification) -> Record:
+def _specification_record(spec: Specification) -> Record:
     predictors = spec.calibration.predictors
     return {
         "roles": vars(spec.table.roles),
         "reader": spec.table.reader.record(),
         "identify": spec.identify,
         "wording": spec.wording,
-        "priors": {name: _prior(v) for name, v in _named(spec.priors, _PRIORS).items()},
-        "family": _family(spec.family),
-        "predictors": tuple(_named(p, "name centre unit varies link") for p in predictors),
+        "priors": {name: _prior_record(v) for name, v in _attributes(spec.priors, _PRIORS).items()},
+        "family": _family_record(spec.family),
+        "predictors": tuple(_attributes(p, "name centre unit varies link") for p in predictors),
         "constants": dict(spec.calibration.constants),
-        "designs": tuple(map(_design, spec.designs)),
-        "learned": _named(spec.learned, "reason names centres units")
-        | _named(spec.learned.boost, "setting own")
-        | {"design": spec.learned.source and _design(spec.learned.source.design)},
+        "designs": tuple(map(_design_record, spec.designs)),
+        "learned": _attributes(spec.learned, "reason names centres units")
+        | {"setting": spec.learned.boost.setting, "own": spec.learned.boost.regressor_name}
+        | {"design": spec.learned.source and _design_record(spec.learned.source.design)},
     }
 
 
-def _design(design: Design) -> Record:
-    terms = tuple(tuple((*_encoder(e), r) for e, r in term) for term in design.terms)
-    return _named(design, "intercept means learned") | {"terms": terms}
+def _design_record(design: Design) -> Record:
+    terms = tuple(
+        tuple((*_encoder_record(encoder), reduced) for encoder, reduced in term)
+        for term in design.terms
+    )
+    return _attributes(design, "intercept means learned") | {"terms": terms}
 
 
-def _encoder(encoder: Encoder) -> tuple[str, Record]:
-    factor = {"factor": _named(encoder.factor, "column kind transforms")}
+def _encoder_record(encoder: Encoder) -> tuple[str, Record]:
+    factor = {"factor": _attributes(encoder.factor, "column kind transforms")}
     if isinstance(encoder, Numeric):
-        return "numeric", factor | _named(encoder, _NUMERIC)
-    if isinstance(encoder, Walk):
-        return "walk", factor | _named(encoder, "edges labels") | encoder.clock._asdict()
-    return "categorical", factor | _named(encoder, "levels pooled gaps")
+        return "numeric", (
+            factor
+            | _attributes(encoder, "fences centre unit gaps")
+            | {"held": encoder.clipped}
+            | _attributes(encoder, "knots basis codes shrunk")
+        )
+    if isinstance(encoder, RandomWalk):
+        return "walk", factor | _attributes(encoder, "edges labels") | encoder.clock._asdict()
+    return "categorical", factor | _attributes(encoder, "levels pooled gaps")
 
 
-def _family(family: Family) -> Record:
-    """Settings that are code, such as a function, are left out: the user passes them back in."""
+def _family_record(family: Family) -> Record:
+    """Return a family's record.
+
+    If any setting is code, such as a function, none is stored, and the user passes the family to
+    `load`.
+    """
 
     def refuse(value: Any) -> NoReturn:
         raise TypeError(value)
 
-    given: Any = fields(family) if is_dataclass(family) else ()
-    settings: Record | None = {f.name: getattr(family, f.name) for f in given if f.init}
+    family_fields: Any = fields(family) if is_dataclass(family) else ()
+    settings: Record | None = {f.name: getattr(family, f.name) for f in family_fields if f.init}
     built_in = type(family) in BUILT_IN
     try:
         values.dumps(settings, str if built_in else refuse)

@@ -32,11 +32,11 @@ def save(posterior: Posterior, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str], families: Sequence[Any], boost: Any = None) -> Posterior:
     """Read a file of any format. `families` and `boost` are the user's code that it lacks."""
-    found = _read(path, families)
+    posterior = _read(path, families)
     if boost is None:
-        return found
-    learned = found.spec.learned.with_regressor(boost)
-    return replace(found, spec=replace(found.spec, learned=learned))
+        return posterior
+    learned = posterior.spec.learned.with_regressor(boost)
+    return replace(posterior, spec=replace(posterior.spec, learned=learned))
 
 
 def _read(path: str | os.PathLike[str], families: Sequence[Any]) -> Posterior:

@@ -1,4 +1,4 @@
-"""Names, labels and cells as JSON, coming back with their types. Only the types below are made."""
+"""Names, labels and cells as JSON that keeps their types. Loading builds only the listed types."""
 
 import datetime as dt
 import json
@@ -44,10 +44,13 @@ _TYPES: dict[str, tuple[Any, Callable[[Any], Any], Callable[[Any], Any]]] = {
 }
 
 
-def dumps(value: Any, other: Callable[[Any], Any] = str) -> str:
-    """Write JSON. A value of any other type goes through `other`: its text is also its label."""
+def dumps(value: Any, fallback: Callable[[Any], Any] = str) -> str:
+    """Return a value as JSON. One of an unlisted type goes through `fallback`.
 
-    def plain(value: Any) -> Any:
+    By default it is stored as its text, from which its label is read too.
+    """
+
+    def encode(value: Any) -> Any:
         if value is None or type(value) in (str, bool, int, float):
             return value
         if isinstance(value, np.bool_ | np.str_):
@@ -57,30 +60,30 @@ def dumps(value: Any, other: Callable[[Any], Any] = str) -> str:
         if isinstance(value, float | np.floating):
             return float(value if float(value).is_integer() else str(value))
         if isinstance(value, tuple):
-            return [plain(item) for item in value]
+            return [encode(item) for item in value]
         if type(value) is dict and _TAG not in value and all(type(key) is str for key in value):
-            return {key: plain(item) for key, item in value.items()}
-        for tag, (kind, apart, _) in _TYPES.items():
+            return {key: encode(item) for key, item in value.items()}
+        for tag, (kind, take_apart, _) in _TYPES.items():
             if isinstance(value, kind):
-                return {_TAG: tag, "value": plain(apart(value))}
-        return other(value)
+                return {_TAG: tag, "value": encode(take_apart(value))}
+        return fallback(value)
 
-    return json.dumps(plain(value))
+    return json.dumps(encode(value))
 
 
 def loads(text: str | bytes) -> Any:
-    """Undo `dumps`. JSON's own lists are tuples."""
+    """Return the value that `dumps` wrote. JSON arrays come back as tuples."""
 
-    def made(value: Any) -> Any:
+    def decode(value: Any) -> Any:
         if isinstance(value, list):
-            return tuple(map(made, value))
+            return tuple(map(decode, value))
         if not isinstance(value, dict):
             return value
         if _TAG in value:
-            return _TYPES[value[_TAG]][2](made(value["value"]))
-        return {key: made(item) for key, item in value.items()}
+            return _TYPES[value[_TAG]][2](decode(value["value"]))
+        return {key: decode(item) for key, item in value.items()}
 
-    return made(json.loads(text))
+    return decode(json.loads(text))
 
 
 def _array(items: list[Any], shape: tuple[int, ...], dtype: str) -> np.ndarray:

@@ -57,11 +57,11 @@ def clean(loans, loan_roles, quick_fit):
 def test_the_same_applicants_give_the_same_answer(seed, loans, clean, quick_fit, tmp_path):
     table, roles, tenure = disguised(loans, np.random.default_rng(seed))
     fit = quick_fit(table, 200, **roles)
-    found = answer(fit, tenure)
+    actual = answer(fit, tenure)
     # With 200 draws, two means differ by about a tenth of the standard deviation.
-    assert (abs(found["mean"] - clean["mean"]) < 0.4 * clean["sd"]).all()
-    np.testing.assert_allclose(found["sd"], clean["sd"], rtol=0.3)
+    assert (abs(actual["mean"] - clean["mean"]) < 0.4 * clean["sd"]).all()
+    np.testing.assert_allclose(actual["sd"], clean["sd"], rtol=0.3)
     fit.save(tmp_path / "fit.nc")
     loaded = bo.load(tmp_path / "fit.nc")
     assert repr(loaded) == repr(fit)
-    pd.testing.assert_frame_equal(answer(loaded, tenure), found)
+    pd.testing.assert_frame_equal(answer(loaded, tenure), actual)

@@ -36,8 +36,8 @@ def spec_of(book, **columns):
     ],
 )
 def test_every_way_to_write_a_month_gives_the_same_terms(book, written):
-    found = spec_of(book, month=written(book.data["month"]))
-    np.testing.assert_allclose(found.rows.approval, spec_of(book).rows.approval)
+    rewritten = spec_of(book, month=written(book.data["month"]))
+    np.testing.assert_allclose(rewritten.rows.approval, spec_of(book).rows.approval)
 
 
 @pytest.mark.parametrize(
@@ -55,8 +55,8 @@ def test_a_period_that_cannot_be_read_is_refused(book, written, message):
 
 def test_a_move_is_dated_and_a_drift_in_who_applies_is_none(book):
     assert changes(spec_of(book)) == ["2024-07"]
-    twice = bo.datasets.simulate_book("zones", 6000, cutoffs=(560, 590, 620), random_seed=0)
-    assert changes(spec_of(twice)) == ["2024-01", "2025-01"]
+    moved_twice = bo.datasets.simulate_book("zones", 6000, cutoffs=(560, 590, 620), random_seed=0)
+    assert changes(spec_of(moved_twice)) == ["2024-01", "2025-01"]
     stable = bo.datasets.simulate_book("zones", 2500, cutoffs=[600], random_seed=0)
     noise = np.random.default_rng(0).normal(0, 60, 2500)
     drifting = pd.qcut(stable.data["bureau_score"] + noise, 12, labels=False)
@@ -75,10 +75,10 @@ def test_drift_is_learned_and_never_extrapolated(quick_fit, tmp_path):
     assert fit.diagnose().loc["stable approval", "verdict"] == "ok"
     fit.save(tmp_path / "fit.nc")
     new = pd.DataFrame({"x": 0.0, "year": [2020, 2023, 2050]})
-    for each in fit, bo.load(tmp_path / "fit.nc"):
-        means = each.predict(new, given="approved").summary()["mean"].to_numpy()
+    for candidate in fit, bo.load(tmp_path / "fit.nc"):
+        means = candidate.predict(new, given="approved").summary()["mean"].to_numpy()
         assert means == pytest.approx([0, 1.5, means[1]], abs=0.12)
-        undated = each.predict(new[["x"]], given="approved").summary()["mean"].to_numpy()
+        undated = candidate.predict(new[["x"]], given="approved").summary()["mean"].to_numpy()
         assert undated == pytest.approx(means[2])
 
 

@@ -18,7 +18,7 @@ PAYOFF = {1: 0.5, 0: -1.0}
 
 @pytest.fixture
 def model(loans, loan_roles):
-    """Make a model of the loans with some columns changed. A doubt that is not awaited fails."""
+    """Make a model of the loans with some columns changed. An unexpected warning fails the test."""
 
     def make(changes=None, **roles):
         return bo.OneSidedModel(loans.assign(**changes or {}), **loan_roles | roles)
@@ -28,9 +28,11 @@ def model(loans, loan_roles):
         yield make
 
 
-def assert_same_arrays(one, other):
+def assert_same_arrays(first_model, second_model):
     for name in ("covariates", "shadow", "approval", "approved", "encoded", "weight", "cluster"):
-        np.testing.assert_allclose(getattr(one._spec.rows, name), getattr(other._spec.rows, name))
+        np.testing.assert_allclose(
+            getattr(first_model._spec.rows, name), getattr(second_model._spec.rows, name)
+        )
 
 
 def cycle(*cells):
@@ -68,12 +70,12 @@ def test_the_frequentist_estimators_take_the_new_options(loans, loan_roles):
     table = loans.assign(
         income=loans.income.mask(rows, 99999), approved=loans.approved + 1, n=1 + loans.index % 2
     )
-    found = bo.frequentist.estimate(
+    estimates = bo.frequentist.estimate(
         table, **loan_roles, **ask, special=[99999], approved_as=2, counts=table.n.to_numpy()
     )
     clean = loans.assign(income=loans.income.mask(rows)).loc[table.index.repeat(table.n)]
     expected = bo.frequentist.estimate(clean, **loan_roles, **ask)
-    pd.testing.assert_frame_equal(found.summary(), expected.summary())
+    pd.testing.assert_frame_equal(estimates.summary(), expected.summary())
 
 
 @pytest.mark.parametrize("rows", [2, 4, 40, 200])
@@ -210,8 +212,8 @@ class OwnCoin(bo.families.Bernoulli):
 def test_event_goes_with_any_family_of_two_levels(family, loans, loan_roles, loan_fit, quick_fit):
     table = loans.assign(repaid=loans.repaid.map({1: "good", 0: "bad"}))
     fit = quick_fit(table, **loan_roles, event="good", family=family)
-    found, expected = (f.evaluate(1, payoff=PAYOFF).summary()["mean"] for f in (fit, loan_fit))
-    np.testing.assert_allclose(found, expected, atol=0.03)
+    actual, expected = (f.evaluate(1, payoff=PAYOFF).summary()["mean"] for f in (fit, loan_fit))
+    np.testing.assert_allclose(actual, expected, atol=0.03)
 
 
 def test_a_level_that_only_rejects_have_is_named(model, loans):
@@ -257,7 +259,7 @@ def test_a_lazy_table_is_told_how_to_become_a_real_one(loans, loan_roles):
 def test_a_series_or_an_array_stands_for_a_column(model, loans, loan_roles):
     person, before = loans.index // 2, loans[["income", "home", "tenure"]]
     table = before.copy()
-    given = bo.OneSidedModel(
+    by_values = bo.OneSidedModel(
         table,
         outcome=loans.repaid.dropna().sample(frac=1, random_state=0),
         approved=pl.Series(loans.approved == 1),
@@ -266,8 +268,8 @@ def test_a_series_or_an_array_stands_for_a_column(model, loans, loan_roles):
         weights=loans.amount.tolist(),
         cluster=person,
     )
-    assert_same_arrays(given, model({"person": person}, weights="amount", cluster="person"))
-    assert given._spec.table.applicants == loans.amount.sum() and table.equals(before)
+    assert_same_arrays(by_values, model({"person": person}, weights="amount", cluster="person"))
+    assert by_values._spec.table.applicants == loans.amount.sum() and table.equals(before)
     assert model(outcome=loans.repaid)._spec.table.roles.outcome == "repaid"
     with pytest.raises(bo.DataError, match="length of the weights is wrong"):
         model(weights=np.ones(5))
@@ -285,14 +287,14 @@ def test_counts_give_the_ungrouped_answer(grouped, loan_roles, quick_fit, tmp_pa
     quick_fit(table, 20, **loan_roles, counts="n").save(tmp_path / "fit.nc")
     raw = quick_fit(table.loc[table.index.repeat(table.n)], 20, **loan_roles)
     fit, rule = bo.load(tmp_path / "fit.nc"), table.tenure > 5
-    found = fit.evaluate(
+    actual = fit.evaluate(
         {"a": rule[::-1], "b": lambda d: d.tenure > 5},
         payoff={1: table.gain.to_numpy(), 0: -1},
         by="home",
     )
     policies = dict.fromkeys("ab", lambda d: d.tenure > 5)
     expected = raw.evaluate(policies, payoff={1: "gain", 0: -1}, by="home")
-    pd.testing.assert_frame_equal(found.summary(), expected.summary())
+    pd.testing.assert_frame_equal(actual.summary(), expected.summary())
     assert f"{table.n.sum()} applicants" in repr(fit) and "a count of 0" in repr(fit)
 
 

@@ -180,8 +180,8 @@ def test_wide_integers_and_string_views_are_read(loans, loan_roles):
     wide = wide.with_columns(who=pl.int_range(len(loans)).cast(pl.Int128) * 2**50 * 2**50)
     view = loans.assign(home=pd.arrays.ArrowExtensionArray(pa.array(loans.home, pa.string_view())))
     for table in wide, view:
-        found = model(table, covariates=["amount", "home"])
-        np.testing.assert_array_equal(found.matrices[0], clean.matrices[0])
+        actual = model(table, covariates=["amount", "home"])
+        np.testing.assert_array_equal(actual.matrices[0], clean.matrices[0])
     assert len(np.unique(model(loans, cluster=wide["who"]).table.cluster)) == len(loans)
     assert clean.table.column(view.home, "by=").tolist() == loans.home.tolist()
     assert str(view.home.dtype) == "string_view[pyarrow]"

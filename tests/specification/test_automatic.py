@@ -23,9 +23,11 @@ def book(by_rule, rows=1500):
 def test_a_rule_that_was_found_gives_the_answer_of_one_that_was_declared(quick_fit, tmp_path):
     table = book(lambda d, _: d.score > 0.5)
     table["automatic"] = table.score > table.score[~table.approved].max()
-    found, declared = (quick_fit(table, 20, **ROLES, **o) for o in ({}, {"automatic": "automatic"}))
-    found.save(tmp_path / "fit.nc")
-    for fit in (found, bo.load(tmp_path / "fit.nc")):
+    detected, declared = (
+        quick_fit(table, 20, **ROLES, **o) for o in ({}, {"automatic": "automatic"})
+    )
+    detected.save(tmp_path / "fit.nc")
+    for fit in (detected, bo.load(tmp_path / "fit.nc")):
         pd.testing.assert_frame_equal(fit.mean().summary(), declared.mean().summary())
         assert "everybody with 'score' over" in repr(fit)
 

@@ -58,9 +58,9 @@ def fit(table, quick_fit):
 
 
 def test_learned_columns_keep_an_interaction_from_passing_for_selection(table, fit, quick_fit):
-    told = quick_fit(table, **ROLES | {"covariates": ["a", "b", "cross"]}, boost=False)
-    plain = quick_fit(table, **ROLES, boost=False)
-    learned, right, wrong = (f.idata["posterior"]["selection"] for f in (fit, told, plain))
+    oracle = quick_fit(table, **ROLES | {"covariates": ["a", "b", "cross"]}, boost=False)
+    additive = quick_fit(table, **ROLES, boost=False)
+    learned, right, wrong = (f.idata["posterior"]["selection"] for f in (fit, oracle, additive))
     assert abs(wrong.mean() - GAMMA) > 3 * wrong.std()
     assert abs(learned.mean() - GAMMA) < 3 * learned.std()
     assert abs(learned.mean() - right.mean()) < abs(wrong.mean() - right.mean()) / 4
@@ -99,32 +99,32 @@ def test_a_saved_fit_gives_the_same_numbers_for_old_and_new_rows(fit, small, tmp
 
 @pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
 def test_a_loaded_fit_asks_for_the_users_own_regressor(small, quick_fit, tmp_path):
-    own = DecisionTreeRegressor(max_depth=3, min_samples_leaf=30, max_features=2)
-    fit = quick_fit(small, **ROLES, boost=own)
-    assert not hasattr(own, "tree_")
+    regressor = DecisionTreeRegressor(max_depth=3, min_samples_leaf=30, max_features=2)
+    fit = quick_fit(small, **ROLES, boost=regressor)
+    assert not hasattr(regressor, "tree_")
     fit.save(path := tmp_path / "fit.nc")
     bare = bo.load(path)
     pd.testing.assert_frame_equal(bare.mean().summary(), fit.mean().summary())
     with pytest.raises(bo.DataError, match=r"bo.load\(path, boost=DecisionTreeRegressor"):
         bare.predict(small[:5])
-    whole = bo.Fit(storage.load(path, (), own))
+    whole = bo.Fit(storage.load(path, (), regressor))
     pd.testing.assert_frame_equal(predicted(whole, small[:5]), predicted(fit, small[:5]))
     with pytest.raises(bo.DataError, match="Pass its DecisionTreeRegressor"):
         storage.load(path, (), KNeighborsRegressor())
     with pytest.raises(bo.DataError, match="does not reproduce"):
-        storage.load(path, (), own.set_params(max_depth=2))
+        storage.load(path, (), regressor.set_params(max_depth=2))
 
 
 def test_no_row_is_guessed_from_itself_or_its_cluster():
     noise = applicants(400).assign(approved=np.arange(400) % 2 == 0, y=np.arange(400) % 4 // 2)
-    twice, copier = pd.concat([noise, noise]).reset_index(names="who"), KNeighborsRegressor(1)
+    duplicated, copier = pd.concat([noise, noise]).reset_index(names="who"), KNeighborsRegressor(1)
 
     def tie(data, **options):
         return np.corrcoef(columns_of(data, boost=copier, **options)[0], data["approved"])[0, 1]
 
     assert abs(tie(noise)) < 0.2
-    assert tie(twice) > 0.5
-    assert abs(tie(twice, cluster="who")) < 0.2
+    assert tie(duplicated) > 0.5
+    assert abs(tie(duplicated, cluster="who")) < 0.2
 
 
 def test_a_grouped_table_learns_the_columns_of_the_ungrouped_one(small):
@@ -136,9 +136,9 @@ def test_a_grouped_table_learns_the_columns_of_the_ungrouped_one(small):
 def test_weights_undo_a_sampling_that_hides_the_interaction(table):
     # Thinning both decisions like this leaves the odds of approval nearly free of `cross`.
     chance = np.where(table["approved"] == (table["cross"] > 0), np.exp(-1.2), 1.0)
-    kept = table.assign(w=1 / chance)[np.random.default_rng(1).random(len(table)) < chance]
+    sampled = table.assign(w=1 / chance)[np.random.default_rng(1).random(len(table)) < chance]
     weighted, unweighted = (
-        np.corrcoef(columns_of(kept, boost=True, **options)[0], kept["cross"])[0, 1]
+        np.corrcoef(columns_of(sampled, boost=True, **options)[0], sampled["cross"])[0, 1]
         for options in ({"weights": "w"}, {})
     )
     assert weighted > 0.5 > 0.25 > abs(unweighted)
@@ -156,8 +156,8 @@ def test_the_pymc_model_holds_the_same_learned_columns(small):
     built = model(small, boost=True)
     slow = built.fit(draws=150, tune=200, cores=1, random_seed=0, progressbar=False)
     fast = built.fit(method="laplace", draws=200, random_seed=0, progressbar=False)
-    one, other = (predicted(f, small[:40]) for f in (slow, fast))
-    np.testing.assert_allclose(one["mean"], other["mean"], atol=0.06)
+    by_nuts, by_fast_path = (predicted(f, small[:40]) for f in (slow, fast))
+    np.testing.assert_allclose(by_nuts["mean"], by_fast_path["mean"], atol=0.06)
 
 
 @pytest.mark.parametrize(

@@ -17,5 +17,5 @@ def test_early_defaults_are_told_from_columns_that_record_the_outcome(early):
     table = book.data.assign(month=month, matured=matured, paid_off=paid_off)
     table["paid"] = np.where(paid_off, 1.2, rng.random(6000)) * table["amount"].median()
     model = bo.OneSidedModel(table, **book.roles, matured="matured", boost=False)
-    said = [doubt.message for doubt in model._spec.doubts if "matured" in doubt.message]
-    assert len(said) == early and all("'month'" in message for message in said)
+    messages = [doubt.message for doubt in model._spec.doubts if "matured" in doubt.message]
+    assert len(messages) == early and all("'month'" in message for message in messages)

@@ -1,3 +1,5 @@
+"""A prior keeps its distribution when it is converted to a table of quantiles, or is refused."""
+
 import numpy as np
 import preliz as pz
 import pymc as pm
@@ -75,11 +77,11 @@ def test_without_a_shadow_selection_rests_on_its_prior(loans, loan_roles, quick_
 )
 def test_a_prior_that_would_change_on_the_way_in_is_right_or_refused(make, median):
     try:
-        found = bo.Priors(selection=make()).selection.value(0.0)
+        converted_median = bo.Priors(selection=make()).selection.value(0.0)
     except ValueError as error:
         assert "changes when it is converted" in str(error)
     else:
-        assert found == pytest.approx(median, abs=0.01)
+        assert converted_median == pytest.approx(median, abs=0.01)
 
 
 def test_a_prior_with_a_shape_or_a_random_parameter_is_refused():

@@ -29,13 +29,15 @@ def test_a_mixture_has_the_mixed_distribution_function(mixture):
 
 def test_the_data_choose_between_a_sceptic_and_an_enthusiast(quick_fit):
     world = bo.datasets.simulate("strong", 1500, selection=0.6, random_seed=0)
-    both = pz.Mixture([pz.Normal(0, 0.05), pz.Normal(0.7, 0.2)], weights=[0.5, 0.5])
+    mixture = pz.Mixture([pz.Normal(0, 0.05), pz.Normal(0.7, 0.2)], weights=[0.5, 0.5])
     mixed, keen = (
         quick_fit(world.data, 30, **world.roles, priors=bo.Priors(selection=prior)).selection()
-        for prior in (both, pz.Normal(0.7, 0.2))
+        for prior in (mixture, pz.Normal(0.7, 0.2))
     )
-    one, other = (x.summary().loc["posterior", ["lower", "upper"]].tolist() for x in (mixed, keen))
-    assert one == pytest.approx(other, abs=0.02)
+    mixed_interval, keen_interval = (
+        x.summary().loc["posterior", ["lower", "upper"]].tolist() for x in (mixed, keen)
+    )
+    assert mixed_interval == pytest.approx(keen_interval, abs=0.02)
 
 
 def test_a_named_prior_is_in_the_user_s_units(loans, loan_roles, quick_fit, tmp_path):

@@ -28,13 +28,13 @@ def cutoff(score):
 
 @pytest.mark.parametrize("boost", ["auto", True])
 def test_the_step_is_found_and_a_loaded_fit_gives_it_to_new_rows(boost, tmp_path):
-    data, made = model(cutoff, boost=boost)
-    assert "step(score)" in repr(made)
-    assert ("learned(z)" in repr(made)) == (boost is True)
-    made.fit(method="laplace", draws=10, random_seed=0).save(tmp_path / "fit.nc")
+    data, stepped_model = model(cutoff, boost=boost)
+    assert "step(score)" in repr(stepped_model)
+    assert ("learned(z)" in repr(stepped_model)) == (boost is True)
+    stepped_model.fit(method="laplace", draws=10, random_seed=0).save(tmp_path / "fit.nc")
     learned = bo.load(tmp_path / "fit.nc")._posterior.spec.learned
     assert np.mean((learned.values[0] > 0) == (data["score"] > 625)) > 0.995
-    again = learned.of_new(data[:200])
+    again = learned.for_new_rows(data[:200])
     assert again.shape == (len(learned.names), 200)
     np.testing.assert_allclose(again[0], learned.values[0, :200])
 

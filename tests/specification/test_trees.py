@@ -16,4 +16,4 @@ def test_the_array_predicts_as_the_model_does(rows, binary):
     kind = HistGradientBoostingClassifier if binary else HistGradientBoostingRegressor
     model = kind(max_iter=20, max_depth=4).fit(x, y > 0 if binary else y)
     expected = model.decision_function(new) if binary else model.predict(new)
-    np.testing.assert_allclose(trees.total(trees.as_array(model), new), expected, atol=1e-12)
+    np.testing.assert_allclose(trees.predict(trees.as_array(model), new), expected, atol=1e-12)

@@ -37,8 +37,10 @@ def test_columns_earn_their_splines_and_the_rest_are_shrunk(fit):
 
 
 def test_idle_columns_cost_little_against_knowing_which_matter(world, fit, quick_fit):
-    told = quick_fit(world[0], **ROLES, covariates=NAMES[:5])
-    wide, narrow = (f.mean().idata["posterior"]["mean"].sel(applicants="all") for f in (fit, told))
+    oracle = quick_fit(world[0], **ROLES, covariates=NAMES[:5])
+    wide, narrow = (
+        f.mean().idata["posterior"]["mean"].sel(applicants="all") for f in (fit, oracle)
+    )
     assert abs(wide.mean() - world[1]) < 3 * wide.std()
     assert abs(wide.mean() - narrow.mean()) < narrow.std()
     assert wide.std() < 1.4 * narrow.std()

@@ -14,22 +14,22 @@ from tests.storage.format1.read import digest
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
 
 FILES = Path(__file__).parent / "format1"
-SAID, READ = (json.loads((FILES / f"{name}.json").read_text()) for name in ("said", "read"))
+RECORDED, READ = (json.loads((FILES / f"{name}.json").read_text()) for name in ("said", "read"))
 
 
 @pytest.mark.parametrize("saved_again", [False, True])
-@pytest.mark.parametrize("name", SAID)
+@pytest.mark.parametrize("name", RECORDED)
 def test_a_fit_has_its_draws_its_table_and_its_priors(name, saved_again, tmp_path):
-    fit, said = bo.load(FILES / f"{name}.nc", families=[Binomial]), SAID[name]
+    fit, recorded = bo.load(FILES / f"{name}.nc", families=[Binomial]), RECORDED[name]
     if saved_again:
         fit.save(tmp_path / "again.nc")
         fit = bo.load(tmp_path / "again.nc", families=[Binomial])
     means = {key: draws.mean().item() for key, draws in fit.idata["stored_posterior"].items()}
-    assert means == pytest.approx(said["posterior"])
+    assert means == pytest.approx(recorded["posterior"])
     np.testing.assert_allclose(digest(fit), READ[name], rtol=1e-8)
-    assert repr(fit.priors).startswith(said["priors"].removesuffix(")"))
-    values = fit.evaluate(1, payoff=said["payoff"] and dict(said["payoff"])).summary()
-    assert values.loc["status quo", "missing_at_random"] == pytest.approx(said["status quo"])
+    assert repr(fit.priors).startswith(recorded["priors"].removesuffix(")"))
+    values = fit.evaluate(1, payoff=recorded["payoff"] and dict(recorded["payoff"])).summary()
+    assert values.loc["status quo", "missing_at_random"] == pytest.approx(recorded["status quo"])
     assert np.isfinite(values["mean"]).all()
 
 
@@ -37,12 +37,12 @@ def test_a_fit_has_its_draws_its_table_and_its_priors(name, saved_again, tmp_pat
 def test_a_policy_decides_as_it_did(name):
     policy = bo.LearnedPolicy.from_json((FILES / f"{name}-policy.json").read_text())
     for rule in (policy, bo.LearnedPolicy.from_json(policy.to_json())):
-        assert rule(pd.DataFrame(SAID[name]["rows"])).tolist() == SAID[name]["decisions"]
+        assert rule(pd.DataFrame(RECORDED[name]["rows"])).tolist() == RECORDED[name]["decisions"]
 
 
 @pytest.mark.parametrize("name", ["text", "labels"])
 def test_new_rows_are_read_by_the_rules_of_the_fit(name):
-    fit, rows = bo.load(FILES / f"{name}.nc"), pd.DataFrame(SAID[name]["rows"]).assign(z=0.0)
+    fit, rows = bo.load(FILES / f"{name}.nc"), pd.DataFrame(RECORDED[name]["rows"]).assign(z=0.0)
     assert fit.predict(rows).summary()["mean"].between(0, 1).all()
     assert fit.learn(payoff={1: 0.2, 0: -1.0}, draws=0)(rows).dtype == bool
 

@@ -19,7 +19,7 @@ from tests.storage.format2.write import DRAWS, answers
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
 
 FILES = Path(__file__).parent / "format2"
-SAID = json.loads((FILES / "said.json").read_text())
+RECORDED = json.loads((FILES / "said.json").read_text())
 
 # Four standard errors of a difference between two runs of two chains, in posterior SDs.
 MEANS_DIFFER, LOG_SDS_DIFFER = 4 * np.sqrt(2 / (2 * DRAWS)), 4 * np.sqrt(1 / (2 * DRAWS))
@@ -34,13 +34,13 @@ def opened(request, name, tmp_path):
     return fit
 
 
-@pytest.mark.parametrize("name", SAID)
+@pytest.mark.parametrize("name", RECORDED)
 def test_a_fit_has_its_draws_its_options_and_its_columns(name, opened):
-    said, spec = SAID[name], opened._posterior.spec
+    recorded, spec = RECORDED[name], opened._posterior.spec
     means = {key: draws.mean().item() for key, draws in opened.idata["stored_posterior"].items()}
-    assert means == pytest.approx(said["posterior"], rel=1e-12)
-    roles = {role: getattr(spec.table.roles, role) for role in said["options"]["roles"]}
-    assert said["options"] == {
+    assert means == pytest.approx(recorded["posterior"], rel=1e-12)
+    roles = {role: getattr(spec.table.roles, role) for role in recorded["options"]["roles"]}
+    assert recorded["options"] == {
         "roles": json.loads(json.dumps(roles)),
         "identify": spec.identify,
         "wording": spec.wording,
@@ -48,19 +48,21 @@ def test_a_fit_has_its_draws_its_options_and_its_columns(name, opened):
         "boost": spec.learned.boost.setting,
         "method": opened._posterior.run.method,
     }
-    assert repr(opened.priors).startswith(said["priors"].removesuffix(")"))
-    assert len(spec.table) == said["applicants"]
-    assert list(spec.learned.names) == said["learned"]
-    features = spec.features(pd.DataFrame(said["rows"]))
-    for matrix, then in said["columns"].items():
+    assert repr(opened.priors).startswith(recorded["priors"].removesuffix(")"))
+    assert len(spec.table) == recorded["applicants"]
+    assert list(spec.learned.names) == recorded["learned"]
+    features = spec.features(pd.DataFrame(recorded["rows"]))
+    for matrix, then in recorded["columns"].items():
         np.testing.assert_allclose(getattr(features, matrix).ravel(), np.ravel(then), atol=1e-6)
 
 
-@pytest.mark.parametrize("name", SAID)
+@pytest.mark.parametrize("name", RECORDED)
 def test_a_fit_answers_as_it_did_within_monte_carlo_error(name):
-    said = SAID[name]
-    for question, now in answers(bo.load(FILES / f"{name}.nc"), pd.DataFrame(said["rows"])).items():
-        then = pd.DataFrame(said["answers"][question])
+    recorded = RECORDED[name]
+    for question, now in answers(
+        bo.load(FILES / f"{name}.nc"), pd.DataFrame(recorded["rows"])
+    ).items():
+        then = pd.DataFrame(recorded["answers"][question])
         now = now.loc[then.index, then.columns]
         assert ((now["mean"] - then["mean"]).abs() <= MEANS_DIFFER * then["sd"]).all(), question
         if question != "predictions":  # Their spread now takes in the correction of the model.
@@ -68,10 +70,10 @@ def test_a_fit_answers_as_it_did_within_monte_carlo_error(name):
 
 
 def test_a_policy_decides_as_it_did():
-    said = SAID["zones"]["policy"]
+    recorded = RECORDED["zones"]["policy"]
     policy = bo.LearnedPolicy.from_json((FILES / "zones-policy.json").read_text())
     for rule in (policy, bo.LearnedPolicy.from_json(policy.to_json())):
-        assert rule(pd.DataFrame(said["rows"])).tolist() == said["decisions"]
+        assert rule(pd.DataFrame(recorded["rows"])).tolist() == recorded["decisions"]
 
 
 def test_a_role_that_is_newer_than_the_file_keeps_its_default(monkeypatch):
@@ -86,11 +88,13 @@ def test_a_role_that_is_newer_than_the_file_keeps_its_default(monkeypatch):
 
 @pytest.mark.parametrize("name", ["learned", "step"])
 def test_trees_that_grow_differently_are_warned_of(name, monkeypatch):
-    def said():
+    def tree_warnings():
         with warnings.catch_warnings(record=True, action="always") as caught:
-            bo.load(FILES / f"{name}.nc").predict(pd.DataFrame(SAID[name]["rows"]))
+            bo.load(FILES / f"{name}.nc").predict(pd.DataFrame(RECORDED[name]["rows"]))
         return [warning for warning in caught if "scikit-learn" in str(warning.message)]
 
-    assert not said()
-    monkeypatch.setitem(boosting._TREES, "max_bins", 200)  # Releases differ in how they bin.
-    assert len(said()) == 1
+    assert not tree_warnings()
+    monkeypatch.setitem(
+        boosting._TREE_SETTINGS, "max_bins", 200
+    )  # Releases differ in how they bin.
+    assert len(tree_warnings()) == 1

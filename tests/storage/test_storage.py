@@ -1,3 +1,5 @@
+"""A saved fit comes back whole, and a damaged file is refused."""
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date

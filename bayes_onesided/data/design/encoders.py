@@ -1,4 +1,10 @@
-"""One column to a few matrix columns, by rules learned from the fitted table."""
+"""Encoders, which turn one column of a table into columns of a design matrix.
+
+An encoder's settings are learned from the fitted table. Its `pieces` describe the matrix columns,
+and `encode` returns one array for each piece, as (column, row). Both take `reduced`, which is True
+if the model also has the term without this factor. A category that is not pooled then drops its
+first level, and a number is centred. `notes` are remarks for the model's repr.
+"""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
@@ -15,17 +21,31 @@ from bayes_onesided.data.period import Clock, Period
 from bayes_onesided.data.reader import Code, Reader
 from bayes_onesided.errors import DataError
 
-SMOOTH_FROM = 10  # distinct values
-POOL_FROM = 13  # levels
-MOST_STEPS = 12  # of a walk over periods
+# A numeric column gets a spline by default if it has at least this many distinct values.
+MIN_DISTINCT_FOR_SPLINE = 10
+# A category is pooled by default if it has at least this many levels.
+MIN_LEVELS_TO_POOL = 13
+# The random walk over periods has at most this many segments, which bounds its columns.
+MAX_WALK_SEGMENTS = 12
 MISSING = "(missing)"
+# The name of the scale that a wide table's shrunk columns share.
 SHRUNK = "shrunk columns"
 
 
 class Piece(NamedTuple):
-    """Matrix columns that share a prior. `units` are the user's units in one unit of each.
+    """A run of matrix columns that share a prior.
 
-    Penalised pieces have a learned scale each, unless they name one that is `shared`.
+    Attributes
+    ----------
+    name, labels
+        The name of the run, and the label of each column.
+    units
+        How many of the user's units make one unit of each column.
+    penalised
+        Whether the prior's scale is learned from the data.
+    shared
+        The name of a learned scale that several pieces share. If it is empty, a penalised piece
+        has a scale to itself.
     """
 
     name: str
@@ -37,11 +57,26 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Numeric:
-    """A standardised line, an indicator for gaps if there were any, and perhaps a smooth.
+    """A numeric column as a standardised linear term, indicators, and perhaps a spline.
 
-    Values are held within `fences`, far outside the bulk, so that no single one steers a term.
-    Each of the special `codes` has an indicator too, and is paired with its number of rows.
-    In a wide table, the `shrunk` columns share one learned scale.
+    Attributes
+    ----------
+    fences
+        The limits to which values are clipped. They lie far outside the bulk of the column, and
+        keep a single extreme value from steering the term.
+    centre, unit
+        The linear term is (clipped value − centre) / unit.
+    gaps
+        The number of missing values in the fitted table. If there were any, they get an indicator.
+    clipped
+        The number of fitted values that lay beyond the fences.
+    knots, basis
+        The spline's knots, and its functions' values as (knot, function). Both are empty if there
+        is no spline.
+    codes
+        Each special code that the fitted table had, with its number of rows. Each has an indicator.
+    shrunk
+        Whether the term is one of those in a wide table that share one learned scale.
     """
 
     factor: Factor
@@ -49,20 +84,20 @@ class Numeric:
     centre: float
     unit: float
     gaps: int
-    held: int
+    clipped: int
     knots: tuple[float, ...]
     basis: tuple[tuple[float, ...], ...]
     codes: tuple[tuple[Code, int], ...] = ()
     shrunk: bool = False
 
-    def straight(self) -> "Numeric":
-        """Return this encoder without its smooth."""
+    def without_spline(self) -> "Numeric":
+        """Return this encoder without its spline."""
         return replace(self, knots=(), basis=())
 
     def pieces(self, reduced: bool) -> list[Piece]:
         name = self.factor.name
         labels = [name, f"{name}[{MISSING}]"][: 1 + bool(self.gaps)]
-        labels += [f"{name}[{spelled(code)}]" for code, _ in self.codes]
+        labels += [f"{name}[{format_code(code)}]" for code, _ in self.codes]
         units = [self.unit] + [1.0] * (len(labels) - 1)
         pieces = [Piece(name, labels, units, self.shrunk, SHRUNK * self.shrunk)]
         if self.knots:
@@ -73,20 +108,22 @@ class Numeric:
     def encode(self, frame: pd.DataFrame, reader: Reader, reduced: bool) -> list[Floats]:
         series = columns.column(frame, self.factor.column)
         values = _transformed(reader, series, self.factor)
-        absent, coded = np.isnan(values), reader.coded(series)
-        gaps = absent & (coded < 0)
+        absent, code_index = np.isnan(values), reader.coded(series)
+        gaps = absent & (code_index < 0)
         if not self.gaps:
             columns.refuse_gaps(series, gaps, columns.NEW_GAPS.format("fitting"))
-        known = [reader.codes(series.name).index(code) for code, _ in self.codes]
-        if (new := (coded >= 0) & ~np.isin(coded, known)).any():
+        code_indices = [reader.codes(series.name).index(code) for code, _ in self.codes]
+        if (unseen_code := (code_index >= 0) & ~np.isin(code_index, code_indices)).any():
             raise DataError(
                 f"Column {series.name!r} has a special code that no row had in fitting, first "
-                f"{columns.first(series, new)}, so nothing says what it means. Replace it with an "
-                "amount, or with a code that was seen."
+                f"{columns.first(series, unseen_code)}, so nothing says what it means. Replace it "
+                "with an amount, or with a code that was seen."
             )
         x = np.where(absent, 0.0, (np.clip(values, *self.fences) - self.centre) / self.unit)
         line = x if reduced else x + self.centre / self.unit
-        matrices = [np.stack([line, *[gaps] * bool(self.gaps), *(coded == i for i in known)])]
+        matrices = [
+            np.stack([line, *[gaps] * bool(self.gaps), *(code_index == i for i in code_indices)])
+        ]
         if self.knots:
             matrices.append(spline_basis(x, np.array(self.knots), np.array(self.basis)))
             matrices[-1][:, absent] = 0.0
@@ -97,9 +134,9 @@ class Numeric:
         if self.gaps:
             notes.append(f"{self.gaps:,} missing values kept, with an indicator and the mean")
         for code, rows in self.codes:
-            notes.append(f"special code {spelled(code)} kept, with an indicator: {rows:,}")
-        if self.held:
-            notes.append(f"extreme values held at a fence: {self.held:,}")
+            notes.append(f"special code {format_code(code)} kept, with an indicator: {rows:,}")
+        if self.clipped:
+            notes.append(f"extreme values held at a fence: {self.clipped:,}")
         if self.fences[0] == self.fences[1] and not (self.gaps or self.codes):
             notes.append("constant, so it has no effect")
         return notes
@@ -107,7 +144,11 @@ class Numeric:
 
 @dataclass(frozen=True)
 class Categorical:
-    """Indicators of levels, commonest first. Pooled levels share a learned scale."""
+    """A categorical column as indicators of its `levels`, with the commonest first.
+
+    If `pooled`, the levels' effects share a learned scale, and new levels are allowed. `gaps` is
+    the number of missing values in the fitted table, which form a level.
+    """
 
     factor: Factor
     levels: tuple[str, ...]
@@ -116,39 +157,42 @@ class Categorical:
 
     def pieces(self, reduced: bool) -> list[Piece]:
         name = self.factor.name
-        labels = [f"{name}[{level}]" for level in self.levels[self._skipped(reduced) :]]
+        labels = [f"{name}[{level}]" for level in self.levels[self._reference_levels(reduced) :]]
         title = f"pool({name})" if self.pooled else f"C({name})"
         return [Piece(title, labels, [1.0] * len(labels), self.pooled)]
 
     def encode(self, frame: pd.DataFrame, reader: Reader, reduced: bool) -> list[Floats]:
-        wanted = np.arange(self._skipped(reduced), len(self.levels))
+        wanted = np.arange(self._reference_levels(reduced), len(self.levels))
         return [(self.positions(frame, reader) == wanted[:, None]).astype(float)]
 
     def positions(self, frame: pd.DataFrame, reader: Reader) -> Ints:
-        """Return each row's level. New levels of a pooled column are numbered after the known."""
+        """Return each row's level. A pooled column's new levels are numbered after the others."""
         series = columns.column(frame, self.factor.column)
         codes, labels = _levels_of(reader, series)
-        known = {level: i for i, level in enumerate(self.levels)}
-        position = np.array([known.setdefault(label, len(known)) for label in labels], dtype=int)
-        new = (position[codes] >= len(self.levels)) & (not self.pooled)
+        index_of = {level: i for i, level in enumerate(self.levels)}
+        position = np.array(
+            [index_of.setdefault(label, len(index_of)) for label in labels], dtype=int
+        )
+        unseen = (position[codes] >= len(self.levels)) & (not self.pooled)
         columns.refuse_unknown(
-            series, new, self.levels, "a level not seen in fitting (pool() allows them)"
+            series, unseen, self.levels, "a level not seen in fitting (pool() allows them)"
         )
         return position[codes]
 
     def notes(self) -> list[str]:
         return [f"{self.gaps:,} missing values kept, as a level of their own"] if self.gaps else []
 
-    def _skipped(self, reduced: bool) -> int:
+    def _reference_levels(self, reduced: bool) -> int:
+        """Return how many leading levels have no indicator: 1 if there is a reference, else 0."""
         return int(reduced and not self.pooled)
 
 
 @dataclass(frozen=True)
-class Walk:
-    """A random walk over time: steps at the `edges` that share a learned scale.
+class RandomWalk:
+    """A random walk over time, with one step at each of the `edges`. The steps share a scale.
 
-    It stays level after its last step, so nothing is extrapolated. Rows that have no such column
-    are taken to be of the latest period.
+    `labels` name the period that each step begins. The walk stays level after its last step, so
+    nothing is extrapolated. Rows without the period's column are taken to be of the latest period.
     """
 
     factor: Factor
@@ -157,13 +201,19 @@ class Walk:
     labels: tuple[str, ...]
 
     @classmethod
-    def over(cls, column: Hashable, period: Period) -> "Walk":
+    def over(cls, column: Hashable, period: Period) -> "RandomWalk":
         """Space the steps evenly in time, each at the start of a period."""
-        wanted = np.linspace(period.places[0], period.places[-1] + 1, MOST_STEPS + 1)[1:-1]
-        at = np.unique(np.searchsorted(period.places, wanted))
-        at = at[at < len(period.places)]
-        labels = tuple(str(period.labels[i]) for i in at)
-        return cls(Factor(column, "walk"), period.clock, tuple(period.starts[at].tolist()), labels)
+        first, last = period.places[0], period.places[-1]
+        even_times = np.linspace(first, last + 1, MAX_WALK_SEGMENTS + 1)[1:-1]
+        first_periods = np.unique(np.searchsorted(period.places, even_times))
+        first_periods = first_periods[first_periods < len(period.places)]
+        labels = tuple(str(period.labels[i]) for i in first_periods)
+        return cls(
+            Factor(column, "walk"),
+            period.clock,
+            tuple(period.starts[first_periods].tolist()),
+            labels,
+        )
 
     @property
     def name(self) -> str:
@@ -184,11 +234,11 @@ class Walk:
 
     @property
     def _step(self) -> float:
-        """With standard normal steps of this size, the walk's variance about its mean is near 1."""
+        """The step size at which standard normal steps give a variance near 1 about the mean."""
         return float(np.sqrt(6 / (len(self.edges) + 2)))
 
 
-type Encoder = Numeric | Categorical | Walk
+type Encoder = Numeric | Categorical | RandomWalk
 
 
 def learn_encoder(frame: pd.DataFrame, reader: Reader, factor: Factor) -> Encoder:
@@ -201,70 +251,74 @@ def learn_encoder(frame: pd.DataFrame, reader: Reader, factor: Factor) -> Encode
     return _learn_categorical(reader, series, factor)
 
 
-def spelled(code: Code) -> str:
+def format_code(code: Code) -> str:
     """Write a special code as the user would."""
     return code if isinstance(code, str) else f"{code:.15g}"
 
 
 def _learn_numeric(reader: Reader, series: pd.Series, factor: Factor) -> Numeric:
     values = _transformed(reader, series, factor)
-    present, coded = values[~np.isnan(values)], reader.coded(series)
+    present, code_index = values[~np.isnan(values)], reader.coded(series)
     if not len(present):
-        state = "is empty or a special code" if (coded >= 0).any() else "is empty"
+        state = "is empty or a special code" if (code_index >= 0).any() else "is empty"
         raise DataError(f"Column {series.name!r} {state} in every row. Leave it out.")
     distinct = np.unique(present)
-    wild = extremes.wild(reader.numbers(reader.uncoded(series)))
-    fences = extremes.fences(values[~np.isnan(values) & ~wild])
-    tamed = np.clip(present, *fences)
-    centre = float(tamed.mean())
-    unit = float(np.ptp(tamed) if len(distinct) <= 2 else tamed.std()) or 1.0
+    outliers = extremes.wild(reader.numbers(reader.uncoded(series)))
+    fences = extremes.clipping_limits(values[~np.isnan(values) & ~outliers])
+    clipped = np.clip(present, *fences)
+    centre = float(clipped.mean())
+    unit = float(np.ptp(clipped) if len(distinct) <= 2 else clipped.std()) or 1.0
     knots, basis = np.empty(0), np.empty((0, 0))
-    least = {"default": SMOOTH_FROM, "smooth": 3}.get(factor.kind, np.inf)
-    if len(distinct) >= least:
-        knots, basis = learn_spline((tamed - centre) / unit)
+    min_distinct = {"default": MIN_DISTINCT_FOR_SPLINE, "smooth": 3}.get(factor.kind, np.inf)
+    if len(distinct) >= min_distinct:
+        knots, basis = learn_spline((clipped - centre) / unit)
     return Numeric(
         factor,
         fences,
         centre,
         unit,
-        gaps=int((np.isnan(values) & (coded < 0)).sum()),
-        held=int((tamed != present).sum()),
+        gaps=int((np.isnan(values) & (code_index < 0)).sum()),
+        clipped=int((clipped != present).sum()),
         knots=tuple(knots.tolist()),
         basis=tuple(map(tuple, basis.tolist())),
         codes=tuple(
-            (code, int((coded == i).sum()))
+            (code, int((code_index == i).sum()))
             for i, code in enumerate(reader.codes(series.name))
-            if (coded == i).any()
+            if (code_index == i).any()
         ),
     )
 
 
 def _learn_categorical(reader: Reader, series: pd.Series, factor: Factor) -> Categorical:
     codes, labels = _levels_of(reader, series)
-    named = len(labels) - 1  # The last stands for an empty cell.
-    if factor.kind != "pooled" and named > max(20, len(series) / 2):
+    level_count = len(labels) - 1  # The last stands for an empty cell.
+    if factor.kind != "pooled" and level_count > max(20, len(series) / 2):
         raise DataError(
-            f"Column {series.name!r} has {named:,} different labels in {len(series):,} "
+            f"Column {series.name!r} has {level_count:,} different labels in {len(series):,} "
             f"rows, such as {columns.plain(series.iloc[0])!r}, so it looks like an ID. Leave it "
             "out or, if it marks repeat applicants, pass it as cluster=."
         )
     counts = np.bincount(codes, minlength=len(labels))
     order = [i for i in np.argsort(-counts, kind="stable") if counts[i]]
-    pooled = factor.kind == "pooled" or (factor.kind != "category" and len(order) >= POOL_FROM)
+    pooled = factor.kind == "pooled" or (
+        factor.kind != "category" and len(order) >= MIN_LEVELS_TO_POOL
+    )
     return Categorical(factor, tuple(labels[i] for i in order), pooled, gaps=int(counts[-1]))
 
 
 def _levels_of(reader: Reader, series: pd.Series) -> tuple[Ints, list[str]]:
+    """Return each row's position among the labels, and the labels. The last is for empty cells."""
     codes, labels = reader.factorize(series)
     return codes % (len(labels) + 1), [*labels, MISSING]
 
 
 def _transformed(reader: Reader, series: pd.Series, factor: Factor) -> Floats:
+    """Return a column's numbers after the factor's transforms, with NaN for gaps and codes."""
     raw = values = reader.numbers(reader.uncoded(series))
     with np.errstate(all="ignore"):
         for step in factor.transforms:
-            named = {"log": np.log, "log1p": np.log1p, "sqrt": np.sqrt}
-            values = named[step](values) if step in named else values ** int(step)
+            functions = {"log": np.log, "log1p": np.log1p, "sqrt": np.sqrt}
+            values = functions[step](values) if step in functions else values ** int(step)
     if (undefined := ~np.isfinite(values) & ~np.isnan(raw)).any():
         raise DataError(
             f"{factor.name} is not finite where column {series.name!r} is "

@@ -1,4 +1,4 @@
-"""Formulas to terms. Formulaic parses the operators; nothing in a formula is ever run as Python."""
+"""Parsing a formula into terms. Formulaic parses the operators, and nothing is run as Python."""
 
 import re
 from collections.abc import Hashable, Iterable
@@ -21,7 +21,12 @@ _HELP = (
 
 @dataclass(frozen=True)
 class Factor:
-    """A column, what is done to it first, and how it enters: default, plain, or one of `_KINDS`."""
+    """One column as it appears in a term.
+
+    `transforms` are applied to it first, in order: names of functions, or powers as digits. `kind`
+    says how it then enters: "default" (chosen from its values), "plain" (with no spline), "smooth",
+    "category", "pooled", or "walk" for the period.
+    """
 
     column: Hashable
     kind: str = "plain"
@@ -39,7 +44,7 @@ type Term = tuple[Factor, ...]
 
 
 def default_terms(names: Iterable[Hashable]) -> tuple[Term, ...]:
-    """Return one additive term a column, of the kind that suits its values."""
+    """Return one additive term for each column, of the kind that suits its values."""
     return tuple((Factor(name, "default"),) for name in names)
 
 
@@ -73,7 +78,10 @@ def parse(formula: str, frame: pd.DataFrame) -> tuple[Term, ...]:
 
 
 def _refuse_lost_powers(node: Any, formula: str, aliases: dict[str, str]) -> set[str]:
-    """Return the names under a node. In formulas, x**2 and x*x are x crossed with itself: x."""
+    """Refuse x**2 and x*x, which in a formula mean x crossed with itself, and so only x.
+
+    Return the names under this node of the syntax tree, for the recursion.
+    """
     if not hasattr(node, "args"):
         return {str(node)}
     sides = [_refuse_lost_powers(side, formula, aliases) for side in node.args]

@@ -1,4 +1,4 @@
-"""Terms to one centred matrix, stored as (column, row)."""
+"""Building one centred design matrix from terms. It is stored as (column, row)."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,23 +12,38 @@ import pandas as pd
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided._util.parallel import on_threads
-from bayes_onesided.data.design.encoders import Categorical, Encoder, Piece, Walk, learn_encoder
+from bayes_onesided.data.design.encoders import (
+    Categorical,
+    Encoder,
+    Piece,
+    RandomWalk,
+    learn_encoder,
+)
 from bayes_onesided.data.design.formula import Factor, Term
 from bayes_onesided.data.reader import Reader
 from bayes_onesided.errors import DataError
 
-MOST_COLUMNS = 1500
-MOST_CELLS = 600_000_000
+# These limits on a design's size bound the time and memory that a fit takes.
+MAX_DESIGN_COLUMNS = 1500
+MAX_DESIGN_CELLS = 600_000_000
 
 
-class Part(NamedTuple):
-    """An encoder within a term. It is `reduced` if the term without it is in the model too."""
+class EncodedFactor(NamedTuple):
+    """One factor of a term, with its encoder.
+
+    It is `reduced` if the model also has the term without this factor.
+    """
 
     encoder: Encoder
     reduced: bool
 
 
 class _Block(NamedTuple):
+    """A run of matrix columns: the product of one piece from each factor of a term.
+
+    `term` is the term's position, and `choice` is the position of the piece within each factor.
+    """
+
     piece: Piece
     term: int
     choice: tuple[int, ...]
@@ -36,12 +51,13 @@ class _Block(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """How a table becomes a matrix. `means` are the fitted table's column means.
+    """The recipe by which a table becomes a design matrix.
 
-    `learned` names the last columns, which come from no term and are given ready-made.
+    `means` are the column means on the fitted table, which are subtracted for any table. `learned`
+    names the last columns, which come from no term and are passed to `matrix` ready-made.
     """
 
-    terms: tuple[tuple[Part, ...], ...]
+    terms: tuple[tuple[EncodedFactor, ...], ...]
     intercept: bool
     means: tuple[float, ...] = ()
     learned: tuple[str, ...] = ()
@@ -63,16 +79,19 @@ class Design:
 
     @property
     def encoders(self) -> list[Encoder]:
-        return [part.encoder for term in self.terms for part in term]
+        return [factor.encoder for term in self.terms for factor in term]
 
     @property
     def timed(self) -> Bools:
-        """Marks the columns of the walk over periods."""
-        walks = {encoder.name for encoder in self.encoders if isinstance(encoder, Walk)}
+        """A mask of the columns that belong to the random walk over periods."""
+        walks = {encoder.name for encoder in self.encoders if isinstance(encoder, RandomWalk)}
         return np.array([p.name in walks for p in self.pieces for _ in p.labels], dtype=bool)
 
     def matrix(self, frame: pd.DataFrame, reader: Reader, learned: Floats | None = None) -> Floats:
-        """Return the matrix for any table that has the columns, given its `learned` ones."""
+        """Return the matrix, as (column, row), for any table that has the terms' columns.
+
+        `learned` holds the values of the learned columns, if the design has any.
+        """
         matrix = np.empty((self.width, len(frame)))
         starts = np.cumsum([self.intercept, *(len(block.piece.labels) for block in self._blocks)])
         matrix[: starts[0]], start = 1.0, starts[-1]
@@ -94,8 +113,8 @@ class Design:
     def new_levels(self, frame: pd.DataFrame, reader: Reader) -> Iterator[tuple[str, Ints]]:
         """For each pooled column, yield its piece's name and each row's new level, or -1."""
         for block in self._blocks:
-            encoder, *others = (part.encoder for part in self.terms[block.term])
-            if isinstance(encoder, Categorical) and encoder.pooled and not others:
+            encoder, *other_encoders = (factor.encoder for factor in self.terms[block.term])
+            if isinstance(encoder, Categorical) and encoder.pooled and not other_encoders:
                 position = encoder.positions(frame, reader) - len(encoder.levels)
                 yield block.piece.name, np.maximum(position, -1)
 
@@ -103,7 +122,7 @@ class Design:
     def _blocks(self) -> list[_Block]:
         blocks: dict[frozenset[str], _Block] = {}
         for position, term in enumerate(self.terms):
-            options = [part.encoder.pieces(part.reduced) for part in term]
+            options = [factor.encoder.pieces(factor.reduced) for factor in term]
             for choice in product(*(range(len(pieces)) for pieces in options)):
                 chosen = [pieces[i] for pieces, i in zip(options, choice, strict=True)]
                 name = ":".join(piece.name for piece in chosen)
@@ -141,7 +160,9 @@ def learn_design(
     design = Design(
         tuple(
             tuple(
-                Part(encoders[factor], frozenset(f.name for f in term if f != factor) in present)
+                EncodedFactor(
+                    encoders[factor], frozenset(f.name for f in term if f != factor) in present
+                )
                 for factor in term
             )
             for term in terms
@@ -151,10 +172,10 @@ def learn_design(
     if design.pieces:
         widest = max(design.pieces, key=lambda piece: len(piece.labels))
         _refuse_width(design.width, widest.name)
-    if design.width * len(frame) > MOST_CELLS:
+    if design.width * len(frame) > MAX_DESIGN_CELLS:
         raise DataError(
             f"{len(frame):,} rows by {design.width:,} design columns is more than the limit of "
-            f"{MOST_CELLS:,} cells. Use fewer terms, or sample the rows and pass weights=."
+            f"{MAX_DESIGN_CELLS:,} cells. Use fewer terms, or sample the rows and pass weights=."
         )
     matrix = design.matrix(frame, reader)
     means = matrix.mean(axis=1)
@@ -165,21 +186,22 @@ def learn_design(
 
 def refuse_many_terms(terms: Sequence[Term]) -> None:
     """Refuse terms that cannot fit in a design, before any column is read."""
-    if len(terms) >= MOST_COLUMNS:
+    if len(terms) >= MAX_DESIGN_COLUMNS:
         raise DataError(
-            f"The model has {len(terms):,} terms, and the limit is {MOST_COLUMNS:,} columns of a "
-            "design. Use fewer covariates: keep those that approval could have depended on."
+            f"The model has {len(terms):,} terms, and the limit is {MAX_DESIGN_COLUMNS:,} columns "
+            "of a design. Use fewer covariates: keep those that approval could have depended on."
         )
 
 
 def _refuse_width(width: int, widest: str) -> None:
-    if width > MOST_COLUMNS:
+    if width > MAX_DESIGN_COLUMNS:
         raise DataError(
-            f"The design has {width:,} columns or more, and the limit is {MOST_COLUMNS:,}. The "
-            f"widest term is {widest!r}. Merge its rare levels, use fewer covariates, or give "
+            f"The design has {width:,} columns or more, and the limit is {MAX_DESIGN_COLUMNS:,}. "
+            f"The widest term is {widest!r}. Merge its rare levels, use fewer covariates, or give "
             "formulas with linear terms in place of the smooths."
         )
 
 
 def _row_products(left: Floats, right: Floats) -> Floats:
+    """Return the interaction: each row of `left` times each row of `right`."""
     return (left[:, None] * right[None]).reshape(len(left) * len(right), -1)

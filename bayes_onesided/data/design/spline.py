@@ -1,4 +1,4 @@
-"""A penalised natural spline, orthogonal to the line and linear beyond its last knots."""
+"""A penalised natural cubic spline, orthogonal to the linear term and linear beyond its knots."""
 
 import numpy as np
 from scipy.interpolate import CubicSpline
@@ -6,17 +6,20 @@ from scipy.interpolate import CubicSpline
 from bayes_onesided._util.arrays import Floats, blocks
 
 # Knots crowd towards the tails, where a natural spline is otherwise too stiff.
-_QUANTILES = (0, 0.025, 0.15, 0.38, 0.62, 0.85, 0.975, 1)
-_LEAST_GAP = 1e-3
-_MOST_POINTS = 20_000
+_KNOT_QUANTILES = (0, 0.025, 0.15, 0.38, 0.62, 0.85, 0.975, 1)
+# Knots closer than this, in SDs, are merged, since a spline needs distinct knots.
+_MIN_KNOT_GAP = 1e-3
+# The basis is made orthogonal on at most this many quantiles of the column, to save time.
+_MAX_BASIS_POINTS = 20_000
 
 
 def learn_spline(x: Floats) -> tuple[Floats, Floats]:
-    """Return knots, and each basis function's values at them, for standardised `x`.
+    """Return the knots, and the basis functions' values as (knot, function), for standardised `x`.
 
-    The functions are uncorrelated over `x` and run from smooth to rough. Their sizes fall as
-    they would under a curvature penalty on evenly spread data, whatever the skew of `x`.
-    With standard normal coefficients their sum has variance 1.
+    This is a Demmler–Reinsch basis: the functions are uncorrelated over `x`, and run from smooth
+    to rough. The k-th, counting from 0, has an SD proportional to (k + 1.5)⁻², as it would under a
+    curvature penalty on evenly spread data, whatever the skew of `x`. With standard normal
+    coefficients their sum has variance 1. Both arrays are empty if there are under three knots.
     """
     x = np.sort(x)
     knots = _knots(x)
@@ -24,12 +27,12 @@ def learn_spline(x: Floats) -> tuple[Floats, Floats]:
         knots = _knots(np.unique(x))
     if len(knots) < 3:
         return np.empty(0), np.empty((0, 0))
-    x = x[np.linspace(0, len(x) - 1, min(len(x), _MOST_POINTS)).round().astype(int)]
+    x = x[np.linspace(0, len(x) - 1, min(len(x), _MAX_BASIS_POINTS)).round().astype(int)]
 
     # Start from functions whose integrated squared curvature is the identity matrix.
     gaps = np.diff(knots)
-    overlap = np.diag(gaps[1:-1], 1) / 6
-    mass = np.diag(gaps[:-1] + gaps[1:]) / 3 + overlap + overlap.T
+    off_diagonal = np.diag(gaps[1:-1], 1) / 6
+    mass = np.diag(gaps[:-1] + gaps[1:]) / 3 + off_diagonal + off_diagonal.T
     curvature = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")(knots[1:-1], 2)
     values = np.linalg.pinv(np.linalg.cholesky(mass).T @ curvature)
 
@@ -53,5 +56,5 @@ def spline_basis(x: Floats, knots: Floats, values: Floats) -> Floats:
 
 
 def _knots(x: Floats) -> Floats:
-    knots = np.quantile(x, _QUANTILES, method="nearest")
-    return knots[np.diff(knots, prepend=-np.inf) > _LEAST_GAP]
+    knots = np.quantile(x, _KNOT_QUANTILES, method="nearest")
+    return knots[np.diff(knots, prepend=-np.inf) > _MIN_KNOT_GAP]
