@@ -1,4 +1,7 @@
-"""A table for training a scorecard, in which each unknown outcome is spread over the levels."""
+"""The inferred sample: a training table with each unknown outcome spread over the levels.
+
+Lenders know this form of reject inference as fuzzy augmentation.
+"""
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
@@ -18,17 +21,24 @@ from bayes_onesided.influence.rows import running_chances
 from bayes_onesided.specification.likelihood import Rows
 from bayes_onesided.specification.spec import Specification
 
-_CLEAR = 4.0  # standard errors
-_DRAWS = 50  # over which a running loan's chance is averaged
+# In standard errors. It is high because every numeric column outside the model is tested.
+_PREDICTOR_Z_LIMIT = 4.0
+_RUNNING_LOAN_DRAWS = 50  # Only the mean of a running loan's chance is needed, so few will do.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Inferred(Answer):
+    """The record of `Fit.inferred_sample`. `sample` is the weighted training table."""
+
     sample: pd.DataFrame
 
 
 def inferred_sample(influence: InfluenceFunctions, weight: Hashable, estimator: str) -> Inferred:
-    """Do the work of `Fit.inferred_sample`."""
+    """Return a row for each applicant and each outcome level that the applicant may have.
+
+    A row's weight is the applicant's sampling weight times the chance of that level. An applicant
+    whose outcome was seen therefore has one row. This does the work of `Fit.inferred_sample`.
+    """
     table = influence.spec.table
     if not table.levels:
         raise DataError(
@@ -40,23 +50,25 @@ def inferred_sample(influence: InfluenceFunctions, weight: Hashable, estimator: 
             f"The table already has a column {weight!r}. Name the new one with weight=, such as "
             "weight='sample_weight'."
         )
-    own, chances = table.own_rows, Unseen(influence, estimator).level_chances()
-    seen, levels = table.course.seen[own], np.arange(len(table.levels))
-    outside = tuple(_outside(table, influence.model.rows, chances))
+    user_rows, chances = table.own_rows, Unseen(influence, estimator).level_chances()
+    seen, levels = table.course.seen[user_rows], np.arange(len(table.levels))
+    predictor_doubts = tuple(_omitted_predictor_doubts(table, influence.model.rows, chances))
     posterior = influence.posterior
-    running, drawn = running_chances(posterior, spaced(len(posterior.draws), _DRAWS))
-    chances[-2:, running] = 1 - drawn.mean(axis=0), drawn.mean(axis=0)
-    chances = np.where(seen, table.outcome[own] == levels[:, None], chances[:, own])
+    running, chance_draws = running_chances(
+        posterior, spaced(len(posterior.draws), _RUNNING_LOAN_DRAWS)
+    )
+    chances[-2:, running] = 1 - chance_draws.mean(axis=0), chance_draws.mean(axis=0)
+    chances = np.where(seen, table.outcome[user_rows] == levels[:, None], chances[:, user_rows])
     row, level = np.nonzero(chances.T)
-    size = table.weight[own] * table.repeats * table.applicants / len(table)
+    applicant_weight = table.weight[user_rows] * table.repeats * table.applicants / len(table)
     sample = table.own_frame.iloc[row].copy()
     sample[table.roles.outcome] = level_labels(influence.spec).to_numpy()[level]
-    sample[weight] = size[row] * chances[level, row]
+    sample[weight] = applicant_weight[row] * chances[level, row]
     sample.attrs["modelled"] = list(table.roles.modelled)
     return Inferred(
         fit=posterior.fingerprint,
         estimator=estimator,
-        doubts=(*unsupported_share(influence), *outside),
+        doubts=(*unsupported_share(influence), *predictor_doubts),
         sample=sample,
     )
 
@@ -70,17 +82,23 @@ def level_labels(spec: Specification) -> pd.Series:
     return pd.Series(labels)
 
 
-def _outside(table: Table, rows: Rows, chances: Floats) -> Iterator[Doubt]:
-    """Name the numeric columns outside the model that tell of the outcome beyond it."""
+def _omitted_predictor_doubts(table: Table, rows: Rows, chances: Floats) -> Iterator[Doubt]:
+    """Yield a doubt that names the numeric columns outside the model that predict its residuals.
+
+    Each column is tested on the seen rows by z = Σ u / √Σ u², where u is a cluster's weighted sum
+    of the residual times the column's centred rank. `chances` is (level, row).
+    """
     seen, roles = rows.seen > 0, [*table.roles.modelled, *vars(table.roles).values()]
     residual = (np.arange(1, len(chances)) @ (rows.targets - chances[1:]) * table.weight)[seen]
     names = []
     for name, series in table.frame.select_dtypes(["number", "bool"]).items():
         if name not in roles:
             ranks = series[seen].rank().to_numpy(dtype=float, na_value=np.nan)
-            parts = np.nan_to_num(ranks - (np.isfinite(ranks).sum() + 1) / 2) * residual
-            sums = np.bincount(table.cluster[seen], parts)
-            names += [name] * bool(abs(sums.sum()) > _CLEAR * np.sqrt(sums @ sums))
+            contributions = np.nan_to_num(ranks - (np.isfinite(ranks).sum() + 1) / 2) * residual
+            cluster_sums = np.bincount(table.cluster[seen], contributions)
+            names += [name] * bool(
+                abs(cluster_sums.sum()) > _PREDICTOR_Z_LIMIT * np.sqrt(cluster_sums @ cluster_sums)
+            )
     if names:
         yield Doubt(
             f"The inferred outcomes know nothing of {columns.listing(names)}, which the model "

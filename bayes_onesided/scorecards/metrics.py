@@ -27,17 +27,20 @@ from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.ledger import seen_amounts
 from bayes_onesided.influence.pseudo_outcomes import PseudoOutcome
 from bayes_onesided.scorecards.inferred import level_labels
-from bayes_onesided.scorecards.ranking import Ranking, less_its_luck, separation
+from bayes_onesided.scorecards.ranking import Ranking, debiased_ks, separation
 
 MOST_SCORES, MOST_BANDS = 50, 100
-_CELLS = 20_000_000  # of draws by rows, beyond which fewer draws are used
-_LEAST_DRAWS = 200
-_BATCH = 8  # draws
+_MOST_DRAWS_TIMES_ROWS = 20_000_000  # Beyond this, fewer draws are used, to bound the time.
+_LEAST_DRAWS = 200  # Even the longest table gets enough draws for an interval.
+_DRAWS_PER_TASK = 8  # A task holds several arrays of (draw, row), so this bounds its memory.
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
-    """The user's scores as (score, row), and the `signs` that make higher better."""
+class CreditScores:
+    """The user's credit scores, with `values` as (score, row).
+
+    `signs` is +1 for a score on which higher is better, and −1 for the others.
+    """
 
     names: list[str]
     values: Floats
@@ -47,66 +50,76 @@ class Scored:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Metrics(Answer):
-    """`bad` says in words which outcomes were counted as bad."""
+    """The record behind `ScoreMetrics`. `bad` says in words which outcomes were counted as bad."""
 
     bad: str
     idata: xr.DataTree
 
 
-def read_scores(scores: Any, higher_is_better: Any, table: Table) -> Scored:
+def read_scores(scores: Any, higher_is_better: Any, table: Table) -> CreditScores:
     """Read one score, a list of columns, or a mapping from names to scores."""
     if not isinstance(scores, Mapping):
-        listed = isinstance(scores, list | tuple) and len(scores) != len(table.kept)
-        given = list(scores) if listed else [scores]
-        names = [s if is_name(s) and not callable(s) else getattr(s, "name", None) for s in given]
-        pairs = [("score" if n is None else n, s) for n, s in zip(names, given, strict=True)]
+        is_list_of_scores = isinstance(scores, list | tuple) and len(scores) != len(table.kept)
+        score_list = list(scores) if is_list_of_scores else [scores]
+        names = [
+            s if is_name(s) and not callable(s) else getattr(s, "name", None) for s in score_list
+        ]
+        named_scores = [
+            ("score" if n is None else n, s) for n, s in zip(names, score_list, strict=True)
+        ]
     else:
-        pairs = list(scores.items())
-    if not 0 < len(pairs) <= MOST_SCORES:
-        raise DataError(f"Give from 1 to {MOST_SCORES} scores; got {len(pairs):,}.")
-    if len({str(name) for name, _ in pairs}) < len(pairs):
+        named_scores = list(scores.items())
+    if not 0 < len(named_scores) <= MOST_SCORES:
+        raise DataError(f"Give from 1 to {MOST_SCORES} scores; got {len(named_scores):,}.")
+    if len({str(name) for name, _ in named_scores}) < len(named_scores):
         raise DataError(
             "Two of the scores have the same name. Pass a mapping from names to scores."
         )
     values, signs, doubts = [], [], list[Doubt]()
-    for name, score in pairs:
-        rising = (
+    for name, score in named_scores:
+        higher_is_safer = (
             higher_is_better.get(name)
             if isinstance(higher_is_better, Mapping)
             else higher_is_better
         )
-        if not isinstance(rising, bool | np.bool_):
+        if not isinstance(higher_is_safer, bool | np.bool_):
             raise TypeError(
                 "higher_is_better must be True or False, or a mapping from each score's name to "
-                f"one of them; got {rising!r} for {name!r}."
+                f"one of them; got {higher_is_safer!r} for {name!r}."
             )
-        ranking = Score(score if isinstance(score, str) else name, bool(rising), table.reader)
-        read = partial(read_score, ranking, table=table)
-        found = (
+        score_spec = Score(
+            score if isinstance(score, str) else name, bool(higher_is_safer), table.reader
+        )
+        read = partial(read_score, score_spec, table=table)
+        evaluations = (
             decide(score, table, f"score {name!r}", read, doubts)
             if callable(score)
             else [read(score)]
         )
-        if not np.array_equal(found[0], found[-1]):
+        if not np.array_equal(evaluations[0], evaluations[-1]):
             raise DataError(
                 f"Score {name!r} changes with the past decision, or from one call to the next. A "
                 "score must follow from what was known of the applicant beforehand."
             )
-        values.append(found[0])
-        signs.append(1.0 if rising else -1.0)
-    return Scored(
-        [str(name) for name, _ in pairs], np.stack(values), np.array(signs), tuple(doubts)
+        values.append(evaluations[0])
+        signs.append(1.0 if higher_is_safer else -1.0)
+    return CreditScores(
+        [str(name) for name, _ in named_scores], np.stack(values), np.array(signs), tuple(doubts)
     )
 
 
 def score_metrics(
     influence: InfluenceFunctions,
-    scores: Scored,
+    scores: CreditScores,
     bad: Any,
     bands: int,
     estimator: str,
 ) -> Metrics:
-    """Do the work of `Fit.score_metrics`."""
+    """Return draws of each score's AUC, Gini, KS and bad rates, for `Fit.score_metrics`.
+
+    Among all applicants, a row is bad by the pseudo-outcome ψ of being bad. Among the approved, it
+    is bad by its observed outcome. Both use the draw's Bayesian bootstrap weights.
+    """
     if not isinstance(bands, int | np.integer) or not 2 <= bands <= MOST_BANDS:
         raise ValueError(f"bands must be a whole number from 2 to {MOST_BANDS}; got {bands!r}.")
     posterior, table = influence.posterior, influence.spec.table
@@ -115,51 +128,72 @@ def score_metrics(
     rows = influence.model.rows  # A running loan counts here, by its chance of going bad.
     targets = rows.targets if ledger.event is None else np.vstack([rows.targets, ledger.event[0]])
     known = (rows.seen > 0) & table.approved
-    happened = seen_amounts(ledger.amounts[-1], known.astype(float), targets * known)
-    if not 0 < happened.sum() < known.sum():
+    observed_bad = seen_amounts(ledger.amounts[-1], known.astype(float), targets * known)
+    if not 0 < observed_bad.sum() < known.sum():
         raise DataError(
             f"With {meaning} as bad, the known outcomes are all good or all bad, so no score can "
             "tell them apart. Choose another bad=."
         )
     safety = scores.values * scores.signs[:, None]
     rankings = [Ranking.of(values, table.weight, bands) for values in safety]
-    halves = np.array([values < np.median(values) for values in safety], dtype=float)
+    riskier_half = np.array([values < np.median(values) for values in safety], dtype=float)
 
     pseudo = influence.pseudo_outcome(estimator)
-    kept = spaced(len(pseudo), max(_LEAST_DRAWS, _CELLS // len(table)))
-    measure = _Measure(
-        rankings, ledger.amounts[-1, :, 0], ledger.event, known, happened, np.r_[halves, 1 - halves]
+    draw_indices = spaced(len(pseudo), max(_LEAST_DRAWS, _MOST_DRAWS_TIMES_ROWS // len(table)))
+    measure_batch = _BatchMetrics(
+        rankings,
+        ledger.amounts[-1, :, 0],
+        ledger.event,
+        known,
+        observed_bad,
+        np.r_[riskier_half, 1 - riskier_half],
     )
-    tasks = [(pseudo.only(kept[batch]),) for batch in blocks(len(kept), _BATCH)]
+    tasks = [
+        (pseudo.only(draw_indices[batch]),) for batch in blocks(len(draw_indices), _DRAWS_PER_TASK)
+    ]
     with single_threaded():
-        parts = list(spread(measure, tasks, label=posterior.bar("Ranking")))
-    found = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-    off = support.unbalanced(found.pop("imbalance")[..., None], found.pop("size")[..., None])
-    for who, among in (("", 1.0), ("approved_", known)):
-        centre = table.weight * found.pop(f"{who}parts").sum(axis=0, keepdims=True) / len(kept)
-        whole = (table.weight * among)[None]
-        at_centre = np.concatenate([separation(r, whole, centre).ks for r in rankings])
-        found[f"{who}ks"] = less_its_luck(found[f"{who}ks"], at_centre)
-    found |= {f"{who}gini": 2 * found[f"{who}auc"] - 1 for who in ("", "approved_")}
+        batch_metrics = list(spread(measure_batch, tasks, label=posterior.bar("Ranking")))
+    metrics = {
+        name: np.concatenate([of_batch[name] for of_batch in batch_metrics])
+        for name in batch_metrics[0]
+    }
+    unbalanced = support.unbalanced(
+        metrics.pop("imbalance")[..., None], metrics.pop("size")[..., None]
+    )
+    for prefix, included in (("", 1.0), ("approved_", known)):
+        mean_bad_weight = (
+            table.weight
+            * metrics.pop(f"{prefix}bad_sum").sum(axis=0, keepdims=True)
+            / len(draw_indices)
+        )
+        total_weight = (table.weight * included)[None]
+        ks_at_mean = np.concatenate(
+            [separation(r, total_weight, mean_bad_weight).ks for r in rankings]
+        )
+        metrics[f"{prefix}ks"] = debiased_ks(metrics[f"{prefix}ks"], ks_at_mean)
+    metrics |= {f"{prefix}gini": 2 * metrics[f"{prefix}auc"] - 1 for prefix in ("", "approved_")}
 
-    by_chain = posterior.by_chain if len(kept) == len(pseudo) else lambda values: values[None]
-    coords = {"score": scores.names, "band": np.arange(1, found["bad_rate"].shape[2] + 1)}
+    by_chain = (
+        posterior.by_chain if len(draw_indices) == len(pseudo) else lambda values: values[None]
+    )
+    coords = {"score": scores.names, "band": np.arange(1, metrics["bad_rate"].shape[2] + 1)}
     draws = xr.Dataset(
-        {name: ((*SAMPLE, *coords)[: v.ndim + 1], by_chain(v)) for name, v in found.items()},
+        {name: ((*SAMPLE, *coords)[: v.ndim + 1], by_chain(v)) for name, v in metrics.items()},
         coords,
         {"estimator": estimator, "bad": meaning},
     )
     doubts = (
         *scores.doubts,
-        *_backwards(scores.names, found["approved_auc"], meaning),
+        *_reversed_score_doubts(scores.names, metrics["approved_auc"], meaning),
         *hindsight(influence, scores.names, list(scores.values), "score"),
-        *_outside(
-            scores.names, off.reshape(2, -1).any(axis=0) & (estimator != "missing_at_random")
+        *_imbalance_doubts(
+            scores.names, unbalanced.reshape(2, -1).any(axis=0) & (estimator != "missing_at_random")
         ),
         *support.unsupported_share(influence),
     )
     idata = tree(
-        posterior=draws, constant_data=_bands(table, scores, rankings).assign_coords(coords)
+        posterior=draws,
+        constant_data=_describe_bands(table, scores, rankings).assign_coords(coords),
     )
     return Metrics(
         fit=posterior.fingerprint, estimator=estimator, doubts=doubts, bad=meaning, idata=idata
@@ -167,69 +201,90 @@ def score_metrics(
 
 
 @dataclass(frozen=True, eq=False)
-class _Measure:
-    """Measures every score in a few draws. Being bad is `terms` of the targets."""
+class _BatchMetrics:
+    """Computes the metrics of every score for one batch of draws.
+
+    The indicator of a bad outcome is linear in the targets, with the intercept and slopes
+    `bad_terms`. `event` describes one more target, if one is needed to say which outcomes are bad.
+    `known` marks the approved rows with a known outcome, and `observed_bad` says how far each is
+    bad. `score_halves` is (2 × score, row), and marks the riskier and then the safer half by each
+    score.
+    """
 
     rankings: list[Ranking]
-    terms: Floats
+    bad_terms: Floats
     event: Floats | None
     known: np.ndarray
-    happened: Floats
-    halves: Floats
+    observed_bad: Floats
+    score_halves: Floats
 
     def __call__(self, pseudo: PseudoOutcome) -> dict[str, Floats]:
         rows = pseudo.rows
         weight = pseudo.weights[:, rows.unit] * rows.weight
-        bad, gap = weight * self.terms[0], np.empty(weight.shape)
+        bad, imbalance = weight * self.bad_terms[0], np.empty(weight.shape)
         for block in blocks(len(rows), 4096):
             event = None if self.event is None else self.event[:, block]
-            scores = pseudo.on(block).values(False, event)
-            gap[:, block] = scores.gap
-            for slope, kept, added in zip(self.terms[1:], scores.kept, scores.added, strict=True):
-                bad[:, block] += slope * weight[:, block] * (kept + added)
-        found = {
-            "imbalance": (weight * gap) @ self.halves.T,
-            "size": (weight * rows.turned_down) @ self.halves.T,
+            pseudo_values = pseudo.on(block).values(False, event)
+            imbalance[:, block] = pseudo_values.gap
+            for slope, approved_part, rejected_part in zip(
+                self.bad_terms[1:], pseudo_values.kept, pseudo_values.added, strict=True
+            ):
+                bad[:, block] += slope * weight[:, block] * (approved_part + rejected_part)
+        metrics = {
+            "imbalance": (weight * imbalance) @ self.score_halves.T,
+            "size": (weight * rows.turned_down) @ self.score_halves.T,
         }
-        views = {"": (weight, bad), "approved_": (weight * self.known, weight * self.happened)}
-        for who, view in views.items():
-            auc, ks, rates = zip(*(separation(r, *view) for r in self.rankings), strict=True)
-            found[f"{who}auc"], found[f"{who}ks"] = np.stack(auc, axis=1), np.stack(ks, axis=1)
-            found[f"{who}parts"] = (view[1] / weight).sum(axis=0, keepdims=True)
-            found[f"{who}bad_rate"] = _padded(list(rates)).swapaxes(0, 1)
-        return found
+        populations = {
+            "": (weight, bad),
+            "approved_": (weight * self.known, weight * self.observed_bad),
+        }
+        for prefix, weight_and_bad in populations.items():
+            auc, ks, rates = zip(
+                *(separation(r, *weight_and_bad) for r in self.rankings), strict=True
+            )
+            metrics[f"{prefix}auc"], metrics[f"{prefix}ks"] = (
+                np.stack(auc, axis=1),
+                np.stack(ks, axis=1),
+            )
+            metrics[f"{prefix}bad_sum"] = (weight_and_bad[1] / weight).sum(axis=0, keepdims=True)
+            metrics[f"{prefix}bad_rate"] = _stack_padded(list(rates)).swapaxes(0, 1)
+        return metrics
 
 
-def _padded(by_band: list[Floats]) -> Floats:
-    """Stack arrays whose last axes differ in length, as they do for scores with many ties."""
-    found = np.full(
+def _stack_padded(by_band: list[Floats]) -> Floats:
+    """Stack arrays by band, with NaN where a heavily tied score has fewer bands than the others."""
+    padded = np.full(
         (len(by_band), *by_band[0].shape[:-1], max(b.shape[-1] for b in by_band)), np.nan
     )
-    for row, values in zip(found, by_band, strict=True):
+    for row, values in zip(padded, by_band, strict=True):
         row[..., : values.shape[-1]] = values
-    return found
+    return padded
 
 
-def _bands(table: Table, scores: Scored, rankings: list[Ranking]) -> xr.Dataset:
-    """Describe each band. A score from 0 to 1 is read as a probability."""
-    described = []
+def _describe_bands(table: Table, scores: CreditScores, rankings: list[Ranking]) -> xr.Dataset:
+    """Return each band's range of scores, share, past approval rate and predicted bad rate.
+
+    Only a score that lies from 0 to 1 is read as a probability, and so predicts a bad rate.
+    """
+    band_figures = []
     for values, sign, ranking in zip(scores.values, scores.signs, rankings, strict=True):
         size, total, approved = ranking.by_band(
             ranking.by_score(table.weight * np.stack([np.ones(len(table)), values, table.approved]))
         )
         mean, is_chance = ratio(total, size), values.min() >= 0 and values.max() <= 1
         ends = (
-            f.reduceat(sign * ranking.distinct, ranking.bands) for f in (np.minimum, np.maximum)
+            f.reduceat(sign * ranking.distinct, ranking.band_starts)
+            for f in (np.minimum, np.maximum)
         )
         predicted = (1 - mean if sign > 0 else mean) * (1 if is_chance else np.nan)
-        described.append(np.stack([*ends, size / size.sum(), approved / size, predicted]))
+        band_figures.append(np.stack([*ends, size / size.sum(), approved / size, predicted]))
     names = ("lowest", "highest", "share", "approval_rate", "predicted")
-    stacked = _padded(described).swapaxes(0, 1)
+    stacked = _stack_padded(band_figures).swapaxes(0, 1)
     return xr.Dataset({n: (("score", "band"), v) for n, v in zip(names, stacked, strict=True)})
 
 
 def _read_bad(influence: InfluenceFunctions, bad: Any) -> tuple[Any, str]:
-    """Return what `with_bad` takes, and the same in words."""
+    """Return the bad outcomes in the form that `with_bad` takes, and in words."""
     table = influence.spec.table
     name = table.roles.outcome
     if not table.levels:
@@ -245,24 +300,28 @@ def _read_bad(influence: InfluenceFunctions, bad: Any) -> tuple[Any, str]:
             f"Column {name!r} has the levels {columns.listing(labels.tolist())}. Name the bad "
             "ones with bad=."
         )
-    marked = bad_levels(table, None, bad)
-    bad, chosen = np.array(table.levels)[marked].tolist(), labels[marked]
-    spelled = (f"{label:g}" if isinstance(label, float) else str(label) for label in chosen)
+    is_bad = bad_levels(table, None, bad)
+    bad, bad_labels = np.array(table.levels)[is_bad].tolist(), labels[is_bad]
+    spelled = (f"{label:g}" if isinstance(label, float) else str(label) for label in bad_labels)
     return bad, f"{name} = {' or '.join(spelled)}"
 
 
-def _backwards(names: list[str], auc: Floats, meaning: str) -> Iterator[Doubt]:
-    if wrong := [n for n, top in zip(names, auc.max(axis=0), strict=True) if top < 0.5]:
+def _reversed_score_doubts(names: list[str], auc: Floats, meaning: str) -> Iterator[Doubt]:
+    """Yield a doubt about scores whose AUC, given as (draw, score), is under ½ in every draw."""
+    if reversed_names := [
+        n for n, highest_auc in zip(names, auc.max(axis=0), strict=True) if highest_auc < 0.5
+    ]:
         yield Doubt(
-            f"The score {columns.listing(wrong)} ranks the approved backwards, with {meaning} "
-            "counted as bad. Check higher_is_better= and bad=."
+            f"The score {columns.listing(reversed_names)} ranks the approved backwards, with "
+            f"{meaning} counted as bad. Check higher_is_better= and bad=."
         )
 
 
-def _outside(names: list[str], off: np.ndarray) -> Iterator[Doubt]:
-    if found := [name for name, bad in zip(names, off, strict=True) if bad]:
+def _imbalance_doubts(names: list[str], unbalanced: np.ndarray) -> Iterator[Doubt]:
+    """Yield a doubt about scores along which the weighted approvals do not match the rejections."""
+    if flagged_names := [name for name, flagged in zip(names, unbalanced, strict=True) if flagged]:
         yield Doubt(
-            f"The figures of {columns.listing(found)} may be biased: along the score, the weighted "
-            "past approvals do not stand in for the past rejections. If it drove approval, add it "
-            "to the covariates. See also fit.diagnose()."
+            f"The figures of {columns.listing(flagged_names)} may be biased: along the score, the "
+            "weighted past approvals do not stand in for the past rejections. If it drove "
+            "approval, add it to the covariates. See also fit.diagnose()."
         )

@@ -94,8 +94,8 @@ def out_of_fold(
         )
     if not (names := columns.names(features)):
         raise DataError("features= is empty. Name the columns to train on.")
-    course = {"test_cell": test_cell, "booked": booked, "matured": matured}
-    given = Roles.of(
+    loan_roles = {"test_cell": test_cell, "booked": booked, "matured": matured}
+    stated_roles = Roles.of(
         outcome=outcome,
         approved=approved,
         covariates=names,
@@ -103,9 +103,9 @@ def out_of_fold(
         approved_as=approved_as,
         weights=weights,
         cluster=cluster,
-        **course,
+        **loan_roles,
     )
-    frame, roles = attach(columns.as_frame(data), given)
+    frame, roles = attach(columns.as_frame(data), stated_roles)
     filled = ~columns.blanks(frame[roles.outcome])
     offered = read_decisions(READER, frame, roles) | read_flags(READER, frame, roles, "test_cell")
     known = filled & read_loans(READER, frame, roles, offered)[1]
@@ -115,7 +115,7 @@ def out_of_fold(
             "nothing to train on."
         )
     target, classifies = np.zeros(len(frame)), is_classifier(estimator)
-    target[known] = _target(frame[roles.outcome][known], event, classifies)
+    target[known] = _training_target(frame[roles.outcome][known], event, classifies)
     weight = sampling.read_weights(READER, frame, roles.weights)
     unit = pd.factorize(sampling.read_clusters(READER, frame, roles.cluster, weight))[0]
     if not isinstance(folds, int | np.integer) or not 2 <= folds <= unit.max() + 1:
@@ -133,29 +133,33 @@ def out_of_fold(
                     f"Without one of the folds, column {roles.outcome!r} is constant. It has too "
                     "few of the rarer outcome to train on."
                 )
-            copy = seeded(estimator, lambda: rng.integers(2**31))
-            answers = target[train].astype(int if classifies else float)
-            weighted = None if roles.weights is None else weight[train]
-            copy = fitted(copy, inputs[train], answers, weighted, "estimator=")
-            score[fold == k] = _scored(copy, inputs[fold == k], classifies)
+            fold_estimator = seeded(estimator, lambda: rng.integers(2**31))
+            train_target = target[train].astype(int if classifies else float)
+            train_weight = None if roles.weights is None else weight[train]
+            fold_estimator = fitted(
+                fold_estimator, inputs[train], train_target, train_weight, "estimator="
+            )
+            score[fold == k] = _predict_scores(fold_estimator, inputs[fold == k], classifies)
             bar.update()
     return pd.Series(score, frame.index, name="score")
 
 
-def _target(seen: pd.Series, event: Hashable | None, classifies: bool) -> Floats:
+def _training_target(seen: pd.Series, event: Hashable | None, classifies: bool) -> Floats:
+    """Return the training target: an indicator of the event, or the outcome's amount."""
     if READER.distinct(seen) == 2 or (event is None and not classifies):
         return read_outcome(READER, seen, event, None, detect_event=True).values
     codes, labels = READER.factorize(seen)
-    happened = np.array([READER.level(label) == READER.level(event) for label in labels])
-    if not happened.any():
+    is_event = np.array([READER.level(label) == READER.level(event) for label in labels])
+    if not is_event.any():
         raise DataError(
             f"Column {seen.name!r} has the values {columns.listing(labels)}. Name the one whose "
             "probability you want with event= or, for an amount, pass a regressor."
         )
-    return happened[codes].astype(float)
+    return is_event[codes].astype(float)
 
 
-def _scored(fitted: Any, inputs: pd.DataFrame, classifies: bool) -> Floats:
+def _predict_scores(fitted: Any, inputs: pd.DataFrame, classifies: bool) -> Floats:
+    """Return a classifier's probability, or else its decision function, or else the prediction."""
     if classifies and hasattr(fitted, "predict_proba"):
         return np.asarray(fitted.predict_proba(inputs))[:, 1]
     if classifies and hasattr(fitted, "decision_function"):

@@ -8,32 +8,37 @@ from bayes_onesided._util.arrays import Floats, Ints, ratio
 
 
 class Ranking(NamedTuple):
-    """The `distinct` scores from the riskiest, each row's `place` there, and where bands start."""
+    """The order in which a score puts the rows.
+
+    `distinct` holds the distinct scores from the riskiest up. `rank` is each row's index in it, and
+    `band_starts` is the index at which each band starts.
+    """
 
     distinct: Floats
-    place: Ints
-    bands: Ints
+    rank: Ints
+    band_starts: Ints
 
     @classmethod
     def of(cls, safety: Floats, weight: Floats, bands: int) -> "Ranking":
-        """Cut bands of nearly equal weight, without parting equal scores."""
-        distinct, place = np.unique(safety, return_inverse=True)
+        """Cut bands of nearly equal weight, keeping ties together. Higher `safety` is better."""
+        distinct, rank = np.unique(safety, return_inverse=True)
         if len(distinct) <= bands:
-            return cls(distinct, place, np.arange(len(distinct)))
-        sizes = np.bincount(place, weight)
+            return cls(distinct, rank, np.arange(len(distinct)))
+        sizes = np.bincount(rank, weight)
         band = ((sizes.cumsum() - sizes / 2) / sizes.sum() * bands).astype(int)
-        return cls(distinct, place, np.unique(band, return_index=True)[1])
+        return cls(distinct, rank, np.unique(band, return_index=True)[1])
 
     def by_score(self, values: Floats) -> Floats:
-        """Add up each line of `values` over the rows with equal scores."""
-        return np.stack([np.bincount(self.place, line) for line in values])
+        """Sum `values`, (draw, row), over rows with equal scores, to give (draw, distinct)."""
+        return np.stack([np.bincount(self.rank, line) for line in values])
 
     def by_band(self, by_score: Floats) -> Floats:
-        return np.add.reduceat(by_score, self.bands, axis=1)
+        """Sum the result of `by_score` within each band, to give (draw, band)."""
+        return np.add.reduceat(by_score, self.band_starts, axis=1)
 
 
 class Separation(NamedTuple):
-    """One entry a draw. `bad_rate` is (draw, band)."""
+    """A score's AUC and KS as (draw,), and its `bad_rate` as (draw, band)."""
 
     auc: Floats
     ks: Floats
@@ -41,32 +46,38 @@ class Separation(NamedTuple):
 
 
 def separation(ranking: Ranking, weight: Floats, bad: Floats) -> Separation:
-    """Measure a score, given each row's `weight` and the part of it that is `bad`, as (draw, row).
+    """Return a score's AUC, Kolmogorov–Smirnov statistic and bad rates, from weighted rows.
 
-    The AUC counts every pair of a good and a bad applicant, with ties as halves. A row is never
-    paired with itself.
+    `weight` and its bad part b are (draw, row), and the good part is g = weight − b. The AUC is the
+    Mann–Whitney statistic of the scores s, with ties as halves and no row paired with itself:
+
+        AUC = Σ_{i≠j} g_i·b_j·(1[s_i > s_j] + ½·1[s_i = s_j]) / Σ_{i≠j} g_i·b_j
+        KS  = max_s |F_bad(s) − F_good(s)|
     """
     good = weight - bad
-    own = np.einsum("ij,ij->i", good, bad)
+    self_pairs = np.einsum("ij,ij->i", good, bad)
     good, bad = ranking.by_score(good), ranking.by_score(bad)
-    goods, bads = ranking.by_band(good), ranking.by_band(bad)
-    good_so_far, bad_so_far = good.cumsum(axis=1), bad.cumsum(axis=1)
-    all_good, all_bad = good_so_far[:, -1:], bad_so_far[:, -1:]
-    ordered = np.einsum("ij,ij->i", good, bad_so_far) - np.einsum("ij,ij->i", good, bad) / 2
+    good_by_band, bad_by_band = ranking.by_band(good), ranking.by_band(bad)
+    cumulative_good, cumulative_bad = good.cumsum(axis=1), bad.cumsum(axis=1)
+    all_good, all_bad = cumulative_good[:, -1:], cumulative_bad[:, -1:]
+    concordant = np.einsum("ij,ij->i", good, cumulative_bad) - np.einsum("ij,ij->i", good, bad) / 2
     pairs = (all_good * all_bad)[:, 0]
-    apart = np.abs(bad_so_far * all_good - good_so_far * all_bad).max(axis=1)
+    largest_gap = np.abs(cumulative_bad * all_good - cumulative_good * all_bad).max(axis=1)
     return Separation(
-        ratio(ordered - own / 2, pairs - own).clip(0, 1),
-        ratio(apart, pairs).clip(0, 1),
-        ratio(bads, goods + bads).clip(0, 1),
+        ratio(concordant - self_pairs / 2, pairs - self_pairs).clip(0, 1),
+        ratio(largest_gap, pairs).clip(0, 1),
+        ratio(bad_by_band, good_by_band + bad_by_band).clip(0, 1),
     )
 
 
-def less_its_luck(ks: Floats, at_centre: Floats) -> Floats:
-    """Take from draws of KS, as (draw, score), what they gain by being the top of a noisy curve.
+def debiased_ks(ks: Floats, ks_at_mean: Floats) -> Floats:
+    """Remove from draws of KS, (draw, score), the upward bias of the maximum of a noisy curve.
 
-    That gain grows as the noise's variance to the power 2/3 (Chernoff, 1964). The table has one
-    share of noise and each draw has two, so the step between them tells the whole.
+    That bias grows as the noise's variance to the power 2/3 (Chernoff, 1964). `ks_at_mean`,
+    (score,), is the KS of the posterior mean curve, and each draw has twice that curve's noise
+    variance. So
+
+        bias = max(mean(ks) − ks_at_mean, 0) / (1 − 2^(−2/3))
     """
-    step = np.maximum(ks.mean(axis=0) - at_centre, 0)
-    return np.clip(ks - step / (1 - 2 ** (-2 / 3)), 0, 1)
+    excess = np.maximum(ks.mean(axis=0) - ks_at_mean, 0)
+    return np.clip(ks - excess / (1 - 2 ** (-2 / 3)), 0, 1)

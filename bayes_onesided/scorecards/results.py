@@ -154,7 +154,7 @@ class ScoreMetrics(Result[Metrics]):
         return names.index(str(name))
 
     def _display(self) -> tuple[str, pd.DataFrame]:
-        shown = [
+        shown_columns = [
             "auc",
             "auc_lower",
             "auc_upper",
@@ -163,4 +163,4 @@ class ScoreMetrics(Result[Metrics]):
             *(f"approved_{n}" for n in MEASURES),
         ]
         title = f"Scores among all applicants, with 90% intervals (bad is {self.bad})"
-        return title, self.summary()[shown]
+        return title, self.summary()[shown_columns]

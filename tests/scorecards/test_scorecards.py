@@ -22,19 +22,19 @@ def test_separation_matches_scikit_learn_with_ties_and_weights():
     rng = np.random.default_rng(0)
     score, weight = rng.integers(0, 12, 200), rng.exponential(size=200)
     bad = rng.random(200) < 0.7 - score / 20
-    found = separation(Ranking.of(score, weight, 4), weight[None], (weight * bad)[None])
-    assert found.auc.item() == pytest.approx(roc_auc_score(~bad, score, sample_weight=weight))
-    plain = separation(Ranking.of(score, weight, 4), np.ones((1, 200)), 1.0 * bad[None])
-    assert plain.ks.item() == pytest.approx(ks_2samp(score[bad], score[~bad]).statistic)
+    weighted = separation(Ranking.of(score, weight, 4), weight[None], (weight * bad)[None])
+    assert weighted.auc.item() == pytest.approx(roc_auc_score(~bad, score, sample_weight=weight))
+    unweighted = separation(Ranking.of(score, weight, 4), np.ones((1, 200)), 1.0 * bad[None])
+    assert unweighted.ks.item() == pytest.approx(ks_2samp(score[bad], score[~bad]).statistic)
 
 
 def test_rows_that_are_partly_bad_are_not_paired_with_themselves():
     rng = np.random.default_rng(1)
     score, bad = rng.integers(0, 9, 30), rng.uniform(-0.2, 1.2, 30)
     pairs = np.outer(1 - bad, bad) * (1 - np.eye(30))
-    right = (np.sign(score[:, None] - score) + 1) / 2
-    found = separation(Ranking.of(score, np.ones(30), 3), np.ones((1, 30)), bad[None])
-    assert found.auc.item() == pytest.approx((pairs * right).sum() / pairs.sum())
+    concordant = (np.sign(score[:, None] - score) + 1) / 2
+    metrics = separation(Ranking.of(score, np.ones(30), 3), np.ones((1, 30)), bad[None])
+    assert metrics.auc.item() == pytest.approx((pairs * concordant).sum() / pairs.sum())
 
 
 def test_metrics_find_the_figures_of_all_applicants(lender, known):
@@ -53,9 +53,11 @@ def test_metrics_find_the_figures_of_all_applicants(lender, known):
     assert metrics.compare("both", "a").loc["auc", "lower"] > 0.05
     assert metrics.compare("both", "risk")["sd"].max() < 1e-12
     bands, tenth = metrics.calibration().loc["risk"], pd.qcut(known.both, 10, labels=False)
-    drawn = metrics.idata["posterior"]["bad_rate"].sel(score="risk").std(("chain", "draw")).data
+    posterior_sd = (
+        metrics.idata["posterior"]["bad_rate"].sel(score="risk").std(("chain", "draw")).data
+    )
     errors = bands["bad_rate"].to_numpy() - (1 - known.y.groupby(tenth).mean()).to_numpy()
-    assert (np.abs(errors) < 3 * drawn).all() and np.abs(errors).mean() < 0.04
+    assert (np.abs(errors) < 3 * posterior_sd).all() and np.abs(errors).mean() < 0.04
     np.testing.assert_allclose(bands["predicted"], scores["risk"].groupby(tenth).mean())
     assert "bad is y = 0" in repr(metrics)
     assert metrics.plot(var="calibration").get_legend() and metrics.plot().get_legend()
@@ -84,11 +86,11 @@ def test_the_inferred_sample_trains_the_scorecard_of_all_applicants(lender, know
     assert (sample["y"][approved.index] == approved.y).all()
     mean = lender.mean().summary()["mean"]["all"]
     assert np.average(sample["y"], weights=sample["weight"]) == pytest.approx(mean, abs=0.004)
-    ours, usual, whole = (
+    inferred_intercept, approved_intercept, true_intercept = (
         LogisticRegression().fit(t[["a", "z"]], t["y"], t.get("weight")).intercept_.item()
         for t in (sample, approved, known)
     )
-    assert abs(ours - whole) < 0.5 * abs(usual - whole)
+    assert abs(inferred_intercept - true_intercept) < 0.5 * abs(approved_intercept - true_intercept)
     with pytest.raises(bo.DataError, match="already has a column 'band'"):
         lender.inferred_sample(weight="band")
 
@@ -98,9 +100,9 @@ def test_only_a_score_trained_on_the_book_draws_the_warning(lender, known):
     honest = bo.out_of_fold(tree, known, **ROLES)
     lender.score_metrics({"tree": honest}, higher_is_better=True)
     fitted = tree.fit(approved[["a", "z"]], approved.y).predict_proba(known[["a", "z"]])[:, 1]
-    with pytest.warns(bo.ReliabilityWarning) as heard:
+    with pytest.warns(bo.ReliabilityWarning) as caught:
         values = lender.evaluate({"tree": fitted > 0.7, "fair": honest > 0.7}, payoff={1: 1, 0: -2})
-    assert "policy 'tree' knows the seen outcomes" in str(heard[-1].message)
+    assert "policy 'tree' knows the seen outcomes" in str(caught[-1].message)
     assert {doubt.policies for doubt in values._record.doubts} == {("tree",)}
 
 
@@ -126,5 +128,5 @@ def test_out_of_fold_trains_on_the_outcomes_that_the_model_reads():
     )
     options = {k: book.roles[k] for k in ("approved", "test_cell", "booked", "matured")}
     tree, shared = DecisionTreeClassifier(max_depth=3), {"features": "income", "outcome": "repaid"}
-    found = bo.out_of_fold(tree, book.data.fillna({"repaid": 0}), **shared, **options)
-    assert found.equals(bo.out_of_fold(tree, book.data, **shared))
+    scores = bo.out_of_fold(tree, book.data.fillna({"repaid": 0}), **shared, **options)
+    assert scores.equals(bo.out_of_fold(tree, book.data, **shared))

@@ -24,14 +24,18 @@ from bayes_onesided.evaluation.values import with_policies
 from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.ledger import Ledger
 from bayes_onesided.scorecards.planning.bands import Bands
-from bayes_onesided.scorecards.planning.design import Prospect, worth
+from bayes_onesided.scorecards.planning.design import LotteryDesign, value_of_information
 
-_LEAST_CHARGE = 0.01  # in SDs of an offer's payoff, so that no band is free
+_LEAST_OFFER_COST = 0.01  # This floor, in SDs of an offer's payoff, keeps any band from being free.
 
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """The user's arguments. Decisions are for `volume` applications, and hold for `horizon`."""
+    """The arguments of `Fit.plan_test`, checked.
+
+    The test runs on `volume` applications, and the decision that follows holds for `horizon`
+    applications. `eligible` says how far each row may enter the lottery.
+    """
 
     question: Question
     bands: Bands
@@ -60,18 +64,24 @@ class Request:
         budget = None if budget is None else positive(budget, "budget", "an expected loss")
         table, name = arguments.book, policy if isinstance(policy, str) else "policy"
         lottery, group, labels = Bands.read(bands, eligible, table, arguments.doubts)
-        allowed = lottery.allowed.repeat(table.repeats)
-        base, old = list(arguments.against(baseline).items())[-1]
-        policies = [old, arguments.actions(policy, "policy")]
+        allowed = lottery.book_eligible.repeat(table.repeats)
+        baseline_name, baseline_actions = list(arguments.against(baseline).items())[-1]
+        policies = [baseline_actions, arguments.actions(policy, "policy")]
         amounts = arguments.payoff(payoff, [*policies, [np.stack([allowed, allowed])[None]]])
         ledger = arguments.ledger(policies, amounts, Groups([group], labels))
-        question = Question([base, name], ledger, lottery.name, labels, doubts=(*arguments.doubts,))
+        question = Question(
+            [baseline_name, name], ledger, lottery.name, labels, doubts=(*arguments.doubts,)
+        )
         return cls(question, lottery, volume, budget, horizon, allowed)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Planned(Answer):
-    """`designs` has the loans, cost, SD and worth of each way to go on. `curve` is by budget."""
+    """The record behind `Plan`.
+
+    `designs` has the loans, cost, SD and worth of deciding now, of waiting with no test, of an even
+    test and of the plan. `curve` has the same figures for the best allocation of each budget.
+    """
 
     bands: Bands
     baseline: str
@@ -83,67 +93,70 @@ class Planned(Answer):
 
 
 def plan_test(influence: InfluenceFunctions, request: Request) -> Planned:
-    """Do the work of `Fit.plan_test`."""
+    """Return the allocation of a test's budget and its forecast, for `Fit.plan_test`.
+
+    Without a budget, the one whose worth most exceeds its cost is chosen.
+    """
     posterior, question = influence.posterior, request.question
-    table, asked = influence.spec.table, question.ledger
-    old, new = in_book(influence.at_random, asked)[1].decisions
-    differs = np.abs(new[1] - old[1])
+    table, policy_ledger = influence.spec.table, question.ledger
+    baseline_decisions, policy_decisions = in_book(influence.at_random, policy_ledger)[1].decisions
+    differs = np.abs(policy_decisions[1] - baseline_decisions[1])
     if not (differs * request.eligible)[~table.approved].any():
         raise DataError(
             "The policy approves none of the past rejects who are eligible, beyond those of "
             f"{versus(question.baseline)}, so a test would not change its gain. Plan for a policy "
             "that reaches further. Referrals of a kind that underwriters have judged need no test."
         )
-    # Two more policies part the eligible, by whether the gain turns on their outcomes.
-    parted = (np.stack([differs, 1 - differs]) * request.eligible)[:, None, None]
-    parted = parted * everyone(actions_of(asked)[0])
-    ledger = replace(asked, decisions=parted[:, APPROVE])
-    both = with_policies(asked, lambda actions: np.r_[parted, actions])
-    totals = draw_totals(influence, both, "debiased")
-    whole = totals.merged().held()
-    gain = np.diff(per_applicant(whole)[:, 0, 2:])[:, 0]
+    # Two auxiliary policies split the eligible by whether the gain turns on their outcomes.
+    subset_actions = (np.stack([differs, 1 - differs]) * request.eligible)[:, None, None]
+    subset_actions = subset_actions * everyone(actions_of(policy_ledger)[0])
+    subset_ledger = replace(policy_ledger, decisions=subset_actions[:, APPROVE])
+    joint_ledger = with_policies(policy_ledger, lambda actions: np.r_[subset_actions, actions])
+    totals = draw_totals(influence, joint_ledger, "debiased")
+    overall_totals = totals.merged().held()
+    gain = np.diff(per_applicant(overall_totals)[:, 0, 2:])[:, 0]
     earned, offers = totals.held().added[..., :2, PAYOFF], totals.added_offers[..., :2, 0]
     payoff = ratio(earned.sum(axis=2), offers.sum(axis=2))
-    means = np.nan_to_num(ratio(earned, offers)).swapaxes(1, 2).reshape(len(gain), -1)
+    subset_means = np.nan_to_num(ratio(earned, offers)).swapaxes(1, 2).reshape(len(gain), -1)
 
-    share, noise = _rejects(influence, ledger)
-    # The book grows as its known outcomes do. Weights only say how common those are.
+    reject_share, payoff_variance = _reject_shares_and_variances(influence, subset_ledger)
+    # Growth is measured in seen outcomes. The weights only say what share of applicants have one.
     growth = 1 + request.volume * table.weight[influence.model.rows.seen > 0].mean() / len(table)
     # A band that may make money is charged for the chance that it does not, and earns no credit.
     loss = np.maximum(-np.nan_to_num(payoff), 0).mean(axis=0)
-    prospect = Prospect(
-        request.volume * share,
-        noise,
-        np.maximum(loss, _LEAST_CHARGE * np.sqrt(noise.max(axis=0))),
-        _with_more_rows(influence, np.c_[gain, means], growth),
+    design = LotteryDesign(
+        request.volume * reject_share,
+        payoff_variance,
+        np.maximum(loss, _LEAST_OFFER_COST * np.sqrt(payoff_variance.max(axis=0))),
+        _covariance_after_growth(influence, np.c_[gain, subset_means], growth),
         request.volume,
         1 - 1 / growth,
     )
 
-    def figures(chances: Floats) -> dict[str, float]:
-        variance = prospect.variance(chances)
+    def design_figures(chances: Floats) -> dict[str, float]:
+        variance = design.variance(chances)
         return {
-            "loans": float(chances @ prospect.sizes),
-            "cost": prospect.cost(chances),
+            "loans": float(chances @ design.sizes),
+            "cost": design.cost(chances),
             "sd": np.sqrt(variance),
-            "worth": request.horizon * worth(gain.mean(), gain.var(), variance),
+            "worth": request.horizon * value_of_information(gain.mean(), gain.var(), variance),
         }
 
-    curve = pd.DataFrame([figures(prospect.best(budget)) for budget in prospect.budgets()])
+    curve = pd.DataFrame([design_figures(design.best(budget)) for budget in design.budgets()])
     budget = request.budget or curve["cost"][(curve["worth"] - curve["cost"]).idxmax()]
-    chances = prospect.best(budget)
+    chances = design.best(budget)
     designs = {
         "now": {"loans": 0.0, "cost": 0.0, "sd": gain.std(), "worth": 0.0},
-        "no test": figures(0 * chances),
-        "even": figures(prospect.even(budget)),
-        "plan": figures(chances),
+        "no test": design_figures(0 * chances),
+        "even": design_figures(design.even(budget)),
+        "plan": design_figures(chances),
     }
     by_band = {
-        "rejects": prospect.sizes,
-        "policy_approves": ratio(prospect.rejects[0], prospect.sizes),
+        "rejects": design.sizes,
+        "policy_approves": ratio(design.rejects[0], design.sizes),
         "chance": chances,
-        "loans": chances * prospect.sizes,
-        "cost": chances * prospect.sizes * prospect.charge,
+        "loans": chances * design.sizes,
+        "cost": chances * design.sizes * design.offer_cost,
     }
     coords = {"band": question.groups}
     draws = {
@@ -157,9 +170,11 @@ def plan_test(influence: InfluenceFunctions, request: Request) -> Planned:
         doubts=(
             *question.doubts,
             *unsupported_share(influence),
-            *hindsight(influence, question.names[1:], [asked.decisions[1, 0]], "policy"),
-            *_knock_outs(
-                table, np.maximum(old[1], new[1]), chances[ledger.group] * request.eligible
+            *hindsight(influence, question.names[1:], [policy_ledger.decisions[1, 0]], "policy"),
+            *_knock_out_doubts(
+                table,
+                np.maximum(baseline_decisions[1], policy_decisions[1]),
+                chances[subset_ledger.group] * request.eligible,
             ),
         ),
         bands=request.bands,
@@ -175,17 +190,20 @@ def plan_test(influence: InfluenceFunctions, request: Request) -> Planned:
     )
 
 
-def _knock_outs(table: Table, approves: Floats, chance: Floats) -> Iterator[Doubt]:
-    barred = ~table.approved & (table.course.chance == 0) & table.course.cell.any()
-    if not approves[barred].any() and (offered := barred & (chance > 0)).any():
+def _knock_out_doubts(table: Table, approves: Floats, chance: Floats) -> Iterator[Doubt]:
+    """Yield a doubt if the lottery reaches rejects left out by the last test and both policies."""
+    never_tested = ~table.approved & (table.course.chance == 0) & table.course.cell.any()
+    if not approves[never_tested].any() and (offered := never_tested & (chance > 0)).any():
         yield Doubt(
             f"The plan's lottery takes in rejects like {offered.sum():,} whom the last test left "
             "out and the policy declines. If they are knock-outs, pass eligible=."
         )
 
 
-def _rejects(influence: InfluenceFunctions, ledger: Ledger) -> tuple[Floats, Floats]:
-    """Return, as (2, band), the rejects' share of applicants and the variance of an offer."""
+def _reject_shares_and_variances(
+    influence: InfluenceFunctions, ledger: Ledger
+) -> tuple[Floats, Floats]:
+    """Return the rejects' share of applicants and an offer's payoff variance, as (2, band)."""
     model, slopes = influence.model, ledger.amounts[PAYOFF, 1:]
     rows = model.rows
     if influence.spec.table.levels:
@@ -195,30 +213,35 @@ def _rejects(influence: InfluenceFunctions, ledger: Ledger) -> tuple[Floats, Flo
         variance = slopes[0] ** 2 * model.link.noise * model.link.unit**2
     weights = ledger.decisions[:, 1] * rows.weight * (1 - rows.approved)
     size, total = (
-        np.stack([np.bincount(ledger.group, weight * each, ledger.groups) for weight in weights])
-        for each in (1.0, variance * rows.booking)
+        np.stack([np.bincount(ledger.group, weight * values, ledger.groups) for weight in weights])
+        for values in (1.0, variance * rows.booking)
     )
     if not total[0].any():
         raise DataError(
             "Among the rejects whom the policy approves, the payoff is the same whatever the "
             "outcome, so a test has nothing to find out."
         )
-    noise = np.maximum(np.nan_to_num(ratio(total, size)), 1e-6 * total.sum() / size.sum())
-    return size / len(rows), noise
+    offer_variance = np.maximum(np.nan_to_num(ratio(total, size)), 1e-6 * total.sum() / size.sum())
+    return size / len(rows), offer_variance
 
 
-def _with_more_rows(influence: InfluenceFunctions, draws: Floats, growth: float) -> Floats:
-    """Return the draws' covariance once the book has grown by this factor, with no new test.
+def _covariance_after_growth(influence: InfluenceFunctions, draws: Floats, growth: float) -> Floats:
+    """Return the covariance of `draws`, (draw, quantity), once the book has grown with no new test.
 
-    Noise falls as the book grows. What is due to γ falls only as far as the book tells of γ.
+    The draws are regressed on γ, with slopes B. The residual variance falls with the size of the
+    book, but the part due to γ falls only as far as the book tells of γ:
+
+        Σ = Bᵀ Var(γ under the evidence to the power `growth`) B + Var(residuals) / growth
     """
-    before, after = (
-        np.reshape(each.posterior.draws.selection, (len(draws), -1))
-        for each in (influence, influence.under(influence.spec.priors, power=growth))
+    selection_now, selection_later = (
+        np.reshape(scenario.posterior.draws.selection, (len(draws), -1))
+        for scenario in (influence, influence.under(influence.spec.priors, power=growth))
     )
-    before, after, draws = (x - x.mean(axis=0) for x in (before, after, draws))
-    slopes = np.zeros((before.shape[1], draws.shape[1]))
-    if np.ptp(before, axis=0).any():
-        slopes = np.linalg.lstsq(before, draws)[0]
-    kept, left = after @ slopes, draws - before @ slopes
-    return (kept.T @ kept + left.T @ left / growth) / len(draws)
+    selection_now, selection_later, draws = (
+        x - x.mean(axis=0) for x in (selection_now, selection_later, draws)
+    )
+    slopes = np.zeros((selection_now.shape[1], draws.shape[1]))
+    if np.ptp(selection_now, axis=0).any():
+        slopes = np.linalg.lstsq(selection_now, draws)[0]
+    due_to_selection, residuals = selection_later @ slopes, draws - selection_now @ slopes
+    return (due_to_selection.T @ due_to_selection + residuals.T @ residuals / growth) / len(draws)

@@ -98,8 +98,8 @@ class Plan(Result[Planned]):
         True
         """
         table, mean = self._record.designs, float(self._draws["gain"].mean())
-        reach = ndtri(tails(prob)[1]) * table["sd"]
-        table = table.assign(width=2 * reach, lower=mean - reach, upper=mean + reach)
+        half_width = ndtri(tails(prob)[1]) * table["sd"]
+        table = table.assign(width=2 * half_width, lower=mean - half_width, upper=mean + half_width)
         return table[["loans", "cost", "sd", "width", "lower", "upper", "worth"]]
 
     def test_chance(self, data: Any = None) -> pd.Series:
