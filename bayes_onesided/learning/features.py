@@ -21,31 +21,35 @@ MOST_LEVELS = 1000
 
 @dataclass(frozen=True)
 class Feature:
-    """A column of `kind` "number", "yes/no", "category" or "ordered category".
+    """A column whose `kind` is "number", "yes/no", "category" or "ordered category".
 
-    `levels` are a category's, as the user spells them. `gaps` says whether any cell was empty.
-    Among numbers, a special code counts as empty, so no threshold ever takes it for an amount.
+    `levels` are a category's labels, as the user spells them. `has_missing` says whether any cell
+    was empty. Among numbers, a special code counts as empty, so no threshold takes it for an
+    amount.
     """
 
     name: Hashable
     kind: str
-    gaps: bool
+    has_missing: bool
     levels: tuple[str, ...] = ()
     reader: Reader = field(default=READER, compare=False, repr=False)
 
     @classmethod
     def of(cls, series: pd.Series, reader: Reader = READER) -> "Feature":
+        """Work out a column's kind and levels from its values."""
         if reader.codes(series.name) and reader.is_numeric(amounts := reader.uncoded(series)):
             series = amounts
-        gaps = columns.blanks(series)
-        if gaps.all():
+        missing = columns.blanks(series)
+        if missing.all():
             raise DataError(f"Column {series.name!r} is empty in every row. Leave it out.")
         if reader.is_numeric(series):
-            words = pd.api.types.infer_dtype(series) in ("boolean", "string", "categorical")
-            words = words and set(reader.factorize(series)[1]) <= {*reader.yes, *reader.no}
-            return cls(series.name, "yes/no" if words else "number", bool(gaps.any()), (), reader)
+            is_yes_no = pd.api.types.infer_dtype(series) in ("boolean", "string", "categorical")
+            is_yes_no = is_yes_no and set(reader.factorize(series)[1]) <= {*reader.yes, *reader.no}
+            return cls(
+                series.name, "yes/no" if is_yes_no else "number", bool(missing.any()), (), reader
+            )
         ordered = isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered
-        distinct = series[~gaps].drop_duplicates()
+        distinct = series[~missing].drop_duplicates()
         spellings: dict[str, str] = {}
         for value in distinct.sort_values() if ordered else distinct:
             key = reader.label(value) or ""
@@ -58,7 +62,7 @@ class Feature:
             )
         levels = tuple(spellings[key] for key in (spellings if ordered else sorted(spellings)))
         kind = "ordered category" if ordered else "category"
-        return cls(series.name, kind, bool(gaps.any()), levels, reader)
+        return cls(series.name, kind, bool(missing.any()), levels, reader)
 
     def read(self, frame: pd.DataFrame) -> Floats:
         """Return the numbers, or each level's position, with NaN for an empty cell."""
@@ -67,15 +71,15 @@ class Feature:
             values = self.reader.positions(series, self.levels, "a level not seen in learning")
         else:
             values = self.reader.numbers(self.reader.uncoded(series))
-        if not self.gaps:
+        if not self.has_missing:
             columns.refuse_gaps(series, np.isnan(values), columns.NEW_GAPS.format("learning"))
         return values
 
 
-def choose_features(table: Table, given: Any) -> tuple[Feature, ...]:
+def choose_features(table: Table, requested: Any) -> tuple[Feature, ...]:
     """Return the named columns or, by default, the covariates and shadows."""
     roles = table.roles
-    names = roles.modelled if given is None else columns.names(given)
+    names = roles.modelled if requested is None else columns.names(requested)
     names = tuple(dict.fromkeys(names))
     if not 0 < len(names) <= MOST_FEATURES:
         raise DataError(
@@ -92,13 +96,13 @@ def choose_features(table: Table, given: Any) -> tuple[Feature, ...]:
 
 
 def feature_doubts(table: Table, features: Sequence[Feature]) -> Iterator[Doubt]:
-    """Name the labels that were merged. The model has spoken of its own columns."""
+    """Yield a doubt for merged labels, except in the columns that the model has checked."""
     for name in (f.name for f in features if f.name not in table.roles.modelled):
         yield from map(Doubt, merged_labels(table.reader, columns.column(table.frame, name)))
 
 
-type Values = dict[Feature, Floats]
+type FeatureValues = dict[Feature, Floats]
 
 
-def read_features(features: Sequence[Feature], frame: pd.DataFrame) -> Values:
+def read_features(features: Sequence[Feature], frame: pd.DataFrame) -> FeatureValues:
     return {feature: feature.read(frame) for feature in features}

@@ -25,25 +25,26 @@ HELD_OUT, IN_SAMPLE = "held out", "in sample"
 def held_out_decisions(
     learner: Learner,
     sample: Sample,
-    scores: Floats,
+    payoffs: Floats,
     fold: Ints,
     label: str | None,
 ) -> Bools:
     """Decide each fold but the first by a rule learned on the folds before it.
 
-    With ordinary cross-validation the folds' errors would be correlated, because each fold
-    helps to choose the others' rules, and the interval would be too narrow.
+    This is sequential validation. With ordinary cross-validation the folds' errors would be
+    correlated, because each fold helps to choose the others' rules, and the interval would be too
+    narrow. `payoffs` and `fold` are (row,).
     """
     decisions = np.zeros(len(sample), dtype=bool)
-    tasks = [(learner, sample, scores, fold, k) for k in range(1, int(fold.max()) + 1)]
-    for k, decided in enumerate(spread(_decide_fold, tasks, label=label), start=1):
-        decisions[fold == k] = decided
+    tasks = [(learner, sample, payoffs, fold, k) for k in range(1, int(fold.max()) + 1)]
+    for k, fold_decisions in enumerate(spread(_decide_fold, tasks, label=label), start=1):
+        decisions[fold == k] = fold_decisions
     return decisions
 
 
-def _decide_fold(learner: Learner, sample: Sample, scores: Floats, fold: Ints, k: int) -> Bools:
-    rule, these = learner(sample.take(fold < k), scores[fold < k]), fold == k
-    return rule.decide({f: sample.values[f][these] for f in rule.features}, int(these.sum()))
+def _decide_fold(learner: Learner, sample: Sample, payoffs: Floats, fold: Ints, k: int) -> Bools:
+    rule, in_fold = learner(sample.take(fold < k), payoffs[fold < k]), fold == k
+    return rule.decide({f: sample.values[f][in_fold] for f in rule.features}, int(in_fold.sum()))
 
 
 class LearnedValue(Displayed):
@@ -108,20 +109,28 @@ class LearnedValue(Displayed):
 def learned_value(
     influence: InfluenceFunctions, question: Question, estimator: str
 ) -> tuple[xr.DataTree, tuple[Doubt, ...]]:
-    """Evaluate as `Fit.evaluate` would. The question's groups are the first fold and the others."""
-    values = evaluate(influence, question, estimator)
-    whole = values.totals.merged().held()
-    later = Totals(*(part[:, 1:] for part in values.totals)).held()
+    """Return draws of each policy's value, gain and approval rate, and the doubts about them.
 
-    def figures(totals: Totals) -> Floats:
+    They are computed as in `Fit.evaluate`. The question's two groups must be the first fold and the
+    later folds.
+    """
+    values = evaluate(influence, question, estimator)
+    all_folds = values.totals.merged().held()
+    later_folds = Totals(*(field[:, 1:] for field in values.totals)).held()
+
+    def value_gain_and_rate(totals: Totals) -> Floats:
         value = per_applicant(totals)
         return np.stack([value, value - value[..., [question.base]], approval_rates(totals)])
 
     # Only the held-out row leaves out the first fold.
-    found = np.where(np.array(question.names) == HELD_OUT, figures(later), figures(whole))[:, :, 0]
-    named = zip(("value", "gain", "approval_rate"), found, strict=True)
+    figure_draws = np.where(
+        np.array(question.names) == HELD_OUT,
+        value_gain_and_rate(later_folds),
+        value_gain_and_rate(all_folds),
+    )[:, :, 0]
+    named_draws = zip(("value", "gain", "approval_rate"), figure_draws, strict=True)
     draws = xr.Dataset(
-        {name: ((*SAMPLE, "policy"), influence.posterior.by_chain(v)) for name, v in named},
+        {name: ((*SAMPLE, "policy"), influence.posterior.by_chain(v)) for name, v in named_draws},
         coords={"policy": question.names},
         attrs={"estimator": estimator, "baseline": question.baseline},
     )

@@ -16,7 +16,7 @@ from bayes_onesided.data.reader import Reader
 from bayes_onesided.evaluation.strategy import eligible_rows
 from bayes_onesided.learning.features import Feature, read_features
 from bayes_onesided.learning.held_out import HELD_OUT, IN_SAMPLE, LearnedValue
-from bayes_onesided.learning.learners import Classifier, Rule
+from bayes_onesided.learning.learners import ClassifierRule, DecisionRule
 from bayes_onesided.learning.rivals import Regret
 from bayes_onesided.learning.tree import json_format
 from bayes_onesided.learning.tree.rules import Condition, Node, Split, Tree
@@ -29,26 +29,35 @@ _MOST_RULES_SHOWN = 16
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Evidence(Answer):
-    """What the fit says of a rule. `leaves` holds a few phrases about each leaf of a tree."""
+class RuleAssessment(Answer):
+    """What the fit says of a learned rule.
+
+    `rivals` holds the best rule of each draw. `leaf_notes` holds a few phrases about each leaf of a
+    tree. `payoff_has_one_sign` is true if approving never gains or never loses, so no search was
+    run.
+    """
 
     features: tuple[Feature, ...]
     value: LearnedValue
-    rivals: list[Rule]
+    rivals: list[DecisionRule]
     regret: Regret | None
-    leaves: list[list[str]]
-    one_sign: bool
+    leaf_notes: list[list[str]]
+    payoff_has_one_sign: bool
 
 
-class Gate(NamedTuple):
-    """The user's `eligible=`, who that is in `words`, and its `column` if it is one."""
+class Eligibility(NamedTuple):
+    """Who may be approved at all.
+
+    `eligible` is the user's argument, `words` describes it, and `column` is the column that it
+    names, if it names one.
+    """
 
     eligible: Any
     words: str
     reader: Reader
     column: Feature | None
 
-    def before(self, tree: Tree) -> Tree:
+    def guarding(self, tree: Tree) -> Tree:
         """Return a tree that first rejects those who are not eligible."""
         if self.column is None:
             raise TypeError(
@@ -59,14 +68,14 @@ class Gate(NamedTuple):
 
 
 class Learned(NamedTuple):
-    """A rule. One that was read from JSON has no evidence."""
+    """The record behind `LearnedPolicy`. A rule that was read from JSON has no assessment."""
 
-    rule: Rule
-    evidence: Evidence | None = None
-    gate: Gate | None = None
+    rule: DecisionRule
+    evidence: RuleAssessment | None = None
+    eligibility: Eligibility | None = None
 
 
-class Text(str):
+class PlainText(str):
     """A string that a notebook shows without quotes or escapes."""
 
     def __repr__(self) -> str:
@@ -87,29 +96,31 @@ class LearnedPolicy(Result[Learned]):
 
     def __init__(self, record: Learned) -> None:
         super().__init__(record)
-        self._rule, self._evidence, self._gate = record
+        self._rule, self._assessment, self._eligibility = record
 
     def __call__(self, data: Any) -> pd.Series:
         """Decide each row of a table, which needs only the columns that the rule uses."""
         frame = columns.as_frame(data)
-        return pd.Series(self._votes([self._rule], frame) > 0, index=frame.index, name="approve")
+        return pd.Series(
+            self._approving_share([self._rule], frame) > 0, index=frame.index, name="approve"
+        )
 
     @property
     def value(self) -> LearnedValue:
         """The payoff per applicant on held-out rows, beside the in-sample figure."""
-        return self._learned("value").value
+        return self._require_assessment("value").value
 
     @property
     def regret(self) -> Regret:
         """The payoff per applicant forgone against the best policy of the same class."""
-        regret = self._learned("regret", with_draws=True).regret
+        regret = self._require_assessment("regret", with_draws=True).regret
         assert regret is not None
         return regret
 
     @property
     def classifier(self) -> Any:
         """The fitted copy of `learner`, or None if the policy is a tree."""
-        return self._rule.fitted if isinstance(self._rule, Classifier) else None
+        return self._rule.fitted if isinstance(self._rule, ClassifierRule) else None
 
     def approval_probability(self, data: Any) -> pd.Series:
         """Return, for each row, the probability that the best policy of the class approves it.
@@ -130,9 +141,11 @@ class LearnedPolicy(Result[Learned]):
         >>> rule = fit.learn(payoff={1: 0.15, 0: -0.6}, depth=1, draws=10)
         >>> doubtful = rule.approval_probability(book.data).between(0.2, 0.8)
         """
-        rivals = self._learned("approval_probability", with_draws=True).rivals
+        rivals = self._require_assessment("approval_probability", with_draws=True).rivals
         frame = columns.as_frame(data)
-        return pd.Series(self._votes(rivals, frame), index=frame.index, name="approval_probability")
+        return pd.Series(
+            self._approving_share(rivals, frame), index=frame.index, name="approval_probability"
+        )
 
     def feature_use(self) -> pd.DataFrame:
         """Return the share of draws whose best tree splits on each feature `anywhere`, and `first`.
@@ -149,18 +162,18 @@ class LearnedPolicy(Result[Learned]):
         >>> list(rule.feature_use())
         ['anywhere', 'first', 'recommended']
         """
-        own = self._tree("splits").features
-        evidence = self._learned("feature_use", with_draws=True)
-        trees = [rule for rule in evidence.rivals if isinstance(rule, Tree)]
+        recommended = self._require_tree("splits").features
+        assessment = self._require_assessment("feature_use", with_draws=True)
+        trees = [rule for rule in assessment.rivals if isinstance(rule, Tree)]
         anywhere = Counter(feature for tree in trees for feature in tree.features)
         first = Counter(feature for tree in trees for feature in tree.features[:1])
         table = pd.DataFrame(
             [
-                (anywhere[f] / len(trees), first[f] / len(trees), f in own)
-                for f in evidence.features
+                (anywhere[f] / len(trees), first[f] / len(trees), f in recommended)
+                for f in assessment.features
             ],
             index=pd.Index(
-                [f.name for f in evidence.features], name="feature", tupleize_cols=False
+                [f.name for f in assessment.features], name="feature", tupleize_cols=False
             ),
             columns=["anywhere", "first", "recommended"],
         )
@@ -179,7 +192,7 @@ class LearnedPolicy(Result[Learned]):
         >>> len(rule.rules().splitlines())
         2
         """
-        return Text("\n".join([*self._eligibility(), *self._sentences()]))
+        return PlainText("\n".join([*self._eligibility_sentences(), *self._sentences()]))
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the tree, with each leaf's share of the applicants and how sure its decision is.
@@ -202,7 +215,7 @@ class LearnedPolicy(Result[Learned]):
         """
         from bayes_onesided.plots.tree import draw_tree
 
-        tree = self._tree("tree to draw")
+        tree = self._require_tree("tree to draw")
         if len(tree.leaves) > MOST_LEAVES_DRAWN:
             raise ValueError(
                 f"The tree has {len(tree.leaves):,} leaves, and a plot can show "
@@ -224,8 +237,8 @@ class LearnedPolicy(Result[Learned]):
         >>> rule = fit.learn(payoff={1: 0.15, 0: -0.6}, depth=1, draws=0)
         >>> text = rule.to_json()
         """
-        tree = self._tree("JSON form")
-        return json_format.dumps(self._gate.before(tree) if self._gate else tree)
+        tree = self._require_tree("JSON form")
+        return json_format.dumps(self._eligibility.guarding(tree) if self._eligibility else tree)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "LearnedPolicy":
@@ -249,36 +262,41 @@ class LearnedPolicy(Result[Learned]):
         """
         return cls(Learned(json_format.loads(text)))
 
-    def _votes(self, rules: list[Rule], frame: pd.DataFrame) -> Floats:
-        """Return the share of the rules that approve each row. They never see the ineligible."""
-        gate, votes = self._gate, np.zeros(len(frame))
-        allowed = eligible_rows(gate.eligible, frame, gate.reader) > 0 if gate else slice(None)
-        used = tuple(dict.fromkeys(feature for rule in rules for feature in rule.features))
-        values = read_features(used, some := frame.iloc[allowed])
-        votes[allowed] = sum(rule.decide(values, len(some)) for rule in rules)
+    def _approving_share(self, rules: list[DecisionRule], frame: pd.DataFrame) -> Floats:
+        """Return the share of the rules that approve each row. Ineligible rows get 0."""
+        eligibility, votes = self._eligibility, np.zeros(len(frame))
+        allowed = (
+            eligible_rows(eligibility.eligible, frame, eligibility.reader) > 0
+            if eligibility
+            else slice(None)
+        )
+        features = tuple(dict.fromkeys(feature for rule in rules for feature in rule.features))
+        values = read_features(features, eligible_frame := frame.iloc[allowed])
+        votes[allowed] = sum(rule.decide(values, len(eligible_frame)) for rule in rules)
         return votes / len(rules)
 
-    def _eligibility(self) -> list[str]:
-        return [f"{self._gate.words} Reject the others."] if self._gate else []
+    def _eligibility_sentences(self) -> list[str]:
+        return [f"{self._eligibility.words} Reject the others."] if self._eligibility else []
 
     def _as_policy(self) -> str:
-        learned = [f"Approve as a learned {type(self.classifier).__name__} says"]
-        rules = self._sentences() if isinstance(self._rule, Tree) else learned
-        return " ".join([*self._eligibility(), *(f"{sentence}." for sentence in rules)])
+        """Describe the policy in words, for a report."""
+        classifier_sentence = [f"Approve as a learned {type(self.classifier).__name__} says"]
+        rules = self._sentences() if isinstance(self._rule, Tree) else classifier_sentence
+        return " ".join([*self._eligibility_sentences(), *(f"{sentence}." for sentence in rules)])
 
     def _sentences(self) -> list[str]:
-        tree = self._tree("rules")
-        if isinstance(tree.root, Split) or self._evidence is None:
+        tree = self._require_tree("rules")
+        if isinstance(tree.root, Split) or self._assessment is None:
             return tree.sentences()
         reason = "no split was found to earn more"
-        if self._evidence.one_sign:
+        if self._assessment.payoff_has_one_sign:
             reason = f"the payoff is never {'negative' if tree.root else 'positive'}"
         return [f"{tree.sentences()[0]}: {reason}"]
 
     def _leaf_notes(self) -> list[list[str]]:
-        return self._evidence.leaves if self._evidence else [[] for _ in self._sentences()]
+        return self._assessment.leaf_notes if self._assessment else [[] for _ in self._sentences()]
 
-    def _tree(self, wanted: str) -> Tree:
+    def _require_tree(self, wanted: str) -> Tree:
         if not isinstance(self._rule, Tree):
             raise TypeError(
                 f"This policy is a {type(self.classifier).__name__}, so it has no {wanted}. "
@@ -286,21 +304,21 @@ class LearnedPolicy(Result[Learned]):
             )
         return self._rule
 
-    def _learned(self, wanted: str, with_draws: bool = False) -> Evidence:
-        if self._evidence is None:
+    def _require_assessment(self, wanted: str, with_draws: bool = False) -> RuleAssessment:
+        if self._assessment is None:
             raise AttributeError(
                 f"A policy read from JSON holds only its rules, so it has no {wanted}. "
                 "To value it on a table, pass it to fit.evaluate()."
             )
-        if with_draws and not self._evidence.rivals:
+        if with_draws and not self._assessment.rivals:
             raise AttributeError(
                 f"This policy was learned with draws=0, so it has no {wanted}. "
                 "Learn it again with draws=200."
             )
-        return self._evidence
+        return self._assessment
 
     def _display(self) -> tuple[str, dict[str, str]]:
-        lines = {"eligible": self._eligibility()[0]} if self._gate else {}
+        lines = {"eligible": self._eligibility_sentences()[0]} if self._eligibility else {}
         if isinstance(self._rule, Tree):
             rules = list(zip(self._sentences(), self._leaf_notes(), strict=True))
             for number, (sentence, notes) in enumerate(rules[:_MOST_RULES_SHOWN], start=1):
@@ -309,12 +327,12 @@ class LearnedPolicy(Result[Learned]):
                 lines["more"] = f"see rules() for all {len(rules):,}"
         else:
             lines["classifier"] = " ".join(repr(self.classifier).split())
-        if self._evidence:
+        if self._assessment:
             values = self.value.summary()
             lines["value, held out"] = _with_interval(values.loc[HELD_OUT])
             lines["value, in sample"] = _with_interval(values.loc[IN_SAMPLE])
             lines |= {name: _with_interval(values.loc[name]) for name in values.index[:-2]}
-            if self._evidence.regret:
+            if self._assessment.regret:
                 lines["regret"] = _with_interval(self.regret.summary().iloc[0])
         return "LearnedPolicy", lines
 
@@ -325,6 +343,7 @@ def _with_interval(row: Any) -> str:
 
 
 def _boxes(node: Node, notes: Iterator[list[str]]) -> "Box":
+    """Return a node and all below it as boxes to draw. `notes` yields each leaf's in turn."""
     from bayes_onesided.plots.tree import Box
 
     if not isinstance(node, Split):

@@ -1,4 +1,4 @@
-"""Ways to find a rule whose approvals have a large total score."""
+"""Ways to find a rule that maximises the total estimated payoff of the rows that it approves."""
 
 import re
 from dataclasses import dataclass
@@ -10,140 +10,162 @@ import pandas as pd
 
 from bayes_onesided._util.arrays import Bools, Floats
 from bayes_onesided._util.seeds import seeded
-from bayes_onesided.learning.features import Feature, Values
+from bayes_onesided.learning.features import Feature, FeatureValues
 from bayes_onesided.learning.tree.axes import Sample
 from bayes_onesided.learning.tree.rules import Tree
 from bayes_onesided.learning.tree.search import Cut, Runner, search
 
-_UNSAFE = re.compile(r'[\[\]{}<,:"\x00-\x1f]|^$')  # in a column's name, to XGBoost or LightGBM
+# XGBoost or LightGBM refuses a column's name that matches this.
+_UNSAFE_IN_NAME = re.compile(r'[\[\]{}<,:"\x00-\x1f]|^$')
 
 
-class Rule(Protocol):
-    """Decides rows, given the values of its `features`."""
+class DecisionRule(Protocol):
+    """A rule that approves or rejects rows, given the values of its `features`."""
 
     @property
     def features(self) -> tuple[Feature, ...]: ...
 
-    def decide(self, values: Values, rows: int) -> Bools: ...
+    def decide(self, values: FeatureValues, rows: int) -> Bools: ...
 
 
 class Learner(Protocol):
-    def __call__(self, sample: Sample, scores: Floats, run: Runner = starmap) -> Rule: ...
+    """A method that finds a rule, given each row's weighted payoff if approved, as (row,)."""
+
+    def __call__(self, sample: Sample, payoffs: Floats, run: Runner = starmap) -> DecisionRule: ...
 
 
 @dataclass(frozen=True)
-class Always:
-    """The only sensible learner when the payoff has one sign."""
+class ConstantLearner:
+    """Approves or rejects everyone, which is best when the payoff has one sign."""
 
     approve: bool
 
-    def __call__(self, sample: Sample, scores: Floats, run: Runner = starmap) -> Tree:
+    def __call__(self, sample: Sample, payoffs: Floats, run: Runner = starmap) -> Tree:
         return Tree(self.approve)
 
 
 @dataclass(frozen=True)
 class ExactTree:
-    """The best tree in which each leaf holds at least `leaf_share` of the rows."""
+    """Finds the best tree in which each leaf holds at least `leaf_share` of the rows."""
 
     depth: int
     leaf_share: float
 
-    def __call__(self, sample: Sample, scores: Floats, run: Runner = starmap) -> Tree:
-        features, ranks = sample.axes(scores)
+    def __call__(self, sample: Sample, payoffs: Floats, run: Runner = starmap) -> Tree:
+        features, ranks = sample.axes(payoffs)
         min_leaf = max(1, int(np.ceil(round(self.leaf_share * len(sample), 6))))
-        top = search(ranks, scores, depth=self.depth, min_leaf=min_leaf, run=run)
-        return sample.tree(top, features, ranks)
+        root = search(ranks, payoffs, depth=self.depth, min_leaf=min_leaf, run=run)
+        return sample.tree(root, features, ranks)
 
 
 @dataclass(frozen=True, eq=False)
 class WeightedClassifier:
-    """Classifies the score's sign with its size as the weight (Chu et al., Proposition 5.3)."""
+    """Learns a policy by weighted classification (Chu et al., Proposition 5.3).
+
+    With each row's payoff r, maximising Σ π·r is the same as minimising Σ |r|·1[π ≠ 1(r > 0)]. So
+    the label is the payoff's sign, and the weight is its size.
+    """
 
     classifier: Any
 
     @classmethod
-    def of(cls, given: Any, seed: int) -> "WeightedClassifier":
+    def of(cls, classifier: Any, seed: int) -> "WeightedClassifier":
         """Check and copy the user's classifier, and seed whatever in it has no seed."""
         from sklearn.base import is_classifier
 
-        if isinstance(given, type) or not hasattr(given, "get_params") or not is_classifier(given):
+        if (
+            isinstance(classifier, type)
+            or not hasattr(classifier, "get_params")
+            or not is_classifier(classifier)
+        ):
             raise TypeError(
                 "learner must be a scikit-learn classifier, such as "
-                f"DecisionTreeClassifier(max_depth=3); got {given!r}."
+                f"DecisionTreeClassifier(max_depth=3); got {classifier!r}."
             )
-        return cls(seeded(given, lambda: seed))
+        return cls(seeded(classifier, lambda: seed))
 
-    def __call__(self, sample: Sample, scores: Floats, run: Runner = starmap) -> Rule:
+    def __call__(self, sample: Sample, payoffs: Floats, run: Runner = starmap) -> DecisionRule:
         from sklearn.tree import DecisionTreeClassifier
 
         from bayes_onesided._util.estimators import fitted
 
-        good, size = scores > 0, np.abs(scores)
-        if not good.any() or (scores >= 0).all():
-            return Tree(bool(good.any()))
+        profitable, size = payoffs > 0, np.abs(payoffs)
+        if not profitable.any() or (payoffs >= 0).all():
+            return Tree(bool(profitable.any()))
         classifier, weight = self.classifier, size / size.mean()
         if isinstance(classifier, DecisionTreeClassifier):
-            features, ranks = sample.axes(scores)
-            nodes = fitted(classifier, ranks.T, good, weight, "learner=").tree_
+            features, ranks = sample.axes(payoffs)
+            nodes = fitted(classifier, ranks.T, profitable, weight, "learner=").tree_
             return sample.tree(_as_cuts(nodes, 0), features, ranks)
-        fillers = {
+        fill_values = {
             feature: 0.0 if np.isnan(column).all() else float(np.nanmedian(column))
             for feature, column in sample.values.items()
         }
-        matrix = _matrix(sample.values, fillers, classifier)
-        return Classifier(fitted(classifier, matrix, good, weight, "learner="), fillers)
+        matrix = _design_matrix(sample.values, fill_values, classifier)
+        return ClassifierRule(
+            fitted(classifier, matrix, profitable, weight, "learner="), fill_values
+        )
 
 
 @dataclass(frozen=True, eq=False)
-class Classifier:
-    """A fitted classifier as a rule. `fillers` stand in for missing numbers."""
+class ClassifierRule:
+    """A fitted classifier as a rule. `fill_values` replace missing numbers."""
 
     fitted: Any
-    fillers: dict[Feature, float]
+    fill_values: dict[Feature, float]
 
     @property
     def features(self) -> tuple[Feature, ...]:
-        return tuple(self.fillers)
+        return tuple(self.fill_values)
 
-    def decide(self, values: Values, rows: int) -> Bools:
-        decisions = self.fitted.predict(_matrix(values, self.fillers, self.fitted)) if rows else []
+    def decide(self, values: FeatureValues, rows: int) -> Bools:
+        decisions = (
+            self.fitted.predict(_design_matrix(values, self.fill_values, self.fitted))
+            if rows
+            else []
+        )
         return np.asarray(decisions, dtype=bool)
 
 
-def _matrix(values: Values, fillers: dict[Feature, float], classifier: Any) -> pd.DataFrame:
+def _design_matrix(
+    values: FeatureValues, fill_values: dict[Feature, float], classifier: Any
+) -> pd.DataFrame:
     """Return the numbers, and an indicator for each level and for each column's gaps.
 
     Names stay as the user spelled them if the classifier is known to take that, since a pipeline
     may pick columns by name.
     """
-    parts: list[tuple[str, Any]] = []
-    for feature, filler in fillers.items():
+    named_columns: list[tuple[str, Any]] = []
+    for feature, fill_value in fill_values.items():
         column = values[feature]
         if not feature.levels:
-            parts.append((f"{feature.name}", np.nan_to_num(column, nan=filler)))
-        parts += [(f"{feature.name}={x}", column == i) for i, x in enumerate(feature.levels)]
-        if feature.gaps:
-            parts.append((f"{feature.name} is missing", np.isnan(column)))
-    named: dict[str, Any] = {}
-    taken: set[str] = set()
+            named_columns.append((f"{feature.name}", np.nan_to_num(column, nan=fill_value)))
+        named_columns += [
+            (f"{feature.name}={x}", column == i) for i, x in enumerate(feature.levels)
+        ]
+        if feature.has_missing:
+            named_columns.append((f"{feature.name} is missing", np.isnan(column)))
+    matrix: dict[str, Any] = {}
+    used_names: set[str] = set()
     any_name = _takes_any_name(classifier)
-    for name, column in parts:
-        name = name if any_name else _UNSAFE.sub("_", name)
+    for name, column in named_columns:
+        name = name if any_name else _UNSAFE_IN_NAME.sub("_", name)
         # LightGBM takes a space for an underscore.
-        while (key := name if any_name else name.replace(" ", "_")) in taken:
+        while (key := name if any_name else name.replace(" ", "_")) in used_names:
             name += "_"
-        taken.add(key)
-        named[name] = column
-    return pd.DataFrame(named, dtype=float)
+        used_names.add(key)
+        matrix[name] = column
+    return pd.DataFrame(matrix, dtype=float)
 
 
 def _takes_any_name(classifier: Any) -> bool:
     """Tell whether every estimator within a classifier is scikit-learn's own."""
-    parts = [classifier, *classifier.get_params().values()]
-    return all(type(x).__module__.startswith("sklearn.") for x in parts if hasattr(x, "fit"))
+    components = [classifier, *classifier.get_params().values()]
+    return all(type(x).__module__.startswith("sklearn.") for x in components if hasattr(x, "fit"))
 
 
 def _as_cuts(nodes: Any, node: int) -> Cut | bool:
+    """Convert a node of a scikit-learn tree that was fitted on ranks, and all below it, to cuts."""
     low, high = nodes.children_left[node], nodes.children_right[node]
     if low == high:
         return bool(nodes.value[node, 0].argmax())

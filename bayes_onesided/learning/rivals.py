@@ -11,19 +11,19 @@ from bayes_onesided._util.display import SAMPLE, Axes, Displayed, intervals, tre
 from bayes_onesided._util.parallel import spread
 from bayes_onesided.influence.pseudo_outcomes import PseudoOutcome
 from bayes_onesided.influence.rows import drawn_payoffs
-from bayes_onesided.learning.learners import Learner, Rule
+from bayes_onesided.learning.learners import DecisionRule, Learner
 from bayes_onesided.learning.tree.axes import Sample
 
-# Beyond this many rows, the draws' trees choose their thresholds among `BANDS` quantiles.
+# Beyond this many rows, the draws' trees choose their thresholds among quantiles, to save time.
 EVERY_THRESHOLD_UP_TO = 5000
-BANDS = 256
-_DRAWS_A_TASK = 4
+THRESHOLD_QUANTILES = 256
+_DRAWS_PER_TASK = 4
 
 
 class Rivals(NamedTuple):
-    """Each draw's best rule and regret, and how many of those rules approve each row."""
+    """Each draw's best rule and regret. `votes` counts those rules that approve each row."""
 
-    rules: list[Rule]
+    rules: list[DecisionRule]
     regret: Floats
     votes: Ints
 
@@ -33,43 +33,49 @@ def find_rivals(
     sample: Sample,
     pseudo: PseudoOutcome,
     payoff: Floats,
-    recommended: Rule,
+    recommended: DecisionRule,
     label: str | None,
 ) -> Rivals:
-    """Learn a rule from W·ψ of each of the pseudo-outcome's draws."""
+    """Learn a rule π* from each draw, and measure the regret of the recommended rule π against it.
+
+        regret = max(0, Σ W·(π* − π)·r / Σ W)
+
+    W are the draw's Bayesian bootstrap weights times the sampling weights, and r is the payoff at
+    its pseudo-outcome ψ. `payoff` is (term, row), and holds the payoff's intercept and slopes.
+    """
     decisions = recommended.decide(sample.values, len(sample))
     if len(sample) > EVERY_THRESHOLD_UP_TO:
-        sample = sample.coarsened(BANDS)
+        sample = sample.coarsened(THRESHOLD_QUANTILES)
     tasks = [
         (learner, sample, pseudo.only(draws), payoff, recommended, decisions)
-        for draws in blocks(len(pseudo), _DRAWS_A_TASK)
+        for draws in blocks(len(pseudo), _DRAWS_PER_TASK)
     ]
     rules, regret, votes = [], [], np.zeros(len(sample), dtype=int)
-    for part in spread(_find_some, tasks, label=label):
-        rules += part.rules
-        regret.append(part.regret)
-        votes += part.votes
+    for batch in spread(_find_batch_rivals, tasks, label=label):
+        rules += batch.rules
+        regret.append(batch.regret)
+        votes += batch.votes
     return Rivals(rules, np.concatenate(regret), votes)
 
 
-def _find_some(
+def _find_batch_rivals(
     learner: Learner,
     sample: Sample,
     pseudo: PseudoOutcome,
     payoff: Floats,
-    recommended: Rule,
+    recommended: DecisionRule,
     decisions: Bools,
 ) -> Rivals:
     rules, regret, votes = [], [], np.zeros(len(sample), dtype=int)
-    for weights, scores in drawn_payoffs(pseudo, payoff):
-        for weight, weighted in zip(weights, scores, strict=True):
-            rule = learner(sample, weighted)
-            decided = rule.decide(sample.values, len(sample))
-            lead = (decided.astype(float) - decisions) @ weighted / weight.sum()
+    for weights, weighted_payoffs in drawn_payoffs(pseudo, payoff):
+        for weight, payoffs in zip(weights, weighted_payoffs, strict=True):
+            rule = learner(sample, payoffs)
+            rival_decisions = rule.decide(sample.values, len(sample))
+            lead = (rival_decisions.astype(float) - decisions) @ payoffs / weight.sum()
             # A search on a grid, or a greedy one, may miss what the recommended rule achieves.
             rules.append(rule if lead > 0 else recommended)
             regret.append(max(lead, 0.0))
-            votes += decided if lead > 0 else decisions
+            votes += rival_decisions if lead > 0 else decisions
     return Rivals(rules, np.array(regret), votes)
 
 

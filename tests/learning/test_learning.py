@@ -66,21 +66,21 @@ def test_it_nears_the_best_tree_of_the_papers_case():
 
 
 def test_the_in_sample_value_is_what_evaluate_gives(fit, policy):
-    theirs = fit.evaluate({"in sample": policy}, payoff=PAYOFF).summary()
-    ours = policy.value.summary()
-    pd.testing.assert_frame_equal(ours.drop("held out"), theirs[ours.columns], atol=1e-9)
+    evaluated = fit.evaluate({"in sample": policy}, payoff=PAYOFF).summary()
+    learned = policy.value.summary()
+    pd.testing.assert_frame_equal(learned.drop("held out"), evaluated[learned.columns], atol=1e-9)
 
 
-def test_row_scores_add_up_to_the_draws_of_a_value(fit):
+def test_row_payoffs_add_up_to_the_draws_of_a_value(fit):
     payoff, posterior = {1: "amount", 0: -2.0}, fit._posterior
     pseudo = InfluenceFunctions(posterior).pseudo_outcome("debiased")
     amounts = read_payoff(payoff, posterior.spec.table)
     weights, terms = map(np.vstack, zip(*drawn_payoffs(pseudo, amounts), strict=True))
-    scores = terms / weights
+    payoffs = terms / weights
     value = per_applicant(fit.evaluate({"all": 1}, payoff=payoff)._record.totals)[:, 0, 1]
-    np.testing.assert_allclose(np.average(scores, 1, weights), value, atol=1e-6)
+    np.testing.assert_allclose(np.average(payoffs, 1, weights), value, atol=1e-6)
     np.testing.assert_allclose(
-        mean_payoffs(pseudo, amounts, len(pseudo)), scores.mean(axis=0), atol=1e-6
+        mean_payoffs(pseudo, amounts, len(pseudo)), payoffs.mean(axis=0), atol=1e-6
     )
 
 
@@ -102,15 +102,15 @@ def test_each_fold_is_decided_from_earlier_folds_alone():
     fold = shuffle_into_folds(cluster, 5, np.random.default_rng(1))
     assert pd.Series(fold).groupby(cluster).nunique().max() == 1
     assert np.bincount(fold).tolist() == [40] * 5
-    seen = []
+    training_folds = []
 
-    def spy(sample, scores):
-        seen.append(scores)
-        return Tree(bool(scores.max() % 2))
+    def spy(sample, payoffs):
+        training_folds.append(payoffs)
+        return Tree(bool(payoffs.max() % 2))
 
     sample = Sample.of({Feature("x", "number", False): np.arange(200.0)})
     decisions = held_out_decisions(spy, sample, fold.astype(float), fold, None)
-    assert sorted(np.unique(part).tolist() for part in seen) == [
+    assert sorted(np.unique(folds).tolist() for folds in training_folds) == [
         list(range(k)) for k in range(1, 5)
     ]
     np.testing.assert_array_equal(decisions, np.isin(fold, [2, 4]))
@@ -150,9 +150,9 @@ def test_units_and_executors_change_nothing(fit, policy):
         cents = fit.learn(payoff={1: 50, 0: -100}, draws=50, executor=pool)
     assert cents.rules() == policy.rules()
     pd.testing.assert_frame_equal(cents.feature_use(), policy.feature_use())
-    for part in ("value", "regret"):
-        ours, theirs = (getattr(p, part).summary()["mean"] for p in (cents, policy))
-        np.testing.assert_allclose(ours, 100 * theirs)
+    for attribute in ("value", "regret"):
+        in_cents, in_units = (getattr(p, attribute).summary()["mean"] for p in (cents, policy))
+        np.testing.assert_allclose(in_cents, 100 * in_units)
 
 
 def test_features_and_min_leaf_bind(fit, loans):
@@ -252,7 +252,7 @@ def test_displays_keep_labels_as_text(fit):
 
 
 def test_plots_use_the_given_axes(policy):
-    for part, ax in zip((policy, policy.value, policy.regret), plt.subplots(3)[1], strict=True):
-        assert part.plot(ax=ax) is ax
-        assert "<table" in part._repr_html_()
+    for result, ax in zip((policy, policy.value, policy.regret), plt.subplots(3)[1], strict=True):
+        assert result.plot(ax=ax) is ax
+        assert "<table" in result._repr_html_()
     plt.close("all")

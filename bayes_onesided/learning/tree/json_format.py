@@ -21,7 +21,11 @@ _HAS_LEVELS = {"number": False, "yes/no": False, "category": True, "ordered cate
 
 
 def dumps(tree: Tree) -> str:
-    """Write version 2, which holds the rules for labels, unless those are version 1's."""
+    """Write a tree as JSON.
+
+    Version 2 also holds the rules for reading labels. Where those are the rules of version 1, the
+    text is written as version 1.
+    """
     reader = tree.features[0].reader if tree.features else FIRST_READER
     codes = ((columns.plain(f.name), reader.codes(f.name)) for f in tree.features)
     reader = replace(reader, special=tuple(pair for pair in codes if pair[1]))
@@ -48,6 +52,7 @@ def dumps(tree: Tree) -> str:
 
 
 def loads(text: str | bytes) -> Tree:
+    """Read a tree from JSON of either version."""
     remedy = "Pass the text that to_json() gave; for a file, Path(...).read_text()."
     try:
         record = json.loads(text)
@@ -62,8 +67,8 @@ def loads(text: str | bytes) -> Tree:
         )
     try:
         reader = FIRST_READER if version == 1 else Reader.from_record(record["reader"])
-        found = (_read_feature(feature, reader) for feature in record["features"])
-        features = {feature.name: feature for feature in found}
+        feature_list = (_read_feature(feature, reader) for feature in record["features"])
+        features = {feature.name: feature for feature in feature_list}
         return Tree(_read_node(record["tree"], features))
     except (KeyError, TypeError, ValueError, OverflowError, RecursionError) as error:
         raise DataError(f"The policy's JSON is damaged: {error!r}. Export it again.") from error
@@ -73,7 +78,7 @@ def _feature_record(feature: Feature) -> dict[str, Any]:
     name = columns.plain(feature.name)
     if not isinstance(name, str | int | float):
         raise DataError(f"JSON cannot hold the column name {name!r}. Rename the column as text.")
-    record = {"name": name, "kind": feature.kind, "may_be_missing": feature.gaps}
+    record = {"name": name, "kind": feature.kind, "may_be_missing": feature.has_missing}
     return record | ({"levels": feature.levels} if feature.levels else {})
 
 
@@ -97,9 +102,9 @@ def _read_feature(record: Any, reader: Reader) -> Feature:
     levels = _typed(record["levels"], list) if _HAS_LEVELS[record["kind"]] else []
     if len({reader.label(_typed(level, str)) for level in levels}) < len(levels):
         raise ValueError(f"{record['name']!r} has a level twice")
-    gaps = _typed(record["may_be_missing"], bool)
+    has_missing = _typed(record["may_be_missing"], bool)
     return Feature(
-        _typed(record["name"], str, int, float), record["kind"], gaps, tuple(levels), reader
+        _typed(record["name"], str, int, float), record["kind"], has_missing, tuple(levels), reader
     )
 
 
@@ -120,6 +125,7 @@ def _read_node(record: Any, features: dict[Hashable, Feature]) -> Node:
 
 
 def _typed(value: Any, *kinds: type) -> Any:
+    """Return the value if it has exactly one of these types, and otherwise raise a TypeError."""
     if type(value) not in kinds:
         raise TypeError(f"{value!r} is not of type {' or '.join(kind.__name__ for kind in kinds)}")
     return value

@@ -8,14 +8,18 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided.evaluation.rounding import exactly
-from bayes_onesided.learning.features import Feature, Values
+from bayes_onesided.learning.features import Feature, FeatureValues
 
 type Node = Split | bool
 
 
 @dataclass(frozen=True)
 class Condition:
-    """A feature lies in (`above`, `at_most`], or among `levels` for a category, or is `missing`."""
+    """A condition on one feature.
+
+    A number meets it in (`above`, `at_most`], and a category among the positions `levels`. A
+    missing value meets it if `missing` is true.
+    """
 
     feature: Feature
     missing: bool
@@ -61,10 +65,10 @@ class Condition:
         if self.above >= self.at_most:
             return ""
         ends = ((">", self.above), ("≤", self.at_most))
-        parts = [f"{sign} {exactly(end)}" for sign, end in ends if np.isfinite(end)]
-        if parts and self.feature.kind == "yes/no":
+        bounds = [f"{sign} {exactly(end)}" for sign, end in ends if np.isfinite(end)]
+        if bounds and self.feature.kind == "yes/no":
             return "is yes" if self.above >= 0 else "is no"
-        return " but ".join(parts) or "is not missing"
+        return " but ".join(bounds) or "is not missing"
 
 
 @dataclass(frozen=True)
@@ -77,9 +81,12 @@ class Split:
 
     @property
     def branches(self) -> tuple[tuple[Condition, Node], ...]:
+        """The condition and the child of each branch, with `yes` first."""
         test, feature = self.test, self.test.feature
-        rest = frozenset(range(len(feature.levels))) - test.levels
-        opposite = Condition(feature, feature.gaps and not test.missing, test.at_most, levels=rest)
+        other_levels = frozenset(range(len(feature.levels))) - test.levels
+        opposite = Condition(
+            feature, feature.has_missing and not test.missing, test.at_most, levels=other_levels
+        )
         return (test, self.yes), (opposite, self.no)
 
 
@@ -98,38 +105,41 @@ class Tree:
     def features(self) -> tuple[Feature, ...]:
         return tuple(dict.fromkeys(test.feature for path, _ in self.leaves for test in path))
 
-    def decide(self, values: Values, rows: int) -> Bools:
+    def decide(self, values: FeatureValues, rows: int) -> Bools:
         return np.array([approve for _, approve in self.leaves])[self.leaf_of(values, rows)]
 
-    def leaf_of(self, values: Values, rows: int) -> Ints:
+    def leaf_of(self, values: FeatureValues, rows: int) -> Ints:
         """Return each row's position among the `leaves`."""
-        found, pending, count = np.empty(rows, dtype=int), [(self.root, np.arange(rows))], 0
+        leaf, pending, next_leaf = np.empty(rows, dtype=int), [(self.root, np.arange(rows))], 0
         while pending:
-            node, these = pending.pop()
+            node, node_rows = pending.pop()
             if isinstance(node, Split):
-                met = node.test.holds(values[node.test.feature][these])
-                pending += [(node.no, these[~met]), (node.yes, these[met])]
+                met = node.test.holds(values[node.test.feature][node_rows])
+                pending += [(node.no, node_rows[~met]), (node.yes, node_rows[met])]
             else:
-                found[these], count = count, count + 1
-        return found
+                leaf[node_rows], next_leaf = next_leaf, next_leaf + 1
+        return leaf
 
     def sentences(self) -> list[str]:
         """Return a sentence for each leaf. Every applicant meets exactly one."""
         sentences = []
         for path, approve in self.leaves:
-            parts = [f"{test.feature.name} {test.predicate}" for test in path]
+            clauses = [f"{test.feature.name} {test.predicate}" for test in path]
             if len(path) > 1:
-                parts = [f"({p})" if p.endswith(" or is missing") else p for p in parts]
-            who = f"if {' and '.join(parts)}" if path else "everyone"
+                clauses = [f"({p})" if p.endswith(" or is missing") else p for p in clauses]
+            who = f"if {' and '.join(clauses)}" if path else "everyone"
             sentences.append(f"{'Approve' if approve else 'Reject'} {who}")
         return sentences
 
 
 def _paths(
-    node: Node, met: dict[Feature, Condition]
+    node: Node, conditions: dict[Feature, Condition]
 ) -> Iterator[tuple[tuple[Condition, ...], bool]]:
+    """Yield the conditions and decision of each leaf below a node, given those that lead to it."""
     if isinstance(node, Split):
         for test, child in node.branches:
-            yield from _paths(child, met | {test.feature: met.get(test.feature, test) & test})
+            yield from _paths(
+                child, conditions | {test.feature: conditions.get(test.feature, test) & test}
+            )
     else:
-        yield tuple(met.values()), node
+        yield tuple(conditions.values()), node

@@ -11,15 +11,15 @@ from bayes_onesided._util.parallel import running_on, spread
 from bayes_onesided.learning.tree.search import Cut, search
 
 
-def enumerated(ranks, scores, depth, min_leaf):
+def enumerated(ranks, payoffs, depth, min_leaf):
     """Return the best total of any tree, and minus the fewest leaves that reach it."""
-    best = (max(scores.sum(), 0), -1)
+    best = (max(payoffs.sum(), 0), -1)
     for axis in ranks if depth else ():
         for rank in np.unique(axis):
             low = axis <= rank
             if min(low.sum(), (~low).sum()) >= min_leaf:
                 a, b = (
-                    enumerated(ranks[:, s], scores[s], depth - 1, min_leaf) for s in (low, ~low)
+                    enumerated(ranks[:, s], payoffs[s], depth - 1, min_leaf) for s in (low, ~low)
                 )
                 best = max(best, (a[0] + b[0], a[1] + b[1]))
     return best
@@ -32,14 +32,14 @@ def leaves(cut, ranks, rows):
     return leaves(cut.low, ranks, rows[low]) + leaves(cut.high, ranks, rows[~low])
 
 
-def check(ranks, scores, depth, min_leaf):
-    top = search(ranks, scores.astype(float), depth=depth, min_leaf=min_leaf)
-    found = leaves(top, ranks, np.arange(len(scores)))
-    total = sum(scores[rows].sum() for approve, rows in found if approve)
-    assert (total, -len(found)) == enumerated(ranks, scores, depth, min_leaf)
-    assert len(found) == 1 or min(len(rows) for _, rows in found) >= min_leaf
+def check(ranks, payoffs, depth, min_leaf):
+    root = search(ranks, payoffs.astype(float), depth=depth, min_leaf=min_leaf)
+    tree_leaves = leaves(root, ranks, np.arange(len(payoffs)))
+    total = sum(payoffs[rows].sum() for approve, rows in tree_leaves if approve)
+    assert (total, -len(tree_leaves)) == enumerated(ranks, payoffs, depth, min_leaf)
+    assert len(tree_leaves) == 1 or min(len(rows) for _, rows in tree_leaves) >= min_leaf
     for scale in (1e-12, 0.1, 7e9 / 3):
-        assert search(ranks, scores * scale, depth=depth, min_leaf=min_leaf) == top
+        assert search(ranks, payoffs * scale, depth=depth, min_leaf=min_leaf) == root
 
 
 @settings(max_examples=300, deadline=None, derandomize=True, database=None)
@@ -61,13 +61,13 @@ def test_it_equals_enumeration_where_ranks_are_many(seed):
 
 def test_it_finds_a_planted_tree_that_no_greedy_split_would():
     ranks = np.random.default_rng(1).integers(100, size=(4, 5000))
-    scores = np.where((ranks[1] <= 49) == (ranks[3] <= 49), 1.0, -1.0)
+    payoffs = np.where((ranks[1] <= 49) == (ranks[3] <= 49), 1.0, -1.0)
     planted = Cut(1, 49, Cut(3, 49, True, False), Cut(3, 49, False, True))
-    assert search(ranks, scores, depth=2, min_leaf=10) == planted
+    assert search(ranks, payoffs, depth=2, min_leaf=10) == planted
     with ThreadPoolExecutor(2) as pool, running_on(pool):
-        assert search(ranks, scores, depth=2, min_leaf=10, run=spread) == planted
+        assert search(ranks, payoffs, depth=2, min_leaf=10, run=spread) == planted
 
 
-@pytest.mark.parametrize(("score", "approve"), [(1.0, True), (-1.0, False), (0.0, False)])
-def test_scores_of_one_sign_need_no_split(score, approve):
-    assert search(np.arange(9)[None], np.full(9, score), depth=2, min_leaf=1) is approve
+@pytest.mark.parametrize(("payoff", "approve"), [(1.0, True), (-1.0, False), (0.0, False)])
+def test_payoffs_of_one_sign_need_no_split(payoff, approve):
+    assert search(np.arange(9)[None], np.full(9, payoff), depth=2, min_leaf=1) is approve

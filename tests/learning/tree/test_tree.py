@@ -23,9 +23,9 @@ def sample_of(frame):
     return Sample.of(read_features([Feature.of(frame[name]) for name in frame], frame))
 
 
-def grown(frame, scores, learner=None):
+def learned_policy(frame, payoffs, learner=None):
     learner = learner or ExactTree(2, 1e-9)
-    return LearnedPolicy(Learned(learner(sample_of(frame), np.asarray(scores, dtype=float))))
+    return LearnedPolicy(Learned(learner(sample_of(frame), np.asarray(payoffs, dtype=float))))
 
 
 def mixed_table(rng, rows):
@@ -71,19 +71,19 @@ def by_the_words(rules, frame):
 @pytest.mark.parametrize("seed", range(40))
 def test_the_printed_rules_decide_as_the_policy_does_at_the_thresholds_too(seed):
     rng = np.random.default_rng(seed)
-    frame, scores = mixed_table(rng, 80), rng.normal(size=80)
+    frame, payoffs = mixed_table(rng, 80), rng.normal(size=80)
     deep = WeightedClassifier.of(DecisionTreeClassifier(max_depth=4), 0)
-    policy = grown(frame, scores, deep if seed % 2 else None)
+    policy = learned_policy(frame, payoffs, deep if seed % 2 else None)
     ends = re.findall(r"[>≤] ([-\d,.]+\d|\d)", policy.rules())
     ends = np.array([0.0, *(float(end.replace(",", "")) for end in ends)])
     edges = np.concatenate([ends, np.nextafter(ends, np.inf), np.nextafter(ends, -np.inf)])
     new = mixed_table(rng, 600).assign(income=rng.choice(edges, 600), debts=rng.choice(edges, 600))
     both = pd.concat([frame, new, mixed_table(rng, 300)], ignore_index=True)
     np.testing.assert_array_equal(by_the_words(policy.rules(), both), policy(both))
-    assert grown(frame, scores * 1234.5).rules() == grown(frame, scores).rules()
+    assert learned_policy(frame, payoffs * 1234.5).rules() == learned_policy(frame, payoffs).rules()
 
 
-def partings(series):
+def partitions(series):
     """Yield every way in which one split may part the rows."""
     gaps = series.isna().to_numpy()
     if series.name == "number":
@@ -99,42 +99,48 @@ def partings(series):
 def test_gaps_and_few_levels_are_searched_in_full(seed):
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame({"number": rng.integers(5, size=40), "kind": rng.choice(list("abcd"), 40)})
-    frame, scores, least = frame.mask(rng.random((40, 2)) < 0.2), rng.normal(size=40), 1 + seed % 5
-    splits = [low for name in frame for low in partings(frame[name])]
+    frame, payoffs, min_leaf = (
+        frame.mask(rng.random((40, 2)) < 0.2),
+        rng.normal(size=40),
+        1 + seed % 5,
+    )
+    splits = [low for name in frame for low in partitions(frame[name])]
 
     def best(rows, depth):
         totals = [
             best(rows & low, depth - 1) + best(rows & ~low, depth - 1)
             for low in (splits if depth else ())
-            if min((rows & low).sum(), (rows & ~low).sum()) >= least
+            if min((rows & low).sum(), (rows & ~low).sum()) >= min_leaf
         ]
-        return max(0, scores[rows].sum(), *totals)
+        return max(0, payoffs[rows].sum(), *totals)
 
-    policy = grown(frame, scores, ExactTree(2, least / 40))
-    assert scores @ policy(frame) == pytest.approx(best(np.ones(40, dtype=bool), 2))
+    policy = learned_policy(frame, payoffs, ExactTree(2, min_leaf / 40))
+    assert payoffs @ policy(frame) == pytest.approx(best(np.ones(40, dtype=bool), 2))
 
 
 def test_one_split_of_many_levels_approves_exactly_the_profitable_ones():
     rng = np.random.default_rng(0)
-    frame, scores = (
+    frame, payoffs = (
         pd.DataFrame({"kind": rng.choice(list("abcdefghijk"), 300)}),
         rng.normal(size=300),
     )
-    profitable = pd.Series(scores).groupby(frame["kind"]).transform("sum") > 0
-    np.testing.assert_array_equal(grown(frame, scores, ExactTree(1, 1e-9))(frame), profitable)
+    profitable = pd.Series(payoffs).groupby(frame["kind"]).transform("sum") > 0
+    np.testing.assert_array_equal(
+        learned_policy(frame, payoffs, ExactTree(1, 1e-9))(frame), profitable
+    )
 
 
 def test_a_scikit_learn_tree_keeps_its_decisions():
     rng = np.random.default_rng(0)
-    frame, scores = (
+    frame, payoffs = (
         pd.DataFrame(rng.normal(size=(400, 3)), columns=list("abc")),
         rng.normal(size=400),
     )
-    theirs = DecisionTreeClassifier(max_depth=4, min_samples_leaf=15, random_state=0)
-    ours = grown(frame, scores, WeightedClassifier.of(theirs, 0))
-    assert not hasattr(theirs, "tree_")
+    classifier = DecisionTreeClassifier(max_depth=4, min_samples_leaf=15, random_state=0)
+    policy = learned_policy(frame, payoffs, WeightedClassifier.of(classifier, 0))
+    assert not hasattr(classifier, "tree_")
     np.testing.assert_array_equal(
-        ours(frame), theirs.fit(frame, scores > 0, np.abs(scores)).predict(frame)
+        policy(frame), classifier.fit(frame, payoffs > 0, np.abs(payoffs)).predict(frame)
     )
 
 
@@ -142,13 +148,13 @@ def test_rules_are_in_the_users_words():
     frame = pd.DataFrame(
         {"income": [21_300, 38_512, 41_877, 90_000] * 2, "home": ["Own"] * 4 + ["Rent"] * 4}
     )
-    assert grown(frame, [-1, -1, 1, 1, -1, -1, -1, -1]).rules().splitlines() == [
+    assert learned_policy(frame, [-1, -1, 1, 1, -1, -1, -1, -1]).rules().splitlines() == [
         "Reject if income ≤ 40,000",
         "Approve if income > 40,000 and home is 'Own'",
         "Reject if income > 40,000 and home is 'Rent'",
     ]
     gaps = pd.DataFrame({"score": [1, 2, None, None]})
-    assert grown(gaps, [1, 1, -1, -1]).rules() == (
+    assert learned_policy(gaps, [1, 1, -1, -1]).rules() == (
         "Reject if score is missing\nApprove if score is not missing"
     )
 
@@ -158,14 +164,14 @@ def test_an_untidy_table_is_decided_as_a_tidy_one():
 
     rng = np.random.default_rng(3)
     frame = mixed_table(rng, 300).drop(columns="grade")
-    scores = 2.0 * ((frame["home"] == "Own") ^ (frame["phone"] == "yes")) - 1
+    payoffs = 2.0 * ((frame["home"] == "Own") ^ (frame["phone"] == "yes")) - 1
     untidy = frame.assign(
         home=(" " + frame["home"].str.upper()).fillna("  "),
         phone=frame["phone"].map({"yes": True, "no": False}).astype("boolean"),
     ).convert_dtypes()
-    for policy in (grown(frame, scores), grown(untidy, scores)):
+    for policy in (learned_policy(frame, payoffs), learned_policy(untidy, payoffs)):
         for table in (frame, untidy, pl.from_pandas(frame)):
-            np.testing.assert_array_equal(policy(table), scores > 0)
+            np.testing.assert_array_equal(policy(table), payoffs > 0)
     assert policy(frame.iloc[:0]).empty
 
 
@@ -181,7 +187,7 @@ def test_an_untidy_table_is_decided_as_a_tidy_one():
 )
 def test_new_rows_that_cannot_be_decided_are_refused(change, message):
     frame = pd.DataFrame({"age": [20, 60, 20, 60], "home": list("aabb"), "unused": 1})
-    policy = grown(frame, [1, -1, -1, 1])
+    policy = learned_policy(frame, [1, -1, -1, 1])
     assert policy(frame.drop(columns="unused")).tolist() == [True, False, False, True]
     with pytest.raises(DataError, match=message):
         policy(change(frame))

@@ -17,9 +17,9 @@ from bayes_onesided.learning.tree.axes import Sample
 VERSION_1 = (Path(__file__).parent / "policy-v1.json").read_text()
 
 
-def grown(frame, scores):
+def learned_policy(frame, payoffs):
     sample = Sample.of(read_features([Feature.of(frame[name]) for name in frame], frame))
-    return LearnedPolicy(Learned(ExactTree(2, 0.01)(sample, scores)))
+    return LearnedPolicy(Learned(ExactTree(2, 0.01)(sample, payoffs)))
 
 
 def test_version_1_decides_as_it_did():
@@ -53,7 +53,7 @@ def test_a_tree_comes_back_the_same(seed):
             "__import__('os')": rng.choice(["a b", "Ünï", "c"], 60),
         }
     ).mask(rng.random((60, 3)) < 0.2)
-    policy = grown(frame, rng.normal(size=60) - 10 * (seed == 0))
+    policy = learned_policy(frame, rng.normal(size=60) - 10 * (seed == 0))
     loaded = LearnedPolicy.from_json(policy.to_json())
     assert loaded.rules() == policy.rules()
     pd.testing.assert_series_equal(loaded(frame), policy(frame))
