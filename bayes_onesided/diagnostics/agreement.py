@@ -8,29 +8,36 @@ from bayes_onesided.evaluation.question import Question, draw_totals, per_applic
 from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.totals import LONG
 
-_DRAWS, _LONG_DRAWS = 250, 100
+# A median and a rough SD need few draws, and fewer are affordable on a long table.
+_MOST_DRAWS, _MOST_DRAWS_IF_LONG = 250, 100
 
 
-def agreement(influence: InfluenceFunctions, question: Question | None) -> Check:
-    """Compare the `plugin` and `debiased` medians, for the question's policies or for the mean."""
+def estimator_gap(influence: InfluenceFunctions, question: Question | None) -> Check:
+    """Compare the `plugin` and `debiased` medians, for the question's policies or for the mean.
+
+    The figure is the largest |plugin − debiased| / SD, where the SD is half of the debiased draws'
+    central 68% interval.
+    """
     table = influence.spec.table
-    asked = question or Question.mean(table)
-    influence = influence.thinned(_LONG_DRAWS if len(table) > LONG else _DRAWS)
-    before, after = (
-        per_applicant(draw_totals(influence, asked.ledger, estimator).held())[:, 0]
+    quantities = question or Question.mean(table)
+    influence = influence.thinned(_MOST_DRAWS_IF_LONG if len(table) > LONG else _MOST_DRAWS)
+    plugin, debiased = (
+        per_applicant(draw_totals(influence, quantities.ledger, estimator).held())[:, 0]
         for estimator in ("plugin", "debiased")
     )
-    spread = np.subtract(*np.quantile(after, [0.84, 0.16], axis=0)) / 2
-    before, after = np.median(before, axis=0), np.median(after, axis=0)
-    gaps = np.abs(before - after) / np.where(spread > 0, spread, np.inf)
+    sd = np.subtract(*np.quantile(debiased, [0.84, 0.16], axis=0)) / 2
+    plugin, debiased = np.median(plugin, axis=0), np.median(debiased, axis=0)
+    gaps = np.abs(plugin - debiased) / np.where(sd > 0, sd, np.inf)
     worst, measure = int(np.argmax(gaps)), "gap between plugin and debiased, in posterior SDs"
     if gaps[worst] <= 1:
         advice = "Debiasing hardly moves the answer."
         return Check(measure, float(gaps[worst]), "ok", advice)
-    what = f"value of {asked.names[worst]!r}" if question else f"mean of {table.outcome_name}"
+    quantity_name = (
+        f"value of {quantities.names[worst]!r}" if question else f"mean of {table.outcome_name}"
+    )
     advice = (
-        f"Debiasing moves the {what} from {figure(before[worst])} to "
-        f"{figure(after[worst])}, so the outcome's distribution is wrong enough to matter. Keep "
+        f"Debiasing moves the {quantity_name} from {figure(plugin[worst])} to "
+        f"{figure(debiased[worst])}, so the outcome's distribution is wrong enough to matter. Keep "
         "the default estimator, and try another family before you rely on fit.predict()."
     )
     return Check(measure, float(gaps[worst]), "warn", advice)

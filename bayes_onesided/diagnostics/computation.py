@@ -5,26 +5,26 @@ import numpy as np
 from bayes_onesided._util.checks import Check, grade, percent
 from bayes_onesided.influence.estimators import InfluenceFunctions
 
-_LEAST_EFFECTIVE = 200
+_LEAST_ESS = 200  # With fewer effective draws, the ends of an interval are noisy.
 
 
 def sampler(influence: InfluenceFunctions) -> Check:
-    """Check the draws themselves."""
+    """Check the sampler's own problems and, for NUTS, the effective sample size."""
     if (run := influence.posterior.run).fast:
         measure, value = "the fast path's misfit", run.stats.attrs["misfit"]
         advice = "The coefficients' posterior is close enough to normal for the fast path."
     else:
-        measure, value = "smallest effective sample size", _effective_draws(influence)
+        measure, value = "smallest effective sample size", _smallest_ess(influence)
         advice = "No draw diverged, and nothing suggests that the chains disagree."
     if run.problems:
         return Check(measure, value, "fail", f"{run.trouble}.")
-    if not run.fast and value < _LEAST_EFFECTIVE:
+    if not run.fast and value < _LEAST_ESS:
         advice = "The ends of the intervals are noisy with so few draws. Refit with more draws=."
         return Check(measure, value, "warn", advice)
     return Check(measure, value, "ok", advice)
 
 
-def steps(influence: InfluenceFunctions, estimator: str = "debiased") -> Check:
+def balance_convergence(influence: InfluenceFunctions, estimator: str = "debiased") -> Check:
     """Check that the approval model was solved at each draw's γ."""
     share = float(1 - influence.pseudo_outcome(estimator).converged.mean())
     verdict = grade(share, warn=0.1, fail=0.25)
@@ -38,7 +38,8 @@ def steps(influence: InfluenceFunctions, estimator: str = "debiased") -> Check:
     return Check("share of draws that did not converge", share, verdict, advice)
 
 
-def _effective_draws(influence: InfluenceFunctions) -> float:
+def _smallest_ess(influence: InfluenceFunctions) -> float:
+    """Return the smallest effective sample size among the coefficients and γ."""
     from arviz_stats.base import array_stats
 
     draws = influence.posterior.draws

@@ -14,18 +14,19 @@ from bayes_onesided.evaluation.question import Question
 from bayes_onesided.evidence.nodes import sources, walk
 from bayes_onesided.influence.estimators import InfluenceFunctions
 
-_LEVEL = 0.025
-_LEAST_ROWS = 40  # judged approvals, and judged rejections, in a group that is compared
-_MOST_GROUPS, _MOST_ROWS = 12, 100_000
-_PLAIN = 0.25  # in default prior SDs: on a long table, a smaller difference is not worth a warning
+_SIGNIFICANCE_LEVEL = 0.025
+_LEAST_ROWS = 40  # A group needs this many judged approvals, and rejections, to be compared.
+_MOST_GROUPS, _MOST_ROWS = 12, 100_000  # These bound the time that the comparison takes.
+# In default prior SDs. A long table can detect a smaller difference, but it is not worth a warning.
+_MATERIAL_DIFFERENCE = 0.25
 
 
-def silent_groups(influence: InfluenceFunctions) -> Iterator[Doubt]:
-    """Name the groups of `selection_by` that keep their prior."""
+def uninformed_group_doubts(influence: InfluenceFunctions) -> Iterator[Doubt]:
+    """Yield a doubt that names the groups of `selection_by` that are too small to tell of γ."""
     if (strata := influence.spec.strata) is None:
         return
     pairs = zip(strata.names, influence.evidence, strict=True)
-    if names := [name for name, part in pairs if part.silent and not part.prior.fixed]:
+    if names := [name for name, evidence in pairs if evidence.silent and not evidence.prior.fixed]:
         yield Doubt(
             f"In column {strata.column!r}, {columns.listing(names)} "
             f"{'has' if len(names) == 1 else 'have'} too few approved or rejected applicants to "
@@ -34,49 +35,71 @@ def silent_groups(influence: InfluenceFunctions) -> Iterator[Doubt]:
         )
 
 
-def unlike_groups(influence: InfluenceFunctions, question: Question) -> Iterator[Doubt]:
-    """Warn if the groups of `by=` plainly differ in γ, although the model gives them one."""
+def heterogeneity_doubts(influence: InfluenceFunctions, question: Question) -> Iterator[Doubt]:
+    """Yield a doubt if the groups of `by=` plainly differ in γ, although the model gives them one.
+
+    This is Cochran's test of homogeneity, Q = Σ I·(γ − γ̄)², where each group has an estimate γ
+    with information I, and γ̄ is their mean weighted by I.
+    """
     spec, group = influence.spec, question.ledger.group
     if question.by is None or spec.selections.fixed or spec.strata:
         return
     if not any(source.sound for source in influence.evidence[0].measured):
         return
     rows = influence.model.rows
-    fewest = np.minimum(
+    smaller_side = np.minimum(
         *(np.bincount(group, x > 0) for x in (rows.approval_weight, rows.turned_down))
     )
-    chosen = [g for g in np.argsort(-fewest)[:_MOST_GROUPS].tolist() if fewest[g] >= _LEAST_ROWS]
-    if len(chosen) < 2:
+    compared = [
+        g
+        for g in np.argsort(-smaller_side)[:_MOST_GROUPS].tolist()
+        if smaller_side[g] >= _LEAST_ROWS
+    ]
+    if len(compared) < 2:
         return
     with single_threaded():
-        own, information = np.array([_alone(influence, group == g) for g in chosen]).T
-    if (told := information > 0).sum() < 2:
+        group_selection, information = np.array(
+            [_one_step_selection(influence, group == g) for g in compared]
+        ).T
+    if (informative := information > 0).sum() < 2:
         return
-    own, information, chosen = own[told], information[told], np.array(chosen)[told].tolist()
-    surprise = (own - np.average(own, weights=information)) * np.sqrt(information)
-    low, high = surprise.argmin(), surprise.argmax()
-    plain = own[high] - own[low] > _PLAIN * spec.unit
-    if plain and chdtrc(len(own) - 1, surprise @ surprise) < _LEVEL:
-        names = [question.groups[chosen[i]] for i in (low, high)]
+    group_selection, information, compared = (
+        group_selection[informative],
+        information[informative],
+        np.array(compared)[informative].tolist(),
+    )
+    z = (group_selection - np.average(group_selection, weights=information)) * np.sqrt(information)
+    low, high = z.argmin(), z.argmax()
+    material = group_selection[high] - group_selection[low] > _MATERIAL_DIFFERENCE * spec.unit
+    if material and chdtrc(len(group_selection) - 1, z @ z) < _SIGNIFICANCE_LEVEL:
+        names = [question.groups[compared[i]] for i in (low, high)]
         yield Doubt(
-            f"The groups of {question.by!r} plainly differ in γ: it is about {own[low]:.2g} for "
-            f"{names[0]!r} and {own[high]:.2g} for {names[1]!r}. The model gives them one γ, which "
-            f"biases any difference between them. Refit with selection_by={question.by!r}."
+            f"The groups of {question.by!r} plainly differ in γ: it is about "
+            f"{group_selection[low]:.2g} for {names[0]!r} and {group_selection[high]:.2g} for "
+            f"{names[1]!r}. The model gives them one γ, which biases any difference between them. "
+            f"Refit with selection_by={question.by!r}."
         )
 
 
-def _alone(influence: InfluenceFunctions, members: Bools) -> tuple[float, float]:
-    """Return the γ that some rows point to, one step from the shared γ, and their information."""
+def _one_step_selection(influence: InfluenceFunctions, members: Bools) -> tuple[float, float]:
+    """Return the one-step estimator of γ on some rows, and its information.
+
+        γ = γ₀ − Σ ρ·t·t′ / I,    I = Σ ρ·t′²
+
+    The sums run over the sources that may be sound. γ₀ is the shared posterior median, ρ is a
+    source's tempering, and its statistic t and derivative t′ come from two points either side of
+    γ₀.
+    """
     evidence, positions = influence.evidence[0], np.flatnonzero(members)
     rows = evidence.model.rows[positions[:: 1 + len(influence.model.rows) // _MOST_ROWS]]
     model, centre = replace(evidence.model, rows=rows), evidence.density.median
-    among = [source for source in sources(influence.spec, model) if source.sound]
+    sound_sources = [source for source in sources(influence.spec, model) if source.sound]
     step = 0.15 * evidence.unit
-    nodes = walk(model, evidence.form, among, [centre - step, centre + step], {})
+    nodes = walk(model, evidence.form, sound_sources, [centre - step, centre + step], {})
     below, above = (
-        np.array([node.t.get(s.name, 0) for s in among]) for node in (nodes[0], nodes[-1])
+        np.array([node.t.get(s.name, 0) for s in sound_sources]) for node in (nodes[0], nodes[-1])
     )
     t, slope = np.nan_to_num([(above + below) / 2, (above - below) / (2 * step)])
-    trust = np.array([source.trust for source in among])
-    information = float(trust @ slope**2)
-    return centre - float(trust @ (t * slope)) / (information + 1e-300), information
+    tempering = np.array([source.trust for source in sound_sources])
+    information = float(tempering @ slope**2)
+    return centre - float(tempering @ (t * slope)) / (information + 1e-300), information

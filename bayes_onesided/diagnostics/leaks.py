@@ -13,8 +13,8 @@ from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.specification.spec import Specification
 
 
-def scored_shadows(spec: Specification) -> dict[Hashable, Floats]:
-    """Return the shadows in SDs, but for those of unordered levels, whose leak is no number."""
+def standardised_shadows(spec: Specification) -> dict[Hashable, Floats]:
+    """Return each shadow in SDs. Those with unordered levels have no one δ and are left out."""
     shadows = {}
     for name in spec.table.roles.shadow:
         with suppress(DataError):
@@ -23,8 +23,11 @@ def scored_shadows(spec: Specification) -> dict[Hashable, Floats]:
 
 
 def explaining_leaks(influence: InfluenceFunctions) -> dict[Hashable, float]:
-    """Return each scored shadow's direct effect on approval, per SD, if γ were 0."""
-    shadows = scored_shadows(influence.spec)
+    """Return each standardised shadow's direct effect δ on approval, per SD, if γ were 0.
+
+    The result is empty if the balance equations could not be solved.
+    """
+    shadows = standardised_shadows(influence.spec)
     if not shadows:
         return {}
 
@@ -32,7 +35,7 @@ def explaining_leaks(influence: InfluenceFunctions) -> dict[Hashable, float]:
     model, count = influence.model, len(shadows)
     rows, width = model.rows, len(model.rows.approval)
     weight = rows.weight * expit(rows.logit)
-    peak = balance(
+    mode = balance(
         [rows.approval, np.array(list(shadows.values()))],
         np.zeros(len(rows)),
         weight * rows.approval_weight,
@@ -40,4 +43,4 @@ def explaining_leaks(influence: InfluenceFunctions) -> dict[Hashable, float]:
         np.append(model.approval.point[:width], np.zeros(count)),
         np.append(model.approval.precision[:width], np.full(count, 0.1)),
     )
-    return dict(zip(shadows, peak.point[width:].tolist(), strict=True)) if peak.found else {}
+    return dict(zip(shadows, mode.point[width:].tolist(), strict=True)) if mode.found else {}

@@ -10,9 +10,10 @@ from bayes_onesided.evidence.regressions import ALMOST_NEVER
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.influence.estimators import InfluenceFunctions
 
-_HEAVY_TAIL = 0.7
-_FEW, _FEW_WITH_HEAVY_TAIL = 1 / 3, 1 / 2  # effective rows, as a share of the approved
-_LEAST_ROWS = 30
+_HEAVY_TAIL_K = 0.7  # This is the usual limit of Pareto k for importance weights.
+# The check warns if the effective sample size is under this share of the approved rows.
+_LEAST_EFFECTIVE_SHARE, _LEAST_EFFECTIVE_SHARE_IF_HEAVY = 1 / 3, 1 / 2
+_LEAST_DISTINCT_WEIGHTS = 30  # With fewer, there is no tail to fit.
 
 
 def overlap(influence: InfluenceFunctions) -> Check:
@@ -25,7 +26,7 @@ def overlap(influence: InfluenceFunctions) -> Check:
         name: ("chance", np.histogram(chance, edges, weights=rows.weight * side)[0])
         for name, side in (("approved", rows.approved), ("rejected", 1 - rows.approved))
     }
-    evidence = xr.Dataset(counts, {"chance": edges[:-1]}, {"limit": ALMOST_NEVER})
+    plot_data = xr.Dataset(counts, {"chance": edges[:-1]}, {"limit": ALMOST_NEVER})
     verdict = grade(share, warn=NOTABLE_SHARE, fail=5 * NOTABLE_SHARE)
     if verdict == "fail" and not rows.judged.all():  # The model knows of it, and allows for it.
         verdict = "warn"
@@ -37,11 +38,15 @@ def overlap(influence: InfluenceFunctions) -> Check:
             "Their outcomes are extrapolated. Keep "
             "them out of new policies, or read the worst-case bounds in the values' summary()."
         )
-    return Check("share of applicants almost never approved", share, verdict, advice, evidence)
+    return Check("share of applicants almost never approved", share, verdict, advice, plot_data)
 
 
-def weights(influence: InfluenceFunctions, evidence: Evidence) -> Check:
-    """Measure the tail of 1 + o, the number of applicants for whom each approved row stands."""
+def weight_concentration(influence: InfluenceFunctions, evidence: Evidence) -> Check:
+    """Check the weights w = 1 + o, the number of applicants for whom each approved row stands.
+
+    The figure is the Pareto k of their tail (Vehtari et al., 2024). The verdict rests on Kish's
+    effective sample size, (Σ w)² / Σ w², and is stricter if the tail is heavy.
+    """
     from arviz_stats.base import array_stats
 
     rows, measure = evidence.model.rows, "Pareto k of the weights"
@@ -49,17 +54,19 @@ def weights(influence: InfluenceFunctions, evidence: Evidence) -> Check:
         return Check(
             measure, np.nan, "untestable", "No approval was a judgement, so none is weighted."
         )
-    at = evidence.balanced(evidence.density.median)
-    weight = (rows.weight * rows.approval_weight * (1 + at.odds))[approved]
-    effective = weight.sum() ** 2 / (weight**2).sum()
+    balanced = evidence.balanced(evidence.density.median)
+    weight = (rows.weight * rows.approval_weight * (1 + balanced.odds))[approved]
+    effective_size = weight.sum() ** 2 / (weight**2).sum()
     # Weights that take a few values, as with categories alone, have no tail to fit.
-    if len(np.unique(weight)) < _LEAST_ROWS:
+    if len(np.unique(weight)) < _LEAST_DISTINCT_WEIGHTS:
         k = np.nan
     else:
         k = float(array_stats.pareto_khat(weight[None], r_eff=1, tail="right"))
-    advice = f"Weighted, the {len(weight):,} approved rows count as {effective:,.0f}."
+    advice = f"Weighted, the {len(weight):,} approved rows count as {effective_size:,.0f}."
     verdict: Verdict = "ok"
-    if effective < len(weight) * (_FEW_WITH_HEAVY_TAIL if k > _HEAVY_TAIL else _FEW):
+    if effective_size < len(weight) * (
+        _LEAST_EFFECTIVE_SHARE_IF_HEAVY if k > _HEAVY_TAIL_K else _LEAST_EFFECTIVE_SHARE
+    ):
         verdict = "warn"
         advice += (
             f" The heaviest carries {percent(weight.max() / weight.sum())} of all the weight, so "

@@ -12,76 +12,95 @@ from bayes_onesided.specification.boosting import prior_sds
 from bayes_onesided.specification.spec import Specification
 from bayes_onesided.specification.targets import Target, at_most, fit_additive
 
-_FALSE_ALARMS = 0.03  # of stable books, at most
-_LEAST_SHIFT = 0.01  # in the rate, below which a change is not worth a word on any book
-_LEAST_ROWS, _MOST_ROWS = 50, 60_000
+_FALSE_ALARM_RATE = 0.03  # At most this share of stable books should show a change.
+_LEAST_SHIFT = 0.01  # A smaller change in the rate does not matter, however significant it is.
+_LEAST_ROWS = 50  # Each side of a change needs this many, for z to be about normal.
+_MOST_ROWS = 60_000  # A longer table is subsampled, to bound the time.
 
 
 def changes(spec: Specification) -> list[Any]:
     """Return the labels of the periods at which approval changed for like applicants.
 
-    Both who was approved and who was decided by rule count. A stable book gives none.
+    The change points are found by binary segmentation, with Bonferroni's correction in each
+    segment. Both who was approved and who was decided by rule count. A stable book gives none.
     """
     table, design = spec.table, spec.designs.approval
     if table.period is None:
         return []
-    kept = ~design.timed & ~np.isin(design.labels, design.learned)  # Those know the period too.
+    # Terms in the period would absorb a change, and so could the learned columns.
+    untimed = ~design.timed & ~np.isin(design.labels, design.learned)
     rows = at_most(np.arange(len(table)), _MOST_ROWS)
-    matrix, sd = spec.rows.approval[:, rows][kept], prior_sds(design, design.width)[kept]
-    decided = table.approved, table.course.automatic
-    targets = [Target("", each[rows].astype(float), table.weight[rows], True) for each in decided]
+    matrix, sd = spec.rows.approval[:, rows][untimed], prior_sds(design, design.width)[untimed]
+    decisions = table.approved, table.course.automatic
+    targets = [
+        Target("", values[rows].astype(float), table.weight[rows], True) for values in decisions
+    ]
     codes, cluster = table.period.codes[rows], table.cluster[rows]
 
-    def clearest(start: int, stop: int) -> list[int]:
-        some = np.flatnonzero((start <= codes) & (codes < stop))
-        varied = [target for target in targets if target.varies(some)]
-        if not (tests := len(varied) * (len(np.unique(codes[some])) - 1)):
+    def strongest_change(start: int, stop: int) -> list[int]:
+        segment = np.flatnonzero((start <= codes) & (codes < stop))
+        varied = [target for target in targets if target.varies(segment)]
+        if not (tests := len(varied) * (len(np.unique(codes[segment])) - 1)):
             return []
-        each = [_shifts(matrix[:, some], sd, t, some, codes[some], cluster[some]) for t in varied]
-        z = np.max(each, axis=0)
-        return [int(z.argmax())] if z.max() > -ndtri(_FALSE_ALARMS / 2 / tests) else []
+        by_target = [
+            _shift_statistics(matrix[:, segment], sd, t, segment, codes[segment], cluster[segment])
+            for t in varied
+        ]
+        z = np.max(by_target, axis=0)
+        return [int(z.argmax())] if z.max() > -ndtri(_FALSE_ALARM_RATE / 2 / tests) else []
 
-    def within(start: int, stop: int) -> list[int]:
+    def all_changes(start: int, stop: int) -> list[int]:
         return [
-            k for at in clearest(start, stop) for k in (*within(start, at), at, *within(at, stop))
+            k
+            for change in strongest_change(start, stop)
+            for k in (*all_changes(start, change), change, *all_changes(change, stop))
         ]
 
-    # The first split may fall between two changes, so each must stand between its neighbours.
-    found, edges = within(0, end := len(table.period.labels)), [0]
-    for after in [*found[1:], end] if found else ():
-        edges += clearest(edges[-1], after)
-    return [table.period.labels[at] for at in edges[1:]]
+    # The first split may fall between two changes, so each is tested again between its neighbours.
+    candidates, edges = all_changes(0, end := len(table.period.labels)), [0]
+    for next_change in [*candidates[1:], end] if candidates else ():
+        edges += strongest_change(edges[-1], next_change)
+    return [table.period.labels[change] for change in edges[1:]]
 
 
-def _shifts(
+def _shift_statistics(
     matrix: Floats, sd: Floats, target: Target, rows: Ints, codes: Ints, cluster: Ints
 ) -> Floats:
-    """Return |z| for a shift from each period on, or 0 where it is too slight to speak of.
+    """Return |z| for a shift from each period on, or 0 where the shift is too small to matter.
 
-    z = Σ r·s / √Σ (r·s)², where r and s are what the covariates leave unexplained of the decision
-    and of being that late. So it takes two wrong regressions for a drift in who applies to count.
+        z = Σ r·s / √Σ (r·s)²
+
+    r and s are the residuals, given the covariates, of the decision and of being in that period or
+    later, and r·s is weighted and summed within clusters. This is the generalised covariance
+    measure (Shah and Peters, 2020). A drift in who applies counts only if both regressions are
+    wrong. `matrix` is (term, row), and `sd` holds the terms' prior SDs.
     """
     weight, cluster = target.weight[rows], np.unique(cluster, return_inverse=True)[1]
-    left = target.values[rows] - target.mean(fit_additive(matrix, sd, target, rows)[0] @ matrix)
-    later = group_sums([matrix], weight, codes, int(codes.max()) + 1)[::-1].cumsum(axis=0)[::-1]
-    slopes = np.linalg.solve((matrix * weight) @ matrix.T + np.diag(sd**-2), later.T).T
+    decision_residual = target.values[rows] - target.mean(
+        fit_additive(matrix, sd, target, rows)[0] @ matrix
+    )
+    later_sums = group_sums([matrix], weight, codes, int(codes.max()) + 1)[::-1].cumsum(axis=0)[
+        ::-1
+    ]
+    slopes = np.linalg.solve((matrix * weight) @ matrix.T + np.diag(sd**-2), later_sums.T).T
     z = np.zeros(codes.max() + 1)
-    for at in np.unique(codes):
-        if _LEAST_ROWS <= (codes >= at).sum() <= len(codes) - _LEAST_ROWS:
-            late = (codes >= at) - slopes[at] @ matrix
-            parts = np.bincount(cluster, weight * left * late)
-            if abs(parts.sum()) > _LEAST_SHIFT * (weight @ late**2):
-                z[at] = abs(parts.sum()) / np.sqrt(parts @ parts)
+    for period in np.unique(codes):
+        if _LEAST_ROWS <= (codes >= period).sum() <= len(codes) - _LEAST_ROWS:
+            period_residual = (codes >= period) - slopes[period] @ matrix
+            cluster_sums = np.bincount(cluster, weight * decision_residual * period_residual)
+            if abs(cluster_sums.sum()) > _LEAST_SHIFT * (weight @ period_residual**2):
+                z[period] = abs(cluster_sums.sum()) / np.sqrt(cluster_sums @ cluster_sums)
     return z
 
 
 def stability(spec: Specification) -> Check:
+    """Check that like applicants were approved alike in every period."""
     measure = "number of changes in approval"
-    if not (found := changes(spec)):
+    if not (change_labels := changes(spec)):
         return Check(measure, 0.0, "ok", "Like applicants were approved alike in every period.")
     advice = (
         f"Approval changed for like applicants where {spec.table.roles.period!r} reached "
-        f"{columns.listing(found)}. The model allows for that, but the status quo blends the "
-        "strategies before and after. Pass the one in force as baseline=."
+        f"{columns.listing(change_labels)}. The model allows for that, but the status quo blends "
+        "the strategies before and after. Pass the one in force as baseline=."
     )
-    return Check(measure, float(len(found)), "warn", advice)
+    return Check(measure, float(len(change_labels)), "warn", advice)

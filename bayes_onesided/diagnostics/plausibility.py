@@ -14,7 +14,7 @@ from bayes_onesided.influence.estimators import InfluenceFunctions
 
 
 def plausibility(influence: InfluenceFunctions, estimator: str = "debiased") -> Check:
-    """Set the rejects' implied outcome beside the missing-at-random one, and say what it takes."""
+    """Grade the odds ratio that γ implies, and give the rejects' mean at γ and at 0."""
     spec = influence.spec
     ratio, verdict = odds_ratio(influence)
     mean = MeanOutcome(means(evaluate(influence, Question.mean(spec.table), estimator)))
@@ -32,14 +32,14 @@ def plausibility(influence: InfluenceFunctions, estimator: str = "debiased") -> 
             "outside the covariates."
         )
     if not spec.selections.fixed and (leaks := explaining_leaks(influence)):
-        sizes = " and ".join(f"{leak:.2g} per SD of {name!r}" for name, leak in leaks.items())
-        advice += f" A leak into approval of δ = {sizes} would explain all of γ."
+        leak_sizes = " and ".join(f"{leak:.2g} per SD of {name!r}" for name, leak in leaks.items())
+        advice += f" A leak into approval of δ = {leak_sizes} would explain all of γ."
     if verdict != "ok":
         advice += (
             " Unless you know that selection was so strong, suspect the shadow: add what the "
             "decision used to the covariates, and run bo.sensitivity.shadow_leak."
         )
-    evidence = xr.Dataset(
+    plot_data = xr.Dataset(
         {
             "mean": mean.idata["posterior"]["mean"],
             "at_random": ("applicants", table["missing_at_random"].to_numpy()),
@@ -47,20 +47,21 @@ def plausibility(influence: InfluenceFunctions, estimator: str = "debiased") -> 
         attrs={"outcome": spec.table.outcome_name},
     )
     measure = "odds ratio of approval between a good and a bad outcome"
-    return Check(measure, ratio, verdict, advice, evidence)
+    return Check(measure, ratio, verdict, advice, plot_data)
 
 
 def odds_ratio(influence: InfluenceFunctions) -> tuple[float, Verdict]:
-    """Return how sharply approval favoured one outcome among applicants who look alike.
+    """Return the odds ratio of approval between two outcomes, exp(|γ|·Δy), and its verdict.
 
     The outcomes compared are the two levels, or else one residual SD above and below the mean.
-    A ratio that the user's own prior expects is never held against the fit.
+    A ratio that the user's own prior expects is never held against the fit. Of several groups, the
+    largest ratio that is not "ok" is returned, or else the largest.
     """
-    each = (_odds_ratio(influence, own) for own in influence.evidence)
-    return max(each, key=lambda found: (found[1] != "ok", found[0]))
+    graded_ratios = (_group_odds_ratio(influence, evidence) for evidence in influence.evidence)
+    return max(graded_ratios, key=lambda graded: (graded[1] != "ok", graded[0]))
 
 
-def _odds_ratio(influence: InfluenceFunctions, evidence: Evidence) -> tuple[float, Verdict]:
+def _group_odds_ratio(influence: InfluenceFunctions, evidence: Evidence) -> tuple[float, Verdict]:
     spec, selection = influence.spec, evidence.density.median
     step = spec.outcome_step
     if len(spec.table.levels) != 2:

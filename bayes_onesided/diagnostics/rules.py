@@ -8,18 +8,19 @@ from bayes_onesided.influence.estimators import InfluenceFunctions
 _MOST_SHOWN = 4
 
 
-def undeclared(influence: InfluenceFunctions) -> Check:
+def undeclared_rule(influence: InfluenceFunctions) -> Check:
+    """Check for cut-offs that seem to have decided rows which the model takes as judged."""
     table, rules = influence.spec.table, influence.rules[:_MOST_SHOWN]
     measure = "share of applicants whom an undeclared rule decided"
     if not rules and table.rules:
         return Check(measure, 0.0, "ok", f"These rules are modelled: {'; '.join(table.rules)}.")
     if not rules:
         return Check(measure, 0.0, "ok", "No column shows a cut-off that was not declared.")
-    found = "; ".join(map(str, rules))
+    rule_list = "; ".join(map(str, rules))
     declared = [] if table.roles.automatic is None else [f"(data[{table.roles.automatic!r}] == 1)"]
     code = " | ".join([*declared, *(rule.code for rule in rules)])
     advice = (
-        f"A rule seems to have decided some applications: {found}. The model takes them for "
+        f"A rule seems to have decided some applications: {rule_list}. The model takes them for "
         "judgements, which misleads it about γ and widens the intervals. If a rule did decide "
         f"them, name its columns among the covariates, or pass automatic={code}."
     )

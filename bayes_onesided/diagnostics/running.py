@@ -5,16 +5,17 @@ import numpy as np
 from bayes_onesided._util.checks import Check, grade, percent
 from bayes_onesided.influence.estimators import InfluenceFunctions
 
-_FEW = 0.1  # of the loans
+_FEW_LOANS_SHARE = 0.1  # The hazard is poorly known at ages that a smaller share have passed.
 
 
 def young_book(influence: InfluenceFunctions) -> Check:
+    """Grade the share of all defaults, past and to come, at ages that few loans have reached."""
     table, hazards = influence.spec.table, influence.model.hazards
     assert table.durations is not None and hazards is not None
     age, weight = table.durations.age, table.weight * table.course.booked
     reached = np.bincount(age, weight, len(hazards.to_come) + 1)[::-1].cumsum()[::-1]
-    thin = reached[1:] < _FEW * reached[0]
-    share = hazards.to_come[thin].sum() / (
+    rarely_reached = reached[1:] < _FEW_LOANS_SHARE * reached[0]
+    share = hazards.to_come[rarely_reached].sum() / (
         hazards.to_come.sum() + weight @ table.durations.defaulted
     )
     measure = "share of the expected defaults at ages that few loans have reached"
@@ -23,12 +24,12 @@ def young_book(influence: InfluenceFunctions) -> Check:
         "Enough loans have lived through the ages at which defaults are expected.",
     )
     if verdict != "ok":
-        known = int((~thin).sum())
+        well_observed_ages = int((~rarely_reached).sum())
         advice = (
-            f"{percent(share)} of the expected defaults lie beyond age {known}, which under "
-            f"{percent(_FEW)} of the loans have passed, so that part of every answer is "
-            f"extrapolated from the oldest loans and their times. To rest on what was seen, use "
-            f"horizon={max(known, 2)}."
+            f"{percent(share)} of the expected defaults lie beyond age {well_observed_ages}, "
+            f"which under {percent(_FEW_LOANS_SHARE)} of the loans have passed, so that part of "
+            "every answer is extrapolated from the oldest loans and their times. To rest on what "
+            f"was seen, use horizon={max(well_observed_ages, 2)}."
         )
         if table.period is None:
             advice += " Pass period= to let the intervals carry the swings of the economy."

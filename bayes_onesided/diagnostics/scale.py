@@ -15,22 +15,24 @@ from bayes_onesided.inference.sampling import sample
 from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.specification.priors import oriented
 
-_SKEWED = 1.0
-_MOVES = 1.5  # posterior SDs
-_DRAWS = 200
+_LEAST_SKEWNESS = 1.0  # With less skew the two scales differ little, so the refit is skipped.
+_MATERIAL_SHIFT_SDS = 1.5  # A mean that moves by more posterior SDs nears its interval's end.
+_DRAWS = 200  # A median and a rough SD need no more.
 
 
 def scale_doubts(influence: InfluenceFunctions) -> Iterator[Doubt]:
-    """Refit on the other scale, with the same prior per SD, and warn if the mean moves."""
+    """Refit on the other scale, with the same prior per SD, and yield a doubt if the mean moves."""
     spec = influence.spec
     seen, logged = spec.table.outcome[spec.table.course.seen], isinstance(spec.family, LogNormal)
     if not isinstance(spec.family, Gaussian | LogNormal) or seen.min() <= 0:
         return
     skewness = np.mean(((seen - seen.mean()) / seen.std()) ** 3)
-    if skewness < _SKEWED or not spec.likelihood.judged or not spec.selections.table.any():
+    if skewness < _LEAST_SKEWNESS or not spec.likelihood.judged or not spec.selections.table.any():
         return
-    (mean, sd), (other_mean, _) = map(_mean, (influence.thinned(_DRAWS), _other_scale(influence)))
-    if abs(mean - other_mean) > _MOVES * sd:
+    (mean, sd), (other_mean, _) = map(
+        _mean_outcome_and_sd, (influence.thinned(_DRAWS), _refit_on_other_scale(influence))
+    )
+    if abs(mean - other_mean) > _MATERIAL_SHIFT_SDS * sd:
         name = spec.table.roles.outcome
         scales = [f"{name!r} itself (Gaussian)", f"the logarithm of {name!r} (LogNormal)"]
         yield Doubt(
@@ -44,28 +46,32 @@ def scale_doubts(influence: InfluenceFunctions) -> Iterator[Doubt]:
         )
 
 
-def _other_scale(influence: InfluenceFunctions) -> InfluenceFunctions:
+def _refit_on_other_scale(influence: InfluenceFunctions) -> InfluenceFunctions:
+    """Refit a Gaussian outcome as LogNormal, or the reverse, by the fast path."""
     spec = influence.spec
     family = Gaussian() if isinstance(spec.family, LogNormal) else LogNormal()
     calibration = family.calibrate(spec.table.outcome[spec.table.course.seen])
     priors = replace(spec.priors, coefficients={})
-    other = replace(spec, family=family, calibration=calibration, priors=priors)
-    factor = spec.outcome_step / other.outcome_step
+    other_spec = replace(spec, family=family, calibration=calibration, priors=priors)
+    factor = spec.outcome_step / other_spec.outcome_step
 
-    def scaled(given: Any) -> Any:
-        return oriented(given, spec.table).scaled(factor, "rescaled")
+    def scaled(selection_prior: Any) -> Any:
+        return oriented(selection_prior, spec.table).scaled(factor, "rescaled")
 
-    given = priors.selection
-    if given is not None:
-        given = (
-            {k: scaled(v) for k, v in given.items()} if isinstance(given, dict) else scaled(given)
+    selection_prior = priors.selection
+    if selection_prior is not None:
+        selection_prior = (
+            {k: scaled(v) for k, v in selection_prior.items()}
+            if isinstance(selection_prior, dict)
+            else scaled(selection_prior)
         )
     run = Run(method="laplace", chains=1, seed=influence.posterior.run.seed, progressbar=False)
-    other = other.with_priors(replace(priors, selection=given))
-    return InfluenceFunctions(sample(other, run, _DRAWS))
+    other_spec = other_spec.with_priors(replace(priors, selection=selection_prior))
+    return InfluenceFunctions(sample(other_spec, run, _DRAWS))
 
 
-def _mean(influence: InfluenceFunctions) -> tuple[float, float]:
+def _mean_outcome_and_sd(influence: InfluenceFunctions) -> tuple[float, float]:
+    """Return the mean outcome's posterior median, and half of its central 68% interval."""
     totals = draw_totals(influence, Question.mean(influence.spec.table).ledger, "debiased")
     low, middle, high = np.quantile(per_applicant(totals.held())[:, 0, 1], [0.16, 0.5, 0.84])
     return float(middle), float(high - low) / 2

@@ -62,9 +62,9 @@ def test_a_user_who_never_diagnoses_is_told_the_cause(name, cause):
 def test_an_irrelevant_shadow_leaves_selection_near_its_prior():
     fit = fitted("irrelevant shadow")
     draws = fit.mean().idata["posterior"]["selection_debiased"]
-    scores = fit._posterior.spec.selection.score(draws)
-    assert abs(scores.mean()) < 0.75
-    assert 0.7 < scores.std() < 1.4
+    z_values = fit._posterior.spec.selection.score(draws)
+    assert abs(z_values.mean()) < 0.75
+    assert 0.7 < z_values.std() < 1.4
 
 
 def test_a_lone_shadow_is_never_declared_sound():
@@ -92,15 +92,15 @@ def test_a_declared_leak_is_not_held_against_the_fit(quick_fit):
 
 
 def test_the_imbalances_are_standard_normal_with_clusters_and_weights(quick_fit):
-    rng, scores = np.random.default_rng(2), []
+    rng, z_values = np.random.default_rng(2), []
     for _ in range(25):
         data, roles = two_shadows(900, rng)
         data = data[data["approved"] | (rng.random(len(data)) < 0.5)]
         data = pd.concat([data.assign(weight=2 - data["approved"], person=data.index)] * 3)
         fit = quick_fit(data, 10, **roles, weights="weight", cluster="person")
-        scores.extend(check(fit, "shadow assumption").evidence["score"].to_numpy())
-    assert abs(np.mean(scores)) < 0.3
-    assert 0.75 < np.std(scores) < 1.2
+        z_values.extend(check(fit, "shadow assumption").evidence["score"].to_numpy())
+    assert abs(np.mean(z_values)) < 0.3
+    assert 0.75 < np.std(z_values) < 1.2
 
 
 def test_relevance_predicts_how_far_the_posterior_narrows(quick_fit):
@@ -128,13 +128,13 @@ def test_both_roots_are_found_where_quadrature_puts_them():
     exact = grid[np.flatnonzero(np.diff(np.sign([difference(x) for x in grid])))] + 0.025
     fit = Scenario(partial(two_roots, widening=0.25), n=40_000).fit(np.random.default_rng(0), 10)
     advice = check(fit, "one root").advice
-    found = [float(x) for x in re.findall(r"at γ = (-?[\d.]+)", advice)]
+    roots = [float(x) for x in re.findall(r"at γ = (-?[\d.]+)", advice)]
     assert len(exact) == 2
-    assert found == pytest.approx(exact, abs=0.3)
+    assert roots == pytest.approx(exact, abs=0.3)
 
 
 @pytest.mark.parametrize("n", [400, 2000])
-def test_a_score_drowned_by_heavy_weights_is_no_second_root(n, quick_fit):
+def test_a_statistic_drowned_by_heavy_weights_is_no_second_root(n, quick_fit):
     rng, verdicts = np.random.default_rng(6), []
     for _ in range(5):
         a, z = rng.standard_normal((2, n))
@@ -186,7 +186,7 @@ def test_a_missing_product_is_named():
     assert "'z × a'" in fitted("missing product").diagnose().loc["outcome fit", "advice"]
 
 
-def test_the_sampler_check_reports_problems_and_thin_chains():
+def test_the_sampler_check_reports_problems_and_short_chains():
     posterior = fitted("strong")._posterior
     run = replace(posterior.run, method="nuts", stats=xr.Dataset())
     diverged = replace(posterior, run=replace(run, problems=("9 of 100 draws diverged",)))

@@ -85,5 +85,5 @@ def test_a_narrow_prior_far_from_the_table_is_called_a_conflict(quick_fit):
     fit = quick_fit(data, 30, **roles, priors=bo.Priors.from_odds_ratio(0.30, 0.31))
     with pytest.warns(bo.ReliabilityWarning) as caught:
         fit.mean()
-    said = " ".join(str(warning.message) for warning in caught)
-    assert "conflicts with the table" in said and "rests on the prior" not in said
+    messages = " ".join(str(warning.message) for warning in caught)
+    assert "conflicts with the table" in messages and "rests on the prior" not in messages
