@@ -13,6 +13,9 @@ executor
     Runs the settings side by side. By default they run in turn, each on all the cores.
 """
 
+# A fit and its settings come in, and draws under each setting go out. Read `answers.py` first,
+# whose `Study` runs them all. `assumptions.py` and `prior_studies.py` make the settings.
+
 from bayes_onesided.sensitivity.assumptions import covariates, selection, shadow_leak
 from bayes_onesided.sensitivity.benchmarking import benchmarks
 from bayes_onesided.sensitivity.prior_studies import power_scale, priors

@@ -35,7 +35,8 @@ from bayes_onesided.specification.spec import Specification
 
 AS_FITTED = "as fitted"
 
-_SLACK = 0.005  # of the outcome's SD
+# In outcome SDs. A smaller rise in the rejects' mean along γ is too slight to warn of.
+_RISE_TOLERANCE = 0.005
 
 
 class Fitted(Protocol):
@@ -45,7 +46,7 @@ class Fitted(Protocol):
 
 
 class Variant(NamedTuple):
-    """A fit under one setting, and `how` it was reached."""
+    """A fit under one setting. `how` is "as fitted", "reweighted" or "refitted"."""
 
     influence: InfluenceFunctions
     how: str
@@ -56,14 +57,20 @@ type Setting = Callable[["Study"], Variant]  # It must pickle.
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Findings(Answer):
-    """Draws along `dim`. A curve has an axis `label`, and over γ the `fitted` draws of γ."""
+    """The record of a study, whose `idata` holds draws along the dimension `dim` of its settings.
+
+    `outcome` and `selection_label` name the outcome and γ in plots. Only a curve has an
+    `axis_label`, and only a curve over γ has `fitted_selection`, the fit's own draws of γ.
+    `diagnosis` is ArviZ's table for power-scaling. `benchmarks` and the fit's `priors` belong to a
+    study of benchmarks.
+    """
 
     idata: xr.DataTree
     dim: str
     outcome: str
     selection_label: str
-    label: str = ""
-    fitted: xr.DataArray | None = None
+    axis_label: str = ""
+    fitted_selection: xr.DataArray | None = None
     diagnosis: pd.DataFrame | None = None
     benchmarks: xr.Dataset | None = None
     priors: Priors | None = None
@@ -72,11 +79,14 @@ class Findings(Answer):
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """What every setting is `asked`. Unless that is `valued`, it is the mean outcome."""
+    """A fit, and the `question` to answer under every setting.
+
+    Unless it `has_policies`, the question is the mean outcome. `method` says how to refit.
+    """
 
     examiner: Examiner
-    asked: Question
-    valued: bool
+    question: Question
+    has_policies: bool
     estimator: str = "debiased"
     method: str | None = "laplace"
 
@@ -106,11 +116,11 @@ class Study:
     def posterior(self) -> Posterior:
         return self.influence.posterior
 
-    def run(self, dim: str, settings: Mapping[Any, Setting], **more: Any) -> Findings:
+    def run(self, dim: str, settings: Mapping[Any, Setting], **record_fields: Any) -> Findings:
         """Return the draws under every setting, along a new dimension."""
         label = self.posterior.bar("Sensitivity")
-        # A curve is how a user answers the checks, so it repeats only the doubts about policies.
-        doubts = evaluate(self.influence, self.asked, self.estimator).doubts
+        # Users draw a curve in response to the checks, so it repeats only doubts about policies.
+        doubts = evaluate(self.influence, self.question, self.estimator).doubts
         doubts += self.examiner.doubts(self.estimator) if AS_FITTED in settings else ()
         if RUNNER.get() is None:
             # One at a time: each fills the cores by itself, and holds a copy of the rows.
@@ -124,37 +134,39 @@ class Study:
             answers = list(spread(self.answer, tasks, label=label))
         # Along a dimension of fixed γ, the draws of γ would only repeat its labels.
         answers = [answer.drop_vars(dim, errors="ignore") for answer in answers]
-        whole = xr.concat(answers, pd.Index(list(settings), name=dim)).transpose(*SAMPLE, dim, ...)
-        troubled = whole["trouble"][whole["trouble"] != ""]
-        if troubled.size:
-            names = columns.listing(list(troubled[dim].to_numpy()))
-            doubts += (Doubt(f"In the refits with {dim} = {names}: {troubled[0].item()}."),)
+        draws = xr.concat(answers, pd.Index(list(settings), name=dim)).transpose(*SAMPLE, dim, ...)
+        problems = draws["trouble"][draws["trouble"] != ""]
+        if problems.size:
+            names = columns.listing(list(problems[dim].to_numpy()))
+            doubts += (Doubt(f"In the refits with {dim} = {names}: {problems[0].item()}."),)
         if dim == "selection":
-            doubts += tuple(self._turning(whole["rejects"]))
-        whole = whole.drop_vars("rejects")
-        whole.attrs = {"baseline": self.asked.baseline} if self.valued else {}
+            doubts += tuple(self._non_monotone_doubts(draws["rejects"]))
+        draws = draws.drop_vars("rejects")
+        draws.attrs = {"baseline": self.question.baseline} if self.has_policies else {}
         stats = ["converged", "how"]
         return Findings(
             fit=self.posterior.fingerprint,
             estimator=self.estimator,
             doubts=doubts,
-            idata=tree(posterior=whole.drop_vars([*stats, "trouble"]), sample_stats=whole[stats]),
+            idata=tree(posterior=draws.drop_vars([*stats, "trouble"]), sample_stats=draws[stats]),
             dim=dim,
-            population=population_of(self.asked.ledger),
+            population=population_of(self.question.ledger),
             outcome=self.posterior.spec.table.outcome_name,
             selection_label=selection_label(self.posterior.spec),
-            **more,
+            **record_fields,
         )
 
-    def presented[R](self, kind: Callable[[Findings], R], findings: Findings) -> R:
+    def presented[R](self, result_class: Callable[[Findings], R], findings: Findings) -> R:
         """Warn of a study's doubts, and wrap it for the user."""
         warn(findings.doubts, self.influence.spec.words)
-        return kind(findings)
+        return result_class(findings)
 
-    def _turning(self, rejects: xr.DataArray) -> Iterator[Doubt]:
-        """Stronger selection on the outcome can only lower the rejects' mean."""
+    def _non_monotone_doubts(self, rejects: xr.DataArray) -> Iterator[Doubt]:
+        """Yield a doubt if the rejects' mean outcome rises with γ, when it should only fall."""
         means, table = rejects.to_numpy(), self.influence.spec.table
-        rises = np.diff(means) > _SLACK * np.nanstd(table.outcome_terms[1:] @ table.targets)
+        rises = np.diff(means) > _RISE_TOLERANCE * np.nanstd(
+            table.outcome_terms[1:] @ table.targets
+        )
         if rises.any():
             yield Doubt(
                 "The curve turns round after γ = "
@@ -167,24 +179,24 @@ class Study:
     def answer(self, setting: Setting) -> xr.Dataset:
         """Return the draws under one setting, with how they were made."""
         influence, how = setting(self)
-        posterior, asked, rejects = influence.posterior, self.asked, np.nan
-        totals = draw_totals(influence, asked.ledger, self.estimator).held()
-        idata = labelled_draws(influence, asked, self.estimator, totals)
+        posterior, question, rejected_mean = influence.posterior, self.question, np.nan
+        totals = draw_totals(influence, question.ledger, self.estimator).held()
+        idata = labelled_draws(influence, question, self.estimator, totals)
         draws = idata["posterior"].to_dataset()
-        if not self.valued:
-            mean = mean_draws(influence, asked, totals).sel(applicants=["all", "rejected"])
+        if not self.has_policies:
+            mean = mean_draws(influence, question, totals).sel(applicants=["all", "rejected"])
             draws = xr.Dataset({"mean": mean, "selection_debiased": draws["selection_debiased"]})
-            rejects = mean.sel(applicants="rejected").mean().item()
+            rejected_mean = mean.sel(applicants="rejected").mean().item()
         elif influence.spec.selections.fixed and self.estimator == "debiased":
-            centre = influence.point(influence.spec.selections.table[..., 0])
-            point = add_up(centre, Question.mean(influence.spec.table).ledger).held()
-            rejects = mean_outcomes(point)[0, 0, -1]
+            point_pseudo = influence.point(influence.spec.selections.table[..., 0])
+            point_totals = add_up(point_pseudo, Question.mean(influence.spec.table).ledger).held()
+            rejected_mean = mean_outcomes(point_totals)[0, 0, -1]
         if STRATUM in draws.dims:  # One figure for γ stands beside the values: the groups' mean.
             draws["selection_debiased"] = draws["selection_debiased"].mean(STRATUM)
             draws = draws.drop_vars(STRATUM)
         return draws.assign(
             selection=draws["selection_debiased"],
-            rejects=rejects,
+            rejects=rejected_mean,
             converged=idata["sample_stats"]["converged"],
             how=how,
             trouble=posterior.run.trouble if posterior.run.problems and how == "refitted" else "",
@@ -196,10 +208,13 @@ def as_fitted(study: Study) -> Variant:
 
 
 def under_priors(priors: Priors, study: Study) -> Variant:
-    """Another prior on γ or δ is only another weight on the scan. Any other calls for a refit."""
+    """Return the fit under other priors.
+
+    A prior on γ or δ only reweights the scan over γ. A change to any other prior needs a refit.
+    """
     spec = study.posterior.spec
-    scanned = {name: getattr(priors, name) for name in ("selection", "leak", "leaking_shadow")}
-    if replace(spec.priors, **scanned) == priors:
+    scan_priors = {name: getattr(priors, name) for name in ("selection", "leak", "leaking_shadow")}
+    if replace(spec.priors, **scan_priors) == priors:
         return Variant(study.influence.under(priors), "reweighted")
     return refitted(spec.with_priors(priors), study)
 
@@ -208,7 +223,7 @@ def refitted(spec: Specification, study: Study) -> Variant:
     return Variant(InfluenceFunctions(refit(study.posterior, spec, study.method)), "refitted")
 
 
-def labelled[T](settings: list[tuple[Hashable, T]]) -> dict[str, T]:
+def by_name[T](settings: list[tuple[Hashable, T]]) -> dict[str, T]:
     """Return settings under their names as text, which must differ."""
     named = {str(name): setting for name, setting in settings}
     if len(named) < len(settings):

@@ -23,7 +23,7 @@ from bayes_onesided.sensitivity.answers import (
     Study,
     Variant,
     as_fitted,
-    labelled,
+    by_name,
     refitted,
     under_priors,
 )
@@ -35,7 +35,7 @@ from bayes_onesided.specification.description import selection_label
 from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import read, with_covariates
 
-_LEAK_REACH = (0.2, 1.0)  # the least and the most that a default grid of δ extends
+_LEAK_REACH = (0.2, 1.0)  # A default grid of δ aims at a half-width in this range.
 
 
 @public
@@ -134,11 +134,11 @@ def shadow_leak(
         return study.presented(Curve, leak_curve(study, grid, shadow))
     if grid is not None:
         raise ValueError("Give either grid= or prior=, not both.")
-    name, belief = _leaking(study.posterior, shadow), Belief.of(prior)
-    leaky = replace(study.posterior.spec.priors, leak=belief, leaking_shadow=name)
+    name, belief = _leaking_shadow(study.posterior, shadow), Belief.of(prior)
+    leak_priors = replace(study.posterior.spec.priors, leak=belief, leaking_shadow=name)
     settings: dict[str, Setting] = {
         AS_FITTED: as_fitted,
-        repr(belief): partial(under_priors, leaky),
+        repr(belief): partial(under_priors, leak_priors),
     }
     return study.presented(Comparison, study.run("leak", settings))
 
@@ -188,14 +188,14 @@ def covariates(
     spec = study.posterior.spec
     roles, frame = spec.table.roles, spec.table.frame
     settings: list[tuple[Hashable, Setting]] = [(AS_FITTED, as_fitted)]
-    usual = [name for name in roles.covariates if name != roles.selection_by]
-    for name in usual if leave_out is None else columns.names(leave_out):
+    removable = [name for name in roles.covariates if name != roles.selection_by]
+    for name in removable if leave_out is None else columns.names(leave_out):
         if name not in roles.covariates:
             raise DataError(
                 f"Column {name!r} is not a covariate, so it cannot be left out. "
                 f"Use any of {list(roles.covariates)!r}."
             )
-        settings.append((f"without {name}", partial(_toggled, name)))
+        settings.append((f"without {name}", partial(_with_covariate_toggled, name)))
     for name in columns.names(add):
         read(
             frame,
@@ -203,27 +203,34 @@ def covariates(
             spec.family,
             spec.table.reader,
         )
-        settings.append((f"with {name}", partial(_toggled, name)))
-    return study.presented(Comparison, study.run("covariates", labelled(settings)))
+        settings.append((f"with {name}", partial(_with_covariate_toggled, name)))
+    return study.presented(Comparison, study.run("covariates", by_name(settings)))
 
 
 def selection_curve(
     study: Study, grid: Sequence[float] | None = None, spanning: Sequence[float] = ()
 ) -> Findings:
-    """Do the work of `selection`."""
+    """Return the answers along a grid of fixed γ. The default grid also covers `spanning`."""
     spec = study.posterior.spec
-    drawn = study.posterior.draws.selection * (study.estimator != "missing_at_random")
-    fitted = xr.DataArray(study.posterior.by_chain(drawn.mean(axis=1)), dims=SAMPLE)
+    selection_draws = study.posterior.draws.selection * (study.estimator != "missing_at_random")
+    fitted = xr.DataArray(study.posterior.by_chain(selection_draws.mean(axis=1)), dims=SAMPLE)
     if grid is None:
         belief = spec.selection
         if belief.fixed:
             belief = spec.with_priors(replace(spec.priors, selection=None)).selection
-        ends = [0.0, *spanning, *np.quantile(drawn, [0.005, 0.995]), *belief.value([-1.0, 1.0])]
+        ends = [
+            0.0,
+            *spanning,
+            *np.quantile(selection_draws, [0.005, 0.995]),
+            *belief.value([-1.0, 1.0]),
+        ]
         points = round_grid(min(ends), max(ends))
     else:
         points = read_grid(grid)
     settings = {x: partial(under_priors, replace(spec.priors, selection=x)) for x in points}
-    curve = study.run("selection", settings, label=selection_label(spec), fitted=fitted)
+    curve = study.run(
+        "selection", settings, axis_label=selection_label(spec), fitted_selection=fitted
+    )
     curve.idata["posterior"]["selection_fitted"] = fitted
     return curve
 
@@ -232,31 +239,31 @@ def leak_curve(
     study: Study,
     grid: Sequence[float] | None = None,
     shadow: Hashable | None = None,
-    about: int = 10,
+    steps: int = 10,
 ) -> Findings:
-    """Do the work of `shadow_leak` over a grid, which by default has `about` so many steps."""
-    spec, name = study.posterior.spec, _leaking(study.posterior, shadow)
+    """Return the answers along a grid of fixed δ, which by default has about so many `steps`."""
+    spec, name = study.posterior.spec, _leaking_shadow(study.posterior, shadow)
     if grid is None:
         leaks = explaining_leaks(study.examiner.influence)
         reach = float(np.clip(abs(leaks.get(name, 0)), *_LEAK_REACH))
-        points = round_grid(-reach, reach, about)
+        points = round_grid(-reach, reach, steps)
     else:
         points = read_grid(grid)
-    leaky = replace(spec.priors, leaking_shadow=name)
-    settings = {x: partial(_with_leak, replace(leaky, leak=x)) for x in points}
-    curve = study.run("leak", settings, label=f"δ: log odds of approval per SD of {name}")
+    leak_priors = replace(spec.priors, leaking_shadow=name)
+    settings = {x: partial(_with_leak, replace(leak_priors, leak=x)) for x in points}
+    curve = study.run("leak", settings, axis_label=f"δ: log odds of approval per SD of {name}")
     curve.idata["posterior"].attrs["shadow"] = str(name)
     return curve
 
 
 def _with_leak(priors: Priors, study: Study) -> Variant:
-    """A stated leak takes the place of the default doubt about the shadow, even if it is zero."""
+    """Return the fit under a stated leak, which replaces the doubt about the shadow even at 0."""
     spec = study.posterior.spec.with_priors(priors)
     spec = replace(spec, identify="shadow") if spec.identify == "auto" else spec
     return Variant(InfluenceFunctions(study.posterior.reread(spec)), "reweighted")
 
 
-def _leaking(posterior: Posterior, shadow: Hashable | None) -> Hashable:
+def _leaking_shadow(posterior: Posterior, shadow: Hashable | None) -> Hashable:
     """Return the shadow that is to leak, having checked that it can."""
     spec = posterior.spec
     if not spec.table.roles.shadow:
@@ -267,7 +274,7 @@ def _leaking(posterior: Posterior, shadow: Hashable | None) -> Hashable:
     return name
 
 
-def _toggled(name: Hashable, study: Study) -> Variant:
+def _with_covariate_toggled(name: Hashable, study: Study) -> Variant:
     """Refit without a covariate and all its terms, or with a new one and its default terms."""
     spec = study.posterior.spec
     present = spec.table.roles.covariates

@@ -30,8 +30,8 @@ from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import with_covariates
 
-_MOST_COVARIATES = 40
-_REACHES = (0.25, 0.75, 1.5, 3.0)  # in default prior SDs
+_MOST_COVARIATES = 40  # Each one costs a refit.
+_BRACKET_ENDS = (0.25, 0.75, 1.5, 3.0)  # These are tried in turn, in default prior SDs.
 
 
 class Benchmarks(Curve):
@@ -60,11 +60,11 @@ class Benchmarks(Curve):
             create. With a shadow, `shadow` is how far the shadow's own answer would move. A sound
             shadow moves by about `mean`; a much larger move shows how it would mislead.
         """
-        found = self._record.benchmarks
-        assert found is not None
-        table = intervals(found["benchmark"], prob)
-        if "shadow" in found:
-            table["shadow"] = found["shadow"].to_numpy()
+        benchmark_draws = self._record.benchmarks
+        assert benchmark_draws is not None
+        table = intervals(benchmark_draws["benchmark"], prob)
+        if "shadow" in benchmark_draws:
+            table["shadow"] = benchmark_draws["shadow"].to_numpy()
         return table.sort_values("mean", key=np.abs, ascending=False)
 
     def priors(self, *, times: float = 1.0, prob: float = 0.9) -> Priors:
@@ -85,8 +85,8 @@ class Benchmarks(Curve):
         if not 0 < times < np.inf:
             raise ValueError(f"times must be a number above 0; got {times!r}.")
         assert self._record.priors is not None
-        half = times * self.summary()["mean"].iloc[0] / 2
-        belief = Belief.normal(half, abs(half) / ndtri(tails(prob)[1]))
+        midpoint = times * self.summary()["mean"].iloc[0] / 2
+        belief = Belief.normal(midpoint, abs(midpoint) / ndtri(tails(prob)[1]))
         return replace(self._record.priors, selection=belief)
 
     def _display(self) -> tuple[str, pd.DataFrame]:
@@ -137,89 +137,114 @@ def benchmarks(
     """
     study = Study.of(fit, policies, payoff, baseline, population, "debiased", "laplace")
     full, posterior = study.influence, study.posterior
-    names, spec, form = _chosen(full, covariates), full.spec, full.evidence[0].form
-    rows, target, before = (
+    hidden_sets, spec, form = _read_hidden_sets(full, covariates), full.spec, full.evidence[0].form
+    rows, target, full_shadow_selection = (
         full.model.rows,
-        _rejects(full.model, form, 0.0),
-        _shadow_says(full.evidence),
+        _rejected_mean_terms(full.model, form, 0.0),
+        _shadow_selection(full.evidence),
     )
-    draws, moves = [], []
-    with progress(len(names), posterior.bar("Hiding covariates")) as bar, single_threaded():
-        for hidden in names:
-            others = [name for name in spec.table.roles.covariates if name not in hidden]
-            fixed = replace(spec, priors=replace(spec.priors, selection=0))
-            smaller, evidence = groundwork(with_covariates(fixed, others))
-            rejects = partial(_rejects, smaller, form)
-            selection, slope = _matching(rejects, float(target.sum()), spec.unit)
-            parts = np.bincount(rows.unit, target - rejects(selection))
-            draws.append(selection + full.bootstrap.shifts(parts) / slope)
-            moves.append(_shadow_says(evidence) - before)
+    draws, shadow_shifts = [], []
+    with progress(len(hidden_sets), posterior.bar("Hiding covariates")) as bar, single_threaded():
+        for hidden in hidden_sets:
+            remaining = [name for name in spec.table.roles.covariates if name not in hidden]
+            at_random_spec = replace(spec, priors=replace(spec.priors, selection=0))
+            reduced_model, evidence = groundwork(with_covariates(at_random_spec, remaining))
+            rejected_terms = partial(_rejected_mean_terms, reduced_model, form)
+            selection, slope = _matching_selection(rejected_terms, float(target.sum()), spec.unit)
+            unit_sums = np.bincount(rows.unit, target - rejected_terms(selection))
+            draws.append(selection + full.bootstrap.shifts(unit_sums) / slope)
+            shadow_shifts.append(_shadow_selection(evidence) - full_shadow_selection)
             bar.update()
-    found = xr.Dataset(
+    benchmark_draws = xr.Dataset(
         {"benchmark": ((*SAMPLE, "covariate"), posterior.by_chain(np.stack(draws, axis=1)))},
-        {"covariate": [" + ".join(map(str, hidden)) for hidden in names]},
+        {"covariate": [" + ".join(map(str, hidden)) for hidden in hidden_sets]},
     )
-    if np.isfinite(before):
-        found["shadow"] = ("covariate", moves)
-    curve = selection_curve(study, spanning=found["benchmark"].mean(SAMPLE).to_numpy().tolist())
-    curve.idata["posterior"]["benchmark"] = found["benchmark"]
-    return study.presented(Benchmarks, replace(curve, benchmarks=found, priors=full.spec.priors))
+    if np.isfinite(full_shadow_selection):
+        benchmark_draws["shadow"] = ("covariate", shadow_shifts)
+    curve = selection_curve(
+        study, spanning=benchmark_draws["benchmark"].mean(SAMPLE).to_numpy().tolist()
+    )
+    curve.idata["posterior"]["benchmark"] = benchmark_draws["benchmark"]
+    return study.presented(
+        Benchmarks, replace(curve, benchmarks=benchmark_draws, priors=full.spec.priors)
+    )
 
 
-def _chosen(influence: InfluenceFunctions, given: Any) -> list[tuple[Hashable, ...]]:
+def _read_hidden_sets(influence: InfluenceFunctions, requested: Any) -> list[tuple[Hashable, ...]]:
+    """Return the sets of covariates to hide in turn, checked."""
     roles = influence.spec.table.roles
-    known = tuple(name for name in roles.covariates if name != roles.selection_by)
-    entries = known if given is None else given if isinstance(given, list) else columns.names(given)
-    names = list(dict.fromkeys(tuple(e) if isinstance(e, list) else (e,) for e in entries))
+    hideable = tuple(name for name in roles.covariates if name != roles.selection_by)
+    entries = (
+        hideable
+        if requested is None
+        else requested
+        if isinstance(requested, list)
+        else columns.names(requested)
+    )
+    hidden_sets = list(dict.fromkeys(tuple(e) if isinstance(e, list) else (e,) for e in entries))
     if not influence.model.rows.turned_down.any():
         raise DataError("Nobody was rejected by judgement, so γ has nothing to be set against.")
-    if unknown := [name for hidden in names for name in hidden if name not in known]:
+    if unknown := [name for hidden in hidden_sets for name in hidden if name not in hideable]:
         raise DataError(
             f"Column {unknown[0]!r} is not a covariate, so it cannot be hidden. Use any of "
-            f"{columns.listing(list(known))}."
+            f"{columns.listing(list(hideable))}."
         )
-    if not 0 < len(names) <= _MOST_COVARIATES:
+    if not 0 < len(hidden_sets) <= _MOST_COVARIATES:
         raise DataError(
             f"Benchmarks take from 1 to {_MOST_COVARIATES} covariates, each with a refit, and "
-            f"there "
-            f"are {len(names):,}. Name the most important with covariates=."
+            f"there are {len(hidden_sets):,}. Name the most important with covariates=."
         )
-    return names
+    return hidden_sets
 
 
 @np.errstate(all="ignore")
-def _rejects(model: Regressions, form: Approval, selection: float) -> Floats:
-    """Return each row's part of the judged rejects' mean outcome, as if there were no test cell."""
-    at, rows = Balanced(model, form, selection), model.rows
-    parts = model.outcome_terms[1:] @ np.array(at.pseudo_values.added)
-    return rows.weight * rows.judged * parts / (rows.weight @ rows.turned_down)
+def _rejected_mean_terms(model: Regressions, form: Approval, selection: float) -> Floats:
+    """Return each row's term of the judged rejects' mean outcome at a γ, as if there were no cell.
+
+    The term is w·judged·ψ_rejected / Σ w·(judged and rejected), where w is the sampling weight.
+    """
+    balanced, rows = Balanced(model, form, selection), model.rows
+    rejected_part = model.outcome_terms[1:] @ np.array(balanced.pseudo_values.added)
+    return rows.weight * rows.judged * rejected_part / (rows.weight @ rows.turned_down)
 
 
-def _matching(
-    rejects: Callable[[float], Floats], target: float, unit: float
+def _matching_selection(
+    rejected_terms: Callable[[float], Floats], target: float, unit: float
 ) -> tuple[float, float]:
-    """Return the γ at which the rejects' mean is the target, and the mean's slope there."""
-    known: dict[float, float] = {}
+    """Return the γ at which the rejects' mean is the target, and the mean's derivative there.
+
+    The root is bracketed outwards from 0 and found by Brent's method. If no bracket holds it, the
+    end of the widest is returned.
+    """
+    cache: dict[float, float] = {}
 
     def excess(selection: float) -> float:
-        if selection not in known:
-            known[selection] = float(rejects(selection).sum()) - target
-        return known[selection]
+        if selection not in cache:
+            cache[selection] = float(rejected_terms(selection).sum()) - target
+        return cache[selection]
 
     side, step = 1 if excess(0.0) > 0 else -1, 0.05 * unit
-    for far in (side * reach * unit for reach in _REACHES):
-        if side * excess(far) < 0:
-            far = brentq(excess, 0.0, far, xtol=step / 20)
+    for root in (side * reach * unit for reach in _BRACKET_ENDS):
+        if side * excess(root) < 0:
+            root = brentq(excess, 0.0, root, xtol=step / 20)
             break
-    return far, min((excess(far + step) - excess(far)) / step, -1e-12)
+    return root, min((excess(root + step) - excess(root)) / step, -1e-12)
 
 
-def _shadow_says(evidence: Sequence[Evidence]) -> float:
-    """Return the γ that the shadow alone points to if it is trusted, under the default prior."""
-    found = []
-    for own in evidence:
-        if (shadow := own.find(Shadow)) and len(own.model.rows.shadow):
+def _shadow_selection(evidence: Sequence[Evidence]) -> float:
+    """Return γ's posterior median from a trusted shadow alone, under the default prior.
+
+    Several groups are averaged. Without a shadow the result is NaN.
+    """
+    medians = []
+    for group_evidence in evidence:
+        if (shadow := group_evidence.find(Shadow)) and len(group_evidence.model.rows.shadow):
             trusted = replace(shadow, sound=1.0)
-            alone = replace(own, prior=Belief.normal(0, own.unit), sources=(trusted,), nodes=())
-            found.append(alone.covering().density.median)
-    return float(np.mean(found)) if found else np.nan
+            shadow_only = replace(
+                group_evidence,
+                prior=Belief.normal(0, group_evidence.unit),
+                sources=(trusted,),
+                nodes=(),
+            )
+            medians.append(shadow_only.covering().density.median)
+    return float(np.mean(medians)) if medians else np.nan

@@ -24,12 +24,15 @@ from bayes_onesided.sensitivity.answers import Study
 from bayes_onesided.sensitivity.grids import read_grid, round_grid
 
 A, B = "selection_a", "selection_b"
-_MOST_DRAWS, _MOST_POINTS = 500, 60
+_MOST_DRAWS, _MOST_POINTS = 500, 60  # These bound the size of the (draw, γ, γ) array.
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Contrast(Answer):
-    """`groups` are a and b, and `fitted` the fit's own draws of their γs, as (draw, 2)."""
+    """The record behind `ContrastGrid`.
+
+    `groups` names a and b, and `fitted` holds the fit's own draws of their γs, as (draw, 2).
+    """
 
     idata: xr.DataTree
     groups: tuple[Any, Any]
@@ -38,14 +41,17 @@ class Contrast(Answer):
 
 
 def contrast_grid(study: Study, contrast: Any, grid: Any) -> Contrast:
-    """A group's mean depends on its own γ alone, so each side of the grid is walked only once."""
-    whole, strata = study.influence, study.influence.spec.strata
+    """Return draws of the difference between two groups' means, for each pair of their γs.
+
+    A group's mean depends on its own γ alone, so each side of the grid is computed only once.
+    """
+    influence, strata = study.influence, study.influence.spec.strata
     if strata is None:
         raise DataError(
             "contrast= varies two groups' γs apart, and this model has one γ. Fit it with "
             "selection_by= set to the groups' column."
         )
-    if study.valued or population_of(study.asked.ledger) or study.estimator != "debiased":
+    if study.has_policies or population_of(study.question.ledger) or study.estimator != "debiased":
         raise DataError(
             "contrast= compares the table's mean outcomes by the default estimator, so it cannot "
             "go with policies=, population= or estimator=."
@@ -54,56 +60,64 @@ def contrast_grid(study: Study, contrast: Any, grid: Any) -> Contrast:
     positions = [strata.position(name, "contrast=") for name in pair]
     if len(set(positions)) != 2 or len(pair) != 2:
         raise DataError(f"contrast= takes two different groups, as in {strata.names[:2]!r}.")
-    given = grid.items() if isinstance(grid, Mapping) else [(name, grid) for name in pair]
-    grids = {strata.position(name, "grid="): values for name, values in given}
-    fewer, sides = whole.thinned(_MOST_DRAWS), []
+    named_grids = grid.items() if isinstance(grid, Mapping) else [(name, grid) for name in pair]
+    grids = {strata.position(name, "grid="): values for name, values in named_grids}
+    thinned, group_means = influence.thinned(_MOST_DRAWS), []
     for dim, i in zip((A, B), positions, strict=True):
-        points = _usual(whole, positions) if grids.get(i) is None else read_grid(grids[i])
+        points = (
+            _default_grid(influence, positions) if grids.get(i) is None else read_grid(grids[i])
+        )
         if len(points) > _MOST_POINTS:
             raise ValueError(f"With contrast=, a grid has at most {_MOST_POINTS} values a side.")
-        tasks = [(fewer, i, x) for x in points.tolist()]
-        label = whole.posterior.bar("Sensitivity")
-        means, missing = zip(*spread(_means, tasks, label=label), strict=True)
-        shift = np.array(missing) - _missing_mean(
-            whole, i, whole.point(0.0).on(whole.evidence[i].members)
+        tasks = [(thinned, i, x) for x in points.tolist()]
+        label = influence.posterior.bar("Sensitivity")
+        means, missing_means = zip(*spread(_group_means, tasks, label=label), strict=True)
+        shift = np.array(missing_means) - _missing_outcome_mean(
+            influence, i, influence.point(0.0).on(influence.evidence[i].members)
         )
         coords = {dim: points, dim.replace("selection", "delta"): (dim, shift)}
-        sides.append(xr.DataArray(np.transpose(means)[None], coords, (*SAMPLE, dim)))
+        group_means.append(xr.DataArray(np.transpose(means)[None], coords, (*SAMPLE, dim)))
     return Contrast(
-        fit=whole.posterior.fingerprint,
+        fit=influence.posterior.fingerprint,
         estimator=study.estimator,
         doubts=(),
-        idata=tree(posterior=xr.Dataset({"difference": sides[0] - sides[1]})),
+        idata=tree(posterior=xr.Dataset({"difference": group_means[0] - group_means[1]})),
         groups=(strata.names[positions[0]], strata.names[positions[1]]),
-        outcome=whole.spec.table.outcome_name,
-        fitted=whole.posterior.draws.selection[:, positions],
+        outcome=influence.spec.table.outcome_name,
+        fitted=influence.posterior.draws.selection[:, positions],
     )
 
 
-def _usual(whole: InfluenceFunctions, positions: list[int]) -> Floats:
-    unit = whole.spec.unit
+def _default_grid(influence: InfluenceFunctions, positions: list[int]) -> Floats:
+    """Return a round grid over both groups' posteriors, and a default prior SD each side of 0."""
+    unit = influence.spec.unit
     ends = [
-        *np.quantile(whole.posterior.draws.selection[:, positions], [0.005, 0.995]),
+        *np.quantile(influence.posterior.draws.selection[:, positions], [0.005, 0.995]),
         -unit,
         unit,
     ]
     return round_grid(min(ends), max(ends), 18)
 
 
-def _means(whole: InfluenceFunctions, group: int, selection: float) -> tuple[Floats, float]:
+def _group_means(
+    influence: InfluenceFunctions, group: int, selection: float
+) -> tuple[Floats, float]:
     """Return draws of a group's mean at one γ, and the estimate for its missing outcomes."""
-    fixed, own = (
-        whole.posterior.under(replace(whole.spec.priors, selection=selection)),
-        whole.evidence[group],
+    fixed_posterior, evidence = (
+        influence.posterior.under(replace(influence.spec.priors, selection=selection)),
+        influence.evidence[group],
     )
-    pseudo = draw_pseudo_outcome(fixed, own, own.form)
-    ledger = Question.mean(whole.spec.table).ledger.on(own.members)
+    pseudo = draw_pseudo_outcome(fixed_posterior, evidence, evidence.form)
+    ledger = Question.mean(influence.spec.table).ledger.on(evidence.members)
     means = mean_outcomes(add_up(pseudo, ledger).held())
-    return means[:, 0, 0], _missing_mean(whole, group, pseudo.centred())
+    return means[:, 0, 0], _missing_outcome_mean(influence, group, pseudo.centred())
 
 
-def _missing_mean(whole: InfluenceFunctions, group: int, pseudo: PseudoOutcome) -> float:
-    ledger = Question.mean(whole.spec.table).ledger.on(whole.evidence[group].members)
+def _missing_outcome_mean(
+    influence: InfluenceFunctions, group: int, pseudo: PseudoOutcome
+) -> float:
+    """Return the estimated mean of a group's missing outcomes, from a single pseudo-outcome."""
+    ledger = Question.mean(influence.spec.table).ledger.on(influence.evidence[group].members)
     return float(mean_outcomes(add_up(pseudo, ledger).held())[0, 0, -1])
 
 
@@ -190,7 +204,7 @@ class ContrastGrid(Result[Contrast]):
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         mean, (a, b) = self._draws.mean(SAMPLE), self._record.groups
-        some = {dim: slice(None, None, 1 + (mean.sizes[dim] - 1) // 7) for dim in (A, B)}
-        table = pd.DataFrame(mean.isel(some).to_pandas())
+        shown_points = {dim: slice(None, None, 1 + (mean.sizes[dim] - 1) // 7) for dim in (A, B)}
+        table = pd.DataFrame(mean.isel(shown_points).to_pandas())
         title = f"Mean of {self._record.outcome}, {a!r} less {b!r}, by the γ of each"
         return title, table.rename_axis(index=f"γ for {a}", columns=f"γ for {b}")

@@ -21,7 +21,7 @@ from bayes_onesided.sensitivity.answers import (
     Study,
     Variant,
     as_fitted,
-    labelled,
+    by_name,
     under_priors,
 )
 from bayes_onesided.sensitivity.results import Comparison, PowerScaling
@@ -70,10 +70,12 @@ def priors(
     if not isinstance(alternatives, Mapping) or not alternatives:
         raise TypeError("Give the priors by name, such as {'at random': bo.Priors(selection=0)}.")
     settings: list[tuple[Hashable, Setting]] = [(AS_FITTED, as_fitted)]
-    for name, given in alternatives.items():
-        study.posterior.spec.with_priors(given)  # Refuses what does not suit, before any work.
-        settings.append((name, partial(under_priors, given)))
-    return study.presented(Comparison, study.run("prior", labelled(settings)))
+    for name, alternative in alternatives.items():
+        study.posterior.spec.with_priors(
+            alternative
+        )  # Refuses what does not suit, before any work.
+        settings.append((name, partial(under_priors, alternative)))
+    return study.presented(Comparison, study.run("prior", by_name(settings)))
 
 
 @public
@@ -117,41 +119,55 @@ def power_scale(
     spec = study.posterior.spec
     if spec.selections.fixed:
         raise DataError("γ is fixed, so it has no prior to scale. Use bo.sensitivity.selection.")
-    chosen = np.unique(np.asarray(powers, dtype=float))
-    if not (chosen.size and np.all((chosen >= 0.1) & (chosen <= 10))):
+    distinct_powers = np.unique(np.asarray(powers, dtype=float))
+    if not (distinct_powers.size and np.all((distinct_powers >= 0.1) & (distinct_powers <= 10))):
         raise ValueError(f"powers must be numbers from 0.1 to 10; got {powers!r}.")
     settings: dict[str, Setting] = {AS_FITTED: as_fitted}
-    for power in chosen:
-        each = [prior.powered(power) for prior in spec.selections]
-        powered = dict(zip(spec.strata.names, each, strict=True)) if spec.strata else each[0]
+    for power in distinct_powers:
+        group_priors = [prior.powered(power) for prior in spec.selections]
+        powered = (
+            dict(zip(spec.strata.names, group_priors, strict=True))
+            if spec.strata
+            else group_priors[0]
+        )
         scaled = replace(spec.priors, selection=powered)
         settings[f"prior^{power:g}"] = partial(under_priors, scaled)
-    settings |= {f"likelihood^{p:g}": partial(_tempered, p) for p in chosen}
+    settings |= {f"likelihood^{p:g}": partial(_with_powered_evidence, p) for p in distinct_powers}
     return study.presented(
-        PowerScaling, study.run("scaling", settings, diagnosis=_diagnosis(study))
+        PowerScaling, study.run("scaling", settings, diagnosis=_power_scaling_diagnosis(study))
     )
 
 
-def _tempered(power: float, study: Study) -> Variant:
+def _with_powered_evidence(power: float, study: Study) -> Variant:
+    """Return the fit with its evidence on γ raised to a power."""
     return Variant(study.influence.under(study.posterior.spec.priors, power=power), "reweighted")
 
 
-def _diagnosis(study: Study) -> pd.DataFrame:
-    """Return ArviZ's table for γ and then each value. The evidence on γ is its likelihood."""
+def _power_scaling_diagnosis(study: Study) -> pd.DataFrame:
+    """Return ArviZ's power-scaling table for γ and each value, with the evidence as likelihood."""
     from arviz_stats import psense_summary
 
     posterior, answer = study.posterior, study.answer(as_fitted)
-    values = answer["value" if study.valued else "mean"].transpose(*SAMPLE, ...)
-    quantities, drawn = np.dstack([answer["selection"], values]), posterior.draws.selection
-    prior = posterior.spec.selections.log_density(drawn).sum(axis=1)
-    total = np.sum([own.log_evidence(drawn[:, own.group]) for own in posterior.evidence], axis=0)
+    values = answer["value" if study.has_policies else "mean"].transpose(*SAMPLE, ...)
+    quantities, selection_draws = (
+        np.dstack([answer["selection"], values]),
+        posterior.draws.selection,
+    )
+    log_prior = posterior.spec.selections.log_density(selection_draws).sum(axis=1)
+    log_evidence = np.sum(
+        [
+            evidence.log_evidence(selection_draws[:, evidence.group])
+            for evidence in posterior.evidence
+        ],
+        axis=0,
+    )
     # ArviZ refuses tied densities, which a flat prior or flat evidence gives.
-    nudge = 1e-5 * posterior.rng("ties").random(len(prior))
-    prior, total = prior + nudge, total + nudge
+    jitter = 1e-5 * posterior.rng("ties").random(len(log_prior))
+    log_prior, log_evidence = log_prior + jitter, log_evidence + jitter
     idata = tree(
         posterior=xr.Dataset({"quantity": ((*SAMPLE, "position"), quantities)}),
-        log_prior=xr.Dataset({"selection": (SAMPLE, posterior.by_chain(prior))}),
-        log_likelihood=xr.Dataset({"all": (SAMPLE, posterior.by_chain(total))}),
+        log_prior=xr.Dataset({"selection": (SAMPLE, posterior.by_chain(log_prior))}),
+        log_likelihood=xr.Dataset({"all": (SAMPLE, posterior.by_chain(log_evidence))}),
     )
     # ArviZ would repeat its diagnosis in a log message, and uses a name that xarray has retired.
     logger = logging.getLogger(psense_summary.__module__)

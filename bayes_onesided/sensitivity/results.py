@@ -11,7 +11,7 @@ from bayes_onesided.evaluation.question import versus
 from bayes_onesided.sensitivity import tipping
 from bayes_onesided.sensitivity.answers import AS_FITTED, Findings
 
-_MOST_DRAWN = 6  # policies beside the baseline: those that come nearest to being the best
+_MOST_DRAWN = 6  # More policies than this, beside the baseline, would crowd a plot.
 
 
 class Comparison(WithDrift[Findings]):
@@ -29,7 +29,7 @@ class Comparison(WithDrift[Findings]):
         super().__init__(record)
         self.idata, self._dim = record.idata, record.dim
         valued = "value" in self._draws
-        self._var, self._of = ("value", "policy") if valued else ("mean", "applicants")
+        self._var, self._row_dim = ("value", "policy") if valued else ("mean", "applicants")
 
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for each setting and policy.
@@ -58,11 +58,11 @@ class Comparison(WithDrift[Findings]):
         draws, stats = self._draws, self.idata["sample_stats"].to_dataset()
         values = draws[self._var]
         table, figures = intervals(values, prob), {}
-        if self._of == "policy":
+        if self._row_dim == "policy":
             table = gain_table(draws, prob)
-            options = self._options()
-            figures["p_best"] = (options.idxmax("policy") == values["policy"]).mean(SAMPLE)
-            figures["best"] = options.mean(SAMPLE).idxmax("policy") == values["policy"]
+            candidates = self._candidate_values()
+            figures["p_best"] = (candidates.idxmax("policy") == values["policy"]).mean(SAMPLE)
+            figures["best"] = candidates.mean(SAMPLE).idxmax("policy") == values["policy"]
         if self._dim != "selection":
             figures["selection"] = draws["selection_debiased"].mean(SAMPLE)
         figures |= {"converged": stats["converged"].mean(SAMPLE), "how": stats["how"]}
@@ -92,8 +92,8 @@ class Comparison(WithDrift[Findings]):
         """
         from bayes_onesided.plots.forest import forest
 
-        draws, label = self._plotted(var)
-        hue = self._of if self._of in draws.dims else None
+        draws, label = self._draws_and_label(var)
+        hue = self._row_dim if self._row_dim in draws.dims else None
         reference = 0.0 if var in ("gain", "selection") else None
         return forest(
             draws, row=self._dim, hue=hue, xlabel=label, prob=prob, reference=reference, ax=ax
@@ -107,17 +107,18 @@ class Comparison(WithDrift[Findings]):
     def _baseline(self) -> str:
         return str(self._draws.attrs["baseline"])
 
-    def _options(self) -> xr.DataArray:
+    def _candidate_values(self) -> xr.DataArray:
         """Return the values that one may choose among. A baseline has replaced the status quo."""
         return self._draws["value"].isel(policy=slice(int(self._baseline != STATUS_QUO), None))
 
-    def _plotted(self, var: str | None) -> tuple[xr.DataArray, str]:
+    def _draws_and_label(self, var: str | None) -> tuple[xr.DataArray, str]:
+        """Return the draws to plot, for the policies nearest to being the best, and a label."""
         labels = (
             {
                 "value": "Payoff per applicant",
                 "gain": f"Gain per applicant over {versus(self._baseline)}",
             }
-            if self._of == "policy"
+            if self._row_dim == "policy"
             else {"mean": f"Mean of {self._record.outcome}"}
         ) | {"selection": self._record.selection_label}
         var = var or self._var
@@ -125,18 +126,18 @@ class Comparison(WithDrift[Findings]):
             raise ValueError(f"var must be one of {list(labels)}; got {var!r}.")
         draws = self._draws["selection_debiased" if var == "selection" else var]
         if "policy" in draws.dims:
-            means = self._options().mean(SAMPLE)
-            behind = (means.max("policy") - means).min(self._dim).drop_sel(policy=self._baseline)
-            nearest = np.sort(np.argsort(behind.to_numpy(), kind="stable")[:_MOST_DRAWN])
-            rivals = behind["policy"][nearest].to_numpy().tolist()
+            means = self._candidate_values().mean(SAMPLE)
+            shortfall = (means.max("policy") - means).min(self._dim).drop_sel(policy=self._baseline)
+            nearest = np.sort(np.argsort(shortfall.to_numpy(), kind="stable")[:_MOST_DRAWN])
+            rivals = shortfall["policy"][nearest].to_numpy().tolist()
             draws = draws.sel(policy=rivals if var == "gain" else [self._baseline, *rivals])
         return draws, labels[var]
 
     def _display(self) -> tuple[str, pd.DataFrame]:
-        wanted = ["mean", "lower", "upper", "gain", "p_best", "best", "selection", "how"]
-        title = f"{self._plotted(None)[1]} by {self._dim}, with 90% intervals"
-        title += f", and gain over {versus(self._baseline)}" if self._of == "policy" else ""
-        return title, self.summary().filter(wanted)
+        shown_columns = ["mean", "lower", "upper", "gain", "p_best", "best", "selection", "how"]
+        title = f"{self._draws_and_label(None)[1]} by {self._dim}, with 90% intervals"
+        title += f", and gain over {versus(self._baseline)}" if self._row_dim == "policy" else ""
+        return title, self.summary().filter(shown_columns)
 
 
 class Curve(Comparison):
@@ -158,13 +159,15 @@ class Curve(Comparison):
         -------
         pandas.DataFrame
         """
-        if self._of != "policy":
+        if self._row_dim != "policy":
             return pd.DataFrame(columns=tipping.COLUMNS)
-        means = self._options().mean(SAMPLE)
+        means = self._candidate_values().mean(SAMPLE)
         grid, names = means[self._dim].to_numpy(), means["policy"].to_numpy().tolist()
         table = tipping.tipping_points(grid, means.to_numpy(), names, names.index(self._baseline))
-        if self._record.fitted is not None:
-            below = np.array([float((self._record.fitted < at).mean()) for at in table["at"]])
+        if self._record.fitted_selection is not None:
+            below = np.array(
+                [float((self._record.fitted_selection < at).mean()) for at in table["at"]]
+            )
             table["p_beyond"] = np.minimum(below, 1 - below)
         return table
 
@@ -186,15 +189,15 @@ class Curve(Comparison):
         """
         from bayes_onesided.plots.sensitivity import curves
 
-        (draws, label), marks = self._plotted(var), self._record.benchmarks
+        (draws, label), marks = self._draws_and_label(var), self._record.benchmarks
         return curves(
             draws,
             along=self._dim,
-            xlabel=self._record.label,
+            xlabel=self._record.axis_label,
             ylabel=label,
             prob=prob,
             marks=self.tipping_points().query("what == 'best policy'")["at"].tolist(),
-            fitted=self._record.fitted,
+            fitted=self._record.fitted_selection,
             benchmarks=None if marks is None else marks["benchmark"].mean(SAMPLE).to_series(),
             reference=0.0 if var in ("gain", "selection") else None,
             ax=ax,
@@ -202,8 +205,8 @@ class Curve(Comparison):
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         table = self._draws[self._var].mean(SAMPLE).to_pandas()
-        title = f"{self._plotted(None)[1]} against {self._record.label}"
-        if self._of == "policy":
+        title = f"{self._draws_and_label(None)[1]} against {self._record.axis_label}"
+        if self._row_dim == "policy":
             changes = [
                 f"from {row.below!r} to {row.above!r} at {figure(row.at)}"
                 for row in self.tipping_points().query("what == 'best policy'").itertuples()
@@ -238,8 +241,8 @@ class PowerScaling(Comparison):
         pandas.DataFrame
         """
         draws = self._draws
-        selection = draws["selection"].expand_dims({self._of: ["selection"]}, axis=-1)
-        joined = xr.concat([selection, draws[self._var]], self._of)
+        selection = draws["selection"].expand_dims({self._row_dim: ["selection"]}, axis=-1)
+        joined = xr.concat([selection, draws[self._var]], self._row_dim)
         table = intervals(joined.sel(scaling=AS_FITTED), prob).rename_axis("quantity")
         means = joined.drop_sel(scaling=AS_FITTED).mean(SAMPLE)
         table[means["scaling"].to_numpy().tolist()] = means.to_numpy().T

@@ -6,7 +6,7 @@ import pandas as pd
 from bayes_onesided._util.arrays import Floats, crossings
 
 COLUMNS = ["at", "what", "below", "above"]
-_SUBDIVISIONS = 100
+_SUBDIVISIONS = 100  # The best policy may change more than once between two points of the grid.
 
 
 def tipping_points(grid: Floats, values: Floats, names: list[str], base: int = 0) -> pd.DataFrame:
@@ -17,14 +17,14 @@ def tipping_points(grid: Floats, values: Floats, names: list[str], base: int = 0
     positions = np.linspace(0, len(grid) - 1, (len(grid) - 1) * _SUBDIVISIONS + 1)
     x, *lines = (np.interp(positions, range(len(grid)), y) for y in (grid, *values.T))
 
-    found, best = [], np.argmax(lines, axis=0)
+    points, best = [], np.argmax(lines, axis=0)
     for i in np.flatnonzero(np.diff(best)).tolist():
         below, above = best[i], best[i + 1]
         lead = lines[below][i : i + 2] - lines[above][i : i + 2]
         at = np.interp(0, -lead, x[i : i + 2])
-        found.append((at, "best policy", names[below], names[above]))
+        points.append((at, "best policy", names[below], names[above]))
     for name, line in zip(names, lines, strict=True):
         for i, at in crossings(x, gain := line - lines[base]):
             signs = ("positive", "negative") if gain[i] > 0 else ("negative", "positive")
-            found.append((at, f"gain of {name}", *signs))
-    return pd.DataFrame(found, columns=COLUMNS).sort_values("at", kind="stable", ignore_index=True)
+            points.append((at, f"gain of {name}", *signs))
+    return pd.DataFrame(points, columns=COLUMNS).sort_values("at", kind="stable", ignore_index=True)

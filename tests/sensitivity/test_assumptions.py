@@ -63,8 +63,8 @@ def test_a_refit_at_the_tipping_point_has_no_gain(curve, loan_fit):
     points = curve.tipping_points()
     assert list(points["what"]) == ["best policy", "gain of $everyone$ <b>"]
     assert list(points["above"]) == ["status quo", "negative"]
-    there = bo.sensitivity.selection(loan_fit, grid=points["at"][:1], **QUESTION).summary()
-    assert there["gain"].iloc[1] == pytest.approx(0, abs=0.003)
+    at_tipping = bo.sensitivity.selection(loan_fit, grid=points["at"][:1], **QUESTION).summary()
+    assert at_tipping["gain"].iloc[1] == pytest.approx(0, abs=0.003)
     fitted = curve.idata["posterior"]["selection_fitted"]
     above = float((fitted > points["at"][0]).mean())
     assert points["p_beyond"][0] == pytest.approx(min(above, 1 - above))
@@ -72,10 +72,10 @@ def test_a_refit_at_the_tipping_point_has_no_gain(curve, loan_fit):
 
 def test_tipping_points_of_straight_lines():
     x = np.array([0.0, 3.0])
-    found = tipping_points(x, np.c_[0 * x, 2 - 2 * x, 1.5 - 0.7 * x], ["past", "a", "b"])
-    assert list(found["at"]) == pytest.approx([0.5 / 1.3, 1, 1.5 / 0.7, 1.5 / 0.7])
-    assert list(found["what"]) == ["best policy", "gain of a", "best policy", "gain of b"]
-    assert list(found["below"][[0, 2]]) == ["a", "b"]
+    points = tipping_points(x, np.c_[0 * x, 2 - 2 * x, 1.5 - 0.7 * x], ["past", "a", "b"])
+    assert list(points["at"]) == pytest.approx([0.5 / 1.3, 1, 1.5 / 0.7, 1.5 / 0.7])
+    assert list(points["what"]) == ["best policy", "gain of a", "best policy", "gain of b"]
+    assert list(points["below"][[0, 2]]) == ["a", "b"]
 
 
 def test_a_covariate_that_the_shadow_stood_in_for_moves_the_answer(quick_fit):

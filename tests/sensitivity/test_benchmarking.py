@@ -24,22 +24,24 @@ def world(quick_fit):
 
 
 def test_a_benchmark_is_the_log_odds_ratio_that_hiding_the_column_leaves(world):
-    _, found, data = world
+    _, benchmarks, data = world
     rates = data.groupby([pd.qcut(data["z"], 8), "approved"], observed=True)["repaid"].mean()
     exact = logit(rates).unstack().diff(axis=1)[True].mean()
-    table = found.summary()
+    table = benchmarks.summary()
     assert table.index.tolist() == ["income", "noise"]
     assert table.loc["income", "mean"] == pytest.approx(exact, abs=0.15)
     assert table.loc["noise", ["mean", "shadow"]].abs().max() < 0.05
 
 
 def test_benchmarks_become_a_prior_and_marks_on_the_curve(world, tmp_path):
-    fit, found, _ = world
-    strongest = found.summary()["mean"].iloc[0]
-    ends = found.priors(times=2).selection.value([-1.645, 1.645])
+    fit, benchmarks, _ = world
+    strongest = benchmarks.summary()["mean"].iloc[0]
+    ends = benchmarks.priors(times=2).selection.value([-1.645, 1.645])
     assert ends == pytest.approx([0, 2 * strongest], abs=0.01)
-    assert "as strong as income" in [t.get_text() for t in found.plot().get_legend().get_texts()]
-    page = fit.report(tmp_path / "page.html", sensitivity=[found]).read_text(encoding="utf-8")
+    assert "as strong as income" in [
+        t.get_text() for t in benchmarks.plot().get_legend().get_texts()
+    ]
+    page = fit.report(tmp_path / "page.html", sensitivity=[benchmarks]).read_text(encoding="utf-8")
     assert "Selection as strong as" in page
     with pytest.raises(bo.DataError, match="'z' is not a covariate"):
         bo.sensitivity.benchmarks(fit, covariates=[["income", "z"]])

@@ -80,12 +80,12 @@ def test_power_scaling_follows_normal_arithmetic(fit):
     prior = np.array([1, 0.3]) / 0.2**2  # a precision, and it times the mean
     data = np.array([1, float(fitted.mean())]) / float(fitted.var()) - prior
     for power in (0.5, 2):
-        for part, (precision, pulled) in (
+        for component, (precision, precision_times_mean) in (
             ("prior", power * prior + data),
             ("likelihood", prior + power * data),
         ):
-            scaled = draws.sel(scaling=f"{part}^{power}")
-            assert float(scaled.mean()) == pytest.approx(pulled / precision, abs=0.02)
+            scaled = draws.sel(scaling=f"{component}^{power}")
+            assert float(scaled.mean()) == pytest.approx(precision_times_mean / precision, abs=0.02)
             assert float(scaled.std()) == pytest.approx(precision**-0.5, rel=0.12)
 
 
