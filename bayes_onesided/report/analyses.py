@@ -12,16 +12,25 @@ from bayes_onesided.evaluation.population.record import Population
 from bayes_onesided.loans.curves import DefaultsByAge
 from bayes_onesided.loans.monitor import Watched
 from bayes_onesided.report import loans
-from bayes_onesided.report.blocks import Grid, Picture, Section, Style, amount, chance, quoted
+from bayes_onesided.report.blocks import (
+    Grid,
+    Picture,
+    Section,
+    Style,
+    amount,
+    format_chance,
+    quoted,
+)
 from bayes_onesided.report.review import Review
 from bayes_onesided.scorecards.metrics import Metrics
 from bayes_onesided.scorecards.planning.plan import Planned
 from bayes_onesided.scorecards.planning.results import Plan
 from bayes_onesided.scorecards.results import ScoreMetrics
 
-_MOST_DRAWN = 20  # groups or scores in one plot
-_MOST_LINES = 4
-_MOST_COLUMNS = 15
+# More than these would crowd a plot or a table.
+_MOST_GROUPS_DRAWN = 20
+_MOST_SCORES_DRAWN = 4
+_MOST_DRIFT_COLUMNS = 15
 _DESIGNS = {
     "now": "Now",
     "no test": "After waiting, with no test",
@@ -35,7 +44,7 @@ def analyses(review: Review, style: Style) -> Iterator[Section]:
     records = {"values": review.values, "cut-offs": review.cutoffs}
     for name, record in records.items():
         if record and record.population:
-            yield _drift(record.population, name)
+            yield _drift_section(record.population, name)
     for other in review.others:
         if type(other) not in _SECTIONS:
             raise TypeError(
@@ -47,8 +56,8 @@ def analyses(review: Review, style: Style) -> Iterator[Section]:
         yield _SECTIONS[type(other)](other, style)
 
 
-def _drift(population: Population, name: str) -> Section:
-    table = population.drift.nlargest(_MOST_COLUMNS, "psi")
+def _drift_section(population: Population, name: str) -> Section:
+    table = population.drift.nlargest(_MOST_DRIFT_COLUMNS, "psi")
     header = ["Column", "Mean in the book", "Mean among them", "Stability index", "Out of range"]
     rows = [
         [
@@ -56,20 +65,20 @@ def _drift(population: Population, name: str) -> Section:
             amount(r.book_mean),
             amount(r.population_mean),
             f"{r.psi:.2f}",
-            _share(r.outside),
+            _format_share(r.outside),
         ]
         for column, r in table.iterrows()
     ]
-    words = (
+    opening = (
         f"The {name} on this page are for {population.table.applicants:,.0f} other applicants, and "
         "not for the book itself. They assume that people who look alike behave as they did in "
         "the book. The table shows the columns that moved most. By the usual rule of thumb, a "
         "population stability index under 0.1 is a small shift, and one over 0.25 a large one."
     )
-    return Section(f"The applicants behind the {name}", [words, Grid(header, rows)])
+    return Section(f"The applicants behind the {name}", [opening, Grid(header, rows)])
 
 
-def _scores(record: Metrics, style: Style) -> Section:
+def _scores_section(record: Metrics, style: Style) -> Section:
     result = ScoreMetrics(record)
     table = result.summary(prob=style.prob)
     header = [
@@ -84,9 +93,9 @@ def _scores(record: Metrics, style: Style) -> Section:
     rows = [
         [
             str(name),
-            _decimal(r.auc),
-            f"{_decimal(r.auc_lower)} to {_decimal(r.auc_upper)}",
-            *map(_decimal, (r.gini, r.ks, r.approved_auc, r.approved_gini)),
+            _format_decimal(r.auc),
+            f"{_format_decimal(r.auc_lower)} to {_format_decimal(r.auc_upper)}",
+            *map(_format_decimal, (r.gini, r.ks, r.approved_auc, r.approved_gini)),
         ]
         for name, r in table.iterrows()
     ]
@@ -101,53 +110,57 @@ def _scores(record: Metrics, style: Style) -> Section:
         lead = result.compare(best, second, prob=style.prob).loc["auc"]
         blocks.append(
             f"{quoted(best)} has the highest AUC. It leads {quoted(second)} by "
-            f"{_decimal(lead['mean'])} ({style.interval} {_decimal(lead['lower'])} to "
-            f"{_decimal(lead['upper'])}), and the chance that it is the better of the two is "
-            f"{chance(lead['p_better'])}."
+            f"{_format_decimal(lead['mean'])} ({style.interval} {_format_decimal(lead['lower'])} "
+            f"to {_format_decimal(lead['upper'])}), and the chance that it is the better of the "
+            f"two is {format_chance(lead['p_better'])}."
         )
-    if len(table) <= _MOST_LINES:
+    if len(table) <= _MOST_SCORES_DRAWN:
         draw = partial(result.plot, var="calibration", prob=style.prob)
         blocks.append(Picture(draw, "A good score has a bad rate that falls steeply across bands."))
     return Section("How well the scores rank applicants", blocks)
 
 
-def _plan(record: Planned, style: Style) -> Section:
-    plan, total = Plan(record), Style(style.prob, None, style.currency)
+def _plan_section(record: Planned, style: Style) -> Section:
+    plan, total_style = Plan(record), Style(style.prob, None, style.currency)
     bands, designs = plan.summary(prob=style.prob), plan.forecast(prob=style.prob)
     error = plan.cost / 10
-    pays = (
+    conclusion = (
         "so it pays for itself"
         if plan.worth > plan.cost
         else "so this decision alone does not repay it"
     )
-    lottery = [
+    lottery_rows = [
         [
             str(band),
             f"{r.rejects:,.0f}",
-            _share(r.chance),
+            _format_share(r.chance),
             f"{r.loans:,.0f}",
-            total.money(r.cost, error),
+            total_style.money(r.cost, error),
         ]
         for band, r in bands.iterrows()
     ]
-    outlook = [
+    forecast_rows = [
         [_DESIGNS[str(name)], f"{r.loans:,.0f}", f"±{style.money(r.width / 2, r.sd)}"]
         for name, r in designs.iterrows()
     ]
     blocks = [
         f"Among the next {record.volume:,.0f} applications, approve about "
-        f"{bands['loans'].sum():,.0f} rejects at random, with the chances below. The expected loss "
-        f"on them is {total.money(plan.cost, error)}. The better decision that follows is expected "
-        f"to earn {total.money(plan.worth, error)} on {record.horizon:,.0f} applications, {pays}.",
-        Grid([str(record.bands.name), "Rejects", "Chance", "Test loans", "Expected loss"], lottery),
+        f"{bands['loans'].sum():,.0f} rejects at random, with the chances below. The expected "
+        f"loss on them is {total_style.money(plan.cost, error)}. The better decision that follows "
+        f"is expected to earn {total_style.money(plan.worth, error)} on {record.horizon:,.0f} "
+        f"applications, {conclusion}.",
+        Grid(
+            [str(record.bands.name), "Rejects", "Chance", "Test loans", "Expected loss"],
+            lottery_rows,
+        ),
         f"Once those loans have matured, the policy's gain {style.per} should be known this well:",
-        Grid(["When", "Test loans", f"Margin of the {style.interval}"], outlook),
+        Grid(["When", "Test loans", f"Margin of the {style.interval}"], forecast_rows),
         Picture(partial(plan.plot, var="width", prob=style.prob), "What other budgets would buy."),
     ]
     return Section("What to test next", blocks)  # type: ignore[arg-type]
 
 
-def _fairness(record: Disparities, style: Style) -> Section:
+def _fairness_section(record: Disparities, style: Style) -> Section:
     result = Disparity(record)
     table = result.summary(prob=style.prob)
     header = [str(record.by), "Approval rate", "Ratio to the reference", style.interval]
@@ -155,11 +168,12 @@ def _fairness(record: Disparities, style: Style) -> Section:
     rows = [
         [
             str(group),
-            _share(r.approval_rate),
-            _decimal(r.approval_ratio, 2),
-            f"{_decimal(r.approval_ratio_lower, 2)} to {_decimal(r.approval_ratio_upper, 2)}",
-            _share(r.good_declined),
-            f"{_share(r.good_declined_lower)} to {_share(r.good_declined_upper)}",
+            _format_share(r.approval_rate),
+            _format_decimal(r.approval_ratio, 2),
+            f"{_format_decimal(r.approval_ratio_lower, 2)} "
+            f"to {_format_decimal(r.approval_ratio_upper, 2)}",
+            _format_share(r.good_declined),
+            f"{_format_share(r.good_declined_lower)} to {_format_share(r.good_declined_upper)}",
         ]
         for group, r in table.iterrows()
     ]
@@ -170,24 +184,24 @@ def _fairness(record: Disparities, style: Style) -> Section:
         "not say what causes it.",
         Grid(header, rows),
     ]
-    if len(table) <= _MOST_DRAWN:
+    if len(table) <= _MOST_GROUPS_DRAWN:
         caption = "The dotted line is the reference group."
         blocks.append(Picture(partial(result.plot, prob=style.prob), caption))
     return Section(f"How {quoted(record.policy)} treats each group of {record.by}", blocks)
 
 
-def _share(value: float) -> str:
+def _format_share(value: float) -> str:
     return percent(value) if np.isfinite(value) else "–"
 
 
-def _decimal(value: float, digits: int = 3) -> str:
+def _format_decimal(value: float, digits: int = 3) -> str:
     return f"{value:z.{digits}f}".replace("-", "−") if np.isfinite(value) else "–"
 
 
 _SECTIONS: dict[type, Callable[[Any, Style], Section]] = {
-    Metrics: _scores,
-    Planned: _plan,
-    Disparities: _fairness,
+    Metrics: _scores_section,
+    Planned: _plan_section,
+    Disparities: _fairness_section,
     DefaultsByAge: loans.curves,
     Watched: loans.new_loans,
 }

@@ -26,7 +26,10 @@ class Picture(NamedTuple):
     caption: str
 
     def source(self, words: Wording) -> str:
-        """Return a data URI, in which nothing can run or load, and keep it out of notebooks."""
+        """Return the plot as an SVG data URI, in which nothing can run or load.
+
+        The figure is closed, so that a notebook does not show it.
+        """
         import matplotlib.pyplot as plt
 
         # A fixed salt and no date make the same report the same file.
@@ -34,8 +37,8 @@ class Picture(NamedTuple):
             canvas, buffer = self.draw().figure, BytesIO()
             try:
                 words.drawing(canvas)
-                bare = {"Date": None, "Creator": None}
-                canvas.savefig(buffer, format="svg", bbox_inches="tight", metadata=bare)
+                no_metadata = {"Date": None, "Creator": None}
+                canvas.savefig(buffer, format="svg", bbox_inches="tight", metadata=no_metadata)
             finally:
                 plt.close(canvas)
         return f"data:image/svg+xml;base64,{b64encode(buffer.getvalue()).decode()}"
@@ -49,7 +52,11 @@ class Section(NamedTuple):
 
 
 class Style(NamedTuple):
-    """Intervals hold `prob`. Amounts are for `volume` applications, in `currency`."""
+    """How the page writes figures.
+
+    Intervals have mass `prob`. Amounts are in `currency`, for `volume` applications or, if that is
+    None, for one applicant.
+    """
 
     prob: float
     volume: float | None = None
@@ -66,12 +73,13 @@ class Style(NamedTuple):
         return cls(prob, volume, (currency or "").strip())
 
     @property
-    def each(self) -> "Style":
+    def per_applicant(self) -> "Style":
         """The same style, for one applicant."""
         return Style(self.prob, None, self.currency)
 
     @property
     def per(self) -> str:
+        """The words that say how many applicants an amount is for."""
         return f"on {self.volume:,.0f} applications" if self.volume else "per applicant"
 
     @property
@@ -106,11 +114,11 @@ def amount(value: float, error: float = 0.0) -> str:
     return f"{value:z,.{digits}f}".replace("-", "−")
 
 
-def span(lower: float, upper: float, error: float) -> str:
+def format_span(lower: float, upper: float, error: float) -> str:
     return f"{amount(lower, error)} to {amount(upper, error)}"
 
 
-def chance(probability: float) -> str:
+def format_chance(probability: float) -> str:
     """Write a probability without claiming certainty."""
     return (
         "over 99%"

@@ -1,4 +1,4 @@
-"""What a committee asks first: each policy beside the baseline, who moves, and for one batch."""
+"""What a committee asks first: each policy's figures, its swap sets, and the next batch."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -15,64 +15,85 @@ from bayes_onesided.evaluation.policy_words import policy_words
 from bayes_onesided.evaluation.question import PAYOFF, Question
 from bayes_onesided.evaluation.referrals import actions_of
 from bayes_onesided.evaluation.results import PolicyValues
-from bayes_onesided.report.blocks import Grid, Picture, Section, Style, amount, chance, quoted
+from bayes_onesided.report.blocks import (
+    Grid,
+    Picture,
+    Section,
+    Style,
+    amount,
+    format_chance,
+    quoted,
+)
 from bayes_onesided.report.review import TODAY, Review
 from bayes_onesided.report.verdict import Verdict
 
-_MOST_EXPLAINED = 12
+_MOST_EXPLAINED = 12  # To keep the page short, no more policies get their reasons or a plot.
 
 
 def sections(review: Review, verdicts: dict[str, Verdict], style: Style) -> Iterator[Section]:
+    """Yield the sections that compare the policies, if the review has any."""
     if review.overall is None or (swaps := review.swaps) is None:
         return
     question, table = review.overall.question, PolicyValues(review.overall).summary(prob=style.prob)
     against, titles = review.against(question.baseline), _titles(review, question)
     rates = table.filter(["approval_rate", "referral_rate"])
-    rows, swapped = [], []
+    rows, swap_rows = [], []
     for name, title in titles.items():
         i = question.names.index(name)
         figures = [f"{rate:.1%}" for rate in rates.loc[name]]
         figures[1:] = figures[1:] if i else [""] * (len(figures) - 1)
-        figures += [_rate(swaps.bad_rate[:, i], style), _money(table, name, "mean", style)]
+        figures += [
+            _rate_cell(swaps.bad_rate[:, i], style),
+            _money_cell(table, name, "mean", style),
+        ]
         if name not in verdicts:
             rows.append([title, *figures, "", ""])
             continue
-        rows.append([title, *figures, _money(table, name, "gain", style), verdicts[name].label])
-        moved_in = _count(swaps.share_in[:, i], style), _rate(swaps.bad_rate_in[:, i], style)
-        moved_out = _count(swaps.share_out[:, i], style), _rate(swaps.bad_rate_out[:, i], style)
-        swapped.append([name, *moved_in, *moved_out])
+        rows.append(
+            [title, *figures, _money_cell(table, name, "gain", style), verdicts[name].label]
+        )
+        moved_in = (
+            _count_cell(swaps.share_in[:, i], style),
+            _rate_cell(swaps.bad_rate_in[:, i], style),
+        )
+        moved_out = (
+            _count_cell(swaps.share_out[:, i], style),
+            _rate_cell(swaps.bad_rate_out[:, i], style),
+        )
+        swap_rows.append([name, *moved_in, *moved_out])
     header = ["Policy", *(name.replace("_", " ").capitalize() for name in rates), "Bad rate"]
     header += ["Profit", f"Gain over {against}", "Verdict"]
     note = (
         f"Profit and gain are {style.per}, in the long run. Under each estimate is its "
-        f"{style.interval}. {_bad(review)}"
+        f"{style.interval}. {_bad_loan_sentence(review)}"
         + " Past decisions are charged nothing for their referrals."
         * ("referral_rate" in table)
     )
     yield Section(f"Each policy, beside {against}", [Grid(header, rows), note])
-    yield _batch(review, titles, style)
+    yield _batch_section(review, titles, style)
     if not verdicts:
         return
     header = ["Policy", "Swapped in", "Their bad rate", "Swapped out", "Their bad rate"]
-    were = "are {} today" if against == TODAY else "were {} in the past"
+    tense = "are {} today" if against == TODAY else "were {} in the past"
     note = (
-        f"Those swapped in {were.format('rejected')} and would be approved, so their bad rate is "
-        f"an estimate. Those swapped out {were.format('approved')} and would be rejected."
+        f"Those swapped in {tense.format('rejected')} and would be approved, so their bad rate is "
+        f"an estimate. Those swapped out {tense.format('approved')} and would be rejected."
     )
-    yield Section("Who is swapped in and out", [Grid(header, swapped), note])
+    yield Section("Who is swapped in and out", [Grid(header, swap_rows), note])
     blocks: list = [
-        f"The payoff is what an approval earns; a rejection earns 0. {_payoff(review, style)}"
+        f"The payoff is what an approval earns; a rejection earns 0. "
+        f"{_payoff_sentence(review, style)}"
     ]
-    actions, money = actions_of(question.ledger), partial(style.each.money, error=0)
+    actions, money = actions_of(question.ledger), partial(style.per_applicant.money, error=0)
 
-    def words(name: str) -> str:
-        own, book = actions[question.names.index(name)], review.posterior.spec.table
-        return policy_words(book, own, question.texts[name], money)
+    def describe_policy(name: str) -> str:
+        policy_actions, book = actions[question.names.index(name)], review.posterior.spec.table
+        return policy_words(book, policy_actions, question.texts[name], money)
 
     if question.base:
-        blocks.append(f"{titles[question.baseline]}: {words(question.baseline)}")
+        blocks.append(f"{titles[question.baseline]}: {describe_policy(question.baseline)}")
     for position, (name, verdict) in enumerate(verdicts.items()):
-        blocks.append(f"{quoted(name)}: {words(name)}")
+        blocks.append(f"{quoted(name)}: {describe_policy(name)}")
         blocks += [verdict.sentences] if 0 < position < _MOST_EXPLAINED else []
     yield Section("What the payoff and each policy are", blocks)
 
@@ -81,40 +102,45 @@ def _titles(review: Review, question: Question) -> dict[str, str]:
     """Return each policy's title in a table: the status quo, the baseline, and then the others."""
     base, titles = question.baseline, {STATUS_QUO: "Past decisions"}
     if review.against(base) == TODAY:
-        named = base not in (STATUS_QUO, BASELINE) and base.lower() != TODAY
-        titles[base] = "Today" + f" ({base})" * named
+        show_name = base not in (STATUS_QUO, BASELINE) and base.lower() != TODAY
+        titles[base] = "Today" + f" ({base})" * show_name
     return titles | {name: name for name in question.names if name not in titles}
 
 
-def _batch(review: Review, titles: dict[str, str], style: Style) -> Section:
-    """Set the range for one batch beside the long run's, and then a stressed batch."""
-    usual, *stressed = review.outlooks
-    total, base = Style(style.prob, 1, style.currency), usual.baseline
-    shown = {name: title for name, title in titles.items() if name == base or name != STATUS_QUO}
-    long_run = gain_table(usual.idata["posterior"].to_dataset(), style.prob)
+def _batch_section(review: Review, titles: dict[str, str], style: Style) -> Section:
+    """Lay out the predictive range for one batch beside the long-run interval, and under stress."""
+    unstressed, *stressed = review.outlooks
+    total_style, base = Style(style.prob, 1, style.currency), unstressed.baseline
+    shown_titles = {
+        name: title for name, title in titles.items() if name == base or name != STATUS_QUO
+    }
+    long_run = gain_table(unstressed.idata["posterior"].to_dataset(), style.prob)
 
     def grid(table: pd.DataFrame, long_run: pd.DataFrame | None = None) -> Grid:
         header, rows = ["Policy", "Loans", "Bad loans", "Profit", "Gain", "Chance of a gain"], []
-        for name, title in shown.items():
+        for name, title in shown_titles.items():
             row = table.loc[name]
             counts = (
                 "{:,.0f}\n{:,.0f} to {:,.0f}".format(*row[[k, f"{k}_lower", f"{k}_upper"]])
                 for k in ("loans", "bad_loans")
             )
-            gain = [_money(table, name, "gain", total, long_run), chance(row["p_better"])]
-            profit = _money(table, name, "mean", total, long_run)
+            gain = [
+                _money_cell(table, name, "gain", total_style, long_run),
+                format_chance(row["p_better"]),
+            ]
+            profit = _money_cell(table, name, "mean", total_style, long_run)
             rows.append([title, *counts, profit, *(["", ""] if name == base else gain)])
         return Grid(header, rows)
 
     blocks: list = [
-        f"One batch of {usual.volume:,.0f} applications, such as a quarter's, also has the luck of "
-        f"who applies and who defaults. Under each figure is the range that should hold "
+        f"One batch of {unstressed.volume:,.0f} applications, such as a quarter's, also has the "
+        "luck of who applies and who defaults. Under each figure is the range that should hold "
         f"{style.prob:.0%} of such batches. The long-run interval is narrower, since it is for "
         "their average. Neither allows for a change in the economy.",
-        grid(Forecast(usual).summary(prob=style.prob), long_run),
+        grid(Forecast(unstressed).summary(prob=style.prob), long_run),
     ]
-    if 1 < len(shown) <= _MOST_EXPLAINED:
-        draw = partial(Forecast(usual).plot, var="gain", prob=style.prob)
+    if 1 < len(shown_titles) <= _MOST_EXPLAINED:
+        draw = partial(Forecast(unstressed).plot, var="gain", prob=style.prob)
         blocks.append(Picture(draw, "Each policy's gain in one batch, and in the long run."))
     for outlook in stressed:
         blocks += [
@@ -122,70 +148,75 @@ def _batch(review: Review, titles: dict[str, str], style: Style) -> Section:
             "times what they have been, the same batch would bring this.",
             grid(Forecast(outlook).summary(prob=style.prob)),
         ]
-    return Section(f"The next {usual.volume:,.0f} applications", blocks)
+    return Section(f"The next {unstressed.volume:,.0f} applications", blocks)
 
 
-def _money(
+def _money_cell(
     table: pd.DataFrame, name: str, column: str, style: Style, long_run: pd.DataFrame | None = None
 ) -> str:
-    """Write a policy's `mean` or `gain` over its interval, and over any for the `long_run`."""
+    """Write a policy's `mean` or `gain`, with its interval and any `long_run` interval below it."""
     lower, upper = ("lower", "upper") if column == "mean" else ("gain_lower", "gain_upper")
-    known = table if long_run is None else long_run
-    errors = (known[upper] - known[lower]) / 4
+    estimates = table if long_run is None else long_run
+    errors = (estimates[upper] - estimates[lower]) / 4
     error = errors.max() if column == "mean" else errors[name]  # Profits are rounded alike.
-    lines = [style.money(known[column][name], error)]
-    for label, each in (("", table), ("long run: ", long_run)):
-        if each is not None:
-            lines.append(label + style.between(each[lower][name], each[upper][name], error))
+    lines = [style.money(estimates[column][name], error)]
+    for label, intervals in (("", table), ("long run: ", long_run)):
+        if intervals is not None:
+            lines.append(
+                label + style.between(intervals[lower][name], intervals[upper][name], error)
+            )
     return "\n".join(lines)
 
 
-def _rate(draws: Floats, style: Style) -> str:
+def _rate_cell(draws: Floats, style: Style) -> str:
     if not np.isfinite(draws).all():
         return "–"
     low, high = np.quantile(draws, tails(style.prob))
     return f"{draws.mean():.1%}\n{low:.1%} to {high:.1%}"
 
 
-def _count(shares: Floats, style: Style) -> str:
+def _count_cell(shares: Floats, style: Style) -> str:
     share = max(0.0, float(shares.mean()))
     return f"{share:.1%}" + (f"\n{share * style.volume:,.0f} applicants" if style.volume else "")
 
 
-def _level(review: Review, level: str) -> str:
+def _level_words(review: Review, level: str) -> str:
     """Write a level of the outcome as the user's table spells it."""
     table = review.posterior.spec.table
-    there = table.outcome == table.levels.index(level)
-    label = columns.plain(table.frame[table.roles.outcome].iloc[there.argmax()])
-    label = (f"{label:g}" if isinstance(label, float) else str(label)) if there.any() else level
+    has_level = table.outcome == table.levels.index(level)
+    label = columns.plain(table.frame[table.roles.outcome].iloc[has_level.argmax()])
+    label = (f"{label:g}" if isinstance(label, float) else str(label)) if has_level.any() else level
     return f"{quoted(table.roles.outcome)} is {label.strip()}"
 
 
-def _bad(review: Review) -> str:
+def _bad_loan_sentence(review: Review) -> str:
     assert review.swaps is not None
     bad = review.swaps.bad
     losing = "its outcome loses money" + " on average" * bool(review.posterior.spec.table.levels)
     when = " by its horizon" * bool(review.posterior.spec.table.durations)
-    return f"A loan is bad if {losing if bad is None else _level(review, bad)}{when}."
+    return f"A loan is bad if {losing if bad is None else _level_words(review, bad)}{when}."
 
 
-def _payoff(review: Review, style: Style) -> str:
+def _payoff_sentence(review: Review, style: Style) -> str:
     assert review.overall is not None
     table, question = review.posterior.spec.table, review.overall.question
     rows = table.course.booked | question.priced
     terms = question.ledger.amounts[PAYOFF][:, rows]
 
-    def each(amounts: Floats, money: bool = True) -> str:
+    def describe_amounts(amounts: Floats, money: bool = True) -> str:
         mean = float(np.average(amounts, weights=table.weight[rows]))
-        written = style.each.money(mean, 0) if money else amount(mean)
+        written = style.per_applicant.money(mean, 0) if money else amount(mean)
         return written + " on average" * bool(np.ptp(amounts) > 1e-9 * abs(mean))
 
     if table.levels:
         earned = zip(table.levels, [terms[0], *(terms[0] + terms[1:])], strict=True)
-        words = "; ".join(f"{each(x)} if {_level(review, level)}" for level, x in earned)
+        words = "; ".join(
+            f"{describe_amounts(x)} if {_level_words(review, level)}" for level, x in earned
+        )
     else:
         words = (
-            f"{each(terms[1], False)} times {quoted(table.roles.outcome)}, plus {each(terms[0])}"
+            f"{describe_amounts(terms[1], False)} times {quoted(table.roles.outcome)}, "
+            f"plus {describe_amounts(terms[0])}"
         )
     unbooked = " An offer that is not taken up earns 0." * (table.roles.booked is not None)
     return f"A loan earns {words}.{unbooked}"

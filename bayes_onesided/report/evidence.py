@@ -6,8 +6,8 @@ import numpy as np
 
 from bayes_onesided._util.checks import percent
 from bayes_onesided.evaluation.selection import POSTERIOR, PRIOR
-from bayes_onesided.report.blocks import Grid, Section, Style, amount, chance, quoted
-from bayes_onesided.report.plausible import misled
+from bayes_onesided.report.blocks import Grid, Section, Style, amount, format_chance, quoted
+from bayes_onesided.report.plausible import misleading_checks
 from bayes_onesided.report.review import Review
 
 _FAULTS = {
@@ -21,26 +21,29 @@ _FAULTS = {
 
 
 def section(review: Review, style: Style) -> Iterator[Section]:
+    """Yield the section that describes each source of evidence and the odds ratio that it gives."""
     spec, by = review.posterior.spec, review.readings.by
-    sources = (source for own in review.posterior.evidence for source in own.sources)
+    sources = (source for evidence in review.posterior.evidence for source in evidence.sources)
     stories = {source.name: source.story(spec) for source in sources}
     titles = {PRIOR: "Belief before the data", POSTERIOR: "All together"}
     titles |= {name: title for name, (title, _) in stories.items()}
-    told = [": ".join(story) + _soundness(review, name) for name, story in stories.items()]
-    told *= not spec.selections.fixed
-    blocks: list = [[*told, *_beliefs(review, bool(stories))]]
+    source_sentences = [
+        ": ".join(story) + _soundness_sentence(review, name) for name, story in stories.items()
+    ]
+    source_sentences *= not spec.selections.fixed
+    blocks: list = [[*source_sentences, *_belief_sentences(review, bool(stories))]]
     if spec.likelihood.judged:
         tails = [(1 - style.prob) / 2, 0.5, (1 + style.prob) / 2]
         rows = []
         for group, reading in review.readings.groups.items():
             for name, density in reading.densities.items():
-                low, middle, high = _odds(review, density.quantile(tails))
+                low, middle, high = _format_odds_ratios(review, density.quantile(tails))
                 title = titles[name] + f", for {by} {quoted(group)}" * (by is not None)
-                rows.append([title, middle, " to ".join(sorted((low, high), key=_number))])
+                rows.append([title, middle, " to ".join(sorted((low, high), key=_parse_number))])
         if len(rows) > 2:
             opening = (
                 "Those who decided may have known things that the table does not hold. Among "
-                f"applicants who look alike, {_favoured(review)} had these odds of approval, "
+                f"applicants who look alike, {_favoured_words(review)} had these odds of approval, "
                 "against 1 for the other. The usual reject inference takes the figure to be 1."
             )
             blocks += [opening, Grid(["According to", "Odds ratio", style.interval], rows)]
@@ -50,31 +53,36 @@ def section(review: Review, style: Style) -> Iterator[Section]:
 def range_words(review: Review) -> str:
     """Describe the plausible range of selection by what it implies for the rejected."""
     assert review.stress is not None
-    what, means = _rejects(review, review.stress.rejects)
-    low, high = (_written(review, x) for x in (means.min(), means.max()))
-    return f"{what} could be anywhere from {low} to {high}"
+    measure, means = _rejected_measure(review, review.stress.rejected_means)
+    low, high = (_format_rejected_measure(review, x) for x in (means.min(), means.max()))
+    return f"{measure} could be anywhere from {low} to {high}"
 
 
 def tipping_words(review: Review, selection: float) -> str:
-    stress = review.stress
-    assert stress is not None
-    what, (there, here) = _rejects(
-        review, np.interp([selection, stress.centre], stress.grid, stress.rejects)
+    """Describe a tipping value of γ by what it implies for the rejected, beside the estimate."""
+    curve = review.stress
+    assert curve is not None
+    measure, (at_tipping, estimated) = _rejected_measure(
+        review, np.interp([selection, curve.centre], curve.grid, curve.rejected_means)
     )
-    side = "above" if there > here else "below"
-    return f"{what} is {side} {_written(review, there)}, against {_written(review, here)} estimated"
+    side = "above" if at_tipping > estimated else "below"
+    return (
+        f"{measure} is {side} {_format_rejected_measure(review, at_tipping)}, "
+        f"against {_format_rejected_measure(review, estimated)} estimated"
+    )
 
 
 def misleading_words(review: Review) -> str:
-    faults = "; ".join(_FAULTS[name] for name in misled(review.checks))
+    """Say which failed checks put the evidence on the rejected in doubt."""
+    faults = "; ".join(_FAULTS[name] for name in misleading_checks(review.checks))
     return f"The evidence on the rejected is in doubt: {faults}. The checks say what to do."
 
 
-def _soundness(review: Review, source: str) -> str:
+def _soundness_sentence(review: Review, source: str) -> str:
     """Give the chance that a source's assumption holds, where another source can test it."""
     by, groups = review.readings.by, review.readings.groups.items()
     chances = [
-        chance(reading.sound[source]) + f" for {by} {quoted(group)}" * (by is not None)
+        format_chance(reading.sound[source]) + f" for {by} {quoted(group)}" * (by is not None)
         for group, reading in groups
         if source in reading.sound
     ]
@@ -82,8 +90,8 @@ def _soundness(review: Review, source: str) -> str:
     return f"{opening} {', '.join(chances)}." if chances else ""
 
 
-def _beliefs(review: Review, informed: bool) -> Iterator[str]:
-    """Say what stands in for evidence. A fit is `informed` if it has any source."""
+def _belief_sentences(review: Review, has_sources: bool) -> Iterator[str]:
+    """Yield a sentence on any assumption or prior that takes the place of evidence."""
     spec = review.posterior.spec
     if not spec.likelihood.judged:
         yield (
@@ -96,25 +104,27 @@ def _beliefs(review: Review, informed: bool) -> Iterator[str]:
             "the table says little of one, the belief before the data decides."
         )
     elif spec.selection.fixed:
-        odds = _odds(review, spec.selection.table[:1])[0]
+        odds = _format_odds_ratios(review, spec.selection.table[:1])[0]
         yield (
-            f"The analyst's assumption: among applicants who look alike, {_favoured(review)} had "
-            f"{odds} times the odds of approval."
+            "The analyst's assumption: among applicants who look alike, "
+            f"{_favoured_words(review)} had {odds} times the odds of approval."
         )
-    elif not informed:
+    elif not has_sources:
         low, high = sorted(
-            _odds(review, review.readings.groups[None].densities[PRIOR].quantile([0.05, 0.95])),
-            key=_number,
+            _format_odds_ratios(
+                review, review.readings.groups[None].densities[PRIOR].quantile([0.05, 0.95])
+            ),
+            key=_parse_number,
         )
         whose = "A wide default" if spec.priors.selection is None else "The analyst's stated"
         yield (
-            f"{whose} belief alone: among applicants who look alike, {_favoured(review)} had from "
-            f"{low} to {high} times the odds of approval. The table can neither confirm nor "
-            "refute it. A test cell would."
+            f"{whose} belief alone: among applicants who look alike, {_favoured_words(review)} "
+            f"had from {low} to {high} times the odds of approval. The table can neither confirm "
+            "nor refute it. A test cell would."
         )
 
 
-def _sign(review: Review) -> int:
+def _favoured_sign(review: Review) -> int:
     """Return 1 if the page speaks of the higher outcome as the favoured one, else -1."""
     table, bad = review.posterior.spec.table, review.swaps and review.swaps.bad
     if bad is None:
@@ -122,7 +132,7 @@ def _sign(review: Review) -> int:
     return -1 if table.scores[table.levels.index(bad)] == max(table.scores) else 1
 
 
-def _favoured(review: Review) -> str:
+def _favoured_words(review: Review) -> str:
     table = review.posterior.spec.table
     if review.swaps and review.swaps.bad is not None:
         return "one who would turn out good"
@@ -130,22 +140,26 @@ def _favoured(review: Review) -> str:
     return f"one with {more} of {quoted(table.outcome_name)}"
 
 
-def _odds(review: Review, selection: np.ndarray) -> list[str]:
-    log_odds = _sign(review) * review.posterior.spec.outcome_step * selection
+def _format_odds_ratios(review: Review, selection: np.ndarray) -> list[str]:
+    """Write the odds ratio of approval that each γ gives the favoured outcome."""
+    log_odds = _favoured_sign(review) * review.posterior.spec.outcome_step * selection
     return [amount(x, x / 1.01) for x in np.exp(log_odds.clip(-20, 20))]
 
 
-def _number(written: str) -> float:
+def _parse_number(written: str) -> float:
     return float(written.replace(",", ""))
 
 
-def _rejects(review: Review, means: np.ndarray) -> tuple[str, np.ndarray]:
+def _rejected_measure(review: Review, means: np.ndarray) -> tuple[str, np.ndarray]:
+    """Return the name and values of the rejects' bad rate or else of their mean outcome."""
     table = review.posterior.spec.table
     if review.swaps is None or review.swaps.bad is None:
         return f"the mean of {quoted(table.outcome_name)} among the rejected", means
-    higher = (means - min(table.scores)) / np.ptp(table.scores)
-    return "the bad rate among the rejected", 1 - higher if _sign(review) > 0 else higher
+    higher_level_share = (means - min(table.scores)) / np.ptp(table.scores)
+    return "the bad rate among the rejected", 1 - higher_level_share if _favoured_sign(
+        review
+    ) > 0 else higher_level_share
 
 
-def _written(review: Review, mean: float) -> str:
+def _format_rejected_measure(review: Review, mean: float) -> str:
     return amount(mean) if review.swaps is None or review.swaps.bad is None else percent(mean)

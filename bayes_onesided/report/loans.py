@@ -11,19 +11,19 @@ from bayes_onesided.report.blocks import Grid, Picture, Section, Style, quoted
 def curves(record: DefaultsByAge, style: Style) -> Section:
     result = DefaultCurve(record)
     table = in_brief(result.summary(prob=style.prob), record.by)
-    first = "Age, in periods" if record.by is None else f"{record.by}, at the horizon"
+    first_header = "Age, in periods" if record.by is None else f"{record.by}, at the horizon"
     rows = [
         [str(name), f"{r['mean']:.1%}", f"{r.lower:.1%} to {r.upper:.1%}", percent(r.known)]
         for name, r in table.dropna().iterrows()
     ]
-    words = (
+    opening = (
         f"This is the share of {record.whose} that go bad as they age. Where a loan is still "
         "running or was never made, its fate is forecast from older loans like it."
     )
-    grid = Grid([first, "Gone bad", style.interval, "Loans whose fate is known"], rows)
-    drawn = Picture(partial(result.plot, prob=style.prob), "Defaults by the age of the loan.")
+    grid = Grid([first_header, "Gone bad", style.interval, "Loans whose fate is known"], rows)
+    picture = Picture(partial(result.plot, prob=style.prob), "Defaults by the age of the loan.")
     by = "" if record.by is None else f", by {quoted(record.by)}"
-    return Section(f"When loans go bad{by}", [words, grid, drawn])
+    return Section(f"When loans go bad{by}", [opening, grid, picture])
 
 
 def new_loans(record: Watched, style: Style) -> Section:
@@ -37,11 +37,11 @@ def new_loans(record: Watched, style: Style) -> Section:
         ]
         for name, r in result.summary(prob=style.prob).iterrows()
     ]
-    words = (
+    opening = (
         "More of the new loans have defaulted than chance explains."
         if result.alarm
         else "No more of the new loans have defaulted than chance explains."
     ) + " They are parted by what the old process would most likely have decided."
     header = ["Which loans", "Number", "Defaults", "Expected", f"{style.prob:.0%} range", "Verdict"]
-    drawn = Picture(partial(result.plot, prob=style.prob), "Defaults so far, by age.")
-    return Section("How the new loans are doing", [words, Grid(header, rows), drawn])
+    picture = Picture(partial(result.plot, prob=style.prob), "Defaults so far, by age.")
+    return Section("How the new loans are doing", [opening, Grid(header, rows), picture])

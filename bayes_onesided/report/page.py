@@ -1,4 +1,4 @@
-"""A review, written through the template."""
+"""Writing a review as HTML, through the template `page.html`."""
 
 from importlib.resources import files
 from typing import Any
@@ -24,9 +24,9 @@ def render(review: Review, title: str | None, style: Style) -> str:
         sections.cutoffs,
         analyses.analyses,
     )
-    return _render(
+    return _fill_template(
         title=f"Approval policy report: {table.roles.outcome}" if title is None else title,
-        subtitle=_basis(review),
+        subtitle=_subtitle(review),
         verdict=verdict.overall(review, verdicts, style),
         results=[
             *committee.sections(review, verdicts, style),
@@ -35,7 +35,7 @@ def render(review: Review, title: str | None, style: Style) -> str:
         warnings=list(dict.fromkeys(doubt.message for doubt in review.doubts)),
         appendix=[
             *sections.values(review, style),
-            *(sections.of_study(study, style.prob) for study in review.studies),
+            *(sections.study_section(study, style.prob) for study in review.studies),
         ],
         words=posterior.spec.words.keeping([*names, *filter(None, [title])]),
         checks=sections.shown_checks(review),
@@ -49,15 +49,15 @@ def render(review: Review, title: str | None, style: Style) -> str:
     )
 
 
-def _basis(review: Review) -> str:
+def _subtitle(review: Review) -> str:
     """Say which applications the page rests on, and how many loans."""
     table = review.posterior.spec.table
     course, dates = table.course, ""
     if table.period is not None:
         first, last = table.period.labels[0], table.period.labels[-1]
         dates = f", decided from {periods(review, [first, last], ' to ')}"
-    loans, tested = course.booked.sum(), (course.booked & course.cell).sum()
-    lottery = f", {tested:,} of them by lottery" if tested else ""
+    loans, test_loans = course.booked.sum(), (course.booked & course.cell).sum()
+    lottery = f", {test_loans:,} of them by lottery" if test_loans else ""
     known = "each" if course.seen.sum() == loans else f"{course.seen.sum():,}"
     return (
         f"Based on {len(table):,} applications{dates}. {table.approved.sum():,} were approved, and "
@@ -66,21 +66,22 @@ def _basis(review: Review) -> str:
     )
 
 
-def _render(words: Wording, **parts: Any) -> str:
+def _fill_template(words: Wording, **context: Any) -> str:
+    """Fill the template, escaping every string and putting it in the fit's wording."""
     from jinja2 import Environment, StrictUndefined
 
-    def say(value: Any) -> Any:
-        plain = type(value) is str and not value.startswith("data:")
-        return words.say(value) if plain else value
+    def reword(value: Any) -> Any:
+        is_prose = type(value) is str and not value.startswith("data:")
+        return words.say(value) if is_prose else value
 
     environment = Environment(
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=say,
+        finalize=reword,
     )
     template = files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     return environment.from_string(template).render(
-        **parts, words=words, amount=amount, version=__version__
+        **context, words=words, amount=amount, version=__version__
     )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayes_onesided._util.checks import Answer, Check, Doubt
-from bayes_onesided.diagnostics.leaks import scored_shadows
+from bayes_onesided.diagnostics.leaks import standardised_shadows
 from bayes_onesided.diagnostics.periods import changes
 from bayes_onesided.diagnostics.suite import Examiner
 from bayes_onesided.errors import DataError
@@ -27,16 +27,19 @@ from bayes_onesided.sensitivity.answers import Findings, Study
 from bayes_onesided.sensitivity.assumptions import leak_curve, selection_curve
 
 TODAY = "today"
-_CURVE_DRAWS, _LEAK_POINTS = 120, 4
-_BATCH = 1000  # applications, if the user gives no volume
+_CURVE_DRAWS, _LEAK_STEPS = 120, 4  # The default studies are coarse, to keep a report quick.
+_DEFAULT_VOLUME = 1000  # A batch has this many applications if the user gives no volume.
 
 
 @dataclass(frozen=True, eq=False)
 class Review:
-    """`overall` is `values` without their groups. There are `means` if there are no values.
+    """All that a report shows.
 
-    `own` are the doubts about the fit itself. `outlooks` are for one batch, as it is and under
-    stress. `changes` are the periods at which approval changed, or None without periods.
+    `overall` is `values` without their groups, and there are `means` only if there are no values.
+    `others` are the records given as `include=`. `readings` hold what each source says of γ, and
+    `fit_doubts` are the doubts about the fit itself. `stress` has the gains over the plausible
+    range of γ. `outlooks` are forecasts for one batch, as it is and with raised odds of going bad.
+    `changes` are the periods at which approval changed, or None if the table has no periods.
     """
 
     posterior: Posterior
@@ -49,7 +52,7 @@ class Review:
     checks: dict[str, Check]
     others: Sequence[Answer]
     readings: Readings
-    own: tuple[Doubt, ...]
+    fit_doubts: tuple[Doubt, ...]
     swaps: Swaps | None
     stress: Stress | None
     outlooks: list[Outlook]
@@ -74,14 +77,14 @@ class Review:
             *self.studies,
             *self.others,
         )
-        return list(dict.fromkeys([*(d for r in records if r for d in r.doubts), *self.own]))
+        return list(dict.fromkeys([*(d for r in records if r for d in r.doubts), *self.fit_doubts]))
 
 
-def periods(review: Review, labels: Sequence[Any], joint: str) -> str:
+def periods(review: Review, labels: Sequence[Any], separator: str) -> str:
     """Write some periods. Unless they are dates, the column's name says what they count."""
     table = review.posterior.spec.table
     dated = table.period is not None and table.period.clock.kind == "date"
-    return f"{table.roles.period} " * (not dated) + joint.join(map(str, labels))
+    return f"{table.roles.period} " * (not dated) + separator.join(map(str, labels))
 
 
 def review(
@@ -111,10 +114,10 @@ def review(
     elif values.question.by is not None:
         overall = evaluate(influence, values.question.ungrouped(), values.estimator)
     checks = examiner.all(overall.question if overall else None)
-    moved, outlooks = swaps(overall) if overall else None, []
-    if overall and moved:
-        stresses = dict.fromkeys([1, odds] if np.nansum(moved.bad_rate) else [1])
-        outlooks = forecast(overall, volume or _BATCH, list(stresses))
+    swap_sets, outlooks = swaps(overall) if overall else None, []
+    if overall and swap_sets:
+        stresses = dict.fromkeys([1, odds] if np.nansum(swap_sets.bad_rate) else [1])
+        outlooks = forecast(overall, volume or _DEFAULT_VOLUME, list(stresses))
     return Review(
         posterior=influence.posterior,
         values=values,
@@ -122,32 +125,32 @@ def review(
         means=mean,
         policy=policy,
         cutoffs=cutoffs,
-        studies=_curves(influence, overall) if studies is None else studies,
+        studies=_default_studies(influence, overall) if studies is None else studies,
         checks=checks,
         others=others,
         readings=readings(influence),
-        own=examiner.doubts("debiased") + examiner.misfit(),
-        swaps=moved,
+        fit_doubts=examiner.doubts("debiased") + examiner.misfit(),
+        swaps=swap_sets,
         stress=stress(overall, checks) if overall else None,
         outlooks=outlooks,
         changes=None if table.period is None else changes(influence.spec),
     )
 
 
-def _curves(influence: InfluenceFunctions, values: Values | None) -> list[Findings]:
+def _default_studies(influence: InfluenceFunctions, values: Values | None) -> list[Findings]:
     """Return the curves over γ and, if a shadow is used to learn γ, over its leak."""
-    spec, fewer = influence.spec, Examiner(influence.thinned(_CURVE_DRAWS))
-    asked = values.question if values else Question.mean(spec.table)
-    study = Study(fewer, asked, values is not None)
+    spec, thinned = influence.spec, Examiner(influence.thinned(_CURVE_DRAWS))
+    question = values.question if values else Question.mean(spec.table)
+    study = Study(thinned, question, values is not None)
     if values and values.estimator != "missing_at_random":
         study = replace(study, estimator=values.estimator)
     if not spec.likelihood.judged or influence.posterior.run.own_terms:
         return []
     curves = [selection_curve(study)]
     if not (spec.selections.fixed or spec.identify == "bound") and (
-        shadows := scored_shadows(spec)
+        shadows := standardised_shadows(spec)
     ):
         name = spec.priors.leaking_shadow
         name = name if name in shadows else next(iter(shadows))
-        curves.append(leak_curve(study, shadow=name, about=_LEAK_POINTS))
+        curves.append(leak_curve(study, shadow=name, steps=_LEAK_STEPS))
     return curves

@@ -22,9 +22,9 @@ from bayes_onesided.report.blocks import (
     Section,
     Style,
     amount,
-    chance,
+    format_chance,
+    format_span,
     quoted,
-    span,
 )
 from bayes_onesided.report.review import Review
 from bayes_onesided.sensitivity.answers import Findings
@@ -33,9 +33,9 @@ from bayes_onesided.sensitivity.results import Comparison, Curve, PowerScaling
 from bayes_onesided.specification.description import prior_on_selection
 from bayes_onesided.specification.spec import Specification
 
-_MOST_DRAWN = 40  # intervals in one plot
+_MOST_DRAWN = 40  # More intervals than this would crowd a plot.
 _CUTOFF_ROWS = 9
-_OF_A_SHADOW = ("shadow relevance", "shadow assumption", "one root")
+_SHADOW_CHECKS = ("shadow relevance", "shadow assumption", "one root")
 _CAPTIONS = {
     "prior": "How far the data moved γ from what was believed beforehand.",
     "shadow assumption": "If the shadow played no part in approval, the bars stay in the band.",
@@ -71,15 +71,17 @@ _STUDIES = {
 def values(review: Review, style: Style) -> Iterator[Section]:
     """Lay out the values for the appendix, beside the other ways of reading the table."""
     if review.overall:
-        yield _of_values(PolicyValues(review.overall), "Values per applicant", Style(style.prob))
+        yield _values_section(
+            PolicyValues(review.overall), "Values per applicant", Style(style.prob)
+        )
 
 
 def by_group(review: Review, style: Style) -> Iterator[Section]:
     if review.values and (by := review.values.question.by) is not None:
-        yield _of_values(PolicyValues(review.values), f"Values by {by}", style.each)
+        yield _values_section(PolicyValues(review.values), f"Values by {by}", style.per_applicant)
 
 
-def _of_values(values: PolicyValues, title: str, style: Style) -> Section:
+def _values_section(values: PolicyValues, title: str, style: Style) -> Section:
     table = values.summary(prob=style.prob)
     baseline = values.idata["posterior"].attrs["baseline"]
     blocks: list[Any] = [
@@ -88,7 +90,9 @@ def _of_values(values: PolicyValues, title: str, style: Style) -> Section:
         _value_grid(table, baseline, style),
     ]
     if "flag" in table:
-        blocks.append([_extrapolated(row) for _, row in table[table["flag"] != ""].iterrows()])
+        blocks.append(
+            [_extrapolation_sentence(row) for _, row in table[table["flag"] != ""].iterrows()]
+        )
     if len(table) <= _MOST_DRAWN:
         caption = f"Each policy's gain over {versus(baseline)}, with its uncertainty."
         blocks.append(Picture(partial(values.plot, var="gain", prob=style.prob), caption))
@@ -100,7 +104,7 @@ def mean(review: Review, style: Style) -> Iterator[Section]:
     if review.means is None:
         return
     rows = [
-        [str(name), *_estimate(row), amount(row["missing_at_random"], row["sd"])]
+        [str(name), *_estimate_cells(row), amount(row["missing_at_random"], row["sd"])]
         for name, row in MeanOutcome(review.means).summary(prob=prob).iterrows()
     ]
     header = ["Applicants", "Mean", f"{prob:.0%} interval", "If missing at random"]
@@ -139,16 +143,18 @@ def cutoffs(review: Review, style: Style) -> Iterator[Section]:
     curve = StrategyCurve(review.cutoffs)
     table = curve.summary(prob=prob)
     best = int(table["value"].to_numpy().argmax())
-    shown = np.unique([*np.linspace(0, len(table) - 1, _CUTOFF_ROWS).round().astype(int), best])
+    shown_rows = np.unique(
+        [*np.linspace(0, len(table) - 1, _CUTOFF_ROWS).round().astype(int), best]
+    )
     rows, error = [], (table["value_upper"] - table["value_lower"]).iloc[best] / 4
-    for cutoff, row in table.iloc[shown].iterrows():
+    for cutoff, row in table.iloc[shown_rows].iterrows():
         ends = style.between(row["value_lower"], row["value_upper"], error)
         value = style.money(row["value"], error), ends
         rates = (
             percent(row[name]) if pd.notna(row[name]) else "–"
             for name in ("approval_rate", "bad_rate")
         )
-        rows.append([exactly(cutoff), *value, chance(row["p_better"]), *rates])
+        rows.append([exactly(cutoff), *value, format_chance(row["p_better"]), *rates])
     header = [
         "Cut-off",
         "Value",
@@ -167,28 +173,32 @@ def cutoffs(review: Review, style: Style) -> Iterator[Section]:
     yield Section("Cut-offs", [opening, terms.strip(), Grid(header, rows), plot])
 
 
-def of_study(found: Findings, prob: float) -> Section:
-    (title, opening), study = _STUDIES[found.dim], (Curve if found.label else Comparison)(found)
-    var = "gain" if found.idata["posterior"].sizes.get("policy", 0) > 1 else None
+def study_section(findings: Findings, prob: float) -> Section:
+    """Lay out one sensitivity study."""
+    (title, opening), study = (
+        _STUDIES[findings.dim],
+        (Curve if findings.axis_label else Comparison)(findings),
+    )
+    var = "gain" if findings.idata["posterior"].sizes.get("policy", 0) > 1 else None
     blocks: list[Any] = [opening]
-    if found.label:
-        blocks += [tipping_sentences(found)] if var else []
-        if found.benchmarks is not None:
-            marks = Benchmarks(found).summary(prob=prob)
-            rows = [[str(name), *_estimate(row)] for name, row in marks.iterrows()]
+    if findings.axis_label:
+        blocks += [tipping_sentences(findings)] if var else []
+        if findings.benchmarks is not None:
+            benchmarks = Benchmarks(findings).summary(prob=prob)
+            rows = [[str(name), *_estimate_cells(row)] for name, row in benchmarks.iterrows()]
             blocks.append(Grid(["Selection as strong as", "γ", f"{prob:.0%} interval"], rows))
     else:
         table = study.summary(prob=prob)
-        rows = [[_name(row), *_estimate(row)] for _, row in table.iterrows()]
+        rows = [[_row_name(row), *_estimate_cells(row)] for _, row in table.iterrows()]
         header = ["Setting", "Value" if var else "Mean", f"{prob:.0%} interval"]
         if var:
             header.append("Chance of being best")
-            rows = [[*row, chance(p)] for row, p in zip(rows, table["p_best"], strict=True)]
+            rows = [[*row, format_chance(p)] for row, p in zip(rows, table["p_best"], strict=True)]
         blocks.append(Grid(header, rows))
-    if found.diagnosis is not None:
-        said = PowerScaling(found).summary()["diagnosis"]
-        said = said.replace("✓", "little sensitivity to the prior")
-        blocks.append([f"{name}: {diagnosis}" for name, diagnosis in said.items()])
+    if findings.diagnosis is not None:
+        diagnoses = PowerScaling(findings).summary()["diagnosis"]
+        diagnoses = diagnoses.replace("✓", "little sensitivity to the prior")
+        blocks.append([f"{name}: {diagnosis}" for name, diagnosis in diagnoses.items()])
     plot = partial(study.plot, var=var, prob=prob)
     return Section(title, [*blocks, Picture(plot, "How the answer moves.")])
 
@@ -204,7 +214,7 @@ def tipping_sentences(curve: Findings) -> list[str]:
             cause = f"a higher {quoted(draws.attrs['shadow'])} itself {effect} the odds of approval"
         else:
             up = row["at"] > draws["selection_fitted"].median()
-            odds = f"; the chance is {chance(row['p_beyond'])}"
+            odds = f"; the chance is {format_chance(row['p_beyond'])}"
             towards = "higher" if up else "lower"
             cause = (
                 f"past decisions leaned more to a {towards} {quoted(curve.outcome)} than estimated"
@@ -216,15 +226,15 @@ def tipping_sentences(curve: Findings) -> list[str]:
         )
     grid = draws[curve.dim].to_numpy()
     what = "direct effect of the shadow" if is_leak else "strength of past selection"
-    tried = f"{symbol} from {span(grid[0], grid[-1], 0)}"
+    tried = f"{symbol} from {format_span(grid[0], grid[-1], 0)}"
     return sentences or [f"The best policy is the same for every {what} that was tried ({tried})."]
 
 
 def shown_checks(review: Review) -> dict[str, Check]:
     """Return the checks, without those of a shadow that the model does not have."""
-    idle = () if review.posterior.spec.table.roles.shadow else _OF_A_SHADOW
+    inapplicable = () if review.posterior.spec.table.roles.shadow else _SHADOW_CHECKS
     checks = review.checks.items()
-    return {name: c for name, c in checks if name not in idle or c.verdict != "untestable"}
+    return {name: c for name, c in checks if name not in inapplicable or c.verdict != "untestable"}
 
 
 def check_pictures(checks: Mapping[str, Check]) -> dict[str, Picture]:
@@ -241,30 +251,30 @@ def assumptions(spec: Specification) -> list[str]:
     """Return what must be true for the figures to hold."""
     roles = spec.table.roles
     covariates = ", ".join(map(quoted, roles.covariates))
-    known = f"the covariates ({covariates}) and the outcome" if covariates else "the outcome"
+    conditioning = f"the covariates ({covariates}) and the outcome" if covariates else "the outcome"
     lines = []
     if roles.shadow:
         effect = "played no part" if spec.priors.leak == 0 else "played only the stated part, δ,"
         sound = (
             f"The shadow ({', '.join(map(quoted, roles.shadow))}) helps to predict "
-            f"{quoted(roles.outcome)} but {effect} in past decisions: given {known}, it tells "
-            "nothing more about who was approved."
+            f"{quoted(roles.outcome)} but {effect} in past decisions: given {conditioning}, it "
+            "tells nothing more about who was approved."
         )
         leaks = "Any leak of the shadow exaggerates γ, so γ lies between 0 and the shadow's answer."
         both = f"One of two things holds. Either: {sound} Or: {leaks}"
         lines.append(both if spec.weighs_shadow else leaks if spec.identify == "bound" else sound)
-    book = {
+    role_assumptions = {
         "automatic": "A rule on the covariates made the automatic decisions.",
         "test_cell": "The test cell was drawn at random, with the stated chances.",
         "booked": "Given the covariates, taking up an offer tells nothing about the outcome.",
         "matured": "Loans that are still running will end like similar ones that have matured.",
         "duration": "Loans that are still running will default at each age as similar ones did.",
     }
-    lines += [line for role, line in book.items() if getattr(roles, role) is not None]
+    lines += [line for role, line in role_assumptions.items() if getattr(roles, role) is not None]
     belief = "an assumption" if spec.selections.fixed else "which counts where the data say little"
     return [
         *lines,
-        f"The log odds of past approval followed {known}, with one slope, γ, for the outcome"
+        f"The log odds of past approval followed {conditioning}, with one slope, γ, for the outcome"
         + (f" in each {quoted(roles.selection_by)}." if spec.strata else "."),
         f"The prior on γ is {prior_on_selection(spec)}, {belief}.",
         "Applicants of a kind that was never approved follow the trend of those who were.",
@@ -275,31 +285,34 @@ def assumptions(spec: Specification) -> list[str]:
 
 def _value_grid(table: pd.DataFrame, baseline: str, style: Style) -> Grid:
     header = ["Policy", "Value", style.interval, "Gain", "Chance of a gain", "Approved"]
-    usual = "missing_at_random" in table
+    has_at_random = "missing_at_random" in table
     rows = []
     for _, row in table.iterrows():
-        past, money = np.ravel(row.name)[0] == baseline, partial(style.money, error=row["sd"])
+        is_baseline, money = (
+            np.ravel(row.name)[0] == baseline,
+            partial(style.money, error=row["sd"]),
+        )
         value = money(row["mean"]), style.between(row["lower"], row["upper"], row["sd"])
-        gain = ["–", "–"] if past else [money(row["gain"]), chance(row["p_better"])]
-        rows.append([_name(row), *value, *gain, percent(row["approval_rate"])])
-        rows[-1] += [money(row["missing_at_random"])] if usual else []
-    return Grid(header + ["If missing at random"] * usual, rows)
+        gain = ["–", "–"] if is_baseline else [money(row["gain"]), format_chance(row["p_better"])]
+        rows.append([_row_name(row), *value, *gain, percent(row["approval_rate"])])
+        rows[-1] += [money(row["missing_at_random"])] if has_at_random else []
+    return Grid(header + ["If missing at random"] * has_at_random, rows)
 
 
-def _estimate(row: pd.Series) -> tuple[str, str]:
-    return amount(row["mean"], row["sd"]), span(row["lower"], row["upper"], row["sd"])
+def _estimate_cells(row: pd.Series) -> tuple[str, str]:
+    return amount(row["mean"], row["sd"]), format_span(row["lower"], row["upper"], row["sd"])
 
 
-def _extrapolated(row: pd.Series) -> str:
+def _extrapolation_sentence(row: pd.Series) -> str:
     sentence = (
-        f"{percent(row['unsupported'])} of the approvals of {quoted(_name(row))} go to applicants "
-        "of a kind that was almost never approved, or never judged."
+        f"{percent(row['unsupported'])} of the approvals of {quoted(_row_name(row))} go to "
+        "applicants of a kind that was almost never approved, or never judged."
     )
     if pd.notna(row["worst_case"]):
-        bounds = span(row["worst_case"], row["best_case"], row["sd"])
+        bounds = format_span(row["worst_case"], row["best_case"], row["sd"])
         sentence += f" If they all turn out badly, or all well, its value runs from {bounds}."
     return sentence
 
 
-def _name(row: pd.Series) -> str:
+def _row_name(row: pd.Series) -> str:
     return ": ".join(map(str, row.name)) if isinstance(row.name, tuple) else str(row.name)

@@ -11,18 +11,20 @@ from bayes_onesided.evaluation.question import COUNT, PAYOFF, approval_rates, dr
 from bayes_onesided.evaluation.referrals import in_common
 from bayes_onesided.evaluation.values import Values, with_policies
 
-_DRAWS = 400
+_DRAWS = 400  # The rates are shown to a tenth of a percent, so more draws would add little.
 
 
 @dataclass(frozen=True, eq=False)
 class Swaps:
-    """Arrays run over (draw, policy), against the baseline. Shares are of all applicants.
+    """Each policy's bad rate, and its swap sets against the baseline, as (draw, policy).
 
-    A policy's gain is `seen` if it turns on no outcome of the rejected. `bad` is the level that
-    counts as bad, or None if the outcome has other than two.
+    The swap-in set is approved by the policy alone, and the swap-out set by the baseline alone.
+    Shares are of all applicants. `gain_is_observed`, (policy,), is true if the gain turns on no
+    outcome of the rejected. `bad` is the level that counts as bad, or None unless the outcome has
+    two levels.
     """
 
-    seen: Bools
+    gain_is_observed: Bools
     bad: str | None
     bad_rate: Floats
     share_in: Floats
@@ -32,30 +34,30 @@ class Swaps:
 
 
 def swaps(values: Values) -> Swaps:
-    """Count the bad loans of each policy, for a question without groups."""
+    """Return each policy's bad rate and swap sets, for a question without groups."""
     influence, ledger = values.influence.thinned(_DRAWS), values.question.ledger
     table, base, bad = influence.spec.table, [values.question.base], None
     if len(table.levels) == 2:
         bad = table.levels[bad_levels(table, ledger.amounts[PAYOFF], None).argmax()]
-    shared = with_policies(
+    joint_ledger = with_policies(
         ledger, lambda actions: np.r_[actions, in_common(actions, actions[base])]
     )
-    found = draw_totals(influence, with_bad(influence, shared, bad), values.estimator)
-    totals = found.held()
-    sums, common = np.split((totals.kept + totals.added)[:, 0], 2, axis=1)
+    unclipped = draw_totals(influence, with_bad(influence, joint_ledger, bad), values.estimator)
+    totals = unclipped.held()
+    sums, common_sums = np.split((totals.kept + totals.added)[:, 0], 2, axis=1)
     offers, common_offers = np.split(approval_rates(totals)[:, 0], 2, axis=1)
-    rejects = in_book(influence.at_random, ledger)[1].decisions[:, 1, ~table.approved]
+    reject_decisions = in_book(influence.at_random, ledger)[1].decisions[:, 1, ~table.approved]
 
     def bad_rate(sums: Floats) -> Floats:
         loans = sums[..., COUNT]
         return ratio(sums[..., -1], np.where(loans > 1e-6, loans, 0)).clip(0, 1)
 
     return Swaps(
-        seen=(rejects == rejects[base]).all(axis=1),
+        gain_is_observed=(reject_decisions == reject_decisions[base]).all(axis=1),
         bad=bad,
         bad_rate=bad_rate(sums),
         share_in=offers - common_offers,
-        bad_rate_in=bad_rate(sums - common),
+        bad_rate_in=bad_rate(sums - common_sums),
         share_out=offers[:, base] - common_offers,
-        bad_rate_out=bad_rate(sums[:, base] - common),
+        bad_rate_out=bad_rate(sums[:, base] - common_sums),
     )

@@ -12,12 +12,13 @@ from bayes_onesided.evaluation.results import SURE, PolicyValues
 from bayes_onesided.evaluation.support import NOTABLE_SHARE
 from bayes_onesided.learning.held_out import HELD_OUT
 from bayes_onesided.report import evidence
-from bayes_onesided.report.blocks import Style, amount, chance, quoted, span
-from bayes_onesided.report.plausible import misled
+from bayes_onesided.report.blocks import Style, amount, format_chance, format_span, quoted
+from bayes_onesided.report.plausible import misleading_checks
 from bayes_onesided.report.review import TODAY, Review, periods
 
 _COMPUTATION = ("sampler", "debiasing steps")
-_WORSE = 0.25  # how far towards their worst case extrapolated loans may go, and the gain survive
+# A gain must survive its extrapolated loans going this fraction of the way to their worst case.
+_WORST_CASE_FRACTION = 0.25
 _LEARNED = "the learned rule"
 
 
@@ -31,10 +32,10 @@ class Verdict(NamedTuple):
 
 
 class Case(NamedTuple):
-    """What bears on one policy. `row` is like a row of a summary.
+    """What bears on the verdict on one policy, whose figures are in `row`, as in a summary.
 
-    `faults` bias the gain. `caveats` are ways in which it could plausibly vanish, and `notes`
-    hold nothing back. `against` is what the page calls the baseline.
+    `faults` bias the gain, and `caveats` are ways in which it could plausibly vanish. `notes` do
+    not change the verdict. `against` is what the page calls the baseline.
     """
 
     name: str
@@ -46,12 +47,13 @@ class Case(NamedTuple):
 
 
 def judge(case: Case, style: Style) -> Verdict:
+    """Return the verdict on one policy, from its gain and its faults and caveats."""
     name, row = case.name, case.row
     error = (row["gain_upper"] - row["gain_lower"]) / 4
     keep = "Keep today's strategy." if case.against == TODAY else "Keep the status quo."
     if not error and not row["gain"]:
-        same = f"It decides every applicant as {case.against} would, so it earns the same."
-        return Verdict("unsure", "No change", keep, [same])
+        no_change = f"It decides every applicant as {case.against} would, so it earns the same."
+        return Verdict("unsure", "No change", keep, [no_change])
     size = style.money(abs(row["gain"]), error)
     earns = f"{size} {'more' if row['gain'] > 0 else 'less'} than {case.against}"
     if size == style.money(0, error):
@@ -59,7 +61,7 @@ def judge(case: Case, style: Style) -> Verdict:
     sentences = [
         f"It is expected to earn {earns}, {style.per}. The {style.interval} "
         f"for the gain is {style.between(row['gain_lower'], row['gain_upper'], error)}, and the "
-        f"chance that it does better is {chance(row['p_better'])}.",
+        f"chance that it does better is {format_chance(row['p_better'])}.",
         *case.faults,
         *case.caveats,
         *case.notes,
@@ -85,37 +87,39 @@ def on_policies(review: Review, style: Style) -> dict[str, Verdict]:
     if review.overall is None:
         return {}
     table, question = PolicyValues(review.overall).summary(prob=style.prob), review.overall.question
-    withheld = _withheld(review, question.baseline)
-    found = {
-        name: withheld._replace(sentences=[]) if withheld else judge(_case(review, i, table), style)
+    withheld = _withheld_verdict(review, question.baseline)
+    verdicts = {
+        name: withheld._replace(sentences=[])
+        if withheld
+        else judge(_policy_case(review, i, table), style)
         for i, name in enumerate(table.index)
         if i not in (0, question.base)
     }
     gain = table["gain"]
-    order = sorted(found, key=lambda name: (found[name].label != "Adopt", -gain[name]))
-    return {name: found[name] for name in order}
+    order = sorted(verdicts, key=lambda name: (verdicts[name].label != "Adopt", -gain[name]))
+    return {name: verdicts[name] for name in order}
 
 
 def overall(review: Review, verdicts: dict[str, Verdict], style: Style) -> Verdict:
     """Return the verdict on the values or, failing them, on the learned rule or the mean."""
     if review.overall is None:
         learned = review.policy and review.policy.evidence
-        return _on_learned(review, style) if learned else _on_mean(review, style)
+        return _learned_rule_verdict(review, style) if learned else _mean_verdict(review, style)
     baseline = review.overall.question.baseline
     if not verdicts:
         return Verdict("unsure", "", f"No policy was set against {review.against(baseline)}.", [])
-    if withheld := _withheld(review, baseline):
+    if withheld := _withheld_verdict(review, baseline):
         return withheld
     (name, best), *others = verdicts.items()
     opening = f"{quoted(name)} comes nearest. " if best.headline.startswith("Keep") else ""
     sentences = [opening + best.sentences[0], *best.sentences[1:]]
     if others:
-        sentences += _runner_up(review, name, [other for other, _ in others], verdicts)
+        sentences += _runner_up_sentences(review, name, [other for other, _ in others], verdicts)
     return Verdict(best.tone, best.label, best.headline, sentences)
 
 
-def _withheld(review: Review, baseline: str) -> Verdict | None:
-    """Give no verdict against past decisions that are seen to blend several strategies."""
+def _withheld_verdict(review: Review, baseline: str) -> Verdict | None:
+    """Return "No verdict" if the baseline is past decisions that blend strategies, or else None."""
     if baseline != STATUS_QUO or not review.changes:
         return None
     sentences = [
@@ -128,18 +132,19 @@ def _withheld(review: Review, baseline: str) -> Verdict | None:
     return Verdict("unsure", "No verdict", headline, sentences)
 
 
-def _runner_up(
+def _runner_up_sentences(
     review: Review, name: str, others: list[str], verdicts: dict[str, Verdict]
 ) -> Iterator[str]:
     assert review.overall is not None
     value, names = review.overall.idata["posterior"].dataset["value"], review.overall.question.names
     second = max(others, key=lambda other: value.sel(policy=other).mean().item())
-    upset = float((value.sel(policy=second) > value.sel(policy=name)).mean())
-    if upset > 0.5 and verdicts[second].label != "Adopt":
+    p_second_better = float((value.sel(policy=second) > value.sel(policy=name)).mean())
+    if p_second_better > 0.5 and verdicts[second].label != "Adopt":
         yield f"{quoted(second)} may earn more still, but its case is weaker; see below."
         return
     sentence = (
-        f"The runner-up is {quoted(second)}; the chance that it is better is {chance(upset)}."
+        f"The runner-up is {quoted(second)}; "
+        f"the chance that it is better is {format_chance(p_second_better)}."
     )
     if stress := review.stress:
         lead = stress.gains[:, names.index(name)] - stress.gains[:, names.index(second)]
@@ -148,7 +153,8 @@ def _runner_up(
     yield sentence
 
 
-def _case(review: Review, i: int, table: pd.DataFrame) -> Case:
+def _policy_case(review: Review, i: int, table: pd.DataFrame) -> Case:
+    """Gather the faults, caveats and notes of the policy in row `i` of the summary."""
     assert review.overall is not None and review.values is not None and review.swaps is not None
     name, row, baseline = table.index[i], table.iloc[i], review.overall.question.baseline
     case = Case(quoted(name), row, [], [], [], review.against(baseline))
@@ -157,55 +163,64 @@ def _case(review: Review, i: int, table: pd.DataFrame) -> Case:
             "Its gain may be biased: it seems to know something about past decisions or outcomes "
             "that the model does not. The warnings in the appendix say what to do."
         )
-    moved = review.swaps.share_in[:, i].mean(), review.swaps.share_out[:, i].mean()
-    _extrapolated(case, table.loc[baseline], *moved)
-    if review.swaps.seen[i]:
+    swapped_shares = review.swaps.share_in[:, i].mean(), review.swaps.share_out[:, i].mean()
+    _add_extrapolation(case, table.loc[baseline], *swapped_shares)
+    if review.swaps.gain_is_observed[i]:
         case.notes.append(
             "Its gain comes from loans that were made, to these applicants or to others like "
             "them, and needs no assumption about how the rejected would have done."
         )
         return case
-    _shared(review, case, review.overall.estimator)
+    _add_fit_faults(review, case, review.overall.estimator)
     if stress := review.stress:
-        margin, reach = stress.gains[:, i], evidence.range_words(review)
+        margin, range_description = stress.gains[:, i], evidence.range_words(review)
         if (at := stress.tipping(margin)) is not None:
             tipping = evidence.tipping_words(review, at)
-            case.caveats.append(f"The choice tips if {tipping}. That is plausible: {reach}.")
-        elif (margin[0] > 0) != (row["gain"] > 0):
-            case.caveats.append(f"The gain has the other sign over the plausible range: {reach}.")
-        elif misled(review.checks) and 0 < margin.min() < row["gain"] - row["gain_lower"]:
             case.caveats.append(
-                f"At one end of the plausible range, the gain is within its own error: {reach}."
+                f"The choice tips if {tipping}. That is plausible: {range_description}."
+            )
+        elif (margin[0] > 0) != (row["gain"] > 0):
+            case.caveats.append(
+                f"The gain has the other sign over the plausible range: {range_description}."
+            )
+        elif (
+            misleading_checks(review.checks) and 0 < margin.min() < row["gain"] - row["gain_lower"]
+        ):
+            case.caveats.append(
+                "At one end of the plausible range, the gain "
+                f"is within its own error: {range_description}."
             )
         else:
             stands = "beats" if row["gain"] > 0 else "fails to beat"
             case.notes.append(
-                f"It {stands} {case.against} over the whole plausible range: {reach}."
+                f"It {stands} {case.against} over the whole plausible range: {range_description}."
             )
-    if misled(review.checks):
+    if misleading_checks(review.checks):
         (case.faults if case.caveats else case.notes).append(evidence.misleading_words(review))
     return case
 
 
-def _extrapolated(case: Case, base: pd.Series, share_in: float, share_out: float) -> None:
-    """Say how far the gain rests on kinds of loan that were never made, by either side."""
+def _add_extrapolation(case: Case, base: pd.Series, share_in: float, share_out: float) -> None:
+    """Add to the case how far its gain rests on kinds of loan that were almost never made."""
     row, gain = case.row, case.row["gain"]
-    # A gain could vanish if the policy's such loans do badly, and a loss if the baseline's do.
+    # A gain could vanish if the policy's extrapolated loans do badly; a loss, if the baseline's do.
     sides = ("its", row, 1, share_in), (f"{case.against}'s", base, -1, share_out)
-    for whose, side, sign, moved in sides:
+    for whose, side, sign, swapped_share in sides:
         if side["unsupported"] >= NOTABLE_SHARE:
             sentence = (
                 f"{percent(side['unsupported'])} of {whose} approvals go to applicants of a kind "
                 "that was almost never approved, or never judged, whose outcomes are extrapolated."
             )
-            margin = sign * gain + _WORSE * (side["worst_case"] - side["mean"])
-            many = side["unsupported"] >= min(5 * NOTABLE_SHARE, moved / side["approval_rate"] / 2)
-            thin = many and sign * gain > 0 and not margin > 0
-            (case.caveats if thin else case.notes).append(sentence)
+            margin = sign * gain + _WORST_CASE_FRACTION * (side["worst_case"] - side["mean"])
+            many = side["unsupported"] >= min(
+                5 * NOTABLE_SHARE, swapped_share / side["approval_rate"] / 2
+            )
+            fragile = many and sign * gain > 0 and not margin > 0
+            (case.caveats if fragile else case.notes).append(sentence)
 
 
-def _shared(review: Review, case: Case, estimator: str) -> None:
-    """Add what touches every policy that approves some who were rejected."""
+def _add_fit_faults(review: Review, case: Case, estimator: str) -> None:
+    """Add the faults of the fit, which touch every gain that depends on the rejects' outcomes."""
     spec = review.posterior.spec
     if any(review.checks[name].verdict == "fail" for name in _COMPUTATION):
         case.faults.append("The computation did not settle. The checks say how to refit.")
@@ -218,12 +233,12 @@ def _shared(review: Review, case: Case, estimator: str) -> None:
         )
 
 
-def _on_learned(review: Review, style: Style) -> Verdict:
+def _learned_rule_verdict(review: Review, style: Style) -> Verdict:
     learned = review.policy and review.policy.evidence
     assert learned
     row = learned.value.summary(prob=style.prob).loc[HELD_OUT]
     baseline = learned.value.idata["posterior"].attrs["baseline"]
-    if withheld := _withheld(review, baseline):
+    if withheld := _withheld_verdict(review, baseline):
         return withheld
     case = Case(_LEARNED, row, [], [], [], review.against(baseline))
     if any(doubt.policies and not doubt.mild for doubt in learned.doubts):
@@ -232,13 +247,13 @@ def _on_learned(review: Review, style: Style) -> Verdict:
         case.caveats.append("It approves applicants of a kind that was almost never approved.")
     if learned.estimator == "missing_at_random" and not review.posterior.spec.likelihood.judged:
         case.caveats.append("It was learned by taking the rejected to be like the approved.")
-    _shared(review, case, learned.estimator)
-    if misled(review.checks):
+    _add_fit_faults(review, case, learned.estimator)
+    if misleading_checks(review.checks):
         case.faults.append(evidence.misleading_words(review))
     return judge(case, style)
 
 
-def _on_mean(review: Review, style: Style) -> Verdict:
+def _mean_verdict(review: Review, style: Style) -> Verdict:
     means = review.means
     assert means is not None
     table = MeanOutcome(means).summary(prob=style.prob)
@@ -249,12 +264,12 @@ def _on_mean(review: Review, style: Style) -> Verdict:
         f"{amount(everyone['mean'], error)}."
     )
     sentences = [
-        f"Its {style.interval} is {span(everyone['lower'], everyone['upper'], error)}. The mean is "
-        f"{amount(approved['mean'], error)} among the approved, whose outcomes were seen, and an "
-        f"estimated {amount(rejected['mean'], rejected['sd'])} among the rejected."
+        f"Its {style.interval} is {format_span(everyone['lower'], everyone['upper'], error)}. The "
+        f"mean is {amount(approved['mean'], error)} among the approved, whose outcomes were seen, "
+        f"and an estimated {amount(rejected['mean'], rejected['sd'])} among the rejected."
     ]
-    if misled(review.checks):
+    if misleading_checks(review.checks):
         sentences = [evidence.misleading_words(review), headline, *sentences]
         return Verdict("bad", "", "Do not rely on these figures alone.", sentences)
-    thin = any(review.checks[name].verdict == "fail" for name in ("prior", *_COMPUTATION))
-    return Verdict("unsure" if thin else "good", "", headline, sentences)
+    unsettled = any(review.checks[name].verdict == "fail" for name in ("prior", *_COMPUTATION))
+    return Verdict("unsure" if unsettled else "good", "", headline, sentences)

@@ -71,14 +71,14 @@ def test_the_page_has_the_recommendation_and_every_part(page, values, fit):
 
 
 def test_the_assumptions_allow_a_weighed_shadow_to_leak(fit):
-    said = {
+    sentence = {
         identify: assumptions(replace(fit._posterior.spec, identify=identify))[0]
         for identify in ("auto", "shadow", "bound")
     }
-    assert "played no part" in said["shadow"]
-    assert "leak" not in said["shadow"]
-    assert said["shadow"] in said["auto"]
-    assert said["bound"] in said["auto"]
+    assert "played no part" in sentence["shadow"]
+    assert "leak" not in sentence["shadow"]
+    assert sentence["shadow"] in sentence["auto"]
+    assert sentence["bound"] in sentence["auto"]
 
 
 def test_the_page_stands_alone_and_names_stay_text(page):
@@ -131,10 +131,10 @@ def test_greek_stays_in_the_appendix(page):
 )
 def test_the_headline_follows_the_evidence(gain, p_better, faults, caveats, headline):
     row = pd.Series({"gain": gain, "p_better": p_better, "gain_lower": -9, "gain_upper": 9})
-    found = verdict.judge(
+    judgement = verdict.judge(
         verdict.Case("new", row, faults, caveats, [], "past decisions"), Style(0.9)
     )
-    assert found.headline == headline
+    assert judgement.headline == headline
 
 
 @pytest.fixture(scope="module")
@@ -170,7 +170,7 @@ def test_after_a_failed_check_a_policy_that_barely_survives_is_not_adopted(leaky
         values = fit.evaluate({"everyone": 1}, payoff={1: 1 - break_even, 0: -break_even})
         return review(fit._examiner, values._record, None, None, [], [], None, 1)
 
-    worst = reviewed(0.5).stress.rejects.min()
+    worst = reviewed(0.5).stress.rejected_means.min()
     for margin, label in ((0.01, "Not reliable"), (0.3, "Adopt")):
         assert verdict.on_policies(reviewed(worst - margin), Style(0.9))["everyone"].label == label
 
@@ -205,9 +205,9 @@ def test_every_warning_of_the_calls_is_on_the_page(loans, loan_roles, quick_fit,
         fit = quick_fit(data, 20, **loan_roles | {"shadow": []}, event="no")
         values = fit.evaluate({"all": 1}, payoff=PAYOFF, by="branch")
     text = Page(fit.report(tmp_path / "page.html", values=values, sensitivity=[])).text
-    said = [line for w in caught for line in str(w.message).splitlines() if line[:8] != "See fit."]
-    assert len(said) >= 3
-    assert [line for line in said if " ".join(line.split()) not in text] == []
+    lines = [line for w in caught for line in str(w.message).splitlines() if line[:8] != "See fit."]
+    assert len(lines) >= 3
+    assert [line for line in lines if " ".join(line.split()) not in text] == []
 
 
 def test_a_moved_cut_off_gets_no_verdict_without_a_baseline(quick_fit, tmp_path):
@@ -238,8 +238,8 @@ def test_a_moved_cut_off_gets_no_verdict_without_a_baseline(quick_fit, tmp_path)
 
 def test_a_gain_that_rounds_to_nothing_is_not_called_a_loss():
     row = pd.Series({"gain": -0.04, "p_better": 0.5, "gain_lower": -90, "gain_upper": 90})
-    found = verdict.judge(verdict.Case("new", row, [], [], [], "today"), Style(0.9, None, "$"))
-    assert "earn about the same as today" in found.sentences[0]
+    judgement = verdict.judge(verdict.Case("new", row, [], [], [], "today"), Style(0.9, None, "$"))
+    assert "earn about the same as today" in judgement.sentences[0]
 
 
 def test_amounts_are_rounded_to_their_errors():
