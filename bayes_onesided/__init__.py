@@ -7,12 +7,13 @@ from bayes_onesided.errors import DataError, ReliabilityWarning
 
 if TYPE_CHECKING:
     from bayes_onesided import datasets, families, frequentist, improve, sensitivity
-    from bayes_onesided.evaluation.inputs import Payoff, Strategy
-    from bayes_onesided.evaluation.results import PolicyValues
     from bayes_onesided.fit import Fit, load
     from bayes_onesided.learning.learned import LearnedPolicy
     from bayes_onesided.loans.payoff import LoanPayoff
     from bayes_onesided.model import OneSidedModel
+    from bayes_onesided.questions.payoffs import Payoff
+    from bayes_onesided.questions.policies import Strategy
+    from bayes_onesided.results.policy_values import PolicyValues
     from bayes_onesided.scorecards.out_of_fold import out_of_fold
     from bayes_onesided.specification.priors import Priors
 
@@ -44,10 +45,10 @@ _HOMES = {
     "LearnedPolicy": "learning.learned",
     "LoanPayoff": "loans.payoff",
     "OneSidedModel": "model",
-    "Payoff": "evaluation.inputs",
-    "PolicyValues": "evaluation.results",
+    "Payoff": "questions.payoffs",
+    "PolicyValues": "results.policy_values",
     "Priors": "specification.priors",
-    "Strategy": "evaluation.inputs",
+    "Strategy": "questions.policies",
     "load": "fit",
     "out_of_fold": "scorecards.out_of_fold",
 }

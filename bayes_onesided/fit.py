@@ -1,4 +1,4 @@
-"""The second front door: a posterior, and all that can be asked of it."""
+"""The `Fit` class: a posterior, and all that can be asked of it."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import Executor
@@ -17,17 +17,9 @@ from bayes_onesided._util.display import Axes, Displayed, Result, record_of
 from bayes_onesided._util.files import destination, write_whole
 from bayes_onesided._util.seeds import as_seed
 from bayes_onesided.diagnostics.suite import Examiner, as_table
-from bayes_onesided.evaluation.arguments import Arguments
 from bayes_onesided.evaluation.cutoffs import cutoffs
-from bayes_onesided.evaluation.imputation import impute
-from bayes_onesided.evaluation.mean_outcome import MeanOutcome
-from bayes_onesided.evaluation.prediction import predict
-from bayes_onesided.evaluation.question import Question, read_question
-from bayes_onesided.evaluation.results import PolicyValues
-from bayes_onesided.evaluation.selection import Selection, in_words, readings
-from bayes_onesided.evaluation.strategy import StrategyCurve
-from bayes_onesided.evaluation.unseen import Unseen
-from bayes_onesided.evaluation.values import examined, mean
+from bayes_onesided.evaluation.selection import readings
+from bayes_onesided.evaluation.values import evaluate_with_checks, mean
 from bayes_onesided.families import Family
 from bayes_onesided.inference import predictions
 from bayes_onesided.inference.additions import Additions
@@ -39,7 +31,16 @@ from bayes_onesided.learning import recommend
 from bayes_onesided.learning.learned import LearnedPolicy
 from bayes_onesided.loans.curves import DefaultCurve, default_curve
 from bayes_onesided.loans.monitor import Monitor, monitor
+from bayes_onesided.prediction.imputation import impute
+from bayes_onesided.prediction.predict import predict
+from bayes_onesided.prediction.unseen import Unseen
+from bayes_onesided.questions.arguments import Arguments
+from bayes_onesided.questions.question import Question, read_question
 from bayes_onesided.report.review import review
+from bayes_onesided.results.mean_outcome import MeanOutcome
+from bayes_onesided.results.policy_values import PolicyValues
+from bayes_onesided.results.selection import Selection, describe_selection
+from bayes_onesided.results.strategy import StrategyCurve
 from bayes_onesided.scorecards.inferred import inferred_sample
 from bayes_onesided.scorecards.metrics import read_scores, score_metrics
 from bayes_onesided.scorecards.planning.plan import Request, plan_test
@@ -94,8 +95,8 @@ class Fit(Displayed):
         ...     idata = pm.sample()
         >>> own = bo.Fit.from_idata(model, idata)  # doctest: +SKIP
         """
-        own = Additions.of(model._spec, vars(model).get("pymc_model"))
-        posterior = adopt(model._spec, own, idata, as_seed(random_seed))
+        additions = Additions.of(model._spec, vars(model).get("pymc_model"))
+        posterior = adopt(model._spec, additions, idata, as_seed(random_seed))
         warn(posterior.doubts, posterior.spec.words)
         return cls(posterior)
 
@@ -192,8 +193,8 @@ class Fit(Displayed):
         ['all', 'approved', 'rejected']
         """
         question = Question.mean(Arguments.of(self._influence, population), by)
-        found = mean(self._influence, question, estimator)
-        return MeanOutcome(self._examiner.checked(found, question))
+        record = mean(self._influence, question, estimator)
+        return MeanOutcome(self._examiner.checked(record, question))
 
     def evaluate(
         self,
@@ -257,8 +258,8 @@ class Fit(Displayed):
         question = Question.read(
             self._arguments(baseline, population), policies, payoff, by, baseline
         )
-        found = examined(self._influence, question, estimator, outcome_range)
-        return PolicyValues(self._examiner.checked(found, question))
+        record = evaluate_with_checks(self._influence, question, estimator, outcome_range)
+        return PolicyValues(self._examiner.checked(record, question))
 
     def predict(self, data: Any = None, *, given: str = "all") -> predictions.Prediction:
         """Return draws of the mean outcome, and of the past chance of approval, for each row.
@@ -368,7 +369,7 @@ class Fit(Displayed):
         3000
         """
         search = recommend.Search(depth, features, min_leaf, learner, draws, folds, eligible)
-        found = recommend.learn(
+        record = recommend.learn(
             self._influence,
             self._arguments(baseline),
             payoff,
@@ -377,7 +378,7 @@ class Fit(Displayed):
             estimator,
         )
         return LearnedPolicy(
-            found._replace(evidence=found.evidence and self._examiner.checked(found.evidence))
+            record._replace(evidence=record.evidence and self._examiner.checked(record.evidence))
         )
 
     def cutoffs(
@@ -428,7 +429,7 @@ class Fit(Displayed):
         >>> bool(curve.summary()["approval_rate"].is_monotonic_decreasing)
         True
         """
-        found = cutoffs(
+        record = cutoffs(
             self._influence,
             self._arguments(baseline, population),
             score,
@@ -440,7 +441,7 @@ class Fit(Displayed):
             baseline=baseline,
             estimator=estimator,
         )
-        return StrategyCurve(self._examiner.checked(found))
+        return StrategyCurve(self._examiner.checked(record))
 
     def inferred_sample(
         self,
@@ -477,8 +478,8 @@ class Fit(Displayed):
         >>> round(sample["weight"].sum())
         3000
         """
-        found = inferred_sample(self._influence, weight, estimator)
-        return self._examiner.checked(found).sample
+        record = inferred_sample(self._influence, weight, estimator)
+        return self._examiner.checked(record).sample
 
     def impute(
         self, m: int, *, random_seed: int | np.random.Generator | None = None
@@ -509,8 +510,8 @@ class Fit(Displayed):
         [0, 0, 0]
         """
         rng = self._posterior.rng("impute") if random_seed is None else random_seed
-        found = impute(self._unseen, m, np.random.default_rng(rng))
-        return self._examiner.checked(found).tables
+        record = impute(self._unseen, m, np.random.default_rng(rng))
+        return self._examiner.checked(record).tables
 
     def score_metrics(
         self,
@@ -553,9 +554,9 @@ class Fit(Displayed):
         >>> bool(metrics.summary()["auc_lower"].iloc[0] > 0.5)
         True
         """
-        read = read_scores(scores, higher_is_better, self._posterior.spec.table)
-        found = score_metrics(self._influence, read, bad, bands, estimator)
-        return ScoreMetrics(self._examiner.checked(found))
+        rankings = read_scores(scores, higher_is_better, self._posterior.spec.table)
+        record = score_metrics(self._influence, rankings, bad, bands, estimator)
+        return ScoreMetrics(self._examiner.checked(record))
 
     def plan_test(
         self,
@@ -634,8 +635,8 @@ class Fit(Displayed):
         >>> len(curve.summary())
         24
         """
-        found = default_curve(self._influence, policy, by)
-        return DefaultCurve(self._examiner.checked(found))
+        record = default_curve(self._influence, policy, by)
+        return DefaultCurve(self._examiner.checked(record))
 
     def monitor(self, loans: Any, *, judged: Any = None) -> Monitor:
         """Set new loans' defaults so far against what the fit expects. It needs `duration=`.
@@ -779,19 +780,20 @@ class Fit(Displayed):
 
         style = Style.of(prob, volume, currency)
         destination(path)
-        given: Any = [sensitivity] if isinstance(sensitivity, Comparison) else sensitivity
+        studies: Any = [sensitivity] if isinstance(sensitivity, Comparison) else sensitivity
         others: Any = [include] if isinstance(include, Result) else include
-        found = review(
+        record = review(
             self._examiner,
             record_of(values, PolicyValues, "values", "fit.evaluate"),
             record_of(policy, LearnedPolicy, "policy", "fit.learn"),
             record_of(cutoffs, StrategyCurve, "cutoffs", "fit.cutoffs"),
-            given and [record_of(s, Comparison, "sensitivity", "bo.sensitivity") for s in given],
+            studies
+            and [record_of(s, Comparison, "sensitivity", "bo.sensitivity") for s in studies],
             [record_of(r, Result, "include", "a call on this fit") for r in others],
             volume,
             positive(stress, "stress", "a factor on the odds"),
         )
-        return write_whole(path, render(found, title, style).encode())
+        return write_whole(path, render(record, title, style).encode())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one NetCDF file. It holds the applicants' rows, so guard it as you do the table.
@@ -821,7 +823,7 @@ class Fit(Displayed):
 
     def _display(self) -> tuple[str, dict[str, str]]:
         posterior = self._posterior
-        lines = {"draws": posterior.origin} | in_words(self._influence)
+        lines = {"draws": posterior.origin} | describe_selection(self._influence)
         if posterior.run.problems:
             lines["warning"] = posterior.run.trouble
         return "Fit", lines | describe(posterior.spec)

@@ -13,7 +13,9 @@ from bayes_onesided.data.outcome import read_full_outcome
 from bayes_onesided.data.roles import Roles
 from bayes_onesided.data.table import Table, read_table
 from bayes_onesided.errors import DataError
-from bayes_onesided.evaluation.inputs import outcome_as_payoff, per_row, read_payoff, stated_policy
+from bayes_onesided.questions.amounts import per_row
+from bayes_onesided.questions.payoffs import outcome_as_payoff, read_payoff
+from bayes_onesided.questions.policies import stated_policy
 
 # This column of a book's population says whom the underwriter would approve.
 IF_REFERRED = "approved_if_referred"

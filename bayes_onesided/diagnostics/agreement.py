@@ -4,9 +4,10 @@ import numpy as np
 
 from bayes_onesided._util.checks import Check
 from bayes_onesided._util.display import figure
-from bayes_onesided.evaluation.question import Question, draw_totals, per_applicant
+from bayes_onesided.evaluation.totals import draw_totals, per_applicant
 from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.totals import LONG
+from bayes_onesided.questions.question import Question
 
 # A median and a rough SD need few draws, and fewer are affordable on a long table.
 _MOST_DRAWS, _MOST_DRAWS_IF_LONG = 250, 100

@@ -10,9 +10,9 @@ from bayes_onesided._util.arrays import Bools
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.parallel import single_threaded
 from bayes_onesided.data import columns
-from bayes_onesided.evaluation.question import Question
 from bayes_onesided.evidence.nodes import sources, walk
 from bayes_onesided.influence.estimators import InfluenceFunctions
+from bayes_onesided.questions.question import Question
 
 _SIGNIFICANCE_LEVEL = 0.025
 _LEAST_ROWS = 40  # A group needs this many judged approvals, and rejections, to be compared.

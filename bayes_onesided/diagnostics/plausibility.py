@@ -6,11 +6,11 @@ import xarray as xr
 from bayes_onesided._util.checks import Check, Verdict, grade
 from bayes_onesided._util.display import figure
 from bayes_onesided.diagnostics.leaks import explaining_leaks
-from bayes_onesided.evaluation.mean_outcome import MeanOutcome
-from bayes_onesided.evaluation.question import Question
 from bayes_onesided.evaluation.values import evaluate, means
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.influence.estimators import InfluenceFunctions
+from bayes_onesided.questions.question import Question
+from bayes_onesided.results.mean_outcome import MeanOutcome
 
 
 def plausibility(influence: InfluenceFunctions, estimator: str = "debiased") -> Check:

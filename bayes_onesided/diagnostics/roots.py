@@ -5,10 +5,11 @@ import xarray as xr
 
 from bayes_onesided._util.checks import Check, percent
 from bayes_onesided._util.display import figure
-from bayes_onesided.evaluation.question import Question, point_values
+from bayes_onesided.evaluation.totals import point_values
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.evidence.shadow import Shadow
 from bayes_onesided.influence.estimators import InfluenceFunctions
+from bayes_onesided.questions.question import Question
 from bayes_onesided.specification.description import selection_label
 
 _MOST_POLICIES = 4

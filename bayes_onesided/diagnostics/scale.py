@@ -8,11 +8,12 @@ import numpy as np
 
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.display import figure
-from bayes_onesided.evaluation.question import Question, draw_totals, per_applicant
+from bayes_onesided.evaluation.totals import draw_totals, per_applicant
 from bayes_onesided.families import Gaussian, LogNormal
 from bayes_onesided.inference.posterior import Run
 from bayes_onesided.inference.sampling import sample
 from bayes_onesided.influence.estimators import InfluenceFunctions
+from bayes_onesided.questions.question import Question
 from bayes_onesided.specification.priors import oriented
 
 _LEAST_SKEWNESS = 1.0  # With less skew the two scales differ little, so the refit is skipped.

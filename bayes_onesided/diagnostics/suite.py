@@ -32,9 +32,9 @@ from bayes_onesided.diagnostics.roots import one_root
 from bayes_onesided.diagnostics.rules import undeclared_rule
 from bayes_onesided.diagnostics.running import young_book
 from bayes_onesided.diagnostics.scale import scale_doubts
-from bayes_onesided.evaluation.question import Question
 from bayes_onesided.families import Gaussian
 from bayes_onesided.influence.estimators import InfluenceFunctions
+from bayes_onesided.questions.question import Question
 
 _WORST_FIRST = ("fail", "warn", "ok", "untestable")
 # The user chose the prior, so this doubt is raised as a warning only once.

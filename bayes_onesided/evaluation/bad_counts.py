@@ -11,49 +11,50 @@ from bayes_onesided._util.arrays import Bools, Floats, ratio
 from bayes_onesided.data import columns
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
-from bayes_onesided.evaluation.population.totals import each
-from bayes_onesided.evaluation.question import PAYOFF
 from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.ledger import Ledger, seen_amounts
+from bayes_onesided.questions.ledgers import PAYOFF, map_ledgers
 from bayes_onesided.regression.links import CHANCE
 from bayes_onesided.regression.newton import climb
 
-_BAD = ("bad", "default", "delinq", "charge", "writ", "arrear", "fraud", "loss")
-_DENIALS = {"no", "non", "not", "never", "without", "free"}
+_BAD_WORD_STEMS = ("bad", "default", "delinq", "charge", "writ", "arrear", "fraud", "loss")
+_NEGATIONS = {"no", "non", "not", "never", "without", "free"}
 
 
 def with_bad(influence: InfluenceFunctions, ledger: Ledger, bad: Any) -> Ledger:
     """Return the ledger with one more quantity, the number of bad loans.
 
     With levels, being bad is linear in the targets, like a payoff. For a number it is not, so it
-    becomes a target of its own, guessed from the outcome's mean. Where there is overlap any guess
-    is consistent, and a good one lowers the noise.
+    becomes a target of its own, predicted from the outcome's mean. Where there is overlap the
+    estimate is consistent with any prediction, and a good one lowers its variance.
     """
     table, payoff = influence.spec.table, ledger.amounts[PAYOFF]
     if table.levels:
-        return each(ledger, partial(_with_levels, is_bad=bad_levels(table, payoff, bad)))
+        return map_ledgers(
+            ledger, partial(_count_bad_levels, is_bad=bad_levels(table, payoff, bad))
+        )
     if bad is not None and not callable(bad):
         raise DataError(
             f"Column {table.roles.outcome!r} is a number, so bad= must be a function of it, "
             f"such as lambda y: y < 0; got {bad!r}."
         )
-    known = table.course.seen
-    happened = np.zeros(len(table), dtype=bool)
+    seen = table.course.seen
+    seen_bad = np.zeros(len(table), dtype=bool)
     if bad is None:
-        happened = seen_amounts(payoff, known.astype(float), table.targets) < 0
+        seen_bad = seen_amounts(payoff, seen.astype(float), table.targets) < 0
     else:
-        happened[known] = bad(table.outcome[known])
-    event = np.vstack([happened, *_guess(influence, payoff, happened)])
-    return replace(each(ledger, _with_target), event=event)
+        seen_bad[seen] = bad(table.outcome[seen])
+    event = np.vstack([seen_bad, *_bad_log_odds(influence, payoff, seen_bad)])
+    return replace(map_ledgers(ledger, _count_bad_target), event=event)
 
 
-def _with_levels(ledger: Ledger, is_bad: Bools) -> Ledger:
+def _count_bad_levels(ledger: Ledger, is_bad: Bools) -> Ledger:
     terms = np.r_[is_bad[0], is_bad[1:].astype(float) - is_bad[0]]
     count = np.broadcast_to(terms[:, None], ledger.amounts.shape[1:])
     return replace(ledger, amounts=np.vstack([ledger.amounts, count[None]]))
 
 
-def _with_target(ledger: Ledger) -> Ledger:
+def _count_bad_target(ledger: Ledger) -> Ledger:
     amounts = np.pad(ledger.amounts, ((0, 1), (0, 1), (0, 0)))
     amounts[-1, -1] = 1.0
     return replace(ledger, amounts=amounts, extremes=np.c_[ledger.extremes, [0, 1]])
@@ -79,11 +80,11 @@ def bad_levels(table: Table, payoff: Floats | None, bad: Any) -> Bools:
             event = table.levels[np.argmax(table.scores)]
             name = str(table.roles.outcome) if event == "1" else event
             words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
-            is_bad = any(w.startswith(_BAD) for w in words) and not words & _DENIALS
+            is_bad = any(w.startswith(_BAD_WORD_STEMS) for w in words) and not words & _NEGATIONS
             earned = np.array(table.scores) * (-1 if is_bad else 1)
         return earned == earned.min()
-    given = list(bad) if isinstance(bad, list | tuple | set) else [bad]
-    keys = {table.reader.level(level) for level in given}
+    stated = list(bad) if isinstance(bad, list | tuple | set) else [bad]
+    keys = {table.reader.level(level) for level in stated}
     coded = table.roles.event is not None and not keys <= set(table.levels)
     levels = table.event_codes if coded else table.levels
     if not keys or not keys <= set(levels):
@@ -94,18 +95,27 @@ def bad_levels(table: Table, payoff: Floats | None, bad: Any) -> Bools:
     return np.array([level in keys for level in levels])
 
 
-def _guess(influence: InfluenceFunctions, payoff: Floats, happened: Bools) -> tuple[Floats, Floats]:
-    """Return each row's log odds of being bad, as an intercept and a slope in its mean outcome."""
+def _bad_log_odds(
+    influence: InfluenceFunctions, payoff: Floats, seen_bad: Bools
+) -> tuple[Floats, Floats]:
+    """Return each row's log odds of being bad, as an intercept and a slope in its mean outcome.
+
+    They come from a logistic regression on the seen rows, and both arrays are (row,).
+    """
     model = influence.model
     rows, seen = model.rows, model.rows.seen > 0
     mean = model.likelihood.law(rows.inputs[:, None]).tilted_outcomes(np.zeros((1, 1)))[0][0]
     centre, unit = rows.targets[0, seen].mean(), rows.targets[0, seen].std()
     # The payoff enters by how far the mean lies on the gaining side of breaking even.
-    side = np.sign(payoff[1])
-    even = np.nan_to_num((ratio(-payoff[0] * side, np.abs(payoff[1])) - centre) / unit).clip(-6, 6)
+    direction = np.sign(payoff[1])
+    break_even = np.nan_to_num(
+        (ratio(-payoff[0] * direction, np.abs(payoff[1])) - centre) / unit
+    ).clip(-6, 6)
     x = (mean - centre) / unit
-    terms = np.stack([np.ones(len(x)), x, side * (x - even), (side == 0) * np.sign(payoff[0])])
-    expand = CHANCE.expansion([terms], happened.astype(float), rows.weight * seen)
+    terms = np.stack(
+        [np.ones(len(x)), x, direction * (x - break_even), (direction == 0) * np.sign(payoff[0])]
+    )
+    expand = CHANCE.expansion([terms], seen_bad.astype(float), rows.weight * seen)
     coef = climb(expand, np.zeros(len(terms)), np.full(len(terms), 0.01)).point
-    slope = (coef[1] + coef[2] * side) / unit
+    slope = (coef[1] + coef[2] * direction) / unit
     return coef @ terms - slope * mean, slope

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from copy import deepcopy
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,26 +10,42 @@ import numpy as np
 import xarray as xr
 
 from bayes_onesided._util.arrays import Floats, ratio
-from bayes_onesided._util.checks import Doubt
-from bayes_onesided._util.display import SAMPLE, tree
+from bayes_onesided._util.checks import Answer, Doubt
+from bayes_onesided._util.display import (
+    SAMPLE,
+    tree,
+)
 from bayes_onesided.data.alignment import is_name
-from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation import support
-from bayes_onesided.evaluation.arguments import Arguments, Groups
 from bayes_onesided.evaluation.bad_counts import with_bad
 from bayes_onesided.evaluation.hindsight import hindsight
-from bayes_onesided.evaluation.inputs import STATUS_QUO
-from bayes_onesided.evaluation.policy_words import eligible_words
-from bayes_onesided.evaluation.population.totals import in_book
-from bayes_onesided.evaluation.question import draw_totals
-from bayes_onesided.evaluation.rounding import exactly, roundest
-from bayes_onesided.evaluation.strategy import Curves, Score, variable
-from bayes_onesided.evaluation.values import referral_doubts, unjudged
+from bayes_onesided.evaluation.totals import draw_totals, in_book
+from bayes_onesided.evaluation.values import never_judged_share, referral_doubts
 from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.ledger import Ledger, Totals
+from bayes_onesided.questions.arguments import Arguments, Groups
+from bayes_onesided.questions.policies import STATUS_QUO
+from bayes_onesided.questions.policy_words import eligible_words
+from bayes_onesided.questions.population.record import Population
+from bayes_onesided.questions.rounding import exactly, roundest
+from bayes_onesided.questions.scores import Score, read_score
 
-POINTS, MOST_POINTS = 100, 1000
+_DEFAULT_CUTOFFS, _MOST_CUTOFFS = 100, 1000
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Curves(Answer):
+    """Draws of each cut-off's figures on a `score`, for the book or for a `population`."""
+
+    idata: xr.DataTree
+    score: Score
+    population: Population | None = None
+
+
+def variable_name(policy: str, name: str) -> str:
+    """Return what a curve's `idata` calls a figure of the status quo or of the baseline."""
+    return f"{policy.replace(' ', '_')}_{name}"
 
 
 def cutoffs(
@@ -44,7 +61,11 @@ def cutoffs(
     baseline: Any,
     estimator: str,
 ) -> Curves:
-    """Do the work of `Fit.cutoffs`."""
+    """Compute the strategy curve of `Fit.cutoffs`.
+
+    The cut-offs part the rows into bands. One pass gives each band's totals, and a cut-off's totals
+    are the cumulative sum over the bands that it approves.
+    """
     if not isinstance(higher_is_better, bool | np.bool_):
         raise TypeError(f"higher_is_better must be True or False; got {higher_is_better!r}.")
     if callable(score):
@@ -60,8 +81,8 @@ def cutoffs(
     if not allowed[-1].any():
         raise DataError("Nobody is eligible. Give eligible= as true for those who may be approved.")
     if eligible is not None:
-        kept = eligible if callable(eligible) else deepcopy(eligible)
-        ranking = ranking._replace(eligible=kept, eligibility=eligible_words(book, allowed[0][0]))
+        stored = eligible if callable(eligible) else deepcopy(eligible)
+        ranking = ranking._replace(eligible=stored, eligibility=eligible_words(book, allowed[0][0]))
     named = arguments.against(baseline)
     # If all are eligible, their past approvals are the status quo, which saves a policy's work.
     named = named | {STATUS_QUO: allowed} if eligible is None else {"eligible": allowed} | named
@@ -69,7 +90,9 @@ def cutoffs(
     # Risk rises down the ranking, whichever way the score runs.
     risks = [-sign * values for values in scores]
     limits = (
-        _usual_limits(risks[-1], table.weight) if at is None else np.unique(-sign * _read_at(at))
+        _percentile_limits(risks[-1], table.weight)
+        if at is None
+        else np.unique(-sign * _read_at(at))
     )
     present, band = np.unique(np.searchsorted(limits, np.concatenate(risks)), return_inverse=True)
     policies, bands = [*named.values()], np.split(band, [len(book)])[: len(risks)]
@@ -77,37 +100,47 @@ def cutoffs(
     totals = draw_totals(influence, with_bad(influence, ledger, bad), estimator)
     reached = np.searchsorted(present, np.arange(len(limits)), side="right")
 
-    def within(by_band: Floats) -> Floats:
+    def cumulated(by_band: Floats) -> Floats:
         """Add up (draw, band, ...) over the bands that each cut-off approves."""
         return np.insert(by_band.cumsum(axis=1), 0, 0.0, axis=1)[:, reached]
 
-    whole = totals.merged().held()
-    totals = Totals(*(within(part[:, :, :1]) for part in totals)).held()
-    new = _figures(totals, 0, whole.weight)
-    kept_only = whole._replace(added=0 * whole.added, added_offers=0 * whole.added_offers)
-    past = {
-        policy: _figures(kept_only if policy == STATUS_QUO else whole, i, whole.weight)
+    overall = totals.merged().held()
+    totals = Totals(*(cumulated(total[:, :, :1]) for total in totals)).held()
+    by_cutoff = _figures(totals, 0, overall.weight)
+    approved_part = overall._replace(added=0 * overall.added, added_offers=0 * overall.added_offers)
+    by_policy = {
+        policy: _figures(approved_part if policy == STATUS_QUO else overall, i, overall.weight)
         for i, policy in enumerate(named)
         if policy != "eligible"
     }
-    new["gain"] = new["value"] - past[base := list(past)[-1]]["value"]
+    by_cutoff["gain"] = by_cutoff["value"] - by_policy[base := list(by_policy)[-1]]["value"]
 
-    rare, size = within(np.stack(_unsupported(influence, ledger, estimator)))
+    unsupported_weight, eligible_weight = cumulated(
+        np.stack(_unsupported_by_band(influence, ledger, estimator))
+    )
     points = -sign * limits + 0.0
     doubts = (
         *arguments.doubts,
-        *(() if estimator == "missing_at_random" else _imbalance(ranking.name, points, totals)),
+        *(
+            ()
+            if estimator == "missing_at_random"
+            else _imbalance_doubts(ranking.name, points, totals)
+        ),
         *hindsight(influence, [str(ranking.name)], scores[:1], "score"),
-        *referral_doubts(list(named), unjudged(influence, ledger, whole)),
+        *referral_doubts(list(named), never_judged_share(influence, ledger, overall)),
     )
     draws: dict[str, Any] = {
-        k: ((*SAMPLE, "cutoff"), posterior.by_chain(v)) for k, v in new.items()
+        k: ((*SAMPLE, "cutoff"), posterior.by_chain(v)) for k, v in by_cutoff.items()
     }
-    for policy, figures in past.items():
+    for policy, figures in by_policy.items():
         draws |= {
-            variable(policy, k): (SAMPLE, posterior.by_chain(v[:, 0])) for k, v in figures.items()
+            variable_name(policy, k): (SAMPLE, posterior.by_chain(v[:, 0]))
+            for k, v in figures.items()
         }
-    coords, unsupported = {"cutoff": points}, np.nan_to_num(ratio(rare, size))
+    coords, unsupported = (
+        {"cutoff": points},
+        np.nan_to_num(ratio(unsupported_weight, eligible_weight)),
+    )
     idata = tree(
         posterior=xr.Dataset(draws, coords, {"estimator": estimator, "baseline": base}).sortby(
             "cutoff"
@@ -124,47 +157,34 @@ def cutoffs(
     )
 
 
-def read_score(ranking: Score, score: Any, table: Table) -> Floats:
-    """Return a column, a Series or an array as numbers that rank the applicants."""
-    series = table.column(score, "the score")
-    if is_name(score) and score in table.roles.after_the_decision:
-        raise DataError(
-            f"Column {score!r} records the past decision or its result, so it cannot be a score."
-        )
-    values = ranking.values(series.rename(ranking.name))
-    if values.min() == values.max():
-        raise DataError(f"Column {ranking.name!r} (the score) is constant, so it ranks nobody.")
-    return values
-
-
-def _unsupported(
+def _unsupported_by_band(
     influence: InfluenceFunctions, ledger: Ledger, estimator: str
 ) -> tuple[Floats, Floats]:
-    """Return each band's eligible applicants who have no support, and all its eligible."""
+    """Return each band's weight of eligible applicants without support, and of all eligible."""
     rows = in_book(influence.pseudo_outcome(estimator), ledger)[0].rows
     weight = rows.weight * np.where(rows.approved, *ledger.decisions[0])
-    rare = weight * support.unsupported_rows(influence)
-    return np.bincount(ledger.group, rare, ledger.groups), np.bincount(
+    unsupported = weight * support.unsupported_rows(influence)
+    return np.bincount(ledger.group, unsupported, ledger.groups), np.bincount(
         ledger.group, weight, ledger.groups
     )
 
 
 def _read_at(at: Sequence[float]) -> Floats:
     points = np.asarray(at, dtype=float).ravel()
-    if not 0 < len(points) <= MOST_POINTS or not np.isfinite(points).all():
-        raise ValueError(f"at must hold from 1 to {MOST_POINTS:,} finite cut-offs.")
+    if not 0 < len(points) <= _MOST_CUTOFFS or not np.isfinite(points).all():
+        raise ValueError(f"at must hold from 1 to {_MOST_CUTOFFS:,} finite cut-offs.")
     return points
 
 
-def _usual_limits(risk: Floats, weight: Floats) -> Floats:
+def _percentile_limits(risk: Floats, weight: Floats) -> Floats:
     """Return a round number near each percentile. The last approves everybody."""
     distinct, position = np.unique(risk, return_inverse=True)
-    if len(distinct) <= POINTS:
+    if len(distinct) <= _DEFAULT_CUTOFFS:
         return distinct
     share = np.bincount(position, weight).cumsum() / weight.sum()
-    windows = (np.arange(1, POINTS)[:, None] + [-0.3, 0.3]) / POINTS
+    windows = (np.arange(1, _DEFAULT_CUTOFFS)[:, None] + [-0.3, 0.3]) / _DEFAULT_CUTOFFS
     low, high = np.searchsorted(share, windows).T
-    above = np.append(distinct, distinct[-1] + (distinct[-1] - distinct[0]) / POINTS)
+    above = np.append(distinct, distinct[-1] + (distinct[-1] - distinct[0]) / _DEFAULT_CUTOFFS)
     ends = zip(above[np.append(low, -2)], above[np.append(high + 1, -1)], strict=True)
     return np.unique([roundest(float(start), float(end)) for start, end in ends])
 
@@ -178,12 +198,12 @@ def _figures(totals: Totals, policy: int, weight: Floats) -> dict[str, Floats]:
     }
 
 
-def _imbalance(score: Hashable, points: Floats, totals: Totals) -> Iterator[Doubt]:
-    as_policies = Totals(*(part.swapaxes(1, 2) for part in totals))
-    if off := support.outside_information([exactly(p) for p in points.tolist()], as_policies):
+def _imbalance_doubts(score: Hashable, points: Floats, totals: Totals) -> Iterator[Doubt]:
+    as_policies = Totals(*(total.swapaxes(1, 2) for total in totals))
+    if biased := support.outside_information([exactly(p) for p in points.tolist()], as_policies):
         yield Doubt(
-            f"The strategy curve may be biased: at {len(off):,} cut-offs, from {off[0]} to "
-            f"{off[-1]}, the weighted past approvals do not stand in for the past rejections. "
+            f"The strategy curve may be biased: at {len(biased):,} cut-offs, from {biased[0]} to "
+            f"{biased[-1]}, the weighted past approvals do not stand in for the past rejections. "
             f"If {score!r} or the payoff drove approval, it must be among the covariates; if it "
             "is, overlap may be poor. See also fit.diagnose()."
         )

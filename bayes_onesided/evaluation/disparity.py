@@ -5,38 +5,34 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from scipy.special import expit, ndtri
 
 from bayes_onesided._util.arrays import Floats, combine, gram, ratio, summed
 from bayes_onesided._util.checks import Answer, Doubt
-from bayes_onesided._util.display import SAMPLE, Axes, Result, side_by_side, tree
+from bayes_onesided._util.display import SAMPLE, tree
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.bad_counts import with_bad
-from bayes_onesided.evaluation.groups import by_name
-from bayes_onesided.evaluation.population.totals import each, totals_of
-from bayes_onesided.evaluation.question import COUNT, Question, approval_rates, draw_totals
-from bayes_onesided.evaluation.referrals import everyone
 from bayes_onesided.evaluation.support import unsupported_share
-from bayes_onesided.evaluation.values import Values, with_policies
+from bayes_onesided.evaluation.totals import approval_rates, draw_totals, totals_of
+from bayes_onesided.evaluation.values import Values
 from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.ledger import Totals, seen_amounts
+from bayes_onesided.questions.ledgers import COUNT, map_ledgers, with_policies
+from bayes_onesided.questions.question import Question
+from bayes_onesided.questions.referrals import everyone
 
-_FALSE_ALARMS = 0.005
-_LEAST_ROWS = 30
-_LABELS = {
-    "approval_rate": "Approval rate",
-    "approval_ratio": "Approval rate over the reference's",
-    "good_declined": "Share of good applicants declined",
-    "good_declined_difference": "Share of good applicants declined, less the reference's",
-}
+_TEST_LEVEL = 0.005  # over all groups together, so that false warnings are rare
+_LEAST_ROWS = 30  # judged rows in a group, for the statistic to be about normal
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Disparities(Answer):
-    """`at_random` is each group's share of good applicants declined, if γ were 0."""
+    """Draws of how a `policy` treats each group of column `by`, against the `reference` group.
+
+    `at_random` is each group's share of good applicants declined, if γ were 0.
+    """
 
     policy: str
     by: Hashable
@@ -46,7 +42,7 @@ class Disparities(Answer):
 
 
 def disparity(values: Values, position: int, reference: Any, bad: Any) -> Disparities:
-    """Do the work of `PolicyValues.disparity`."""
+    """Compute the record behind `PolicyValues.disparity`, for the policy at `position`."""
     question, influence = values.question, values.influence
     name = question.names[position]
     if question.by is None:
@@ -65,7 +61,7 @@ def disparity(values: Values, position: int, reference: Any, bad: Any) -> Dispar
     ledger = with_policies(
         question.ledger, lambda a: np.stack([a[position], everyone(a[position]) - a[position]])
     )
-    ledger = each(ledger, lambda one: replace(one, loans=False))
+    ledger = map_ledgers(ledger, lambda old: replace(old, loans=False))
     ledger, rows = with_bad(influence, ledger, bad), influence.model.rows
     targets = rows.targets if ledger.event is None else np.vstack([rows.targets, ledger.event[0]])
     if not seen_amounts(ledger.amounts[-1], rows.seen, targets).any():
@@ -75,14 +71,14 @@ def disparity(values: Values, position: int, reference: Any, bad: Any) -> Dispar
         )
     totals = draw_totals(influence, ledger, values.estimator).held()
     rate, declined = approval_rates(totals)[..., 0], _good_declined(totals)
-    named = {
+    figures = {
         "approval_rate": rate,
         "approval_ratio": ratio(rate, rate[:, [base]]),
         "good_declined": declined,
         "good_declined_difference": declined - declined[:, [base]],
     }
     draws = xr.Dataset(
-        {key: ((*SAMPLE, "group"), influence.posterior.by_chain(v)) for key, v in named.items()},
+        {key: ((*SAMPLE, "group"), influence.posterior.by_chain(v)) for key, v in figures.items()},
         coords={"group": question.groups},
     )
     inherited = (doubt for doubt in values.doubts if name in doubt.policies or not doubt.policies)
@@ -92,8 +88,8 @@ def disparity(values: Values, position: int, reference: Any, bad: Any) -> Dispar
         doubts=(
             *inherited,
             *unsupported_share(influence),
-            *_no_ratio(name, reference, rate[:, base]),
-            *_drove_approval(influence, question),
+            *_doubt_empty_reference(name, reference, rate[:, base]),
+            *_doubt_omitted_groups(influence, question),
         ),
         policy=name,
         by=question.by,
@@ -103,7 +99,7 @@ def disparity(values: Values, position: int, reference: Any, bad: Any) -> Dispar
     )
 
 
-def _no_ratio(policy: str, reference: Any, rate: Floats) -> Iterator[Doubt]:
+def _doubt_empty_reference(policy: str, reference: Any, rate: Floats) -> Iterator[Doubt]:
     if not rate.all():
         yield Doubt(
             f"Policy {policy!r} approves nobody in the reference group {reference!r}, so there is "
@@ -112,117 +108,44 @@ def _no_ratio(policy: str, reference: Any, rate: Floats) -> Iterator[Doubt]:
 
 
 def _good_declined(totals: Totals) -> Floats:
+    """Return the share of good applicants declined, as (draw, group).
+
+    The totals' two policies are the approvals and the declines, and the last quantity is the bad
+    count.
+    """
     sums = totals.kept + totals.added
     good = np.maximum(sums[..., COUNT] - sums[..., -1], 0)
     return ratio(good[..., 1], good.sum(axis=-1))
 
 
-def _drove_approval(influence: InfluenceFunctions, question: Question) -> Iterator[Doubt]:
-    """Test each group's indicator as one more term in the model of judged approvals."""
+def _doubt_omitted_groups(influence: InfluenceFunctions, question: Question) -> Iterator[Doubt]:
+    """Test each group's indicator as one more term in the model of judged approvals.
+
+    This is the Lagrange multiplier test with a cluster-robust variance and Bonferroni's correction:
+
+        z = Σ g / √(Σ g²),    g = Σ w·(A − p)·d within a cluster
+
+    d is the indicator less its weighted regression on the outcome's terms.
+    """
     rows, ledger = influence.model.rows, question.ledger
     chance, weight, terms = expit(rows.logit), rows.weight * rows.judged, rows.outcome_terms
     curvature, residual = weight * chance * (1 - chance), weight * (rows.approved - chance)
     information = gram(terms, curvature)
     inverse = np.linalg.inv(information + 1e-2 * np.eye(len(information)))
-    limit, found = -ndtri(_FALSE_ALARMS / 2 / ledger.groups), []
+    critical_value, flagged = -ndtri(_TEST_LEVEL / 2 / ledger.groups), []
     for group, label in enumerate(question.groups):
         member = ledger.group == group
-        beyond = member - combine(inverse @ summed(terms, curvature * member), terms)
-        explained = curvature @ beyond**2 <= 0.01 * (curvature @ member)
+        orthogonal = member - combine(inverse @ summed(terms, curvature * member), terms)
+        explained = curvature @ orthogonal**2 <= 0.01 * (curvature @ member)
         if rows.judged @ member >= _LEAST_ROWS and not explained:
-            parts = np.bincount(rows.cluster, residual * beyond)
-            found += [label] * bool(abs(parts.sum()) > limit * np.linalg.norm(parts))
-    if found:
+            gradients = np.bincount(rows.cluster, residual * orthogonal)
+            flagged += [label] * bool(
+                abs(gradients.sum()) > critical_value * np.linalg.norm(gradients)
+            )
+    if flagged:
         yield Doubt(
             f"The groups of {question.by!r} tell about past approval beyond the covariates: "
-            f"{columns.listing(found)} had other chances than applicants who look alike. Their "
+            f"{columns.listing(flagged)} had other chances than applicants who look alike. Their "
             "rejects' outcomes may be misjudged, and with them the share of good applicants "
             "declined. Refit with that column among the covariates. A policy need not use it."
         )
-
-
-class Disparity(Result[Disparities]):
-    """Draws of how a policy treats each group. Made by `PolicyValues.disparity`.
-
-    Attributes
-    ----------
-    idata
-        An ArviZ DataTree whose `posterior` holds `approval_rate`, `approval_ratio`,
-        `good_declined` and `good_declined_difference`, by `group`.
-
-    Examples
-    --------
-    >>> values = fit.evaluate({"coin": 0.5}, payoff={1: 0.2, 0: -1.0}, by="home")
-    >>> values.disparity("coin", reference="own").idata["posterior"]["good_declined"].dims
-    ('chain', 'draw', 'group')
-    """
-
-    def __init__(self, record: Disparities) -> None:
-        super().__init__(record)
-        self.idata, self._draws = record.idata, record.idata["posterior"].to_dataset()
-
-    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
-        """Return a row for each group, with each figure's mean and its interval.
-
-        Parameters
-        ----------
-        prob
-            The mass of the intervals, whose ends are the `_lower` and `_upper` columns.
-
-        Returns
-        -------
-        DataFrame
-            `approval_ratio` is the group's `approval_rate` over the reference's. `good_declined`
-            is the share of its good applicants whom the policy declines, and
-            `good_declined_difference` is that less the reference's. `missing_at_random` is the
-            usual estimate of `good_declined`, which takes γ to be 0.
-
-        Examples
-        --------
-        >>> values = fit.evaluate({"coin": 0.5}, payoff={1: 0.2, 0: -1.0}, by="home")
-        >>> values.disparity("coin", reference="own").summary()["good_declined"].round(2).tolist()
-        [0.5, 0.5, 0.5]
-        """
-        table = side_by_side(self._draws, list(_LABELS), prob)
-        return by_name(table.assign(missing_at_random=self._record.at_random), self._record.by)
-
-    def plot(
-        self, *, var: str = "good_declined", prob: float = 0.9, ax: Axes | None = None
-    ) -> Axes:
-        """Draw each group's interval, with a line at the reference group's mean.
-
-        Parameters
-        ----------
-        var
-            One of the variables in `idata`.
-        prob
-            The mass of the intervals.
-        ax
-            Where to draw. The default is a new figure.
-
-        Returns
-        -------
-        Axes
-
-        Examples
-        --------
-        >>> values = fit.evaluate({"coin": 0.5}, payoff={1: 0.2, 0: -1.0}, by="home")
-        >>> ax = values.disparity("status quo", reference="own").plot(var="approval_ratio")
-        """
-        from bayes_onesided.plots.forest import forest
-        from bayes_onesided.plots.style import text
-
-        if var not in _LABELS:
-            raise ValueError(f"var must be one of {list(_LABELS)}; got {var!r}.")
-        draws, record = self._draws[var], self._record
-        line = float(draws.sel(group=record.reference).mean())
-        ax = forest(draws, row="group", xlabel=_LABELS[var], prob=prob, reference=line, ax=ax)
-        ax.set_ylabel(text(record.by))
-        return ax
-
-    def _display(self) -> tuple[str, pd.DataFrame]:
-        record = self._record
-        ends = ("", "_lower", "_upper")
-        shown = [name + end for name in ("approval_ratio", "good_declined") for end in ends]
-        title = f"How {record.policy!r} treats each group, against {record.reference!r}"
-        return f"{title}, with 90% intervals", self.summary()[["approval_rate", *shown]]

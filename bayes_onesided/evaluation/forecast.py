@@ -1,24 +1,24 @@
-"""The forecast for one batch of applications, as the user gets it."""
+"""The forecast for one batch of applications, as a record of labelled draws."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.checks import Answer, positive
-from bayes_onesided._util.display import SAMPLE, Axes, Result, gain_table, side_by_side, tree
-from bayes_onesided.evaluation.batches import BAD, LOANS, PROFIT, batches
-from bayes_onesided.evaluation.question import versus
+from bayes_onesided._util.display import SAMPLE, tree
+from bayes_onesided.evaluation.batches import BAD, LOANS, PROFIT, simulate_batches
 from bayes_onesided.evaluation.values import Values
 
-_LABELS = {"value": "Profit", "gain": "Gain", "loans": "Loans", "bad_loans": "Bad loans"}
+_VARIABLES = ("value", "gain", "loans", "bad_loans")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Outlook(Answer):
+    """Totals for `volume` applications, at `stress` times the odds of a bad outcome."""
+
     volume: float
     stress: float
     baseline: str
@@ -28,7 +28,7 @@ class Outlook(Answer):
 def forecast(
     values: Values, volume: Any, stresses: Sequence[Any], bad: Any = None
 ) -> list[Outlook]:
-    """Do the work of `PolicyValues.forecast`, for each stress."""
+    """Compute the record behind `PolicyValues.forecast`, for each stress."""
     volume = positive(volume, "volume", "a number of applications")
     stresses = [positive(stress, "stress", "a factor on the odds") for stress in stresses]
     question, chains = values.question, values.idata["posterior"].sizes["chain"]
@@ -36,8 +36,13 @@ def forecast(
     def labelled(totals: Any) -> xr.Dataset:
         totals = totals.reshape(chains, -1, *totals.shape[-2:])
         profit, dims = totals[..., PROFIT], (*SAMPLE, "policy")
-        found = profit, profit - profit[..., [question.base]], totals[..., LOANS], totals[..., BAD]
-        named = {name: (dims, part) for name, part in zip(_LABELS, found, strict=True)}
+        figures = (
+            profit,
+            profit - profit[..., [question.base]],
+            totals[..., LOANS],
+            totals[..., BAD],
+        )
+        named = {name: (dims, figure) for name, figure in zip(_VARIABLES, figures, strict=True)}
         return xr.Dataset(named, {"policy": question.names})
 
     return [
@@ -54,99 +59,6 @@ def forecast(
             ),
         )
         for stress, (totals, expected) in zip(
-            stresses, batches(values, volume, stresses, bad), strict=True
+            stresses, simulate_batches(values, volume, stresses, bad), strict=True
         )
     ]
-
-
-class Forecast(Result[Outlook]):
-    """Draws of what each policy brings in one batch. Made by `PolicyValues.forecast`.
-
-    Attributes
-    ----------
-    idata
-        An ArviZ DataTree. `predictions` holds the batch's total `value`, `gain`, `loans` and
-        `bad_loans` by `policy`. `posterior` holds the same for the average batch, in the long run.
-
-    Examples
-    --------
-    >>> values = fit.evaluate({"everyone": 1}, payoff={1: 0.2, 0: -1.0})
-    >>> values.forecast(1000).idata["predictions"]["gain"].dims
-    ('chain', 'draw', 'policy')
-    """
-
-    def __init__(self, record: Outlook) -> None:
-        super().__init__(record)
-        self.idata = record.idata
-
-    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
-        """Return a row for each policy, with totals for the batch.
-
-        Parameters
-        ----------
-        prob
-            The share of batches that each range should hold.
-
-        Returns
-        -------
-        DataFrame
-            `mean`, `sd`, `lower` and `upper` describe the profit. `gain`, `loans` and `bad_loans`
-            each have their own range. `p_better` is the chance of beating the baseline in this
-            batch.
-
-        Examples
-        --------
-        >>> values = fit.evaluate({"everyone": 1}, payoff={1: 0.2, 0: -1.0})
-        >>> round(values.forecast(1000).summary().loc["everyone", "loans"])
-        1000
-        """
-        draws = self.idata["predictions"].to_dataset()
-        return gain_table(draws, prob).join(side_by_side(draws, ["loans", "bad_loans"], prob))
-
-    def plot(self, *, var: str = "value", prob: float = 0.9, ax: Axes | None = None) -> Axes:
-        """Draw each policy's range for one batch, beside its interval for the long run.
-
-        Parameters
-        ----------
-        var
-            `"value"`, `"gain"`, `"loans"` or `"bad_loans"`.
-        prob
-            The mass of the ranges.
-        ax
-            Where to draw. The default is a new figure.
-
-        Returns
-        -------
-        Axes
-
-        Examples
-        --------
-        >>> values = fit.evaluate({"everyone": 1}, payoff={1: 0.2, 0: -1.0})
-        >>> ax = values.forecast(1000, stress=1.5).plot(var="gain")
-        """
-        from bayes_onesided.plots.forest import forest
-
-        if var not in _LABELS:
-            raise ValueError(f"var must be one of {list(_LABELS)}; got {var!r}.")
-        both = [self.idata[group].dataset[var] for group in ("predictions", "posterior")]
-        draws = xr.concat(both, pd.Index(["one batch", "the long run"], name="range for"))
-        over = f" over {versus(self._record.baseline)}" * (var == "gain")
-        label, line = f"{_LABELS[var]}{over} {self._batch()}", 0.0 if var == "gain" else None
-        if var == "gain" and draws.sizes["policy"] > 1:
-            draws = draws.drop_sel(policy=self._record.baseline)
-        ax = forest(
-            draws, row="policy", hue="range for", xlabel=label, prob=prob, reference=line, ax=ax
-        )
-        ax.xaxis.set_major_formatter("{x:,.10g}")
-        ax.locator_params(axis="x", nbins=5)
-        return ax
-
-    def _batch(self) -> str:
-        volume, stress = self._record.volume, self._record.stress
-        stressed = f", at {stress:g} times the odds of a bad outcome" * (stress != 1)
-        return f"on {volume:,.0f} applications{stressed}"
-
-    def _display(self) -> tuple[str, pd.DataFrame]:
-        table = self.summary().drop(columns="sd").filter(regex="^(?!.*loans_)")
-        title = f"Profit, and gain over {versus(self._record.baseline)}, {self._batch()}"
-        return f"{title}, with 90% ranges for one batch", table

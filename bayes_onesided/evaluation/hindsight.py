@@ -12,7 +12,7 @@ from bayes_onesided.data import columns
 from bayes_onesided.influence.estimators import InfluenceFunctions
 
 _MOST_ROWS, _LEAST_ROWS = 20_000, 50
-_CORRELATION = 0.15  # with the seen outcomes, once the model's columns are allowed for
+_LEAST_CORRELATION = 0.15  # with the seen outcomes, once the model's columns are allowed for
 _STANDARD_ERRORS = 4.0
 _FOLDS = 3
 
@@ -20,7 +20,7 @@ _FOLDS = 3
 def hindsight(
     influence: InfluenceFunctions, names: Sequence[str], values: Sequence[Floats], kind: str
 ) -> Iterator[Doubt]:
-    """Doubt each score, or each policy's decisions for the approved, that knows too much.
+    """Doubt each credit score or policy that predicts the seen outcomes too well.
 
     `kind` is "score" or "policy". One that beats the model's own prediction may only have found
     a step or an interaction, so it must then also beat trees grown on the model's columns.
@@ -35,14 +35,16 @@ def hindsight(
     law, slopes = model.likelihood.law(rows.inputs[:, None, seen]), model.outcome_terms[1:]
     mean = slopes @ np.array([m[0] for m in law.tilted_outcomes(np.zeros((1, 1)))])
     outcome, cluster, judged = slopes @ rows.targets[:, seen], rows.cluster[seen], rows.judged[seen]
-    place = _ranks(mean) / len(seen)
-    controls = [np.ones(len(seen)), mean, place, place**2, place**3, judged, judged * mean]
-    if not _knows_more(ranks, outcome, controls, cluster).any():
+    quantile = _ranks(mean) / len(seen)
+    controls = [np.ones(len(seen)), mean, quantile, quantile**2, quantile**3, judged, judged * mean]
+    if not _partially_correlated(ranks, outcome, controls, cluster).any():
         return
     terms = np.vstack([*rows[seen].outcome_terms, judged, mean]).T
-    trees = _tree_guess(terms, outcome, cluster)
-    found = _knows_more(ranks, outcome, [*controls, trees, _ranks(trees)], cluster)
-    if flagged := [names[i] for i, knows in zip(varied, found, strict=True) if knows]:
+    trees = _cross_fitted_trees(terms, outcome, cluster)
+    correlated = _partially_correlated(ranks, outcome, [*controls, trees, _ranks(trees)], cluster)
+    if flagged := [
+        names[i] for i, is_correlated in zip(varied, correlated, strict=True) if is_correlated
+    ]:
         yield Doubt(
             f"The {kind} {columns.listing(flagged)} knows the seen outcomes far better than the "
             "model's columns can explain. If it was trained on this book, these in-sample figures "
@@ -52,31 +54,41 @@ def hindsight(
         )
 
 
-def _knows_more(values: Floats, outcome: Floats, controls: list[Floats], cluster: Ints) -> Floats:
-    """Mark the rows of `values` whose partial correlation with the outcome is large and firm."""
-    basis, both = np.transpose(controls), np.vstack([outcome, values]).T
+def _partially_correlated(
+    values: Floats, outcome: Floats, controls: list[Floats], cluster: Ints
+) -> Floats:
+    """Mark the `values` whose partial correlation with the outcome is large and significant.
+
+    `values` is (candidate, row). The correlation is the mean product of the standardised residuals
+    on the `controls`, and its standard error is cluster-robust.
+    """
+    basis, variables = np.transpose(controls), np.vstack([outcome, values]).T
     basis = basis / (np.abs(basis).max(axis=0) + 1e-300)
-    left = both - basis @ np.linalg.lstsq(basis, both, rcond=1e-8)[0]
-    left /= left.std(axis=0) + 1e-6 * both.std(axis=0) + 1e-300
-    products = (left[:, 1:] * left[:, :1]).T
+    residuals = variables - basis @ np.linalg.lstsq(basis, variables, rcond=1e-8)[0]
+    residuals /= residuals.std(axis=0) + 1e-6 * variables.std(axis=0) + 1e-300
+    products = (residuals[:, 1:] * residuals[:, :1]).T
     correlation = products.mean(axis=1)
     error = [np.linalg.norm(np.bincount(cluster, p - p.mean())) / len(p) for p in products]
-    return np.abs(correlation) > np.maximum(_CORRELATION, _STANDARD_ERRORS * np.array(error))
+    return np.abs(correlation) > np.maximum(_LEAST_CORRELATION, _STANDARD_ERRORS * np.array(error))
 
 
 def _ranks(values: Floats) -> Floats:
     return pd.Series(values).rank().to_numpy()
 
 
-def _tree_guess(terms: Floats, outcome: Floats, cluster: Ints) -> Floats:
+def _cross_fitted_trees(terms: Floats, outcome: Floats, cluster: Ints) -> Floats:
+    """Return out-of-fold predictions from boosted trees, with each cluster in one fold."""
     from sklearn.ensemble import HistGradientBoostingRegressor
 
     unit = np.unique(cluster, return_inverse=True)[1]
-    fold, guess = shuffle_into_folds(unit, _FOLDS, np.random.default_rng(0)), np.zeros(len(unit))
+    fold, predicted = (
+        shuffle_into_folds(unit, _FOLDS, np.random.default_rng(0)),
+        np.zeros(len(unit)),
+    )
     trees = HistGradientBoostingRegressor(
         learning_rate=0.15, max_iter=40, max_leaf_nodes=12, max_bins=32, early_stopping=False
     )
     for k in np.unique(fold) if unit.max() else ():
         trees.fit(terms[fold != k], outcome[fold != k])
-        guess[fold == k] = trees.predict(terms[fold == k])
-    return guess
+        predicted[fold == k] = trees.predict(terms[fold == k])
+    return predicted

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.checks import Answer
-from bayes_onesided._util.display import Axes, Result, figure, tails, tree
+from bayes_onesided._util.display import tree
 from bayes_onesided.evidence.density import Density
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.inference.posterior import Posterior
@@ -19,10 +18,10 @@ from bayes_onesided.specification.description import selection_label
 PRIOR, POSTERIOR = "prior", "posterior"
 
 
-class Reading(NamedTuple):
+class SelectionEstimate(NamedTuple):
     """Distributions of one γ by name, and each source's `conflicts` with the others.
 
-    `sound` is the chance of that, for each doubted source that another can test.
+    `sound` is the posterior chance that a source is sound, for each that another source can test.
     """
 
     densities: dict[str, Density]
@@ -32,22 +31,27 @@ class Reading(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Readings(Answer):
-    """A reading for each group of column `by`, or just one, under None, if γ is shared."""
+    """What is known of γ in each group of column `by`. A shared γ is under the key None."""
 
-    groups: dict[Any, Reading]
+    groups: dict[Any, SelectionEstimate]
     by: Hashable | None
     idata: xr.DataTree
     label: str
 
 
 def readings(influence: InfluenceFunctions) -> Readings:
+    """Compute the record behind `Fit.selection`."""
     posterior, strata = influence.posterior, influence.spec.strata
     return Readings(
         fit=posterior.fingerprint,
         estimator="debiased",
         doubts=(),
         groups=dict(
-            zip(strata.names if strata else [None], map(_reading, influence.evidence), strict=True)
+            zip(
+                strata.names if strata else [None],
+                map(_read_evidence, influence.evidence),
+                strict=True,
+            )
         ),
         by=strata.column if strata else None,
         idata=_idata(posterior),
@@ -57,125 +61,26 @@ def readings(influence: InfluenceFunctions) -> Readings:
 
 def _idata(posterior: Posterior) -> xr.DataTree:
     """Return γ's draws, with the evidence in the place of a likelihood, for power-scaling."""
-    priors, drawn = posterior.spec.selections, posterior.draws.selection
-    scores = posterior.rng("prior of selection").standard_normal(drawn.shape)
-    groups = {"posterior": drawn, "prior": priors.value(scores)}
+    priors, selection = posterior.spec.selections, posterior.draws.selection
+    normals = posterior.rng("prior of selection").standard_normal(selection.shape)
+    groups = {"posterior": selection, "prior": priors.value(normals)}
     if not priors.fixed:
-        evidence = [own.log_evidence(drawn[:, own.group]) for own in posterior.evidence]
-        groups |= {"log_prior": priors.log_density(drawn), "log_likelihood": np.stack(evidence, 1)}
+        evidence = [
+            group_evidence.log_evidence(selection[:, group_evidence.group])
+            for group_evidence in posterior.evidence
+        ]
+        groups |= {
+            "log_prior": priors.log_density(selection),
+            "log_likelihood": np.stack(evidence, 1),
+        }
     named = {k: posterior.labelled_selection(v).to_dataset() for k, v in groups.items()}
     if not priors.fixed:
         named["log_likelihood"] = named["log_likelihood"].rename(selection="evidence")
     return tree(**named)
 
 
-def _reading(evidence: Evidence) -> Reading:
-    trusted = (replace(s, sound=float(s.sound > 0)) for s in evidence.sources)
-    alone = {s.name: evidence.given([s]) for s in trusted if not evidence.prior.fixed}
+def _read_evidence(evidence: Evidence) -> SelectionEstimate:
+    assumed_sound = (replace(s, sound=float(s.sound > 0)) for s in evidence.sources)
+    alone = {s.name: evidence.given([s]) for s in assumed_sound if not evidence.prior.fixed}
     densities = {PRIOR: evidence.given([]), **alone, POSTERIOR: evidence.density}
-    return Reading(densities, evidence.conflicts, evidence.chances_sound)
-
-
-class Selection(Result[Readings]):
-    """What is known of γ, how much approval depended on the outcome. Made by `Fit.selection`.
-
-    Attributes
-    ----------
-    idata
-        An ArviZ DataTree whose `posterior` holds `selection`, the γ behind each draw of every
-        answer, and whose `prior` holds draws from before the data. With `selection_by=`, both run
-        along `selection_group`. Its `log_likelihood` is the evidence on γ, so
-        `az.psense_summary` sets the prior on γ against that evidence.
-    """
-
-    def __init__(self, record: Readings) -> None:
-        super().__init__(record)
-        self.idata = record.idata
-
-    def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
-        """Return a row for the prior, for each source of evidence, and for the posterior.
-
-        Parameters
-        ----------
-        prob
-            The mass of the intervals.
-
-        Returns
-        -------
-        pandas.DataFrame
-            A source's row is the prior updated by that source alone, were it sound. Its `conflict`
-            is how many standard errors it lies from the others; beyond 2 or so, they disagree.
-            `sound` is the chance that a shadow does not leak, or that risk is smooth across the
-            jump, where another source can test that. With `selection_by=`, each group has these
-            rows.
-
-        Examples
-        --------
-        >>> fit.selection().summary().index.tolist()
-        ['prior', 'jump', 'test cell', 'posterior']
-        """
-        tables = {}
-        for group, (densities, conflicts, sound) in self._record.groups.items():
-            rows = {k: [d.mean, d.sd, *d.quantile(tails(prob))] for k, d in densities.items()}
-            table = pd.DataFrame.from_dict(rows, "index", columns=["mean", "sd", "lower", "upper"])
-            table["mean"] = table["mean"].where(table["mean"].abs() > 1e-5 * table["sd"], 0.0)
-            conflict = pd.Series(conflicts, dtype=float).abs()
-            tables[group] = table.assign(
-                conflict=conflict, sound=pd.Series(sound, dtype=float)
-            ).rename_axis("source")
-        by = self._record.by
-        return tables[None] if by is None else pd.concat(tables, names=[by])
-
-    def plot(self, *, ax: Axes | None = None) -> Axes:
-        """Draw the prior, what each source of evidence says, and the posterior.
-
-        With `selection_by=`, draw each group's prior and posterior.
-
-        Parameters
-        ----------
-        ax
-            The Axes to draw on. The default is a new figure.
-
-        Returns
-        -------
-        matplotlib.axes.Axes
-
-        Examples
-        --------
-        >>> ax = fit.selection().plot()
-        """
-        from bayes_onesided.plots.selection import by_group, densities
-
-        groups, by = self._record.groups, self._record.by
-        if by is None:
-            return densities(_curves(groups[None].densities), self._record.label, ax)
-        both = {(k, g): r.densities[k] for k in (PRIOR, POSTERIOR) for g, r in groups.items()}
-        curves = _curves(dict(enumerate(both.values())), len(groups))
-        return by_group(curves, [f"{by} {group}" for group in groups], self._record.label, ax)
-
-    def _display(self) -> tuple[str, pd.DataFrame]:
-        shown = self.summary().dropna(axis=1, how="all")
-        return f"{self._record.label}, with 90% intervals", shown
-
-
-def _curves(found: dict[Any, Density], priors: int = 1) -> xr.DataArray:
-    """Return the densities on one grid, which shows the first `priors` only near the rest."""
-    low, high = np.array([density.quantile([0.002, 0.998]) for density in found.values()]).T
-    first, last = low[priors:].min(), high[priors:].max()
-    margin = last - first
-    edges = np.linspace(max(low.min(), first - margin), min(high.max(), last + margin), 401)
-    heights = [np.diff(d.below(edges)) / max(edges[1] - edges[0], 1e-300) for d in found.values()]
-    return xr.DataArray(
-        heights, {"source": list(found), "selection": edges[1:] / 2 + edges[:-1] / 2}
-    )
-
-
-def in_words(influence: InfluenceFunctions) -> dict[str, str]:
-    """Return a line about each γ, for a fit's repr."""
-    strata, lines = influence.spec.strata, {}
-    names = [f"γ for {name}" for name in strata.names] if strata else ["γ"]
-    for name, part in zip(names, influence.evidence, strict=True):
-        low, middle, high = map(figure, part.density.quantile([0.05, 0.5, 0.95]))
-        note = "its prior, as the group is small" if part.silent else "see fit.selection()"
-        lines[name] = f"{middle}, with 90% interval {low} to {high} ({note})"
-    return lines
+    return SelectionEstimate(densities, evidence.conflicts, evidence.chances_sound)

@@ -1,4 +1,4 @@
-"""Where a policy's value leans on something that the data cannot vouch for."""
+"""Where a policy's value rests on extrapolation, or on information that the model lacks."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -7,15 +7,16 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints, ratio
 from bayes_onesided._util.checks import Doubt
-from bayes_onesided.evaluation.population.totals import in_book
-from bayes_onesided.evaluation.question import COUNT, PAYOFF
+from bayes_onesided.evaluation.totals import in_book
 from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.ledger import UNBOUNDED, Ledger, Totals
 from bayes_onesided.influence.totals import add_up
+from bayes_onesided.questions.ledgers import COUNT, PAYOFF
 
 NOTABLE_SHARE = 0.01  # of a policy's approvals
+# An imbalance must be both significant and large, since many policies and groups are tested.
 _STANDARD_ERRORS = 4.0
-_NOTABLE_IMBALANCE = 0.03
+_NOTABLE_IMBALANCE = 0.03  # of the rejected part's size
 _LEAST_REJECTIONS = 30
 
 
@@ -32,7 +33,7 @@ class Overlap(NamedTuple):
 
 
 def unsupported_rows(influence: InfluenceFunctions) -> Bools:
-    """Mark the applicants whose outcome is unknown, as is that of nearly all their like."""
+    """Mark the applicants whose outcome is unseen, as are those of nearly all similar rows."""
     rows = influence.model.rows
     return (rows.support < 1) & (rows.seen == 0)
 
@@ -51,29 +52,42 @@ def unsupported_share(influence: InfluenceFunctions) -> Iterator[Doubt]:
 def overlap(
     influence: InfluenceFunctions, ledger: Ledger, estimator: str, values: Floats
 ) -> Overlap:
-    """Measure each policy's reach into such applicants. `values` are its draws."""
+    """Return each policy's share of unsupported approvals, and Manski's worst-case bounds.
+
+        bound = value + Σ w·π·(the least or greatest payoff − ψ) / (the group's weight)
+
+    The sum is over the unsupported rows. `values` is (draw, group, policy).
+    """
     pseudo, ledger = in_book(influence.pseudo_outcome(estimator), ledger)
-    rows, rare = pseudo.rows, np.flatnonzero(unsupported_rows(influence))
-    if not len(rare):
+    rows, unsupported = pseudo.rows, np.flatnonzero(unsupported_rows(influence))
+    if not len(unsupported):
         return Overlap(*np.multiply.outer([0, np.nan, np.nan], np.ones(values.shape[1:])))
-    some, weight = ledger.on(rare), rows.weight[rare]
+    unsupported_ledger, weight = ledger.on(unsupported), rows.weight[unsupported]
 
     def by_group(terms: Any, group: Ints) -> Floats:
         return np.stack([np.bincount(group, t, ledger.groups) for t in terms], axis=1)
 
     offers = (rows.weight * np.where(rows.approved, *sides) for sides in ledger.decisions)
-    unknown = np.where(rows.approved[rare], *some.decisions.swapaxes(0, 1)) * weight
-    share = np.nan_to_num(ratio(by_group(unknown, some.group), by_group(offers, ledger.group)))
+    unsupported_offers = (
+        np.where(rows.approved[unsupported], *unsupported_ledger.decisions.swapaxes(0, 1)) * weight
+    )
+    share = np.nan_to_num(
+        ratio(
+            by_group(unsupported_offers, unsupported_ledger.group), by_group(offers, ledger.group)
+        )
+    )
     if np.abs(ledger.extremes).max() >= UNBOUNDED or share.max() < NOTABLE_SHARE:
         return Overlap(share, share * np.nan, share * np.nan)
     size = np.bincount(ledger.group, rows.weight, ledger.groups)[:, None] + 1e-300
     value = values.mean(axis=0)
-    totals = add_up(pseudo.on(rare), some)
-    guessed = (totals.kept + totals.added)[..., PAYOFF].mean(axis=0)
-    unknown *= rows.booking[rare] if ledger.loans else 1.0
+    totals = add_up(pseudo.on(unsupported), unsupported_ledger)
+    extrapolated = (totals.kept + totals.added)[..., PAYOFF].mean(axis=0)
+    unsupported_offers *= rows.booking[unsupported] if ledger.loans else 1.0
     worst, best = (
-        value + (by_group(unknown * end[PAYOFF], some.group) - guessed) / size
-        for end in some.bounds()
+        value
+        + (by_group(unsupported_offers * end[PAYOFF], unsupported_ledger.group) - extrapolated)
+        / size
+        for end in unsupported_ledger.bounds()
     )
     return Overlap(share, np.minimum(worst, value), np.maximum(best, value))
 
@@ -84,15 +98,17 @@ def outside_information(names: list[str], totals: Totals) -> list[str]:
     Weighted by their odds of rejection, the approved should stand in for the rejected among any
     set of applicants. They do not if the set was picked with such knowledge.
     """
-    imbalance, size = (part[..., [COUNT, PAYOFF]] for part in (totals.imbalance, totals.size))
-    off = unbalanced(imbalance, size).any(axis=(0, 2))
-    return [name for name, bad in zip(names, off, strict=True) if bad]
+    imbalance, size = (total[..., [COUNT, PAYOFF]] for total in (totals.imbalance, totals.size))
+    flagged = unbalanced(imbalance, size).any(axis=(0, 2))
+    return [name for name, is_flagged in zip(names, flagged, strict=True) if is_flagged]
 
 
 def unbalanced(imbalance: Floats, size: Floats) -> Bools:
-    """Mark the firm imbalances, given draws whose last axis starts with the count."""
-    mean, sd = np.abs(np.median(imbalance, axis=0)), imbalance.std(axis=0)
-    off = (mean > _STANDARD_ERRORS * sd) & (mean > _NOTABLE_IMBALANCE * size.mean(axis=0))
-    # The bootstrap cannot see rejections that did not happen, so it fails where they are few.
+    """Mark large and significant imbalances, given draws whose last axis starts with the count."""
+    centre, sd = np.abs(np.median(imbalance, axis=0)), imbalance.std(axis=0)
+    significant = (centre > _STANDARD_ERRORS * sd) & (
+        centre > _NOTABLE_IMBALANCE * size.mean(axis=0)
+    )
+    # The bootstrap understates the variance where few rejections were seen.
     rejections = (size[..., :1] + np.maximum(imbalance[..., :1], 0)).mean(axis=0)
-    return off & (rejections >= _LEAST_REJECTIONS)
+    return significant & (rejections >= _LEAST_REJECTIONS)

@@ -1,49 +1,46 @@
 """The values of policies, and the mean outcome, as records of draws and doubts."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.arrays import Floats, ratio
 from bayes_onesided._util.checks import Answer, Doubt
-from bayes_onesided._util.display import SAMPLE, intervals, tree
+from bayes_onesided._util.display import SAMPLE, tree
 from bayes_onesided.data import columns
 from bayes_onesided.evaluation import support
-from bayes_onesided.evaluation.arguments import extreme_targets
-from bayes_onesided.evaluation.groups import small_groups
+from bayes_onesided.evaluation.groups import small_group_doubts
 from bayes_onesided.evaluation.hindsight import hindsight
-from bayes_onesided.evaluation.population.record import Population
-from bayes_onesided.evaluation.population.totals import (
-    each,
-    in_book,
-    population_of,
-    referral_totals,
-    totals_of,
-    underwriters_of,
-)
-from bayes_onesided.evaluation.question import (
-    COUNT,
-    OUTCOME,
-    PAYOFF,
-    Question,
+from bayes_onesided.evaluation.totals import (
     approval_rates,
     draw_totals,
+    in_book,
     per_applicant,
+    referral_totals,
+    totals_of,
 )
-from bayes_onesided.evaluation.referrals import REFER, acting, actions_of, everyone, in_common
 from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.ledger import Ledger, Totals
+from bayes_onesided.questions.arguments import extreme_targets
+from bayes_onesided.questions.ledgers import (
+    COUNT,
+    OUTCOME,
+    map_ledgers,
+    population_of,
+    underwriters_of,
+)
+from bayes_onesided.questions.population.record import Population
+from bayes_onesided.questions.question import Question
+from bayes_onesided.questions.referrals import REFER, actions_of
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Values(Answer):
-    """A question's `totals`, not yet held in range, and those `at_random`, where γ is 0.
+    """The answer to a question, for the book or for a `population`.
 
-    With a `population`, all of them are for those applicants.
+    `totals` are not yet clipped to their range. `at_random` are the totals where γ is 0.
     """
 
     influence: InfluenceFunctions
@@ -57,7 +54,11 @@ class Values(Answer):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Means(Answer):
-    """The mean of the `outcome` among all, approved and rejected applicants."""
+    """The mean of the `outcome` among all, approved and rejected applicants.
+
+    `at_random` has those means where γ is 0, and `complete_case` each group's mean of the outcomes
+    that were seen.
+    """
 
     outcome: str
     by: Hashable | None
@@ -77,22 +78,22 @@ def evaluate(
     posterior = influence.posterior
     if outcome_range is not None:
         extremes = extreme_targets(influence.spec.table, outcome_range)
-        ledger = each(question.ledger, lambda one: replace(one, extremes=extremes))
+        ledger = map_ledgers(question.ledger, lambda old: replace(old, extremes=extremes))
         question = replace(question, ledger=ledger)
-    raw = draw_totals(influence, question.ledger, estimator)
-    totals = raw.held()
+    unclipped = draw_totals(influence, question.ledger, estimator)
+    totals = unclipped.held()
     overlap = support.overlap(influence, question.ledger, estimator, per_applicant(totals))
-    unknown = unjudged(influence, question.ledger, totals)
+    never_judged = never_judged_share(influence, question.ledger, totals)
     doubts = [] if estimator == "missing_at_random" else [*policy_doubts(question, totals, overlap)]
-    doubts += referral_doubts(question.names, unknown)
-    overlap = overlap._replace(share=np.maximum(overlap.share, unknown))
+    doubts += referral_doubts(question.names, never_judged)
+    overlap = overlap._replace(share=np.maximum(overlap.share, never_judged))
     return Values(
         fit=posterior.fingerprint,
         estimator=estimator,
         doubts=(*question.doubts, *doubts),
         influence=influence,
         question=question,
-        totals=raw,
+        totals=unclipped,
         at_random=totals_of(influence.at_random, question.ledger).held(),
         overlap=overlap,
         idata=labelled_draws(influence, question, estimator, totals),
@@ -100,17 +101,17 @@ def evaluate(
     )
 
 
-def examined(
+def evaluate_with_checks(
     influence: InfluenceFunctions,
     question: Question,
     estimator: str,
     outcome_range: tuple[float, float] | None = None,
 ) -> Values:
-    """Answer the user's own question, whose policies and groups may deserve doubts of their own."""
+    """Answer the user's own question, and also check it for hindsight and for small groups."""
     values = evaluate(influence, question, estimator, outcome_range)
     doubts = (
         *hindsight(influence, question.names, list(question.ledger.decisions[:, 0]), "policy"),
-        *small_groups(influence.spec.table, question),
+        *small_group_doubts(influence.spec.table, question),
     )
     return replace(values, doubts=(*values.doubts, *doubts))
 
@@ -124,7 +125,7 @@ def labelled_draws(
         influence.pseudo_outcome(estimator),
         per_applicant(totals),
     )
-    named = {
+    figures = {
         "value": value,
         "gain": value - value[..., [question.base]],
         "approval_rate": approval_rates(totals),
@@ -132,8 +133,8 @@ def labelled_draws(
     }
     if underwriters_of(question.ledger):
         referred = referral_totals(pseudo, question.ledger, REFER)
-        named["referral_rate"] = (referred / totals.weight[..., None]).clip(0, 1)
-    draws = xr.Dataset({name: question.labelled(v, posterior) for name, v in named.items()})
+        figures["referral_rate"] = (referred / totals.weight[..., None]).clip(0, 1)
+    draws = xr.Dataset({name: question.labelled(v, posterior) for name, v in figures.items()})
     draws["selection_debiased"] = posterior.labelled_selection(pseudo.selection)
     stats = xr.Dataset({"converged": (SAMPLE, posterior.by_chain(pseudo.converged.copy()))})
     draws.attrs = {"estimator": estimator, "baseline": question.baseline}
@@ -142,13 +143,13 @@ def labelled_draws(
 
 def mean(influence: InfluenceFunctions, question: Question, estimator: str) -> Means:
     """Answer `Question.mean`."""
-    return means(examined(influence, question, estimator))
+    return means(evaluate_with_checks(influence, question, estimator))
 
 
 def means(values: Values) -> Means:
-    """Restate the answer to `Question.mean`."""
+    """Restate the values of `Question.mean` as mean outcomes."""
     influence, question = values.influence, values.question
-    found = mean_draws(influence, question, values.totals.held())
+    mean_by_side = mean_draws(influence, question, values.totals.held())
     draws = values.idata["posterior"].dataset[["selection_debiased"]].drop_attrs()
     return Means(
         fit=values.fit,
@@ -158,15 +159,15 @@ def means(values: Values) -> Means:
         by=question.by,
         population=values.population,
         at_random=mean_outcomes(values.at_random)[0].T.ravel(),
-        complete_case=_seen_means(influence, question.ledger),
+        complete_case=_complete_case_means(influence, question.ledger),
         idata=tree(
-            posterior=xr.Dataset({"mean": found, **draws}),
+            posterior=xr.Dataset({"mean": mean_by_side, **draws}),
             sample_stats=values.idata["sample_stats"].to_dataset(),
         ),
     )
 
 
-def _seen_means(influence: InfluenceFunctions, ledger: Ledger) -> Floats:
+def _complete_case_means(influence: InfluenceFunctions, ledger: Ledger) -> Floats:
     """Return the plain mean of the outcomes that were seen, in each group of the fitted table."""
     rows, terms = influence.model.rows, influence.model.outcome_terms
     weight, outcome = rows.weight * rows.seen, terms[0] + terms[1:] @ rows.targets
@@ -174,60 +175,36 @@ def _seen_means(influence: InfluenceFunctions, ledger: Ledger) -> Floats:
 
 
 def mean_draws(influence: InfluenceFunctions, question: Question, totals: Totals) -> xr.DataArray:
+    """Return `mean_outcomes` as labelled draws."""
     sides = replace(question, names=["all", "approved", "rejected"])
     return sides.labelled(mean_outcomes(totals), influence.posterior).rename(policy="applicants")
 
 
 def mean_outcomes(totals: Totals) -> Floats:
     """Return the mean of all, approved and rejected applicants, as (draw, group, 3)."""
-    kept, added = totals.kept[:, :, 1], totals.added[:, :, 1]
-    sums = np.stack([kept + added, kept, added], axis=2)
+    approved_part, rejected_part = totals.kept[:, :, 1], totals.added[:, :, 1]
+    sums = np.stack([approved_part + rejected_part, approved_part, rejected_part], axis=2)
     return ratio(sums[..., OUTCOME], sums[..., COUNT])
 
 
-def with_policies(ledger: Ledger, change: Callable[[Floats], Floats]) -> Ledger:
-    """Return a ledger of other policies, given a function of (policy, action, side, row)."""
-    return each(ledger, partial(acting, change=change))
+def never_judged_share(influence: InfluenceFunctions, ledger: Ledger, totals: Totals) -> Floats:
+    """Return the referrals of a kind almost never judged, as a share of all approvals.
 
-
-def swap_sets(values: Values, position: int, prob: float) -> pd.DataFrame:
-    """Describe who one of the policies moves in and out, against the baseline."""
-    influence, question = values.influence, values.question
-    applicants = (values.population or influence.spec).table.applicants
-
-    def sets(actions: Floats) -> Floats:
-        old, new = (in_common(actions[i], everyone(actions[i])) for i in (question.base, position))
-        both = in_common(old, new)
-        return np.stack([both, old - both, new - both, everyone(old) - old - new + both])
-
-    ledger = with_policies(question.ledger, sets)
-    named = replace(question, names=["kept in", "swapped out", "swapped in", "kept out"])
-    totals = draw_totals(influence, ledger, values.estimator).held()
-    sums, point = totals.kept + totals.added, totals_of(influence.at_random, ledger)
-    counts = (point.kept_offers + point.added_offers)[0, ..., 0]
-    outcome, payoff = (ratio(sums[..., q], sums[..., COUNT]) for q in (OUTCOME, PAYOFF))
-    payoff[..., -1] *= 1 if question.priced else np.nan
-    table = intervals(named.labelled(outcome, influence.posterior).rename(policy="set"), prob)
-    table.insert(0, "count", counts.T.ravel() * applicants / len(ledger.group))
-    table.insert(1, "share", (counts / point.weight[0, :, None]).T.ravel())
-    return table.assign(payoff=payoff.mean(axis=0).T.ravel())
-
-
-def unjudged(influence: InfluenceFunctions, ledger: Ledger, totals: Totals) -> Floats:
-    """Return, as (group, policy), the referrals of a kind never judged, over all approvals."""
+    The result is (group, policy).
+    """
     offers = (totals.kept_offers + totals.added_offers)[..., 0].mean(axis=0)
     if not (underwriters := underwriters_of(ledger)):
         return 0 * offers
-    weight = in_book(influence.at_random, ledger)[0].rows.weight * underwriters.alone
+    weight = in_book(influence.at_random, ledger)[0].rows.weight * underwriters.never_judged
     group = ledger.group * (len(offers) > 1)  # The totals may have merged the ledger's groups.
     referred = (actions_of(ledger)[:, REFER] * underwriters.ruled).sum(axis=1) * weight
-    found = np.transpose([np.bincount(group, r, len(offers)) for r in referred])
-    return np.nan_to_num(ratio(found, np.maximum(offers, found)))
+    by_group = np.transpose([np.bincount(group, r, len(offers)) for r in referred])
+    return np.nan_to_num(ratio(by_group, np.maximum(offers, by_group)))
 
 
 def referral_doubts(policies: list[str], share: Floats) -> Iterator[Doubt]:
-    far = share.max(axis=0) >= support.NOTABLE_SHARE
-    if names := [name for name, bad in zip(policies, far, strict=True) if bad]:
+    flagged = share.max(axis=0) >= support.NOTABLE_SHARE
+    if names := [name for name, is_flagged in zip(policies, flagged, strict=True) if is_flagged]:
         yield Doubt(
             f"Poor overlap: the referrals of {columns.listing(names)} include applicants of a kind "
             "that underwriters almost never judged, so their verdicts and outcomes are "
@@ -248,8 +225,10 @@ def policy_doubts(question: Question, totals: Totals, overlap: support.Overlap) 
             "the approval column, pass it as a function. See also fit.diagnose().",
             tuple(names),
         )
-    thin = overlap.share.max(axis=0) >= 5 * support.NOTABLE_SHARE
-    if names := [name for name, bad in zip(question.names, thin, strict=True) if bad]:
+    poor_overlap = overlap.share.max(axis=0) >= 5 * support.NOTABLE_SHARE
+    if names := [
+        name for name, is_flagged in zip(question.names, poor_overlap, strict=True) if is_flagged
+    ]:
         yield Doubt(
             f"Poor overlap: over 5% of the approvals of {columns.listing(names)} go to "
             "applicants like those the past rule almost never approved, so their outcomes "

@@ -19,7 +19,6 @@ from bayes_onesided.data.reader import READER
 from bayes_onesided.data.roles import Roles
 from bayes_onesided.data.table import Table, read_table
 from bayes_onesided.errors import DataError
-from bayes_onesided.evaluation.question import Question
 from bayes_onesided.frequentist.equation import (
     MAX_SELECTION,
     EstimationSample,
@@ -30,6 +29,7 @@ from bayes_onesided.frequentist.methods import METHODS, Estimators
 from bayes_onesided.frequentist.nuisance import NuisanceRegression
 from bayes_onesided.frequentist.results import Estimates
 from bayes_onesided.frequentist.values import point_values
+from bayes_onesided.questions.question import Question
 from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import read_terms
 

@@ -6,8 +6,8 @@ from scipy.special import ndtr, ndtri
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.display import Result, tails
-from bayes_onesided.evaluation.inputs import STATUS_QUO
 from bayes_onesided.frequentist.values import PointValues, standard_error
+from bayes_onesided.questions.policies import STATUS_QUO
 
 
 class Estimates(Result[PointValues]):

@@ -12,11 +12,12 @@ from bayes_onesided._util.display import figure
 from bayes_onesided.data import columns
 from bayes_onesided.data.table import Table
 from bayes_onesided.evaluation import support
-from bayes_onesided.evaluation.question import PAYOFF, Question
 from bayes_onesided.evidence.formulas import hidden_influence
 from bayes_onesided.evidence.regressions import ALMOST_NEVER
 from bayes_onesided.frequentist.methods import Estimators, PseudoOutcomeTerms
 from bayes_onesided.influence.ledger import seen_amounts
+from bayes_onesided.questions.ledgers import PAYOFF
+from bayes_onesided.questions.question import Question
 
 # Above this standard error of γ, for one unit of the scaled outcome, the shadow counts as weak.
 _MAX_SELECTION_SE = 1.0

@@ -8,16 +8,13 @@ from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.display import SAMPLE, Axes, Displayed, gain_table, tree
 from bayes_onesided._util.parallel import spread
-from bayes_onesided.evaluation.question import (
-    Question,
-    approval_rates,
-    per_applicant,
-)
+from bayes_onesided.evaluation.totals import approval_rates, per_applicant
 from bayes_onesided.evaluation.values import evaluate
 from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.ledger import Totals
 from bayes_onesided.learning.learners import Learner
 from bayes_onesided.learning.tree.axes import Sample
+from bayes_onesided.questions.question import Question
 
 HELD_OUT, IN_SAMPLE = "held out", "in sample"
 

@@ -13,13 +13,13 @@ from bayes_onesided._util.checks import Answer
 from bayes_onesided._util.display import Axes, Result, figure
 from bayes_onesided.data import columns
 from bayes_onesided.data.reader import Reader
-from bayes_onesided.evaluation.strategy import eligible_rows
 from bayes_onesided.learning.features import Feature, read_features
 from bayes_onesided.learning.held_out import HELD_OUT, IN_SAMPLE, LearnedValue
 from bayes_onesided.learning.learners import ClassifierRule, DecisionRule
 from bayes_onesided.learning.rivals import Regret
 from bayes_onesided.learning.tree import json_format
 from bayes_onesided.learning.tree.rules import Condition, Node, Split, Tree
+from bayes_onesided.questions.scores import eligible_rows
 
 if TYPE_CHECKING:
     from bayes_onesided.plots.tree import Box

@@ -11,9 +11,6 @@ from bayes_onesided._util.parallel import spread
 from bayes_onesided._util.seeds import shuffle_into_folds
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
-from bayes_onesided.evaluation.arguments import Arguments, Each, Groups
-from bayes_onesided.evaluation.policy_words import eligible_words
-from bayes_onesided.evaluation.question import Question
 from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.rows import mean_payoffs
 from bayes_onesided.learning.features import Feature, choose_features, feature_doubts, read_features
@@ -29,6 +26,9 @@ from bayes_onesided.learning.learners import ConstantLearner, ExactTree, Learner
 from bayes_onesided.learning.rivals import Regret, Rivals, find_rivals
 from bayes_onesided.learning.tree.axes import Sample
 from bayes_onesided.learning.tree.rules import Tree
+from bayes_onesided.questions.arguments import Arguments, Each, Groups
+from bayes_onesided.questions.policy_words import eligible_words
+from bayes_onesided.questions.question import Question
 
 DEPTH, MIN_LEAF = 2, 0.01
 _MOST_AVERAGED_DRAWS = 500  # A row's payoff averages at most this many draws, to save time.

@@ -11,23 +11,25 @@ import xarray as xr
 from bayes_onesided._util.arrays import Floats, Ints, blocks, ratio
 from bayes_onesided._util.checks import Answer
 from bayes_onesided._util.display import SAMPLE, Axes, Result, intervals, tree
-from bayes_onesided.evaluation.arguments import Arguments
-from bayes_onesided.evaluation.inputs import STATUS_QUO
-from bayes_onesided.evaluation.question import COUNT, PAYOFF, Question, per_applicant
-from bayes_onesided.evaluation.referrals import COST, actions_of
-from bayes_onesided.evaluation.values import examined
+from bayes_onesided.evaluation.totals import per_applicant
+from bayes_onesided.evaluation.values import evaluate_with_checks
 from bayes_onesided.followup.hazards import Loans
 from bayes_onesided.followup.running import Hazards
 from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.loans.timing import evenly, hazards_of
+from bayes_onesided.loans.timing import hazards_of, systematic_sample
+from bayes_onesided.questions.arguments import Arguments
+from bayes_onesided.questions.ledgers import COUNT, PAYOFF
+from bayes_onesided.questions.policies import STATUS_QUO
+from bayes_onesided.questions.question import Question
+from bayes_onesided.questions.referrals import COST, actions_of
 
-_LOANS, _LEAST_LOANS = 400, 30  # that give the curves their shapes: in all, and in each group
+_TIMING_LOANS, _LEAST_LOANS = 400, 30  # sampled for the timing: in all, and in each group
 _AGES_SHOWN = 6
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DefaultsByAge(Answer):
-    """`whose` says in words which loans these are."""
+    """Draws of the default curves. `whose` says in words which loans they describe."""
 
     whose: str
     by: Hashable | None
@@ -35,37 +37,43 @@ class DefaultsByAge(Answer):
 
 
 def default_curve(influence: InfluenceFunctions, policy: Any, by: Any) -> DefaultsByAge:
-    """Do the work of `Fit.default_curve`.
+    """Compute the record behind `Fit.default_curve`.
 
-    A curve ends at the policy's bad rate, as `evaluate` has it. The hazards, in the same draw,
-    spread that rate over the ages.
+    A curve ends at the policy's bad rate, as `evaluate` has it. The discrete-time hazards, in the
+    same draw, distribute that rate over the ages.
     """
     hazards, posterior = hazards_of(influence, "A default curve"), influence.posterior
-    table, watched = influence.spec.table, influence.spec.table.durations
-    assert watched is not None
-    counted = {level: int(i == watched.bad) for i, level in enumerate(table.levels)}
+    table, durations = influence.spec.table, influence.spec.table.durations
+    assert durations is not None
+    bad_count = {level: int(i == durations.bad) for i, level in enumerate(table.levels)}
     policies = {} if policy is None else {"policy": policy}
-    question = Question.read(Arguments.of(influence), policies, counted, by)
-    values = examined(influence, question, "debiased")
+    question = Question.read(Arguments.of(influence), policies, bad_count, by)
+    values = evaluate_with_checks(influence, question, "debiased")
     totals, ledger = values.totals.held(), question.ledger
     lifetime = ratio(per_applicant(totals, PAYOFF), per_applicant(totals, COUNT))[..., -1]
 
-    kept, added = actions_of(ledger)[-1, :COST].sum(axis=0)
+    if_approved, if_rejected = actions_of(ledger)[-1, :COST].sum(axis=0)
     weight = table.weight * np.where(
-        table.approved, kept * table.course.booked, added * influence.model.rows.booking
+        table.approved,
+        if_approved * table.course.booked,
+        if_rejected * influence.model.rows.booking,
     )
     loans, periods = hazards.layout.of_book(influence.spec), len(hazards.to_come)
     order = np.lexsort((influence.model.rows.inputs[0], loans.cohort, loans.horizon))
     curves, known = np.full((*lifetime.shape, periods), np.nan), np.zeros((ledger.groups, periods))
     for group in np.flatnonzero(np.bincount(ledger.group, weight)):
-        mine = order[ledger.group[order] == group]
-        some = mine[evenly(weight[mine], max(_LEAST_LOANS, _LOANS // ledger.groups))]
-        curves[:, group] = lifetime[:, group, None] * _shape(
-            hazards, posterior.hazard_draws, loans, some
+        members = order[ledger.group[order] == group]
+        sample = members[
+            systematic_sample(weight[members], max(_LEAST_LOANS, _TIMING_LOANS // ledger.groups))
+        ]
+        curves[:, group] = lifetime[:, group, None] * _default_timing(
+            hazards, posterior.hazard_draws, loans, sample
         )
-        followed = np.where(watched.running, watched.age, periods * table.course.booked)[mine]
-        known[group] = np.bincount(followed, weight[mine], periods + 1)[:0:-1].cumsum()[::-1]
-        known[group] /= weight[mine].sum()
+        followed = np.where(durations.running, durations.age, periods * table.course.booked)[
+            members
+        ]
+        known[group] = np.bincount(followed, weight[members], periods + 1)[:0:-1].cumsum()[::-1]
+        known[group] /= weight[members].sum()
 
     coords = {"age": np.arange(1, periods + 1), "group": question.groups or [0]}
     draws = xr.Dataset(
@@ -73,7 +81,7 @@ def default_curve(influence: InfluenceFunctions, policy: Any, by: Any) -> Defaul
     )
     fixed = xr.Dataset({"known": (("group", "age"), known)}, coords)
     if question.by is None:
-        draws, fixed = (each.squeeze("group", drop=True) for each in (draws, fixed))
+        draws, fixed = (dataset.squeeze("group", drop=True) for dataset in (draws, fixed))
     past = question.names[-1] == STATUS_QUO
     return DefaultsByAge(
         fit=posterior.fingerprint,
@@ -85,11 +93,11 @@ def default_curve(influence: InfluenceFunctions, policy: Any, by: Any) -> Defaul
     )
 
 
-def _shape(hazards: Hazards, coef: Floats, loans: Loans, some: Ints) -> Floats:
-    """Return the share of some loans' defaults that come by each age, as (draw, age)."""
-    loans, size = loans.take(some), max(1, 4000 // len(some))
-    parts = [hazards.paths(coef[b], loans).bad.sum(axis=1) for b in blocks(len(coef), size)]
-    total = np.concatenate(parts).cumsum(axis=1)
+def _default_timing(hazards: Hazards, coef: Floats, loans: Loans, sample: Ints) -> Floats:
+    """Return the share of a sample's defaults that come by each age, as (draw, age)."""
+    loans, size = loans.take(sample), max(1, 4000 // len(sample))
+    by_block = [hazards.paths(coef[b], loans).bad.sum(axis=1) for b in blocks(len(coef), size)]
+    total = np.concatenate(by_block).cumsum(axis=1)
     return total / total[:, -1:]
 
 

@@ -18,59 +18,71 @@ from bayes_onesided.data.book import read_decisions, read_flags
 from bayes_onesided.data.durations import Durations, read_durations
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
-from bayes_onesided.evaluation.population.drift import out_of_range
-from bayes_onesided.evaluation.unseen import Unseen
 from bayes_onesided.followup.hazards import Loans
 from bayes_onesided.followup.running import Hazards
 from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.loans.timing import evenly, hazards_of, new_horizon
+from bayes_onesided.loans.timing import hazards_of, new_horizon, systematic_sample
+from bayes_onesided.prediction.unseen import Unseen
+from bayes_onesided.questions.population.drift import out_of_range
 from bayes_onesided.specification.likelihood import Features
 from bayes_onesided.specification.spec import Specification
 
 ALL = "all"
 _GROUPS = ("would have been approved", "would have been rejected")
-_FALSE_ALARMS = 0.05  # of sound vintages, at most, over all the rows together
-_LOANS, _DRAWS = 300, 1000  # that give each group's expectation its spread
+_FALSE_ALARM_RATE = 0.05  # of sound vintages, at most, over all the rows together
+_SAMPLE_LOANS, _MOST_DRAWS = 300, 1000  # enough for the spread of each group's expectation
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Watched(Answer):
+    """The defaults that were observed, and draws of those expected, by group and age."""
+
     idata: xr.DataTree
 
 
 def monitor(influence: InfluenceFunctions, data: Any, judged: Any) -> Watched:
-    """Do the work of `Fit.monitor`.
+    """Compute the record behind `Fit.monitor`.
 
-    The defaults that are expected by an age are the hazards summed over the periods that each
-    loan was at risk. Given that sum, their number is about Poisson.
+    The defaults that are expected by an age are the discrete-time hazards summed over the periods
+    that each loan was at risk. Given that sum, their number is about Poisson.
     """
     hazards, posterior = hazards_of(influence, "Monitoring"), influence.posterior
     spec, count = influence.spec, len(posterior.draws)
-    frame, picked, tested = _read_loans(spec.table, data, judged)
-    watched, features = _read_history(spec.table, frame, hazards), spec.features(frame)
-    rejected = tested | (Unseen(influence).approval(features, spaced(count, 12)).mean(axis=0) < 0.5)
-    flags = ~picked, ~picked & rejected
-    loans = hazards.layout.loans(_undated(spec, features), *flags, watched.horizon)
-    # Where the book has no loans that nobody picked, γ says how such loans differ from its own.
-    unlike = spec.likelihood.judged and not hazards.layout.own[0]
-    failing = expit(-spec.likelihood.approval_logit(posterior.draws.coef.mean(axis=0), features))
-    new = _New(
-        hazards, loans, watched.age, np.where(picked, tested, unlike * failing), features.stratum
+    frame, is_judged, in_cell = _read_loans(spec.table, data, judged)
+    durations, features = _read_history(spec.table, frame, hazards), spec.features(frame)
+    rejected = in_cell | (
+        Unseen(influence).approval(features, spaced(count, 12)).mean(axis=0) < 0.5
+    )
+    flags = ~is_judged, ~is_judged & rejected
+    loans = hazards.layout.loans(_at_average_vintage(spec, features), *flags, durations.horizon)
+    # If underwriters approved all the book's loans, γ says how other loans differ from them.
+    only_judged_in_book = spec.likelihood.judged and not hazards.layout.own[0]
+    p_rejected = expit(-spec.likelihood.approval_logit(posterior.draws.coef.mean(axis=0), features))
+    new = _MonitoredLoans(
+        hazards,
+        loans,
+        durations.age,
+        np.where(is_judged, in_cell, only_judged_in_book * p_rejected),
+        features.stratum,
     )
 
-    kept, last = spaced(count, _DRAWS), max(1, int(watched.age.max()))
+    draws, last = spaced(count, _MOST_DRAWS), max(1, int(durations.age.max()))
     coef, gamma = (
-        posterior.hazard_draws[kept],
-        posterior.draws.selection[kept] * (2 * hazards.bad - 1),
+        posterior.hazard_draws[draws],
+        posterior.draws.selection[draws] * (2 * hazards.bad - 1),
     )
     sides = zip(_GROUPS, (~rejected, rejected), strict=True)
     groups = {name: np.flatnonzero(side) for name, side in sides if side.any()}
-    means = np.stack([new.drawn(coef, gamma, rows)[:, :last] for rows in groups.values()], axis=1)
-    ages = (watched.age[rows[watched.defaulted[rows]]] for rows in groups.values())
+    means = np.stack(
+        [new.expected_draws(coef, gamma, rows)[:, :last] for rows in groups.values()], axis=1
+    )
+    ages = (durations.age[rows[durations.defaulted[rows]]] for rows in groups.values())
     seen = np.array([np.bincount(age, minlength=last + 1)[1:] for age in ages])
 
-    def so_far(name: str, parts: Any) -> xr.Dataset:
-        totals = np.concatenate([parts.sum(axis=-2, keepdims=True), parts], axis=-2).cumsum(axis=-1)
+    def so_far(name: str, by_period: Any) -> xr.Dataset:
+        totals = np.concatenate([by_period.sum(axis=-2, keepdims=True), by_period], axis=-2).cumsum(
+            axis=-1
+        )
         dims = (*SAMPLE, "group", "age")[-totals.ndim :]
         return xr.Dataset(
             {name: (dims, totals)}, {"group": [ALL, *groups], "age": range(1, last + 1)}
@@ -86,33 +98,36 @@ def monitor(influence: InfluenceFunctions, data: Any, judged: Any) -> Watched:
     return Watched(fit=posterior.fingerprint, estimator="debiased", doubts=doubts, idata=idata)
 
 
-def _undated(spec: Specification, new: Features) -> Features:
+def _at_average_vintage(spec: Specification, new: Features) -> Features:
     """Give loans the book's average vintage. Decisions rested on that, and not on the youngest."""
     assert spec.table.durations is not None
     timed, covariates = spec.designs.covariates.timed, new.covariates.copy()
-    watched = spec.table.weight * spec.table.durations.age
-    covariates[timed] = (spec.rows.covariates[timed] @ watched / watched.sum())[:, None]
+    exposure = spec.table.weight * spec.table.durations.age
+    covariates[timed] = (spec.rows.covariates[timed] @ exposure / exposure.sum())[:, None]
     return replace(new, covariates=covariates)
 
 
 @dataclass(frozen=True, eq=False)
-class _New:
-    """Loans at their `age`. `declined` is the chance that each is one whom a judge would reject."""
+class _MonitoredLoans:
+    """Loans at their `age`.
+
+    `rejection_chance` is the chance that an underwriter would have rejected each one.
+    """
 
     hazards: Hazards
     loans: Loans
     age: Ints
-    declined: Floats
+    rejection_chance: Floats
     stratum: Ints
 
-    def drawn(self, coef: Floats, gamma: Floats, rows: Ints) -> Floats:
+    def expected_draws(self, coef: Floats, gamma: Floats, rows: Ints) -> Floats:
         """Return `expected`, with its mean from all the rows and its spread from a sample."""
         centre = self.hazards.centre[None], gamma.mean(axis=0)[None]
         mean = sum(self.expected(*centre, rows[b]) for b in self.hazards.blocks(len(rows)))
         order = rows[np.argsort(self.age[rows], kind="stable")]
-        some = order[evenly(self.age[order].astype(float), _LOANS)]
-        found = np.vstack([self.expected(coef[b], gamma[b], some) for b in blocks(len(coef), 12)])
-        return np.asarray(mean * found / (found.mean(axis=0) + 1e-300))
+        sample = order[systematic_sample(self.age[order].astype(float), _SAMPLE_LOANS)]
+        draws = np.vstack([self.expected(coef[b], gamma[b], sample) for b in blocks(len(coef), 12)])
+        return np.asarray(mean * draws / (draws.mean(axis=0) + 1e-300))
 
     def expected(self, coef: Floats, gamma: Floats, rows: Ints) -> Floats:
         """Return the summed hazards as (draw, period). `gamma` is that of being bad.
@@ -121,13 +136,16 @@ class _New:
         """
         paths = self.hazards.paths(coef, self.loans.take(rows))
         bad, good = paths.bad, paths.good
-        if (declined := self.declined[rows, None]).any():
+        if (rejection_chance := self.rejection_chance[rows, None]).any():
             chance, tilt = (
                 bad.sum(axis=-1, keepdims=True),
                 np.exp(-gamma[:, self.stratum[rows], None]),
             )
-            share = declined / (1 + chance * (tilt - 1))
-            bad, good = bad * (1 - declined + share * tilt), good * (1 - declined + share)
+            share = rejection_chance / (1 + chance * (tilt - 1))
+            bad, good = (
+                bad * (1 - rejection_chance + share * tilt),
+                good * (1 - rejection_chance + share),
+            )
         alive = (bad + good)[..., ::-1].cumsum(axis=-1)[..., ::-1]
         at_risk = np.arange(bad.shape[-1]) < self.age[rows, None]
         return np.asarray((bad * at_risk / (alive + 1e-300)).sum(axis=1))
@@ -138,7 +156,7 @@ def _read_loans(book: Table, data: Any, judged: Any) -> tuple[pd.DataFrame, Bool
     frame, reader = columns.as_frame(data), book.reader
     optional = ("approved", "test_cell", "booked", "automatic", "counts")
     absent: Any = {f: None for f in optional if getattr(book.roles, f) not in frame.columns}
-    roles, kept = replace(book.roles, **absent), ~columns.empty_rows(frame)
+    roles, counted = replace(book.roles, **absent), ~columns.empty_rows(frame)
     if judged is None and roles.automatic is None:
         ruled = book.course.automatic[book.course.booked & book.approved]
         if ruled.any() and not ruled.all():
@@ -149,23 +167,23 @@ def _read_loans(book: Table, data: Any, judged: Any) -> tuple[pd.DataFrame, Bool
             )
         judged = not ruled.any()
     if judged is None:
-        picked = ~read_flags(reader, frame, roles, "automatic", kept)
+        is_judged = ~read_flags(reader, frame, roles, "automatic", counted)
     elif isinstance(judged, bool | np.bool_):
-        picked = np.full(len(frame), judged)
+        is_judged = np.full(len(frame), judged)
     else:
-        what, picked = "the judged loans", kept.copy()
-        given = (
+        what, is_judged = "the judged loans", counted.copy()
+        column = (
             columns.column(frame, judged) if is_name(judged) else aligned(judged, frame.index, what)
         )
-        picked[kept] = reader.flags(given[kept], what)
-    tested = read_flags(reader, frame, roles, "test_cell", kept)
+        is_judged[counted] = reader.flags(column[counted], what)
+    in_cell = read_flags(reader, frame, roles, "test_cell", counted)
     if roles.approved is not None:
-        kept[kept] = read_decisions(reader, frame[kept], roles) | tested[kept]
-    rows = np.flatnonzero(read_flags(reader, frame, roles, "booked", kept, default=True))
+        counted[counted] = read_decisions(reader, frame[counted], roles) | in_cell[counted]
+    rows = np.flatnonzero(read_flags(reader, frame, roles, "booked", counted, default=True))
     if not len(rows):
         raise DataError("The table has no loans. Pass a row for each loan that was made.")
     rows = rows.repeat(sampling.read_counts(reader, frame.iloc[rows], roles.counts))
-    return frame.iloc[rows], picked[rows], tested[rows]
+    return frame.iloc[rows], is_judged[rows], in_cell[rows]
 
 
 def _read_history(book: Table, frame: pd.DataFrame, hazards: Hazards) -> Durations:
@@ -226,7 +244,7 @@ class Monitor(Result[Watched]):
         table.insert(0, "loans", self.idata["observed_data"]["loans"].to_numpy())
         expected = self.idata["posterior"]["expected"].to_numpy()[0, ..., -1]
         table["p_value"] = poisson.sf(table["defaults"].to_numpy() - 1, expected).mean(axis=0)
-        return table.assign(alarm=table["p_value"] < _FALSE_ALARMS / len(table))
+        return table.assign(alarm=table["p_value"] < _FALSE_ALARM_RATE / len(table))
 
     def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw each group's defaults by age, over the range that was expected of it.
@@ -251,8 +269,8 @@ class Monitor(Result[Watched]):
         return defaults_so_far(self._by_age(prob).drop(index=ALL, level="group"), prob, ax)
 
     def _by_age(self, prob: float) -> pd.DataFrame:
-        drawn = self.idata["predictions"].dataset["defaults"]
-        lower, upper = drawn.quantile(tails(prob), dim=SAMPLE).drop_vars("quantile")
+        expected_draws = self.idata["predictions"].dataset["defaults"]
+        lower, upper = expected_draws.quantile(tails(prob), dim=SAMPLE).drop_vars("quantile")
         named = {
             "defaults": self.idata["observed_data"].dataset["defaults"],
             "expected": self.idata["posterior"].dataset["expected"].mean(SAMPLE),

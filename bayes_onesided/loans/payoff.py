@@ -10,11 +10,12 @@ from bayes_onesided._util.arrays import Bools, Floats
 from bayes_onesided.data import columns
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
-from bayes_onesided.evaluation.inputs import per_row, read_payoff
 from bayes_onesided.followup.hazards import Loans
 from bayes_onesided.followup.running import Hazards
 from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.loans.timing import hazards_of, new_horizon
+from bayes_onesided.questions.amounts import per_row
+from bayes_onesided.questions.payoffs import read_payoff
 
 _FRACTION = "a fraction from 0 to 1, such as 0.12 for 12%"
 _LIMITS = {
@@ -61,21 +62,21 @@ class LoanPayoff:
     discount: Any = 0
 
     def _terms(
-        self, influence: InfluenceFunctions | None, table: Table, reach: Floats | None
+        self, influence: InfluenceFunctions | None, table: Table, may_approve: Floats | None
     ) -> Floats:
         """Return what `read_payoff` would, on the book or on another population.
 
-        In the book, `reach` holds the decisions that say whose payoff is needed.
+        In the book, `may_approve` holds the decisions that say whose payoff is needed.
         """
         hazards = hazards_of(influence, "A bo.LoanPayoff")
         assert influence is not None
         book, needed = influence.spec.table, np.ones(len(table), dtype=bool)
-        if table is book and reach is not None:
-            needed = book.course.booked | reach[:, 1].any(axis=0)
+        if table is book and may_approve is not None:
+            needed = book.course.booked | may_approve[:, 1].any(axis=0)
         loans = (
             hazards.layout.of_book(influence.spec)
             if table is book
-            else _new(influence, hazards, table)
+            else _new_loans(influence, hazards, table)
         )
         contract = Contract(*(self._read(f.name, table, needed) for f in fields(self)))
         if (longer := needed & (contract.term > loans.horizon)).any():
@@ -88,28 +89,31 @@ class LoanPayoff:
         earned = np.empty((2, len(table)))
         for block in hazards.blocks(len(table)):
             paths = hazards.paths(hazards.centre, loans.take(block))
-            flows = Contract(*(part[block, None] for part in contract)).profits(
+            flows = Contract(*(column[block, None] for column in contract)).profits(
                 len(hazards.to_come)
             )
             for i, (chance, profit) in enumerate(zip((paths.bad, paths.good), flows, strict=True)):
                 earned[i, block] = (chance * profit).sum(axis=1) / (chance.sum(axis=1) + 1e-300)
         earned = earned[::-1] if hazards.bad else earned
         if table is book:
-            return read_payoff(dict(zip(book.levels, earned, strict=True)), book, decisions=reach)
+            return read_payoff(
+                dict(zip(book.levels, earned, strict=True)), book, decisions=may_approve
+            )
         return np.stack([earned[0], earned[1] - earned[0]])
 
     def _read(self, name: str, table: Table, needed: Bools) -> Floats:
-        given, what = getattr(self, name), f"the payoff's {name}"
-        values, (low, high, wanted) = per_row(given, table, what, gaps=True), _LIMITS[name]
+        argument, what = getattr(self, name), f"the payoff's {name}"
+        values, (low, high, wanted) = per_row(argument, table, what, gaps=True), _LIMITS[name]
         series = pd.Series(
-            values, table.frame.index, name=given if isinstance(given, str) else name
+            values, table.frame.index, name=argument if isinstance(argument, str) else name
         )
         remedy = "Give one to every applicant who may be approved."
         columns.refuse_gaps(series, needed & np.isnan(values), remedy, what)
         outside = (values < low) | (values > high)
-        if (odd := outside & needed).any():
+        if (invalid := outside & needed).any():
             raise DataError(
-                f"In {series.name!r} ({what}) there is {columns.first(series, odd)}. Give {wanted}."
+                f"In {series.name!r} ({what}) there is {columns.first(series, invalid)}. "
+                f"Give {wanted}."
             )
         return np.where(outside, np.nan, values)
 
@@ -132,24 +136,29 @@ class Contract(NamedTuple):
         t follows t − 1 payments and recovers a share of the balance. A repayment follows t.
         """
         t = np.minimum(np.arange(1, months + 1), self.term)
-        payment, shrunk = (
+        payment, discount_factor = (
             self.amount / _annuity(self.rate, self.term),
             (1 + self.discount / 12) ** -t,
         )
         paid, balance = _annuity(self.discount, t), _annuity(self.rate, self.term - t)
-        before = (balance + 1) / (1 + self.rate / 12)
-        bad = paid - shrunk + shrunk * (1 - self.loss_given_default) * before
+        balance_before = (balance + 1) / (1 + self.rate / 12)
+        on_default = (
+            paid
+            - discount_factor
+            + discount_factor * (1 - self.loss_given_default) * balance_before
+        )
         outlay = self.amount + self.cost
-        return payment * bad - outlay, payment * (paid + shrunk * balance) - outlay
+        return payment * on_default - outlay, payment * (paid + discount_factor * balance) - outlay
 
 
 def _annuity(yearly: Floats, payments: Floats) -> Floats:
+    """Return the present value of k monthly payments of 1, (1 − (1 + r)⁻ᵏ)/r, at r = yearly/12."""
     monthly = np.maximum(yearly / 12, 1e-14)
     return -np.expm1(-payments * np.log1p(monthly)) / monthly
 
 
-def _new(influence: InfluenceFunctions, hazards: Hazards, table: Table) -> Loans:
-    """Applicants who lack a shadow borrow those of the book's rows, in turn."""
+def _new_loans(influence: InfluenceFunctions, hazards: Hazards, table: Table) -> Loans:
+    """Return new applicants as loans. A shadow that they lack is copied from the book's rows."""
     book, frame = influence.spec.table, table.frame.copy(deep=False)
     for name in (name for name in book.roles.shadow if name not in frame.columns):
         frame[name] = book.frame[name].array[np.arange(len(frame)) % len(book)]

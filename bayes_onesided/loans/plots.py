@@ -33,7 +33,7 @@ def default_curves(table: pd.DataFrame, by: Hashable | None, prob: float, ax: Ax
     if len(groups) <= _MOST_BANDS:
         ax.fill_between([], [], color=GREY, alpha=0.15, lw=0, label=f"{prob:.0%} interval")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    return _finished(ax, "Share of loans that have gone bad", None if by is None else text(by))
+    return _label_axes(ax, "Share of loans that have gone bad", None if by is None else text(by))
 
 
 def defaults_so_far(table: pd.DataFrame, prob: float, ax: Axes | None) -> Axes:
@@ -46,10 +46,10 @@ def defaults_so_far(table: pd.DataFrame, prob: float, ax: Axes | None) -> Axes:
         ax.plot(age, rows["defaults"], color=colour, marker=".", label=str(name).capitalize())
     ax.plot([], [], color=GREY, linestyle="--", linewidth=1, label="Expected")
     ax.fill_between([], [], color=GREY, alpha=0.2, lw=0, label=f"{prob:.0%} range")
-    return _finished(ax, "Defaults so far", None)
+    return _label_axes(ax, "Defaults so far", None)
 
 
-def _finished(ax: Axes, ylabel: str, title: str | None) -> Axes:
+def _label_axes(ax: Axes, ylabel: str, title: str | None) -> Axes:
     ax.set(xlabel="Age of the loan, in periods", ylabel=ylabel, xlim=(0, None), ylim=(0, None))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 3, 6, 10]))
     beside = (1, 1) if len(ax.get_legend_handles_labels()[1]) > _MOST_BANDS else None

@@ -13,6 +13,7 @@ from bayes_onesided.influence.estimators import InfluenceFunctions
 
 
 def hazards_of(influence: InfluenceFunctions | None, what: str) -> Hazards:
+    """Return the fit's hazards, or refuse the call named `what` if it has none."""
     if influence is None or influence.model.hazards is None:
         raise DataError(
             f"{what} needs to know when loans default and are repaid. Fit bo.OneSidedModel with "
@@ -34,7 +35,7 @@ def new_horizon(book: Table, frame: pd.DataFrame, hazards: Hazards) -> Ints:
     return horizon
 
 
-def evenly(weight: Floats, count: int) -> Ints:
-    """Return positions at even steps along the running sum of some weights."""
+def systematic_sample(weight: Floats, count: int) -> Ints:
+    """Return a systematic sample of `count` positions, with chances proportional to `weight`."""
     total = weight.cumsum()
     return np.searchsorted(total, (np.arange(count) + 0.5) / count * total[-1])

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from bayes_onesided._util.checks import percent
-from bayes_onesided.evaluation.disparity import Disparities, Disparity
-from bayes_onesided.evaluation.population.record import Population
+from bayes_onesided.evaluation.disparity import Disparities
 from bayes_onesided.loans.curves import DefaultsByAge
 from bayes_onesided.loans.monitor import Watched
+from bayes_onesided.questions.population.record import Population
 from bayes_onesided.report import loans
 from bayes_onesided.report.blocks import (
     Grid,
@@ -22,6 +22,7 @@ from bayes_onesided.report.blocks import (
     quoted,
 )
 from bayes_onesided.report.review import Review
+from bayes_onesided.results.disparity import Disparity
 from bayes_onesided.scorecards.metrics import Metrics
 from bayes_onesided.scorecards.planning.plan import Planned
 from bayes_onesided.scorecards.planning.results import Plan

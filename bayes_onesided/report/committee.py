@@ -9,12 +9,11 @@ import pandas as pd
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.display import gain_table, tails
 from bayes_onesided.data import columns
-from bayes_onesided.evaluation.forecast import Forecast
-from bayes_onesided.evaluation.inputs import BASELINE, STATUS_QUO
-from bayes_onesided.evaluation.policy_words import policy_words
-from bayes_onesided.evaluation.question import PAYOFF, Question
-from bayes_onesided.evaluation.referrals import actions_of
-from bayes_onesided.evaluation.results import PolicyValues
+from bayes_onesided.questions.ledgers import PAYOFF
+from bayes_onesided.questions.policies import BASELINE, STATUS_QUO
+from bayes_onesided.questions.policy_words import policy_words
+from bayes_onesided.questions.question import Question
+from bayes_onesided.questions.referrals import actions_of
 from bayes_onesided.report.blocks import (
     Grid,
     Picture,
@@ -26,6 +25,8 @@ from bayes_onesided.report.blocks import (
 )
 from bayes_onesided.report.review import TODAY, Review
 from bayes_onesided.report.verdict import Verdict
+from bayes_onesided.results.forecast import Forecast
+from bayes_onesided.results.policy_values import PolicyValues
 
 _MOST_EXPLAINED = 12  # To keep the page short, no more policies get their reasons or a plot.
 

@@ -8,11 +8,12 @@ import numpy as np
 from bayes_onesided._util.arrays import Floats, crossings
 from bayes_onesided._util.checks import Check
 from bayes_onesided.diagnostics.direction import covariate_selection
-from bayes_onesided.evaluation.question import Question, point_values
+from bayes_onesided.evaluation.totals import point_values
 from bayes_onesided.evaluation.values import Values, mean_outcomes
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.evidence.shadow import Shadow
 from bayes_onesided.influence.totals import add_up
+from bayes_onesided.questions.question import Question
 
 # The checks whose failure means that the evidence on γ misleads, and is not merely weak.
 MISLEADING = (

@@ -12,15 +12,15 @@ from bayes_onesided.diagnostics.periods import changes
 from bayes_onesided.diagnostics.suite import Examiner
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation import values as values_module
+from bayes_onesided.evaluation.cutoffs import Curves
 from bayes_onesided.evaluation.forecast import Outlook, forecast
-from bayes_onesided.evaluation.inputs import STATUS_QUO
-from bayes_onesided.evaluation.question import Question
 from bayes_onesided.evaluation.selection import Readings, readings
-from bayes_onesided.evaluation.strategy import Curves
 from bayes_onesided.evaluation.values import Means, Values, evaluate
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.learning.learned import Learned
+from bayes_onesided.questions.policies import STATUS_QUO
+from bayes_onesided.questions.question import Question
 from bayes_onesided.report.plausible import Stress, stress
 from bayes_onesided.report.swaps import Swaps, swaps
 from bayes_onesided.sensitivity.answers import Findings, Study

@@ -8,14 +8,10 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.checks import Check, percent
-from bayes_onesided.evaluation.mean_outcome import MeanOutcome
-from bayes_onesided.evaluation.policy_words import own_words
-from bayes_onesided.evaluation.question import versus
-from bayes_onesided.evaluation.results import PolicyValues
-from bayes_onesided.evaluation.rounding import exactly
-from bayes_onesided.evaluation.strategy import StrategyCurve
 from bayes_onesided.learning.held_out import HELD_OUT
 from bayes_onesided.learning.learned import MOST_LEAVES_DRAWN, LearnedPolicy
+from bayes_onesided.questions.policy_words import own_words, versus
+from bayes_onesided.questions.rounding import exactly
 from bayes_onesided.report.blocks import (
     Grid,
     Picture,
@@ -27,6 +23,9 @@ from bayes_onesided.report.blocks import (
     quoted,
 )
 from bayes_onesided.report.review import Review
+from bayes_onesided.results.mean_outcome import MeanOutcome
+from bayes_onesided.results.policy_values import PolicyValues
+from bayes_onesided.results.strategy import StrategyCurve
 from bayes_onesided.sensitivity.answers import Findings
 from bayes_onesided.sensitivity.benchmarking import Benchmarks
 from bayes_onesided.sensitivity.results import Comparison, Curve, PowerScaling

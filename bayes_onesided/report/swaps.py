@@ -6,10 +6,10 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, ratio
 from bayes_onesided.evaluation.bad_counts import bad_levels, with_bad
-from bayes_onesided.evaluation.population.totals import in_book
-from bayes_onesided.evaluation.question import COUNT, PAYOFF, approval_rates, draw_totals
-from bayes_onesided.evaluation.referrals import in_common
-from bayes_onesided.evaluation.values import Values, with_policies
+from bayes_onesided.evaluation.totals import approval_rates, draw_totals, in_book
+from bayes_onesided.evaluation.values import Values
+from bayes_onesided.questions.ledgers import COUNT, PAYOFF, with_policies
+from bayes_onesided.questions.referrals import in_common
 
 _DRAWS = 400  # The rates are shown to a tenth of a percent, so more draws would add little.
 

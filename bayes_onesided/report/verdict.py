@@ -6,15 +6,15 @@ from typing import NamedTuple
 import pandas as pd
 
 from bayes_onesided._util.checks import percent
-from bayes_onesided.evaluation.inputs import STATUS_QUO
-from bayes_onesided.evaluation.mean_outcome import MeanOutcome
-from bayes_onesided.evaluation.results import SURE, PolicyValues
 from bayes_onesided.evaluation.support import NOTABLE_SHARE
 from bayes_onesided.learning.held_out import HELD_OUT
+from bayes_onesided.questions.policies import STATUS_QUO
 from bayes_onesided.report import evidence
 from bayes_onesided.report.blocks import Style, amount, format_chance, format_span, quoted
 from bayes_onesided.report.plausible import misleading_checks
 from bayes_onesided.report.review import TODAY, Review, periods
+from bayes_onesided.results.mean_outcome import MeanOutcome
+from bayes_onesided.results.policy_values import SURE, PolicyValues
 
 _COMPUTATION = ("sampler", "debiasing steps")
 # A gain must survive its extrapolated loans going this fraction of the way to their worst case.

@@ -15,9 +15,9 @@ from bayes_onesided.data import columns
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation.support import unsupported_share
-from bayes_onesided.evaluation.unseen import Unseen
 from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.rows import running_chances
+from bayes_onesided.prediction.unseen import Unseen
 from bayes_onesided.specification.likelihood import Rows
 from bayes_onesided.specification.spec import Specification
 

@@ -18,14 +18,13 @@ from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.bad_counts import bad_levels, with_bad
-from bayes_onesided.evaluation.cutoffs import read_score
-from bayes_onesided.evaluation.functions import decide
 from bayes_onesided.evaluation.hindsight import hindsight
-from bayes_onesided.evaluation.question import Question
-from bayes_onesided.evaluation.strategy import Score
 from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.ledger import seen_amounts
 from bayes_onesided.influence.pseudo_outcomes import PseudoOutcome
+from bayes_onesided.questions.functions import decide
+from bayes_onesided.questions.question import Question
+from bayes_onesided.questions.scores import Score, read_score
 from bayes_onesided.scorecards.inferred import level_labels
 from bayes_onesided.scorecards.ranking import Ranking, debiased_ks, separation
 

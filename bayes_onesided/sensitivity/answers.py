@@ -14,10 +14,7 @@ from bayes_onesided._util.parallel import RUNNER, progress, spread
 from bayes_onesided.data import columns
 from bayes_onesided.diagnostics.suite import Examiner
 from bayes_onesided.errors import DataError
-from bayes_onesided.evaluation.arguments import Arguments
-from bayes_onesided.evaluation.population.record import Population
-from bayes_onesided.evaluation.population.totals import population_of
-from bayes_onesided.evaluation.question import Question, draw_totals, read_question
+from bayes_onesided.evaluation.totals import draw_totals
 from bayes_onesided.evaluation.values import (
     evaluate,
     labelled_draws,
@@ -28,6 +25,10 @@ from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.inference.sampling import refit
 from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.totals import add_up
+from bayes_onesided.questions.arguments import Arguments
+from bayes_onesided.questions.ledgers import population_of
+from bayes_onesided.questions.population.record import Population
+from bayes_onesided.questions.question import Question, read_question
 from bayes_onesided.specification.description import selection_label
 from bayes_onesided.specification.parameters import STRATUM
 from bayes_onesided.specification.priors import Priors

@@ -13,13 +13,13 @@ from bayes_onesided._util.checks import Answer
 from bayes_onesided._util.display import SAMPLE, Axes, Result, intervals, tails, tree
 from bayes_onesided._util.parallel import spread
 from bayes_onesided.errors import DataError
-from bayes_onesided.evaluation.population.totals import population_of
-from bayes_onesided.evaluation.question import Question
 from bayes_onesided.evaluation.values import mean_outcomes
 from bayes_onesided.influence.draws import draw_pseudo_outcome
 from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.pseudo_outcomes import PseudoOutcome
 from bayes_onesided.influence.totals import add_up
+from bayes_onesided.questions.ledgers import population_of
+from bayes_onesided.questions.question import Question
 from bayes_onesided.sensitivity.answers import Study
 from bayes_onesided.sensitivity.grids import read_grid, round_grid
 

@@ -5,9 +5,9 @@ import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.display import SAMPLE, Axes, figure, gain_table, intervals
-from bayes_onesided.evaluation.inputs import STATUS_QUO
-from bayes_onesided.evaluation.population.drift import WithDrift
-from bayes_onesided.evaluation.question import versus
+from bayes_onesided.questions.policies import STATUS_QUO
+from bayes_onesided.questions.policy_words import versus
+from bayes_onesided.results.drift import WithDrift
 from bayes_onesided.sensitivity import tipping
 from bayes_onesided.sensitivity.answers import AS_FITTED, Findings
 

@@ -15,8 +15,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 
 import bayes_onesided as bo
-from bayes_onesided.evaluation.question import Question, draw_totals, per_applicant
+from bayes_onesided.evaluation.totals import draw_totals, per_applicant
 from bayes_onesided.evaluation.values import mean_outcomes
+from bayes_onesided.questions.question import Question
 from case_studies.studies import harness, real_tables
 
 ROWS, CELL = 6000, 0.03

@@ -12,8 +12,8 @@ import pandas as pd
 from scipy.special import ndtri
 
 import bayes_onesided as bo
-from bayes_onesided.evaluation.question import Question
 from bayes_onesided.evaluation.values import evaluate
+from bayes_onesided.questions.question import Question
 from case_studies.studies import harness, real_tables
 
 SIMULATED = (

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 import bayes_onesided as bo
-from bayes_onesided.evaluation.question import Question, draw_totals, per_applicant
+from bayes_onesided.evaluation.totals import draw_totals, per_applicant
+from bayes_onesided.questions.question import Question
 from case_studies.studies import harness
 from case_studies.studies.books import Book, Drawn
 

@@ -18,12 +18,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import bayes_onesided as bo
-from bayes_onesided.evaluation.arguments import Arguments
 from bayes_onesided.evaluation.disparity import disparity
 from bayes_onesided.evaluation.hindsight import hindsight
-from bayes_onesided.evaluation.question import Question
 from bayes_onesided.evaluation.values import evaluate
 from bayes_onesided.influence.estimators import InfluenceFunctions
+from bayes_onesided.questions.arguments import Arguments
+from bayes_onesided.questions.question import Question
 from bayes_onesided.scorecards.inferred import inferred_sample
 from bayes_onesided.scorecards.metrics import read_scores, score_metrics
 from case_studies.studies import harness, real_tables

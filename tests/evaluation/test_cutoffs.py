@@ -197,14 +197,3 @@ def test_poor_overlap_is_marked(loans):
 def test_bad_input_is_refused(fit, score, options, error, message):
     with pytest.raises(error, match=message):
         fit.cutoffs(score, **{"higher_is_better": True, "payoff": PAYOFF} | options)
-
-
-def test_plots_and_displays(curve):
-    panels = curve.plot().axes
-    assert [ax.get_ylabel().split()[0] for ax in panels] == ["Payoff", "Approval", "Bad"]
-    assert "score ≥" in panels[-1].get_xlabel()
-    figure, own = plt.subplots(1, 3)
-    assert curve.plot(ax=own) is figure
-    assert curve.plot(ax=own[0]) is own[0]
-    assert "<table" in curve._repr_html_()
-    plt.close("all")

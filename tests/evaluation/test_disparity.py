@@ -13,12 +13,12 @@ PAYOFF = {1: 0.5, 0: -1.0}
 def test_ratios_and_good_applicants_declined_match_the_truth(lender, known):
     values = lender.evaluate({"rule": known.both > 0}, payoff=PAYOFF, by="side")
     for name, approves in {"rule": known.both > 0, "status quo": known.approved}.items():
-        found = values.disparity(name, reference="North")
-        table, rates = found.summary(prob=0.99), approves.groupby(known.side).mean()
+        disparity = values.disparity(name, reference="North")
+        table, rates = disparity.summary(prob=0.99), approves.groupby(known.side).mean()
         np.testing.assert_allclose(table["approval_ratio"], rates / rates["north"], atol=0.01)
         truth = 1 - approves[known.y == 1].groupby(known.side).mean()
         assert truth.between(table["good_declined_lower"], table["good_declined_upper"]).all()
-    assert found.plot().get_ylabel() == "side" and "against 'north'" in repr(found)
+    assert disparity.plot().get_ylabel() == "side" and "against 'north'" in repr(disparity)
     with pytest.raises(bo.DataError, match="not a group of 'side'"):
         values.disparity("rule", reference="east")
 

@@ -48,7 +48,7 @@ def test_every_call_finds_the_truth(family, quick_fit, tmp_path):
     assert metrics.summary()["auc"].item() == pytest.approx(roc_auc_score(good, table.z), abs=0.06)
     plan = fit.plan_test(rule, payoff=payoff, bands="band", volume=3000)
     assert plan.test_chance(table).equals(plan.test_chance())
-    sd = plan.forecast()["sd"]  # A small cell may add a little, as its own estimate gets a say.
+    sd = plan.forecast()["sd"]  # A small cell may add a little, as its own estimate gets weight.
     assert sd["now"] > sd["even"] >= sd["plan"] and sd["now"] > sd["no test"] > 0.97 * sd["plan"]
 
     if numeric:

@@ -47,17 +47,17 @@ def test_the_book_as_its_own_population_gives_the_usual_answer(lender, known):
 
 def test_what_only_the_new_applicants_have_is_valued_like_a_function(lender, new, values):
     quarter = np.where(new.index % 2, "third", "fourth")
-    found = lender.evaluate(
+    answer = lender.evaluate(
         {"rule": (new.a > -1).to_numpy()},
         payoff={1: np.full(len(new), 0.5), 0: -1},
         by=quarter,
         population=new,
     )
-    whole = evaluate(lender._influence, found._record.question.ungrouped())
+    whole = evaluate(lender._influence, answer._record.question.ungrouped())
     expected = values.summary()
     merged = bo.PolicyValues(whole).summary()
     np.testing.assert_allclose(merged["mean"], expected["mean"][:2], atol=0.002)
-    by_quarter = found.summary().loc["rule"]
+    by_quarter = answer.summary().loc["rule"]
     assert (abs(by_quarter["mean"] - expected["mean"]["rule"]) < 3 * by_quarter["sd"]).all()
 
 
@@ -126,9 +126,9 @@ def test_predictions_average_over_an_absent_shadow(lender):
     good, bad = expit(0.9 + 0.7 * rows.a), expit(-0.3 + 0.7 * rows.a)
     approval = repays * good + (1 - repays) * bad
     for given, truth in {"all": repays, "rejected": repays * (1 - good) / (1 - approval)}.items():
-        found = lender.predict(rows, given=given).summary()
-        assert (abs(found["mean"] - truth) < 3 * found["sd"]).all() and found["sd"].max() < 0.07
-        np.testing.assert_allclose(found["approval_probability"], approval, atol=0.03)
+        answer = lender.predict(rows, given=given).summary()
+        assert (abs(answer["mean"] - truth) < 3 * answer["sd"]).all() and answer["sd"].max() < 0.07
+        np.testing.assert_allclose(answer["approval_probability"], approval, atol=0.03)
 
 
 def test_doubts_and_refusals(lender, known, new):

@@ -216,8 +216,8 @@ def test_a_batch_counts_the_bad_loans_of_several_levels(quick_fit):
     fit = quick_fit(data, 40, outcome="end", covariates=["x"], family=family)
     values = fit.evaluate({"nobody": 0}, payoff={"paid": 1, "late": 0.2, "lost": -5})
     for bad, levels in ((None, ["lost"]), (["late", "lost"], ["late", "lost"])):
-        found = values.forecast(1500, bad=bad).summary().loc["status quo", "bad_loans"]
-        assert found == pytest.approx(data["end"].isin(levels).sum(), rel=0.04)
+        bad_loans = values.forecast(1500, bad=bad).summary().loc["status quo", "bad_loans"]
+        assert bad_loans == pytest.approx(data["end"].isin(levels).sum(), rel=0.04)
 
 
 def test_a_learned_rule_approves_nobody_who_is_not_eligible(fit, book):

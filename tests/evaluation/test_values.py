@@ -142,9 +142,9 @@ def test_units_of_columns_do_not_matter(quick_fit):
 
 def test_row_order_does_not_matter(loans, loan_roles, quick_fit):
     tables = loans, loans.sort_values(["approved", "income"])
-    one, two = (quick_fit(table, 1000, **loan_roles).mean().summary() for table in tables)
-    assert (abs(one["mean"] - two["mean"]) < 0.12 * one["sd"]).all()
-    np.testing.assert_allclose(one["sd"], two["sd"], rtol=0.1)
+    original, resorted = (quick_fit(table, 1000, **loan_roles).mean().summary() for table in tables)
+    assert (abs(original["mean"] - resorted["mean"]) < 0.12 * original["sd"]).all()
+    np.testing.assert_allclose(original["sd"], resorted["sd"], rtol=0.1)
 
 
 def test_weights_undo_the_sampling_of_rejects(quick_fit):
@@ -169,11 +169,11 @@ def test_several_shadows_sharpen_the_answer(quick_fit):
     world = bo.datasets.simulate("weak", 3000, selection=0.6, random_seed=0)
     d = world.data.assign(band=pd.cut(world.data.b, [-9, -0.7, 0, 0.7, 9], labels=list("pqrs")))
     roles = {**world.roles, "covariates": ["a"]}
-    one, two = (
+    alone, with_band = (
         quick_fit(d, **roles | {"shadow": shadow}).idata.posterior.selection
         for shadow in (["z"], ["z", "band"])
     )
-    assert abs(two.mean() - 0.6) < 3 * two.std() < 1.5 * one.std()
+    assert abs(with_band.mean() - 0.6) < 3 * with_band.std() < 1.5 * alone.std()
 
 
 def test_poor_overlap_is_flagged_with_bounds(quick_fit):
@@ -226,11 +226,3 @@ def test_no_array_of_draws_by_rows_is_held(quick_fit, monkeypatch):
 def test_bad_questions_are_refused(policy, options, message, loan_fit):
     with pytest.raises(bo.DataError, match=message):
         loan_fit.evaluate(policy, **{"payoff": PAYOFF} | options)
-
-
-def test_names_stay_text(loan_fit):
-    values = loan_fit.evaluate({"<i>$5_ or $^</i>": 1}, payoff=PAYOFF)
-    assert "<i>" not in values._repr_html_()
-    ax = values.plot()
-    ax.figure.canvas.draw()
-    assert "Payoff per applicant" in ax.get_xlabel()

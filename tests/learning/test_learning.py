@@ -16,14 +16,14 @@ from sklearn.tree import DecisionTreeClassifier
 
 import bayes_onesided as bo
 from bayes_onesided._util.seeds import shuffle_into_folds
-from bayes_onesided.evaluation.inputs import read_payoff
-from bayes_onesided.evaluation.question import per_applicant
+from bayes_onesided.evaluation.totals import per_applicant
 from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.rows import drawn_payoffs, mean_payoffs
 from bayes_onesided.learning.features import Feature
 from bayes_onesided.learning.held_out import held_out_decisions
 from bayes_onesided.learning.tree.axes import Sample
 from bayes_onesided.learning.tree.rules import Tree
+from bayes_onesided.questions.payoffs import read_payoff
 
 PAYOFF = {1: 0.5, 0: -1.0}
 

@@ -60,8 +60,8 @@ def test_with_no_covariates_the_curve_is_aalen_and_johansen_s(plain):
 
 def test_the_interval_is_as_wide_as_the_estimate_varies(quick_fit):
     rows = [quick_fit(plain_book(1500, seed), **PLAIN).mean().summary() for seed in range(40)]
-    found = pd.DataFrame([row.loc["approved"] for row in rows])
-    assert found["sd"].mean() / found["mean"].std() == pytest.approx(1, abs=0.25)
+    computed = pd.DataFrame([row.loc["approved"] for row in rows])
+    assert computed["sd"].mean() / computed["mean"].std() == pytest.approx(1, abs=0.25)
 
 
 def test_a_policy_gets_credit_for_what_it_knows_beyond_the_hazards(quick_fit):
@@ -73,8 +73,8 @@ def test_a_policy_gets_credit_for_what_it_knows_beyond_the_hazards(quick_fit):
     values = quick_fit(table, **PLAIN).evaluate(
         lambda d: d["approved"] & d["safe"], payoff={1: 0, 0: -1}
     )
-    found = values.idata["posterior"]["gain"].sel(policy="policy")
-    assert abs(found.mean() - truth) < 2 * found.std() < 0.15 * truth
+    computed = values.idata["posterior"]["gain"].sel(policy="policy")
+    assert abs(computed.mean() - truth) < 2 * computed.std() < 0.15 * truth
 
 
 def by_month(cause, coef):
@@ -101,8 +101,8 @@ def test_the_pymc_model_and_idata_hold_the_hazards(fit):
     model = bo.OneSidedModel(TABLE, **ROLES).pymc_model
     for cause in fit._posterior.regressions.hazards.causes:
         drawn = fit.idata["posterior"][name := f"{cause.name}_coef"].to_numpy()[0, 0]
-        found = model[cause.name].eval({model[name]: drawn}, mode="FAST_COMPILE")
-        assert found == pytest.approx(by_month(cause, drawn * cause.units))
+        computed = model[cause.name].eval({model[name]: drawn}, mode="FAST_COMPILE")
+        assert computed == pytest.approx(by_month(cause, drawn * cause.units))
 
 
 def test_a_running_loan_s_slopes_are_those_of_its_chance(fit):
@@ -122,16 +122,18 @@ def test_a_running_loan_s_slopes_are_those_of_its_chance(fit):
 @pytest.mark.parametrize("kind", SOURCES)
 def test_each_source_knows_how_it_leans_on_running_loans(kind, fit):
     evidence = fit._posterior.evidence[0]
-    model, source, found = evidence.model, evidence.find(kind), []
+    model, source, computed = evidence.model, evidence.find(kind), []
     for step in (0.0, 0.05, -0.05):
         prospect = model.rows.prospect + step
         chance = np.where(model.rows.running, 1 / (1 + np.exp(-prospect)), model.rows.targets)
         rows = replace(model.rows, prospect=prospect, targets=chance, encoded=chance)
         at = Balanced(replace(model, rows=rows), evidence.form, 1.0)
         vars(at)["peak"] = evidence.balanced(1.0).peak  # ψ's slope in b is zero but for noise.
-        found.append(source.statistic(at))
-    slope = (found[1].total - found[2].total) / 0.1
-    assert slope == pytest.approx(found[0].swing.sum(), abs=0.02 * np.abs(found[0].swing).sum())
+        computed.append(source.statistic(at))
+    slope = (computed[1].total - computed[2].total) / 0.1
+    assert slope == pytest.approx(
+        computed[0].swing.sum(), abs=0.02 * np.abs(computed[0].swing).sum()
+    )
 
 
 def test_a_cell_that_has_only_just_begun_does_not_speak_for_no_selection(quick_fit):
@@ -182,10 +184,10 @@ def test_the_coding_of_a_default_and_unread_cells_do_not_matter(fit, quick_fit):
     roles = ROLES | {"event": "Charged off", "bad": "charged off", "horizon": "term"}
     other = quick_fit(table, 50, **roles)
     for ask in (lambda f: f.default_curve(), lambda f: f.evaluate({"all": 1}, payoff=MONEY)):
-        one, two = (ask(f).summary() for f in (fit, other))
-        assert (np.abs(one["mean"] - two["mean"]) < 0.5 * one["sd"]).all()
-    one, two = (f.monitor(t).summary()["expected"] for f, t in ((fit, TABLE), (other, table)))
-    np.testing.assert_allclose(one, two, rtol=0.05)
+        first, second = (ask(f).summary() for f in (fit, other))
+        assert (np.abs(first["mean"] - second["mean"]) < 0.5 * first["sd"]).all()
+    first, second = (f.monitor(t).summary()["expected"] for f, t in ((fit, TABLE), (other, table)))
+    np.testing.assert_allclose(first, second, rtol=0.05)
 
 
 def test_a_default_after_the_horizon_is_good_and_the_caller_s_table_stays():
@@ -246,8 +248,8 @@ def test_profits_agree_with_an_amortisation_table(rate, discount):
         balance += balance * rate / 12 - payment
         received += payment * worth
         good.append(received + balance * worth - 1025)
-    found = Contract(*np.array([1000, rate, 3, 0.7, 25, discount])).profits(4)
-    np.testing.assert_allclose(found, [[*bad, bad[-1]], [*good, good[-1]]], atol=1e-5)
+    computed = Contract(*np.array([1000, rate, 3, 0.7, 25, discount])).profits(4)
+    np.testing.assert_allclose(computed, [[*bad, bad[-1]], [*good, good[-1]]], atol=1e-5)
 
 
 def test_a_loan_s_payoff_is_what_such_loans_earn(plain):
@@ -257,8 +259,8 @@ def test_a_loan_s_payoff_is_what_such_loans_earn(plain):
     truth = 0.95 * profits[good, whole["duration"].clip(1, 12).astype(int) - 1].mean()
     payoff = bo.LoanPayoff(1000, 0.3, 12, loss_given_default=0.9)
     for population in (None, whole[:500]):
-        found = plain.evaluate({}, payoff=payoff, population=population).summary().iloc[0]
-        assert abs(found["mean"] - truth) < 3 * found["sd"]
+        computed = plain.evaluate({}, payoff=payoff, population=population).summary().iloc[0]
+        assert abs(computed["mean"] - truth) < 3 * computed["sd"]
 
 
 @pytest.mark.parametrize(
@@ -266,9 +268,9 @@ def test_a_loan_s_payoff_is_what_such_loans_earn(plain):
     [({"rate": 12.5}, "fraction from 0 to 1"), ({"term": 36}, "passes the fit's horizon")],
 )
 def test_a_payoff_that_cannot_be_right_is_refused(plain, change, message):
-    given = {"amount": 1000, "rate": 0.1, "term": 12, "loss_given_default": 1} | change
+    contract = {"amount": 1000, "rate": 0.1, "term": 12, "loss_given_default": 1} | change
     with pytest.raises(bo.DataError, match=message):
-        plain.evaluate({}, payoff=bo.LoanPayoff(**given))
+        plain.evaluate({}, payoff=bo.LoanPayoff(**contract))
 
 
 def test_calls_over_time_ask_for_durations(loan_fit, loans):

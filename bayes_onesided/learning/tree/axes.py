@@ -7,10 +7,10 @@ from itertools import permutations
 import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
-from bayes_onesided.evaluation.rounding import roundest
 from bayes_onesided.learning.features import Feature, FeatureValues
 from bayes_onesided.learning.tree.rules import Condition, Node, Split, Tree
 from bayes_onesided.learning.tree.search import Cut
+from bayes_onesided.questions.rounding import roundest
 
 EVERY_SUBSET_UP_TO = 5  # With more levels, counting "missing", there are too many subsets to try.
 

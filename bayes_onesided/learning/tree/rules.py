@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
-from bayes_onesided.evaluation.rounding import exactly
 from bayes_onesided.learning.features import Feature, FeatureValues
+from bayes_onesided.questions.rounding import exactly
 
 type Node = Split | bool
 

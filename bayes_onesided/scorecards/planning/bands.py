@@ -14,8 +14,9 @@ from bayes_onesided.data.alignment import as_series, is_name
 from bayes_onesided.data.reader import Reader
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
-from bayes_onesided.evaluation.inputs import group_doubts, read_groups, stated_policy
-from bayes_onesided.evaluation.strategy import eligible_rows
+from bayes_onesided.questions.groups import group_doubts, read_groups
+from bayes_onesided.questions.policies import stated_policy
+from bayes_onesided.questions.scores import eligible_rows
 
 MOST_BANDS = 50
 

@@ -13,16 +13,17 @@ from bayes_onesided._util.checks import Answer, Doubt, positive
 from bayes_onesided._util.display import SAMPLE, tree
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
-from bayes_onesided.evaluation.arguments import Arguments, Groups
 from bayes_onesided.evaluation.hindsight import hindsight
-from bayes_onesided.evaluation.population.totals import in_book
-from bayes_onesided.evaluation.question import PAYOFF, Question, draw_totals, per_applicant, versus
-from bayes_onesided.evaluation.referrals import APPROVE, actions_of, everyone
 from bayes_onesided.evaluation.support import unsupported_share
-from bayes_onesided.evaluation.unseen import Unseen
-from bayes_onesided.evaluation.values import with_policies
+from bayes_onesided.evaluation.totals import draw_totals, in_book, per_applicant
 from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.influence.ledger import Ledger
+from bayes_onesided.prediction.unseen import Unseen
+from bayes_onesided.questions.arguments import Arguments, Groups
+from bayes_onesided.questions.ledgers import PAYOFF, with_policies
+from bayes_onesided.questions.policy_words import versus
+from bayes_onesided.questions.question import Question
+from bayes_onesided.questions.referrals import APPROVE, actions_of, everyone
 from bayes_onesided.scorecards.planning.bands import Bands
 from bayes_onesided.scorecards.planning.design import LotteryDesign, value_of_information
 

@@ -6,7 +6,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from bayes_onesided._util.display import Axes, Result, figure, side_by_side, tails
-from bayes_onesided.evaluation.question import versus
+from bayes_onesided.questions.policy_words import versus
 from bayes_onesided.scorecards.planning.plan import Planned
 
 

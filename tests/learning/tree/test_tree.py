@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 from sklearn.tree import DecisionTreeClassifier
 
 from bayes_onesided import DataError
-from bayes_onesided.evaluation.rounding import exactly, roundest
 from bayes_onesided.learning.features import Feature, read_features
 from bayes_onesided.learning.learned import Learned, LearnedPolicy
 from bayes_onesided.learning.learners import ExactTree, WeightedClassifier
 from bayes_onesided.learning.tree.axes import Sample
+from bayes_onesided.questions.rounding import exactly, roundest
 
 
 def sample_of(frame):

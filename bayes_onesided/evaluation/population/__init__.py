@@ -1,1 +1,0 @@
-"""Answers for another table of applicants, such as next quarter's."""

@@ -1,0 +1,107 @@
+"""Regressions that project each draw's view of the book on a set of terms."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_onesided._util.arrays import Floats, Ints, Stack, blocks, combine, spaced, summed
+from bayes_onesided._util.parallel import on_threads
+from bayes_onesided.evidence.regressions import OpenRows
+from bayes_onesided.inference.bootstrap import Bootstrap, unit_sums
+from bayes_onesided.regression.links import Link
+from bayes_onesided.regression.newton import Peak, climb
+
+# Every row is evaluated in a few draws and every draw on a sample, which keeps the cost small.
+_CENTRE_DRAWS, _SAMPLE_ROWS = 12, 3000
+_BLOCK_CELLS = 100_000  # draws × rows in one task, to bound its memory
+
+# Takes some draws and some of the book's rows. For each regression it gives an amount and a count,
+# as (draw, row) or (row,). The regression is of the mean amount per count.
+type Targets = Callable[[Ints, Ints | slice], Sequence[tuple[Floats, Floats]]]
+
+
+class Projection(NamedTuple):
+    """A regression's coefficients, and each draw's `deviation` from them, as (draw, term)."""
+
+    link: Link
+    coef: Floats
+    deviation: Floats
+
+
+def fit_projections(
+    targets: Targets,
+    forms: Sequence[tuple[Link, Floats]],
+    terms: Stack,
+    rows: OpenRows,
+    bootstrap: Bootstrap,
+    rng: np.random.Generator | None,
+) -> list[Projection]:
+    """Fit a regression in every draw, for each link and prior precision in `forms`.
+
+    The centre β is the mode on every row, with the targets averaged over a few draws. Each draw
+    then takes one step of Newton's method from it:
+
+        β_draw = β + H⁻¹·(the change in the gradient)
+
+    H is minus the Hessian at β. The gradient changes with the draw's Bayesian bootstrap weights,
+    and with its targets, which are evaluated on a sample of the rows. With `rng`, the step also has
+    the prior's noise.
+    """
+    count = len(bootstrap.weights)
+    centre_draws = spaced(count, _CENTRE_DRAWS)
+    sample = np.sort(np.random.default_rng(0).permutation(len(rows))[:_SAMPLE_ROWS])
+
+    def centre(block: slice) -> Floats:
+        pairs = targets(centre_draws, block)
+        return np.array([[np.atleast_2d(array).mean(axis=0) for array in pair] for pair in pairs])
+
+    centres = np.concatenate(list(on_threads(centre, zip(blocks(len(rows), 4096)))), axis=2)
+    tasks = [(*form, terms, rows, *pair) for form, pair in zip(forms, centres, strict=True)]
+    modes, row_gradients, fitted = zip(*on_threads(_fit_centre, tasks), strict=True)
+    if count == 1:
+        return [
+            Projection(f[0], p.point, 0 * p.point[None]) for f, p in zip(forms, modes, strict=True)
+        ]
+
+    sample_terms, weight = (
+        [m[:, sample] for m in terms],
+        rows.weight[sample] * len(rows) / len(sample),
+    )
+
+    def gradient_changes(batch: slice) -> Floats:
+        pairs = zip(targets(np.arange(count)[batch], sample), fitted, strict=True)
+        residuals = (
+            np.broadcast_to(a - n * m[sample], (batch.stop - batch.start, len(sample)))
+            for (a, n), m in pairs
+        )
+        return np.stack([summed(sample_terms, (weight * residual).T).T for residual in residuals])
+
+    changes = np.concatenate(
+        list(on_threads(gradient_changes, zip(blocks(count, _BLOCK_CELLS // len(sample))))), axis=1
+    )
+    projections = []
+    for (link, _), mode, gradient, change in zip(forms, modes, row_gradients, changes, strict=True):
+        change = (change - change[centre_draws].mean(axis=0)) / (link.unit * link.noise)
+        noise = rng.standard_normal(change.shape) if rng else 0 * change
+        steps = bootstrap.steps(mode, unit_sums(terms, gradient, rows.unit), noise)
+        projections.append(Projection(link, mode.point, steps + mode.solve(change.T).T))
+    return projections
+
+
+def _fit_centre(
+    link: Link, precision: Floats, terms: Stack, rows: OpenRows, amount: Floats, size: Floats
+) -> tuple[Peak, Floats, Floats]:
+    """Return the mode, each row's derivative in its linear predictor, and its fitted mean."""
+    # An approved row has no count among the rejects, yet its residual informs their mean.
+    size = size + 1e-7
+    target, weight = amount / size, rows.weight * size
+    # Steps on a thinned table are cheap, and leave only a few to take on the whole.
+    start, step = 0 * precision, len(rows) // _SAMPLE_ROWS
+    if step > 4:
+        thinned = [matrix[:, ::step].copy() for matrix in terms]
+        on_thinned = link.expansion(thinned, target[::step], weight[::step])
+        start = climb(on_thinned, start, precision).point
+    mode = climb(link.expansion(terms, target, weight), start, precision, max(0.01, 0.1 * step))
+    linear = combine(mode.point, terms)
+    return mode, weight * link.pull(linear, target), link.mean(linear)

@@ -1,0 +1,61 @@
+"""The swap sets: the applicants whom a policy moves in and out, against the baseline."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from bayes_onesided._util.arrays import Floats, ratio
+from bayes_onesided.evaluation.totals import (
+    draw_totals,
+    totals_of,
+)
+from bayes_onesided.evaluation.values import (
+    Values,
+)
+from bayes_onesided.questions.ledgers import (
+    COUNT,
+    OUTCOME,
+    PAYOFF,
+    with_policies,
+)
+from bayes_onesided.questions.referrals import everyone, in_common
+
+
+class SwapSets(NamedTuple):
+    """Draws of each set's mean `outcome`, and figures with one entry for each set and group.
+
+    `applicants` and `share` are of the applicants in the set, and `payoff` is their mean if
+    approved.
+    """
+
+    outcome: xr.DataArray
+    applicants: Floats
+    share: Floats
+    payoff: Floats
+
+
+def swap_sets(values: Values, position: int) -> SwapSets:
+    """Compute the four swap sets of the policy at `position`."""
+    influence, question = values.influence, values.question
+    applicants = (values.population or influence.spec).table.applicants
+
+    def sets(actions: Floats) -> Floats:
+        old, new = (in_common(actions[i], everyone(actions[i])) for i in (question.base, position))
+        both = in_common(old, new)
+        return np.stack([both, old - both, new - both, everyone(old) - old - new + both])
+
+    ledger = with_policies(question.ledger, sets)
+    by_set = replace(question, names=["kept in", "swapped out", "swapped in", "kept out"])
+    totals = draw_totals(influence, ledger, values.estimator).held()
+    sums, at_random = totals.kept + totals.added, totals_of(influence.at_random, ledger)
+    counts = (at_random.kept_offers + at_random.added_offers)[0, ..., 0]
+    outcome, payoff = (ratio(sums[..., q], sums[..., COUNT]) for q in (OUTCOME, PAYOFF))
+    payoff[..., -1] *= 1 if question.priced else np.nan
+    return SwapSets(
+        outcome=by_set.labelled(outcome, influence.posterior).rename(policy="set"),
+        applicants=counts.T.ravel() * applicants / len(ledger.group),
+        share=(counts / at_random.weight[0, :, None]).T.ravel(),
+        payoff=payoff.mean(axis=0).T.ravel(),
+    )
