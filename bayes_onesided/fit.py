@@ -12,28 +12,29 @@ import pandas as pd
 import xarray as xr
 
 from bayes_onesided import storage
-from bayes_onesided._util.checks import positive, warn
-from bayes_onesided._util.display import Axes, Displayed, Result, record_of
-from bayes_onesided._util.files import destination, write_whole
+from bayes_onesided._util.checks import require_positive, warn
+from bayes_onesided._util.display import Axes, Displayed, Result, record_of, reworded
+from bayes_onesided._util.files import checked_destination, write_atomically
+from bayes_onesided._util.parallel import using_executor
 from bayes_onesided._util.seeds import as_seed
-from bayes_onesided.diagnostics.suite import Examiner, as_table
+from bayes_onesided.diagnostics.suite import Examiner, checks_table
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.idata import as_idata, plain_summary
 from bayes_onesided.evaluation.cutoffs import cutoffs
-from bayes_onesided.evaluation.selection import readings
+from bayes_onesided.evaluation.selection import selection_estimates
 from bayes_onesided.evaluation.values import evaluate_with_checks, mean
 from bayes_onesided.families import Family
 from bayes_onesided.inference import predictions
 from bayes_onesided.inference.additions import Additions
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.inference.sampling import adopt
-from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.influence.idata import as_idata, plain_summary
+from bayes_onesided.inference.sampling import adopt_trace
 from bayes_onesided.learning import recommend
 from bayes_onesided.learning.learned import LearnedPolicy
 from bayes_onesided.loans.curves import DefaultCurve, default_curve
 from bayes_onesided.loans.monitor import Monitor, monitor
 from bayes_onesided.prediction.imputation import impute
 from bayes_onesided.prediction.predict import predict
-from bayes_onesided.prediction.unseen import Unseen
+from bayes_onesided.prediction.unseen import UnseenLaw
 from bayes_onesided.questions.arguments import Arguments
 from bayes_onesided.questions.question import Question, read_question
 from bayes_onesided.report.review import review
@@ -43,7 +44,7 @@ from bayes_onesided.results.selection import Selection, describe_selection
 from bayes_onesided.results.strategy import StrategyCurve
 from bayes_onesided.scorecards.inferred import inferred_sample
 from bayes_onesided.scorecards.metrics import read_scores, score_metrics
-from bayes_onesided.scorecards.planning.plan import Request, plan_test
+from bayes_onesided.scorecards.planning.plan import PlanRequest, plan_test
 from bayes_onesided.scorecards.planning.results import Plan
 from bayes_onesided.scorecards.results import ScoreMetrics
 from bayes_onesided.sensitivity.results import Comparison
@@ -64,7 +65,7 @@ class Fit(Displayed):
     def __init__(self, posterior: Posterior) -> None:
         self._posterior, self._influence = posterior, InfluenceFunctions(posterior)
         self._examiner, self._wording = Examiner(self._influence), posterior.spec.words
-        self._unseen = Unseen(self._influence)
+        self._unseen = UnseenLaw(self._influence)
 
     @classmethod
     def from_idata(
@@ -96,7 +97,7 @@ class Fit(Displayed):
         >>> own = bo.Fit.from_idata(model, idata)  # doctest: +SKIP
         """
         additions = Additions.of(model._spec, vars(model).get("pymc_model"))
-        posterior = adopt(model._spec, additions, idata, as_seed(random_seed))
+        posterior = adopt_trace(model._spec, additions, idata, as_seed(random_seed))
         warn(posterior.doubts, posterior.spec.words)
         return cls(posterior)
 
@@ -118,6 +119,7 @@ class Fit(Displayed):
         """
         return as_idata(self._influence)
 
+    @reworded
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return γ and the plain coefficients, without the terms of curves and pooled levels.
 
@@ -139,6 +141,7 @@ class Fit(Displayed):
         return plain_summary(self._posterior, prob)
 
     @property
+    @reworded
     def priors(self) -> Priors:
         """The priors, as given.
 
@@ -149,6 +152,7 @@ class Fit(Displayed):
         """
         return self._posterior.spec.priors
 
+    @reworded
     def selection(self) -> Selection:
         """Return what is known of γ: the prior, each source of evidence, and the posterior.
 
@@ -165,8 +169,9 @@ class Fit(Displayed):
         >>> "posterior" in fit.selection().summary().index
         True
         """
-        return Selection(readings(self._influence))
+        return Selection(selection_estimates(self._influence))
 
+    @reworded
     def mean(
         self,
         *,
@@ -192,10 +197,12 @@ class Fit(Displayed):
         >>> list(fit.mean().summary().index)
         ['all', 'approved', 'rejected']
         """
-        question = Question.mean(Arguments.of(self._influence, population), by)
-        record = mean(self._influence, question, estimator)
-        return MeanOutcome(self._examiner.checked(record, question))
+        with using_executor(executor):
+            question = Question.mean(Arguments.of(self._influence, population), by)
+            record = mean(self._influence, question, estimator)
+            return MeanOutcome(self._examiner.with_fit_doubts(record, question))
 
+    @reworded
     def evaluate(
         self,
         policies: Any,
@@ -255,12 +262,14 @@ class Fit(Displayed):
         >>> list(values.summary().index)
         ['status quo', 'new']
         """
-        question = Question.read(
-            self._arguments(baseline, population), policies, payoff, by, baseline
-        )
-        record = evaluate_with_checks(self._influence, question, estimator, outcome_range)
-        return PolicyValues(self._examiner.checked(record, question))
+        with using_executor(executor):
+            question = Question.read(
+                self._arguments(baseline, population), policies, payoff, by, baseline
+            )
+            record = evaluate_with_checks(self._influence, question, estimator, outcome_range)
+            return PolicyValues(self._examiner.with_fit_doubts(record, question))
 
+    @reworded
     def predict(self, data: Any = None, *, given: str = "all") -> predictions.Prediction:
         """Return draws of the mean outcome, and of the past chance of approval, for each row.
 
@@ -284,8 +293,9 @@ class Fit(Displayed):
         >>> fit.predict(book.data.head(3)).summary().shape
         (3, 5)
         """
-        return self._examiner.checked(predict(self._unseen, data, given)).prediction
+        return self._examiner.with_fit_doubts(predict(self._unseen, data, given)).prediction
 
+    @reworded
     def posterior_predictive(
         self, *, draws: int = 200, random_seed: int | np.random.Generator | None = None
     ) -> xr.DataTree:
@@ -313,13 +323,14 @@ class Fit(Displayed):
         )
         return predictions.posterior_predictive(self._posterior, draws, rng)
 
+    @reworded
     def learn(
         self,
         *,
         payoff: Any = None,
-        depth: int = recommend.DEPTH,
+        depth: int = recommend.DEFAULT_DEPTH,
         features: Any = None,
-        min_leaf: float = recommend.MIN_LEAF,
+        min_leaf: float = recommend.DEFAULT_MIN_LEAF,
         learner: Any = None,
         draws: int = 200,
         folds: int = 5,
@@ -368,19 +379,26 @@ class Fit(Displayed):
         >>> len(policy(book.data))
         3000
         """
-        search = recommend.Search(depth, features, min_leaf, learner, draws, folds, eligible)
-        record = recommend.learn(
-            self._influence,
-            self._arguments(baseline),
-            payoff,
-            baseline,
-            search,
-            estimator,
-        )
-        return LearnedPolicy(
-            record._replace(evidence=record.evidence and self._examiner.checked(record.evidence))
-        )
+        with using_executor(executor):
+            search = recommend.LearnOptions(
+                depth, features, min_leaf, learner, draws, folds, eligible
+            )
+            record = recommend.learn(
+                self._influence,
+                self._arguments(baseline),
+                payoff,
+                baseline,
+                search,
+                estimator,
+            )
+            return LearnedPolicy(
+                record._replace(
+                    assessment=record.assessment
+                    and self._examiner.with_fit_doubts(record.assessment)
+                )
+            )
 
+    @reworded
     def cutoffs(
         self,
         score: Any,
@@ -429,20 +447,22 @@ class Fit(Displayed):
         >>> bool(curve.summary()["approval_rate"].is_monotonic_decreasing)
         True
         """
-        record = cutoffs(
-            self._influence,
-            self._arguments(baseline, population),
-            score,
-            higher_is_better=higher_is_better,
-            payoff=payoff,
-            bad=bad,
-            at=at,
-            eligible=eligible,
-            baseline=baseline,
-            estimator=estimator,
-        )
-        return StrategyCurve(self._examiner.checked(record))
+        with using_executor(executor):
+            record = cutoffs(
+                self._influence,
+                self._arguments(baseline, population),
+                score,
+                higher_is_better=higher_is_better,
+                payoff=payoff,
+                bad=bad,
+                at=at,
+                eligible=eligible,
+                baseline=baseline,
+                estimator=estimator,
+            )
+            return StrategyCurve(self._examiner.with_fit_doubts(record))
 
+    @reworded
     def inferred_sample(
         self,
         *,
@@ -478,9 +498,11 @@ class Fit(Displayed):
         >>> round(sample["weight"].sum())
         3000
         """
-        record = inferred_sample(self._influence, weight, estimator)
-        return self._examiner.checked(record).sample
+        with using_executor(executor):
+            record = inferred_sample(self._influence, weight, estimator)
+            return self._examiner.with_fit_doubts(record).sample
 
+    @reworded
     def impute(
         self, m: int, *, random_seed: int | np.random.Generator | None = None
     ) -> list[pd.DataFrame]:
@@ -511,8 +533,9 @@ class Fit(Displayed):
         """
         rng = self._posterior.rng("impute") if random_seed is None else random_seed
         record = impute(self._unseen, m, np.random.default_rng(rng))
-        return self._examiner.checked(record).tables
+        return self._examiner.with_fit_doubts(record).tables
 
+    @reworded
     def score_metrics(
         self,
         scores: Any,
@@ -554,10 +577,12 @@ class Fit(Displayed):
         >>> bool(metrics.summary()["auc_lower"].iloc[0] > 0.5)
         True
         """
-        rankings = read_scores(scores, higher_is_better, self._posterior.spec.table)
-        record = score_metrics(self._influence, rankings, bad, bands, estimator)
-        return ScoreMetrics(self._examiner.checked(record))
+        with using_executor(executor):
+            rankings = read_scores(scores, higher_is_better, self._posterior.spec.table)
+            record = score_metrics(self._influence, rankings, bad, bands, estimator)
+            return ScoreMetrics(self._examiner.with_fit_doubts(record))
 
+    @reworded
     def plan_test(
         self,
         policy: Any,
@@ -606,10 +631,12 @@ class Fit(Displayed):
         >>> bool(plan.test_chance().between(0, 1).all())
         True
         """
-        arguments, sizes = self._arguments(baseline), (volume, budget, horizon)
-        request = Request.read(arguments, policy, baseline, payoff, bands, eligible, *sizes)
-        return Plan(self._examiner.checked(plan_test(self._influence, request)))
+        with using_executor(executor):
+            arguments, sizes = self._arguments(baseline), (volume, budget, horizon)
+            request = PlanRequest.read(arguments, policy, baseline, payoff, bands, eligible, *sizes)
+            return Plan(self._examiner.with_fit_doubts(plan_test(self._influence, request)))
 
+    @reworded
     def default_curve(
         self, policy: Any = None, *, by: Any = None, executor: Executor | None = None
     ) -> DefaultCurve:
@@ -635,9 +662,11 @@ class Fit(Displayed):
         >>> len(curve.summary())
         24
         """
-        record = default_curve(self._influence, policy, by)
-        return DefaultCurve(self._examiner.checked(record))
+        with using_executor(executor):
+            record = default_curve(self._influence, policy, by)
+            return DefaultCurve(self._examiner.with_fit_doubts(record))
 
+    @reworded
     def monitor(self, loans: Any, *, judged: Any = None) -> Monitor:
         """Set new loans' defaults so far against what the fit expects. It needs `duration=`.
 
@@ -660,8 +689,9 @@ class Fit(Displayed):
         >>> running.monitor(running_book.data).summary().index[0]
         'all'
         """
-        return Monitor(self._examiner.checked(monitor(self._influence, loans, judged)))
+        return Monitor(self._examiner.with_fit_doubts(monitor(self._influence, loans, judged)))
 
+    @reworded
     def diagnose(
         self, *, policies: Any = None, payoff: Any = None, executor: Executor | None = None
     ) -> pd.DataFrame:
@@ -688,11 +718,13 @@ class Fit(Displayed):
         >>> "overlap" in fit.diagnose().index
         True
         """
-        arguments = Arguments.of(self._influence)
-        question = read_question(arguments, policies, payoff)
-        warn(arguments.doubts, self._wording)
-        return as_table(self._examiner.all(question), self._wording)
+        with using_executor(executor):
+            arguments = Arguments.of(self._influence)
+            question = read_question(arguments, policies, payoff)
+            warn(arguments.doubts, self._wording)
+            return checks_table(self._examiner.all(question), self._wording)
 
+    @reworded
     def plot_check(self, check: str, *, ax: Axes | None = None) -> Axes:
         """Draw the evidence behind a row of `diagnose`.
 
@@ -714,6 +746,7 @@ class Fit(Displayed):
         """
         return self._examiner.plot(check, ax)
 
+    @reworded
     def report(
         self,
         path: str | PathLike[str],
@@ -775,26 +808,28 @@ class Fit(Displayed):
         ...     fit.report(f"{folder}/report.html", values=values, sensitivity=[]).name
         'report.html'
         """
-        from bayes_onesided.report.blocks import Style
-        from bayes_onesided.report.page import render  # It loads matplotlib.
+        with using_executor(executor):
+            from bayes_onesided.report.blocks import Style
+            from bayes_onesided.report.page import render  # It loads matplotlib.
 
-        style = Style.of(prob, volume, currency)
-        destination(path)
-        studies: Any = [sensitivity] if isinstance(sensitivity, Comparison) else sensitivity
-        others: Any = [include] if isinstance(include, Result) else include
-        record = review(
-            self._examiner,
-            record_of(values, PolicyValues, "values", "fit.evaluate"),
-            record_of(policy, LearnedPolicy, "policy", "fit.learn"),
-            record_of(cutoffs, StrategyCurve, "cutoffs", "fit.cutoffs"),
-            studies
-            and [record_of(s, Comparison, "sensitivity", "bo.sensitivity") for s in studies],
-            [record_of(r, Result, "include", "a call on this fit") for r in others],
-            volume,
-            positive(stress, "stress", "a factor on the odds"),
-        )
-        return write_whole(path, render(record, title, style).encode())
+            style = Style.of(prob, volume, currency)
+            checked_destination(path)
+            studies: Any = [sensitivity] if isinstance(sensitivity, Comparison) else sensitivity
+            others: Any = [include] if isinstance(include, Result) else include
+            record = review(
+                self._examiner,
+                record_of(values, PolicyValues, "values", "fit.evaluate"),
+                record_of(policy, LearnedPolicy, "policy", "fit.learn"),
+                record_of(cutoffs, StrategyCurve, "cutoffs", "fit.cutoffs"),
+                studies
+                and [record_of(s, Comparison, "sensitivity", "bo.sensitivity") for s in studies],
+                [record_of(r, Result, "include", "a call on this fit") for r in others],
+                volume,
+                require_positive(stress, "stress", "a factor on the odds"),
+            )
+            return write_atomically(path, render(record, title, style).encode())
 
+    @reworded
     def save(self, path: str | PathLike[str]) -> None:
         """Write one NetCDF file. It holds the applicants' rows, so guard it as you do the table.
 
@@ -818,14 +853,14 @@ class Fit(Displayed):
     def _arguments(self, baseline: Any, population: Any = None) -> Arguments:
         """Return the reader for a call that measures gains."""
         arguments = Arguments.of(self._influence, population)
-        arguments.doubts.extend(self._examiner.blended(baseline))
+        arguments.doubts.extend(self._examiner.blended_baseline_doubts(baseline))
         return arguments
 
     def _display(self) -> tuple[str, dict[str, str]]:
         posterior = self._posterior
         lines = {"draws": posterior.origin} | describe_selection(self._influence)
         if posterior.run.problems:
-            lines["warning"] = posterior.run.trouble
+            lines["warning"] = posterior.run.problem_message
         return "Fit", lines | describe(posterior.spec)
 
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from bayes_onesided._util.checks import warn
-from bayes_onesided._util.display import Displayed
+from bayes_onesided._util.display import Displayed, reworded
+from bayes_onesided._util.parallel import using_executor
 from bayes_onesided._util.seeds import as_seed
 from bayes_onesided._util.wording import Wording
 from bayes_onesided.data.reader import READER
@@ -19,12 +20,12 @@ from bayes_onesided.fit import Fit
 from bayes_onesided.inference import predictions
 from bayes_onesided.inference.additions import Additions
 from bayes_onesided.inference.posterior import Run
-from bayes_onesided.inference.sampling import groundwork, sample
+from bayes_onesided.inference.sampling import regress_and_scan, sample
 from bayes_onesided.specification.automatic import require_visible_rule, with_rules
 from bayes_onesided.specification.description import describe
 from bayes_onesided.specification.learned import Boost
 from bayes_onesided.specification.priors import Priors
-from bayes_onesided.specification.spec import read, read_terms, specify
+from bayes_onesided.specification.spec import read_table_and_family, read_terms, specify
 
 
 class OneSidedModel(Displayed):
@@ -172,8 +173,10 @@ class OneSidedModel(Displayed):
             selection_by=selection_by,
         )
         self._wording = Wording.of(wording, getattr(data, "columns", ()))
-        with self._wording.errors():
-            table, family = read(data, roles, family, READER.declaring(special, roles.modelled))
+        with self._wording.rewording_errors():
+            table, family = read_table_and_family(
+                data, roles, family, READER.with_special_codes(special, roles.modelled)
+            )
             table = with_rules(table)
             terms = read_terms(table, outcome_formula, approval_formula)
             priors = Priors() if priors is None else priors
@@ -184,6 +187,7 @@ class OneSidedModel(Displayed):
         warn(self._spec.doubts, self._wording)
 
     @property
+    @reworded
     def priors(self) -> Priors:
         """The priors, as given."""
         return self._spec.priors
@@ -195,10 +199,11 @@ class OneSidedModel(Displayed):
         Making it scans the evidence on γ. Whatever you add to it is sampled by `fit`. To use
         another sampler, pass that sampler's draws to `Fit.from_idata`.
         """
-        from bayes_onesided.inference import graph
+        from bayes_onesided.inference import pymc_model
 
-        return graph.build(self._spec, *groundwork(self._spec))
+        return pymc_model.build(pymc_model.Named(self._spec, *regress_and_scan(self._spec)))
 
+    @reworded
     def prior_predictive(
         self, *, draws: int = 1000, random_seed: int | np.random.Generator | None = None
     ) -> predictions.PriorPredictive:
@@ -223,6 +228,7 @@ class OneSidedModel(Displayed):
         """
         return predictions.prior_predictive(self._spec, draws, np.random.default_rng(random_seed))
 
+    @reworded
     def fit(
         self,
         *,
@@ -263,19 +269,20 @@ class OneSidedModel(Displayed):
         >>> fit.idata["posterior"].sizes["draw"]
         25
         """
-        spec, seed = self._spec, as_seed(random_seed)
-        additions = Additions.of(spec, vars(self).get("pymc_model"))
-        run = Run(
-            method=method,
-            chains=chains,
-            seed=seed,
-            settings=sampler_kwargs,
-            progressbar=progressbar,
-        )
-        posterior = sample(spec, run, draws, own=additions)
-        fit = Fit(posterior)
-        warn(posterior.doubts + fit._examiner.misfit(), self._wording)
-        return fit
+        with using_executor(executor):
+            spec, seed = self._spec, as_seed(random_seed)
+            additions = Additions.of(spec, vars(self).get("pymc_model"))
+            run = Run(
+                method=method,
+                chains=chains,
+                seed=seed,
+                settings=sampler_kwargs,
+                progressbar=progressbar,
+            )
+            posterior = sample(spec, run, draws, additions=additions)
+            fit = Fit(posterior)
+            warn(posterior.doubts + fit._examiner.misfit_doubts(), self._wording)
+            return fit
 
     def _display(self) -> tuple[str, dict[str, str]]:
         return "OneSidedModel", describe(self._spec)

@@ -1,1 +1,5 @@
-"""Plumbing: arrays, parallel work, display, checks and seeds."""
+"""Helpers that know nothing of the method: arrays, parallel work, display, seeds and files.
+
+Read `arrays.py` first, for how matrices are stored, and then `checks.py`, for how a doubt becomes
+a warning.
+"""

@@ -16,7 +16,7 @@ def blocks(rows: int, size: int = 8192) -> Iterator[slice]:
     return map(slice, edges[:-1], edges[1:])
 
 
-def spaced(count: int, most: int) -> Ints:
+def evenly_spaced(count: int, most: int) -> Ints:
     """Return the positions of at most so many evenly spaced draws, out of `count`."""
     return np.linspace(0, count - 1, min(count, most)).astype(int)
 
@@ -26,7 +26,7 @@ def ratio(top: Floats, bottom: Floats) -> Floats:
     return np.divide(top, bottom, out=np.full(np.shape(top), np.nan), where=bottom > 0)
 
 
-def crossings(x: Floats, y: Floats) -> Iterator[tuple[int, Floats]]:
+def zero_crossings(x: Floats, y: Floats) -> Iterator[tuple[int, Floats]]:
     """Yield each i after which y changes sign, and x where the straight line reaches zero."""
     for i in np.flatnonzero(np.diff(y > 0)).tolist():
         yield i, x[i] + (x[i + 1] - x[i]) * y[i] / (y[i] - y[i + 1])
@@ -36,7 +36,7 @@ def crossings(x: Floats, y: Floats) -> Iterator[tuple[int, Floats]]:
 type Stack = Sequence[Floats]
 
 
-def combine(coef: Floats, stack: Stack) -> Floats:
+def linear_predictor(coef: Floats, stack: Stack) -> Floats:
     """Return each row's linear predictor. `coef` may have a leading axis of draws."""
     start, total = len(stack[0]), coef[..., : len(stack[0])] @ stack[0]
     for matrix in stack[1:]:
@@ -46,7 +46,7 @@ def combine(coef: Floats, stack: Stack) -> Floats:
     return total
 
 
-def summed(stack: Stack, weight: Floats) -> Floats:
+def weighted_sums(stack: Stack, weight: Floats) -> Floats:
     """Return Σ weight·column over the rows, for each column."""
     return np.concatenate([matrix @ weight for matrix in stack])
 
@@ -54,7 +54,7 @@ def summed(stack: Stack, weight: Floats) -> Floats:
 def gram(stack: Stack, weight: Floats) -> Floats:
     """Return Σ weight·column·columnᵀ over the rows, for weights that are not negative."""
     ends, root = np.cumsum([0, *map(len, stack)]), np.sqrt(weight)
-    total, kind = np.zeros((ends[-1], ends[-1])), curvature_type(len(weight))
+    total, kind = np.zeros((ends[-1], ends[-1])), hessian_dtype(len(weight))
     for block in blocks(len(weight), 1024):
         scaled = np.empty((ends[-1], block.stop - block.start), dtype=kind)
         for matrix, start, stop in zip(stack, ends, ends[1:], strict=False):
@@ -63,10 +63,10 @@ def gram(stack: Stack, weight: Floats) -> Floats:
     return total
 
 
-def curvature_type(rows: int) -> type:
-    """On a long table, single precision halves the time of a curvature and is exact enough.
+def hessian_dtype(rows: int) -> type:
+    """On a long table, single precision halves the time of a Hessian and is exact enough.
 
-    Gradients stay in double precision, so the peaks that are found are the same.
+    Gradients stay in double precision, so the modes that are found are the same.
     """
     return np.float32 if rows > 50_000 else np.float64
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided._util.display import figure
+from bayes_onesided._util.display import format_figure
 from bayes_onesided._util.wording import LENDING, Wording
 from bayes_onesided.errors import ReliabilityWarning
 
@@ -60,15 +60,15 @@ def warn(doubts: Iterable[Doubt], words: Wording = LENDING) -> None:
         messages.append("\n".join([*failed, "See fit.diagnose() for all the checks."]))
     ours = (str(Path(__file__).parents[1] / "_")[:-1],)
     for message in messages:
-        warnings.warn(words.say(message), ReliabilityWarning, skip_file_prefixes=ours)
+        warnings.warn(words.reword(message), ReliabilityWarning, skip_file_prefixes=ours)
 
 
-def positive(given: Any, name: str, meaning: str) -> float:
+def require_positive(value: Any, name: str, meaning: str) -> float:
     """Check an argument that must be a number above 0."""
-    number = isinstance(given, int | float | np.number) and not isinstance(given, bool)
-    if not (number and 0 < given < np.inf):
-        raise ValueError(f"{name} must be {meaning} above 0; got {given!r}.")
-    return float(given)
+    number = isinstance(value, int | float | np.number) and not isinstance(value, bool)
+    if not (number and 0 < value < np.inf):
+        raise ValueError(f"{name} must be {meaning} above 0; got {value!r}.")
+    return float(value)
 
 
 def grade(figure: float, *, warn: float, fail: float) -> Verdict:
@@ -94,7 +94,7 @@ class Checks(pd.DataFrame):
         for label, row in self.iterrows():
             name = "{} [time: {}]".format(*label) if isinstance(label, tuple) else label
             measure = f": {row.measure}" if "measure" in row else ""
-            value = f"{measure} = {figure(row.figure)}" if pd.notna(row.figure) else ""
+            value = f"{measure} = {format_figure(row.figure)}" if pd.notna(row.figure) else ""
             lines.append(f"{row.verdict:<12}{name}{value}")
             lines += textwrap.wrap(
                 row.advice, 99, initial_indent=" " * 12, subsequent_indent=" " * 12
@@ -103,6 +103,6 @@ class Checks(pd.DataFrame):
 
     def _repr_html_(self) -> str:
         with pd.option_context("display.max_colwidth", None):
-            table = self.to_html(float_format=figure, na_rep="", border=0, justify="left")
+            table = self.to_html(float_format=format_figure, na_rep="", border=0, justify="left")
         left = table.replace("<td>", '<td style="text-align:left">')
         return f'<div class="tex2jax_ignore">{left}</div>'

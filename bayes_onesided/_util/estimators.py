@@ -16,7 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 from bayes_onesided._util.arrays import Floats
 
 
-def fitted(estimator: Any, inputs: Any, target: Any, weight: Floats | None, option: str) -> Any:
+def fit_copy(estimator: Any, inputs: Any, target: Any, weight: Floats | None, option: str) -> Any:
     """Return a fitted copy. `option` is the argument in which the user gave the estimator.
 
     Weights go to the last step of each pipeline, however deep it lies in searches and ensembles.
@@ -25,7 +25,7 @@ def fitted(estimator: Any, inputs: Any, target: Any, weight: Floats | None, opti
     copy, options = clone(estimator), {}
     if weight is not None:
         options[_keyword(copy, option)] = weight
-        for part in list(parts(copy))[:-1]:
+        for part in list(components(copy))[:-1]:
             if type(part) is Pipeline:
                 part.__class__ = _WeightedPipeline
     with config_context(enable_metadata_routing=False):
@@ -62,13 +62,13 @@ def _keyword(estimator: Any, option: str) -> str:
     return "sample_weight"
 
 
-def parts(given: Any) -> Iterator[Any]:
+def components(estimator: Any) -> Iterator[Any]:
     """Yield all that a copy owns, the innermost first. A frozen estimator is still the user's."""
-    if isinstance(given, type | FrozenEstimator):
+    if isinstance(estimator, type | FrozenEstimator):
         return
-    inner = given.get_params(deep=False) if hasattr(given, "get_params") else given
+    inner = estimator.get_params(deep=False) if hasattr(estimator, "get_params") else estimator
     if isinstance(inner, dict | list | tuple):
         for part in inner.values() if isinstance(inner, dict) else inner:
-            yield from parts(part)
-    if hasattr(given, "fit") or hasattr(given, "split"):
-        yield given
+            yield from components(part)
+    if hasattr(estimator, "fit") or hasattr(estimator, "split"):
+        yield estimator

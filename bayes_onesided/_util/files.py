@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 
-def destination(path: str | os.PathLike[str]) -> Path:
+def checked_destination(path: str | os.PathLike[str]) -> Path:
     """Return the path with `~` expanded, or refuse it before any long work is done."""
     target = Path(path).expanduser()
     if not target.parent.is_dir():
@@ -17,12 +17,12 @@ def destination(path: str | os.PathLike[str]) -> Path:
     return target
 
 
-def write_whole(path: str | os.PathLike[str], content: bytes | memoryview) -> Path:
+def write_atomically(path: str | os.PathLike[str], content: bytes | memoryview) -> Path:
     """Write beside the target and then rename, so that a failure leaves any old file as it was.
 
     A file that is replaced keeps its permissions, and a link keeps pointing at it.
     """
-    target = destination(path)
+    target = checked_destination(path)
     if target.exists() and not target.is_file():  # A pipe or a device cannot be replaced.
         target.write_bytes(content)
         return target

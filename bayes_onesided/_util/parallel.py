@@ -19,7 +19,9 @@ from tqdm import tqdm
 _IN_FLIGHT = 64
 _OUR_THREADS = "bayes-onesided"  # Work that is spread from one of them stays on it.
 _limiting_blas = Lock()
-RUNNER: ContextVar[Executor | None] = ContextVar("runner", default=None)  # Tasks do not inherit it.
+CURRENT_EXECUTOR: ContextVar[Executor | None] = ContextVar(
+    "runner", default=None
+)  # Tasks do not inherit it.
 
 type Tasks = Iterable[tuple[Any, ...]]
 
@@ -31,45 +33,45 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def progress(total: int | None, label: str | None) -> tqdm:
+def progress_bar(total: int | None, label: str | None) -> tqdm:
     """Return a bar that appears once the work has taken a few seconds; None means no bar."""
     # Passing disable=False would override the user's TQDM_DISABLE.
     return tqdm(total=total, desc=label, delay=3, leave=False) if label else tqdm(disable=True)
 
 
 @contextmanager
-def running_on(executor: Any) -> Iterator[None]:
-    """Send all that is `spread` to the user's executor, if they gave one."""
+def using_executor(executor: Any) -> Iterator[None]:
+    """Send the tasks of every `parallel_map` to the user's executor, if they gave one."""
     if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
         raise TypeError(
             "executor must be a concurrent.futures.Executor, such as ThreadPoolExecutor(4) or a "
             f"Dask client's get_executor(); got {executor!r}. Leave it out to use every core."
         )
-    token = RUNNER.set(RUNNER.get() if executor is None else executor)
+    token = CURRENT_EXECUTOR.set(CURRENT_EXECUTOR.get() if executor is None else executor)
     try:
         yield
     finally:
-        RUNNER.reset(token)
+        CURRENT_EXECUTOR.reset(token)
 
 
-def spread[T](
+def parallel_map[T](
     function: Callable[..., T], tasks: Tasks, *, label: str | None = None, count: int | None = None
 ) -> Iterator[T]:
     """Yield `function(*task)` for each task, in order. Both must pickle.
 
-    Unless the call is `running_on` an executor, the tasks run on threads. A fixed order makes sums
-    independent of the executor. Few tasks are in flight at once, so memory stays bounded and
-    Ctrl-C has little to wait for. Given their `count`, tasks are made only as they are needed.
+    The tasks run on threads, except inside `using_executor`. A fixed order makes sums independent
+    of the executor. Few tasks are in flight at once, so memory stays bounded and Ctrl-C has little
+    to wait for. Given their `count`, tasks are made only as they are needed.
     """
     if count is None:
         count = len(tasks := list(tasks))
-    return _results(function, tasks, RUNNER.get(), label, count)
+    return _results(function, tasks, CURRENT_EXECUTOR.get(), label, count)
 
 
-def on_threads[T](
+def thread_map[T](
     function: Callable[..., T], tasks: Tasks, *, label: str | None = None
 ) -> Iterator[T]:
-    """Do as `spread`, for work that shares this process's memory."""
+    """Do as `parallel_map`, always on threads, for work that shares this process's memory."""
     return _results(function, tasks := list(tasks), None, label, len(tasks))
 
 
@@ -81,7 +83,7 @@ def _results[T](
     count: int,
 ) -> Iterator[T]:
     with ExitStack() as stack:
-        bar = stack.enter_context(progress(count, label))
+        bar = stack.enter_context(progress_bar(count, label))
         ahead = _IN_FLIGHT
         if executor is None:
             if count == 1 or cores() == 1 or current_thread().name.startswith(_OUR_THREADS):
@@ -104,7 +106,7 @@ def _results[T](
             bar.update()
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def numba_kernel(function: Callable[..., Any]) -> Any:
     """Compile a loop with Numba so that threads can run it side by side.
 
     The machine code is kept on disk if Numba finds somewhere to write it.

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Floats, Ints
 
-MOST_UNITS = 4096
+MAX_UNITS = 4096
 
 
 def as_seed(random_seed: int | np.random.Generator | None) -> int:
@@ -16,7 +16,7 @@ def as_seed(random_seed: int | np.random.Generator | None) -> int:
     return int(np.random.default_rng(random_seed).integers(2**63))
 
 
-def stratified(count: int, rng: np.random.Generator) -> Floats:
+def stratified_uniforms(count: int, rng: np.random.Generator) -> Floats:
     """Return a uniform draw from each of so many equal slices, in a random order."""
     return (rng.permutation(count) + rng.random(count)) / count
 
@@ -37,7 +37,7 @@ def sampling_units(cluster: Ints, rng: np.random.Generator, group: Ints | int = 
     home[cluster] = group
     place = np.empty(count, dtype=int)
     place[np.argsort(home + rng.random(count))] = np.arange(count)
-    bundle = home * MOST_UNITS + place * min(count, MOST_UNITS) // count
+    bundle = home * MAX_UNITS + place * min(count, MAX_UNITS) // count
     return np.unique(bundle, return_inverse=True)[1][cluster]
 
 
@@ -47,14 +47,14 @@ def effective_count(unit: Ints, weight: Floats) -> float:
     return float(sizes.sum() ** 2 / (sizes @ sizes))
 
 
-def seeded(estimator: Any, seed: Any) -> Any:
+def seeded_copy(estimator: Any, seed: Any) -> Any:
     """Return a copy of a scikit-learn estimator, with a `seed()` in each part that had none."""
     from sklearn.base import clone
 
-    from bayes_onesided._util.estimators import parts
+    from bayes_onesided._util.estimators import components
 
     copy = clone(estimator)
-    for part in parts(copy):
+    for part in components(copy):
         if getattr(part, "random_state", 0) is None:
             part.random_state = int(seed())
     return copy

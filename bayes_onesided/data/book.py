@@ -21,7 +21,7 @@ from bayes_onesided.errors import DataError
 _MAX_CELL_SIZE_Z = 4.5
 
 
-class Course(NamedTuple):
+class Funnel(NamedTuple):
     """How far each application went. Every field has one entry for each row.
 
     Attributes
@@ -41,7 +41,7 @@ class Course(NamedTuple):
 
     automatic: Bools
     cell: Bools
-    chance: Floats
+    test_chance: Floats
     booked: Bools
     seen: Bools
 
@@ -91,7 +91,7 @@ def read_cell(reader: Reader, frame: pd.DataFrame, roles: Roles) -> Bools:
 
 def read_funnel(
     reader: Reader, frame: pd.DataFrame, roles: Roles, approved: Bools, cell: Bools
-) -> Course:
+) -> Funnel:
     """Read each application's path, and refuse a table whose columns contradict each other."""
     for option in ("booked", "matured", "duration"):
         if getattr(roles, option) is not None and roles.approved is None:
@@ -111,18 +111,19 @@ def read_funnel(
             raise DataError(
                 f"Column {roles.booked!r} (the booked offers) says yes for a rejected applicant in "
                 f"{columns.row_count(booked_rejects)}, first "
-                f"{columns.first(series, booked_rejects)}. If a lottery approved them, mark them "
-                "with test_cell=. If a person overrode the rejection, record them as approved."
+                f"{columns.describe_first_cell(series, booked_rejects)}. If a lottery approved "
+                "them, mark them with test_cell=. If a person overrode the rejection, record them "
+                "as approved."
             )
     _require_outcomes(reader, frame[roles.outcome], roles, seen, approved)
     automatic = read_flags(reader, frame, roles, "automatic")
-    return Course(automatic, cell, _read_chance(reader, frame, roles, approved, cell), booked, seen)
+    return Funnel(automatic, cell, _read_chance(reader, frame, roles, approved, cell), booked, seen)
 
 
 def require_plausible_cell_size(
     frame: pd.DataFrame,
     roles: Roles,
-    funnel: Course,
+    funnel: Funnel,
     rejected: Bools,
     weight: Floats,
     cluster: Ints,
@@ -134,7 +135,7 @@ def require_plausible_cell_size(
     """
     if roles.test_cell is None:
         return
-    weight, chance = weight * rejected, np.nan_to_num(funnel.chance)
+    weight, chance = weight * rejected, np.nan_to_num(funnel.test_chance)
     residuals = np.bincount(cluster, weight * (funnel.cell - chance))
     variance = np.sum(np.bincount(cluster, weight * np.sqrt(chance * (1 - chance))) ** 2)
     if abs(residuals.sum()) > _MAX_CELL_SIZE_Z * np.sqrt(variance) + 2 * weight.max():
@@ -199,8 +200,8 @@ def _read_chance(
     if (outside := (chance < 0) | (chance > 1)).any():
         raise DataError(
             f"Column {series.name!r} (the test chance) is outside 0 to 1 in "
-            f"{columns.row_count(outside)}, first {columns.first(series, outside)}. Give "
-            "fractions, not percentages."
+            f"{columns.row_count(outside)}, first {columns.describe_first_cell(series, outside)}. "
+            "Give fractions, not percentages."
         )
     if (impossible := cell & (chance == 0)).any():
         raise DataError(
@@ -251,7 +252,7 @@ def _require_outcomes(
         )
     if reader.distinct(seen_outcomes) < 2:
         raise DataError(
-            f"Column {roles.outcome!r} is constant: it is {columns.plain(seen_outcomes.iloc[0])!r} "
-            "for every approved applicant, so there is nothing to learn. Use an outcome that "
-            "varies."
+            f"Column {roles.outcome!r} is constant: it is "
+            f"{columns.as_python(seen_outcomes.iloc[0])!r} for every approved applicant, so there "
+            "is nothing to learn. Use an outcome that varies."
         )

@@ -58,7 +58,7 @@ def in_pandas(data: Any) -> Any:
     return data
 
 
-def names(argument: Any) -> tuple[Hashable, ...]:
+def as_names(argument: Any) -> tuple[Hashable, ...]:
     """Return column names as a tuple, so that one name need not be wrapped in a list."""
     if argument is None:
         return ()
@@ -96,11 +96,11 @@ def is_categorical(series: pd.Series) -> bool:
 
 def listing(items: list[Any], limit: int = 8) -> str:
     """Quote the first `limit` items for a message, and count the rest."""
-    shown = ", ".join(repr(plain(item)) for item in items[:limit])
+    shown = ", ".join(repr(as_python(item)) for item in items[:limit])
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
 
 
-def plain(value: Any) -> Any:
+def as_python(value: Any) -> Any:
     """Turn a NumPy scalar into the Python value that reads well in a message or in JSON."""
     return value.item() if isinstance(value, np.generic) else value
 
@@ -112,12 +112,14 @@ def row_count(where: Bools) -> str:
 
 def first_row(index: pd.Index, where: Bools) -> str:
     """Quote the label of the first marked row."""
-    return repr(plain(index[np.argmax(where)]))
+    return repr(as_python(index[np.argmax(where)]))
 
 
-def first(series: pd.Series, where: Bools) -> str:
+def describe_first_cell(series: pd.Series, where: Bools) -> str:
     """Describe the first offending cell: its value and its row."""
-    return f"{plain(series.iloc[int(np.argmax(where))])!r} at row {first_row(series.index, where)}"
+    return (
+        f"{as_python(series.iloc[int(np.argmax(where))])!r} at row {first_row(series.index, where)}"
+    )
 
 
 def refuse_gaps(series: pd.Series, gaps: Bools, remedy: str, what: str = "") -> None:
@@ -133,8 +135,8 @@ def refuse_unknown(series: pd.Series, new: Bools, levels: Sequence[Any], cause: 
     """Refuse the cells that are none of the known `levels`."""
     if new.any():
         raise DataError(
-            f"Column {series.name!r} has {cause}, first {first(series, new)}. Recode it as one "
-            f"of {listing(list(levels))}."
+            f"Column {series.name!r} has {cause}, first {describe_first_cell(series, new)}. Recode "
+            f"it as one of {listing(list(levels))}."
         )
 
 

@@ -66,13 +66,13 @@ def never_approved(table: Table, encoders: Iterable[Encoder]) -> dict[Hashable, 
         ):
             group = table.reader.factorize(series)[0] + 1
         else:
-            group = np.where(columns.blanks(series), 0, table.reader.coded(series) + 2)
+            group = np.where(columns.blanks(series), 0, table.reader.special_code_index(series) + 2)
         size = np.bincount(group)
         for level in np.flatnonzero(
             (size > 0)
-            & (np.bincount(group, table.approved | table.course.automatic | table.course.cell) == 0)
+            & (np.bincount(group, table.approved | table.funnel.automatic | table.funnel.cell) == 0)
         ):
-            example = columns.plain(series.iloc[int(np.argmax(group == level))])
+            example = columns.as_python(series.iloc[int(np.argmax(group == level))])
             label = repr(example) if level else "an empty cell"
             by_column.setdefault(series.name, {})[label] = int(size[level])
     return by_column
@@ -119,7 +119,7 @@ def _column_messages(table: Table, encoder: Encoder) -> Iterator[str]:
         ):
             yield f"{message} As it stands, each value is a level of its own."
         return
-    amounts = reader.uncoded(series)
+    amounts = reader.without_special_codes(series)
     values = reader.numbers(amounts)
     if (codes := extremes.likely_codes(values)).any():
         listed = ", ".join(f"{code:.15g}" for code in np.unique(values[codes]))
@@ -131,11 +131,11 @@ def _column_messages(table: Table, encoder: Encoder) -> Iterator[str]:
         )
     present = values[~np.isnan(values)]
     whole = (present == present.round()).all() and len(np.unique(present)) > 2
-    if whole and types.infer_dtype(series) == "string" and not reader.codes(series.name):
+    if whole and types.infer_dtype(series) == "string" and not reader.special_codes(series.name):
         yield (
             f"Column {series.name!r} holds whole numbers stored as text, such as "
-            f"{columns.first(series, ~np.isnan(values))}, and they are read as amounts. If they "
-            "are codes, such as postcodes, convert it with .astype('category')."
+            f"{columns.describe_first_cell(series, ~np.isnan(values))}, and they are read as "
+            "amounts. If they are codes, such as postcodes, convert it with .astype('category')."
         )
 
 
@@ -143,14 +143,14 @@ def _outcome_messages(table: Table) -> Iterator[str]:
     series = table.frame[table.roles.outcome]
     if table.levels:
         return
-    if (outliers := extremes.wild(table.outcome, most=0.01)).any():
-        ordinary = table.outcome[table.course.seen & ~outliers]
+    if (outliers := extremes.isolated_outliers(table.outcome, max_share=0.01)).any():
+        ordinary = table.outcome[table.funnel.seen & ~outliers]
         yield (
             f"Column {series.name!r} (the outcome) has a wild value in "
-            f"{columns.row_count(outliers)}, first {columns.first(series, outliers)}, while the "
-            f"others run from {ordinary.min():.4g} to {ordinary.max():.4g}. It is used as it "
-            "stands, and steers every answer. If it is a code or a slip, put the true outcome in "
-            "its place."
+            f"{columns.row_count(outliers)}, first "
+            f"{columns.describe_first_cell(series, outliers)}, while the others run from "
+            f"{ordinary.min():.4g} to {ordinary.max():.4g}. It is used as it stands, and steers "
+            "every answer. If it is a code or a slip, put the true outcome in its place."
         )
 
 
@@ -177,7 +177,7 @@ def _sampling_messages(table: Table) -> Iterator[str]:
         yield (
             f"Column {roles.weights!r} (the weights) looks like counts of identical applicants. "
             f"As sampling weights they leave the intervals as wide as those of {len(table):,} "
-            f"applicants, not {table.applicants:,.0f}. If they are counts, pass "
+            f"applicants, not {table.total_weight:,.0f}. If they are counts, pass "
             f"counts={roles.weights!r} in place of weights=."
         )
 

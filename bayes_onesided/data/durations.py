@@ -13,7 +13,7 @@ from bayes_onesided.data.roles import Roles
 from bayes_onesided.errors import DataError
 
 # The longest horizon, in periods. A longer one is probably counted in days.
-LONGEST = 600
+MAX_HORIZON = 600
 
 
 class Durations(NamedTuple):
@@ -68,9 +68,9 @@ def require_two_levels(reader: Reader, ended: pd.Series) -> None:
     if len(by_frequency := pd.Series(level).value_counts().index) > 2:
         raise DataError(
             f"With duration=, column {ended.name!r} (the outcome) must have two values, but it has "
-            f"{len(by_frequency):,}, such as {columns.first(ended, level == by_frequency[-1])}. "
-            "Record each loan that ended as good or bad, and leave the cell empty where the loan "
-            "still runs."
+            f"{len(by_frequency):,}, such as "
+            f"{columns.describe_first_cell(ended, level == by_frequency[-1])}. Record each loan "
+            "that ended as good or bad, and leave the cell empty where the loan still runs."
         )
 
 
@@ -101,8 +101,8 @@ def read_durations(
     if (negative := duration < 0).any():
         raise DataError(
             f"Column {series.name!r} (the duration) is negative in {columns.row_count(negative)}, "
-            f"first {columns.first(series, negative)}. Count from the start of the loan to its "
-            "end, or to the day on which the data were cut."
+            f"first {columns.describe_first_cell(series, negative)}. Count from the start of the "
+            "loan to its end, or to the day on which the data were cut."
         )
     duration, horizon = np.nan_to_num(duration).round(6), read_horizon(reader, frame, roles, loans)
     ended = loans & ~np.isnan(outcome)
@@ -120,12 +120,12 @@ def read_durations(
 def read_horizon(reader: Reader, frame: pd.DataFrame, roles: Roles, loans: Bools) -> Ints:
     """Return each row's horizon. A row with no loan and no usable horizon gets the median."""
     remedy = (
-        f"Give a whole number of periods from 2 to {LONGEST}. If it is in days, count it and the "
-        "durations in weeks or months."
+        f"Give a whole number of periods from 2 to {MAX_HORIZON}. If it is in days, count it and "
+        "the durations in weeks or months."
     )
 
     def usable(values: Floats) -> Bools:
-        return (values >= 2) & (values <= LONGEST) & (values == np.round(values))
+        return (values >= 2) & (values <= MAX_HORIZON) & (values == np.round(values))
 
     if (common := roles.common_horizon) is not None:
         if not usable(np.array(common)):
@@ -135,7 +135,8 @@ def read_horizon(reader: Reader, frame: pd.DataFrame, roles: Roles, loans: Bools
     horizon = _numbers_on_loans(reader, series, loans, "the horizon")
     if (unusable := loans & ~usable(horizon)).any():
         raise DataError(
-            f"Column {series.name!r} (the horizon) has {columns.first(series, unusable)}. {remedy}"
+            f"Column {series.name!r} (the horizon) has "
+            f"{columns.describe_first_cell(series, unusable)}. {remedy}"
         )
     non_loan_horizons = pd.to_numeric(series[~loans].astype(object), errors="coerce").to_numpy(
         dtype=float
@@ -155,10 +156,11 @@ def _numbers_on_loans(reader: Reader, series: pd.Series, loans: Bools, what: str
     if series.dtype.kind in "mM":
         raise DataError(
             f"Column {series.name!r} ({what}) holds dates or spans of time, such as "
-            f"{columns.first(series, loans)}. Give a number of periods, such as months."
+            f"{columns.describe_first_cell(series, loans)}. Give a number of periods, such as "
+            "months."
         )
     values = np.full(len(series), np.nan)
-    values[loans] = reader.numbers(reader.uncoded(series[loans]))
+    values[loans] = reader.numbers(reader.without_special_codes(series[loans]))
     remedy = "Every loan needs one, whether it has ended or still runs."
     columns.refuse_gaps(series, loans & np.isnan(values), remedy, what)
     return values

@@ -14,7 +14,7 @@ _OUTLIER_GAP = 10.0
 _CODE_PATTERN = re.compile(r"9{2,}(\.9+)?|9{2,}\d|9{3,}\d\d|7{3,}|8{3,}|2147483647|2147483648")
 
 
-def wild(values: Floats, most: float = 1 / 3) -> Bools:
+def isolated_outliers(values: Floats, max_share: float = 1 / 3) -> Bools:
     """Mark the few extreme values that a wide gap separates from all the others.
 
     The gap must exceed ten times the range of the other values, or just that range for values
@@ -35,7 +35,7 @@ def wild(values: Floats, most: float = 1 / 3) -> Bools:
         gap = abs(distinct[edge + step] - distinct[edge]) / (distinct[high] - distinct[low])
         if all(map(_looks_like_code, distinct[beyond])):
             return bool(gap > 1)
-        rare = counts[beyond].sum() <= max(2, most * counts.sum())
+        rare = counts[beyond].sum() <= max(2, max_share * counts.sum())
         return bool(gap > _OUTLIER_GAP and rare and high - low >= 4)
 
     while True:
@@ -49,7 +49,7 @@ def wild(values: Floats, most: float = 1 / 3) -> Bools:
 
 def likely_codes(values: Floats) -> Bools:
     """Mark what is probably a code: an outlier that recurs, or such as -1 or -99 among amounts."""
-    outliers = wild(values)
+    outliers = isolated_outliers(values)
     codes = [
         value
         for value, count in zip(*np.unique(values[outliers], return_counts=True), strict=True)

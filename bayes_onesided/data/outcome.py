@@ -23,7 +23,7 @@ class Outcome(NamedTuple):
 
     values: Floats
     levels: tuple[str, ...] = ()
-    scores: tuple[float, ...] = ()
+    level_values: tuple[float, ...] = ()
 
 
 def read_outcome(
@@ -35,11 +35,12 @@ def read_outcome(
     detect_event: bool,
 ) -> Outcome:
     """Read the outcomes that are known. The options are those of `read_table`."""
-    if (coded := reader.coded(seen) >= 0).any():
+    if (coded := reader.special_code_index(seen) >= 0).any():
         raise DataError(
             f"Column {seen.name!r} (the outcome) has a special code for {coded.sum():,} approved "
-            f"applicants, first {columns.first(seen, coded)}, so their outcome is not known. "
-            "Fill in their outcomes, or empty those cells if they were in fact rejected."
+            f"applicants, first {columns.describe_first_cell(seen, coded)}, so their outcome is "
+            "not known. Fill in their outcomes, or empty those cells if they were in fact "
+            "rejected."
         )
     if levels is not None:
         if event is not None:
@@ -117,8 +118,8 @@ def _read_levels(
             else "Give that level a score, or correct the cell."
         )
         raise DataError(
-            f"Column {seen.name!r} has {columns.first(seen, position < 0)}, which is not among "
-            f"the family's levels, {columns.listing(list(levels))}. {remedy}"
+            f"Column {seen.name!r} has {columns.describe_first_cell(seen, position < 0)}, which is "
+            f"not among the family's levels, {columns.listing(list(levels))}. {remedy}"
         )
     return position.astype(float), names
 

@@ -43,8 +43,9 @@ class Clock(NamedTuple):
             return cls("number")
         raise DataError(
             f"Column {series.name!r} (the period) has labels whose order is not known, such as "
-            f"{columns.first(series, ~columns.blanks(series))}. Convert it with pd.to_datetime, "
-            "or with pd.Categorical(column, categories=[earliest, ..., latest], ordered=True)."
+            f"{columns.describe_first_cell(series, ~columns.blanks(series))}. Convert it with "
+            "pd.to_datetime, or with pd.Categorical(column, categories=[earliest, ..., latest], "
+            "ordered=True)."
         )
 
     def times(self, reader: Reader, series: pd.Series) -> Floats:
@@ -58,7 +59,7 @@ class Clock(NamedTuple):
         if (unreadable := ~np.isfinite(times)).any():
             raise DataError(
                 f"Column {series.name!r} (the period) must hold {self.kind}s, but has "
-                f"{columns.first(series, unreadable)}. Correct it."
+                f"{columns.describe_first_cell(series, unreadable)}. Correct it."
             )
         return times
 
@@ -82,7 +83,7 @@ class Period(NamedTuple):
     codes: Ints
     labels: tuple[Any, ...]
     starts: Floats
-    places: Floats
+    time_index: Floats
     clock: Clock
 
 

@@ -11,7 +11,7 @@ from pandas.api import types
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided.data import columns, text
-from bayes_onesided.data.columns import first, refuse_gaps, refuse_unknown, row_count
+from bayes_onesided.data.columns import describe_first_cell, refuse_gaps, refuse_unknown, row_count
 from bayes_onesided.errors import DataError
 
 type Code = float | str
@@ -44,18 +44,18 @@ class Reader:
     edition: int = 1
     special: tuple[tuple[Hashable, tuple[Code, ...]], ...] = ()
 
-    def declaring(self, special: Any, modelled: Sequence[Hashable]) -> "Reader":
+    def with_special_codes(self, special: Any, modelled: Sequence[Hashable]) -> "Reader":
         """Return a reader with the user's `special=`. A list holds for all `modelled` columns."""
         if special is None:
             return self
         by_column = special if isinstance(special, Mapping) else dict.fromkeys(modelled, special)
         pairs = (
-            (name, tuple(map(_parse_code, columns.names(codes))))
+            (name, tuple(map(_parse_code, columns.as_names(codes))))
             for name, codes in by_column.items()
         )
         return replace(self, special=tuple((name, codes) for name, codes in pairs if codes))
 
-    def record(self) -> dict[str, Any]:
+    def to_record(self) -> dict[str, Any]:
         """Return the rules as plain data, under the names that saved files use."""
         names = ("yes", "no", "approving", "declining", "edition", "special")
         return {name: getattr(self, name) for name in names}
@@ -115,14 +115,14 @@ class Reader:
             return int(series.nunique())
         return len({self.level(key) for key in self.factorize(series)[1]})
 
-    def codes(self, name: Hashable) -> tuple[Code, ...]:
+    def special_codes(self, name: Hashable) -> tuple[Code, ...]:
         """Return the special codes that were declared for a column."""
         return dict(self.special).get(name, ())
 
-    def coded(self, series: pd.Series) -> Ints:
+    def special_code_index(self, series: pd.Series) -> Ints:
         """Return each row's position among the column's `special_codes`, or -1 if it has none."""
         code_index = np.full(len(series), -1)
-        if not (codes := self.codes(series.name)):
+        if not (codes := self.special_codes(series.name)):
             return code_index
         if types.is_numeric_dtype(series):
             rows, labels = np.arange(len(series)), list[str]()
@@ -141,9 +141,9 @@ class Reader:
                 code_index[rows == labels.index(key)] = position
         return code_index
 
-    def uncoded(self, series: pd.Series) -> pd.Series:
+    def without_special_codes(self, series: pd.Series) -> pd.Series:
         """Return a column with its special codes blanked."""
-        if not (coded := self.coded(series) >= 0).any():
+        if not (coded := self.special_code_index(series) >= 0).any():
             return series
         if types.is_numeric_dtype(series):
             values = np.where(coded, np.nan, series.to_numpy(dtype=float, na_value=np.nan))
@@ -189,9 +189,9 @@ class Reader:
         if numeric.mean() >= 0.8 and not isinstance(series.dtype, pd.CategoricalDtype):
             raise DataError(
                 f"Column {series.name!r} holds numbers stored as text, such as "
-                f"{first(series, np.append(numeric, False)[codes])}. Convert it with pd.to_numeric "
-                "after removing separators and signs such as % or $, or, if the numbers are codes, "
-                "with .astype('category')."
+                f"{describe_first_cell(series, np.append(numeric, False)[codes])}. Convert it with "
+                "pd.to_numeric after removing separators and signs such as % or $, or, if the "
+                "numbers are codes, with .astype('category')."
             )
         return False
 
@@ -216,18 +216,18 @@ class Reader:
                     words = not_numerals
                 raise DataError(
                     f"Column {series.name!r} must hold numbers or yes/no, but has "
-                    f"{first(series, words[codes])}. Convert it to numbers."
+                    f"{describe_first_cell(series, words[codes])}. Convert it to numbers."
                 )
             values = np.array([*(float(self.level(key) or "nan") for key in labels), np.nan])[codes]
         if (infinite := np.isinf(values)).any():
             raise DataError(
                 f"Column {series.name!r} is infinite in {row_count(infinite)}, first "
-                f"{first(series, infinite)}. If it is the log of a zero, use log(1 + x); "
-                "if the value is unknown, leave the cell empty."
+                f"{describe_first_cell(series, infinite)}. If it is the log of a zero, use log(1 + "
+                "x); if the value is unknown, leave the cell empty."
             )
         return values
 
-    def complete(self, series: pd.Series, what: str) -> Floats:
+    def complete_numbers(self, series: pd.Series, what: str) -> Floats:
         """Return `numbers`, refusing gaps. `what` says what the column is for."""
         values = self.numbers(series)
         refuse_gaps(series, np.isnan(values), "Give every row a value.", what)
@@ -249,8 +249,8 @@ class Reader:
             )
             raise DataError(
                 f"Column {series.name!r} ({what}) {cause} in {row_count(unreadable)}, first "
-                f"{first(series, unreadable)}. Use 0/1, true/false, yes/no or approved/rejected "
-                f"in every row{'' if empty else remedy}."
+                f"{describe_first_cell(series, unreadable)}. Use 0/1, true/false, yes/no or "
+                f"approved/rejected in every row{'' if empty else remedy}."
             )
         return yes
 

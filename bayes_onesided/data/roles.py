@@ -78,9 +78,9 @@ class Roles:
     def of(cls, *, covariates: Any, shadow: Any, approved_as: Any, **other_roles: Any) -> "Roles":
         """Return the roles from a public call's arguments, where one name may stand for a list."""
         return cls(
-            covariates=columns.names(covariates),
-            shadow=columns.names(shadow),
-            approved_as=columns.names(approved_as),
+            covariates=columns.as_names(covariates),
+            shadow=columns.as_names(shadow),
+            approved_as=columns.as_names(approved_as),
             **other_roles,
         )
 
@@ -103,7 +103,7 @@ class Roles:
         return tuple(name for name in names if name is not None)
 
 
-def attach(frame: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, Roles]:
+def attach_role_columns(frame: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, Roles]:
     """Add a column for each role that was given by its values, and return the roles as names.
 
     The user's frame is not changed. The column of `selection_by` joins the covariates.
@@ -115,7 +115,7 @@ def attach(frame: pd.DataFrame, roles: Roles) -> tuple[pd.DataFrame, Roles]:
             isinstance(argument, float) or argument not in frame.columns
         ):
             names |= {field: None, f"common_{field}": float(argument)}
-    roles = replace(roles, bad=columns.plain(roles.bad), **names)
+    roles = replace(roles, bad=columns.as_python(roles.bad), **names)
     for field, role in ONE_COLUMN.items():
         if is_name(argument := getattr(roles, field)):
             continue

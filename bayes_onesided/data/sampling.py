@@ -22,11 +22,12 @@ def read_counts(reader: Reader, frame: pd.DataFrame, name: Hashable | None) -> I
     """Return how many identical applicants each row is."""
     if name is None:
         return np.ones(len(frame), dtype=int)
-    counts = reader.complete(frame[name], "the counts")
+    counts = reader.complete_numbers(frame[name], "the counts")
     if (wrong := (counts < 0) | (counts != counts.round())).any():
         raise DataError(
-            f"Column {name!r} (the counts) has {columns.first(frame[name], wrong)}. A count is a "
-            "whole number of identical applicants. For sampling weights, use weights=."
+            f"Column {name!r} (the counts) has {columns.describe_first_cell(frame[name], wrong)}. "
+            "A count is a whole number of identical applicants. For sampling weights, use "
+            "weights=."
         )
     if counts.sum() > MAX_COUNTED_APPLICANTS:
         raise DataError(
@@ -46,11 +47,12 @@ def read_weights(reader: Reader, frame: pd.DataFrame, name: Hashable | None) -> 
     """Return the sampling weights as they were given."""
     if name is None:
         return np.ones(len(frame))
-    weight = reader.complete(frame[name], "the weights")
+    weight = reader.complete_numbers(frame[name], "the weights")
     if (weight <= 0).any():
         raise DataError(
-            f"Column {name!r} (the weights) has {columns.first(frame[name], weight <= 0)}. "
-            "A weight is the number of applicants that a row stands for, so it must be positive."
+            f"Column {name!r} (the weights) has "
+            f"{columns.describe_first_cell(frame[name], weight <= 0)}. A weight is the number of "
+            "applicants that a row stands for, so it must be positive."
         )
     return weight
 
@@ -87,7 +89,7 @@ def oversized_cluster_message(
     members: Bools = codes == shares.argmax()
     return (
         f"Column {series.name!r} (the cluster) puts {shares.max():.0%} of the applicants in one "
-        f"cluster, first {columns.first(series, members)}. Nothing shows how such a cluster "
-        "varies, so intervals would be too narrow. If that value means unknown, give each such "
-        "row an identifier of its own. Otherwise use smaller clusters, or none."
+        f"cluster, first {columns.describe_first_cell(series, members)}. Nothing shows how such a "
+        "cluster varies, so intervals would be too narrow. If that value means unknown, give each "
+        "such row an identifier of its own. Otherwise use smaller clusters, or none."
     )

@@ -11,7 +11,7 @@ import pandas as pd
 from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided.data import alignment, columns, durations, sampling
 from bayes_onesided.data.book import (
-    Course,
+    Funnel,
     read_cell,
     read_decisions,
     read_funnel,
@@ -21,7 +21,7 @@ from bayes_onesided.data.durations import Durations
 from bayes_onesided.data.outcome import read_outcome
 from bayes_onesided.data.period import Period, read_period
 from bayes_onesided.data.reader import READER, Reader
-from bayes_onesided.data.roles import Roles, attach
+from bayes_onesided.data.roles import Roles, attach_role_columns
 from bayes_onesided.errors import DataError
 
 
@@ -59,14 +59,14 @@ class Table:
     approved: Bools
     outcome: Floats
     levels: tuple[str, ...]
-    scores: tuple[float, ...]
+    level_values: tuple[float, ...]
     weight: Floats
     cluster: Ints
-    kept: Bools
+    included: Bools
     reader: Reader
     repeats: Ints
-    applicants: float
-    course: Course
+    total_weight: float
+    funnel: Funnel
     durations: Durations | None = None
     rules: tuple[str, ...] = ()
 
@@ -81,14 +81,14 @@ class Table:
         return read_period(self.reader, self.frame[name])
 
     @property
-    def own_rows(self) -> Ints:
+    def first_entries(self) -> Ints:
         """The position of the first entry of each included row of the user's table."""
         return self.repeats.cumsum() - self.repeats
 
     @property
-    def own_frame(self) -> pd.DataFrame:
+    def user_frame(self) -> pd.DataFrame:
         """The included rows of the user's table, once each whatever their counts."""
-        return self.frame if len(self.repeats) == len(self) else self.frame.iloc[self.own_rows]
+        return self.frame if len(self.repeats) == len(self) else self.frame.iloc[self.first_entries]
 
     def column(self, argument: Any, what: str) -> pd.Series:
         """Return a column, given by name or by its values, with one entry for each applicant.
@@ -97,44 +97,46 @@ class Table:
         """
         if alignment.is_name(argument):
             return columns.column(self.frame, argument)
-        user_index = self.frame.index[self.own_rows]
+        user_index = self.frame.index[self.first_entries]
         if isinstance(argument, pd.Series):
             if (argument := columns.in_pandas(argument)).index.equals(self.frame.index):
                 return argument
-            if len(argument) == len(self.kept) and argument.index[self.kept].equals(user_index):
-                argument = argument[self.kept]
+            if len(argument) == len(self.included) and argument.index[self.included].equals(
+                user_index
+            ):
+                argument = argument[self.included]
             series = alignment.aligned(argument, user_index, what)
         else:
-            series = alignment.as_series(argument, what, len(self.kept))
-            if len(series) == len(self.kept):
-                series = series[self.kept]
+            series = alignment.as_series(argument, what, len(self.included))
+            if len(series) == len(self.included):
+                series = series[self.included]
             elif len(series) == len(self):
                 return series.set_axis(self.frame.index)
             elif len(series) != len(user_index):
-                raise alignment.wrong_length(series.shape, what, len(self.kept))
+                raise alignment.wrong_length(series.shape, what, len(self.included))
         return series.iloc[np.arange(len(user_index)).repeat(self.repeats)].set_axis(
             self.frame.index
         )
 
     @property
-    def typical(self) -> Bools:
+    def representative(self) -> Bools:
         """A mask of the rows whose outcomes the family describes.
 
         They are the judged approvals that were seen or, if there are none, all seen rows. Where
         loans still run, those that ended early are a biased sample, so only periods in which no
         loan is running count.
         """
-        seen = self.course.seen
+        seen = self.funnel.seen
         if self.durations is not None:
             codes = self.period.codes if self.period else np.zeros(len(self), dtype=int)
             seen = seen & (np.bincount(codes, self.durations.running) == 0)[codes]
-        judged_approvals = seen & self.approved & ~self.course.automatic
+        judged_approvals = seen & self.approved & ~self.funnel.automatic
         return judged_approvals if judged_approvals.any() else seen
 
     @property
     def event_codes(self) -> tuple[str, str]:
         """With `event=`, what each of the two `levels` may also be called: the event is "1"."""
-        return ("1", "0") if self.scores[0] > self.scores[1] else ("0", "1")
+        return ("1", "0") if self.level_values[0] > self.level_values[1] else ("0", "1")
 
     @property
     def targets(self) -> Floats:
@@ -144,13 +146,15 @@ class Table:
         """
         if self.levels:
             return (self.outcome == np.arange(1, len(self.levels))[:, None]).astype(float)
-        return np.where(self.course.seen, self.outcome, 0.0)[None]
+        return np.where(self.funnel.seen, self.outcome, 0.0)[None]
 
     @property
-    def outcome_terms(self) -> Floats:
+    def target_coefficients(self) -> Floats:
         """The coefficients c that give the outcome as a number: y = c[0] + c[1:] @ targets."""
         if self.levels:
-            return np.array([self.scores[0], *np.subtract(self.scores[1:], self.scores[0])])
+            return np.array(
+                [self.level_values[0], *np.subtract(self.level_values[1:], self.level_values[0])]
+            )
         return np.array([0.0, 1.0])
 
     @property
@@ -174,7 +178,7 @@ def read_table(
     of two values is read as an event all the same.
     """
     user_frame = columns.as_frame(data)
-    frame, roles = attach(user_frame, roles)
+    frame, roles = attach_role_columns(user_frame, roles)
     durations.require_consistent_options(roles)
     for name, _ in reader.special:
         columns.column(frame, name)
@@ -221,14 +225,14 @@ def read_table(
         approved=approved,
         outcome=outcome,
         levels=names,
-        scores=level_values,
+        level_values=level_values,
         weight=weight / weight.mean(),
         cluster=cluster,
-        kept=included,
+        included=included,
         reader=reader,
         repeats=repeats,
-        applicants=float(weight.sum()),
-        course=funnel,
+        total_weight=float(weight.sum()),
+        funnel=funnel,
         durations=follow_up,
     )
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Bools, Ints
-from bayes_onesided.data.columns import first, row_count
+from bayes_onesided.data.columns import describe_first_cell, row_count
 from bayes_onesided.errors import DataError
 
 # Up to this many labels each get an effect of their own, so nothing is lost by not reading them.
@@ -93,8 +93,8 @@ def mistyped_text_message(series: pd.Series, codes: Ints, labels: Sequence[str])
         if len(labels) and (matching := matches(labels, pattern)).mean() >= _MIN_MATCHING_SHARE:
             return (
                 f"Column {series.name!r} holds {kind} stored as text, such as "
-                f"{first(series, np.append(matching, False)[codes])}. {_REMEDIES[kind]} "
-                f"{_AS_CATEGORY}"
+                f"{describe_first_cell(series, np.append(matching, False)[codes])}. "
+                f"{_REMEDIES[kind]} {_AS_CATEGORY}"
             )
     return None
 
@@ -113,7 +113,9 @@ def require_category(series: pd.Series, codes: Ints, labels: Sequence[str]) -> N
         return
     if numbers.all():
         ambiguous = ~numerals(labels)
-        example = first(series, np.append(ambiguous if ambiguous.any() else numbers, False)[codes])
+        example = describe_first_cell(
+            series, np.append(ambiguous if ambiguous.any() else numbers, False)[codes]
+        )
         raise DataError(
             f"Column {series.name!r} holds numbers stored as text, such as {example}. Convert it "
             "with pd.to_numeric after removing separators and signs such as % or $, or, if the "
@@ -123,6 +125,6 @@ def require_category(series: pd.Series, codes: Ints, labels: Sequence[str]) -> N
         not_numbers = np.append(~numbers, False)[codes]
         raise DataError(
             f"Column {series.name!r} holds numbers stored as text, and something else in "
-            f"{row_count(not_numbers)}, first {first(series, not_numbers)}. Correct or empty those "
-            f"cells and convert it with pd.to_numeric. {_AS_CATEGORY}"
+            f"{row_count(not_numbers)}, first {describe_first_cell(series, not_numbers)}. Correct "
+            f"or empty those cells and convert it with pd.to_numeric. {_AS_CATEGORY}"
         )

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided.data.durations import LONGEST
+from bayes_onesided.data.durations import MAX_HORIZON
 from bayes_onesided.datasets.simulation import IF_REFERRED, Simulation
 
 # A rule declines below the first bureau score, and approves from the second.
@@ -131,8 +131,10 @@ class _Lender:
                 "cutoffs must be bureau scores, with the process 'zones' or 'cutoff'; got "
                 f"{self.cutoffs!r} with {self.process!r}."
             )
-        if self.horizon is not None and self.horizon not in range(2, LONGEST + 1):
-            raise ValueError(f"horizon must be from 2 to {LONGEST} months; got {self.horizon!r}.")
+        if self.horizon is not None and self.horizon not in range(2, MAX_HORIZON + 1):
+            raise ValueError(
+                f"horizon must be from 2 to {MAX_HORIZON} months; got {self.horizon!r}."
+            )
         for name, barred in (("test_chance", 1), ("take_up", 0), ("young", 1)):
             if not 0 <= (share := getattr(self, name)) <= 1 or share == barred:
                 raise ValueError(

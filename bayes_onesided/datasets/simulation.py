@@ -13,7 +13,7 @@ from bayes_onesided.data.outcome import read_full_outcome
 from bayes_onesided.data.roles import Roles
 from bayes_onesided.data.table import Table, read_table
 from bayes_onesided.errors import DataError
-from bayes_onesided.questions.amounts import per_row
+from bayes_onesided.questions.amounts import read_row_numbers
 from bayes_onesided.questions.payoffs import outcome_as_payoff, read_payoff
 from bayes_onesided.questions.policies import stated_policy
 
@@ -86,7 +86,7 @@ class Simulation(Displayed):
                 raise DataError("Only simulate_book knows what becomes of a Strategy's referrals.")
             referred = (1 - decisions) * approvals_of(policy.refer)
             decisions = decisions + referred * table.frame[IF_REFERRED].to_numpy()
-            cost = referred * per_row(policy.refer_cost, table, "refer_cost")
+            cost = referred * read_row_numbers(policy.refer_cost, table, "refer_cost")
         if payoff is not None and "booked" in self.roles:
             decisions = decisions * table.frame[self.roles["booked"]].to_numpy()
         return float(

@@ -3,14 +3,14 @@
 import numpy as np
 
 from bayes_onesided._util.checks import Check
-from bayes_onesided._util.display import figure
+from bayes_onesided._util.display import format_figure
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.totals import LINEARISED_FROM
 from bayes_onesided.evaluation.totals import draw_totals, per_applicant
-from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.influence.totals import LONG
 from bayes_onesided.questions.question import Question
 
 # A median and a rough SD need few draws, and fewer are affordable on a long table.
-_MOST_DRAWS, _MOST_DRAWS_IF_LONG = 250, 100
+_MAX_DRAWS, _MAX_DRAWS_IF_LONG = 250, 100
 
 
 def estimator_gap(influence: InfluenceFunctions, question: Question | None) -> Check:
@@ -21,9 +21,11 @@ def estimator_gap(influence: InfluenceFunctions, question: Question | None) -> C
     """
     table = influence.spec.table
     quantities = question or Question.mean(table)
-    influence = influence.thinned(_MOST_DRAWS_IF_LONG if len(table) > LONG else _MOST_DRAWS)
+    influence = influence.thinned(
+        _MAX_DRAWS_IF_LONG if len(table) > LINEARISED_FROM else _MAX_DRAWS
+    )
     plugin, debiased = (
-        per_applicant(draw_totals(influence, quantities.ledger, estimator).held())[:, 0]
+        per_applicant(draw_totals(influence, quantities.ledger, estimator).clipped())[:, 0]
         for estimator in ("plugin", "debiased")
     )
     sd = np.subtract(*np.quantile(debiased, [0.84, 0.16], axis=0)) / 2
@@ -37,8 +39,9 @@ def estimator_gap(influence: InfluenceFunctions, question: Question | None) -> C
         f"value of {quantities.names[worst]!r}" if question else f"mean of {table.outcome_name}"
     )
     advice = (
-        f"Debiasing moves the {quantity_name} from {figure(plugin[worst])} to "
-        f"{figure(debiased[worst])}, so the outcome's distribution is wrong enough to matter. Keep "
-        "the default estimator, and try another family before you rely on fit.predict()."
+        f"Debiasing moves the {quantity_name} from {format_figure(plugin[worst])} to "
+        f"{format_figure(debiased[worst])}, so the outcome's distribution is wrong enough to "
+        "matter. Keep the default estimator, and try another family before you rely on "
+        "fit.predict()."
     )
     return Check(measure, float(gaps[worst]), "warn", advice)

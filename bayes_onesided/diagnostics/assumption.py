@@ -14,14 +14,14 @@ from bayes_onesided.diagnostics.moments import (
     imbalance_statistics,
     linear_columns,
 )
+from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.evidence.balance import Balanced
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.evidence.shadow import Shadow
-from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.specification.spec import Specification
 
-_MOST_ROWS = 100_000  # A longer table is subsampled, to bound the time.
-_MOST_FUNCTIONS_OF_A_KIND = 24  # Each further function costs time and power.
+_MAX_ROWS = 100_000  # A longer table is subsampled, to bound the time.
+_MAX_FUNCTIONS_OF_A_KIND = 24  # Each further function costs time and power.
 _PRIOR_WIDENING = 5.0  # The test multiplies the prior SD of γ by this; see `shadow_assumption`.
 _WARN_P_VALUE, _FAIL_P_VALUE = 0.02, 0.002  # These bound the rates of false alarms.
 _BLIND_SPOT = (
@@ -41,16 +41,18 @@ def shadow_assumption(influence: InfluenceFunctions, evidence: Evidence) -> Chec
     shadows = spec.table.roles.shadow
     if not shadows:
         return Check(measure, np.nan, "untestable", "The model has no shadow to test.")
-    if (shadow := evidence.find(Shadow)) is None or not shadow.sound:
+    if (shadow := evidence.find(Shadow)) is None or not shadow.prior_sound:
         return Check(measure, np.nan, "untestable", "The answer does not assume a sound shadow.")
-    shadow_selection = evidence.given([replace(shadow, sound=1.0)]).median
+    shadow_selection = evidence.posterior_given([replace(shadow, prior_sound=1.0)]).median
     balanced = balanced_subsample(
-        evidence, shadow_selection, _MOST_ROWS, influence.posterior.rng("checked rows")
+        evidence, shadow_selection, _MAX_ROWS, influence.posterior.rng("checked rows")
     )
     functions = moment_functions(spec, balanced)
     # A wider prior on γ keeps a mere conflict with the prior from passing for a leak.
     selection_sd = (
-        0.0 if evidence.prior.fixed else _PRIOR_WIDENING * max(evidence.prior.spread, spec.unit)
+        0.0
+        if evidence.prior.fixed
+        else _PRIOR_WIDENING * max(evidence.prior.sd_equivalent, spec.default_selection_sd)
     )
     z = imbalance_statistics(balanced, np.array(list(functions.values())), selection_sd)
     tested = np.isfinite(z)
@@ -90,13 +92,13 @@ def shadow_assumption(influence: InfluenceFunctions, evidence: Evidence) -> Chec
 def moment_functions(spec: Specification, balanced: Balanced) -> dict[str, Floats]:
     """Return, by name, the functions of x whose balance is tested. Each is (row,)."""
     design, rows = spec.designs.shadow, balanced.model.rows
-    linear_terms = linear_columns(design, rows.shadow, _MOST_FUNCTIONS_OF_A_KIND)
+    linear_terms = linear_columns(design, rows.shadow, _MAX_FUNCTIONS_OF_A_KIND)
     curves, start = {}, 0
     for piece in design.pieces:
         if piece.name.startswith("s(") and piece.penalised:
             for i, shape in enumerate(("bend", "twist")[: len(piece.labels)]):
                 curves[f"{shape} of {piece.name[2:-1]}"] = rows.shadow[start + i]
         start += len(piece.labels)
-    covariates = linear_columns(spec.designs.covariates, rows.covariates, _MOST_FUNCTIONS_OF_A_KIND)
-    products = {f"shadow × {name}": balanced.direction * x for name, x in covariates.items()}
-    return linear_terms | dict(list(curves.items())[:_MOST_FUNCTIONS_OF_A_KIND]) | products
+    covariates = linear_columns(spec.designs.covariates, rows.covariates, _MAX_FUNCTIONS_OF_A_KIND)
+    products = {f"shadow × {name}": balanced.shadow_direction * x for name, x in covariates.items()}
+    return linear_terms | dict(list(curves.items())[:_MAX_FUNCTIONS_OF_A_KIND]) | products

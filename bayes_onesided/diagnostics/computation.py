@@ -3,9 +3,9 @@
 import numpy as np
 
 from bayes_onesided._util.checks import Check, grade, percent
-from bayes_onesided.influence.estimators import InfluenceFunctions
+from bayes_onesided.estimation.estimators import InfluenceFunctions
 
-_LEAST_ESS = 200  # With fewer effective draws, the ends of an interval are noisy.
+_MIN_ESS = 200  # With fewer effective draws, the ends of an interval are noisy.
 
 
 def sampler(influence: InfluenceFunctions) -> Check:
@@ -17,8 +17,8 @@ def sampler(influence: InfluenceFunctions) -> Check:
         measure, value = "smallest effective sample size", _smallest_ess(influence)
         advice = "No draw diverged, and nothing suggests that the chains disagree."
     if run.problems:
-        return Check(measure, value, "fail", f"{run.trouble}.")
-    if not run.fast and value < _LEAST_ESS:
+        return Check(measure, value, "fail", f"{run.problem_message}.")
+    if not run.fast and value < _MIN_ESS:
         advice = "The ends of the intervals are noisy with so few draws. Refit with more draws=."
         return Check(measure, value, "warn", advice)
     return Check(measure, value, "ok", advice)
@@ -26,7 +26,7 @@ def sampler(influence: InfluenceFunctions) -> Check:
 
 def balance_convergence(influence: InfluenceFunctions, estimator: str = "debiased") -> Check:
     """Check that the approval model was solved at each draw's γ."""
-    share = float(1 - influence.pseudo_outcome(estimator).converged.mean())
+    share = float(1 - influence.draws(estimator).converged.mean())
     verdict = grade(share, warn=0.1, fail=0.25)
     advice = (
         "The weights that match the approved to the rejected were found in nearly every draw."

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_onesided._util.checks import Check, grade, percent
+from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.evidence.scan import Evidence
-from bayes_onesided.influence.estimators import InfluenceFunctions
 
 _WARN_Z, _FAIL_Z = 2.1, 2.5  # A standard normal passes these about 4% and 1% of the time.
 _MEASURE = "largest disagreement between sources, in standard errors"
@@ -14,7 +14,7 @@ _MEASURE = "largest disagreement between sources, in standard errors"
 
 def conflict(influence: InfluenceFunctions, evidence: Evidence) -> Check:
     """Compare each source's γ with that of the sources that assume less, in standard errors."""
-    sources = [] if evidence.prior.fixed else evidence.measured
+    sources = [] if evidence.prior.fixed else evidence.table_sources
     safer_sources = {source: sources[i + 1 :] for i, source in enumerate(sources[:-1])}
     if not safer_sources:
         advice = "It takes two of a test cell, automatic decisions and a shadow to compare."
@@ -28,17 +28,23 @@ def conflict(influence: InfluenceFunctions, evidence: Evidence) -> Check:
         return Check(_MEASURE, disagreement[worst], verdict, advice)
     believed = " and the ".join(source.name for source in safer_sources[worst])
     source_interval, safer_interval = (
-        "{:.2g} to {:.2g}".format(*evidence.given(subset).quantile([0.05, 0.95]))
-        for subset in ([replace(worst, sound=float(worst.sound > 0))], safer_sources[worst])
+        "{:.2g} to {:.2g}".format(*evidence.posterior_given(subset).quantile([0.05, 0.95]))
+        for subset in (
+            [replace(worst, prior_sound=float(worst.prior_sound > 0))],
+            safer_sources[worst],
+        )
     )
     finding = (
         f"The {worst.name} conflicts with the {believed}: "
         f"it puts γ from {source_interval}, against {safer_interval}."
     )
     disagreement_if_unsound = abs(
-        evidence.conflict(replace(worst, sound=0.0), safer_sources[worst])
+        evidence.conflict(replace(worst, prior_sound=0.0), safer_sources[worst])
     )
-    if 0 < worst.sound < 1 and grade(disagreement_if_unsound, warn=_WARN_Z, fail=_FAIL_Z) != "fail":
+    if (
+        0 < worst.prior_sound < 1
+        and grade(disagreement_if_unsound, warn=_WARN_Z, fail=_FAIL_Z) != "fail"
+    ):
         chance = percent(evidence.chance_sound(worst))
         advice = (
             f"{finding} The answer allows for that, and takes it to be sound with chance {chance}."

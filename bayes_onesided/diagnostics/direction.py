@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Floats, combine
+from bayes_onesided._util.arrays import Floats, linear_predictor
 from bayes_onesided._util.checks import Check
-from bayes_onesided.evidence.regressions import Regressions
+from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.evidence.scan import Evidence
-from bayes_onesided.influence.estimators import InfluenceFunctions
+from bayes_onesided.nuisance.regressions import Regressions
 
 _MEASURE = "γ that all the covariates together amount to"
 _CLEAR_SIGN_Z = 4.0  # The covariates' sign counts only beyond this many standard errors.
@@ -28,7 +28,7 @@ def direction(influence: InfluenceFunctions, evidence: Evidence) -> Check:
     sign, name = np.sign(covariate_gamma), spec.table.outcome_name
     favoured, opposite = ("higher", "lower") if sign > 0 else ("lower", "higher")
     finding = f"Going by the covariates, past decisions favoured a {favoured} value of {name}"
-    if sign * evidence.prior.score(0.0) > _OPPOSITE_SIGN_Z:
+    if sign * evidence.prior.to_standard_normal(0.0) > _OPPOSITE_SIGN_Z:
         advice = (
             f"The prior on γ may have the wrong sign. {finding}, but the prior says that they "
             f"favoured a {opposite} one. An odds ratio above 1 always favours the higher value, "
@@ -36,7 +36,7 @@ def direction(influence: InfluenceFunctions, evidence: Evidence) -> Check:
             "Priors.from_odds_ratio(low, high, favouring=...)."
         )
         return Check(_MEASURE, covariate_gamma, "fail", advice)
-    p_negative = float(evidence.density.below(np.zeros(1))[0])
+    p_negative = float(evidence.density.cdf(np.zeros(1))[0])
     if (
         evidence.rests_on_one_assumption
         and (p_negative if sign > 0 else 1 - p_negative) > _OPPOSITE_SIGN_PROBABILITY
@@ -65,12 +65,12 @@ def covariate_selection(model: Regressions, included: Floats) -> float:
     )
     if not all(side_weight.any() for side_weight in (seen_weight, *decision_weights)):
         return 0.0
-    fitted = model.likelihood.law(rows.anchors[:, None]).tilted_mean(np.zeros((1, 1)))[0]
+    fitted = model.likelihood.law(rows.anchor_inputs[:, None]).tilted_mean(np.zeros((1, 1)))[0]
     gap = np.subtract(
         *(np.average(fitted, weights=side_weight) for side_weight in decision_weights)
     )
     # The sign is clear if the seen outcomes are significantly correlated with the approval index.
-    approval_index = combine(model.approval.point[: len(rows.approval)], [rows.approval])
+    approval_index = linear_predictor(model.approval.point[: len(rows.approval)], [rows.approval])
     x, y = (v - np.average(v, weights=seen_weight) for v in (approval_index, rows.encoded[0]))
     cluster_sums = np.bincount(rows.cluster, seen_weight * x * y)
     if (

@@ -8,8 +8,8 @@ from scipy.special import expit
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided.errors import DataError
-from bayes_onesided.evidence.balance import balance
-from bayes_onesided.influence.estimators import InfluenceFunctions
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.evidence.balance import solve_balance
 from bayes_onesided.specification.spec import Specification
 
 
@@ -34,13 +34,13 @@ def explaining_leaks(influence: InfluenceFunctions) -> dict[Hashable, float]:
     # The shadows join the approval model's terms, each with a wide prior.
     model, count = influence.model, len(shadows)
     rows, width = model.rows, len(model.rows.approval)
-    weight = rows.weight * expit(rows.logit)
-    mode = balance(
+    weight = rows.weight * expit(rows.approval_logit)
+    mode = solve_balance(
         [rows.approval, np.array(list(shadows.values()))],
         np.zeros(len(rows)),
         weight * rows.approval_weight,
-        weight * rows.turned_down,
+        weight * rows.judged_reject,
         np.append(model.approval.point[:width], np.zeros(count)),
-        np.append(model.approval.precision[:width], np.full(count, 0.1)),
+        np.append(model.approval.prior_precision[:width], np.full(count, 0.1)),
     )
-    return dict(zip(shadows, mode.point[width:].tolist(), strict=True)) if mode.found else {}
+    return dict(zip(shadows, mode.point[width:].tolist(), strict=True)) if mode.converged else {}

@@ -39,21 +39,21 @@ def imbalance_statistics(balanced: Balanced, functions: Floats, selection_sd: fl
     prior, is 0. A function that the fit has balanced by construction gets NaN.
     """
     rows = balanced.model.rows
-    fitted_moments = np.vstack([*balanced.basis, selection_sd * balanced.direction])
+    fitted_moments = np.vstack([*balanced.basis, selection_sd * balanced.shadow_direction])
     derivatives = (
         np.vstack([*balanced.basis, selection_sd * (rows.encoded[0] - balanced.anchor_mean)])
-        * balanced.curvature
+        * balanced.information_weight
     )
     precision, from_prior_mean = (
-        np.append(balanced.peak.precision, 1),
-        np.append(balanced.peak.point - balanced.peak.mean, 0),
+        np.append(balanced.mode.prior_precision, 1),
+        np.append(balanced.mode.point - balanced.mode.prior_mean, 0),
     )
     jacobian = fitted_moments @ derivatives.T + np.diag(precision)
     if not np.isfinite(jacobian).all():
         return np.full(len(functions), np.nan)
     projection = np.linalg.solve(jacobian.T, derivatives @ functions.T).T
     residual_functions = functions - projection @ fitted_moments
-    contributions = residual_functions * balanced.score
+    contributions = residual_functions * balanced.efficient_score
     total = contributions.sum(axis=1) + projection @ (precision * from_prior_mean)
 
     # The sample's variance is too small when it lacks the rare large weights, and the model's
@@ -61,10 +61,10 @@ def imbalance_statistics(balanced: Balanced, functions: Floats, selection_sd: fl
     sandwich_variance = np.array(
         [np.sum(np.bincount(rows.cluster, row) ** 2) for row in contributions]
     )
-    squared_gap = rows.turned_down + rows.approval_weight**2 * np.exp(-rows.logit) * (
-        1 / balanced.share - 1
+    squared_gap = rows.judged_reject + rows.approval_weight**2 * np.exp(-rows.approval_logit) * (
+        1 / balanced.overlap - 1
     )
-    model_variances = np.nan_to_num((rows.weight * balanced.share) ** 2 * squared_gap, posinf=0)
+    model_variances = np.nan_to_num((rows.weight * balanced.overlap) ** 2 * squared_gap, posinf=0)
     variance = np.maximum(sandwich_variance, residual_functions**2 @ model_variances)
     testable = variance > 1e-3 * (functions**2 @ model_variances)
     return np.where(testable, total / np.sqrt(variance + projection**2 @ precision), np.nan)

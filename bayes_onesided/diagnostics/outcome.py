@@ -10,15 +10,15 @@ from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.checks import Check
 from bayes_onesided.data import extremes
 from bayes_onesided.diagnostics.moments import linear_columns
+from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.families import Binned, Gaussian, LogNormal, Poisson
-from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.specification.likelihood import Rows
 from bayes_onesided.specification.spec import Specification
 
 # With more rows than this, the tests would find faults too small to matter.
-_MOST_ROWS = 4000
-_MOST_COLUMNS = 10  # Every product of two columns is tested, so their number is bounded.
-_MOST_LEVELS = 7  # An outcome with no more distinct values is advised to use `Levels`.
+_MAX_ROWS = 4000
+_MAX_COLUMNS = 10  # Every product of two columns is tested, so their number is bounded.
+_MAX_LEVELS = 7  # An outcome with no more distinct values is advised to use `Levels`.
 _REPLICATES = 39  # This gives 40 possible ranks, which fill the histogram's bins evenly.
 _BINS = 20
 _SIGNIFICANCE_LEVEL = 0.01
@@ -37,15 +37,15 @@ def outcome_fit(influence: InfluenceFunctions) -> Check:
     """
     posterior = influence.posterior
     spec, rng = posterior.spec, posterior.rng("outcome fit")
-    if spec.table.durations and spec.table.typical.sum() < _BINS * 5:
+    if spec.table.durations and spec.table.representative.sum() < _BINS * 5:
         advice = "Too few loans are of periods in which every loan has ended."
         return Check("p-value of the worst misfit", np.nan, "untestable", advice)
     # Keeping rows in proportion to their weights leaves a plain sample of the approved.
-    weight = spec.table.weight * spec.table.typical
+    weight = spec.table.weight * spec.table.representative
     accepted = rng.random(len(weight)) * np.quantile(weight[weight > 0], 0.99) < weight
     shuffled = rng.permutation(np.flatnonzero(accepted))
     first_of_cluster = np.sort(np.unique(spec.table.cluster[shuffled], return_index=True)[1])
-    subsample = shuffled[first_of_cluster[:_MOST_ROWS]]
+    subsample = shuffled[first_of_cluster[:_MAX_ROWS]]
     rows, y = spec.rows[subsample], spec.table.outcome[subsample]
     law = spec.likelihood.at(posterior.draws.mean().coef, rows).law
     excess = y - np.vstack([law.sample(rng) for _ in range(_REPLICATES)])
@@ -56,9 +56,9 @@ def outcome_fit(influence: InfluenceFunctions) -> Check:
         for tie_fraction in (rng.random(len(y)), 0.5)
     )
 
-    linear_terms = linear_columns(spec.designs.shadow, rows.shadow, _MOST_COLUMNS // 2)
+    linear_terms = linear_columns(spec.designs.shadow, rows.shadow, _MAX_COLUMNS // 2)
     linear_terms |= linear_columns(
-        spec.designs.covariates, rows.covariates, _MOST_COLUMNS - len(linear_terms)
+        spec.designs.covariates, rows.covariates, _MAX_COLUMNS - len(linear_terms)
     )
     pairs = combinations_with_replacement(linear_terms, 2)
     products = {f"{a} × {b}": linear_terms[a] * linear_terms[b] for a, b in pairs}
@@ -77,7 +77,10 @@ def outcome_fit(influence: InfluenceFunctions) -> Check:
         advice = f"The approved outcomes look like draws from the {spec.family.name} family."
         return Check(measure, p, "ok", advice, plot_data)
 
-    if not spec.table.levels and extremes.wild(spec.table.outcome, most=0.01).any():
+    if (
+        not spec.table.levels
+        and extremes.isolated_outliers(spec.table.outcome, max_share=0.01).any()
+    ):
         advice = (
             f"Column {spec.table.roles.outcome!r} has a wild value, so no family can fit it. "
             "If it is a code or a slip, put the true outcome in its place."
@@ -95,7 +98,7 @@ def outcome_fit(influence: InfluenceFunctions) -> Check:
     if p_mean < _SIGNIFICANCE_LEVEL:
         faults.append(f"the mean misses {product!r}")
         remedies.append("that product in outcome_formula")
-    few_values = not spec.table.levels and len(np.unique(y)) <= 2 * _MOST_LEVELS
+    few_values = not spec.table.levels and len(np.unique(y)) <= 2 * _MAX_LEVELS
     material = p_shape < _SIGNIFICANCE_LEVEL and (distance > _FAIL_KS_DISTANCE or few_values)
     material |= p_spread < _SIGNIFICANCE_LEVEL and spread_correlation > _FAIL_SPREAD_CORRELATION
     advice = (
@@ -146,7 +149,7 @@ def _better_family(spec: Specification, rows: Rows, y: Floats, *, wrong_shape: b
     is_count = y.min() >= 0 and (y == np.round(y)).all()
     if is_count and not isinstance(family, Poisson) and 0.75 < residual(y).var() / y.mean() < 1.5:
         return "Poisson()"
-    if len(distinct) <= _MOST_LEVELS:
+    if len(distinct) <= _MAX_LEVELS:
         return "Levels({" + ", ".join(f"{level:g}: {level:g}" for level in distinct) + "})"
     normal_enough = 0.02 + 1 / np.sqrt(len(y))
     if wrong_shape and y.min() > 0 and not isinstance(family, LogNormal):

@@ -5,21 +5,21 @@ import xarray as xr
 from scipy.special import expit
 
 from bayes_onesided._util.checks import Check, Verdict, grade, percent
+from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.evaluation.support import NOTABLE_SHARE, unsupported_rows
-from bayes_onesided.evidence.regressions import ALMOST_NEVER
 from bayes_onesided.evidence.scan import Evidence
-from bayes_onesided.influence.estimators import InfluenceFunctions
+from bayes_onesided.nuisance.regressions import ALMOST_NEVER
 
 _HEAVY_TAIL_K = 0.7  # This is the usual limit of Pareto k for importance weights.
 # The check warns if the effective sample size is under this share of the approved rows.
-_LEAST_EFFECTIVE_SHARE, _LEAST_EFFECTIVE_SHARE_IF_HEAVY = 1 / 3, 1 / 2
-_LEAST_DISTINCT_WEIGHTS = 30  # With fewer, there is no tail to fit.
+_MIN_EFFECTIVE_SHARE, _MIN_EFFECTIVE_SHARE_IF_HEAVY = 1 / 3, 1 / 2
+_MIN_DISTINCT_WEIGHTS = 30  # With fewer, there is no tail to fit.
 
 
 def overlap(influence: InfluenceFunctions) -> Check:
     """Measure the share of applicants like those who were almost never approved."""
     rows = influence.model.rows
-    chance = np.where(rows.judged, expit(rows.logit), rows.approved)
+    chance = np.where(rows.judged, expit(rows.approval_logit), rows.approved)
     share = float(np.average(unsupported_rows(influence), weights=rows.weight))
     edges = np.linspace(0, 1, 51)
     counts = {
@@ -58,14 +58,14 @@ def weight_concentration(influence: InfluenceFunctions, evidence: Evidence) -> C
     weight = (rows.weight * rows.approval_weight * (1 + balanced.odds))[approved]
     effective_size = weight.sum() ** 2 / (weight**2).sum()
     # Weights that take a few values, as with categories alone, have no tail to fit.
-    if len(np.unique(weight)) < _LEAST_DISTINCT_WEIGHTS:
+    if len(np.unique(weight)) < _MIN_DISTINCT_WEIGHTS:
         k = np.nan
     else:
         k = float(array_stats.pareto_khat(weight[None], r_eff=1, tail="right"))
     advice = f"Weighted, the {len(weight):,} approved rows count as {effective_size:,.0f}."
     verdict: Verdict = "ok"
     if effective_size < len(weight) * (
-        _LEAST_EFFECTIVE_SHARE_IF_HEAVY if k > _HEAVY_TAIL_K else _LEAST_EFFECTIVE_SHARE
+        _MIN_EFFECTIVE_SHARE_IF_HEAVY if k > _HEAVY_TAIL_K else _MIN_EFFECTIVE_SHARE
     ):
         verdict = "warn"
         advice += (

@@ -10,15 +10,15 @@ from bayes_onesided._util.checks import Check
 from bayes_onesided.data import columns
 from bayes_onesided.specification.boosting import prior_sds
 from bayes_onesided.specification.spec import Specification
-from bayes_onesided.specification.targets import Target, at_most, fit_additive
+from bayes_onesided.specification.targets import Target, fit_additive, subsample_rows
 
 _FALSE_ALARM_RATE = 0.03  # At most this share of stable books should show a change.
-_LEAST_SHIFT = 0.01  # A smaller change in the rate does not matter, however significant it is.
-_LEAST_ROWS = 50  # Each side of a change needs this many, for z to be about normal.
-_MOST_ROWS = 60_000  # A longer table is subsampled, to bound the time.
+_MIN_SHIFT = 0.01  # A smaller change in the rate does not matter, however significant it is.
+_MIN_ROWS = 50  # Each side of a change needs this many, for z to be about normal.
+_MAX_ROWS = 60_000  # A longer table is subsampled, to bound the time.
 
 
-def changes(spec: Specification) -> list[Any]:
+def approval_changes(spec: Specification) -> list[Any]:
     """Return the labels of the periods at which approval changed for like applicants.
 
     The change points are found by binary segmentation, with Bonferroni's correction in each
@@ -28,10 +28,10 @@ def changes(spec: Specification) -> list[Any]:
     if table.period is None:
         return []
     # Terms in the period would absorb a change, and so could the learned columns.
-    untimed = ~design.timed & ~np.isin(design.labels, design.learned)
-    rows = at_most(np.arange(len(table)), _MOST_ROWS)
+    untimed = ~design.period_columns & ~np.isin(design.labels, design.learned)
+    rows = subsample_rows(np.arange(len(table)), _MAX_ROWS)
     matrix, sd = spec.rows.approval[:, rows][untimed], prior_sds(design, design.width)[untimed]
-    decisions = table.approved, table.course.automatic
+    decisions = table.approved, table.funnel.automatic
     targets = [
         Target("", values[rows].astype(float), table.weight[rows], True) for values in decisions
     ]
@@ -85,10 +85,10 @@ def _shift_statistics(
     slopes = np.linalg.solve((matrix * weight) @ matrix.T + np.diag(sd**-2), later_sums.T).T
     z = np.zeros(codes.max() + 1)
     for period in np.unique(codes):
-        if _LEAST_ROWS <= (codes >= period).sum() <= len(codes) - _LEAST_ROWS:
+        if _MIN_ROWS <= (codes >= period).sum() <= len(codes) - _MIN_ROWS:
             period_residual = (codes >= period) - slopes[period] @ matrix
             cluster_sums = np.bincount(cluster, weight * decision_residual * period_residual)
-            if abs(cluster_sums.sum()) > _LEAST_SHIFT * (weight @ period_residual**2):
+            if abs(cluster_sums.sum()) > _MIN_SHIFT * (weight @ period_residual**2):
                 z[period] = abs(cluster_sums.sum()) / np.sqrt(cluster_sums @ cluster_sums)
     return z
 
@@ -96,7 +96,7 @@ def _shift_statistics(
 def stability(spec: Specification) -> Check:
     """Check that like applicants were approved alike in every period."""
     measure = "number of changes in approval"
-    if not (change_labels := changes(spec)):
+    if not (change_labels := approval_changes(spec)):
         return Check(measure, 0.0, "ok", "Like applicants were approved alike in every period.")
     advice = (
         f"Approval changed for like applicants where {spec.table.roles.period!r} reached "

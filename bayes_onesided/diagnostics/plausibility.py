@@ -4,11 +4,11 @@ import numpy as np
 import xarray as xr
 
 from bayes_onesided._util.checks import Check, Verdict, grade
-from bayes_onesided._util.display import figure
+from bayes_onesided._util.display import format_figure
 from bayes_onesided.diagnostics.leaks import explaining_leaks
-from bayes_onesided.evaluation.values import evaluate, means
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.evaluation.values import as_mean_draws, evaluate
 from bayes_onesided.evidence.scan import Evidence
-from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.questions.question import Question
 from bayes_onesided.results.mean_outcome import MeanOutcome
 
@@ -17,13 +17,14 @@ def plausibility(influence: InfluenceFunctions, estimator: str = "debiased") -> 
     """Grade the odds ratio that γ implies, and give the rejects' mean at γ and at 0."""
     spec = influence.spec
     ratio, verdict = odds_ratio(influence)
-    mean = MeanOutcome(means(evaluate(influence, Question.mean(spec.table), estimator)))
+    mean = MeanOutcome(as_mean_draws(evaluate(influence, Question.mean(spec.table), estimator)))
     table = mean.summary()
     rejected = table.loc["rejected"]
     advice = (
         f"The fit puts the mean of {spec.table.outcome_name} among the rejected at "
-        f"{figure(rejected['mean'])}, against {figure(rejected['missing_at_random'])} if outcomes "
-        f"were missing at random and {figure(table.loc['approved', 'mean'])} among the approved."
+        f"{format_figure(rejected['mean'])}, against "
+        f"{format_figure(rejected['missing_at_random'])} if outcomes were missing at random and "
+        f"{format_figure(table.loc['approved', 'mean'])} among the approved."
     )
     if verdict != "ok":
         advice = (
@@ -31,7 +32,7 @@ def plausibility(influence: InfluenceFunctions, estimator: str = "debiased") -> 
             f"had to tell a good outcome from a bad one at odds of {ratio:,.0f} to 1, by means "
             "outside the covariates."
         )
-    if not spec.selections.fixed and (leaks := explaining_leaks(influence)):
+    if not spec.selection_priors.fixed and (leaks := explaining_leaks(influence)):
         leak_sizes = " and ".join(f"{leak:.2g} per SD of {name!r}" for name, leak in leaks.items())
         advice += f" A leak into approval of δ = {leak_sizes} would explain all of γ."
     if verdict != "ok":
@@ -66,10 +67,10 @@ def _group_odds_ratio(influence: InfluenceFunctions, evidence: Evidence) -> tupl
     step = spec.outcome_step
     if len(spec.table.levels) != 2:
         rows = evidence.model.rows
-        fitted = spec.likelihood.law(rows.inputs[:, None]).tilted_mean(np.zeros((1, 1)))[0]
+        fitted = spec.likelihood.law(rows.law_inputs[:, None]).tilted_mean(np.zeros((1, 1)))[0]
         step = 2 * np.sqrt(
             np.average((rows.encoded[0] - fitted) ** 2, weights=rows.weight * rows.seen)
         )
     ratio = float(np.exp(min(abs(selection) * step, 20)))
-    expected = evidence.stated and abs(evidence.prior.score(selection)) < 1.645
+    expected = evidence.stated and abs(evidence.prior.to_standard_normal(selection)) < 1.645
     return ratio, "ok" if expected else grade(ratio, warn=12, fail=20)

@@ -6,11 +6,11 @@ import numpy as np
 import xarray as xr
 
 from bayes_onesided._util.checks import Check, grade, percent
-from bayes_onesided._util.display import figure
+from bayes_onesided._util.display import format_figure
 from bayes_onesided.data import columns
+from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.evidence.shadow import Shadow
-from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.description import selection_label
 
@@ -34,7 +34,7 @@ def rests_on_stated_prior(evidence: Evidence) -> bool:
     if not evidence.stated or evidence.prior.fixed or not evidence.model.likelihood.judged:
         return False
     quantiles = evidence.density.quantile((np.arange(200) + 0.5) / 200)
-    return bool(evidence.prior.score(quantiles).var() > 1 / 2)
+    return bool(evidence.prior.to_standard_normal(quantiles).var() > 1 / 2)
 
 
 def relevance(influence: InfluenceFunctions, evidence: Evidence) -> Check:
@@ -59,7 +59,7 @@ def relevance(influence: InfluenceFunctions, evidence: Evidence) -> Check:
         shape = " and on the shape of the terms" if spec.identify == "formula" else ""
         advice = f"The model has no shadow, so the answer rests on the prior on γ{shape}."
         return Check(measure, 0.0, "fail", f"{advice} {_STATE_A_PRIOR}")
-    information_ratio = _shadow_information(evidence) * evidence.prior.spread**2
+    information_ratio = _shadow_information(evidence) * evidence.prior.sd_equivalent**2
     share = information_ratio / (1 + information_ratio)
     verdict = grade(share, warn=2 / 3, fail=1 / 2)
     source = f"the shadow ({columns.listing(shadows)})"
@@ -86,7 +86,7 @@ def prior_influence(influence: InfluenceFunctions, evidence: Evidence) -> Check:
     if not influence.spec.rows.judged.any():
         return Check(measure, np.nan, "untestable", NO_JUDGEMENT)
     draws = influence.posterior.draws.selection[:, evidence.group]
-    z = belief.score(draws)
+    z = belief.to_standard_normal(draws)
     sd_ratio, shift = float(z.std()), float(z.mean())
     grid = belief.value(np.linspace(-2.8, 2.8, 200))
     plot_data = xr.Dataset(
@@ -95,7 +95,7 @@ def prior_influence(influence: InfluenceFunctions, evidence: Evidence) -> Check:
         attrs={"label": selection_label(influence.spec)},
     )
     prior_interval, posterior_interval = (
-        "{} to {}".format(*map(figure, ends))
+        "{} to {}".format(*map(format_figure, ends))
         for ends in (belief.value([-1.645, 1.645]), np.quantile(draws, [0.05, 0.95]))
     )
     finding = (
@@ -129,14 +129,14 @@ def prior_influence(influence: InfluenceFunctions, evidence: Evidence) -> Check:
 
 def _conflicting_interval(evidence: Evidence) -> str:
     """Return γ's interval under the default prior, or nothing unless the stated one is far off."""
-    under_default = replace(evidence, prior=Belief.normal(0, evidence.unit)).covering().density
-    stated = evidence.given([])
+    under_default = replace(evidence, prior=Belief.normal(0, evidence.default_sd)).refined().density
+    stated = evidence.posterior_given([])
     far = abs(under_default.mean - stated.mean) > _CONFLICT_Z * np.hypot(
         under_default.sd, stated.sd
     )
-    informed = under_default.sd**2 < evidence.unit**2 / 2
+    informed = under_default.sd**2 < evidence.default_sd**2 / 2
     return (
-        "{} to {}".format(*map(figure, under_default.quantile([0.05, 0.95])))
+        "{} to {}".format(*map(format_figure, under_default.quantile([0.05, 0.95])))
         if far and informed
         else ""
     )
@@ -149,8 +149,8 @@ def _shadow_information(evidence: Evidence) -> float:
     """
     if (shadow := evidence.find(Shadow)) is None:
         return 0.0
-    densities = evidence.given([]), evidence.density
-    return shadow.trust * max(
-        float(density.mass @ evidence.statistic(shadow, density.middles)[1] ** 2)
+    densities = evidence.posterior_given([]), evidence.density
+    return shadow.tempering * max(
+        float(density.mass @ evidence.statistic(shadow, density.midpoints)[1] ** 2)
         for density in densities
     )

@@ -4,19 +4,19 @@ import numpy as np
 import xarray as xr
 
 from bayes_onesided._util.checks import Check, percent
-from bayes_onesided._util.display import figure
+from bayes_onesided._util.display import format_figure
+from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.evaluation.totals import point_values
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.evidence.shadow import Shadow
-from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.questions.question import Question
 from bayes_onesided.specification.description import selection_label
 
-_MOST_POLICIES = 4
+_MAX_POLICIES = 4
 _PRIOR_REACH_Z = 2.5  # Roots are sought over this many prior SDs each way, at least.
 # These are sizes of |t|, in standard errors: nearly zero, within noise, and clearly beyond noise.
 _FADED_T, _NEAR_BALANCE_T, _CLEAR_IMBALANCE_T = 0.25, 2.0, 3.0
-_LEAST_ROOT_MASS = 0.02  # A root with less posterior mass around it hardly moves an interval.
+_MIN_ROOT_MASS = 0.02  # A root with less posterior mass around it hardly moves an interval.
 _MEASURE = "values of γ that balance the shadow"
 _SHOW_RANGE = "Show the range of answers with bo.sensitivity.selection."
 _SIMPLIFY = (
@@ -48,10 +48,10 @@ def one_root(influence: InfluenceFunctions, evidence: Evidence, question: Questi
         {"limit": _NEAR_BALANCE_T, "label": selection_label(spec)},
     )
     abs_t = np.abs(t)
-    if abs_t.max() * np.sqrt(shadow.trust) < _CLEAR_IMBALANCE_T or not shadow.sound:
+    if abs_t.max() * np.sqrt(shadow.tempering) < _CLEAR_IMBALANCE_T or not shadow.prior_sound:
         advice = (
             "The shadow is not asked for one value of γ."
-            if not shadow.sound
+            if not shadow.prior_sound
             else "The shadow is near balance over the prior's whole range: no γ is ruled out."
         )
         return Check(_MEASURE, np.nan, "untestable", advice, plot_data)
@@ -62,8 +62,8 @@ def one_root(influence: InfluenceFunctions, evidence: Evidence, question: Questi
         abs_t[before_root] + abs_t[before_root + 1]
     )
     if len(roots) > 1:
-        mass = np.diff(evidence.density.below((roots[1:] + roots[:-1]) / 2), prepend=0, append=1)
-        roots, mass = roots[mass > _LEAST_ROOT_MASS], mass[mass > _LEAST_ROOT_MASS]
+        mass = np.diff(evidence.density.cdf((roots[1:] + roots[:-1]) / 2), prepend=0, append=1)
+        roots, mass = roots[mass > _MIN_ROOT_MASS], mass[mass > _MIN_ROOT_MASS]
     if len(roots) > 1:
         values = "; ".join(
             f"{_describe_values_at(influence, evidence, question, root)}, "
@@ -125,9 +125,13 @@ def _describe_values_at(
     quantities = question or Question.mean(table)
     selections = np.median(influence.posterior.draws.selection, axis=0)
     selections[evidence.group] = selection  # Any other group keeps its own γ.
-    values = point_values(influence.point(selections), quantities)
+    values = point_values(influence.point_estimate(selections), quantities)
     if question is None:
-        return f"at γ = {selection:.2g} the mean of {table.outcome_name} is {figure(values[1])}"
-    pairs = list(zip(question.names, values, strict=True))[1 : 1 + _MOST_POLICIES]
-    value_phrases = " and ".join(f"{name!r} is worth {figure(value)}" for name, value in pairs)
+        return (
+            f"at γ = {selection:.2g} the mean of {table.outcome_name} is {format_figure(values[1])}"
+        )
+    pairs = list(zip(question.names, values, strict=True))[1 : 1 + _MAX_POLICIES]
+    value_phrases = " and ".join(
+        f"{name!r} is worth {format_figure(value)}" for name, value in pairs
+    )
     return f"at γ = {selection:.2g} {value_phrases}"

@@ -3,20 +3,21 @@
 import numpy as np
 
 from bayes_onesided._util.checks import Check, grade, percent
-from bayes_onesided.influence.estimators import InfluenceFunctions
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.loans.timing import hazards_of
 
 _FEW_LOANS_SHARE = 0.1  # The hazard is poorly known at ages that a smaller share have passed.
 
 
 def young_book(influence: InfluenceFunctions) -> Check:
     """Grade the share of all defaults, past and to come, at ages that few loans have reached."""
-    table, hazards = influence.spec.table, influence.model.hazards
-    assert table.durations is not None and hazards is not None
-    age, weight = table.durations.age, table.weight * table.course.booked
-    reached = np.bincount(age, weight, len(hazards.to_come) + 1)[::-1].cumsum()[::-1]
+    table, hazards = influence.spec.table, hazards_of(influence, "This check")
+    assert table.durations is not None
+    age, weight = table.durations.age, table.weight * table.funnel.booked
+    reached = np.bincount(age, weight, len(hazards.defaults_to_come) + 1)[::-1].cumsum()[::-1]
     rarely_reached = reached[1:] < _FEW_LOANS_SHARE * reached[0]
-    share = hazards.to_come[rarely_reached].sum() / (
-        hazards.to_come.sum() + weight @ table.durations.defaulted
+    share = hazards.defaults_to_come[rarely_reached].sum() / (
+        hazards.defaults_to_come.sum() + weight @ table.durations.defaulted
     )
     measure = "share of the expected defaults at ages that few loans have reached"
     verdict, advice = (

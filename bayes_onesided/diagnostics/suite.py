@@ -32,8 +32,8 @@ from bayes_onesided.diagnostics.roots import one_root
 from bayes_onesided.diagnostics.rules import undeclared_rule
 from bayes_onesided.diagnostics.running import young_book
 from bayes_onesided.diagnostics.scale import scale_doubts
+from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.families import Gaussian
-from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.questions.question import Question
 
 _WORST_FIRST = ("fail", "warn", "ok", "untestable")
@@ -94,11 +94,11 @@ class Examiner:
 
     def all(self, question: Question | None) -> dict[str, Check]:
         """Return every check by name. The question must have no groups."""
-        self.influence.pseudo_outcome("debiased")
+        self.influence.draws("debiased")
         names = checks(self.influence, question, "debiased")
         return {name: self.check(name, question) for name in names}
 
-    def checked[A: Answer](self, record: A, question: Question | None = None) -> A:
+    def with_fit_doubts[A: Answer](self, record: A, question: Question | None = None) -> A:
         """Add the doubts about the fit to a record's own, and warn of them all.
 
         The groups of a `question` are compared in their γ.
@@ -113,7 +113,7 @@ class Examiner:
         self._warned_of_stated_prior |= _STATED_PRIOR_DOUBT in doubts
         return replace(record, doubts=tuple(dict.fromkeys(doubts)))
 
-    def blended(self, baseline: Any) -> list[Doubt]:
+    def blended_baseline_doubts(self, baseline: Any) -> list[Doubt]:
         """Return a doubt if the baseline is the status quo and approval changed over time."""
         if baseline is not None or self.influence.spec.table.period is None:
             return []
@@ -122,7 +122,7 @@ class Examiner:
 
     def doubts(self, estimator: str) -> tuple[Doubt, ...]:
         """Return a doubt for each of the quick checks that fails."""
-        young = self.influence.model.hazards and self.check("young book")
+        young = self.influence.spec.table.durations and self.check("young book")
         young_doubts = (
             [Doubt(young.advice, check="young book")] if young and young.verdict == "fail" else []
         )
@@ -152,11 +152,13 @@ class Examiner:
             *scale_doubts(self.influence),
         )
 
-    def misfit(self) -> tuple[Doubt, ...]:
+    def misfit_doubts(self) -> tuple[Doubt, ...]:
         """Return the doubts that call for a refit: a wrong default family, or a prior's sign."""
         spec = self.influence.spec
         names = ["outcome fit"] * (spec.family == Gaussian())
-        names += ["direction"] * (spec.priors.selection is not None and not spec.selections.fixed)
+        names += ["direction"] * (
+            spec.priors.selection is not None and not spec.selection_priors.fixed
+        )
         return tuple(Doubt(c.advice) for c in map(self.check, names) if c.verdict == "fail")
 
     def plot(self, name: str, ax: Axes | None) -> Axes:
@@ -178,7 +180,7 @@ def _worst_group(
     group_checks = {
         name: function(influence, evidence, **options)
         for name, evidence in zip(strata.names, influence.evidence, strict=True)
-        if not evidence.silent
+        if not evidence.too_few_rows
     }
     if not group_checks:
         return Check("", np.nan, "untestable", "Every group is too small to check.")
@@ -190,9 +192,9 @@ def _worst_group(
     return replace(worst, advice=f"For {strata.column} {first!r}: {worst.advice}{also}")
 
 
-def as_table(checks: dict[str, Check], words: Wording) -> pd.DataFrame:
+def checks_table(checks: dict[str, Check], words: Wording) -> pd.DataFrame:
     """Return the checks as the table of `Fit.diagnose`, in the fit's wording."""
     fields = ("figure", "measure", "verdict", "advice")
     table = {field: [getattr(check, field) for check in checks.values()] for field in fields}
-    table |= {field: list(map(words.say, table[field])) for field in ("measure", "advice")}
+    table |= {field: list(map(words.reword, table[field])) for field in ("measure", "advice")}
     return Checks(table, index=pd.Index(list(checks), name="check"))

@@ -11,17 +11,17 @@ from bayes_onesided._util.arrays import Bools, Floats, ratio
 from bayes_onesided.data import columns
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
-from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.influence.ledger import Ledger, seen_amounts
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.ledger import Ledger, seen_amounts
 from bayes_onesided.questions.ledgers import PAYOFF, map_ledgers
-from bayes_onesided.regression.links import CHANCE
-from bayes_onesided.regression.newton import climb
+from bayes_onesided.regression.links import LOGIT
+from bayes_onesided.regression.newton import newton
 
 _BAD_WORD_STEMS = ("bad", "default", "delinq", "charge", "writ", "arrear", "fraud", "loss")
 _NEGATIONS = {"no", "non", "not", "never", "without", "free"}
 
 
-def with_bad(influence: InfluenceFunctions, ledger: Ledger, bad: Any) -> Ledger:
+def with_bad_count(influence: InfluenceFunctions, ledger: Ledger, bad: Any) -> Ledger:
     """Return the ledger with one more quantity, the number of bad loans.
 
     With levels, being bad is linear in the targets, like a payoff. For a number it is not, so it
@@ -38,7 +38,7 @@ def with_bad(influence: InfluenceFunctions, ledger: Ledger, bad: Any) -> Ledger:
             f"Column {table.roles.outcome!r} is a number, so bad= must be a function of it, "
             f"such as lambda y: y < 0; got {bad!r}."
         )
-    seen = table.course.seen
+    seen = table.funnel.seen
     seen_bad = np.zeros(len(table), dtype=bool)
     if bad is None:
         seen_bad = seen_amounts(payoff, seen.astype(float), table.targets) < 0
@@ -71,17 +71,17 @@ def bad_levels(table: Table, payoff: Floats | None, bad: Any) -> Bools:
     if bad is None:
         earned = np.zeros(len(table.levels))
         if payoff is not None:
-            loans = table.course.booked
+            loans = table.funnel.booked
             terms = np.average(payoff[:, loans], axis=1, weights=table.weight[loans])
             earned = terms[0] + np.r_[0, terms[1:]]
         if len(earned) > 2:
             return earned < 0
         if not np.ptp(earned):
-            event = table.levels[np.argmax(table.scores)]
+            event = table.levels[np.argmax(table.level_values)]
             name = str(table.roles.outcome) if event == "1" else event
             words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
             is_bad = any(w.startswith(_BAD_WORD_STEMS) for w in words) and not words & _NEGATIONS
-            earned = np.array(table.scores) * (-1 if is_bad else 1)
+            earned = np.array(table.level_values) * (-1 if is_bad else 1)
         return earned == earned.min()
     stated = list(bad) if isinstance(bad, list | tuple | set) else [bad]
     keys = {table.reader.level(level) for level in stated}
@@ -104,7 +104,7 @@ def _bad_log_odds(
     """
     model = influence.model
     rows, seen = model.rows, model.rows.seen > 0
-    mean = model.likelihood.law(rows.inputs[:, None]).tilted_outcomes(np.zeros((1, 1)))[0][0]
+    mean = model.likelihood.law(rows.law_inputs[:, None]).tilted_outcomes(np.zeros((1, 1)))[0][0]
     centre, unit = rows.targets[0, seen].mean(), rows.targets[0, seen].std()
     # The payoff enters by how far the mean lies on the gaining side of breaking even.
     direction = np.sign(payoff[1])
@@ -115,7 +115,7 @@ def _bad_log_odds(
     terms = np.stack(
         [np.ones(len(x)), x, direction * (x - break_even), (direction == 0) * np.sign(payoff[0])]
     )
-    expand = CHANCE.expansion([terms], seen_bad.astype(float), rows.weight * seen)
-    coef = climb(expand, np.zeros(len(terms)), np.full(len(terms), 0.01)).point
+    expand = LOGIT.expansion([terms], seen_bad.astype(float), rows.weight * seen)
+    coef = newton(expand, np.zeros(len(terms)), np.full(len(terms), 0.01)).point
     slope = (coef[1] + coef[2] * direction) / unit
     return coef @ terms - slope * mean, slope

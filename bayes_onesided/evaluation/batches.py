@@ -18,21 +18,21 @@ from scipy.sparse import csr_array
 
 from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided.errors import DataError
-from bayes_onesided.evaluation.bad_counts import with_bad
+from bayes_onesided.estimation.draws import NuisanceDraws
+from bayes_onesided.estimation.ledger import Ledger
+from bayes_onesided.evaluation.bad_counts import with_bad_count
 from bayes_onesided.evaluation.fitted_means import with_first_level
-from bayes_onesided.evaluation.totals import draw_totals, in_book
-from bayes_onesided.evaluation.values import Values
-from bayes_onesided.influence.ledger import Ledger
-from bayes_onesided.influence.pseudo_outcomes import PseudoOutcome
+from bayes_onesided.evaluation.totals import draw_totals, reweighted_book
+from bayes_onesided.evaluation.values import ValueDraws
 from bayes_onesided.questions.ledgers import COUNT, OUTCOME, PAYOFF, underwriters_of
 from bayes_onesided.questions.referrals import APPROVE, COST, REFER, actions_of
 
 PROFIT, LOANS, BAD = range(3)
 _QUANTITIES = [PAYOFF, COUNT, -1]  # in the ledger
 # These bound the time and memory of the simulation, which gives only the noise and the shift.
-_MOST_ROWS, _MOST_CELLS, _POOL_APPLICANTS = 20_000, 5_000_000, 100_000
+_MAX_ROWS, _MAX_CELLS, _POOL_APPLICANTS = 20_000, 5_000_000, 100_000
 # Enough batches for steady quantiles, and enough applicants that a longer sum is about normal.
-_BATCHES, _MOST_SUMMED = 4000, 1000
+_BATCHES, _MAX_SUMMED = 4000, 1000
 # A numeric row gets this many outcomes, from the residuals of this many seen rows.
 _OUTCOMES_PER_ROW, _NEIGHBOURS = 16, 100
 
@@ -81,7 +81,7 @@ class _LoanEndings(NamedTuple):
 
     def simulate_applicants(self, rng: np.random.Generator) -> Floats:
         """Simulate many applicants' amounts, as (applicant, policy, quantity)."""
-        count = min(_POOL_APPLICANTS, _MOST_CELLS // len(self.offers))
+        count = min(_POOL_APPLICANTS, _MAX_CELLS // len(self.offers))
         row, (u_ending, u_offer, u_booking) = (
             rng.choice(len(self.weight), count, p=self.weight),
             rng.random((3, count)),
@@ -94,16 +94,16 @@ class _LoanEndings(NamedTuple):
 
 
 def simulate_batches(
-    values: Values, volume: float, stresses: Sequence[float], bad: Any = None
+    values: ValueDraws, volume: float, stresses: Sequence[float], bad: Any = None
 ) -> Iterator[Batches]:
     """Yield the totals of many batches, of all groups together, under each stress."""
     influence, rng = values.influence, values.influence.posterior.rng("batches")
-    ledger = with_bad(influence, values.question.ungrouped().ledger, bad)
+    ledger = with_bad_count(influence, values.question.ungrouped().ledger, bad)
     per_applicant = _expected_per_applicant(values, ledger)
-    endings = _loan_endings(influence.pseudo_outcome(values.estimator), ledger, bad, rng)
+    endings = _loan_endings(influence.draws(values.estimator), ledger, bad, rng)
     repeats, simulated = (
         -(-_BATCHES // len(per_applicant)),
-        int(np.clip(round(volume), 1, _MOST_SUMMED)),
+        int(np.clip(round(volume), 1, _MAX_SUMMED)),
     )
     for stress in stresses:
         stressed, expected = endings.stressed(stress), per_applicant
@@ -132,25 +132,25 @@ def simulate_batches(
         yield Batches(totals, volume * expected)
 
 
-def _expected_per_applicant(values: Values, ledger: Ledger) -> Floats:
+def _expected_per_applicant(values: ValueDraws, ledger: Ledger) -> Floats:
     """Return the estimator's draws, as (draw, policy, quantity), for a ledger with a bad count."""
     if len(values.influence.spec.table.levels) == 2:
         # Being bad is then linear in the outcome, whose totals are known already.
-        totals = values.totals.merged().held()
-        sums, terms = (totals.kept + totals.added)[:, 0], ledger.amounts[..., 0]
+        totals = values.totals.merged().clipped()
+        sums, terms = (totals.approved + totals.rejected)[:, 0], ledger.amounts[..., 0]
         bad_coef = np.linalg.solve(terms[[COUNT, OUTCOME]].T, terms[-1])
         sums = np.dstack([sums, sums[..., [COUNT, OUTCOME]] @ bad_coef])
     else:
-        totals = draw_totals(values.influence, ledger, values.estimator).held()
-        sums = (totals.kept + totals.added)[:, 0]
+        totals = draw_totals(values.influence, ledger, values.estimator).clipped()
+        sums = (totals.approved + totals.rejected)[:, 0]
     return np.asarray(sums[..., _QUANTITIES] / totals.weight[..., None])
 
 
 def _loan_endings(
-    pseudo: PseudoOutcome, ledger: Ledger, bad: Any, rng: np.random.Generator
+    pseudo: NuisanceDraws, ledger: Ledger, bad: Any, rng: np.random.Generator
 ) -> _LoanEndings:
-    sample = np.sort(rng.permutation(len(pseudo.rows))[:_MOST_ROWS])
-    rows, actions = in_book(pseudo, ledger)[0].rows[sample], actions_of(ledger)[..., sample]
+    sample = np.sort(rng.permutation(len(pseudo.rows))[:_MAX_ROWS])
+    rows, actions = reweighted_book(pseudo, ledger)[0].rows[sample], actions_of(ledger)[..., sample]
     actual = np.where(rows.approved, actions[:, :, 0], actions[:, :, 1])
     offers, costs = actual[:, APPROVE], 0 * actual[:, APPROVE]
     # An offer that was not taken up may have no payoff, so the approved keep their own choice.
@@ -163,7 +163,7 @@ def _loan_endings(
         )
         rows = replace(rows, judged=np.maximum(rows.judged, judged), approved=verdict)
         offers, costs = offers + actual[:, REFER] * verdict, actual[:, COST]
-    means, terms = replace(pseudo, rows=rows).guesses, ledger.amounts[..., sample][_QUANTITIES]
+    means, terms = replace(pseudo, rows=rows).fitted_means, ledger.amounts[..., sample][_QUANTITIES]
     if ledger.event is None:
         chances = with_first_level(means)
         amounts = np.concatenate([terms[:, :1], terms[:, :1] + terms[:, 1:]], axis=1)
@@ -176,10 +176,10 @@ def _loan_endings(
     return _LoanEndings(weight, booking, offers, costs, amounts, chances / chances.sum(axis=0))
 
 
-def _residual_outcomes(pseudo: PseudoOutcome, means: Floats, rng: np.random.Generator) -> Floats:
+def _residual_outcomes(pseudo: NuisanceDraws, means: Floats, rng: np.random.Generator) -> Floats:
     """Return (ending, row): each mean, plus residuals of seen rows whose means are near it."""
-    seen: Ints = np.sort(rng.permutation(np.flatnonzero(pseudo.rows.seen))[:_MOST_ROWS])
-    seen_means = pseudo.on(seen).guesses[0]
+    seen: Ints = np.sort(rng.permutation(np.flatnonzero(pseudo.rows.seen))[:_MAX_ROWS])
+    seen_means = pseudo.on(seen).fitted_means[0]
     order, neighbours = np.argsort(seen_means), min(_NEIGHBOURS, len(seen))
     first = np.clip(
         np.searchsorted(seen_means[order], means) - neighbours // 2, 0, len(seen) - neighbours

@@ -12,34 +12,34 @@ import xarray as xr
 from bayes_onesided._util.arrays import Floats, ratio
 from bayes_onesided._util.checks import Answer, Doubt
 from bayes_onesided._util.display import (
-    SAMPLE,
-    tree,
+    SAMPLE_DIMS,
+    data_tree,
 )
 from bayes_onesided.data.alignment import is_name
 from bayes_onesided.errors import DataError
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.ledger import Ledger, Totals
 from bayes_onesided.evaluation import support
-from bayes_onesided.evaluation.bad_counts import with_bad
-from bayes_onesided.evaluation.hindsight import hindsight
-from bayes_onesided.evaluation.totals import draw_totals, in_book
+from bayes_onesided.evaluation.bad_counts import with_bad_count
+from bayes_onesided.evaluation.hindsight import hindsight_doubts
+from bayes_onesided.evaluation.totals import draw_totals, reweighted_book
 from bayes_onesided.evaluation.values import never_judged_share, referral_doubts
-from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.influence.ledger import Ledger, Totals
 from bayes_onesided.questions.arguments import Arguments, Groups
 from bayes_onesided.questions.policies import STATUS_QUO
-from bayes_onesided.questions.policy_words import eligible_words
+from bayes_onesided.questions.policy_words import describe_eligibility
 from bayes_onesided.questions.population.record import Population
-from bayes_onesided.questions.rounding import exactly, roundest
-from bayes_onesided.questions.scores import Score, read_score
+from bayes_onesided.questions.rounding import format_exactly, roundest_between
+from bayes_onesided.questions.scores import CreditScore, read_score
 
-_DEFAULT_CUTOFFS, _MOST_CUTOFFS = 100, 1000
+_DEFAULT_CUTOFFS, _MAX_CUTOFFS = 100, 1000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Curves(Answer):
+class CutoffDraws(Answer):
     """Draws of each cut-off's figures on a `score`, for the book or for a `population`."""
 
     idata: xr.DataTree
-    score: Score
+    score: CreditScore
     population: Population | None = None
 
 
@@ -60,7 +60,7 @@ def cutoffs(
     eligible: Any,
     baseline: Any,
     estimator: str,
-) -> Curves:
+) -> CutoffDraws:
     """Compute the strategy curve of `Fit.cutoffs`.
 
     The cut-offs part the rows into bands. One pass gives each band's totals, and a cut-off's totals
@@ -73,7 +73,7 @@ def cutoffs(
     posterior, sign = influence.posterior, 1.0 if higher_is_better else -1.0
     book, table = arguments.book, arguments.tables[-1]
     name = score if is_name(score) else getattr(score, "name", None)
-    ranking = Score("score" if name is None else name, bool(higher_is_better), book.reader)
+    ranking = CreditScore("score" if name is None else name, bool(higher_is_better), book.reader)
     scores = arguments.read(score, partial(read_score, ranking), f"the score {ranking.name!r}")
     allowed = [
         d[None] for d in arguments.decisions(1 if eligible is None else eligible, "eligible")
@@ -82,8 +82,10 @@ def cutoffs(
         raise DataError("Nobody is eligible. Give eligible= as true for those who may be approved.")
     if eligible is not None:
         stored = eligible if callable(eligible) else deepcopy(eligible)
-        ranking = ranking._replace(eligible=stored, eligibility=eligible_words(book, allowed[0][0]))
-    named = arguments.against(baseline)
+        ranking = ranking._replace(
+            eligible=stored, eligibility=describe_eligibility(book, allowed[0][0])
+        )
+    named = arguments.baseline_actions(baseline)
     # If all are eligible, their past approvals are the status quo, which saves a policy's work.
     named = named | {STATUS_QUO: allowed} if eligible is None else {"eligible": allowed} | named
 
@@ -97,17 +99,19 @@ def cutoffs(
     present, band = np.unique(np.searchsorted(limits, np.concatenate(risks)), return_inverse=True)
     policies, bands = [*named.values()], np.split(band, [len(book)])[: len(risks)]
     ledger = arguments.ledger(policies, arguments.payoff(payoff, policies), Groups(bands, []))
-    totals = draw_totals(influence, with_bad(influence, ledger, bad), estimator)
+    totals = draw_totals(influence, with_bad_count(influence, ledger, bad), estimator)
     reached = np.searchsorted(present, np.arange(len(limits)), side="right")
 
     def cumulated(by_band: Floats) -> Floats:
         """Add up (draw, band, ...) over the bands that each cut-off approves."""
         return np.insert(by_band.cumsum(axis=1), 0, 0.0, axis=1)[:, reached]
 
-    overall = totals.merged().held()
-    totals = Totals(*(cumulated(total[:, :, :1]) for total in totals)).held()
+    overall = totals.merged().clipped()
+    totals = Totals(*(cumulated(total[:, :, :1]) for total in totals)).clipped()
     by_cutoff = _figures(totals, 0, overall.weight)
-    approved_part = overall._replace(added=0 * overall.added, added_offers=0 * overall.added_offers)
+    approved_part = overall._replace(
+        rejected=0 * overall.rejected, rejected_offers=0 * overall.rejected_offers
+    )
     by_policy = {
         policy: _figures(approved_part if policy == STATUS_QUO else overall, i, overall.weight)
         for i, policy in enumerate(named)
@@ -126,28 +130,28 @@ def cutoffs(
             if estimator == "missing_at_random"
             else _imbalance_doubts(ranking.name, points, totals)
         ),
-        *hindsight(influence, [str(ranking.name)], scores[:1], "score"),
+        *hindsight_doubts(influence, [str(ranking.name)], scores[:1], "score"),
         *referral_doubts(list(named), never_judged_share(influence, ledger, overall)),
     )
     draws: dict[str, Any] = {
-        k: ((*SAMPLE, "cutoff"), posterior.by_chain(v)) for k, v in by_cutoff.items()
+        k: ((*SAMPLE_DIMS, "cutoff"), posterior.by_chain(v)) for k, v in by_cutoff.items()
     }
     for policy, figures in by_policy.items():
         draws |= {
-            variable_name(policy, k): (SAMPLE, posterior.by_chain(v[:, 0]))
+            variable_name(policy, k): (SAMPLE_DIMS, posterior.by_chain(v[:, 0]))
             for k, v in figures.items()
         }
     coords, unsupported = (
         {"cutoff": points},
         np.nan_to_num(ratio(unsupported_weight, eligible_weight)),
     )
-    idata = tree(
+    idata = data_tree(
         posterior=xr.Dataset(draws, coords, {"estimator": estimator, "baseline": base}).sortby(
             "cutoff"
         ),
         constant_data=xr.Dataset({"unsupported": ("cutoff", unsupported)}, coords).sortby("cutoff"),
     )
-    return Curves(
+    return CutoffDraws(
         fit=posterior.fingerprint,
         estimator=estimator,
         doubts=doubts,
@@ -161,7 +165,7 @@ def _unsupported_by_band(
     influence: InfluenceFunctions, ledger: Ledger, estimator: str
 ) -> tuple[Floats, Floats]:
     """Return each band's weight of eligible applicants without support, and of all eligible."""
-    rows = in_book(influence.pseudo_outcome(estimator), ledger)[0].rows
+    rows = reweighted_book(influence.draws(estimator), ledger)[0].rows
     weight = rows.weight * np.where(rows.approved, *ledger.decisions[0])
     unsupported = weight * support.unsupported_rows(influence)
     return np.bincount(ledger.group, unsupported, ledger.groups), np.bincount(
@@ -171,8 +175,8 @@ def _unsupported_by_band(
 
 def _read_at(at: Sequence[float]) -> Floats:
     points = np.asarray(at, dtype=float).ravel()
-    if not 0 < len(points) <= _MOST_CUTOFFS or not np.isfinite(points).all():
-        raise ValueError(f"at must hold from 1 to {_MOST_CUTOFFS:,} finite cut-offs.")
+    if not 0 < len(points) <= _MAX_CUTOFFS or not np.isfinite(points).all():
+        raise ValueError(f"at must hold from 1 to {_MAX_CUTOFFS:,} finite cut-offs.")
     return points
 
 
@@ -186,21 +190,24 @@ def _percentile_limits(risk: Floats, weight: Floats) -> Floats:
     low, high = np.searchsorted(share, windows).T
     above = np.append(distinct, distinct[-1] + (distinct[-1] - distinct[0]) / _DEFAULT_CUTOFFS)
     ends = zip(above[np.append(low, -2)], above[np.append(high + 1, -1)], strict=True)
-    return np.unique([roundest(float(start), float(end)) for start, end in ends])
+    return np.unique([roundest_between(float(start), float(end)) for start, end in ends])
 
 
 def _figures(totals: Totals, policy: int, weight: Floats) -> dict[str, Floats]:
-    count, _, payoff, bad = np.moveaxis((totals.kept + totals.added)[:, :, policy], -1, 0)
+    count, _, payoff, bad = np.moveaxis((totals.approved + totals.rejected)[:, :, policy], -1, 0)
     return {
         "value": payoff / weight,
-        "approval_rate": (totals.kept_offers + totals.added_offers)[:, :, policy, 0] / weight,
+        "approval_rate": (totals.approved_offers + totals.rejected_offers)[:, :, policy, 0]
+        / weight,
         "bad_rate": np.clip(ratio(bad, count), 0, 1),
     }
 
 
 def _imbalance_doubts(score: Hashable, points: Floats, totals: Totals) -> Iterator[Doubt]:
     as_policies = Totals(*(total.swapaxes(1, 2) for total in totals))
-    if biased := support.outside_information([exactly(p) for p in points.tolist()], as_policies):
+    if biased := support.outside_information(
+        [format_exactly(p) for p in points.tolist()], as_policies
+    ):
         yield Doubt(
             f"The strategy curve may be biased: at {len(biased):,} cut-offs, from {biased[0]} to "
             f"{biased[-1]}, the weighted past approvals do not stand in for the past rejections. "

@@ -8,23 +8,23 @@ import numpy as np
 import xarray as xr
 from scipy.special import expit, ndtri
 
-from bayes_onesided._util.arrays import Floats, combine, gram, ratio, summed
+from bayes_onesided._util.arrays import Floats, gram, linear_predictor, ratio, weighted_sums
 from bayes_onesided._util.checks import Answer, Doubt
-from bayes_onesided._util.display import SAMPLE, tree
+from bayes_onesided._util.display import SAMPLE_DIMS, data_tree
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
-from bayes_onesided.evaluation.bad_counts import with_bad
-from bayes_onesided.evaluation.support import unsupported_share
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.ledger import Totals, seen_amounts
+from bayes_onesided.evaluation.bad_counts import with_bad_count
+from bayes_onesided.evaluation.support import overlap_doubts
 from bayes_onesided.evaluation.totals import approval_rates, draw_totals, totals_of
-from bayes_onesided.evaluation.values import Values
-from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.influence.ledger import Totals, seen_amounts
+from bayes_onesided.evaluation.values import ValueDraws
 from bayes_onesided.questions.ledgers import COUNT, map_ledgers, with_policies
 from bayes_onesided.questions.question import Question
-from bayes_onesided.questions.referrals import everyone
+from bayes_onesided.questions.referrals import approve_everyone
 
 _TEST_LEVEL = 0.005  # over all groups together, so that false warnings are rare
-_LEAST_ROWS = 30  # judged rows in a group, for the statistic to be about normal
+_MIN_ROWS = 30  # judged rows in a group, for the statistic to be about normal
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,7 +41,7 @@ class Disparities(Answer):
     idata: xr.DataTree
 
 
-def disparity(values: Values, position: int, reference: Any, bad: Any) -> Disparities:
+def disparity(values: ValueDraws, position: int, reference: Any, bad: Any) -> Disparities:
     """Compute the record behind `PolicyValues.disparity`, for the policy at `position`."""
     question, influence = values.question, values.influence
     name = question.names[position]
@@ -55,21 +55,22 @@ def disparity(values: Values, position: int, reference: Any, bad: Any) -> Dispar
             f"{columns.listing(question.groups)}."
         )
     base = keys.index(level(reference))
-    if bad is None and not (question.priced or influence.spec.table.levels):
+    if bad is None and not (question.all_have_payoff or influence.spec.table.levels):
         raise DataError("Some rejects have no payoff, so say which outcomes are bad with bad=.")
     # Being good does not depend on taking up an offer.
     ledger = with_policies(
-        question.ledger, lambda a: np.stack([a[position], everyone(a[position]) - a[position]])
+        question.ledger,
+        lambda a: np.stack([a[position], approve_everyone(a[position]) - a[position]]),
     )
     ledger = map_ledgers(ledger, lambda old: replace(old, loans=False))
-    ledger, rows = with_bad(influence, ledger, bad), influence.model.rows
+    ledger, rows = with_bad_count(influence, ledger, bad), influence.model.rows
     targets = rows.targets if ledger.event is None else np.vstack([rows.targets, ledger.event[0]])
     if not seen_amounts(ledger.amounts[-1], rows.seen, targets).any():
         raise DataError(
             "No known outcome counts as bad, so every applicant would be good. Say which outcomes "
             "are bad with bad=."
         )
-    totals = draw_totals(influence, ledger, values.estimator).held()
+    totals = draw_totals(influence, ledger, values.estimator).clipped()
     rate, declined = approval_rates(totals)[..., 0], _good_declined(totals)
     figures = {
         "approval_rate": rate,
@@ -78,7 +79,10 @@ def disparity(values: Values, position: int, reference: Any, bad: Any) -> Dispar
         "good_declined_difference": declined - declined[:, [base]],
     }
     draws = xr.Dataset(
-        {key: ((*SAMPLE, "group"), influence.posterior.by_chain(v)) for key, v in figures.items()},
+        {
+            key: ((*SAMPLE_DIMS, "group"), influence.posterior.by_chain(v))
+            for key, v in figures.items()
+        },
         coords={"group": question.groups},
     )
     inherited = (doubt for doubt in values.doubts if name in doubt.policies or not doubt.policies)
@@ -87,15 +91,15 @@ def disparity(values: Values, position: int, reference: Any, bad: Any) -> Dispar
         estimator=values.estimator,
         doubts=(
             *inherited,
-            *unsupported_share(influence),
+            *overlap_doubts(influence),
             *_doubt_empty_reference(name, reference, rate[:, base]),
             *_doubt_omitted_groups(influence, question),
         ),
         policy=name,
         by=question.by,
         reference=question.groups[base],
-        at_random=_good_declined(totals_of(influence.at_random, ledger).held())[0],
-        idata=tree(posterior=draws),
+        at_random=_good_declined(totals_of(influence.missing_at_random, ledger).clipped())[0],
+        idata=data_tree(posterior=draws),
     )
 
 
@@ -113,7 +117,7 @@ def _good_declined(totals: Totals) -> Floats:
     The totals' two policies are the approvals and the declines, and the last quantity is the bad
     count.
     """
-    sums = totals.kept + totals.added
+    sums = totals.approved + totals.rejected
     good = np.maximum(sums[..., COUNT] - sums[..., -1], 0)
     return ratio(good[..., 1], good.sum(axis=-1))
 
@@ -128,16 +132,22 @@ def _doubt_omitted_groups(influence: InfluenceFunctions, question: Question) -> 
     d is the indicator less its weighted regression on the outcome's terms.
     """
     rows, ledger = influence.model.rows, question.ledger
-    chance, weight, terms = expit(rows.logit), rows.weight * rows.judged, rows.outcome_terms
+    chance, weight, terms = (
+        expit(rows.approval_logit),
+        rows.weight * rows.judged,
+        rows.outcome_terms,
+    )
     curvature, residual = weight * chance * (1 - chance), weight * (rows.approved - chance)
     information = gram(terms, curvature)
     inverse = np.linalg.inv(information + 1e-2 * np.eye(len(information)))
     critical_value, flagged = -ndtri(_TEST_LEVEL / 2 / ledger.groups), []
     for group, label in enumerate(question.groups):
         member = ledger.group == group
-        orthogonal = member - combine(inverse @ summed(terms, curvature * member), terms)
+        orthogonal = member - linear_predictor(
+            inverse @ weighted_sums(terms, curvature * member), terms
+        )
         explained = curvature @ orthogonal**2 <= 0.01 * (curvature @ member)
-        if rows.judged @ member >= _LEAST_ROWS and not explained:
+        if rows.judged @ member >= _MIN_ROWS and not explained:
             gradients = np.bincount(rows.cluster, residual * orthogonal)
             flagged += [label] * bool(
                 abs(gradients.sum()) > critical_value * np.linalg.norm(gradients)

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Bools, Floats, Ints, Stack, combine
+from bayes_onesided._util.arrays import Bools, Floats, Ints, Stack, linear_predictor
+from bayes_onesided.estimation.draws import NuisanceDraws
+from bayes_onesided.estimation.ledger import Entry, Ledger, entries
+from bayes_onesided.estimation.linear import Perturbations, linear_sum
+from bayes_onesided.estimation.rows import stacked_parts
 from bayes_onesided.evaluation.projections import Projection, fit_projections
-from bayes_onesided.evidence.pseudo_values import PseudoValues
 from bayes_onesided.inference.bootstrap import Bootstrap
-from bayes_onesided.influence.ledger import Entry, Ledger, entries
-from bayes_onesided.influence.linear import Spread, linear_sum
-from bayes_onesided.influence.pseudo_outcomes import PseudoOutcome
-from bayes_onesided.influence.rows import sides
+from bayes_onesided.influence.pseudo_outcomes import PseudoOutcomes
 from bayes_onesided.questions.terms import WEAK_PRECISION, SharedTerms
-from bayes_onesided.regression.links import CHANCE, Link
+from bayes_onesided.regression.links import LOGIT, Link
 
 
 class WeightedRows(NamedTuple):
@@ -36,7 +36,7 @@ class WeightedRows(NamedTuple):
 
 
 def project_process(
-    pseudo: PseudoOutcome,
+    pseudo: NuisanceDraws,
     ledger: Ledger,
     terms: SharedTerms,
     links: list[Link],
@@ -49,17 +49,17 @@ def project_process(
     cut-offs.
     """
     booked = bool(ledger.loans and pseudo.booking)
-    links = [*links, *[CHANCE] * (ledger.event is not None)]
+    links = [*links, *[LOGIT] * (ledger.event is not None)]
     among = np.ones(len(pseudo.rows)) if judged is None else judged.astype(float)
     approval = np.full(len(terms.precision), WEAK_PRECISION) if judged is None else terms.precision
-    forms = [(CHANCE, approval)]
-    forms += [(link, terms.precision) for link in [*[CHANCE] * booked, *links, *links]]
+    forms = [(LOGIT, approval)]
+    forms += [(link, terms.precision) for link in [*[LOGIT] * booked, *links, *links]]
 
     def targets(draws: Ints, rows: Ints | slice) -> list[tuple[Floats, Floats]]:
         subset, counted = pseudo.only(draws).on(rows), among[rows]
         event = None if ledger.event is None else ledger.event[:, rows]
-        (approved_loans, *approvals), (rejected_loans, *rejections) = counted * sides(
-            subset.values(ledger.loans, event)
+        (approved_loans, *approvals), (rejected_loans, *rejections) = counted * stacked_parts(
+            subset.pseudo_outcomes(ledger.loans, event)
         )
         return [
             (counted * subset.rows.approved, counted),
@@ -83,7 +83,7 @@ class FittedMeans(NamedTuple):
             [projection.deviation for projection in self.projections],
             np.ones((len(rows.weights), 1)),
         )
-        draws = Spread(rows.weights, moves, shares)
+        draws = Perturbations(rows.weights, moves, shares)
         return linear_sum(self, ledger, draws, rows.weight, rows.unit, np.ones(len(rows.unit)))
 
     def on(self, rows: slice | Ints) -> "FittedMeans":
@@ -96,7 +96,7 @@ class FittedMeans(NamedTuple):
         sides, the approved part is p·b·m₁ and the rejected part is (1 − p)·b·m₀.
         """
         approval, *means = (
-            projection.link.mean(combine(projection.coef, self.terms) + nudge)
+            projection.link.mean(linear_predictor(projection.coef, self.terms) + nudge)
             for projection, nudge in zip(self.projections, nudges, strict=True)
         )
         targets, zeros = ledger.amounts.shape[1] - 1, np.zeros(len(ledger.group))
@@ -106,7 +106,7 @@ class FittedMeans(NamedTuple):
             [approved_loans * m for m in means[:targets]],
             [rejected_loans * m for m in means[targets:]],
         )
-        pseudo_values = PseudoValues(approved_loans, rejected_loans, *amounts, zeros)
+        pseudo_values = PseudoOutcomes(approved_loans, rejected_loans, *amounts, zeros)
         return [self.terms] * len(self.projections), entries(ledger, pseudo_values, approval, zeros)
 
 

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayes_onesided._util.checks import Answer, positive
-from bayes_onesided._util.display import SAMPLE, tree
+from bayes_onesided._util.checks import Answer, require_positive
+from bayes_onesided._util.display import SAMPLE_DIMS, data_tree
 from bayes_onesided.evaluation.batches import BAD, LOANS, PROFIT, simulate_batches
-from bayes_onesided.evaluation.values import Values
+from bayes_onesided.evaluation.values import ValueDraws
 
 _VARIABLES = ("value", "gain", "loans", "bad_loans")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Outlook(Answer):
+class ForecastDraws(Answer):
     """Totals for `volume` applications, at `stress` times the odds of a bad outcome."""
 
     volume: float
@@ -26,19 +26,19 @@ class Outlook(Answer):
 
 
 def forecast(
-    values: Values, volume: Any, stresses: Sequence[Any], bad: Any = None
-) -> list[Outlook]:
+    values: ValueDraws, volume: Any, stresses: Sequence[Any], bad: Any = None
+) -> list[ForecastDraws]:
     """Compute the record behind `PolicyValues.forecast`, for each stress."""
-    volume = positive(volume, "volume", "a number of applications")
-    stresses = [positive(stress, "stress", "a factor on the odds") for stress in stresses]
+    volume = require_positive(volume, "volume", "a number of applications")
+    stresses = [require_positive(stress, "stress", "a factor on the odds") for stress in stresses]
     question, chains = values.question, values.idata["posterior"].sizes["chain"]
 
     def labelled(totals: Any) -> xr.Dataset:
         totals = totals.reshape(chains, -1, *totals.shape[-2:])
-        profit, dims = totals[..., PROFIT], (*SAMPLE, "policy")
+        profit, dims = totals[..., PROFIT], (*SAMPLE_DIMS, "policy")
         figures = (
             profit,
-            profit - profit[..., [question.base]],
+            profit - profit[..., [question.baseline_position]],
             totals[..., LOANS],
             totals[..., BAD],
         )
@@ -46,14 +46,14 @@ def forecast(
         return xr.Dataset(named, {"policy": question.names})
 
     return [
-        Outlook(
+        ForecastDraws(
             fit=values.fit,
             estimator=values.estimator,
             doubts=values.doubts,
             volume=volume,
             stress=stress,
             baseline=question.baseline,
-            idata=tree(
+            idata=data_tree(
                 posterior=labelled(np.repeat(expected, totals.shape[1], axis=0)),
                 predictions=labelled(totals),
             ),

@@ -11,7 +11,7 @@ from bayes_onesided.questions.ledgers import PopulationLedger
 from bayes_onesided.questions.question import Question
 
 # With fewer, the Bayesian bootstrap's intervals may be too narrow.
-_LEAST_ROWS, _LEAST_CLUSTERS = 30, 10
+_MIN_ROWS, _MIN_CLUSTERS = 30, 10
 _MANY_ROWS = 200  # from which few outcomes are a matter of overlap, and not of size
 
 
@@ -26,16 +26,16 @@ def small_group_doubts(table: Table, question: Question) -> Iterator[Doubt]:
         else np.ones(len(table), dtype=bool)
     )
     group, cluster = ledger.group[among], table.cluster[among]
-    rows, seen = (np.bincount(group, w, ledger.groups) for w in (None, table.course.seen[among]))
+    rows, seen = (np.bincount(group, w, ledger.groups) for w in (None, table.funnel.seen[among]))
     pairs = np.unique(cluster * ledger.groups + group)
     clusters = np.bincount(pairs % ledger.groups, minlength=ledger.groups)
-    small = (seen < _LEAST_ROWS) & (rows < _MANY_ROWS) | (clusters < _LEAST_CLUSTERS)
+    small = (seen < _MIN_ROWS) & (rows < _MANY_ROWS) | (clusters < _MIN_CLUSTERS)
     if isinstance(ledger, PopulationLedger):
-        small |= np.bincount(ledger.new.group, minlength=ledger.groups) < _LEAST_ROWS
+        small |= np.bincount(ledger.new.group, minlength=ledger.groups) < _MIN_ROWS
     if small.any():
         names = columns.listing([question.groups[i] for i in np.flatnonzero(small)])
         yield Doubt(
             f"Some groups of {question.by!r} are too small for their intervals, which may be too "
-            f"narrow: {names}. Each has fewer than {_LEAST_ROWS} applicants or known outcomes, or "
-            f"fewer than {_LEAST_CLUSTERS} clusters. Merge them with other groups."
+            f"narrow: {names}. Each has fewer than {_MIN_ROWS} applicants or known outcomes, or "
+            f"fewer than {_MIN_CLUSTERS} clusters. Merge them with other groups."
         )

@@ -9,15 +9,15 @@ from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.seeds import shuffle_into_folds
 from bayes_onesided.data import columns
-from bayes_onesided.influence.estimators import InfluenceFunctions
+from bayes_onesided.estimation.estimators import InfluenceFunctions
 
-_MOST_ROWS, _LEAST_ROWS = 20_000, 50
-_LEAST_CORRELATION = 0.15  # with the seen outcomes, once the model's columns are allowed for
+_MAX_ROWS, _MIN_ROWS = 20_000, 50
+_MIN_CORRELATION = 0.15  # with the seen outcomes, once the model's columns are allowed for
 _STANDARD_ERRORS = 4.0
 _FOLDS = 3
 
 
-def hindsight(
+def hindsight_doubts(
     influence: InfluenceFunctions, names: Sequence[str], values: Sequence[Floats], kind: str
 ) -> Iterator[Doubt]:
     """Doubt each credit score or policy that predicts the seen outcomes too well.
@@ -27,12 +27,12 @@ def hindsight(
     """
     model, rows = influence.model, influence.model.rows
     seen = np.flatnonzero(rows.seen * rows.approved)
-    seen = seen[:: 1 + len(seen) // _MOST_ROWS]
+    seen = seen[:: 1 + len(seen) // _MAX_ROWS]
     varied = [i for i, value in enumerate(values) if np.ptp(value[seen]) > 0]
-    if len(seen) < _LEAST_ROWS or not varied:
+    if len(seen) < _MIN_ROWS or not varied:
         return
     ranks = np.array([_ranks(values[i][seen]) for i in varied])
-    law, slopes = model.likelihood.law(rows.inputs[:, None, seen]), model.outcome_terms[1:]
+    law, slopes = model.likelihood.law(rows.law_inputs[:, None, seen]), model.outcome_terms[1:]
     mean = slopes @ np.array([m[0] for m in law.tilted_outcomes(np.zeros((1, 1)))])
     outcome, cluster, judged = slopes @ rows.targets[:, seen], rows.cluster[seen], rows.judged[seen]
     quantile = _ranks(mean) / len(seen)
@@ -69,7 +69,7 @@ def _partially_correlated(
     products = (residuals[:, 1:] * residuals[:, :1]).T
     correlation = products.mean(axis=1)
     error = [np.linalg.norm(np.bincount(cluster, p - p.mean())) / len(p) for p in products]
-    return np.abs(correlation) > np.maximum(_LEAST_CORRELATION, _STANDARD_ERRORS * np.array(error))
+    return np.abs(correlation) > np.maximum(_MIN_CORRELATION, _STANDARD_ERRORS * np.array(error))
 
 
 def _ranks(values: Floats) -> Floats:

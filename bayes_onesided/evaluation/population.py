@@ -16,10 +16,10 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.seeds import sampling_units
+from bayes_onesided.estimation.draws import NuisanceDraws
 from bayes_onesided.evaluation.fitted_means import FittedMeans, WeightedRows, project_process
 from bayes_onesided.evaluation.referrals import action_on_actual_side, judged_projections
 from bayes_onesided.inference.bootstrap import Bootstrap
-from bayes_onesided.influence.pseudo_outcomes import PseudoOutcome
 from bayes_onesided.questions.ledgers import (
     PopulationLedger,
 )
@@ -27,10 +27,12 @@ from bayes_onesided.questions.referrals import REFER, actions_of
 
 
 def population_corrections(
-    pseudo: PseudoOutcome, ledger: PopulationLedger
+    pseudo: NuisanceDraws, ledger: PopulationLedger
 ) -> Iterator[tuple[int, dict[str, Floats]]]:
     """Yield the sums of fitted means that complete the book's totals, each with its sign."""
-    book_rows = WeightedRows(pseudo.rows.weight * ledger.ratio, pseudo.rows.unit, pseudo.weights)
+    book_rows = WeightedRows(
+        pseudo.rows.weight * ledger.ratio, pseudo.rows.resampling_unit, pseudo.weights
+    )
     new_rows, population = _new_rows(pseudo, ledger), ledger.population
     terms, rng = population.terms, np.random.default_rng([population.seed, 1])
     projections = project_process(pseudo, ledger, terms, population.links, rng)
@@ -50,20 +52,20 @@ def population_corrections(
     )
 
 
-def population_sizes(pseudo: PseudoOutcome, ledger: PopulationLedger) -> Floats:
+def population_sizes(pseudo: NuisanceDraws, ledger: PopulationLedger) -> Floats:
     """Return the weight of the new applicants in each group, as (draw, group, 1, 1)."""
     new_rows = _new_rows(pseudo, ledger)
     return new_rows.sums(np.ones((1, len(new_rows.unit))), ledger.new)[..., None]
 
 
 def population_referral_totals(
-    pseudo: PseudoOutcome, ledger: PopulationLedger, action: int
+    pseudo: NuisanceDraws, ledger: PopulationLedger, action: int
 ) -> Floats:
     """Return the number (`REFER`) or the `COST` of new referrals, as (draw, group, policy)."""
     return _new_rows(pseudo, ledger).sums(actions_of(ledger.new)[:, action, 0], ledger.new)
 
 
-def _new_rows(pseudo: PseudoOutcome, ledger: PopulationLedger) -> WeightedRows:
+def _new_rows(pseudo: NuisanceDraws, ledger: PopulationLedger) -> WeightedRows:
     """Give the new applicants the book's total weight, and their own Bayesian bootstrap weights."""
     table, rng = ledger.population.table, np.random.default_rng(ledger.population.seed)
     unit, weight = sampling_units(table.cluster, rng), table.weight * len(pseudo.rows) / len(table)

@@ -5,12 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Floats, Ints, Stack, blocks, combine, spaced, summed
-from bayes_onesided._util.parallel import on_threads
-from bayes_onesided.evidence.regressions import OpenRows
+from bayes_onesided._util.arrays import (
+    Floats,
+    Ints,
+    Stack,
+    blocks,
+    evenly_spaced,
+    linear_predictor,
+    weighted_sums,
+)
+from bayes_onesided._util.parallel import thread_map
 from bayes_onesided.inference.bootstrap import Bootstrap, unit_sums
+from bayes_onesided.nuisance.regressions import FittedRows
 from bayes_onesided.regression.links import Link
-from bayes_onesided.regression.newton import Peak, climb
+from bayes_onesided.regression.newton import Mode, newton
 
 # Every row is evaluated in a few draws and every draw on a sample, which keeps the cost small.
 _CENTRE_DRAWS, _SAMPLE_ROWS = 12, 3000
@@ -33,7 +41,7 @@ def fit_projections(
     targets: Targets,
     forms: Sequence[tuple[Link, Floats]],
     terms: Stack,
-    rows: OpenRows,
+    rows: FittedRows,
     bootstrap: Bootstrap,
     rng: np.random.Generator | None,
 ) -> list[Projection]:
@@ -49,16 +57,16 @@ def fit_projections(
     the prior's noise.
     """
     count = len(bootstrap.weights)
-    centre_draws = spaced(count, _CENTRE_DRAWS)
+    centre_draws = evenly_spaced(count, _CENTRE_DRAWS)
     sample = np.sort(np.random.default_rng(0).permutation(len(rows))[:_SAMPLE_ROWS])
 
     def centre(block: slice) -> Floats:
         pairs = targets(centre_draws, block)
         return np.array([[np.atleast_2d(array).mean(axis=0) for array in pair] for pair in pairs])
 
-    centres = np.concatenate(list(on_threads(centre, zip(blocks(len(rows), 4096)))), axis=2)
+    centres = np.concatenate(list(thread_map(centre, zip(blocks(len(rows), 4096)))), axis=2)
     tasks = [(*form, terms, rows, *pair) for form, pair in zip(forms, centres, strict=True)]
-    modes, row_gradients, fitted = zip(*on_threads(_fit_centre, tasks), strict=True)
+    modes, row_gradients, fitted = zip(*thread_map(_fit_centre, tasks), strict=True)
     if count == 1:
         return [
             Projection(f[0], p.point, 0 * p.point[None]) for f, p in zip(forms, modes, strict=True)
@@ -75,23 +83,25 @@ def fit_projections(
             np.broadcast_to(a - n * m[sample], (batch.stop - batch.start, len(sample)))
             for (a, n), m in pairs
         )
-        return np.stack([summed(sample_terms, (weight * residual).T).T for residual in residuals])
+        return np.stack(
+            [weighted_sums(sample_terms, (weight * residual).T).T for residual in residuals]
+        )
 
     changes = np.concatenate(
-        list(on_threads(gradient_changes, zip(blocks(count, _BLOCK_CELLS // len(sample))))), axis=1
+        list(thread_map(gradient_changes, zip(blocks(count, _BLOCK_CELLS // len(sample))))), axis=1
     )
     projections = []
     for (link, _), mode, gradient, change in zip(forms, modes, row_gradients, changes, strict=True):
-        change = (change - change[centre_draws].mean(axis=0)) / (link.unit * link.noise)
+        change = (change - change[centre_draws].mean(axis=0)) / (link.unit * link.dispersion)
         noise = rng.standard_normal(change.shape) if rng else 0 * change
-        steps = bootstrap.steps(mode, unit_sums(terms, gradient, rows.unit), noise)
+        steps = bootstrap.one_step(mode, unit_sums(terms, gradient, rows.resampling_unit), noise)
         projections.append(Projection(link, mode.point, steps + mode.solve(change.T).T))
     return projections
 
 
 def _fit_centre(
-    link: Link, precision: Floats, terms: Stack, rows: OpenRows, amount: Floats, size: Floats
-) -> tuple[Peak, Floats, Floats]:
+    link: Link, precision: Floats, terms: Stack, rows: FittedRows, amount: Floats, size: Floats
+) -> tuple[Mode, Floats, Floats]:
     """Return the mode, each row's derivative in its linear predictor, and its fitted mean."""
     # An approved row has no count among the rejects, yet its residual informs their mean.
     size = size + 1e-7
@@ -101,7 +111,7 @@ def _fit_centre(
     if step > 4:
         thinned = [matrix[:, ::step].copy() for matrix in terms]
         on_thinned = link.expansion(thinned, target[::step], weight[::step])
-        start = climb(on_thinned, start, precision).point
-    mode = climb(link.expansion(terms, target, weight), start, precision, max(0.01, 0.1 * step))
-    linear = combine(mode.point, terms)
-    return mode, weight * link.pull(linear, target), link.mean(linear)
+        start = newton(on_thinned, start, precision).point
+    mode = newton(link.expansion(terms, target, weight), start, precision, max(0.01, 0.1 * step))
+    linear = linear_predictor(mode.point, terms)
+    return mode, weight * link.gradient(linear, target), link.mean(linear)

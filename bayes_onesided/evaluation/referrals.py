@@ -10,15 +10,15 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats
+from bayes_onesided.estimation.draws import NuisanceDraws
+from bayes_onesided.estimation.ledger import Ledger
 from bayes_onesided.evaluation.fitted_means import FittedMeans, WeightedRows, project_process
 from bayes_onesided.evaluation.projections import Projection
-from bayes_onesided.influence.ledger import Ledger
-from bayes_onesided.influence.pseudo_outcomes import PseudoOutcome
 from bayes_onesided.questions.referrals import REFER, Underwriters, actions_of
 
 
 def judged_projections(
-    pseudo: PseudoOutcome, ledger: Ledger, underwriters: Underwriters
+    pseudo: NuisanceDraws, ledger: Ledger, underwriters: Underwriters
 ) -> list[Projection]:
     """Regress the verdict, and the outcome given the verdict, on the terms of the judged rows."""
     terms, rng = underwriters.terms, np.random.default_rng(underwriters.seed)
@@ -26,7 +26,7 @@ def judged_projections(
 
 
 def referral_corrections(
-    pseudo: PseudoOutcome, ledger: Ledger, underwriters: Underwriters
+    pseudo: NuisanceDraws, ledger: Ledger, underwriters: Underwriters
 ) -> Iterator[tuple[int, dict[str, Floats]]]:
     """Yield what referred rows that a rule decided add to each total, if any, with its sign."""
     on_means = underwriters.decisions(actions_of(ledger)[:, REFER])[1]
@@ -37,16 +37,16 @@ def referral_corrections(
         yield 1, means.summed(replace(ledger, decisions=on_means), _book_rows(pseudo))
 
 
-def book_referral_totals(pseudo: PseudoOutcome, ledger: Ledger, action: int) -> Floats:
+def book_referral_totals(pseudo: NuisanceDraws, ledger: Ledger, action: int) -> Floats:
     """Return the number (`REFER`) or the `COST` of referrals, as (draw, group, policy)."""
     return _book_rows(pseudo).sums(action_on_actual_side(pseudo, ledger, action), ledger)
 
 
-def action_on_actual_side(pseudo: PseudoOutcome, ledger: Ledger, action: int) -> Floats:
+def action_on_actual_side(pseudo: NuisanceDraws, ledger: Ledger, action: int) -> Floats:
     """Return one action as (policy, row), given each row's actual past decision."""
     if_approved, if_rejected = actions_of(ledger)[:, action].swapaxes(0, 1)
     return np.where(pseudo.rows.approved, if_approved, if_rejected)
 
 
-def _book_rows(pseudo: PseudoOutcome) -> WeightedRows:
-    return WeightedRows(pseudo.rows.weight, pseudo.rows.unit, pseudo.weights)
+def _book_rows(pseudo: NuisanceDraws) -> WeightedRows:
+    return WeightedRows(pseudo.rows.weight, pseudo.rows.resampling_unit, pseudo.weights)

@@ -8,11 +8,11 @@ import numpy as np
 import xarray as xr
 
 from bayes_onesided._util.checks import Answer
-from bayes_onesided._util.display import tree
+from bayes_onesided._util.display import data_tree
+from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.evidence.density import Density
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.specification.description import selection_label
 
 PRIOR, POSTERIOR = "prior", "posterior"
@@ -30,7 +30,7 @@ class SelectionEstimate(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Readings(Answer):
+class SelectionEstimates(Answer):
     """What is known of γ in each group of column `by`. A shared γ is under the key None."""
 
     groups: dict[Any, SelectionEstimate]
@@ -39,10 +39,10 @@ class Readings(Answer):
     label: str
 
 
-def readings(influence: InfluenceFunctions) -> Readings:
+def selection_estimates(influence: InfluenceFunctions) -> SelectionEstimates:
     """Compute the record behind `Fit.selection`."""
     posterior, strata = influence.posterior, influence.spec.strata
-    return Readings(
+    return SelectionEstimates(
         fit=posterior.fingerprint,
         estimator="debiased",
         doubts=(),
@@ -61,7 +61,7 @@ def readings(influence: InfluenceFunctions) -> Readings:
 
 def _idata(posterior: Posterior) -> xr.DataTree:
     """Return γ's draws, with the evidence in the place of a likelihood, for power-scaling."""
-    priors, selection = posterior.spec.selections, posterior.draws.selection
+    priors, selection = posterior.spec.selection_priors, posterior.draws.selection
     normals = posterior.rng("prior of selection").standard_normal(selection.shape)
     groups = {"posterior": selection, "prior": priors.value(normals)}
     if not priors.fixed:
@@ -76,11 +76,13 @@ def _idata(posterior: Posterior) -> xr.DataTree:
     named = {k: posterior.labelled_selection(v).to_dataset() for k, v in groups.items()}
     if not priors.fixed:
         named["log_likelihood"] = named["log_likelihood"].rename(selection="evidence")
-    return tree(**named)
+    return data_tree(**named)
 
 
 def _read_evidence(evidence: Evidence) -> SelectionEstimate:
-    assumed_sound = (replace(s, sound=float(s.sound > 0)) for s in evidence.sources)
-    alone = {s.name: evidence.given([s]) for s in assumed_sound if not evidence.prior.fixed}
-    densities = {PRIOR: evidence.given([]), **alone, POSTERIOR: evidence.density}
+    assumed_sound = (replace(s, prior_sound=float(s.prior_sound > 0)) for s in evidence.sources)
+    alone = {
+        s.name: evidence.posterior_given([s]) for s in assumed_sound if not evidence.prior.fixed
+    }
+    densities = {PRIOR: evidence.posterior_given([]), **alone, POSTERIOR: evidence.density}
     return SelectionEstimate(densities, evidence.conflicts, evidence.chances_sound)

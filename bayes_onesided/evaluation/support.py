@@ -7,17 +7,17 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints, ratio
 from bayes_onesided._util.checks import Doubt
-from bayes_onesided.evaluation.totals import in_book
-from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.influence.ledger import UNBOUNDED, Ledger, Totals
-from bayes_onesided.influence.totals import add_up
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.ledger import UNBOUNDED, Ledger, Totals
+from bayes_onesided.estimation.totals import add_up
+from bayes_onesided.evaluation.totals import reweighted_book
 from bayes_onesided.questions.ledgers import COUNT, PAYOFF
 
 NOTABLE_SHARE = 0.01  # of a policy's approvals
 # An imbalance must be both significant and large, since many policies and groups are tested.
 _STANDARD_ERRORS = 4.0
 _NOTABLE_IMBALANCE = 0.03  # of the rejected part's size
-_LEAST_REJECTIONS = 30
+_MIN_REJECTIONS = 30
 
 
 class Overlap(NamedTuple):
@@ -38,7 +38,7 @@ def unsupported_rows(influence: InfluenceFunctions) -> Bools:
     return (rows.support < 1) & (rows.seen == 0)
 
 
-def unsupported_share(influence: InfluenceFunctions) -> Iterator[Doubt]:
+def overlap_doubts(influence: InfluenceFunctions) -> Iterator[Doubt]:
     """Doubt an answer about all applicants, if many of them are `unsupported_rows`."""
     share = np.average(unsupported_rows(influence), weights=influence.spec.table.weight)
     if share >= 5 * NOTABLE_SHARE:
@@ -58,7 +58,7 @@ def overlap(
 
     The sum is over the unsupported rows. `values` is (draw, group, policy).
     """
-    pseudo, ledger = in_book(influence.pseudo_outcome(estimator), ledger)
+    pseudo, ledger = reweighted_book(influence.draws(estimator), ledger)
     rows, unsupported = pseudo.rows, np.flatnonzero(unsupported_rows(influence))
     if not len(unsupported):
         return Overlap(*np.multiply.outer([0, np.nan, np.nan], np.ones(values.shape[1:])))
@@ -81,7 +81,7 @@ def overlap(
     size = np.bincount(ledger.group, rows.weight, ledger.groups)[:, None] + 1e-300
     value = values.mean(axis=0)
     totals = add_up(pseudo.on(unsupported), unsupported_ledger)
-    extrapolated = (totals.kept + totals.added)[..., PAYOFF].mean(axis=0)
+    extrapolated = (totals.approved + totals.rejected)[..., PAYOFF].mean(axis=0)
     unsupported_offers *= rows.booking[unsupported] if ledger.loans else 1.0
     worst, best = (
         value
@@ -98,7 +98,9 @@ def outside_information(names: list[str], totals: Totals) -> list[str]:
     Weighted by their odds of rejection, the approved should stand in for the rejected among any
     set of applicants. They do not if the set was picked with such knowledge.
     """
-    imbalance, size = (total[..., [COUNT, PAYOFF]] for total in (totals.imbalance, totals.size))
+    imbalance, size = (
+        total[..., [COUNT, PAYOFF]] for total in (totals.imbalance, totals.imbalance_scale)
+    )
     flagged = unbalanced(imbalance, size).any(axis=(0, 2))
     return [name for name, is_flagged in zip(names, flagged, strict=True) if is_flagged]
 
@@ -111,4 +113,4 @@ def unbalanced(imbalance: Floats, size: Floats) -> Bools:
     )
     # The bootstrap understates the variance where few rejections were seen.
     rejections = (size[..., :1] + np.maximum(imbalance[..., :1], 0)).mean(axis=0)
-    return significant & (rejections >= _LEAST_REJECTIONS)
+    return significant & (rejections >= _MIN_REJECTIONS)

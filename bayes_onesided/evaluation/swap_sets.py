@@ -12,7 +12,7 @@ from bayes_onesided.evaluation.totals import (
     totals_of,
 )
 from bayes_onesided.evaluation.values import (
-    Values,
+    ValueDraws,
 )
 from bayes_onesided.questions.ledgers import (
     COUNT,
@@ -20,7 +20,7 @@ from bayes_onesided.questions.ledgers import (
     PAYOFF,
     with_policies,
 )
-from bayes_onesided.questions.referrals import everyone, in_common
+from bayes_onesided.questions.referrals import approve_everyone, joint_approvals
 
 
 class SwapSets(NamedTuple):
@@ -36,23 +36,29 @@ class SwapSets(NamedTuple):
     payoff: Floats
 
 
-def swap_sets(values: Values, position: int) -> SwapSets:
+def swap_sets(values: ValueDraws, position: int) -> SwapSets:
     """Compute the four swap sets of the policy at `position`."""
     influence, question = values.influence, values.question
-    applicants = (values.population or influence.spec).table.applicants
+    applicants = (values.population or influence.spec).table.total_weight
 
     def sets(actions: Floats) -> Floats:
-        old, new = (in_common(actions[i], everyone(actions[i])) for i in (question.base, position))
-        both = in_common(old, new)
-        return np.stack([both, old - both, new - both, everyone(old) - old - new + both])
+        old, new = (
+            joint_approvals(actions[i], approve_everyone(actions[i]))
+            for i in (question.baseline_position, position)
+        )
+        both = joint_approvals(old, new)
+        return np.stack([both, old - both, new - both, approve_everyone(old) - old - new + both])
 
     ledger = with_policies(question.ledger, sets)
     by_set = replace(question, names=["kept in", "swapped out", "swapped in", "kept out"])
-    totals = draw_totals(influence, ledger, values.estimator).held()
-    sums, at_random = totals.kept + totals.added, totals_of(influence.at_random, ledger)
-    counts = (at_random.kept_offers + at_random.added_offers)[0, ..., 0]
+    totals = draw_totals(influence, ledger, values.estimator).clipped()
+    sums, at_random = (
+        totals.approved + totals.rejected,
+        totals_of(influence.missing_at_random, ledger),
+    )
+    counts = (at_random.approved_offers + at_random.rejected_offers)[0, ..., 0]
     outcome, payoff = (ratio(sums[..., q], sums[..., COUNT]) for q in (OUTCOME, PAYOFF))
-    payoff[..., -1] *= 1 if question.priced else np.nan
+    payoff[..., -1] *= 1 if question.all_have_payoff else np.nan
     return SwapSets(
         outcome=by_set.labelled(outcome, influence.posterior).rename(policy="set"),
         applicants=counts.T.ravel() * applicants / len(ledger.group),

@@ -10,16 +10,16 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.parallel import single_threaded
+from bayes_onesided.estimation.draws import NuisanceDraws
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.ledger import Ledger, Totals
+from bayes_onesided.estimation.totals import add_up
 from bayes_onesided.evaluation.population import (
     population_corrections,
     population_referral_totals,
     population_sizes,
 )
 from bayes_onesided.evaluation.referrals import book_referral_totals, referral_corrections
-from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.influence.ledger import Ledger, Totals
-from bayes_onesided.influence.pseudo_outcomes import PseudoOutcome
-from bayes_onesided.influence.totals import add_up
 from bayes_onesided.questions.ledgers import (
     PAYOFF,
     PopulationLedger,
@@ -30,7 +30,7 @@ from bayes_onesided.questions.question import Question
 from bayes_onesided.questions.referrals import COST, REFER, actions_of
 
 
-def in_book(pseudo: PseudoOutcome, ledger: Ledger) -> tuple[PseudoOutcome, Ledger]:
+def reweighted_book(pseudo: NuisanceDraws, ledger: Ledger) -> tuple[NuisanceDraws, Ledger]:
     """Return the book alone, with its rows weighted to stand for any population of the ledger.
 
     The decisions then include the referrals' terms in ψ, so they are all that multiplies ψ.
@@ -46,9 +46,9 @@ def in_book(pseudo: PseudoOutcome, ledger: Ledger) -> tuple[PseudoOutcome, Ledge
     return pseudo, plain
 
 
-def totals_of(pseudo: PseudoOutcome, ledger: Ledger, label: str | None = None) -> Totals:
+def totals_of(pseudo: NuisanceDraws, ledger: Ledger, label: str | None = None) -> Totals:
     """Return `add_up`'s totals with any referrals, for the new applicants if there are any."""
-    totals, underwriters = add_up(*in_book(pseudo, ledger), label), underwriters_of(ledger)
+    totals, underwriters = add_up(*reweighted_book(pseudo, ledger), label), underwriters_of(ledger)
     if isinstance(ledger, PopulationLedger):
         corrections, size = population_corrections(pseudo, ledger), population_sizes(pseudo, ledger)
     elif underwriters:
@@ -60,12 +60,12 @@ def totals_of(pseudo: PseudoOutcome, ledger: Ledger, label: str | None = None) -
             totals = Totals(*(x + sign * sums[name] for name, x in totals._asdict().items()))
     if underwriters:
         cost = referral_totals(pseudo, ledger, COST)
-        for total in (totals.kept, totals.kept_least, totals.kept_most):
+        for total in (totals.approved, totals.approved_min, totals.approved_max):
             total[..., PAYOFF] -= cost
     return _with_valid_bounds(totals._replace(everyone=size))
 
 
-def referral_totals(pseudo: PseudoOutcome, ledger: Ledger, action: int) -> Floats:
+def referral_totals(pseudo: NuisanceDraws, ledger: Ledger, action: int) -> Floats:
     """Return the number (`REFER`) or the `COST` of referrals, as (draw, group, policy)."""
     if isinstance(ledger, PopulationLedger):
         return population_referral_totals(pseudo, ledger, action)
@@ -74,38 +74,38 @@ def referral_totals(pseudo: PseudoOutcome, ledger: Ledger, action: int) -> Float
 
 def _with_valid_bounds(totals: Totals) -> Totals:
     """Put each pair of bounds in order, and clip the offers to between nobody and everyone."""
-    approved_bounds = np.sort([totals.kept_least, totals.kept_most], axis=0)
-    rejected_bounds = np.sort([totals.added_least, totals.added_most], axis=0)
-    offers = np.clip(totals.kept_offers + totals.added_offers, 0, totals.everyone)
-    offers_to_approved = np.clip(totals.kept_offers, 0, offers)
+    approved_bounds = np.sort([totals.approved_min, totals.approved_max], axis=0)
+    rejected_bounds = np.sort([totals.rejected_min, totals.rejected_max], axis=0)
+    offers = np.clip(totals.approved_offers + totals.rejected_offers, 0, totals.everyone)
+    offers_to_approved = np.clip(totals.approved_offers, 0, offers)
     return totals._replace(
-        kept_least=approved_bounds[0],
-        kept_most=approved_bounds[1],
-        kept_offers=offers_to_approved,
-        added_least=rejected_bounds[0],
-        added_most=rejected_bounds[1],
-        added_offers=offers - offers_to_approved,
+        approved_min=approved_bounds[0],
+        approved_max=approved_bounds[1],
+        approved_offers=offers_to_approved,
+        rejected_min=rejected_bounds[0],
+        rejected_max=rejected_bounds[1],
+        rejected_offers=offers - offers_to_approved,
     )
 
 
 def draw_totals(influence: InfluenceFunctions, ledger: Ledger, estimator: str) -> Totals:
     """Return the ledger's totals in each draw, not yet clipped to their range."""
-    pseudo, label = influence.pseudo_outcome(estimator), influence.posterior.bar("Evaluating")
+    pseudo, label = influence.draws(estimator), influence.posterior.progress_label("Evaluating")
     if influence.model.link.kind == "log":
         ledger = map_ledgers(ledger, lambda old: replace(old, extremes=old.extremes.clip(0)))
     return totals_of(pseudo, ledger, label)
 
 
-def point_values(pseudo: PseudoOutcome, question: Question) -> Floats:
+def point_values(pseudo: NuisanceDraws, question: Question) -> Floats:
     """Return each policy's value under a pseudo-outcome of one draw."""
-    return per_applicant(totals_of(pseudo, question.ledger).held())[0, 0]
+    return per_applicant(totals_of(pseudo, question.ledger).clipped())[0, 0]
 
 
 def approval_rates(totals: Totals) -> Floats:
     """Return the share of applicants who get an offer, as (draw, group, policy)."""
-    return (totals.kept_offers + totals.added_offers)[..., 0] / totals.weight[..., None]
+    return (totals.approved_offers + totals.rejected_offers)[..., 0] / totals.weight[..., None]
 
 
 def per_applicant(totals: Totals, quantity: int = PAYOFF) -> Floats:
     """Return a quantity's total for each applicant, as (draw, group, policy)."""
-    return (totals.kept + totals.added)[..., quantity] / totals.weight[..., None]
+    return (totals.approved + totals.rejected)[..., quantity] / totals.weight[..., None]

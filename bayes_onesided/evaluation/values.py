@@ -8,21 +8,21 @@ import xarray as xr
 
 from bayes_onesided._util.arrays import Floats, ratio
 from bayes_onesided._util.checks import Answer, Doubt
-from bayes_onesided._util.display import SAMPLE, tree
+from bayes_onesided._util.display import SAMPLE_DIMS, data_tree
 from bayes_onesided.data import columns
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.ledger import Ledger, Totals
 from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.groups import small_group_doubts
-from bayes_onesided.evaluation.hindsight import hindsight
+from bayes_onesided.evaluation.hindsight import hindsight_doubts
 from bayes_onesided.evaluation.totals import (
     approval_rates,
     draw_totals,
-    in_book,
     per_applicant,
     referral_totals,
+    reweighted_book,
     totals_of,
 )
-from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.influence.ledger import Ledger, Totals
 from bayes_onesided.questions.arguments import extreme_targets
 from bayes_onesided.questions.ledgers import (
     COUNT,
@@ -37,7 +37,7 @@ from bayes_onesided.questions.referrals import REFER, actions_of
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Values(Answer):
+class ValueDraws(Answer):
     """The answer to a question, for the book or for a `population`.
 
     `totals` are not yet clipped to their range. `at_random` are the totals where γ is 0.
@@ -53,7 +53,7 @@ class Values(Answer):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Means(Answer):
+class MeanDraws(Answer):
     """The mean of the `outcome` among all, approved and rejected applicants.
 
     `at_random` has those means where γ is 0, and `complete_case` each group's mean of the outcomes
@@ -73,7 +73,7 @@ def evaluate(
     question: Question,
     estimator: str = "debiased",
     outcome_range: tuple[float, float] | None = None,
-) -> Values:
+) -> ValueDraws:
     """Answer a question. The doubts are those about its policies, as opposed to the fit."""
     posterior = influence.posterior
     if outcome_range is not None:
@@ -81,20 +81,20 @@ def evaluate(
         ledger = map_ledgers(question.ledger, lambda old: replace(old, extremes=extremes))
         question = replace(question, ledger=ledger)
     unclipped = draw_totals(influence, question.ledger, estimator)
-    totals = unclipped.held()
+    totals = unclipped.clipped()
     overlap = support.overlap(influence, question.ledger, estimator, per_applicant(totals))
     never_judged = never_judged_share(influence, question.ledger, totals)
     doubts = [] if estimator == "missing_at_random" else [*policy_doubts(question, totals, overlap)]
     doubts += referral_doubts(question.names, never_judged)
     overlap = overlap._replace(share=np.maximum(overlap.share, never_judged))
-    return Values(
+    return ValueDraws(
         fit=posterior.fingerprint,
         estimator=estimator,
         doubts=(*question.doubts, *doubts),
         influence=influence,
         question=question,
         totals=unclipped,
-        at_random=totals_of(influence.at_random, question.ledger).held(),
+        at_random=totals_of(influence.missing_at_random, question.ledger).clipped(),
         overlap=overlap,
         idata=labelled_draws(influence, question, estimator, totals),
         population=population_of(question.ledger),
@@ -106,11 +106,13 @@ def evaluate_with_checks(
     question: Question,
     estimator: str,
     outcome_range: tuple[float, float] | None = None,
-) -> Values:
+) -> ValueDraws:
     """Answer the user's own question, and also check it for hindsight and for small groups."""
     values = evaluate(influence, question, estimator, outcome_range)
     doubts = (
-        *hindsight(influence, question.names, list(question.ledger.decisions[:, 0]), "policy"),
+        *hindsight_doubts(
+            influence, question.names, list(question.ledger.decisions[:, 0]), "policy"
+        ),
         *small_group_doubts(influence.spec.table, question),
     )
     return replace(values, doubts=(*values.doubts, *doubts))
@@ -122,12 +124,12 @@ def labelled_draws(
     """Return the draws of each policy's figures, with the γ behind them."""
     posterior, pseudo, value = (
         influence.posterior,
-        influence.pseudo_outcome(estimator),
+        influence.draws(estimator),
         per_applicant(totals),
     )
     figures = {
         "value": value,
-        "gain": value - value[..., [question.base]],
+        "gain": value - value[..., [question.baseline_position]],
         "approval_rate": approval_rates(totals),
         "approved_outcome": ratio(per_applicant(totals, OUTCOME), per_applicant(totals, COUNT)),
     }
@@ -136,22 +138,22 @@ def labelled_draws(
         figures["referral_rate"] = (referred / totals.weight[..., None]).clip(0, 1)
     draws = xr.Dataset({name: question.labelled(v, posterior) for name, v in figures.items()})
     draws["selection_debiased"] = posterior.labelled_selection(pseudo.selection)
-    stats = xr.Dataset({"converged": (SAMPLE, posterior.by_chain(pseudo.converged.copy()))})
+    stats = xr.Dataset({"converged": (SAMPLE_DIMS, posterior.by_chain(pseudo.converged.copy()))})
     draws.attrs = {"estimator": estimator, "baseline": question.baseline}
-    return tree(posterior=draws, sample_stats=stats)
+    return data_tree(posterior=draws, sample_stats=stats)
 
 
-def mean(influence: InfluenceFunctions, question: Question, estimator: str) -> Means:
+def mean(influence: InfluenceFunctions, question: Question, estimator: str) -> MeanDraws:
     """Answer `Question.mean`."""
-    return means(evaluate_with_checks(influence, question, estimator))
+    return as_mean_draws(evaluate_with_checks(influence, question, estimator))
 
 
-def means(values: Values) -> Means:
+def as_mean_draws(values: ValueDraws) -> MeanDraws:
     """Restate the values of `Question.mean` as mean outcomes."""
     influence, question = values.influence, values.question
-    mean_by_side = mean_draws(influence, question, values.totals.held())
+    mean_by_side = labelled_means(influence, question, values.totals.clipped())
     draws = values.idata["posterior"].dataset[["selection_debiased"]].drop_attrs()
-    return Means(
+    return MeanDraws(
         fit=values.fit,
         estimator=values.estimator,
         doubts=values.doubts,
@@ -160,7 +162,7 @@ def means(values: Values) -> Means:
         population=values.population,
         at_random=mean_outcomes(values.at_random)[0].T.ravel(),
         complete_case=_complete_case_means(influence, question.ledger),
-        idata=tree(
+        idata=data_tree(
             posterior=xr.Dataset({"mean": mean_by_side, **draws}),
             sample_stats=values.idata["sample_stats"].to_dataset(),
         ),
@@ -174,7 +176,9 @@ def _complete_case_means(influence: InfluenceFunctions, ledger: Ledger) -> Float
     return ratio(*(np.bincount(ledger.group, weight * x, ledger.groups) for x in (outcome, 1.0)))
 
 
-def mean_draws(influence: InfluenceFunctions, question: Question, totals: Totals) -> xr.DataArray:
+def labelled_means(
+    influence: InfluenceFunctions, question: Question, totals: Totals
+) -> xr.DataArray:
     """Return `mean_outcomes` as labelled draws."""
     sides = replace(question, names=["all", "approved", "rejected"])
     return sides.labelled(mean_outcomes(totals), influence.posterior).rename(policy="applicants")
@@ -182,7 +186,7 @@ def mean_draws(influence: InfluenceFunctions, question: Question, totals: Totals
 
 def mean_outcomes(totals: Totals) -> Floats:
     """Return the mean of all, approved and rejected applicants, as (draw, group, 3)."""
-    approved_part, rejected_part = totals.kept[:, :, 1], totals.added[:, :, 1]
+    approved_part, rejected_part = totals.approved[:, :, 1], totals.rejected[:, :, 1]
     sums = np.stack([approved_part + rejected_part, approved_part, rejected_part], axis=2)
     return ratio(sums[..., OUTCOME], sums[..., COUNT])
 
@@ -192,10 +196,13 @@ def never_judged_share(influence: InfluenceFunctions, ledger: Ledger, totals: To
 
     The result is (group, policy).
     """
-    offers = (totals.kept_offers + totals.added_offers)[..., 0].mean(axis=0)
+    offers = (totals.approved_offers + totals.rejected_offers)[..., 0].mean(axis=0)
     if not (underwriters := underwriters_of(ledger)):
         return 0 * offers
-    weight = in_book(influence.at_random, ledger)[0].rows.weight * underwriters.never_judged
+    weight = (
+        reweighted_book(influence.missing_at_random, ledger)[0].rows.weight
+        * underwriters.never_judged
+    )
     group = ledger.group * (len(offers) > 1)  # The totals may have merged the ledger's groups.
     referred = (actions_of(ledger)[:, REFER] * underwriters.ruled).sum(axis=1) * weight
     by_group = np.transpose([np.bincount(group, r, len(offers)) for r in referred])

@@ -11,7 +11,7 @@ from bayes_onesided.specification.spec import Specification
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Added(Source):
+class AddedEvidence(Source):
     """The `log_likelihood` of the user's terms, on a `grid` of γ."""
 
     name = "added evidence"
@@ -19,9 +19,9 @@ class Added(Source):
     grid: Floats
     log_likelihood: Floats
 
-    def story(self, spec: Specification) -> tuple[str, str]:
+    def description(self, spec: Specification) -> tuple[str, str]:
         return "The analyst's own evidence", "It was added to the model, from outside the table."
 
     def if_sound(self, selection: Floats, t: Floats, slope: Floats) -> Floats:
         curve = PchipInterpolator(self.grid, self.log_likelihood)
-        return np.asarray(self.trust * curve(np.clip(selection, *self.grid[[0, -1]])))
+        return np.asarray(self.tempering * curve(np.clip(selection, *self.grid[[0, -1]])))

@@ -1,52 +1,72 @@
-"""The approval model at one γ: weights under which the approved resemble the rejected."""
+"""The approval model at one γ, fitted by covariate balancing.
+
+    logit φ = b·B(u) + K(−γ | u, z̄) + γy + δz
+
+b is chosen so that the approved, weighted by their odds of rejection, resemble the rejected.
+"""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, ndtri
 
-from bayes_onesided._util.arrays import Floats, Stack, combine, gram, summed
-from bayes_onesided.evidence import formulas, pending
-from bayes_onesided.evidence.pseudo_values import BookTraits, Means, PseudoValues, influence
-from bayes_onesided.evidence.regressions import ALMOST_NEVER, MeanModel, OpenRows, Regressions
-from bayes_onesided.regression.newton import Peak, climb
+from bayes_onesided._util.arrays import Floats, Stack, gram, linear_predictor, weighted_sums
+from bayes_onesided.followup.interface import Influence, OfOutcome
+from bayes_onesided.influence import formulas
+from bayes_onesided.influence.pseudo_outcomes import (
+    BookTraits,
+    ConditionalMeans,
+    PseudoOutcomes,
+    pseudo_outcomes,
+)
+from bayes_onesided.nuisance.regressions import ALMOST_NEVER, FittedRows, MeanModel, Regressions
+from bayes_onesided.regression.newton import Mode, newton
 from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.likelihood import Likelihood
 
 
-def balance(
+def solve_balance(
     basis: Stack,
     offset: Floats,
     approved: Floats,
     rejected: Floats,
     start: Floats,
     precision: Floats,
-    close: float = 0.01,
+    tolerance: float = 0.01,
     mean: Any = 0.0,
-) -> Peak:
-    """Solve Σ (approved·o − rejected)·B = P·(b − mean), where logit φ = b·B + `offset`.
+) -> Mode:
+    """Solve the balancing equations for b, by Newton's method.
 
-    `approved` and `rejected` are the rows' weights, `share` included. The equations are the
-    gradient of a concave function, so they have one solution. The peak's curvature is J − P.
+        Σ (approved·o − rejected)·B = P·(b − mean),    o = exp(−b·B − offset)
+
+    `basis` is B as (term, row), and P is the prior's `precision`. `approved` and `rejected` are the
+    rows' weights, with the overlap weight included. The equations are the gradient of the concave
+    function −Σ (approved·o + rejected·b·B), so they have one solution.
     """
-    wanted = summed(basis, rejected)
+    rejected_sums = weighted_sums(basis, rejected)
 
     def expand(coef: Floats) -> tuple[float, Floats, Any]:
-        weighted = approved * formulas.odds(combine(coef, basis) + offset)
-        gradient = summed(basis, weighted) - wanted
-        return float(-weighted.sum() - wanted @ coef), gradient, lambda: gram(basis, weighted)
+        weighted = approved * formulas.rejection_odds(linear_predictor(coef, basis) + offset)
+        gradient = weighted_sums(basis, weighted) - rejected_sums
+        return (
+            float(-weighted.sum() - rejected_sums @ coef),
+            gradient,
+            lambda: gram(basis, weighted),
+        )
 
-    return climb(expand, start, np.asarray(precision), close, mean)
+    return newton(expand, start, np.asarray(precision), tolerance, mean)
 
 
 @dataclass(frozen=True)
-class Approval:
-    """The form of α. Its terms are b's, then a leak's and the shadows' if they are free.
+class ApprovalForm:
+    """Which terms the approval model has: B(u), then the leak's if its `leak_sd` is not 0.
 
-    The last term is K(−γ | u, z̄), so that a plain linear logit lies inside the model.
+    With `shadows`, the shadows' own terms follow, so that they are balanced too. The last term is
+    the anchor K(−γ | u, z̄), so that a plain linear logit lies inside the model. `leak` is the
+    prior mean of δ, and the outcome is measured from its `centre`.
     """
 
     centre: float
@@ -55,14 +75,17 @@ class Approval:
     shadows: bool = True
 
     @classmethod
-    def under(cls, model: Regressions, leak: Belief, shadows: bool = True) -> "Approval":
+    def under(cls, model: Regressions, leak: Belief, shadows: bool = True) -> "ApprovalForm":
         values = leak.value(ndtri((np.arange(400) + 0.5) / 400))
-        spread = 0.0 if leak.fixed else float(values.std())
+        sd = 0.0 if leak.fixed else float(values.std())
         return cls(
-            model.centre, float(values.mean()), spread, shadows and bool(len(model.rows.shadow))
+            model.outcome_centre,
+            float(values.mean()),
+            sd,
+            shadows and bool(len(model.rows.shadow)),
         )
 
-    def terms(self, rows: OpenRows) -> list[Floats]:
+    def terms(self, rows: FittedRows) -> list[Floats]:
         """Return all the terms but the last."""
         return [
             rows.approval,
@@ -70,55 +93,48 @@ class Approval:
             rows.shadow[: None if self.shadows else 0],
         ]
 
-    def anchor(self, likelihood: Likelihood, rows: OpenRows, selection: Floats) -> Floats:
-        """Return the last term, for a column of γs. The outcome is centred in it."""
-        anchor = likelihood.anchor(rows.anchors[:, None]).log_mgf(-selection)
+    def anchor(self, likelihood: Likelihood, rows: FittedRows, selection: Floats) -> Floats:
+        """Return K(−γ | u, z̄) of the centred outcome as (draw, row). γ is (draw, 1)."""
+        anchor = likelihood.law_at_mean_shadow(rows.anchor_inputs[:, None]).log_mgf(-selection)
         return np.broadcast_to(anchor + selection * self.centre, (len(selection), len(rows)))
 
-    def offset(self, rows: OpenRows, anchor: Floats, selection: Floats) -> Floats:
-        """Return logit φ less b·B."""
-        selected = pending.selected(rows, selection) - selection * self.centre
-        return anchor + selected + self.leak * rows.leak
+    def offset(self, rows: FittedRows, anchor: Floats, selection: Floats) -> Floats:
+        """Return logit φ less b·B, which is K(−γ | u, z̄) + γy + δz."""
+        selection_term = rows.outcomes.selection_term(rows, selection) - selection * self.centre
+        return anchor + selection_term + self.leak * rows.leak
 
-    def arranged(self, model: Regressions, own: Floats, leak: float, last: float) -> Floats:
-        """Lay out numbers for the terms, given those of the regression of approval."""
-        base, shadows = np.split(own, [len(model.rows.approval)])
+    def arrange(self, model: Regressions, of_approval: Floats, leak: float, last: float) -> Floats:
+        """Lay out a number for each term, given those for the regression of approval."""
+        base, shadows = np.split(of_approval, [len(model.rows.approval)])
         return np.r_[
             base, [leak][: bool(self.leak_sd)], shadows[: None if self.shadows else 0], last
         ]
 
 
-class Swing(NamedTuple):
-    """The slopes of a row's `target`, of ψ's two parts, and of its `gap`."""
-
-    target: Floats
-    kept: Floats
-    added: Floats
-    gap: Floats
-
-
 @dataclass(frozen=True, eq=False)
 class Balanced:
-    """The model at one γ, row by row. It is large, so it is made, read and let go.
+    """The balanced approval model at one γ, with arrays of shape (row,).
 
-    Each search starts from its entry in `solutions`, and leaves its own solution there.
+    It is large, so it is not kept. Each Newton search starts from its entry in `solutions`, and
+    leaves its own solution there.
     """
 
     model: Regressions
-    form: Approval
+    form: ApprovalForm
     selection: float
     solutions: dict[Hashable, Floats] = field(default_factory=dict)
 
     @cached_property
     def law(self) -> Any:
-        return self.model.likelihood.law(self.model.rows.inputs[:, None])
+        return self.model.likelihood.law(self.model.rows.law_inputs[:, None])
 
     @cached_property
-    def share(self) -> Floats:
-        once, twice = (self.law.log_mgf(times * self._tilt)[0] for times in (1, 2))
+    def overlap(self) -> Floats:
+        """The overlap weight ω, which is 0 on automatic rows."""
+        tilted, doubly_tilted = (self.law.log_mgf(multiple * self._tilt)[0] for multiple in (1, 2))
         rows = self.model.rows  # Where no loan has matured, there is nothing to balance.
         followed = rows.judged * (rows.maturing >= ALMOST_NEVER)
-        return followed * formulas.share(rows.logit, once, twice)
+        return followed * formulas.overlap(rows.approval_logit, tilted, doubly_tilted)
 
     @cached_property
     def basis(self) -> Stack:
@@ -129,105 +145,108 @@ class Balanced:
         ]
 
     @cached_property
-    def peak(self) -> Peak:
+    def mode(self) -> Mode:
+        """The solution b of the balancing equations."""
         model, form, rows = self.model, self.form, self.model.rows
-        precision = form.arranged(model, model.approval.precision, (form.leak_sd or 1) ** -2, 1.0)
-        mean = form.arranged(model, model.approval.mean, 0, 0)
-        start = self.solutions.get(form, form.arranged(model, model.approval.point, 0, 0))
-        weight = rows.weight * self.share
-        sides = weight * rows.approval_weight, weight * rows.turned_down
-        peak = balance(self.basis, self._offset, *sides, start, precision, self._close, mean)
-        self.solutions[form] = peak.point
-        return peak
+        precision = form.arrange(
+            model, model.approval.prior_precision, (form.leak_sd or 1) ** -2, 1.0
+        )
+        mean = form.arrange(model, model.approval.prior_mean, 0, 0)
+        start = self.solutions.get(form, form.arrange(model, model.approval.point, 0, 0))
+        weight = rows.weight * self.overlap
+        sides = weight * rows.approval_weight, weight * rows.judged_reject
+        mode = solve_balance(
+            self.basis, self._offset, *sides, start, precision, self._tolerance, mean
+        )
+        self.solutions[form] = mode.point
+        return mode
 
     @cached_property
     def odds(self) -> Floats:
-        return formulas.odds(combine(self.peak.point, self.basis) + self._offset)
+        return formulas.rejection_odds(linear_predictor(self.mode.point, self.basis) + self._offset)
 
     @cached_property
-    def score(self) -> Floats:
+    def efficient_score(self) -> Floats:
         """Each row's efficient score along a direction of 1, with its sampling weight."""
         rows = self.model.rows
-        gap = formulas.gap(self.odds, rows.approval_weight, rows.turned_down)
-        return rows.weight * formulas.efficient_score(gap, self.share)
+        imbalance = formulas.imbalance(self.odds, rows.approval_weight, rows.judged_reject)
+        return rows.weight * formulas.efficient_score(imbalance, self.overlap)
 
     @cached_property
-    def curvature(self) -> Floats:
-        """How fast `score` falls as logit φ rises."""
-        return self.model.rows.weight * self.share * self.model.rows.approval_weight * self.odds
+    def information_weight(self) -> Floats:
+        """Minus the derivative of each row's `efficient_score` in its logit φ."""
+        return self.model.rows.weight * self.overlap * self.model.rows.approval_weight * self.odds
 
     @cached_property
     def anchor_mean(self) -> Floats:
         """M(−γ | u, z̄)."""
-        anchor = self.model.likelihood.anchor(self.model.rows.anchors[:, None])
+        anchor = self.model.likelihood.law_at_mean_shadow(self.model.rows.anchor_inputs[:, None])
         return anchor.tilted_mean(self._tilt)[0]
 
     @cached_property
-    def direction(self) -> Floats:
-        """h, the function of x along which the shadow tells of γ."""
+    def shadow_direction(self) -> Floats:
+        """h = M(−γ | x) − M(−γ | u, z̄), the shadow's effect on the tilted mean."""
         return self.law.tilted_mean(self._tilt)[0] - self.anchor_mean
 
     @cached_property
-    def means(self) -> list[Means]:
-        tilted = (self.law.tilted_outcomes(times * self._tilt) for times in (0, 1, 2))
-        return [Means(a[0], b[0], c[0], 0.0) for a, b, c in zip(*tilted, strict=True)]
+    def means(self) -> list[ConditionalMeans]:
+        tilted = (self.law.tilted_outcomes(multiple * self._tilt) for multiple in (0, 1, 2))
+        return [ConditionalMeans(a[0], b[0], c[0], 0.0) for a, b, c in zip(*tilted, strict=True)]
 
-    @cached_property
-    def pseudo_values(self) -> PseudoValues:
-        """ψ of the judged rows, as if there were no test cell."""
-        if self.model.hazards:
-            return pending.averaged(self._levels, self.targets[0])
-        return self._score(self.targets, self.odds)
-
-    @cached_property
-    def targets(self) -> Floats:
-        """The rows' targets, with a running loan's chance at this γ in place of its own."""
-        rows = self.model.rows
-        return pending.chance(rows, self.selection)[None] if rows.has_hazards else rows.targets
-
-    @cached_property
-    def swing(self) -> Swing | None:
-        """What moves with the log odds of a running loan's outcome, if the book has durations."""
-        if not self.model.hazards:
-            return None
-        (low, high), target = self._levels, self.targets[0] * (1 - self.targets[0])
-        kept, added, gap = (
-            high.kept[0] - low.kept[0],
-            high.added[0] - low.added[0],
-            high.gap - low.gap,
-        )
-        return Swing(target, target * kept, target * added, target * gap)
-
-    @cached_property
-    def _levels(self) -> list[PseudoValues]:
-        return pending.at_levels(self._score, self.model.rows, self.odds, self.selection)
-
-    def _score(self, targets: Floats, odds: Floats) -> PseudoValues:
+    def pseudo_outcomes_at(self, targets: Floats, odds: Floats) -> PseudoOutcomes:
+        """Return ψ of the judged rows, as if there were no test cell."""
         rows = self.model.rows
         book = replace(BookTraits.of(rows), cell=False, automatic=False)
-        return influence(book, rows, targets, self.means, odds, self.share, None)
+        return pseudo_outcomes(book, rows, targets, self.means, odds, self.overlap, None)
+
+    def responses_at(self, targets: Floats, odds: Floats) -> Floats:
+        """Return each row's unbiased response, as (target, row): ψ if it was judged, and else Y."""
+        psi = self.pseudo_outcomes_at(targets, odds)
+        return np.where(self.model.rows.judged, np.add(psi.approved, psi.rejected), targets)
 
     @cached_property
-    def stand_ins(self) -> tuple[Floats, Floats]:
-        """Each row's best stand-in for its targets, whoever decided it, and the row's weight."""
-        rows = self.model.rows
-        psi = np.add(self.pseudo_values.kept, self.pseudo_values.added)
-        weight = np.where(rows.judged, expit(rows.logit) * rows.seeing, rows.seen)
-        return np.where(rows.judged, psi, rows.targets), rows.weight * weight
+    def responses(self) -> Floats:
+        """`responses_at` the rows' own outcomes."""
+        return self.expectation(self.responses_at)
 
-    def regression(
-        self, name: Hashable, kind: MeanModel, terms: Stack, target: Floats
-    ) -> tuple[Peak, Floats]:
-        """Regress a mean of the `stand_ins`. Return its peak, and each row's pull on it."""
-        weight, link = self.stand_ins[1], kind.link
-        expand, start = link.expansion(terms, target, weight), self.solutions.get(name, kind.mean)
-        peak = climb(expand, start, kind.precision, self._close, kind.mean)
-        self.solutions[name] = peak.point
-        return peak, weight * link.pull(combine(peak.point, terms), target)
+    @cached_property
+    def response_weight(self) -> Floats:
+        """About the inverse of each response's variance, times its sampling weight."""
+        rows = self.model.rows
+        chance = expit(rows.approval_logit) * rows.seen_chance
+        return rows.weight * np.where(rows.judged, chance, rows.seen)
+
+    def expectation[T](self, function: OfOutcome[T]) -> T:
+        """Return `function(targets, odds)` at the rows' own outcomes, known or to come."""
+        rows = self.model.rows
+        return rows.outcomes.expectation(function, rows, self.odds, self.selection)
+
+    def influence(self, function: OfOutcome[Floats]) -> Influence:
+        """Return each row's part in the error of a total, which is `function(targets, odds)`."""
+        rows = self.model.rows
+        return rows.outcomes.influence(function, rows, self.odds, self.selection)
+
+    def regress_mean(
+        self, name: Hashable, mean_model: MeanModel, terms: Stack, target: Floats
+    ) -> tuple[Mode, Floats]:
+        """Regress a response on the terms. Return the mode, and each row's part of the gradient.
+
+        That part is the derivative of the row's quasi-likelihood in its linear predictor.
+        """
+        weight, link = self.response_weight, mean_model.link
+        expand, start = (
+            link.expansion(terms, target, weight),
+            self.solutions.get(name, mean_model.prior_mean),
+        )
+        mode = newton(
+            expand, start, mean_model.prior_precision, self._tolerance, mean_model.prior_mean
+        )
+        self.solutions[name] = mode.point
+        return mode, weight * link.gradient(linear_predictor(mode.point, terms), target)
 
     @property
-    def _close(self) -> float:
-        """The last Newton step is always taken, and the longer the table the less it leaves."""
+    def _tolerance(self) -> float:
+        """The last Newton step is always taken, and leaves less error on a longer table."""
         return max(0.01, len(self.model.rows) * 2e-5)
 
     @property

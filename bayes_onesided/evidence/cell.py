@@ -4,9 +4,11 @@ from typing import Self
 
 import numpy as np
 
+from bayes_onesided._util.arrays import Floats
 from bayes_onesided.evidence.balance import Balanced
-from bayes_onesided.evidence.regressions import Regressions
 from bayes_onesided.evidence.source import Source, Statistic
+from bayes_onesided.influence.formulas import augmented_ipw
+from bayes_onesided.nuisance.regressions import Regressions
 from bayes_onesided.specification.spec import Specification
 
 
@@ -15,10 +17,10 @@ class Cell(Source):
 
     @classmethod
     def of(cls, spec: Specification, model: Regressions) -> Self | None:
-        return cls() if (model.rows.seen * model.rows.turned_down).any() else None
+        return cls() if (model.rows.seen * model.rows.judged_reject).any() else None
 
-    def story(self, spec: Specification) -> tuple[str, str]:
-        course = spec.table.course
+    def description(self, spec: Specification) -> tuple[str, str]:
+        course = spec.table.funnel
         offers, known = course.cell.sum(), (course.cell & course.seen).sum()
         seen = "their loans" if known == offers else f"{known:,} of those loans"
         return "The test cell", (
@@ -27,12 +29,22 @@ class Cell(Source):
         )
 
     def statistic(self, at: Balanced) -> Statistic:
-        """Return what the weighted approvals say of the rejects, less what the cell says."""
+        """Return the difference between two estimates of the judged rejects' total outcome.
+
+            Σ [ψ_rejected − (1 − A)·(M + seen·(Y − M)/s)]
+
+        The first is from the weighted approvals, and the second from the test cell alone, in which
+        a reject is seen with chance s. The sum is over the rows that the cell could reach.
+        """
         rows, slopes = at.model.rows, at.model.outcome_terms[1:]
-        once, chance = slopes @ np.array([m.once for m in at.means]), rows.reached
-        tested = rows.seen * rows.turned_down / np.maximum(chance, 1e-9)
-        parts = slopes @ np.array(at.pseudo_values.added) - rows.turned_down * once
-        parts -= tested * (slopes @ at.targets - once)
-        weight = rows.weight * rows.judged * (chance > 0)
-        swing = at.swing and weight * (at.swing.added - tested * at.swing.target)
-        return Statistic(float(weight @ parts), weight * parts, swing=swing)
+        tilted = slopes @ np.array([mean.tilted for mean in at.means])
+        inverse_chance = rows.seen * rows.judged_reject / np.maximum(rows.cell_chance, 1e-9)
+        weight = rows.weight * rows.judged * (rows.cell_chance > 0)
+
+        def difference(targets: Floats, odds: Floats) -> Floats:
+            from_approvals = slopes @ np.array(at.pseudo_outcomes_at(targets, odds).rejected)
+            from_cell = augmented_ipw(rows.judged_reject, inverse_chance, slopes @ targets, tilted)
+            return np.asarray(weight * (from_approvals - from_cell))
+
+        influence = at.influence(difference)
+        return Statistic(float(influence.by_row.sum()), influence)

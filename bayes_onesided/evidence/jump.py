@@ -4,11 +4,11 @@ from typing import Self
 
 import numpy as np
 
-from bayes_onesided._util.arrays import combine
+from bayes_onesided._util.arrays import Floats, linear_predictor
 from bayes_onesided.evidence.balance import Balanced
 from bayes_onesided.evidence.cell import Cell
-from bayes_onesided.evidence.regressions import Regressions
 from bayes_onesided.evidence.source import Source, Statistic
+from bayes_onesided.nuisance.regressions import Regressions
 from bayes_onesided.specification.spec import Specification
 
 _SOUND = 0.9  # the prior chance that risk is smooth, where a test cell can tell
@@ -25,14 +25,14 @@ class Jump(Source):
     def of(cls, spec: Specification, model: Regressions) -> Self | None:
         if not (model.rows.seen > model.rows.judged).any():
             return None
-        return cls(sound=_SOUND if Cell.of(spec, model) else 1.0)
+        return cls(prior_sound=_SOUND if Cell.of(spec, model) else 1.0)
 
-    def story(self, spec: Specification) -> tuple[str, str]:
-        course = spec.table.course
-        ruled = course.automatic & course.seen
+    def description(self, spec: Specification) -> tuple[str, str]:
+        course = spec.table.funnel
+        automatic = course.automatic & course.seen
         counts = {
-            "were approved by rule": (ruled & ~course.cell).sum(),
-            "are test loans to applicants whom a rule declined": (ruled & course.cell).sum(),
+            "were approved by rule": (automatic & ~course.cell).sum(),
+            "are test loans to applicants whom a rule declined": (automatic & course.cell).sum(),
         }
         loans = ", and ".join(f"{count:,} {words}" for words, count in counts.items() if count)
         return "Loans that nobody judged", (
@@ -42,17 +42,27 @@ class Jump(Source):
         )
 
     def statistic(self, at: Balanced) -> Statistic:
-        """Return the step at automatic rows, in a regression of everybody's mean outcome."""
-        model, kind = at.model, at.model.number
+        """Return the step at automatic rows, in a regression of everybody's mean outcome.
+
+            link(E[response]) = β·x + step·automatic
+
+        The response is ψ for a judged row, and the outcome for an automatic one.
+        """
+        model, mean_model = at.model, at.model.outcome_mean
         terms = [*model.rows.outcome_terms, 1 - model.rows.judged[None]]
-        outcome = model.outcome_terms[0] + model.outcome_terms[1:] @ at.stand_ins[0]
-        precision = np.append(kind.precision, model.precision[0])
-        stepped = kind._replace(mean=np.append(kind.mean, 0), precision=precision)
-        peak, pull = at.regression(self.name, stepped, terms, outcome)
-        through = peak.solve(np.eye(len(precision))[-1])
-        prior = float(precision @ through**2)
-        leverage, swing = combine(through, terms), None
-        if at.swing:
-            moved = np.where(model.rows.judged, at.swing.kept + at.swing.added, at.swing.target)
-            swing = at.stand_ins[1] * moved * leverage
-        return Statistic(float(peak.point[-1]), pull * leverage, prior, swing=swing)
+        constant, slopes = model.outcome_terms[0], model.outcome_terms[1:]
+        precision = np.append(mean_model.prior_precision, model.mean_precision[0])
+        with_step = mean_model._replace(
+            prior_mean=np.append(mean_model.prior_mean, 0), prior_precision=precision
+        )
+        mode, _ = at.regress_mean(self.name, with_step, terms, constant + slopes @ at.responses)
+        covariance = mode.solve(np.eye(len(precision))[-1])  # of the step with each coefficient
+        fitted = linear_predictor(mode.point, terms)
+        leverage = at.response_weight * linear_predictor(covariance, terms)
+
+        def effect_on_step(targets: Floats, odds: Floats) -> Floats:
+            response = constant + slopes @ at.responses_at(targets, odds)
+            return leverage * mean_model.link.gradient(fitted, response)
+
+        prior_variance = float(precision @ covariance**2)
+        return Statistic(float(mode.point[-1]), at.influence(effect_on_step), prior_variance)

@@ -6,27 +6,29 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided.evidence.balance import Approval, Balanced
+from bayes_onesided.evidence.balance import ApprovalForm, Balanced
 from bayes_onesided.evidence.cell import Cell
 from bayes_onesided.evidence.jump import Jump
-from bayes_onesided.evidence.regressions import Regressions
 from bayes_onesided.evidence.shadow import Shadow
 from bayes_onesided.evidence.source import Source
+from bayes_onesided.nuisance.regressions import Regressions
 from bayes_onesided.specification.spec import Specification
 
 # Each assumes less than those before it, and so is believed before them.
 SOURCES: list[type[Source]] = [Shadow, Jump, Cell]
+_MAX_CORRELATION = 0.95  # Nearer to 1, a statistic's residual would be mostly noise in r.
 
 
 class Node(NamedTuple):
-    """`t` is each source's statistic by name, and `parts` its part from each unit.
+    """The statistics at one γ. `t` is each source's by name, and `unit_errors` its part by unit.
 
-    `overlap` is the rejects' summed `share`. The `solutions` start the next node's searches.
+    `overlap` is the sum of the rejects' overlap weights. The `solutions` start the next node's
+    searches.
     """
 
     selection: float
     t: dict[str, float]
-    parts: dict[str, Floats]
+    unit_errors: dict[str, Floats]
     overlap: float
     solutions: dict[Hashable, Floats]
 
@@ -35,70 +37,68 @@ class Node(NamedTuple):
         return bool(np.isfinite(list(self.t.values())).all())
 
 
-def sources(spec: Specification, model: Regressions) -> tuple[Source, ...]:
-    """Return what the rows of a model have that can tell of γ."""
-    found = (kind.of(spec, model) for kind in SOURCES if model.rows.judged.any())
-    return tuple(source for source in found if source is not None)
+def available_sources(spec: Specification, model: Regressions) -> tuple[Source, ...]:
+    """Return the sources of evidence that the rows of a model have."""
+    candidates = (kind.of(spec, model) for kind in SOURCES if model.rows.judged.any())
+    return tuple(source for source in candidates if source is not None)
 
 
 @np.errstate(all="ignore")
 def node_at(
     model: Regressions,
-    form: Approval,
-    among: Sequence[Source],
+    form: ApprovalForm,
+    sources: Sequence[Source],
     selection: float,
     starts: dict[Hashable, Floats],
 ) -> Node:
-    """Return the statistics at a γ.
+    """Return each source's statistic at a γ, over its sandwich standard error.
 
-    Those that lean on the same weighted approvals are made uncorrelated, and the source that
-    assumes more gives way.
+    Statistics that rest on the same weighted approvals are correlated. So each is replaced by its
+    standardised residual on those of the sources that assume less, as in Gram–Schmidt:
+
+        t ← (t − r·t_other) / √(1 − r²),    r their correlation
     """
     at, rows = Balanced(model, form, selection, dict(starts)), model.rows
     t: dict[str, float] = {}
-    parts: dict[str, Floats] = {}
-    shared: list[str] = []
-    for source in reversed(among):
-        if (found := source.statistic(at)) is None:
+    unit_errors: dict[str, Floats] = {}
+    correlated: dict[str, Floats] = {}
+    for source in reversed(sources):
+        if (statistic := source.statistic(at)) is None:
             continue
-        sums, prior = found.parts, found.prior
-        if model.hazards:
-            units, more = model.hazard_errors(0 * sums if found.swing is None else found.swing)
-            sums, prior = units + np.bincount(rows.unit, sums, len(units)), prior + more
-        elif model.clustered:
-            sums = np.bincount(rows.cluster, sums)
-        error = np.sqrt(sums @ sums + prior + 1e-300)
-        total, sums = found.total / error, sums / error
-        for other in () if found.apart else shared:
-            tie = np.clip(sums @ parts[other], -0.95, 0.95)
-            total = (total - tie * t[other]) / np.sqrt(1 - tie**2)
-            sums = (sums - tie * parts[other]) / np.sqrt(1 - tie**2)
-        t[source.name], parts[source.name] = float(total), sums
-        shared += [source.name] * (not found.apart)
-    unit = rows.unit
-    if model.clustered:
-        unit = np.zeros(rows.cluster.max() + 1, dtype=int)
-        unit[rows.cluster] = rows.unit
-    by_unit = parts if model.hazards else {k: np.bincount(unit, sums) for k, sums in parts.items()}
-    overlap = float(rows.weight * rows.turned_down @ at.share)
-    return Node(selection, t, by_unit, overlap, at.solutions)
+        errors, unit, variance = model.follow_up.statistic_errors(
+            rows, statistic.influence, model.clustered
+        )
+        sd = np.sqrt(errors @ errors + statistic.prior_variance + variance + 1e-300)
+        value, errors = statistic.total / sd, errors / sd
+        if not statistic.independent:
+            for other, other_errors in correlated.items():
+                r = np.clip(errors @ other_errors, -_MAX_CORRELATION, _MAX_CORRELATION)
+                value = (value - r * t[other]) / np.sqrt(1 - r**2)
+                errors = (errors - r * other_errors) / np.sqrt(1 - r**2)
+            correlated[source.name] = errors
+        t[source.name], unit_errors[source.name] = (
+            float(value),
+            np.asarray(np.bincount(unit, errors)),
+        )
+    overlap = float(rows.weight * rows.judged_reject @ at.overlap)
+    return Node(selection, t, unit_errors, overlap, at.solutions)
 
 
-def walk(
+def nodes_along(
     model: Regressions,
-    form: Approval,
-    among: Sequence[Source],
+    form: ApprovalForm,
+    sources: Sequence[Source],
     grid: list[float],
     starts: dict[Hashable, Floats],
-    least: float = 0.0,
+    min_overlap: float = 0.0,
 ) -> list[Node]:
-    """Make nodes in turn, each from the last, until their overlap falls under the `least`."""
-    nodes, before = [], starts
+    """Make nodes in turn, each starting from the last, until their overlap is too small."""
+    nodes, previous = [], starts
     for selection in grid:
-        nodes.append(found := node_at(model, form, among, selection, starts))
-        if not (found.overlap >= least and found.finite):
+        nodes.append(node := node_at(model, form, sources, selection, starts))
+        if not (node.overlap >= min_overlap and node.finite):
             break
         # The next node starts on the line through the last two, which are about as far apart.
-        starts = {key: 2 * now - before.get(key, now) for key, now in found.solutions.items()}
-        before = found.solutions
+        starts = {key: 2 * now - previous.get(key, now) for key, now in node.solutions.items()}
+        previous = node.solutions
     return nodes

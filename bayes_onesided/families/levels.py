@@ -40,7 +40,7 @@ class Levels(Family):
                 "Levels needs a mapping from each level to its score, such as "
                 f"{{'repaid': 1, 'late': 0.5, 'default': 0}}; got {self.scores!r}."
             )
-        scores = {columns.plain(level): float(score) for level, score in self.scores.items()}
+        scores = {columns.as_python(level): float(score) for level, score in self.scores.items()}
         if len({READER.level(level) for level in scores} - {None}) < len(scores):
             raise ValueError(f"The levels {list(scores)} must differ by more than case or spaces.")
         if len(set(scores.values())) < 2 or not np.isfinite(list(scores.values())).all():

@@ -1,269 +1,206 @@
 """Some loans still run, and their chance of going bad follows from their age."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy.linalg import block_diag
+import xarray as xr
 from scipy.special import expit, logit
 
-from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks, combine
-from bayes_onesided._util.parallel import on_threads
-from bayes_onesided.data.durations import Durations
-from bayes_onesided.followup import calendar
-from bayes_onesided.followup.hazards import Cause, History, Loans, Paths, fit_cause, rough_peak
-from bayes_onesided.followup.matured import step
-from bayes_onesided.followup.protocol import Followed, FollowUp, Pending
-from bayes_onesided.specification.likelihood import Features, Rows
-from bayes_onesided.specification.parameters import Prior
+from bayes_onesided._util.arrays import Floats, Ints, Stack, blocks, gram, linear_predictor
+from bayes_onesided._util.display import SAMPLE_DIMS
+from bayes_onesided.followup.fitting import Hazards, fit_hazards, hazard_rows
+from bayes_onesided.followup.hazards import Cause, Loans, Paths
+from bayes_onesided.followup.interface import Errors, FollowedRows, Influence
+from bayes_onesided.followup.matured import stage_chance
+from bayes_onesided.followup.pending import PendingOutcomes
+from bayes_onesided.regression.log_likelihood import task_blocks
+from bayes_onesided.regression.newton import Mode
+from bayes_onesided.regression.small_tree import small_tree
+from bayes_onesided.specification.likelihood import Rows
+from bayes_onesided.specification.parameters import CoefficientPrior
 from bayes_onesided.specification.spec import Specification
 
-CAUSES = ("default_hazard", "repayment_hazard")
-COEFFICIENTS = tuple(f"{name}_coef" for name in CAUSES)  # as the PyMC model names them
-_RAMPS, _BENDS = 10, 3  # steps in the curve over age, and in how it differs with risk
-_BANDS, _BEND = 5, 0.5
-_OWN_TERMS = ("automatic", "automatic test cell", "log horizon")  # each with a prior SD of 1
-_MOST_SCALE = 4.0  # of a surprise, beyond which noise would outweigh the bias that it removes
-_CELLS = 150_000  # of loans by periods, at a time
+# The most by which a martingale residual is scaled up. Beyond it, the noise that the residual
+# adds would outweigh the bias that it removes.
+_MAX_RESIDUAL_SCALE = 4.0
 
 
-class Layout(NamedTuple):
-    """How applicants become `Loans`.
-
-    `own` marks which of a loan's own terms vary in the book, and `usual` is its median horizon.
-    The terms times `risk` fall into bands at the `edges`.
-    """
-
-    own: Bools
-    usual: float
-    risk: Floats | None = None
-    edges: Floats = np.empty(0)
-
-    def loans(
-        self,
-        rows: Features,
-        automatic: Bools,
-        tested: Bools,
-        horizon: Ints,
-        vintage: Ints | int = -1,
-    ) -> Loans:
-        """Return loans of a vintage, which by default is the one that is made now."""
-        own = np.stack([automatic, tested, np.log(horizon / self.usual)])[self.own]
-        terms = [*rows.outcome_terms, own]
-        risk = np.zeros(len(rows)) if self.risk is None else combine(self.risk, terms)
-        return Loans(
-            terms, vintage * (len(self.edges) + 1) + np.searchsorted(self.edges, risk), horizon
+def follow_running(spec: Specification, prior: CoefficientPrior) -> FollowedRows:
+    """Fit the hazards. Every loan then counts as seen, and a running one holds its chance."""
+    rows, durations = spec.rows, spec.table.durations
+    assert durations is not None
+    hazards = fit_hazards(spec, durations, prior)
+    running, loans = np.flatnonzero(durations.running), hazards.design.of_book(spec)
+    width = sum(c.basis.shape[2] for c in hazards.causes) + hazards.design.has_loan_term.sum() + 2
+    gradient: Any = np.zeros((int(width), len(rows)), dtype=np.float32)
+    bad_chance, risk_passed = np.zeros(len(rows)), np.ones(len(rows))
+    defaults_to_come, sign = 0 * hazards.defaults_to_come, 2 * durations.bad - 1
+    for block in (running[positions] for positions in hazards.blocks(len(running))):
+        block_loans, age = loans.take(block), durations.age[block]
+        paths = hazards.paths(hazards.mode, block_loans, age)
+        bad_chance[block] = chance = paths.bad.sum(axis=1).clip(1e-9, 1 - 1e-9)
+        gradient[:, block] = _bad_chance_gradient(hazards, block_loans, paths) * (
+            sign / (chance * (1 - chance))
         )
-
-    def of_book(self, spec: Specification) -> Loans:
-        """Return the book's rows as loans, each made when it was decided."""
-        table, course = spec.table, spec.table.course
-        assert table.durations is not None
-        flags, vintage = (
-            (course.automatic, course.automatic & course.cell),
-            table.period.codes if table.period else 0,
-        )
-        return self.loans(spec.rows, *flags, table.durations.horizon, vintage)
+        risk_passed[block] = _risk_passed(hazards.default, block_loans, age)
+        defaults_to_come += rows.weight[block] @ paths.bad
+    log_odds = np.zeros(len(rows))
+    log_odds[running] = sign * logit(bad_chance[running])
+    future_exposure = sign * gradient[0] * bad_chance * (1 - bad_chance)
+    correction = _residual_correction(spec, hazards, future_exposure, sign)
+    outcomes = PendingOutcomes(
+        durations.running.astype(float), log_odds, risk_passed, gradient, *correction
+    )
+    expected = np.where(durations.running, expit(log_odds), rows.targets[0])[None]
+    booking, take_up = stage_chance(rows, "booked", "offered", prior)
+    return FollowedRows(
+        replace(rows, seen=rows.booked, targets=expected, encoded=expected),
+        booking,
+        np.ones(len(rows)),
+        take_up,
+        outcomes,
+        Running(replace(hazards, defaults_to_come=defaults_to_come)),
+    )
 
 
 @dataclass(frozen=True, eq=False)
-class Hazards:
-    """The two causes, and the defaults that are still `to_come` in the book, by age.
+class Running:
+    """The `FollowUp` of a book with running loans. Its rows carry `PendingOutcomes`."""
 
-    `bad` is the outcome of a default, 0 or 1.
-    """
+    hazards: Hazards
 
-    default: Cause
-    repayment: Cause
-    layout: Layout
-    bad: int
-    to_come: Floats
+    def statistic_errors(self, rows: Any, influence: Influence, clustered: bool) -> Errors:
+        """Add to each unit's own error that which reaches the total through the hazards.
 
-    @property
-    def causes(self) -> tuple[Cause, Cause]:
-        return self.default, self.repayment
-
-    @cached_property
-    def centre(self) -> Floats:
-        """Both causes' coefficients at their peaks, side by side."""
-        return np.r_[self.default.peak.point, self.repayment.peak.point]
-
-    @cached_property
-    def shifts(self) -> Floats:
-        """How far each unit, and then each prior's standard normal noise, moves the `centre`."""
-        units = np.hstack([cause.pulls @ cause.peak.covariance for cause in self.causes])
-        peaks = (cause.peak for cause in self.causes)
-        priors = (np.sqrt(peak.precision)[:, None] * peak.covariance for peak in peaks)
-        return np.vstack([units, block_diag(*priors)])
-
-    @cached_property
-    def moving(self) -> Ints:
-        """The coefficients whose errors reach a running loan's chance.
-
-        Repayment matters only by cutting lives short, so its slopes in the columns are left out.
+        By the delta method that is the unit's influence on the hazards' coefficients, times the
+        total's gradient in them.
         """
-        count = len(self.centre)
-        return np.r_[: len(self.default.labels) + 1, count - self.repayment.basis.shape[2] : count]
+        derivative, compact = influence.derivative, rows.outcomes.log_odds_gradient
+        assert derivative is not None
+        gradient = [terms @ (derivative * compact[0]) for terms in rows.outcome_terms]
+        gradient.append(compact[1:] @ derivative.astype(compact.dtype))
+        errors = self.hazards.influence[:, self.hazards.influential] @ np.concatenate(gradient)
+        by_unit, by_prior = np.split(errors, [self.hazards.units])
+        by_unit = by_unit + np.bincount(rows.resampling_unit, influence.by_row, len(by_unit))
+        return Errors(by_unit, np.arange(len(by_unit)), float(by_prior @ by_prior))
 
-    def split(self, coef: Floats) -> list[Floats]:
-        return np.split(coef, [len(self.default.labels)], axis=-1)
+    def law_covariance(self, rows: Any, law: Mode) -> Floats:
+        """Return the covariance that the law lacks, as it took running loans' chances for outcomes.
 
-    def paths(self, coef: Floats, loans: Loans, age: Ints | int = 0) -> Paths:
-        pairs = zip(self.causes, self.split(coef), strict=True)
-        default, repayment = (cause.rates(own, loans) for cause, own in pairs)
-        return Paths.of(default, repayment, loans.horizon, age)
+            V·(Σ w²·q(1 − q)·xxᵀ + JΣJᵀ)·V
 
-    def blocks(self, count: int, draws: int = 1) -> list[slice]:
-        """Cut loans into blocks whose paths are small."""
-        return list(blocks(count, max(1, _CELLS // draws // len(self.to_come))))
+        V is the law's own covariance, q a loan's chance, Σ the hazards' covariance, and J the
+        derivative of the law's gradient with respect to the hazards' coefficients.
+        """
+        bernoulli, jacobian = np.zeros(()), np.zeros(())
+        for block in (rows[positions] for positions in task_blocks(len(rows))):
+            terms = np.vstack([*block.outcome_terms, 1 - block.judged])[: len(law.point)]
+            variance = block.in_outcome_regression * block.targets[0] * (1 - block.targets[0])
+            bernoulli = bernoulli + gram([terms], block.weight**2 * variance)
+            hazard_terms = np.vstack(log_odds_terms(block))
+            jacobian = jacobian + (terms * (block.weight * variance)) @ hazard_terms.T
+        errors = jacobian @ self.hazards.influence[:, self.hazards.influential].T
+        return law.covariance @ (bernoulli + errors @ errors.T) @ law.covariance
 
+    def follow_up_share(self, spec: Specification, rows: Rows, followed: FollowedRows) -> Floats:
+        columns, risk_passed = spec.linear_terms(rows, timed=False), followed.outcomes.risk_passed
+        return small_tree(columns, rows.approved * rows.seen, risk_passed, min_samples_leaf=20)[0]
 
-class Running(FollowUp):
-    """Every loan counts as seen, and a running one holds its chance in place of an outcome."""
+    def draw(
+        self, perturbation: Callable[[Floats], Floats], count: int, rng: np.random.Generator
+    ) -> Floats:
+        """Take one Newton step from the mode under each draw's bootstrap weights.
 
-    def describes(self, spec: Specification) -> bool:
-        return spec.table.durations is not None
+        The same loans are behind the hazards and ψ, so the two must move together.
+        """
+        by_unit, by_prior = np.split(self.hazards.influence, [self.hazards.units])
+        noise = rng.standard_normal((count, len(by_prior)))
+        return self.hazards.mode + perturbation(by_unit) + noise @ by_prior
 
-    def fit(self, spec: Specification, prior: Prior) -> Followed:
-        rows, watched = spec.rows, spec.table.durations
-        assert watched is not None
-        hazards = _fit_hazards(spec, watched, prior)
-        running, loans = np.flatnonzero(watched.running), hazards.layout.of_book(spec)
-        width = sum(cause.basis.shape[2] for cause in hazards.causes) + hazards.layout.own.sum() + 2
-        pending, to_come = Pending.none(len(rows), int(width)), 0 * hazards.to_come
-        bad, sign = np.zeros(len(rows)), 2 * watched.bad - 1
-        for some in (running[block] for block in hazards.blocks(len(running))):
-            these, age = loans.take(some), watched.age[some]
-            paths = hazards.paths(hazards.centre, these, age)
-            bad[some] = own = paths.bad.sum(axis=1).clip(1e-9, 1 - 1e-9)
-            pending.slopes[:, some] = _slopes(hazards, these, paths) * (sign / (own * (1 - own)))
-            pending.passed[some] = _passed(hazards.default, these, age)
-            to_come += rows.weight[some] @ paths.bad
-        pending.running[running], pending.prospect[running] = 1.0, sign * logit(bad[running])
-        chance = np.where(watched.running, expit(pending.prospect), rows.targets[0])
-        pending = _with_surprises(
-            spec, hazards, pending, sign * pending.slopes[0] * bad * (1 - bad), sign
-        )
-        followed = replace(rows, seen=rows.booked, targets=chance[None], encoded=chance[None])
-        booking, take_up = step(rows, "booked", "offered", prior)
-        hazards = replace(hazards, to_come=to_come)
-        return Followed(followed, booking, np.ones(len(rows)), take_up, pending, hazards)
+    def predictors(self, coef: Floats) -> list[tuple[Floats, Callable[[Any], Stack]]]:
+        """Return the shift in a running loan's log odds, and that in its residual correction."""
+        deviation = (coef - self.hazards.mode)[:, self.hazards.influential]
+        of_default = deviation[:, : len(self.hazards.default.labels)]
+        return [(deviation, log_odds_terms), (of_default, _correction_terms)]
 
+    def pending_chances(self, rows: Any, coef: Floats, selection: Floats) -> tuple[Ints, Floats]:
+        running, deviation = np.flatnonzero(rows.outcomes.running), self.predictors(coef)[0][0]
+        chances = np.empty((len(coef), len(running)))
+        for positions in blocks(len(running)):
+            block = rows[running[positions]]
+            shift = linear_predictor(deviation, log_odds_terms(block))
+            chances[:, positions] = block.outcomes.chance(block, selection[:, block.stratum], shift)
+        return running, chances.clip(0, 1)
 
-def _fit_hazards(spec: Specification, watched: Durations, prior: Prior) -> Hazards:
-    """Fit both causes.
+    def labelled_draws(self, coef: Floats) -> xr.Dataset:
+        draws = xr.Dataset()
+        for cause, cause_coef in zip(self.hazards.causes, self.hazards.split(coef), strict=True):
+            draws.coords[dim := f"{cause.name}_term"] = cause.labels
+            draws[f"{cause.name}_coef"] = (*SAMPLE_DIMS, dim), cause_coef / cause.term_scales
+        return draws
 
-    Riskier loans default sooner, so a first fit sorts the loans into bands of risk, and the curve
-    over age may then differ with the band.
-    """
-    rows, periods = spec.rows, int(watched.horizon.max())
-    fitted = _fitted(rows)
-    age, defaulted, repaid = watched.age[fitted], watched.defaulted[fitted], watched.repaid[fitted]
-    weight, horizon = rows.weight[fitted], watched.horizon[fitted]
-    layout = Layout(np.ones(len(_OWN_TERMS), dtype=bool), float(np.median(horizon)))
-    layout = layout._replace(own=np.ptp(layout.of_book(spec).terms[-1][:, fitted], axis=1) > 0)
-    pieces = spec.designs.covariates.pieces + spec.designs.shadow.pieces
-    names = [name for name, kept in zip(_OWN_TERMS, layout.own, strict=True) if kept]
-    groups = np.unique(np.r_[-1, prior.groups], return_inverse=True)[1][1:] - 1
-
-    def laid_out(history: History, timed: dict[str, Floats]) -> tuple[Floats, Prior]:
-        sizes = [part.shape[-1] for part in timed.values()]
-        cohorts = np.broadcast_shapes(
-            shocks[:, None].shape[:-1],
-            *(t.shape[:-1] for t in timed.values()),
-            (len(layout.edges) + 1, 1),
-        )
-        basis = np.concatenate(
-            [np.broadcast_to(t, (*cohorts, t.shape[-1])) for t in timed.values()], -1
-        )
-        added = np.r_[
-            np.full(len(names), -1), groups.max() + 1 + np.arange(len(sizes)).repeat(sizes)
-        ]
-        level = np.log((weight @ history.ended + 0.5) / (weight @ history.survived + 1))
-        mean = np.r_[level, np.zeros(len(groups) + len(added) - 1)]
-        whole = Prior(
-            np.r_[groups, added], mean, np.r_[prior.sd, np.ones(len(added))], prior.smooth_scale
-        )
-        return basis.reshape(-1, periods, sum(sizes)), whole
-
-    def cause(name: str, history: History, timed: dict[str, Floats]) -> Cause:
-        basis, whole = laid_out(history, timed)
-        labels = [label for piece in pieces for label in piece.labels] + names
-        labels += [f"{k}[{i + 1}]" for k, part in timed.items() for i in range(part.shape[-1])]
-        units = np.ones(len(labels))
-        units[: len(groups)] = np.concatenate([piece.units for piece in pieces])
-        found = fit_cause(history, basis, whole, rows.unit[fitted], int(rows.unit.max()) + 1)
-        return Cause(name, labels, units, basis, history, *found)
-
-    shocks, curve = (
-        calendar.shocks(spec.table.period, watched),
-        {"age": calendar.ramps(periods, _RAMPS)},
-    )
-    defaults = History(layout.of_book(spec).take(fitted), age - defaulted, defaulted, weight)
-    first = rough_peak(defaults, *laid_out(defaults, curve)).point[: len(groups) + len(names)]
-    risk = combine(first, defaults.loans.terms)
-    cuts = np.quantile(risk, np.arange(1, 2 * _BANDS) / (2 * _BANDS))
-    layout = layout._replace(risk=first, edges=cuts[1::2])
-    bend = _BEND * (cuts[::2] - cuts[::2].mean())[:, None, None] * calendar.ramps(periods, _BENDS)
-    loans = defaults.loans._replace(cohort=layout.of_book(spec).cohort[fitted])
-    lasted = np.minimum(age - (defaulted | repaid), horizon - 1)
-    tasks = [
-        (
-            CAUSES[0],
-            defaults._replace(loans=loans),
-            curve | {"age by risk": bend, "shock": shocks[:, None]},
-        ),
-        (CAUSES[1], History(loans, lasted, repaid, weight), curve),
-    ]
-    default, repayment = on_threads(cause, tasks)
-    return Hazards(default, repayment, layout, watched.bad, np.zeros(periods))
+    def add_to_model(self, model: Any) -> None:
+        for cause in self.hazards.causes:
+            cause.add_to(model)
 
 
-def _with_surprises(
-    spec: Specification, hazards: Hazards, pending: Pending, ahead: Floats, sign: int
-) -> Pending:
-    """Let each loan's surprises so far stand for those still to come, among loans like it.
+def log_odds_terms(rows: Any) -> Stack:
+    """Return the gradient of each loan's log odds in `Hazards.influential`, as (term, row)."""
+    return _expanded(rows, rows.outcomes.log_odds_gradient)
 
-    A policy may know what the hazards do not. If its loans default 1 + ε times as often as they
-    say, its surprises add up to ε·Σ m, and the forecast lacks ε·Σ `ahead`. So each is scaled by
-    the ratio of those sums, and most in the vintages that have the most ahead of them.
+
+def _correction_terms(rows: Any) -> Stack:
+    return _expanded(rows, rows.outcomes.correction_gradient)
+
+
+def _expanded(rows: Rows, compact: Floats) -> Stack:
+    return [*(terms * compact[0] for terms in rows.outcome_terms), compact[1:]]
+
+
+def _residual_correction(
+    spec: Specification, hazards: Hazards, future_exposure: Floats, sign: int
+) -> tuple[Floats, Floats]:
+    """Scale each loan's martingale residual so that it stands for the residuals still to come.
+
+    A policy may know what the hazards do not. If its loans default 1 + ε times as often as the
+    hazards say, their residuals add up to ε·Σ m, and the forecast lacks ε·Σ `future_exposure`.
+    So each residual is scaled by the ratio of those sums, and most in the vintages that have the
+    most ahead of them. Returns the correction as (row,), and its compact gradient as (term, row).
     """
     rows, period = spec.rows, spec.table.period
-    fitted, (surprise, expected, timed) = _fitted(rows), hazards.default.surprises()
+    fitted = hazard_rows(rows)
+    residual, expected, basis_gradient = hazards.default.martingale_residuals()
     vintage = period.codes[fitted] if period else np.zeros(len(fitted), dtype=int)
-    before, after = (
-        np.bincount(vintage, rows.weight[fitted] * x) for x in (expected, ahead[fitted])
+    past, future = (
+        np.bincount(vintage, rows.weight[fitted] * x) for x in (expected, future_exposure[fitted])
     )
-    left = after / (before + after + 1e-300)
-    scale = sign * np.minimum(left * after.sum() / (left @ before + 1e-300), _MOST_SCALE)[vintage]
-    own = hazards.default.history.loans.terms[-1]
-    slopes: Any = np.zeros((1 + len(own) + len(timed), len(rows)), dtype=np.float32)
-    for row, slope in zip(slopes, [expected, *(own * expected), *timed], strict=True):
-        row[fitted] = -scale * slope
-    carried = np.bincount(fitted, scale * surprise, len(rows)).astype(float)
-    return pending._replace(carried=carried, carried_slopes=slopes)
+    share_ahead = future / (past + future + 1e-300)
+    scale = share_ahead * future.sum() / (share_ahead @ past + 1e-300)
+    scale = sign * np.minimum(scale, _MAX_RESIDUAL_SCALE)[vintage]
+    loan_terms = hazards.default.history.loans.terms[-1]
+    derivatives = [expected, *(loan_terms * expected), *basis_gradient]
+    gradient: Any = np.zeros((len(derivatives), len(rows)), dtype=np.float32)
+    for term, derivative in zip(gradient, derivatives, strict=True):
+        term[fitted] = -scale * derivative
+    return np.bincount(fitted, scale * residual, len(rows)).astype(float), gradient
 
 
-def _fitted(rows: Rows) -> Ints:
-    """Return every loan but the judged rejects', whose hazards depend on γ."""
-    return np.flatnonzero(rows.booked * (1 - rows.turned_down))
-
-
-def _slopes(hazards: Hazards, loans: Loans, paths: Paths) -> Floats:
-    """Return the slopes of the chance of going bad, in the order that `Pending` describes."""
+def _bad_chance_gradient(hazards: Hazards, loans: Loans, paths: Paths) -> Floats:
+    """Return the gradient of the chance of going bad, in the compact form of `PendingOutcomes`."""
     parts = []
-    for cause, slopes in zip(hazards.causes, paths.slopes(), strict=True):
-        level, timed = slopes.sum(axis=1), np.empty((cause.basis.shape[2], len(slopes)))
+    for cause, by_period in zip(hazards.causes, paths.log_rate_derivatives(), strict=True):
+        level, in_basis = by_period.sum(axis=1), np.empty((cause.basis.shape[2], len(by_period)))
         for cohort in np.unique(loans.cohort):
-            mine = loans.cohort == cohort
-            timed[:, mine] = (slopes[mine] @ cause.basis[cohort]).T
-        parts += [level[None], *[loans.terms[-1] * level] * (cause is hazards.default), timed]
+            members = loans.cohort == cohort
+            in_basis[:, members] = (by_period[members] @ cause.basis[cohort]).T
+        parts += [level[None], *[loans.terms[-1] * level] * (cause is hazards.default), in_basis]
     return np.vstack(parts)
 
 
-def _passed(default: Cause, loans: Loans, age: Ints) -> Floats:
+def _risk_passed(default: Cause, loans: Loans, age: Ints) -> Floats:
     """Return the share of each loan's hazard of default, up to its horizon, that lies behind it."""
-    curve = np.exp(default.basis @ default.peak.point[-default.basis.shape[2] :])
-    total = np.pad(curve.cumsum(axis=1), ((0, 0), (1, 0)))
-    return total[loans.cohort, age] / total[loans.cohort, loans.horizon]
+    baseline = np.exp(default.basis @ default.mode.point[-default.basis.shape[2] :])
+    cumulative = np.pad(baseline.cumsum(axis=1), ((0, 0), (1, 0)))
+    return cumulative[loans.cohort, age] / cumulative[loans.cohort, loans.horizon]

@@ -1,6 +1,6 @@
 """The estimating equation for the approval model, logit φ = b·B(u) + γy.
 
-    Σ weight·(A/φ − 1)·share·(B(u), h) = 0
+    Σ weight·(A/φ − 1)·overlap·(B(u), h) = 0
 
 With γ fixed, the equations for b are the gradient of a convex function, so they have one root or
 none. That leaves one equation in γ, whose roots are bracketed by a change of sign.
@@ -14,8 +14,8 @@ import numpy as np
 from scipy.optimize import brentq
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided.evidence import formulas
-from bayes_onesided.evidence.balance import balance
+from bayes_onesided.evidence.balance import solve_balance
+from bayes_onesided.influence import formulas
 
 # Roots are sought up to this γ for one unit of `y`, which is an odds ratio of about 3,000.
 MAX_SELECTION = 8.0
@@ -52,14 +52,14 @@ class EstimationSample:
 
 @dataclass(frozen=True, eq=False)
 class Equation:
-    """The estimating equation for one choice of `share` and of h, which is `direction`.
+    """The estimating equation for one choice of `overlap` and of h, which is `direction`.
 
     Each has a value for each row. Any functions of x keep the equation unbiased, and those of
     Theorem 4.5 make it the efficient score.
     """
 
     sample: EstimationSample
-    share: Floats
+    overlap: Floats
     direction: Floats
 
     def solve(self, near: "Solution | None" = None) -> "Solution":
@@ -71,13 +71,13 @@ class Equation:
 
     def solve_at(self, selection: float, coef: Floats | None) -> "Solution":
         """Solve the equations for b by Newton's method, starting from `coef`, with γ fixed."""
-        sample, weight = self.sample, self.sample.weight * self.share
+        sample, weight = self.sample, self.sample.weight * self.overlap
         start, n_rows = np.zeros(len(sample.basis)) if coef is None else coef, len(weight)
         weights_by_decision, ridge = (
             (weight * sample.approved, weight * (1 - sample.approved)),
             np.full(len(start), _RIDGE_PER_ROW * n_rows),
         )
-        mode = balance(
+        mode = solve_balance(
             [sample.basis],
             selection * sample.y,
             *weights_by_decision,
@@ -87,7 +87,7 @@ class Equation:
         )
         solution = Solution(self, mode.point, selection)
         if (
-            not np.abs(sample.basis @ (weight * solution.gap)).max()
+            not np.abs(sample.basis @ (weight * solution.imbalance)).max()
             < 1e-6 * weights_by_decision[1].sum()
         ):
             raise NoOverlapError
@@ -101,7 +101,7 @@ class Equation:
                 selection = np.clip(start.selection + side * offset, -MAX_SELECTION, MAX_SELECTION)
                 try:
                     ends[side] = self.solve_at(float(selection), last.coef)
-                    if last.imbalance * ends[side].imbalance < 0:
+                    if last.estimating_function * ends[side].estimating_function < 0:
                         yield self._root_between(last, ends[side])
                 except NoOverlapError:
                     # So far out, the odds rest on too few rows to be solved for.
@@ -115,7 +115,7 @@ class Equation:
             if selection not in solutions:
                 nearest = solutions[min(solutions, key=lambda other: abs(other - selection))]
                 solutions[selection] = self.solve_at(selection, nearest.coef)
-            return solutions[selection].imbalance
+            return solutions[selection].estimating_function
 
         return solutions[brentq(imbalance, low.selection, high.selection, xtol=1e-8)]
 
@@ -137,22 +137,24 @@ class Solution:
         return self.coef @ self.equation.sample.basis
 
     @cached_property
-    def gap(self) -> Floats:
+    def imbalance(self) -> Floats:
         """A/φ − 1 for each row. At the true η, its mean given x is 0."""
         sample = self.equation.sample
-        odds = formulas.odds(self.alpha + self.selection * sample.y)
-        return formulas.gap(odds, sample.approved, 1 - sample.approved)
+        odds = formulas.rejection_odds(self.alpha + self.selection * sample.y)
+        return formulas.imbalance(odds, sample.approved, 1 - sample.approved)
 
     @property
     def odds(self) -> Floats:
         """The odds of rejection for the approved, and 0 for the rejected."""
-        return self.gap * self.equation.sample.approved
+        return self.imbalance * self.equation.sample.approved
 
     @cached_property
-    def imbalance(self) -> float:
-        """The value of the equation for γ, Σ weight·(A/φ − 1)·share·h."""
+    def estimating_function(self) -> float:
+        """The value of the equation for γ, Σ weight·(A/φ − 1)·overlap·h."""
         equation = self.equation
-        efficient_score = formulas.efficient_score(self.gap, equation.share, equation.direction)
+        efficient_score = formulas.efficient_score(
+            self.imbalance, equation.overlap, equation.direction
+        )
         return float(equation.sample.weight @ efficient_score)
 
     @cached_property
@@ -166,9 +168,11 @@ class Solution:
         """
         equation, sample = self.equation, self.equation.sample
         directions = np.vstack([sample.basis, equation.direction])
-        jacobian = (directions * (equation.share * sample.weight * self.odds)) @ self._regressors.T
-        efficient_score = formulas.efficient_score(self.gap, equation.share, directions)
-        return np.linalg.pinv(jacobian / len(self.gap), rtol=1e-12) @ efficient_score
+        jacobian = (
+            directions * (equation.overlap * sample.weight * self.odds)
+        ) @ self._regressors.T
+        efficient_score = formulas.efficient_score(self.imbalance, equation.overlap, directions)
+        return np.linalg.pinv(jacobian / len(self.imbalance), rtol=1e-12) @ efficient_score
 
     @property
     def selection_influence(self) -> Floats:
@@ -183,7 +187,7 @@ class Solution:
         `factor` and the result are (policy, row).
         """
         derivative = -(factor * self.equation.sample.weight * self.odds) @ self._regressors.T
-        return derivative @ self.influence / len(self.gap)
+        return derivative @ self.influence / len(self.imbalance)
 
     def other_roots(self) -> list[float]:
         """Return the γ of every other root."""

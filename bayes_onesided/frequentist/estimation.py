@@ -9,8 +9,9 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided._util.checks import warn
-from bayes_onesided._util.display import figure, public
-from bayes_onesided._util.seeds import seeded, shuffle_into_folds
+from bayes_onesided._util.display import format_figure, reworded
+from bayes_onesided._util.parallel import using_executor
+from bayes_onesided._util.seeds import seeded_copy, shuffle_into_folds
 from bayes_onesided.data import columns
 from bayes_onesided.data.design import Design, Term, default_terms, learn_design
 from bayes_onesided.data.design.encoders import Encoder, learn_encoder
@@ -34,7 +35,7 @@ from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import read_terms
 
 
-@public
+@reworded
 def estimate(
     data: Any,
     *,
@@ -99,62 +100,63 @@ def estimate(
     >>> list(estimates.summary().index)
     ['status quo', 'rule']
     """
-    if method not in METHODS:
-        raise ValueError(f"method must be one of {METHODS}; got {method!r}.")
-    if identify != "shadow":
-        raise ValueError(
-            f"The paper's estimators trust the shadow, so identify={identify!r} needs "
-            "bo.OneSidedModel."
+    with using_executor(executor):
+        if method not in METHODS:
+            raise ValueError(f"method must be one of {METHODS}; got {method!r}.")
+        if identify != "shadow":
+            raise ValueError(
+                f"The paper's estimators trust the shadow, so identify={identify!r} needs "
+                "bo.OneSidedModel."
+            )
+        roles = Roles.of(
+            outcome=outcome,
+            approved=approved,
+            covariates=covariates,
+            shadow=shadow,
+            event=event,
+            weights=weights,
+            cluster=cluster,
+            counts=counts,
+            approved_as=approved_as,
         )
-    roles = Roles.of(
-        outcome=outcome,
-        approved=approved,
-        covariates=covariates,
-        shadow=shadow,
-        event=event,
-        weights=weights,
-        cluster=cluster,
-        counts=counts,
-        approved_as=approved_as,
-    )
-    reader = READER.declaring(special, roles.modelled)
-    table = read_table(data, roles, None, reader, detect_event=True)
-    roles = table.roles
-    if not roles.shadow and method != "dr":
-        raise DataError(
-            f"method={method!r} learns selection from a shadow, and none is given. Name one with "
-            "shadow=, or take outcomes to be missing at random with method='dr'."
+        reader = READER.with_special_codes(special, roles.modelled)
+        table = read_table(data, roles, None, reader, detect_event=True)
+        roles = table.roles
+        if not roles.shadow and method != "dr":
+            raise DataError(
+                f"method={method!r} learns selection from a shadow, and none is given. Name one "
+                "with shadow=, or take outcomes to be missing at random with method='dr'."
+            )
+        question = Question.ask(table, policies, payoff)
+        outcome_terms, approval_terms = read_terms(table, outcome_formula, approval_formula)
+        factors = dict.fromkeys(
+            f for term in _linear_terms(outcome_terms + approval_terms) for f in term
         )
-    question = Question.ask(table, policies, payoff)
-    outcome_terms, approval_terms = read_terms(table, outcome_formula, approval_formula)
-    factors = dict.fromkeys(
-        f for term in _linear_terms(outcome_terms + approval_terms) for f in term
-    )
-    encoders = [learn_encoder(table.frame, reader, factor) for factor in factors]
-    doubts = (*question.doubts, *table_doubts(table, encoders))
-    warn(doubts)
-    rng = np.random.default_rng(random_seed)
-    regression = NuisanceRegression(
-        _read_regressor(regressor, table, rng),
-        _features(table, outcome_terms, built_in=regressor is None),
-        _assign_folds(table, (1 if regressor is None else 5) if folds is None else folds, rng),
-        None if weights is None else table.weight,
-    )
-    estimators = _make_estimators(table, approval_terms, regression)
-    try:
-        values = point_values(table, question, estimators, method)
-    except NoOverlapError:
-        raise DataError(_no_overlap_message(table, encoders)) from None
-    except NoRootError:
-        raise DataError(
-            f"Found no root of the estimating equation for γ within "
-            f"±{figure(MAX_SELECTION / estimators.scale)}, so method={method!r} has no estimate. "
-            f"Shadow {columns.listing(list(roles.shadow))} may say too little about "
-            f"{roles.outcome!r}, or may have played a part in approval. Use a stronger shadow, "
-            "or bo.OneSidedModel, which needs no root."
-        ) from None
-    warn(values.doubts)
-    return Estimates(replace(values, doubts=doubts + values.doubts))
+        encoders = [learn_encoder(table.frame, reader, factor) for factor in factors]
+        doubts = (*question.doubts, *table_doubts(table, encoders))
+        warn(doubts)
+        rng = np.random.default_rng(random_seed)
+        regression = NuisanceRegression(
+            _read_regressor(regressor, table, rng),
+            _features(table, outcome_terms, built_in=regressor is None),
+            _assign_folds(table, (1 if regressor is None else 5) if folds is None else folds, rng),
+            None if weights is None else table.weight,
+        )
+        estimators = _make_estimators(table, approval_terms, regression)
+        try:
+            values = point_values(table, question, estimators, method)
+        except NoOverlapError:
+            raise DataError(_no_overlap_message(table, encoders)) from None
+        except NoRootError:
+            raise DataError(
+                f"Found no root of the estimating equation for γ within "
+                f"±{format_figure(MAX_SELECTION / estimators.scale)}, so method={method!r} has no "
+                f"estimate. Shadow {columns.listing(list(roles.shadow))} may say too little about "
+                f"{roles.outcome!r}, or may have played a part in approval. Use a stronger shadow, "
+                "or bo.OneSidedModel, which needs no root."
+            ) from None
+        warn(values.doubts)
+        return Estimates(replace(values, doubts=doubts + values.doubts))
 
 
 def _no_overlap_message(table: Table, encoders: list[Encoder]) -> str:
@@ -242,7 +244,7 @@ def _read_regressor(regressor: Any, table: Table, rng: np.random.Generator) -> A
             f"{name} is a classifier, which needs predict_proba and an outcome with two values. "
             "Pass a regressor."
         )
-    return seeded(regressor, lambda: rng.integers(2**31))
+    return seeded_copy(regressor, lambda: rng.integers(2**31))
 
 
 def _assign_folds(table: Table, folds: int, rng: np.random.Generator) -> Ints:

@@ -15,10 +15,10 @@ import numpy as np
 from scipy.special import logit
 
 from bayes_onesided._util.arrays import Bools, Floats
-from bayes_onesided.evidence import formulas
 from bayes_onesided.families import Bernoulli
 from bayes_onesided.frequentist.equation import Equation, EstimationSample, NoRootError, Solution
 from bayes_onesided.frequentist.nuisance import NuisanceRegression, RegressionLaw
+from bayes_onesided.influence import formulas
 
 METHODS = ("efficient", "ipw-efficient", "ipw-naive", "dr")
 
@@ -29,11 +29,11 @@ _MAX_ITERATIONS = 50
 class PseudoOutcomeTerms(NamedTuple):
     """The two parts of ψ that differ between the estimators, each with a value for each row.
 
-    `gap` is A/φ − 1, and `imputed` is m, in the outcome's units. `root` is the fitted approval
-    model, or None where outcomes are taken to be missing at random.
+    `imbalance` is A/φ − 1, and `imputed` is m, in the outcome's units. `root` is the fitted
+    approval model, or None where outcomes are taken to be missing at random.
     """
 
-    gap: Floats
+    imbalance: Floats
     imputed: Floats
     root: Solution | None
 
@@ -59,10 +59,12 @@ class Estimators:
             return self._efficient_terms
         if method == "dr":
             propensity = self.regression.probability(self.sample.approved, self._everybody)
-            gap = self.sample.approved / propensity - 1
-            return PseudoOutcomeTerms(gap, self.centre + self.scale * self._approved_mean, None)
+            imbalance = self.sample.approved / propensity - 1
+            return PseudoOutcomeTerms(
+                imbalance, self.centre + self.scale * self._approved_mean, None
+            )
         root = self._naive_root() if method == "ipw-naive" else self._efficient_root
-        return PseudoOutcomeTerms(root.gap, np.zeros_like(root.gap), root)
+        return PseudoOutcomeTerms(root.imbalance, np.zeros_like(root.imbalance), root)
 
     @cached_property
     def approval_probability(self) -> Floats:
@@ -82,13 +84,14 @@ class Estimators:
 
     @cached_property
     def _efficient_terms(self) -> PseudoOutcomeTerms:
-        """The efficient estimator's terms, with m = share·M(−γ) + (1 − share)·M(−2γ)."""
+        """The efficient estimator's terms, with m = overlap·M(−γ) + (1 − overlap)·M(−2γ)."""
         root = self._efficient_root
-        share, tilted_mean = self._share(root), self._law.tilted_mean(-root.selection)
+        overlap, tilted_mean = self._overlap(root), self._law.tilted_mean(-root.selection)
         doubly_tilted_mean = self._law.tilted_mean(-2 * root.selection)
         return PseudoOutcomeTerms(
-            root.gap,
-            self.centre + self.scale * formulas.imputed(share, tilted_mean, doubly_tilted_mean),
+            root.imbalance,
+            self.centre
+            + self.scale * formulas.efficient_imputation(overlap, tilted_mean, doubly_tilted_mean),
             root,
         )
 
@@ -103,32 +106,33 @@ class Estimators:
         for _ in range(_MAX_ITERATIONS):
             previous = root
             root = self._solve(
-                self._share(previous), self._law.tilted_mean(-previous.selection), previous
+                self._overlap(previous), self._law.tilted_mean(-previous.selection), previous
             )
             change = (
-                abs(root.selection - previous.selection) + np.abs(root.gap - previous.gap).mean()
+                abs(root.selection - previous.selection)
+                + np.abs(root.imbalance - previous.imbalance).mean()
             )
             if not self.binary or change < 1e-6:
                 return root
         raise NoRootError
 
-    def _solve(self, share: Floats, direction: Floats, near: Solution | None = None) -> Solution:
-        """Return the root of the estimating equation for this share and direction h."""
+    def _solve(self, overlap: Floats, direction: Floats, near: Solution | None = None) -> Solution:
+        """Return the root of the estimating equation for this overlap and direction h."""
         # Only the part of h outside B's span says anything of γ.
         basis = self.sample.basis
         residual = direction - (basis @ direction) @ basis / len(direction)
         if residual.std() <= 1e-7 * np.abs(direction).max():
             raise NoRootError
-        return Equation(self.sample, share, residual / residual.std()).solve(near)
+        return Equation(self.sample, overlap, residual / residual.std()).solve(near)
 
-    def _share(self, root: Solution) -> Floats:
-        """Return share = E[o] / E[o + o²] among the approved, where o is the odds of rejection.
+    def _overlap(self, root: Solution) -> Floats:
+        """Return overlap = E[o] / E[o + o²] among the approved, where o is the odds of rejection.
 
-        share = expit(α + K(−γ) − K(−2γ))
+        overlap = expit(α + K(−γ) − K(−2γ))
         """
         tilt = -root.selection
         log_mgf, doubly_tilted_log_mgf = self._law.log_mgf(tilt), self._law.log_mgf(2 * tilt)
-        return formulas.share(root.alpha - log_mgf, log_mgf, doubly_tilted_log_mgf)
+        return formulas.overlap(root.alpha - log_mgf, log_mgf, doubly_tilted_log_mgf)
 
     @cached_property
     def _law(self) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
-from bayes_onesided._util.parallel import spread
+from bayes_onesided._util.parallel import parallel_map
 from bayes_onesided.errors import DataError
 
 # Fitted probabilities are clipped this far from 0 and 1, so that no inverse weight exceeds 200.
@@ -58,7 +58,7 @@ class NuisanceRegression:
             for rows in held_out
         ]
         predicted = np.empty(len(target))
-        for rows, fold_predictions in zip(held_out, spread(_fit_predict, tasks), strict=True):
+        for rows, fold_predictions in zip(held_out, parallel_map(_fit_predict, tasks), strict=True):
             predicted[rows] = fold_predictions
         if not np.isfinite(predicted).all():
             raise ValueError(f"The regressor {model!r} predicted values that are not finite.")
@@ -70,14 +70,14 @@ def _fit_predict(
 ) -> Floats:
     from sklearn.base import is_classifier
 
-    from bayes_onesided._util.estimators import fitted
+    from bayes_onesided._util.estimators import fit_copy
 
     if not train.any():
         raise DataError("One fold holds all the approved applicants. Use folds=1.")
     if not np.ptp(target[train]):
         return np.full(test.sum(), target[train][0])
     weight = None if weight is None else weight[train]
-    model = fitted(model, features[train], target[train], weight, "regressor=")
+    model = fit_copy(model, features[train], target[train], weight, "regressor=")
     if is_classifier(model):
         return model.predict_proba(features[test])[:, 1]
     return np.ravel(model.predict(features[test]))

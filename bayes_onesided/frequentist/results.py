@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided._util.display import Result, tails
+from bayes_onesided._util.display import Result, reworded, tail_quantiles
 from bayes_onesided.frequentist.values import PointValues, standard_error
 from bayes_onesided.questions.policies import STATUS_QUO
 
@@ -31,6 +31,7 @@ class Estimates(Result[PointValues]):
         self.scores = record.pseudo_outcomes
         self._names, self._value, self._influence = record.names, record.value, record.influence
 
+    @reworded
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for each policy, the status quo included.
 
@@ -62,6 +63,7 @@ class Estimates(Result[PointValues]):
         table["efficiency_bound"] = self._record.efficiency_bound
         return table.set_axis(pd.Index(self._names, name="policy"))
 
+    @reworded
     def compare(self, a: str, b: str = STATUS_QUO, *, prob: float = 0.9) -> pd.Series:
         """Return the paired difference `a` − `b`, with the two-sided `p_value` of no difference.
 
@@ -93,7 +95,7 @@ class Estimates(Result[PointValues]):
 
     def _intervals(self, value: Floats, influence: Floats, prob: float) -> pd.DataFrame:
         se = standard_error(influence)
-        lower, upper = value + np.outer(ndtri(tails(prob)), se)
+        lower, upper = value + np.outer(ndtri(tail_quantiles(prob)), se)
         return pd.DataFrame({"estimate": value, "se": se, "lower": lower, "upper": upper})
 
     def _display(self) -> tuple[str, pd.DataFrame]:

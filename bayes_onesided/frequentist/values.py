@@ -8,14 +8,14 @@ import pandas as pd
 
 from bayes_onesided._util.arrays import Bools, Floats, ratio
 from bayes_onesided._util.checks import Doubt
-from bayes_onesided._util.display import figure
+from bayes_onesided._util.display import format_figure
 from bayes_onesided.data import columns
 from bayes_onesided.data.table import Table
+from bayes_onesided.estimation.ledger import seen_amounts
 from bayes_onesided.evaluation import support
-from bayes_onesided.evidence.formulas import hidden_influence
-from bayes_onesided.evidence.regressions import ALMOST_NEVER
 from bayes_onesided.frequentist.methods import Estimators, PseudoOutcomeTerms
-from bayes_onesided.influence.ledger import seen_amounts
+from bayes_onesided.influence.formulas import augmented_ipw
+from bayes_onesided.nuisance.regressions import ALMOST_NEVER
 from bayes_onesided.questions.ledgers import PAYOFF
 from bayes_onesided.questions.question import Question
 
@@ -91,7 +91,8 @@ def standard_error(influence: Floats) -> Floats:
 
 def _rejected_part(table: Table, terms: PseudoOutcomeTerms) -> Floats:
     """Return the rejected part of the pseudo-outcome, ψ − A·Y = (A/φ − 1)·(A·Y − m)."""
-    return hidden_influence(terms.gap, table.targets[0], terms.imputed)
+    rejected = 1.0 - table.approved
+    return augmented_ipw(rejected, terms.imbalance + rejected, table.targets[0], terms.imputed)
 
 
 def _values_and_influence(
@@ -153,17 +154,17 @@ def _doubts(
     if other_roots := root.other_roots():
         yield Doubt(
             f"The estimating equation has more than one root: γ = "
-            f"{figure(values.selection['estimate'])}, which is used, and "
-            f"{', '.join(figure(other / estimators.scale) for other in other_roots)}. "
+            f"{format_figure(values.selection['estimate'])}, which is used, and "
+            f"{', '.join(format_figure(other / estimators.scale) for other in other_roots)}. "
             "The intervals ignore the others. Use a shadow that moves the outcome in one direction."
         )
     elif values.selection["se"] * estimators.scale > _MAX_SELECTION_SE:
         yield Doubt(
-            f"The shadow says little about γ (standard error {figure(values.selection['se'])}), "
-            "so normal intervals are unreliable. Use bo.OneSidedModel, whose intervals hold "
-            "with a weak shadow."
+            "The shadow says little about γ (standard error "
+            f"{format_figure(values.selection['se'])}), so normal intervals are unreliable. Use "
+            "bo.OneSidedModel, whose intervals hold with a weak shadow."
         )
-    imbalance = if_rejected * root.gap
+    imbalance = if_rejected * root.imbalance
     limit = _MAX_IMBALANCE_SES * standard_error(
         _cluster_totals(table, imbalance + root.nuisance_correction(if_rejected))
     )

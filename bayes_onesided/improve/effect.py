@@ -10,7 +10,8 @@ import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.checks import Checks
-from bayes_onesided._util.display import Axes, Displayed, intervals, public, tree
+from bayes_onesided._util.display import Axes, Displayed, data_tree, intervals
+from bayes_onesided._util.parallel import using_executor
 from bayes_onesided.improve.data.named_columns import NamedColumns
 from bayes_onesided.improve.fit import ImprovementFit
 from bayes_onesided.improve.model import ImprovementModel
@@ -26,7 +27,9 @@ class ProxyEffect(Displayed):
     @cached_property
     def idata(self) -> xr.DataTree:
         """Draws of `outcome` by action, its `effect` against the first action, and `q` by x."""
-        return tree(posterior=self._draws(), constant_data=self._fit._constants()).copy(deep=True)
+        return data_tree(posterior=self._draws(), constant_data=self._fit._constants()).copy(
+            deep=True
+        )
 
     def _draws(self) -> xr.Dataset:
         draws = self._fit._posterior.isel(time=0, drop=True)
@@ -86,7 +89,6 @@ class ProxyEffect(Displayed):
         return f"Proxy-corrected {self._fit._problem.reward}, with 90% intervals", self.summary()
 
 
-@public
 def proxy_effect(
     data: Any,
     *,
@@ -139,15 +141,16 @@ def proxy_effect(
     >>> effect = bo.improve.proxy_effect(later, **roles, draws=100, random_seed=0)
     >>> table, checks, ax = effect.summary(), effect.diagnose(), effect.plot()
     """
-    table = NamedColumns(data)
-    outcome, x = table.name(outcome, "outcome"), table.names(x, "x")
-    model = ImprovementModel(
-        table.frame,
-        action=action,
-        reward=outcome,
-        observed=x,
-        setting=GivenProxies(z, w, n_states, solver),
-        weights=weights,
-        features=features,
-    )
-    return ProxyEffect(model.fit(draws=draws, random_seed=random_seed, progressbar=progressbar))
+    with using_executor(executor):
+        table = NamedColumns(data)
+        outcome, x = table.name(outcome, "outcome"), table.names(x, "x")
+        model = ImprovementModel(
+            table.frame,
+            action=action,
+            reward=outcome,
+            observed=x,
+            setting=GivenProxies(z, w, n_states, solver),
+            weights=weights,
+            features=features,
+        )
+        return ProxyEffect(model.fit(draws=draws, random_seed=random_seed, progressbar=progressbar))

@@ -11,7 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.checks import Checks, Doubt, warn
-from bayes_onesided._util.display import SAMPLE, Axes, Displayed, intervals, tree
+from bayes_onesided._util.display import SAMPLE_DIMS, Axes, Displayed, data_tree, intervals
+from bayes_onesided._util.parallel import using_executor
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
 from bayes_onesided.improve.improvement import Improvement, improve
@@ -47,7 +48,7 @@ class ImprovementFit(Displayed):
         `constant_data` holds each observation's columns. Continuous observations are those
         logged, evenly thinned if they are many; `predict` takes any rows.
         """
-        return tree(posterior=self._posterior, constant_data=self._constants()).copy(deep=True)
+        return data_tree(posterior=self._posterior, constant_data=self._constants()).copy(deep=True)
 
     @cached_property
     def _posterior(self) -> xr.Dataset:
@@ -82,9 +83,9 @@ class ImprovementFit(Displayed):
         advantage = posterior["advantage"]
         table = intervals(advantage, prob).rename(columns={"mean": "advantage"})
         q, v = xr.broadcast(posterior["q"], posterior["v"])
-        table.insert(0, "q", q.mean(SAMPLE).to_numpy().ravel())
-        table.insert(1, "v", v.mean(SAMPLE).to_numpy().ravel())
-        positive = (advantage > 0).where(advantage.notnull()).mean(SAMPLE)
+        table.insert(0, "q", q.mean(SAMPLE_DIMS).to_numpy().ravel())
+        table.insert(1, "v", v.mean(SAMPLE_DIMS).to_numpy().ravel())
+        positive = (advantage > 0).where(advantage.notnull()).mean(SAMPLE_DIMS)
         return table.assign(p_positive=positive.to_numpy().ravel())
 
     def as_printed(self) -> pd.DataFrame:
@@ -136,13 +137,16 @@ class ImprovementFit(Displayed):
         for t, rows, view in self._problem.by_step(frame):
             q[:, rows], v[:, rows] = self._value_functions[t](view)
         posterior = xr.Dataset(
-            {"q": ((*SAMPLE, "row", "action"), q[None]), "v": ((*SAMPLE, "row"), v[None])},
+            {
+                "q": ((*SAMPLE_DIMS, "row", "action"), q[None]),
+                "v": ((*SAMPLE_DIMS, "row"), v[None]),
+            },
             coords={
                 "row": frame.index.to_numpy(copy=True),
                 "action": self._problem.coords()["action"],
             },
         )
-        return tree(posterior=posterior.assign(advantage=posterior["q"] - posterior["v"]))
+        return data_tree(posterior=posterior.assign(advantage=posterior["q"] - posterior["v"]))
 
     def diagnose(self) -> pd.DataFrame:
         """Return each check at each step, with its `figure`, `verdict` and `advice`.
@@ -201,23 +205,26 @@ class ImprovementFit(Displayed):
         --------
         >>> better = logged.improve(probability=0.9)
         """
-        if not 0.5 <= probability < 1:
-            raise ValueError(f"probability must be at least 0.5 and below 1; got {probability!r}.")
-        methods = ["walk", "bound"] if self._problem.setting._has_propensities else ["bound"]
-        if method is not None and method not in methods:
-            raise ValueError(
-                f"In this setting, method must be {' or '.join(map(repr, methods))}; got "
-                f"{method!r}. The walk needs a white or grey box."
+        with using_executor(executor):
+            if not 0.5 <= probability < 1:
+                raise ValueError(
+                    f"probability must be at least 0.5 and below 1; got {probability!r}."
+                )
+            methods = ["walk", "bound"] if self._problem.setting._has_propensities else ["bound"]
+            if method is not None and method not in methods:
+                raise ValueError(
+                    f"In this setting, method must be {' or '.join(map(repr, methods))}; got "
+                    f"{method!r}. The walk needs a white or grey box."
+                )
+            return improve(
+                self._problem,
+                probability=probability,
+                method=method or methods[0],
+                reward_range=reward_range,
+                draws=max(self._n_draws, min(100_000, round(10 / (1 - probability)))),
+                rng=np.random.default_rng(self._seed if random_seed is None else random_seed),
+                label="Judging the policy" if progressbar else None,
             )
-        return improve(
-            self._problem,
-            probability=probability,
-            method=method or methods[0],
-            reward_range=reward_range,
-            draws=max(self._n_draws, min(100_000, round(10 / (1 - probability)))),
-            rng=np.random.default_rng(self._seed if random_seed is None else random_seed),
-            label="Judging the policy" if progressbar else None,
-        )
 
     def plot(self, *, time: int | None = None, prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw each action's advantage, at one `time` or at all that fit.
@@ -265,7 +272,7 @@ class ImprovementFit(Displayed):
         average_q, average_v = zip(*(s.coefficients[2:] for s in value_functions), strict=True)
 
         def labelled(steps: tuple, *dims: str) -> xr.DataArray:
-            return xr.DataArray(np.stack(steps, axis=1)[None], dims=(*SAMPLE, "time", *dims))
+            return xr.DataArray(np.stack(steps, axis=1)[None], dims=(*SAMPLE_DIMS, "time", *dims))
 
         draws = xr.Dataset(
             {

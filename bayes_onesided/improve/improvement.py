@@ -9,7 +9,14 @@ import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.arrays import Floats, Ints
-from bayes_onesided._util.display import SAMPLE, Axes, Displayed, figure, intervals, tree
+from bayes_onesided._util.display import (
+    SAMPLE_DIMS,
+    Axes,
+    Displayed,
+    data_tree,
+    format_figure,
+    intervals,
+)
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
 from bayes_onesided.improve.data.log import Log
@@ -181,8 +188,8 @@ class Improvement(Displayed):
             return "No change is recommended", {"why": self.reason, "method": self._note}
         row, least = self.summary().iloc[0], "" if self._method == "walk" else "at least "
         return f"Consult the policy with probability {self.step:.3g}", {
-            "gain per episode": f"{least}{figure(row['gain'])} "
-            f"(90%: {figure(row['lower'])} to {figure(row['upper'])})",
+            "gain per episode": f"{least}{format_figure(row['gain'])} "
+            f"(90%: {format_figure(row['lower'])} to {format_figure(row['upper'])})",
             "P(improvement)": f"{least}{self.probability:.3f}",
             "decisions changed": f"{row['share_overridden']:.2%}",
             "method": self._note,
@@ -225,7 +232,9 @@ def improve(
         steps = _steps_around(step or safe_step(float(np.median(np.abs(slope))), curvature_bound))
         gain = slope[:, None] * steps - curvature_bound * steps**2
         source = "as logged" if reward_range is None else "as given"
-        note = f"the bound, for rewards from {figure(low)} to {figure(high)} ({source})"
+        note = (
+            f"the bound, for rewards from {format_figure(low)} to {format_figure(high)} ({source})"
+        )
     reason = _reason_to_decline(judge, policy)
     if not (reason or step):
         gain_probability = (gain[:, 1] > 0).mean() if method == "walk" else (slope > 0).mean()
@@ -235,7 +244,7 @@ def improve(
         )
     step = 0.0 if reason else step
     posterior = xr.Dataset(
-        {"slope": (SAMPLE, slope[None]), "gain": ((*SAMPLE, "step"), gain[None])},
+        {"slope": (SAMPLE_DIMS, slope[None]), "gain": ((*SAMPLE_DIMS, "step"), gain[None])},
         coords={"step": steps},
     )
     all_steps, consulted, agreed = judge.step_counts()
@@ -243,7 +252,7 @@ def improve(
         step=step,
         probability=float((posterior["gain"].sel(step=step) > 0).mean()),
         reason=reason,
-        idata=tree(posterior=posterior).copy(deep=True),
+        idata=data_tree(posterior=posterior).copy(deep=True),
         _gain=posterior["gain"],
         _problem=problem,
         _policy=policy,

@@ -7,6 +7,7 @@ from typing import Any
 
 from bayes_onesided._util.checks import warn
 from bayes_onesided._util.display import Displayed
+from bayes_onesided._util.parallel import using_executor
 from bayes_onesided.data import columns
 from bayes_onesided.improve.data.log import read_log
 from bayes_onesided.improve.data.named_columns import NamedColumns
@@ -126,12 +127,13 @@ class ImprovementModel(Displayed):
         --------
         >>> logged = clinic.fit(draws=200, random_seed=0)
         """
-        return fit(
-            self._problem,
-            draws=draws,
-            random_seed=random_seed,
-            progressbar=progressbar,
-        )
+        with using_executor(executor):
+            return fit(
+                self._problem,
+                draws=draws,
+                random_seed=random_seed,
+                progressbar=progressbar,
+            )
 
     def _display(self) -> tuple[str, Mapping[str, str]]:
         problem, log = self._problem, self._problem.log

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats, Ints
-from bayes_onesided._util.parallel import spread
+from bayes_onesided._util.parallel import parallel_map
 from bayes_onesided.improve.data.log import Log
 from bayes_onesided.improve.estimators.regression import MAX_BLOCK_ENTRIES
 
@@ -56,7 +56,7 @@ def map_weight_draws[T](
         (function, log.counts, log.tabular, *size_and_seed)
         for size_and_seed in zip(sizes, seeds, strict=True)
     ]
-    return spread(_run_batch, tasks, label=label)
+    return parallel_map(_run_batch, tasks, label=label)
 
 
 def _run_batch[T](

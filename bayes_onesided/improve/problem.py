@@ -63,7 +63,7 @@ class Problem:
             if (outside := (t < 0) | (t >= len(times))).any():
                 raise DataError(
                     f"Column {self.time!r} has a step that the log never reached, first "
-                    f"{columns.first(time_column, outside)}. "
+                    f"{columns.describe_first_cell(time_column, outside)}. "
                     f"Use steps from {times[0]} to {times[-1]}."
                 )
         for step in np.unique(t):

@@ -92,7 +92,7 @@ class WhiteBox(Setting):
         _require_option("method", self.method, ("regression", "ratio"))
 
     def _columns(self) -> tuple[Hashable, ...]:
-        return columns.names(self.incumbent)
+        return columns.as_names(self.incumbent)
 
     def _views(self, log: Log, t: int) -> dict[str, View]:
         incumbent_only = log.steps[t].seen.without(log.observed)
@@ -187,7 +187,7 @@ class ObservationProxies(Setting):
         _check_proxy_options(self.n_states, self.solver)
 
     def _views(self, log: Log, t: int) -> dict[str, View] | None:
-        unread = columns.names(self.unread)
+        unread = columns.as_names(self.unread)
         if unobserved := [name for name in unread if name not in log.observed]:
             raise DataError(
                 f"Column {unobserved[0]!r} is named as unread but not as observed. "
@@ -274,13 +274,13 @@ class GivenProxies(Setting):
         _check_proxy_options(2 if self.n_states is None else self.n_states, self.solver)
 
     def _columns(self) -> tuple[Hashable, ...]:
-        return columns.names(self.z) + columns.names(self.w)
+        return columns.as_names(self.z) + columns.as_names(self.w)
 
     def _views(self, log: Log, t: int) -> dict[str, View]:
         named = self._columns() + log.observed
         if repeated := [name for name in named if named.count(name) > 1]:
             raise DataError(f"Column {repeated[0]!r} is named twice. Give it one role: z, w or x.")
-        z, w = (log.steps[t].seen.only(columns.names(names)) for names in (self.z, self.w))
+        z, w = (log.steps[t].seen.only(columns.as_names(names)) for names in (self.z, self.w))
         _require_levels(self._n_states(), z, w)
         return {"x": log.observations(t), "z": z, "w": w}
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
-from bayes_onesided._util.parallel import kernel
+from bayes_onesided._util.parallel import numba_kernel
 from bayes_onesided.improve.data.views import View
 from bayes_onesided.improve.estimators.checks import WeightMoments
 from bayes_onesided.improve.estimators.estimator import CellDraws
@@ -209,7 +209,7 @@ class Judge:
         return value - value[:, :1]
 
 
-@kernel
+@numba_kernel
 def _importance_sums(
     weights: Floats,
     propensities: Floats,

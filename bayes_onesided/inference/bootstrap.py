@@ -1,4 +1,4 @@
-"""The Bayesian bootstrap, which carries the uncertainty about who applies."""
+"""The Bayesian bootstrap (Rubin, 1981), which carries the uncertainty about who applies."""
 
 from dataclasses import dataclass, field
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Floats, Ints, Stack, blocks, group_sums
 from bayes_onesided._util.seeds import effective_count
-from bayes_onesided.regression.newton import Peak
+from bayes_onesided.regression.newton import Mode
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,32 +33,38 @@ class Bootstrap:
             clusters = max(3.0, effective_count(unit, weight))
             shape = np.maximum(rng.chisquare(clusters - 1, (count, 1)) - 1, 0.5) / clusters
         weights = np.empty((count, units), dtype=np.float32)
-        for some in blocks(count, 512):
-            size = weights[some].shape
+        for block in blocks(count, 512):
+            size = weights[block].shape
             drawn = (
-                rng.gamma(shape[some], size=size) + 1e-9
+                rng.gamma(shape[block], size=size) + 1e-9
                 if clustered
                 else rng.exponential(size=size)
             )
-            weights[some] = drawn / drawn.mean(axis=1, keepdims=True)
+            weights[block] = drawn / drawn.mean(axis=1, keepdims=True)
         return cls(weights)  # type: ignore[arg-type]
 
-    def shifts(self, unit_sums: Floats, draws: Ints | slice = slice(None)) -> Floats:
-        """Return Σ (W − 1)·sum over the units, for sums of shape (unit, ...)."""
+    def perturbation(self, unit_sums: Floats, draws: Ints | slice = slice(None)) -> Floats:
+        """Return Σ (W − 1)·sum over the units as (draw, ...), for sums of shape (unit, ...)."""
         chosen = np.arange(len(self.weights))[draws]
         weights = self.weights[:, : len(unit_sums)]  # One group's rows may lack the last units.
-        parts = [weights[chosen[some]] @ unit_sums for some in blocks(len(chosen), 256)]
+        parts = [weights[chosen[block]] @ unit_sums for block in blocks(len(chosen), 256)]
         return np.concatenate(parts) - unit_sums.sum(axis=0)
 
-    def steps(
-        self, peak: Peak, pulls: Floats, noise: Floats, draws: Ints | slice = slice(None)
+    def one_step(
+        self, mode: Mode, unit_gradients: Floats, noise: Floats, draws: Ints | slice = slice(None)
     ) -> Floats:
-        """Return how a peak moves in each draw, to first order, under W and a fresh prior draw.
+        """Return the one-step change in a mode under each draw's weights, as (draw, term).
 
-        `pulls` are the units' parts of the gradient, and `noise` is standard normal.
+            H⁻¹·[Σ (W − 1)·g + √P·noise]
+
+        H is the posterior's precision and P the prior's. The `unit_gradients` g are (unit, term).
+        `noise` is standard normal as (draw, term), and stands for a fresh draw of the prior's mean.
         """
-        return peak.solve((self.shifts(pulls, draws) + noise * np.sqrt(peak.precision)).T).T
+        return mode.solve(
+            (self.perturbation(unit_gradients, draws) + noise * np.sqrt(mode.prior_precision)).T
+        ).T
 
 
-def unit_sums(terms: Stack, pull: Floats, unit: Ints) -> Floats:
-    return group_sums(terms, pull, unit, int(unit.max()) + 1)
+def unit_sums(terms: Stack, gradient: Floats, unit: Ints) -> Floats:
+    """Return Σ gradient·terms over each unit's rows, as (unit, term)."""
+    return group_sums(terms, gradient, unit, int(unit.max()) + 1)

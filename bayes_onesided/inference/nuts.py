@@ -9,14 +9,13 @@ import xarray as xr
 
 from bayes_onesided._util.parallel import single_threaded
 from bayes_onesided._util.seeds import as_seed
-from bayes_onesided.evidence.regressions import Regressions
 from bayes_onesided.evidence.scan import Evidence, draw_selection
-from bayes_onesided.inference import compact
-from bayes_onesided.inference.posterior import Run, labelled
+from bayes_onesided.inference.posterior import Run, labelled_draws
+from bayes_onesided.nuisance.regressions import Regressions
 from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.spec import Specification
 
-_MOST_COMPILED = 16
+_MAX_COMPILED = 16
 _compiled: dict[Hashable, Any] = {}
 
 
@@ -30,11 +29,15 @@ def sample(
     """Return a trace of the specification's model: the coefficients by NUTS, and γ exactly."""
     import nutpie
 
-    data, rng = compact.model_data(spec, regressions), spec.rng(run.seed, "sampler")
-    if (key := compact.structure(spec)) not in _compiled:
-        if len(_compiled) >= _MOST_COMPILED:
+    from bayes_onesided.inference import pymc_model, reusable
+
+    data, rng = reusable.model_data(spec, regressions), spec.rng(run.seed, "sampler")
+    if (key := reusable.structure(spec)) not in _compiled:
+        if len(_compiled) >= _MAX_COMPILED:
             del _compiled[next(iter(_compiled))]
-        model = nutpie.compile_pymc_model(compact.build(spec, data), var_names=["size"])
+        model = nutpie.compile_pymc_model(
+            pymc_model.build(reusable.Reusable(spec, data)), var_names=["size"]
+        )
         # PyMC's own start would keep the first table's numbers. On these scales 0 suits any table.
         _compiled[key] = replace(
             model,
@@ -42,16 +45,16 @@ def sample(
         )
     used = {variable.name: data[variable.name] for variable in _compiled[key].shared_var_keys}
     trace = _run(_compiled[key].with_data(**used), run, draws, as_seed(rng))
-    found = Draws(
-        *compact.read(spec, data, trace), draw_selection(evidence, draws * run.chains, rng)
+    drawn = Draws(
+        *reusable.read(spec, data, trace), draw_selection(evidence, draws * run.chains, rng)
     )
-    posterior = labelled(spec, found, run.chains)
+    posterior = labelled_draws(spec, drawn, run.chains)
     return xr.DataTree.from_dict(
         {"posterior": posterior, "sample_stats": trace["sample_stats"].dataset}
     )
 
 
-def sample_own(spec: Specification, model: Any, run: Run, draws: int) -> xr.DataTree:
+def sample_with_additions(spec: Specification, model: Any, run: Run, draws: int) -> xr.DataTree:
     """Return a trace of the PyMC model to which the user has added."""
     import nutpie
 
@@ -87,9 +90,9 @@ def problems(posterior: xr.Dataset, stats: xr.Dataset) -> list[str]:
     """Describe divergences and chains that disagree."""
     from arviz_stats.base import array_stats
 
-    found = []
+    messages = []
     if "diverging" in stats and (count := int(stats["diverging"].sum())):
-        found.append(f"{count:,} of {stats['diverging'].size:,} draws diverged")
+        messages.append(f"{count:,} of {stats['diverging'].size:,} draws diverged")
     worst = {}
     for name, draws in posterior.data_vars.items():
         values = draws.to_numpy().reshape(*draws.shape[:2], -1)
@@ -98,5 +101,5 @@ def problems(posterior: xr.Dataset, stats: xr.Dataset) -> list[str]:
             rhats = array_stats.rhat(values, chain_axis=0, draw_axis=1)
             worst[name] = float(np.where(np.isnan(rhats), np.inf, rhats).max())
     if worst and (rhat := max(worst.values())) > 1.05:
-        found.append(f"R-hat is {rhat:.2f} for {max(worst, key=worst.__getitem__)}")
-    return found
+        messages.append(f"R-hat is {rhat:.2f} for {max(worst, key=worst.__getitem__)}")
+    return messages

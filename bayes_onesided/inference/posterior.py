@@ -11,14 +11,14 @@ import xarray as xr
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.checks import Doubt
-from bayes_onesided._util.display import SAMPLE
+from bayes_onesided._util.display import SAMPLE_DIMS
 from bayes_onesided._util.parallel import single_threaded
-from bayes_onesided._util.seeds import stratified
-from bayes_onesided.evidence.added import Added
-from bayes_onesided.evidence.regressions import Regressions
+from bayes_onesided._util.seeds import stratified_uniforms
+from bayes_onesided.evidence.added import AddedEvidence
 from bayes_onesided.evidence.scan import Evidence, scan
 from bayes_onesided.inference.bootstrap import Bootstrap
-from bayes_onesided.inference.ties import in_order
+from bayes_onesided.inference.coupling import couple_selection
+from bayes_onesided.nuisance.regressions import Regressions
 from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.parameters import STRATUM
 from bayes_onesided.specification.priors import Priors
@@ -29,7 +29,7 @@ from bayes_onesided.specification.spec import Specification
 class Run:
     """How draws were made. `problems` are what the sampler found wrong with its own run.
 
-    `extras` are the draws of the user's own variables, and `own_terms` the names of the terms
+    `extras` are the draws of the user's own variables, and `user_terms` the names of the terms
     that the user added and that no curve over γ can stand for. `stored` are the draws of a file
     whose release had another model.
     """
@@ -42,7 +42,7 @@ class Run:
     stats: xr.Dataset = field(default_factory=xr.Dataset)
     problems: tuple[str, ...] = ()
     extras: xr.Dataset = field(default_factory=xr.Dataset)
-    own_terms: tuple[str, ...] = ()
+    user_terms: tuple[str, ...] = ()
     stored: Mapping[str, xr.Dataset] = field(default_factory=dict)
 
     @property
@@ -51,13 +51,13 @@ class Run:
         return "misfit" in self.stats.attrs
 
     @property
-    def trouble(self) -> str:
+    def problem_message(self) -> str:
         """The `problems` and their remedy, as one message."""
-        found = " and ".join(self.problems)
+        problems = " and ".join(self.problems)
         if self.fast:
-            return f"The fast path may be inaccurate: {found}. Refit with method='nuts'"
+            return f"The fast path may be inaccurate: {problems}. Refit with method='nuts'"
         return (
-            f"The sampler may have missed part of the posterior: {found}. Refit with "
+            f"The sampler may have missed part of the posterior: {problems}. Refit with "
             "target_accept=0.95 and a larger tune=, or with fewer terms or tighter priors"
         )
 
@@ -82,9 +82,9 @@ class Posterior:
 
     def under(self, priors: Priors, *, power: float = 1.0) -> "Posterior":
         """Return the posterior under other priors on γ and δ, or with tempered evidence on γ."""
-        return self.reread(self.spec.with_priors(priors), power)
+        return self.with_spec(self.spec.with_priors(priors), power)
 
-    def reread(self, spec: Specification, power: float = 1.0) -> "Posterior":
+    def with_spec(self, spec: Specification, power: float = 1.0) -> "Posterior":
         """Return the posterior of a model that differs only in what it believes of γ.
 
         The draws keep their coefficients, their weights and γ's quantile levels, so they pair up.
@@ -92,12 +92,10 @@ class Posterior:
         model = replace(self.regressions, rows=replace(self.regressions.rows, leak=spec.rows.leak))
         with single_threaded():
             evidence = scan(spec, model, earlier=self.evidence, power=power)
-        even, values = stratified(len(self.draws), self.rng("levels")), []
+        even, values = stratified_uniforms(len(self.draws), self.rng("levels")), []
         for old, new, drawn in zip(self.evidence, evidence, self.draws.selection.T, strict=True):
-            values.append(
-                new.density.quantile(even if old.prior.fixed else old.density.below(drawn))
-            )
-        selection = in_order(evidence, np.stack(values, axis=1), self.bootstrap)
+            values.append(new.density.quantile(even if old.prior.fixed else old.density.cdf(drawn)))
+        selection = couple_selection(evidence, np.stack(values, axis=1), self.bootstrap)
         return replace(
             self,
             spec=spec,
@@ -107,24 +105,24 @@ class Posterior:
             run=replace(self.run, progressbar=False),
         )
 
-    def thinned(self, most: int) -> "Posterior":
+    def thinned(self, max_draws: int) -> "Posterior":
         """Return at most so many draws, evenly spaced in the order of γ."""
-        if len(self.draws) <= most:
+        if len(self.draws) <= max_draws:
             return self
         order = np.argsort(self.draws.selection.sum(axis=1), kind="stable")
-        kept = np.sort(order[((np.arange(most) + 0.5) / most * len(order)).astype(int)])
+        chosen = np.sort(order[((np.arange(max_draws) + 0.5) / max_draws * len(order)).astype(int)])
         return replace(
             self,
-            draws=self.draws[kept],
-            bootstrap=Bootstrap(self.bootstrap.weights[kept], self.bootstrap.noise[kept]),
+            draws=self.draws[chosen],
+            bootstrap=Bootstrap(self.bootstrap.weights[chosen], self.bootstrap.noise[chosen]),
             run=replace(self.run, chains=1),
             unstretched=None,
         )
 
     @property
-    def added(self) -> tuple[Added | None, ...]:
+    def added_evidence(self) -> tuple[AddedEvidence | None, ...]:
         """What the user added to the evidence on each group's γ."""
-        return tuple(own.find(Added) for own in self.evidence)
+        return tuple(group.find(AddedEvidence) for group in self.evidence)
 
     def by_chain(self, values: np.ndarray) -> np.ndarray:
         """Split a leading axis of draws into (chain, draw)."""
@@ -136,20 +134,15 @@ class Posterior:
         return like.copy(data=values.reshape(like.shape).copy())
 
     @cached_property
-    def hazard_draws(self) -> Floats:
-        """The hazards' coefficients in each draw: one step from their peak, under its weights.
-
-        The same loans are behind the hazards and ψ, so the two must move together.
-        """
-        hazards = self.regressions.hazards
-        assert hazards is not None
-        units, priors = np.split(hazards.shifts, [len(hazards.default.pulls)])
-        noise = self.rng("hazards").standard_normal((len(self.draws), len(priors)))
-        return hazards.centre + self.bootstrap.shifts(units) + noise @ priors
+    def follow_up_draws(self) -> Floats:
+        """The follow-up's own coefficients, such as those of hazards, as (draw, term)."""
+        return self.regressions.follow_up.draw(
+            self.bootstrap.perturbation, len(self.draws), self.rng("hazards")
+        )
 
     @cached_property
     def dataset(self) -> xr.Dataset:
-        return labelled(self.spec, self.draws, self.run.chains)
+        return labelled_draws(self.spec, self.draws, self.run.chains)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -166,24 +159,24 @@ class Posterior:
 
     @property
     def doubts(self) -> tuple[Doubt, ...]:
-        return (Doubt(f"{self.run.trouble}."),) if self.run.problems else ()
+        return (Doubt(f"{self.run.problem_message}."),) if self.run.problems else ()
 
-    def bar(self, label: str) -> str | None:
+    def progress_label(self, label: str) -> str | None:
         """Return the label of a progress bar, or None if the user wants none."""
         return label if self.run.progressbar else None
 
 
-def labelled(spec: Specification, draws: Draws, chains: int) -> xr.Dataset:
+def labelled_draws(spec: Specification, draws: Draws, chains: int) -> xr.Dataset:
     """Return draws under the names of the PyMC model's variables, in the user's units."""
     parameters = spec.parameters
     selection = ((STRATUM,), draws.selection) if spec.strata else ((), draws.selection[:, 0])
     named: dict[str, tuple[tuple[str, ...], Floats]] = {"selection": selection}
-    named |= {name: (v.dims, v.report(draws.coef)) for name, v in parameters.variables.items()}
+    named |= {name: (v.dims, v.to_reported(draws.coef)) for name, v in parameters.variables.items()}
     if parameters.smooths:
         named["smooth_scale"] = (("smooth",), draws.scales)
     return xr.Dataset(
         {
-            name: (SAMPLE + dims, values.reshape(chains, -1, *values.shape[1:]))
+            name: (SAMPLE_DIMS + dims, values.reshape(chains, -1, *values.shape[1:]))
             for name, (dims, values) in named.items()
         },
         coords={dim: labels for dim, labels in parameters.coords.items() if labels},
@@ -194,6 +187,8 @@ def draw_priors(spec: Specification, count: int, rng: np.random.Generator) -> Dr
     """Draw every parameter from its prior."""
     prior, smooths = spec.parameters.prior, len(spec.parameters.smooths)
     scales = prior.smooth_scale * np.abs(rng.standard_normal((count, smooths)))
-    coef = prior.mean + prior.spread(scales) * rng.standard_normal((count, len(prior.mean)))
-    scores = rng.standard_normal((count, len(spec.selections)))
-    return Draws(coef, scales, spec.selections.value(scores))
+    coef = prior.mean + prior.standard_deviations(scales) * rng.standard_normal(
+        (count, len(prior.mean))
+    )
+    scores = rng.standard_normal((count, len(spec.selection_priors)))
+    return Draws(coef, scales, spec.selection_priors.value(scores))

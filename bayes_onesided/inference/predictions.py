@@ -9,15 +9,23 @@ import xarray as xr
 from scipy.special import expit
 
 from bayes_onesided._util.arrays import Floats, blocks
-from bayes_onesided._util.display import SAMPLE, Axes, Displayed, intervals, row_labels, tree
-from bayes_onesided._util.parallel import on_threads
+from bayes_onesided._util.display import (
+    SAMPLE_DIMS,
+    Axes,
+    Displayed,
+    data_tree,
+    intervals,
+    reworded,
+    row_labels,
+)
+from bayes_onesided._util.parallel import thread_map
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
-from bayes_onesided.inference.posterior import Posterior, draw_priors, labelled
+from bayes_onesided.inference.posterior import Posterior, draw_priors, labelled_draws
 from bayes_onesided.specification.likelihood import Draws, Features, approval_logp
 from bayes_onesided.specification.spec import Specification
 
-MOST_CELLS = 100_000_000
+MAX_CELLS = 100_000_000
 GIVEN = ("all", "approved", "rejected")
 
 
@@ -39,6 +47,7 @@ class Prediction(Displayed):
     def __init__(self, idata: xr.DataTree, index: pd.Index, title: str) -> None:
         self.idata, self._index, self._title = idata, index, title
 
+    @reworded
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return each row's mean outcome with its interval, and its chance of approval.
 
@@ -59,7 +68,9 @@ class Prediction(Displayed):
         """
         draws = self.idata["posterior"].to_dataset()
         table = intervals(draws["outcome"], prob).set_axis(self._index)
-        return table.assign(approval_probability=draws["approval_probability"].mean(SAMPLE).data)
+        return table.assign(
+            approval_probability=draws["approval_probability"].mean(SAMPLE_DIMS).data
+        )
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         title = f"{self._title}, with 90% intervals ({len(self._index):,} rows)"
@@ -87,6 +98,7 @@ class PriorPredictive(Displayed):
     def __init__(self, idata: xr.DataTree, labels: dict[str, str]) -> None:
         self.idata, self._labels = idata, labels
 
+    @reworded
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return each quantity's median and interval.
 
@@ -110,6 +122,7 @@ class PriorPredictive(Displayed):
         table = pd.concat([intervals(prior[name], prob) for name in prior.data_vars])
         return table.assign(median=[float(prior[name].median()) for name in prior.data_vars])
 
+    @reworded
     def plot(self, *, ax: "Any | None" = None) -> Axes:
         """Draw a histogram of each of four quantities.
 
@@ -141,13 +154,13 @@ def checked_rows(posterior: Posterior, data: Any, given: str) -> pd.DataFrame:
     """Return the table to predict for, after checking the arguments."""
     if given not in GIVEN:
         raise ValueError(f"given must be one of {GIVEN}; got {given!r}.")
-    frame = posterior.spec.table.own_frame if data is None else columns.as_frame(data)
+    frame = posterior.spec.table.user_frame if data is None else columns.as_frame(data)
     count = len(posterior.draws)
-    if not 0 < len(frame) * count <= MOST_CELLS:
+    if not 0 < len(frame) * count <= MAX_CELLS:
         raise DataError(
             f"A prediction of {len(frame):,} rows by {count:,} draws is empty or too large "
-            f"for memory: the limit is {MOST_CELLS:,} cells. Pass between 1 and "
-            f"{MOST_CELLS // count:,} rows at a time."
+            f"for memory: the limit is {MAX_CELLS:,} cells. Pass between 1 and "
+            f"{MAX_CELLS // count:,} rows at a time."
         )
     return frame
 
@@ -155,7 +168,7 @@ def checked_rows(posterior: Posterior, data: Any, given: str) -> pd.DataFrame:
 def _implied(spec: Specification, draws: Draws, rows: Features) -> tuple[dict[str, Floats], Floats]:
     """Return the mean outcome on each side, and the chance of approval, as (draw, row)."""
     (law, logit), gamma = spec.likelihood.at(draws.coef, rows), draws.gamma(rows)
-    constant, *slopes = spec.table.outcome_terms
+    constant, *slopes = spec.table.target_coefficients
     means = {
         side: constant + np.tensordot(slopes, law.tilted_outcomes(tilt), 1)
         for side, tilt in (("approved", 0 * gamma), ("rejected", -gamma))
@@ -163,7 +176,7 @@ def _implied(spec: Specification, draws: Draws, rows: Features) -> tuple[dict[st
     return means, expit(logit)
 
 
-def by_blocks(
+def predict_by_blocks(
     posterior: Posterior,
     frame: pd.DataFrame,
     given: str,
@@ -176,14 +189,14 @@ def by_blocks(
         outcome[:, block], approval[:, block] = of_rows(block)
 
     tasks = [(block,) for block in blocks(len(frame), 256)]
-    list(on_threads(fill, tasks, label=posterior.bar("Predicting")))
+    list(thread_map(fill, tasks, label=posterior.progress_label("Predicting")))
     named = {"outcome": outcome, "approval_probability": approval}
     dataset = xr.Dataset(
-        {name: ((*SAMPLE, "applicant"), posterior.by_chain(v)) for name, v in named.items()},
+        {name: ((*SAMPLE_DIMS, "applicant"), posterior.by_chain(v)) for name, v in named.items()},
         coords={"applicant": row_labels(frame.index)},
     )
     title = f"Mean of {posterior.spec.table.outcome_name} among {given} applicants like each row"
-    return Prediction(tree(posterior=dataset), frame.index, title)
+    return Prediction(data_tree(posterior=dataset), frame.index, title)
 
 
 def prior_predictive(spec: Specification, count: int, rng: np.random.Generator) -> PriorPredictive:
@@ -209,8 +222,8 @@ def prior_predictive(spec: Specification, count: int, rng: np.random.Generator) 
         "approved_outcome": f"Mean of {table.outcome_name} among the approved",
         "rejected_outcome": f"Mean of {table.outcome_name} among the rejected",
     }
-    prior = xr.Dataset({name: (SAMPLE, values[None]) for name, values in named.items()})
-    return PriorPredictive(tree(prior=prior), labels)
+    prior = xr.Dataset({name: (SAMPLE_DIMS, values[None]) for name, values in named.items()})
+    return PriorPredictive(data_tree(prior=prior), labels)
 
 
 def posterior_predictive(posterior: Posterior, count: int, rng: np.random.Generator) -> xr.DataTree:
@@ -220,10 +233,10 @@ def posterior_predictive(posterior: Posterior, count: int, rng: np.random.Genera
     """
     spec, fewer = posterior.spec, posterior.thinned(count)
     table, draws = spec.table, fewer.draws
-    if len(draws) * len(table) > MOST_CELLS:
+    if len(draws) * len(table) > MAX_CELLS:
         raise DataError(
-            f"{len(draws):,} draws of {len(table):,} rows pass the limit of {MOST_CELLS:,} cells. "
-            f"Use draws={MOST_CELLS // len(table)} or fewer."
+            f"{len(draws):,} draws of {len(table):,} rows pass the limit of {MAX_CELLS:,} cells. "
+            f"Use draws={MAX_CELLS // len(table)} or fewer."
         )
     marks = (np.arange(len(table)) + 0.5) * table.weight.mean()
     chosen = np.searchsorted(table.weight.cumsum(), marks)
@@ -234,7 +247,7 @@ def posterior_predictive(posterior: Posterior, count: int, rng: np.random.Genera
         approved[:, block] = np.where(rows.judged, rng.binomial(1, expit(logit)), rows.approved)
         outcome[:, block], of_outcome[:, block] = law.sample(rng), law.logp(rows.encoded)
         of_approval[:, block] = rows.judged * approval_logp(rows.approved, logit)
-    observed, typical = observed_data(spec, chosen), table.typical[chosen]
+    observed, typical = observed_data(spec, chosen), table.representative[chosen]
     simulated = {
         "approved": approved.astype(int),
         "outcome": _scored(spec, outcome[:, typical]),
@@ -242,19 +255,19 @@ def posterior_predictive(posterior: Posterior, count: int, rng: np.random.Genera
     likelihood = {"approved": of_approval, "outcome": of_outcome[:, typical]}
     groups = {
         group: xr.Dataset(
-            {name: (SAMPLE + observed[name].dims, v[None]) for name, v in named.items()},
+            {name: (SAMPLE_DIMS + observed[name].dims, v[None]) for name, v in named.items()},
             coords=observed.coords,
         )
         for group, named in (("posterior_predictive", simulated), ("log_likelihood", likelihood))
     }
-    behind = labelled(spec, draws, 1)
-    return tree(**groups, posterior=behind, observed_data=observed)
+    behind = labelled_draws(spec, draws, 1)
+    return data_tree(**groups, posterior=behind, observed_data=observed)
 
 
 def observed_data(spec: Specification, rows: Any = slice(None)) -> xr.Dataset:
     """Return everybody's approval, and the approved's outcomes, by score if they are levels."""
     table = spec.table
-    labels, typical = row_labels(table.frame.index[rows]), table.typical[rows]
+    labels, typical = row_labels(table.frame.index[rows]), table.representative[rows]
     return xr.Dataset(
         {
             "approved": ("applicant", table.approved[rows].astype(int)),
@@ -265,17 +278,17 @@ def observed_data(spec: Specification, rows: Any = slice(None)) -> xr.Dataset:
 
 
 def _scored(spec: Specification, outcome: Floats) -> Floats:
-    return np.array(spec.table.scores)[outcome.astype(int)] if spec.table.levels else outcome
+    return np.array(spec.table.level_values)[outcome.astype(int)] if spec.table.levels else outcome
 
 
-def unseen_effects(posterior: Posterior, frame: pd.DataFrame) -> list[tuple[int, Floats, Any]]:
+def new_level_effects(posterior: Posterior, frame: pd.DataFrame) -> list[tuple[int, Floats, Any]]:
     """Draw effects for the levels of pooled columns that fitting never saw.
 
     Each entry is a channel, effects as (draw, level), and each row's level. Level -1 is a
     known one, and gets nothing.
     """
     spec, rng = posterior.spec, posterior.rng("new levels")
-    found = []
+    by_channel = []
     for position, (matrix, span) in enumerate(spec.likelihood.channels):
         design = matrix and getattr(spec.designs, matrix)
         for name, level in design.new_levels(frame, spec.table.reader) if design else ():
@@ -285,5 +298,5 @@ def unseen_effects(posterior: Posterior, frame: pd.DataFrame) -> list[tuple[int,
             )
             effects = rng.standard_normal((len(posterior.draws), level.max() + 2))
             effects[:, -1] = 0.0
-            found.append((position, effects * posterior.draws.scales[:, [group]], level))
-    return found
+            by_channel.append((position, effects * posterior.draws.scales[:, [group]], level))
+    return by_channel

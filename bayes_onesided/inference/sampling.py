@@ -6,20 +6,20 @@ from dataclasses import replace
 import xarray as xr
 
 from bayes_onesided._util.parallel import single_threaded
-from bayes_onesided.evidence.added import Added
-from bayes_onesided.evidence.regressions import Regressions, fit_regressions
+from bayes_onesided.evidence.added import AddedEvidence
 from bayes_onesided.evidence.scan import Evidence, scan, with_added
 from bayes_onesided.inference import laplace, nuts, sandwich, traces
 from bayes_onesided.inference.additions import Additions
 from bayes_onesided.inference.bootstrap import Bootstrap
+from bayes_onesided.inference.coupling import couple_weights
 from bayes_onesided.inference.posterior import Posterior, Run
-from bayes_onesided.inference.ties import tie
+from bayes_onesided.nuisance.regressions import Regressions, fit_regressions
 from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.spec import Specification
 
 DEFAULT_DRAWS = {"nuts": 1000, "laplace": 500}
-MOST_DRAWS = 200_000
-MOST_ROWS_FOR_NUTS = 20_000
+MAX_DRAWS = 200_000
+MAX_ROWS_FOR_NUTS = 20_000
 
 
 def sample(
@@ -27,40 +27,45 @@ def sample(
     run: Run,
     draws: int | None,
     *,
-    added: Sequence[Added | None] = (),
-    own: Additions | None = None,
+    added: Sequence[AddedEvidence | None] = (),
+    additions: Additions | None = None,
 ) -> Posterior:
     """Fit the regressions, scan γ, draw from the model, and give each draw its weights.
 
-    `added` is evidence on γ that is already a curve, and `own` what the user's PyMC model adds.
+    `added` is evidence on γ that is already a curve. `additions` are the user's terms in the PyMC
+    model.
     """
-    run = replace(run, method=_method(spec, run, own))
+    run = replace(run, method=_method(spec, run, additions))
     draws = _checked(DEFAULT_DRAWS[run.method] if draws is None else draws, run.chains)
-    regressions, evidence = groundwork(spec, added)
-    if own and run.method == "nuts" and own.needs_sampling(spec):
-        found, run = traces.read(spec, nuts.sample_own(spec, own.model, run, draws), run)
-        evidence, run = own.weighed(spec, evidence, found, run)
-        return assemble(spec, regressions, evidence, found, run)
-    if own and own.terms:
-        evidence = with_added(evidence, [own.curve(spec)])
+    regressions, evidence = regress_and_scan(spec, added)
+    if additions and run.method == "nuts" and additions.needs_sampling(spec):
+        drawn, run = traces.read(
+            spec, nuts.sample_with_additions(spec, additions.model, run, draws), run
+        )
+        evidence, run = additions.evidence_behind(spec, evidence, drawn, run)
+        return assemble(spec, regressions, evidence, drawn, run)
+    if additions and additions.terms:
+        evidence = with_added(evidence, [additions.curve(spec)])
     if run.method == "nuts":
-        found, run = traces.read(spec, nuts.sample(spec, regressions, evidence, run, draws), run)
+        drawn, run = traces.read(spec, nuts.sample(spec, regressions, evidence, run, draws), run)
     else:
         rng = spec.rng(run.seed, "sampler")
         with single_threaded():
             fast = laplace.approximate(spec, regressions, evidence, draws * run.chains, rng)
         stats = xr.Dataset(attrs={"misfit": fast.misfit})
-        found, run = fast.draws, replace(run, stats=stats, problems=fast.problems)
-    return assemble(spec, regressions, evidence, found, run)
+        drawn, run = fast.draws, replace(run, stats=stats, problems=fast.problems)
+    return assemble(spec, regressions, evidence, drawn, run)
 
 
-def adopt(spec: Specification, own: Additions, trace: xr.DataTree, seed: int) -> Posterior:
+def adopt_trace(
+    spec: Specification, additions: Additions, trace: xr.DataTree, seed: int
+) -> Posterior:
     """Return the posterior of draws that the user sampled."""
     draws, run = traces.read(spec, trace, Run(method="nuts", chains=0, seed=seed))
-    regressions, evidence = groundwork(spec)
-    own = own.sampled_in(trace)
-    traces.require_same_model(spec, regressions, trace, draws, moved=bool(own.terms))
-    evidence, run = own.weighed(spec, evidence, draws, run)
+    regressions, evidence = regress_and_scan(spec)
+    additions = additions.sampled_in(trace)
+    traces.require_same_model(spec, regressions, trace, draws, moved=bool(additions.terms))
+    evidence, run = additions.evidence_behind(spec, evidence, draws, run)
     stretch = not trace["posterior"].attrs.get("corrected")
     return assemble(spec, regressions, evidence, draws, run, stretch=stretch)
 
@@ -70,11 +75,11 @@ def refit(posterior: Posterior, spec: Specification, method: str | None = None) 
     old, method = posterior.run, method or posterior.run.method
     settings = old.settings if method == old.method else {}
     run = Run(method=method, chains=old.chains, seed=old.seed, settings=settings, progressbar=False)
-    return sample(spec, run, len(posterior.draws) // old.chains, added=posterior.added)
+    return sample(spec, run, len(posterior.draws) // old.chains, added=posterior.added_evidence)
 
 
-def groundwork(
-    spec: Specification, added: Sequence[Added | None] = ()
+def regress_and_scan(
+    spec: Specification, added: Sequence[AddedEvidence | None] = ()
 ) -> tuple[Regressions, tuple[Evidence, ...]]:
     """Return the regressions and the evidence on γ. Neither depends on any seed."""
     with single_threaded():
@@ -92,14 +97,16 @@ def assemble(
     *,
     stretch: bool = True,
 ) -> Posterior:
-    """Give the draws their bootstrap weights and, with `stretch`, any spread that they lack."""
+    """Give the draws their bootstrap weights and, with `stretch`, the sandwich's covariance."""
     rows, unstretched, rng = spec.rows, None, spec.rng(run.seed, "bootstrap")
     if stretch and sandwich.is_needed(spec):
         coef = sandwich.stretched(regressions, draws.coef, spec.rng(run.seed, "sandwich"))
         draws, unstretched = replace(draws, coef=coef), draws.coef
-    bootstrap = Bootstrap.draw(rows.unit, rows.weight, len(draws), regressions.clustered, rng)
+    bootstrap = Bootstrap.draw(
+        rows.resampling_unit, rows.weight, len(draws), regressions.clustered, rng
+    )
     bootstrap = replace(bootstrap, noise=rng.standard_normal(draws.selection.shape))
-    selection, bootstrap = tie(evidence, draws.selection, bootstrap)
+    selection, bootstrap = couple_weights(evidence, draws.selection, bootstrap)
     return Posterior(
         spec=spec,
         regressions=regressions,
@@ -111,16 +118,16 @@ def assemble(
     )
 
 
-def _method(spec: Specification, run: Run, own: Additions | None) -> str:
-    beyond_a_curve = own.beyond_a_curve(spec) if own else []
+def _method(spec: Specification, run: Run, additions: Additions | None) -> str:
+    beyond_a_curve = additions.beyond_a_curve(spec) if additions else []
     if run.method == "auto":
-        short = len(spec.table) <= MOST_ROWS_FOR_NUTS
+        short = len(spec.table) <= MAX_ROWS_FOR_NUTS
         return "nuts" if short or run.settings or beyond_a_curve else "laplace"
     if run.method not in DEFAULT_DRAWS:
         raise ValueError(f"method must be 'auto', 'nuts' or 'laplace'; got {run.method!r}.")
     if run.method == "laplace" and run.settings:
-        given = ", ".join(run.settings)
-        raise TypeError(f"method='laplace' takes no sampler settings; got {given}.")
+        names = ", ".join(run.settings)
+        raise TypeError(f"method='laplace' takes no sampler settings; got {names}.")
     if run.method == "laplace" and beyond_a_curve:
         raise ValueError(
             f"method='laplace' cannot take {', '.join(map(repr, beyond_a_curve))}, which you added "
@@ -132,9 +139,9 @@ def _method(spec: Specification, run: Run, own: Additions | None) -> str:
 def _checked(draws: int, chains: int) -> int:
     if draws < 4 or chains < 1:
         raise ValueError(f"Need at least 4 draws and 1 chain; got {draws} and {chains}.")
-    if draws * chains > MOST_DRAWS:
+    if draws * chains > MAX_DRAWS:
         raise ValueError(
-            f"{chains:,} chains of {draws:,} draws pass the limit of {MOST_DRAWS:,} draws in all. "
+            f"{chains:,} chains of {draws:,} draws pass the limit of {MAX_DRAWS:,} draws in all. "
             "A few thousand are enough for any interval; lower draws=."
         )
     return draws

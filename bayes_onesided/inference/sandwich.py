@@ -1,11 +1,11 @@
-"""The spread that weights, clusters and running loans add, which the likelihood cannot see."""
+"""The sandwich correction of the draws, for error that the likelihood cannot see."""
 
 import numpy as np
 from scipy.linalg import block_diag, solve_triangular
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.seeds import effective_count
-from bayes_onesided.evidence.regressions import Regressions
+from bayes_onesided.nuisance.regressions import Regressions
 from bayes_onesided.specification.spec import Specification
 
 
@@ -19,10 +19,10 @@ def stretched(model: Regressions, coef: Floats, rng: np.random.Generator) -> Flo
 
     γ needs no stretch, since the statistics behind its evidence have such errors already.
     """
-    centre, factor = coef.mean(axis=0), block_diag(model.outcome.factor, model.approval.factor)
+    centre, factor = coef.mean(axis=0), block_diag(model.outcome.cholesky, model.approval.cholesky)
     variances, axes = np.linalg.eigh(factor.T @ block_diag(*model.covariances) @ factor)
     whitened = (coef - centre) @ factor @ (axes * np.sqrt(variances.clip(0))) @ axes.T
     if model.clustered:
-        freedom = max(2.0, effective_count(model.rows.unit, model.rows.weight) - 1)
+        freedom = max(2.0, effective_count(model.rows.resampling_unit, model.rows.weight) - 1)
         whitened *= np.sqrt(freedom / rng.chisquare(freedom, (len(coef), 1)))
     return np.asarray(centre + solve_triangular(factor.T, whitened.T).T)

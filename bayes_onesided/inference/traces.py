@@ -7,18 +7,20 @@ import xarray as xr
 from scipy.linalg import block_diag
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided._util.display import SAMPLE
+from bayes_onesided._util.display import SAMPLE_DIMS
 from bayes_onesided.errors import DataError
-from bayes_onesided.evidence.regressions import Regressions
-from bayes_onesided.followup.running import COEFFICIENTS
+from bayes_onesided.followup import FOLLOW_UP_COEFFICIENTS
 from bayes_onesided.inference import nuts
-from bayes_onesided.inference.posterior import Run, labelled
+from bayes_onesided.inference.posterior import Run, labelled_draws
 from bayes_onesided.inference.predictions import observed_data
+from bayes_onesided.nuisance.regressions import Regressions
 from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.spec import Specification
 
-_DERIVED = ("eta", "leak", *COEFFICIENTS)  # `Fit.idata` has them, and they follow from the rest.
-_FARTHEST = 60.0  # a squared distance from the peak, in posterior SDs, beyond one a coefficient
+_DERIVED = ("eta", "leak", *FOLLOW_UP_COEFFICIENTS)  # They follow from the other variables.
+_MAX_SQUARED_DISTANCE = (
+    60.0  # a squared distance from the peak, in posterior SDs, beyond one a coefficient
+)
 
 
 def read(spec: Specification, trace: xr.DataTree, run: Run) -> tuple[Draws, Run]:
@@ -36,20 +38,24 @@ def read(spec: Specification, trace: xr.DataTree, run: Run) -> tuple[Draws, Run]
 
     coef = np.empty((count, len(parameters.group)))
     for name, variable in parameters.variables.items():
-        coef[:, variable.index] = variable.internal(values(name, variable.index.shape))
-    smooths, priors = len(parameters.smooths), spec.selections
+        coef[:, variable.index] = variable.to_internal(values(name, variable.index.shape))
+    smooths, priors = len(parameters.smooths), spec.selection_priors
     selection = values("selection", (len(priors),) if spec.strata else ()).reshape(count, -1)
     for i in (i for i, prior in enumerate(priors) if prior.fixed):
-        if not np.allclose(selection[:, i], priors[i].table[0], atol=1e-6 * spec.unit):
+        if not np.allclose(
+            selection[:, i], priors[i].table[0], atol=1e-6 * spec.default_selection_sd
+        ):
             raise _another_model()
         selection[:, i] = priors[i].table[0]
     scales = values("smooth_scale", (smooths,)) if smooths else np.empty((count, 0))
-    ours = labelled(spec, draws := Draws(coef, scales, selection), chains)
+    ours = labelled_draws(spec, draws := Draws(coef, scales, selection), chains)
     stats = trace["sample_stats"].to_dataset() if "sample_stats" in trace else xr.Dataset()
-    numeric = [name for name, v in stats.items() if v.dims == SAMPLE and v.dtype.kind in "biuf"]
+    numeric = [
+        name for name, v in stats.items() if v.dims == SAMPLE_DIMS and v.dtype.kind in "biuf"
+    ]
     stats = stats[numeric].drop_attrs()
-    theirs = [name for name in named.data_vars if name not in (*ours, *_DERIVED)]
-    extras = named[[name for name in theirs if not str(name).endswith("__")]].drop_attrs()
+    user_variables = [name for name in named.data_vars if name not in (*ours, *_DERIVED)]
+    extras = named[[name for name in user_variables if not str(name).endswith("__")]].drop_attrs()
     problems = tuple(nuts.problems(ours, stats))
     return draws, replace(run, chains=chains, stats=stats, problems=problems, extras=extras)
 
@@ -59,8 +65,8 @@ def require_same_model(
 ) -> None:
     """Refuse a trace of another table or model. The user's own terms may have `moved` the draws."""
     expected = {str(name): values.data for name, values in observed_data(spec).items()}
-    expected |= {"row": spec.rows.approved[spec.modelled_rows], "table_summary": spec.summary}
-    given = {
+    expected |= {"row": spec.rows.approved[spec.modelled_rows], "table_summary": spec.checksums}
+    in_trace = {
         str(name): values.data
         for group in ("constant_data", "observed_data")
         if group in trace
@@ -69,16 +75,16 @@ def require_same_model(
     }
     same = all(
         values.shape == expected[name].shape and np.allclose(values, expected[name], rtol=1e-7)
-        for name, values in given.items()
+        for name, values in in_trace.items()
     )
     named = trace["posterior"].to_dataset()
     for dim, labels in spec.parameters.coords.items():
         if dim in named.coords and named[dim].dtype.kind not in "iu":
             same &= list(map(str, named[dim].data.tolist())) == list(map(str, labels))
-    if same and "table_summary" not in given and not moved:
+    if same and "table_summary" not in in_trace and not moved:
         gap = draws.coef.mean(axis=0) - np.r_[model.outcome.point, model.approval.point]
-        whitened = gap @ block_diag(model.outcome.factor, model.approval.factor)
-        same = bool(whitened @ whitened - len(gap) < _FARTHEST)
+        whitened = gap @ block_diag(model.outcome.cholesky, model.approval.cholesky)
+        same = bool(whitened @ whitened - len(gap) < _MAX_SQUARED_DISTANCE)
     if not same:
         raise _another_model()
 

@@ -1,273 +1,165 @@
-"""ψ, the stand-in for each row's outcome, in every draw and for any block of rows."""
+"""Each row's pseudo-outcome ψ, in two parts: for past approvals and for past rejections."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, NamedTuple, Self, cast
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
-from bayes_onesided._util.arrays import Bools, Floats, Ints, Stack, combine, spaced
-from bayes_onesided.evidence import formulas, pending
-from bayes_onesided.evidence.balance import Approval
-from bayes_onesided.evidence.pseudo_values import (
-    BookTraits,
-    Means,
-    PseudoValues,
-    influence,
-    with_event,
-)
-from bayes_onesided.evidence.regressions import OpenRows
-from bayes_onesided.regression.links import CHANCE, Link
-from bayes_onesided.specification.likelihood import Features, Likelihood
+from bayes_onesided._util.arrays import Floats
+from bayes_onesided.influence import formulas
+from bayes_onesided.influence.formulas import augmented_ipw
+from bayes_onesided.nuisance.regressions import FittedRows
 
-type Some = slice | Ints
+_LOANS_FOR_EQUAL_WEIGHT = 100  # With this many, a test cell's own estimate counts for half.
 
 
-class Drawn(NamedTuple):
-    """Coefficients as (draw, term): the `centre` at the draw's γ, and its `deviation` from that."""
+class ConditionalMeans(NamedTuple):
+    """A target's mean given x: among the `approved`, M(−γ), M(−2γ), and where a rule decided.
 
-    centre: Floats
-    deviation: Floats
-
-    def take(self, draws: Some) -> "Drawn":
-        return type(self)(self.centre[draws], self.deviation[draws])
-
-    def linear(self, rows: Features) -> Floats:
-        return combine(self.centre + self.deviation, self.terms(rows))
-
-    def terms(self, rows: Features) -> Stack:
-        lone = self.centre.shape[1] == 1
-        return [np.ones((1, len(rows)))] if lone else rows.outcome_terms
-
-
-class DrawnHazards(Drawn):
-    """The hazards' coefficients less their peak, which shift a running loan's log odds."""
-
-    def terms(self, rows: Any) -> Stack:
-        return cast(OpenRows, rows).hazard_terms(rows.slopes)
-
-
-class DrawnSurprises(Drawn):
-    """The same for the hazard of default, which shifts what a loan's surprises carry."""
-
-    def terms(self, rows: Any) -> Stack:
-        return cast(OpenRows, rows).hazard_terms(rows.carried_slopes)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class PseudoOutcome:
-    """Arrays have draws on their first axis. `weights` is W, by unit."""
-
-    likelihood: Likelihood
-    book: BookTraits
-    rows: OpenRows
-    weights: Floats
-    selection: Floats
-    converged: Bools
-    booking: Drawn | None
-
-    def __len__(self) -> int:
-        return len(self.selection)
-
-    def on(self, rows: Some) -> Self:
-        return replace(self, rows=self.rows[rows])
-
-    def only(self, draws: Some) -> Self:
-        return replace(
-            self,
-            weights=self.weights[draws],
-            selection=self.selection[draws],
-            converged=self.converged[draws],
-            booking=self.booking and self.booking.take(draws),
-        )
-
-    @cached_property
-    def guesses(self) -> Floats:
-        """Each target's mean for each row, given its decision, at the centre of the draws."""
-        raise NotImplementedError
-
-    def values(self, loans: bool = True, event: Floats | None = None) -> PseudoValues:
-        """Return every row's ψ in every draw. With `loans`, only offers that are taken up count."""
-        raise NotImplementedError
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class GroupOutcome(PseudoOutcome):
-    """Takes γ and the outcome's law from each draw, and b from the balance at that γ.
-
-    `law` has the coefficients of each predictor, and `automatic` those of each target's mean
-    among automatic rows. `pivots` are the draws, in order of γ, at which b was solved for.
-    Unless `weighted`, seen rows stand in for nobody, which gives the plug-in. The test cell has a
-    `say` of λ, and totals may be `guarded` against rare events, if the targets are `events`.
+    The first and the last are None if the book has no use for them.
     """
 
-    form: Approval
-    approval: Drawn
-    law: Sequence[Drawn]
-    automatic: Sequence[Drawn]
-    hazards: Sequence[Drawn]
-    links: Sequence[Link]
-    pivots: Ints
-    events: bool
-    weighted: bool = True
-    say: float = 0.0
-    guarded: bool = False
-
-    def only(self, draws: Some) -> Self:
-        return replace(
-            PseudoOutcome.only(self, draws),
-            approval=self.approval.take(draws),
-            law=[part.take(draws) for part in self.law],
-            automatic=[part.take(draws) for part in self.automatic],
-            hazards=[part.take(draws) for part in self.hazards],
-        )
-
-    def centred(self) -> Self:
-        """Return one draw, at the middle pivot, with nothing drawn but its γ."""
-        one = self.only(self.pivots[[len(self.pivots) // 2]])
-
-        def still(part: Drawn) -> Drawn:
-            return part._replace(deviation=0 * part.deviation)
-
-        return replace(
-            one,
-            weights=np.ones_like(one.weights),
-            approval=still(one.approval),
-            law=list(map(still, one.law)),
-            automatic=list(map(still, one.automatic)),
-            hazards=list(map(still, one.hazards)),
-            booking=one.booking and still(one.booking),
-            pivots=np.zeros(1, dtype=int),
-        )
-
-    @cached_property
-    def variance(self) -> Floats:
-        """Each row's greatest variance among its predictors of the outcome, from a few draws."""
-        found, few = np.zeros(len(self.rows)), spaced(len(self), 6)
-        for part in [*self.law, *self.automatic] if len(self) > 1 else ():
-            linear = combine(part.deviation[few], part.terms(self.rows))
-            found = np.maximum(found, np.mean(linear**2, axis=0))
-        return found
-
-    @cached_property
-    def guesses(self) -> Floats:
-        rows, middle = self.rows, self.pivots[[len(self.pivots) // 2]]
-        tilt = -self.selection[middle, None] * rows.turned_down
-        found = np.vstack(self.likelihood.law(rows.inputs[:, None]).tilted_outcomes(tilt))
-        for own, link, part in zip(found, self.links, self.automatic, strict=False):
-            ruled = link.mean(combine(part.centre[middle], rows.outcome_terms))[0]
-            own[:] = np.where(rows.judged, own, ruled)
-        return found
-
-    def regressions(self, loans: bool) -> list[Drawn]:
-        """The drawn coefficients, apart from b, that ψ depends on."""
-        booking = [self.booking] if loans and self.booking else []
-        return [*self.hazards, *self.law, *self.automatic, *booking]
-
-    @np.errstate(all="ignore")
-    def values(self, loans: bool = True, event: Floats | None = None) -> PseudoValues:
-        anchor, step = self.anchor(), self.approval.deviation
-        linear = [part.linear(self.rows) for part in self.regressions(loans)]
-        return self.at(anchor, self.in_approval(step, anchor), linear, event)
-
-    def anchor(self) -> Floats:
-        return self.form.anchor(self.likelihood, self.rows, self.selection[:, None])
-
-    def in_approval(self, coef: Floats, anchor: Floats) -> Floats:
-        """Return coef·B, where the last of B's terms depends on the draw."""
-        return combine(coef, self.form.terms(self.rows)) + coef[:, -1:] * anchor
-
-    def at(
-        self, anchor: Floats, step: Floats, linear: list[Floats], event: Floats | None
-    ) -> PseudoValues:
-        """Return ψ, given b's linear `step` and the value of each of `regressions`."""
-        rows, gamma, book = self.rows, self.selection[:, None], self.book
-        fitted = self.likelihood.law(rows.inputs[:, None])
-        share = formulas.share(rows.logit, fitted.log_mgf(-gamma), fitted.log_mgf(-2 * gamma))
-        logit = self.in_approval(self.approval.centre, anchor) + self.form.offset(
-            rows, anchor, gamma
-        )
-        odds = formulas.odds(logit) * np.clip(1 - step, 0, 3)
-        values = iter(linear)
-        shifts = [next(values) for _ in self.hazards]
-        law = self.likelihood.law([next(values) for _ in self.law])
-        once, twice = (law.tilted_outcomes(-times * gamma) for times in (1, 2))
-        nothing = [None] * len(once)
-        approved = law.tilted_outcomes(0 * gamma) if book.unseen else nothing
-        ruled = [link.mean(next(values)) for link in self.links] if book.automatic else nothing
-        means, targets = with_event(list(map(Means, approved, once, twice, ruled)), rows, event)
-        booking = next(map(CHANCE.mean, values), None)
-
-        def score(targets: Any, odds: Floats) -> PseudoValues:
-            return influence(
-                book,
-                rows,
-                targets,
-                means,
-                odds,
-                share,
-                booking,
-                weighted=self.weighted,
-                say=self.say,
-            )
-
-        if not shifts:
-            return score(targets, odds)
-        levels = pending.at_levels(score, rows, odds, gamma)
-        carried = self.weighted * rows.seen * (rows.carried + shifts[1])
-        return pending.averaged(levels, pending.chance(rows, gamma, shifts[0]) + carried)
+    approved: Any
+    tilted: Floats
+    doubly_tilted: Floats
+    automatic: Any
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class JoinedOutcome(PseudoOutcome):
-    """Gives each row the ψ of its group. Those `parts` hold no rows or weights."""
+class PseudoOutcomes(NamedTuple):
+    """ψ as arrays of (draw, row), or of (row,) where no draw differs. Lists run over the targets.
 
-    parts: Sequence[GroupOutcome]
+    The sum of `approved` estimates the total outcome of past approvals, and that of `rejected`
+    the total that past rejections would have had. The two `loans` are the same for an outcome of
+    1, and so count loans. `imbalance` is A·o − (1 − A) on judged rows.
+    """
+
+    approved_loans: Floats
+    rejected_loans: Floats
+    approved: list[Floats]
+    rejected: list[Floats]
+    imbalance: Floats
+
+
+@dataclass(frozen=True)
+class BookTraits:
+    """What holds for the whole table, and so for any block of its rows.
+
+    It has `size` rows. The flags say whether any row was `judged`, was `automatic`, was seen in a
+    test `cell`, or was approved and has an `unseen` outcome.
+    """
+
+    size: int
+    judged: bool
+    automatic: bool
+    cell: bool
+    unseen: bool
 
     @classmethod
-    def of(cls, parts: Sequence[GroupOutcome], rows: OpenRows) -> "JoinedOutcome":
-        first = parts[0]
+    def of(cls, rows: FittedRows) -> "BookTraits":
+        cell = rows.seen * (1 - rows.approved)
         return cls(
-            likelihood=first.likelihood,
-            book=first.book,
-            rows=rows,
-            weights=first.weights,
-            selection=np.stack([part.selection for part in parts], axis=1),
-            converged=np.logical_and.reduce([part.converged for part in parts]),
-            booking=first.booking,
-            parts=[replace(p, rows=rows[:0], weights=p.weights[:, :0]) for p in parts],
+            size=len(rows),
+            judged=bool(rows.judged.any()),
+            automatic=not rows.judged.all(),
+            cell=bool(cell.any()),
+            unseen=bool((rows.seen < rows.approved).any()),
         )
 
-    def only(self, draws: Some) -> Self:
-        return replace(
-            PseudoOutcome.only(self, draws), parts=[part.only(draws) for part in self.parts]
-        )
 
-    def split(self) -> Iterator[tuple[Ints, GroupOutcome]]:
-        """Yield the positions of each group's rows, and its pseudo-outcome on them."""
-        for i, part in enumerate(self.parts):
-            if len(mine := np.flatnonzero(self.rows.stratum == i)):
-                yield (
-                    mine,
-                    replace(part, rows=self.rows[mine], book=self.book, weights=self.weights),
+def weight_of_cell(loans: float) -> float:
+    """Return λ = c/(c + 100), for a test cell whose effective number of seen loans is c."""
+    return loans / (loans + _LOANS_FOR_EQUAL_WEIGHT)
+
+
+def with_event(
+    means: list[ConditionalMeans], targets: Floats, event: Floats | None
+) -> tuple[list[ConditionalMeans], Any]:
+    """Return the means and the targets, with one more for an event such as a loss.
+
+    `event` is (3, row): whether it happened, and then the intercept and the slope of its log odds
+    in the outcome's mean.
+    """
+    if event is None:
+        return means, targets
+    happened, intercept, slope = event
+    chances: Any = (None if mean is None else expit(intercept + slope * mean) for mean in means[0])
+    return [*means, ConditionalMeans(*chances)], [*targets, happened]
+
+
+def pseudo_outcomes(
+    book: BookTraits,
+    rows: FittedRows,
+    targets: Any,
+    means: list[ConditionalMeans],
+    odds: Floats,
+    overlap: Floats,
+    booking: Floats | None,
+    *,
+    weighted: bool = True,
+    cell_weight: float = 0.0,
+) -> PseudoOutcomes:
+    """Return ψ for each target Y, by augmented inverse probability weighting.
+
+    With M the tilted mean, o the `odds` of rejection, m the efficient imputation and κ the
+    trimming factor, the paper's book has
+
+        approved = A·Y
+        rejected = (1 − A)·M + κ·A·o·(Y − M) + κ·(A·o − (1 − A))·(M − m)
+
+    At κ = 1 their sum is the efficient influence function of Theorem 4.6, and at κ = 0 it is the
+    model's imputation. An approval whose outcome is not seen is imputed and weighted for in the
+    same way. Where a rule decided, M is the mean among automatic rows. Wherever a test cell
+    reached, with chance s, the rejected part is shrunk towards the cell's own unbiased estimate:
+
+        rejected ← (1 − λ)·rejected + λ·(1 − A)·[M + seen·(Y − M)/s],    λ = `cell_weight`
+
+    `targets` are (target, row), and the other arrays broadcast to (draw, row). With `booking`, the
+    chance that an offer is taken up, only such offers count. Without `weighted`, all the weights
+    are 0, which gives the plug-in estimator.
+    """
+    rejected, seen_chance = 1 - rows.approved, rows.seen_chance if book.unseen else np.ones(1)
+    seen = rows.seen if book.cell else rows.seen * rows.approved
+    cell_chance = rows.cell_chance if book.cell else np.zeros(1)
+    loans = rows.approved if booking is None else rows.approved * rows.booked
+    unseen_chance = np.maximum((1.0 if booking is None else rows.booking) - seen_chance, 0.0)
+    imbalance = formulas.imbalance(odds, rows.approval_weight, rows.judged_reject)
+    if book.unseen:  # Young loans count for themselves, so that each vintage balances too.
+        not_followed = rows.judged * rows.approved - rows.approval_weight
+        imbalance = imbalance + not_followed * formulas.rejection_odds(rows.approval_logit)
+    weights = formulas.inverse_weights(
+        odds, overlap, imbalance, seen_chance, unseen_chance, cell_chance, book.size
+    )
+    seen_judged, seen_automatic = weighted * seen * rows.judged, weighted * seen * (1 - rows.judged)
+    unseen_loans, unseen_rejects = loans * (1 - seen), rejected * (1 - seen)
+    take_up = 1.0 if booking is None else booking
+    psi = PseudoOutcomes(loans, rejected * take_up, [], [], imbalance)
+    for y, mean in zip(targets, means, strict=True):
+        approved_part = rows.approved * y
+        rejected_part = rejected * seen * y + augmented_ipw(
+            unseen_rejects * rows.judged, seen_judged * weights.rejections, y, mean.tilted
+        )
+        if weighted:
+            efficient = formulas.efficient_imputation(overlap, mean.tilted, mean.doubly_tilted)
+            rejected_part += weights.control * (mean.tilted - efficient)
+        if book.unseen:
+            approved_part = approved_part + augmented_ipw(
+                unseen_loans * rows.judged, seen_judged * weights.approvals, y, mean.approved
+            )
+        if book.automatic:
+            rejected_part += unseen_rejects * (1 - rows.judged) * mean.automatic
+            if book.unseen:
+                weight = seen_automatic * rows.approved * unseen_chance / seen_chance
+                approved_part += augmented_ipw(
+                    unseen_loans * (1 - rows.judged), weight, y, mean.automatic
                 )
-
-    @cached_property
-    def guesses(self) -> Floats:
-        positions, found = zip(*((mine, part.guesses) for mine, part in self.split()), strict=True)
-        return np.hstack(found)[:, np.argsort(np.concatenate(positions))]
-
-    def values(self, loans: bool = True, event: Floats | None = None) -> PseudoValues:
-        positions, found = [], []
-        for mine, part in self.split():
-            positions.append(mine)
-            found.append(part.values(loans, None if event is None else event[:, mine]))
-        order = np.argsort(np.concatenate(positions))
-
-        def joined(parts: Any) -> Any:
-            if isinstance(parts[0], list):
-                return [joined(same) for same in zip(*parts, strict=True)]
-            return np.concatenate(parts, axis=-1)[..., order]
-
-        return PseudoValues(*map(joined, zip(*found, strict=True)))
+        if cell_weight:
+            imputed = mean.tilted
+            if book.automatic:
+                imputed = np.where(rows.judged, imputed, mean.automatic)
+            weight = rejected * seen / np.maximum(cell_chance, 1e-9)
+            cell_estimate = augmented_ipw(rejected, weight, y, imputed)
+            rejected_part += cell_weight * (cell_chance > 0) * (cell_estimate - rejected_part)
+        psi.approved.append(approved_part)
+        psi.rejected.append(rejected_part if booking is None else rejected_part * booking)
+    return psi

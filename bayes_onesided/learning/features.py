@@ -15,8 +15,8 @@ from bayes_onesided.data.reader import READER, Reader
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 
-MOST_FEATURES = 100
-MOST_LEVELS = 1000
+MAX_FEATURES = 100
+MAX_LEVELS = 1000
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,9 @@ class Feature:
     @classmethod
     def of(cls, series: pd.Series, reader: Reader = READER) -> "Feature":
         """Work out a column's kind and levels from its values."""
-        if reader.codes(series.name) and reader.is_numeric(amounts := reader.uncoded(series)):
+        if reader.special_codes(series.name) and reader.is_numeric(
+            amounts := reader.without_special_codes(series)
+        ):
             series = amounts
         missing = columns.blanks(series)
         if missing.all():
@@ -54,7 +56,7 @@ class Feature:
         for value in distinct.sort_values() if ordered else distinct:
             key = reader.label(value) or ""
             spellings.setdefault(key, " ".join(value.split()) if isinstance(value, str) else key)
-        if len(spellings) > min(MOST_LEVELS, max(20, len(series) / 2)):
+        if len(spellings) > min(MAX_LEVELS, max(20, len(series) / 2)):
             raise DataError(
                 f"Column {series.name!r} has {len(spellings):,} different labels in "
                 f"{len(series):,} rows, too many for a rule. Leave it out of features=, "
@@ -70,7 +72,7 @@ class Feature:
         if self.levels:
             values = self.reader.positions(series, self.levels, "a level not seen in learning")
         else:
-            values = self.reader.numbers(self.reader.uncoded(series))
+            values = self.reader.numbers(self.reader.without_special_codes(series))
         if not self.has_missing:
             columns.refuse_gaps(series, np.isnan(values), columns.NEW_GAPS.format("learning"))
         return values
@@ -79,11 +81,11 @@ class Feature:
 def choose_features(table: Table, requested: Any) -> tuple[Feature, ...]:
     """Return the named columns or, by default, the covariates and shadows."""
     roles = table.roles
-    names = roles.modelled if requested is None else columns.names(requested)
+    names = roles.modelled if requested is None else columns.as_names(requested)
     names = tuple(dict.fromkeys(names))
-    if not 0 < len(names) <= MOST_FEATURES:
+    if not 0 < len(names) <= MAX_FEATURES:
         raise DataError(
-            f"A policy is learned from 1 to {MOST_FEATURES} columns, not {len(names):,}. "
+            f"A policy is learned from 1 to {MAX_FEATURES} columns, not {len(names):,}. "
             "Name them with features=."
         )
     for name in names:

@@ -6,14 +6,21 @@ import xarray as xr
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided._util.checks import Doubt
-from bayes_onesided._util.display import SAMPLE, Axes, Displayed, gain_table, tree
-from bayes_onesided._util.parallel import spread
+from bayes_onesided._util.display import (
+    SAMPLE_DIMS,
+    Axes,
+    Displayed,
+    data_tree,
+    gain_table,
+    reworded,
+)
+from bayes_onesided._util.parallel import parallel_map
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.ledger import Totals
 from bayes_onesided.evaluation.totals import approval_rates, per_applicant
 from bayes_onesided.evaluation.values import evaluate
-from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.influence.ledger import Totals
 from bayes_onesided.learning.learners import Learner
-from bayes_onesided.learning.tree.axes import Sample
+from bayes_onesided.learning.tree.axes import TrainingSample
 from bayes_onesided.questions.question import Question
 
 HELD_OUT, IN_SAMPLE = "held out", "in sample"
@@ -21,7 +28,7 @@ HELD_OUT, IN_SAMPLE = "held out", "in sample"
 
 def held_out_decisions(
     learner: Learner,
-    sample: Sample,
+    sample: TrainingSample,
     payoffs: Floats,
     fold: Ints,
     label: str | None,
@@ -34,12 +41,14 @@ def held_out_decisions(
     """
     decisions = np.zeros(len(sample), dtype=bool)
     tasks = [(learner, sample, payoffs, fold, k) for k in range(1, int(fold.max()) + 1)]
-    for k, fold_decisions in enumerate(spread(_decide_fold, tasks, label=label), start=1):
+    for k, fold_decisions in enumerate(parallel_map(_decide_fold, tasks, label=label), start=1):
         decisions[fold == k] = fold_decisions
     return decisions
 
 
-def _decide_fold(learner: Learner, sample: Sample, payoffs: Floats, fold: Ints, k: int) -> Bools:
+def _decide_fold(
+    learner: Learner, sample: TrainingSample, payoffs: Floats, fold: Ints, k: int
+) -> Bools:
     rule, in_fold = learner(sample.take(fold < k), payoffs[fold < k]), fold == k
     return rule.decide({f: sample.values[f][in_fold] for f in rule.features}, int(in_fold.sum()))
 
@@ -61,6 +70,7 @@ class LearnedValue(Displayed):
     def __init__(self, idata: xr.DataTree) -> None:
         self.idata = idata
 
+    @reworded
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return the value and the gain, each with its interval, and the chance of a gain.
 
@@ -74,8 +84,11 @@ class LearnedValue(Displayed):
         pandas.DataFrame
         """
         draws = self.idata["posterior"].to_dataset()
-        return gain_table(draws, prob).assign(approval_rate=draws["approval_rate"].mean(SAMPLE))
+        return gain_table(draws, prob).assign(
+            approval_rate=draws["approval_rate"].mean(SAMPLE_DIMS)
+        )
 
+    @reworded
     def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw the values' intervals.
 
@@ -112,12 +125,14 @@ def learned_value(
     later folds.
     """
     values = evaluate(influence, question, estimator)
-    all_folds = values.totals.merged().held()
-    later_folds = Totals(*(field[:, 1:] for field in values.totals)).held()
+    all_folds = values.totals.merged().clipped()
+    later_folds = Totals(*(field[:, 1:] for field in values.totals)).clipped()
 
     def value_gain_and_rate(totals: Totals) -> Floats:
         value = per_applicant(totals)
-        return np.stack([value, value - value[..., [question.base]], approval_rates(totals)])
+        return np.stack(
+            [value, value - value[..., [question.baseline_position]], approval_rates(totals)]
+        )
 
     # Only the held-out row leaves out the first fold.
     figure_draws = np.where(
@@ -127,8 +142,11 @@ def learned_value(
     )[:, :, 0]
     named_draws = zip(("value", "gain", "approval_rate"), figure_draws, strict=True)
     draws = xr.Dataset(
-        {name: ((*SAMPLE, "policy"), influence.posterior.by_chain(v)) for name, v in named_draws},
+        {
+            name: ((*SAMPLE_DIMS, "policy"), influence.posterior.by_chain(v))
+            for name, v in named_draws
+        },
         coords={"policy": question.names},
         attrs={"estimator": estimator, "baseline": question.baseline},
     )
-    return tree(posterior=draws), values.doubts
+    return data_tree(posterior=draws), values.doubts

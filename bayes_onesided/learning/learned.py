@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.checks import Answer
-from bayes_onesided._util.display import Axes, Result, figure
+from bayes_onesided._util.display import Axes, Result, format_figure, reworded
 from bayes_onesided.data import columns
 from bayes_onesided.data.reader import Reader
 from bayes_onesided.learning.features import Feature, read_features
@@ -24,8 +24,8 @@ from bayes_onesided.questions.scores import eligible_rows
 if TYPE_CHECKING:
     from bayes_onesided.plots.tree import Box
 
-MOST_LEAVES_DRAWN = 32
-_MOST_RULES_SHOWN = 16
+MAX_LEAVES_DRAWN = 32
+_MAX_RULES_SHOWN = 16
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -67,11 +67,11 @@ class Eligibility(NamedTuple):
         return Tree(Split(Condition(self.column, missing=False, at_most=0.5), False, tree.root))
 
 
-class Learned(NamedTuple):
+class LearnedPolicyRecord(NamedTuple):
     """The record behind `LearnedPolicy`. A rule that was read from JSON has no assessment."""
 
     rule: DecisionRule
-    evidence: RuleAssessment | None = None
+    assessment: RuleAssessment | None = None
     eligibility: Eligibility | None = None
 
 
@@ -82,7 +82,7 @@ class PlainText(str):
         return str(self)
 
 
-class LearnedPolicy(Result[Learned]):
+class LearnedPolicy(Result[LearnedPolicyRecord]):
     """An approval rule. Made by `Fit.learn` or `LearnedPolicy.from_json`.
 
     Call it on a table to get True for each applicant to approve, or pass it to `Fit.evaluate`.
@@ -94,7 +94,7 @@ class LearnedPolicy(Result[Learned]):
     >>> approved = book.data[rule(book.data)]
     """
 
-    def __init__(self, record: Learned) -> None:
+    def __init__(self, record: LearnedPolicyRecord) -> None:
         super().__init__(record)
         self._rule, self._assessment, self._eligibility = record
 
@@ -106,11 +106,13 @@ class LearnedPolicy(Result[Learned]):
         )
 
     @property
+    @reworded
     def value(self) -> LearnedValue:
         """The payoff per applicant on held-out rows, beside the in-sample figure."""
         return self._require_assessment("value").value
 
     @property
+    @reworded
     def regret(self) -> Regret:
         """The payoff per applicant forgone against the best policy of the same class."""
         regret = self._require_assessment("regret", with_draws=True).regret
@@ -118,10 +120,12 @@ class LearnedPolicy(Result[Learned]):
         return regret
 
     @property
+    @reworded
     def classifier(self) -> Any:
         """The fitted copy of `learner`, or None if the policy is a tree."""
         return self._rule.fitted if isinstance(self._rule, ClassifierRule) else None
 
+    @reworded
     def approval_probability(self, data: Any) -> pd.Series:
         """Return, for each row, the probability that the best policy of the class approves it.
 
@@ -147,6 +151,7 @@ class LearnedPolicy(Result[Learned]):
             self._approving_share(rivals, frame), index=frame.index, name="approval_probability"
         )
 
+    @reworded
     def feature_use(self) -> pd.DataFrame:
         """Return the share of draws whose best tree splits on each feature `anywhere`, and `first`.
 
@@ -179,6 +184,7 @@ class LearnedPolicy(Result[Learned]):
         )
         return table.sort_values(["anywhere", "first"], ascending=False, kind="stable")
 
+    @reworded
     def rules(self) -> str:
         """Return a line for each leaf. The words decide exactly as the tree does.
 
@@ -194,6 +200,7 @@ class LearnedPolicy(Result[Learned]):
         """
         return PlainText("\n".join([*self._eligibility_sentences(), *self._sentences()]))
 
+    @reworded
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the tree, with each leaf's share of the applicants and how sure its decision is.
 
@@ -216,13 +223,14 @@ class LearnedPolicy(Result[Learned]):
         from bayes_onesided.plots.tree import draw_tree
 
         tree = self._require_tree("tree to draw")
-        if len(tree.leaves) > MOST_LEAVES_DRAWN:
+        if len(tree.leaves) > MAX_LEAVES_DRAWN:
             raise ValueError(
                 f"The tree has {len(tree.leaves):,} leaves, and a plot can show "
-                f"{MOST_LEAVES_DRAWN}. Read its rules(), or learn a smaller one."
+                f"{MAX_LEAVES_DRAWN}. Read its rules(), or learn a smaller one."
             )
         return draw_tree(_boxes(tree.root, iter(self._leaf_notes())), ax=ax)
 
+    @reworded
     def to_json(self) -> str:
         """Return the tree as JSON text with a format version. It holds the rules and no figures.
 
@@ -260,7 +268,7 @@ class LearnedPolicy(Result[Learned]):
         >>> bo.LearnedPolicy.from_json(rule.to_json())(book.data).equals(rule(book.data))
         True
         """
-        return cls(Learned(json_format.loads(text)))
+        return cls(LearnedPolicyRecord(json_format.loads(text)))
 
     def _approving_share(self, rules: list[DecisionRule], frame: pd.DataFrame) -> Floats:
         """Return the share of the rules that approve each row. Ineligible rows get 0."""
@@ -278,7 +286,7 @@ class LearnedPolicy(Result[Learned]):
     def _eligibility_sentences(self) -> list[str]:
         return [f"{self._eligibility.words} Reject the others."] if self._eligibility else []
 
-    def _as_policy(self) -> str:
+    def _policy_description(self) -> str:
         """Describe the policy in words, for a report."""
         classifier_sentence = [f"Approve as a learned {type(self.classifier).__name__} says"]
         rules = self._sentences() if isinstance(self._rule, Tree) else classifier_sentence
@@ -321,9 +329,9 @@ class LearnedPolicy(Result[Learned]):
         lines = {"eligible": self._eligibility_sentences()[0]} if self._eligibility else {}
         if isinstance(self._rule, Tree):
             rules = list(zip(self._sentences(), self._leaf_notes(), strict=True))
-            for number, (sentence, notes) in enumerate(rules[:_MOST_RULES_SHOWN], start=1):
+            for number, (sentence, notes) in enumerate(rules[:_MAX_RULES_SHOWN], start=1):
                 lines[f"rule {number}"] = sentence + (f"  [{', '.join(notes)}]" if notes else "")
-            if len(rules) > _MOST_RULES_SHOWN:
+            if len(rules) > _MAX_RULES_SHOWN:
                 lines["more"] = f"see rules() for all {len(rules):,}"
         else:
             lines["classifier"] = " ".join(repr(self.classifier).split())
@@ -338,7 +346,7 @@ class LearnedPolicy(Result[Learned]):
 
 
 def _with_interval(row: Any) -> str:
-    mean, lower, upper = (figure(row[name]) for name in ("mean", "lower", "upper"))
+    mean, lower, upper = (format_figure(row[name]) for name in ("mean", "lower", "upper"))
     return f"{mean} per applicant, with 90% interval {lower} to {upper}"
 
 

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Bools, Floats
-from bayes_onesided._util.seeds import seeded
+from bayes_onesided._util.seeds import seeded_copy
 from bayes_onesided.learning.features import Feature, FeatureValues
-from bayes_onesided.learning.tree.axes import Sample
+from bayes_onesided.learning.tree.axes import TrainingSample
 from bayes_onesided.learning.tree.rules import Tree
 from bayes_onesided.learning.tree.search import Cut, Runner, search
 
@@ -31,7 +31,9 @@ class DecisionRule(Protocol):
 class Learner(Protocol):
     """A method that finds a rule, given each row's weighted payoff if approved, as (row,)."""
 
-    def __call__(self, sample: Sample, payoffs: Floats, run: Runner = starmap) -> DecisionRule: ...
+    def __call__(
+        self, sample: TrainingSample, payoffs: Floats, run: Runner = starmap
+    ) -> DecisionRule: ...
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class ConstantLearner:
 
     approve: bool
 
-    def __call__(self, sample: Sample, payoffs: Floats, run: Runner = starmap) -> Tree:
+    def __call__(self, sample: TrainingSample, payoffs: Floats, run: Runner = starmap) -> Tree:
         return Tree(self.approve)
 
 
@@ -51,7 +53,7 @@ class ExactTree:
     depth: int
     leaf_share: float
 
-    def __call__(self, sample: Sample, payoffs: Floats, run: Runner = starmap) -> Tree:
+    def __call__(self, sample: TrainingSample, payoffs: Floats, run: Runner = starmap) -> Tree:
         features, ranks = sample.axes(payoffs)
         min_leaf = max(1, int(np.ceil(round(self.leaf_share * len(sample), 6))))
         root = search(ranks, payoffs, depth=self.depth, min_leaf=min_leaf, run=run)
@@ -82,12 +84,14 @@ class WeightedClassifier:
                 "learner must be a scikit-learn classifier, such as "
                 f"DecisionTreeClassifier(max_depth=3); got {classifier!r}."
             )
-        return cls(seeded(classifier, lambda: seed))
+        return cls(seeded_copy(classifier, lambda: seed))
 
-    def __call__(self, sample: Sample, payoffs: Floats, run: Runner = starmap) -> DecisionRule:
+    def __call__(
+        self, sample: TrainingSample, payoffs: Floats, run: Runner = starmap
+    ) -> DecisionRule:
         from sklearn.tree import DecisionTreeClassifier
 
-        from bayes_onesided._util.estimators import fitted
+        from bayes_onesided._util.estimators import fit_copy
 
         profitable, size = payoffs > 0, np.abs(payoffs)
         if not profitable.any() or (payoffs >= 0).all():
@@ -95,7 +99,7 @@ class WeightedClassifier:
         classifier, weight = self.classifier, size / size.mean()
         if isinstance(classifier, DecisionTreeClassifier):
             features, ranks = sample.axes(payoffs)
-            nodes = fitted(classifier, ranks.T, profitable, weight, "learner=").tree_
+            nodes = fit_copy(classifier, ranks.T, profitable, weight, "learner=").tree_
             return sample.tree(_as_cuts(nodes, 0), features, ranks)
         fill_values = {
             feature: 0.0 if np.isnan(column).all() else float(np.nanmedian(column))
@@ -103,7 +107,7 @@ class WeightedClassifier:
         }
         matrix = _design_matrix(sample.values, fill_values, classifier)
         return ClassifierRule(
-            fitted(classifier, matrix, profitable, weight, "learner="), fill_values
+            fit_copy(classifier, matrix, profitable, weight, "learner="), fill_values
         )
 
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Bools, Floats, spaced
-from bayes_onesided._util.parallel import spread
+from bayes_onesided._util.arrays import Bools, Floats, evenly_spaced
+from bayes_onesided._util.parallel import parallel_map
 from bayes_onesided._util.seeds import shuffle_into_folds
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
-from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.influence.rows import mean_payoffs
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.rows import mean_payoffs
 from bayes_onesided.learning.features import Feature, choose_features, feature_doubts, read_features
 from bayes_onesided.learning.held_out import (
     HELD_OUT,
@@ -21,20 +21,20 @@ from bayes_onesided.learning.held_out import (
     held_out_decisions,
     learned_value,
 )
-from bayes_onesided.learning.learned import Eligibility, Learned, RuleAssessment
+from bayes_onesided.learning.learned import Eligibility, LearnedPolicyRecord, RuleAssessment
 from bayes_onesided.learning.learners import ConstantLearner, ExactTree, Learner, WeightedClassifier
 from bayes_onesided.learning.rivals import Regret, Rivals, find_rivals
-from bayes_onesided.learning.tree.axes import Sample
+from bayes_onesided.learning.tree.axes import TrainingSample
 from bayes_onesided.learning.tree.rules import Tree
-from bayes_onesided.questions.arguments import Arguments, Each, Groups
-from bayes_onesided.questions.policy_words import eligible_words
+from bayes_onesided.questions.arguments import Arguments, Groups, PerTable
+from bayes_onesided.questions.policy_words import describe_eligibility
 from bayes_onesided.questions.question import Question
 
-DEPTH, MIN_LEAF = 2, 0.01
-_MOST_AVERAGED_DRAWS = 500  # A row's payoff averages at most this many draws, to save time.
+DEFAULT_DEPTH, DEFAULT_MIN_LEAF = 2, 0.01
+_MAX_AVERAGED_DRAWS = 500  # A row's payoff averages at most this many draws, to save time.
 
 
-class Search(NamedTuple):
+class LearnOptions(NamedTuple):
     """The options of `Fit.learn`."""
 
     depth: int
@@ -51,16 +51,16 @@ def learn(
     arguments: Arguments,
     payoff: Any,
     baseline: Any,
-    search: Search,
+    search: LearnOptions,
     estimator: str,
-) -> Learned:
+) -> LearnedPolicyRecord:
     """Learn a rule, with its held-out value and its regret, for `Fit.learn`.
 
     The learner maximises Σ π(x)·r over the eligible rows. r is the posterior mean of the payoff at
     the row's pseudo-outcome ψ, times its sampling weight.
     """
     depth, features, min_leaf, learner, draws, folds, eligible = search
-    table, progress_label = influence.spec.table, influence.posterior.bar
+    table, progress_label = influence.spec.table, influence.posterior.progress_label
     for name, count, minimum in (("draws", draws, 0), ("folds", folds, 2)):
         if not isinstance(count, int | np.integer) or count < minimum:
             raise ValueError(f"{name} must be a whole number, at least {minimum}; got {count!r}.")
@@ -72,19 +72,19 @@ def learn(
     rng = influence.posterior.rng("folds")
     fold = shuffle_into_folds(table.cluster, folds, rng)
     eligibility, allowed = _read_eligible(arguments, eligible)
-    reference_policies, rows = arguments.against(baseline), np.flatnonzero(allowed)
+    reference_policies, rows = arguments.baseline_actions(baseline), np.flatnonzero(allowed)
     eligible_rows = rows if eligibility else slice(None)  # A slice copies nothing.
     amounts = arguments.payoff(payoff, [_as_actions(allowed), *reference_policies.values()])
     payoff_terms = (np.nan_to_num(amounts[0]) * allowed)[:, eligible_rows]
     find_rule = _choose_learner(learner, depth, min_leaf, len(rows), int(rng.integers(2**31)))
     chosen_features = choose_features(table, features)
-    sample = Sample.of(read_features(chosen_features, table.frame.iloc[eligible_rows]))
+    sample = TrainingSample.of(read_features(chosen_features, table.frame.iloc[eligible_rows]))
     if (constant_decision := _constant_decision(payoff_terms, table)) is not None:
         find_rule = ConstantLearner(constant_decision)
 
-    pseudo = influence.pseudo_outcome(estimator).on(eligible_rows)
-    payoffs = mean_payoffs(pseudo, payoff_terms, _MOST_AVERAGED_DRAWS, progress_label("Scoring"))
-    rule = find_rule(sample, payoffs, partial(spread, label=progress_label("Searching")))
+    pseudo = influence.draws(estimator).on(eligible_rows)
+    payoffs = mean_payoffs(pseudo, payoff_terms, _MAX_AVERAGED_DRAWS, progress_label("Scoring"))
+    rule = find_rule(sample, payoffs, partial(parallel_map, label=progress_label("Searching")))
     decisions = np.zeros((2, len(table)), dtype=bool)
     decisions[0, eligible_rows] = held_out_decisions(
         find_rule, sample, payoffs, fold[eligible_rows], progress_label("Holding out")
@@ -96,13 +96,13 @@ def learn(
         arguments.ledger(policies, amounts, Groups([(fold > 0).astype(int)], [])),
         by="fold",
         groups=["first", "later"],
-        base=len(reference_policies) - 1,
+        baseline_position=len(reference_policies) - 1,
         doubts=(*arguments.doubts, *feature_doubts(table, chosen_features)),
     )
     value, doubts = learned_value(influence, question, estimator)
     rivals, weight = None, table.weight[eligible_rows]
     if draws:
-        thinned_pseudo = pseudo.only(spaced(len(pseudo), draws))
+        thinned_pseudo = pseudo.only(evenly_spaced(len(pseudo), draws))
         rivals = find_rivals(
             find_rule, sample, thinned_pseudo, payoff_terms, rule, progress_label("Redrawing")
         )
@@ -119,10 +119,10 @@ def learn(
         else [],
         payoff_has_one_sign=constant_decision is not None,
     )
-    return Learned(rule, assessment, eligibility)
+    return LearnedPolicyRecord(rule, assessment, eligibility)
 
 
-def _as_actions(decisions: Floats) -> Each:
+def _as_actions(decisions: Floats) -> PerTable:
     """Return decisions, (row,), as a policy that refers nobody and ignores the past decision."""
     return [np.stack([decisions, decisions])[None]]
 
@@ -145,13 +145,13 @@ def _read_eligible(arguments: Arguments, eligible: Any) -> tuple[Eligibility | N
     column = Feature.of(table.frame[eligible], table.reader) if isinstance(eligible, str) else None
     stored_eligible = eligible if callable(eligible) else deepcopy(eligible)
     return Eligibility(
-        stored_eligible, eligible_words(table, by_past_decision), table.reader, column
+        stored_eligible, describe_eligibility(table, by_past_decision), table.reader, column
     ), by_past_decision[0]
 
 
 def _choose_learner(learner: Any, depth: int, min_leaf: float, rows: int, seed: int) -> Learner:
     if learner is not None:
-        if (depth, min_leaf) != (DEPTH, MIN_LEAF):
+        if (depth, min_leaf) != (DEFAULT_DEPTH, DEFAULT_MIN_LEAF):
             raise ValueError(
                 "depth and min_leaf are for the exact search. With learner=, set them on the "
                 "classifier, as in DecisionTreeClassifier(max_depth=3, min_samples_leaf=50)."
@@ -176,7 +176,7 @@ def _constant_decision(payoff: Floats, table: Table) -> bool | None:
 
     A row's estimated payoff can have the other sign even so, and a search would chase that noise.
     """
-    seen = table.targets[:, table.course.seen]
+    seen = table.targets[:, table.funnel.seen]
     extreme_targets = (
         np.eye(len(seen) + 1)[:, 1:] if table.levels else np.array([[seen.min()], [seen.max()]])
     )
@@ -187,7 +187,7 @@ def _constant_decision(payoff: Floats, table: Table) -> bool | None:
 
 
 def _leaf_notes(
-    tree: Tree, sample: Sample, weight: Floats, decisions: Bools, rivals: Rivals | None
+    tree: Tree, sample: TrainingSample, weight: Floats, decisions: Bools, rivals: Rivals | None
 ) -> list[list[str]]:
     """Describe each leaf's size, and how often the draws' rules decide its applicants alike."""
     leaf = tree.leaf_of(sample.values, len(sample))

@@ -7,12 +7,19 @@ import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks
-from bayes_onesided._util.display import SAMPLE, Axes, Displayed, intervals, tree
-from bayes_onesided._util.parallel import spread
-from bayes_onesided.influence.pseudo_outcomes import PseudoOutcome
-from bayes_onesided.influence.rows import drawn_payoffs
+from bayes_onesided._util.display import (
+    SAMPLE_DIMS,
+    Axes,
+    Displayed,
+    data_tree,
+    intervals,
+    reworded,
+)
+from bayes_onesided._util.parallel import parallel_map
+from bayes_onesided.estimation.draws import NuisanceDraws
+from bayes_onesided.estimation.rows import drawn_payoffs
 from bayes_onesided.learning.learners import DecisionRule, Learner
-from bayes_onesided.learning.tree.axes import Sample
+from bayes_onesided.learning.tree.axes import TrainingSample
 
 # Beyond this many rows, the draws' trees choose their thresholds among quantiles, to save time.
 EVERY_THRESHOLD_UP_TO = 5000
@@ -30,8 +37,8 @@ class Rivals(NamedTuple):
 
 def find_rivals(
     learner: Learner,
-    sample: Sample,
-    pseudo: PseudoOutcome,
+    sample: TrainingSample,
+    pseudo: NuisanceDraws,
     payoff: Floats,
     recommended: DecisionRule,
     label: str | None,
@@ -51,7 +58,7 @@ def find_rivals(
         for draws in blocks(len(pseudo), _DRAWS_PER_TASK)
     ]
     rules, regret, votes = [], [], np.zeros(len(sample), dtype=int)
-    for batch in spread(_find_batch_rivals, tasks, label=label):
+    for batch in parallel_map(_find_batch_rivals, tasks, label=label):
         rules += batch.rules
         regret.append(batch.regret)
         votes += batch.votes
@@ -60,8 +67,8 @@ def find_rivals(
 
 def _find_batch_rivals(
     learner: Learner,
-    sample: Sample,
-    pseudo: PseudoOutcome,
+    sample: TrainingSample,
+    pseudo: NuisanceDraws,
     payoff: Floats,
     recommended: DecisionRule,
     decisions: Bools,
@@ -89,8 +96,9 @@ class Regret(Displayed):
     """
 
     def __init__(self, draws: Floats) -> None:
-        self.idata = tree(posterior=xr.Dataset({"regret": (SAMPLE, draws[None])}))
+        self.idata = data_tree(posterior=xr.Dataset({"regret": (SAMPLE_DIMS, draws[None])}))
 
+    @reworded
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return the regret's mean and interval.
 
@@ -105,6 +113,7 @@ class Regret(Displayed):
         """
         return intervals(self.idata["posterior"].dataset["regret"], prob)
 
+    @reworded
     def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw the regret's interval.
 

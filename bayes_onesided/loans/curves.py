@@ -10,12 +10,12 @@ import xarray as xr
 
 from bayes_onesided._util.arrays import Floats, Ints, blocks, ratio
 from bayes_onesided._util.checks import Answer
-from bayes_onesided._util.display import SAMPLE, Axes, Result, intervals, tree
+from bayes_onesided._util.display import SAMPLE_DIMS, Axes, Result, data_tree, intervals, reworded
+from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.evaluation.totals import per_applicant
 from bayes_onesided.evaluation.values import evaluate_with_checks
+from bayes_onesided.followup.fitting import Hazards
 from bayes_onesided.followup.hazards import Loans
-from bayes_onesided.followup.running import Hazards
-from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.loans.timing import hazards_of, systematic_sample
 from bayes_onesided.questions.arguments import Arguments
 from bayes_onesided.questions.ledgers import COUNT, PAYOFF
@@ -23,7 +23,7 @@ from bayes_onesided.questions.policies import STATUS_QUO
 from bayes_onesided.questions.question import Question
 from bayes_onesided.questions.referrals import COST, actions_of
 
-_TIMING_LOANS, _LEAST_LOANS = 400, 30  # sampled for the timing: in all, and in each group
+_TIMING_LOANS, _MIN_LOANS = 400, 30  # sampled for the timing: in all, and in each group
 _AGES_SHOWN = 6
 
 
@@ -49,27 +49,27 @@ def default_curve(influence: InfluenceFunctions, policy: Any, by: Any) -> Defaul
     policies = {} if policy is None else {"policy": policy}
     question = Question.read(Arguments.of(influence), policies, bad_count, by)
     values = evaluate_with_checks(influence, question, "debiased")
-    totals, ledger = values.totals.held(), question.ledger
+    totals, ledger = values.totals.clipped(), question.ledger
     lifetime = ratio(per_applicant(totals, PAYOFF), per_applicant(totals, COUNT))[..., -1]
 
     if_approved, if_rejected = actions_of(ledger)[-1, :COST].sum(axis=0)
     weight = table.weight * np.where(
         table.approved,
-        if_approved * table.course.booked,
+        if_approved * table.funnel.booked,
         if_rejected * influence.model.rows.booking,
     )
-    loans, periods = hazards.layout.of_book(influence.spec), len(hazards.to_come)
-    order = np.lexsort((influence.model.rows.inputs[0], loans.cohort, loans.horizon))
+    loans, periods = hazards.design.of_book(influence.spec), len(hazards.defaults_to_come)
+    order = np.lexsort((influence.model.rows.law_inputs[0], loans.cohort, loans.horizon))
     curves, known = np.full((*lifetime.shape, periods), np.nan), np.zeros((ledger.groups, periods))
     for group in np.flatnonzero(np.bincount(ledger.group, weight)):
         members = order[ledger.group[order] == group]
         sample = members[
-            systematic_sample(weight[members], max(_LEAST_LOANS, _TIMING_LOANS // ledger.groups))
+            systematic_sample(weight[members], max(_MIN_LOANS, _TIMING_LOANS // ledger.groups))
         ]
         curves[:, group] = lifetime[:, group, None] * _default_timing(
-            hazards, posterior.hazard_draws, loans, sample
+            hazards, posterior.follow_up_draws, loans, sample
         )
-        followed = np.where(durations.running, durations.age, periods * table.course.booked)[
+        followed = np.where(durations.running, durations.age, periods * table.funnel.booked)[
             members
         ]
         known[group] = np.bincount(followed, weight[members], periods + 1)[:0:-1].cumsum()[::-1]
@@ -77,7 +77,7 @@ def default_curve(influence: InfluenceFunctions, policy: Any, by: Any) -> Defaul
 
     coords = {"age": np.arange(1, periods + 1), "group": question.groups or [0]}
     draws = xr.Dataset(
-        {"bad_rate": ((*SAMPLE, "group", "age"), posterior.by_chain(curves))}, coords
+        {"bad_rate": ((*SAMPLE_DIMS, "group", "age"), posterior.by_chain(curves))}, coords
     )
     fixed = xr.Dataset({"known": (("group", "age"), known)}, coords)
     if question.by is None:
@@ -89,7 +89,7 @@ def default_curve(influence: InfluenceFunctions, policy: Any, by: Any) -> Defaul
         doubts=values.doubts,
         whose="the loans that were approved" if past else "the policy's loans",
         by=question.by,
-        idata=tree(posterior=draws, constant_data=fixed),
+        idata=data_tree(posterior=draws, constant_data=fixed),
     )
 
 
@@ -101,7 +101,7 @@ def _default_timing(hazards: Hazards, coef: Floats, loans: Loans, sample: Ints) 
     return total / total[:, -1:]
 
 
-def in_brief(summary: pd.DataFrame, by: Hashable | None) -> pd.DataFrame:
+def brief_summary(summary: pd.DataFrame, by: Hashable | None) -> pd.DataFrame:
     """Return a summary's rows at a few ages or, if it has groups, at the last."""
     last = summary.index.get_level_values("age").max()
     if by is not None:
@@ -128,6 +128,7 @@ class DefaultCurve(Result[DefaultsByAge]):
         super().__init__(record)
         self.idata = record.idata
 
+    @reworded
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for each age, within each group if there are groups.
 
@@ -150,6 +151,7 @@ class DefaultCurve(Result[DefaultsByAge]):
         table = intervals(self.idata["posterior"].dataset["bad_rate"], prob)
         return table.assign(known=self.idata["constant_data"]["known"].to_numpy().ravel())
 
+    @reworded
     def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw each curve and its band. It is dashed where most of it is forecast.
 
@@ -175,4 +177,4 @@ class DefaultCurve(Result[DefaultsByAge]):
     def _display(self) -> tuple[str, pd.DataFrame]:
         when = "each age" if self._record.by is None else "their horizon"
         title = f"Share of {self._record.whose} that go bad by {when}, with 90% intervals"
-        return title, in_brief(self.summary(), self._record.by).drop(columns="sd")
+        return title, brief_summary(self.summary(), self._record.by).drop(columns="sd")

@@ -9,20 +9,27 @@ import xarray as xr
 from scipy.special import expit
 from scipy.stats import poisson
 
-from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks, spaced
+from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks, evenly_spaced
 from bayes_onesided._util.checks import Answer
-from bayes_onesided._util.display import SAMPLE, Axes, Result, tails, tree
+from bayes_onesided._util.display import (
+    SAMPLE_DIMS,
+    Axes,
+    Result,
+    data_tree,
+    reworded,
+    tail_quantiles,
+)
 from bayes_onesided.data import columns, sampling
 from bayes_onesided.data.alignment import aligned, is_name
 from bayes_onesided.data.book import read_decisions, read_flags
 from bayes_onesided.data.durations import Durations, read_durations
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.followup.fitting import Hazards
 from bayes_onesided.followup.hazards import Loans
-from bayes_onesided.followup.running import Hazards
-from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.loans.timing import hazards_of, new_horizon, systematic_sample
-from bayes_onesided.prediction.unseen import Unseen
+from bayes_onesided.prediction.unseen import UnseenLaw
 from bayes_onesided.questions.population.drift import out_of_range
 from bayes_onesided.specification.likelihood import Features
 from bayes_onesided.specification.spec import Specification
@@ -30,17 +37,17 @@ from bayes_onesided.specification.spec import Specification
 ALL = "all"
 _GROUPS = ("would have been approved", "would have been rejected")
 _FALSE_ALARM_RATE = 0.05  # of sound vintages, at most, over all the rows together
-_SAMPLE_LOANS, _MOST_DRAWS = 300, 1000  # enough for the spread of each group's expectation
+_SAMPLE_LOANS, _MAX_DRAWS = 300, 1000  # enough for the spread of each group's expectation
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Watched(Answer):
+class MonitorDraws(Answer):
     """The defaults that were observed, and draws of those expected, by group and age."""
 
     idata: xr.DataTree
 
 
-def monitor(influence: InfluenceFunctions, data: Any, judged: Any) -> Watched:
+def monitor(influence: InfluenceFunctions, data: Any, judged: Any) -> MonitorDraws:
     """Compute the record behind `Fit.monitor`.
 
     The defaults that are expected by an age are the discrete-time hazards summed over the periods
@@ -51,12 +58,12 @@ def monitor(influence: InfluenceFunctions, data: Any, judged: Any) -> Watched:
     frame, is_judged, in_cell = _read_loans(spec.table, data, judged)
     durations, features = _read_history(spec.table, frame, hazards), spec.features(frame)
     rejected = in_cell | (
-        Unseen(influence).approval(features, spaced(count, 12)).mean(axis=0) < 0.5
+        UnseenLaw(influence).approval(features, evenly_spaced(count, 12)).mean(axis=0) < 0.5
     )
     flags = ~is_judged, ~is_judged & rejected
-    loans = hazards.layout.loans(_at_average_vintage(spec, features), *flags, durations.horizon)
+    loans = hazards.design.loans(_at_average_vintage(spec, features), *flags, durations.horizon)
     # If underwriters approved all the book's loans, γ says how other loans differ from them.
-    only_judged_in_book = spec.likelihood.judged and not hazards.layout.own[0]
+    only_judged_in_book = spec.likelihood.judged and not hazards.design.has_loan_term[0]
     p_rejected = expit(-spec.likelihood.approval_logit(posterior.draws.coef.mean(axis=0), features))
     new = _MonitoredLoans(
         hazards,
@@ -66,9 +73,9 @@ def monitor(influence: InfluenceFunctions, data: Any, judged: Any) -> Watched:
         features.stratum,
     )
 
-    draws, last = spaced(count, _MOST_DRAWS), max(1, int(durations.age.max()))
+    draws, last = evenly_spaced(count, _MAX_DRAWS), max(1, int(durations.age.max()))
     coef, gamma = (
-        posterior.hazard_draws[draws],
+        posterior.follow_up_draws[draws],
         posterior.draws.selection[draws] * (2 * hazards.bad - 1),
     )
     sides = zip(_GROUPS, (~rejected, rejected), strict=True)
@@ -83,25 +90,25 @@ def monitor(influence: InfluenceFunctions, data: Any, judged: Any) -> Watched:
         totals = np.concatenate([by_period.sum(axis=-2, keepdims=True), by_period], axis=-2).cumsum(
             axis=-1
         )
-        dims = (*SAMPLE, "group", "age")[-totals.ndim :]
+        dims = (*SAMPLE_DIMS, "group", "age")[-totals.ndim :]
         return xr.Dataset(
             {name: (dims, totals)}, {"group": [ALL, *groups], "age": range(1, last + 1)}
         )
 
     sizes = [len(frame), *map(len, groups.values())]
-    idata = tree(
+    idata = data_tree(
         posterior=so_far("expected", means[None]),
         predictions=so_far("defaults", posterior.rng("monitor").poisson(means[None])),
         observed_data=so_far("defaults", seen).assign(loans=("group", sizes)),
     )
     doubts = tuple(out_of_range(spec, frame))
-    return Watched(fit=posterior.fingerprint, estimator="debiased", doubts=doubts, idata=idata)
+    return MonitorDraws(fit=posterior.fingerprint, estimator="debiased", doubts=doubts, idata=idata)
 
 
 def _at_average_vintage(spec: Specification, new: Features) -> Features:
     """Give loans the book's average vintage. Decisions rested on that, and not on the youngest."""
     assert spec.table.durations is not None
-    timed, covariates = spec.designs.covariates.timed, new.covariates.copy()
+    timed, covariates = spec.designs.covariates.period_columns, new.covariates.copy()
     exposure = spec.table.weight * spec.table.durations.age
     covariates[timed] = (spec.rows.covariates[timed] @ exposure / exposure.sum())[:, None]
     return replace(new, covariates=covariates)
@@ -122,7 +129,7 @@ class _MonitoredLoans:
 
     def expected_draws(self, coef: Floats, gamma: Floats, rows: Ints) -> Floats:
         """Return `expected`, with its mean from all the rows and its spread from a sample."""
-        centre = self.hazards.centre[None], gamma.mean(axis=0)[None]
+        centre = self.hazards.mode[None], gamma.mean(axis=0)[None]
         mean = sum(self.expected(*centre, rows[b]) for b in self.hazards.blocks(len(rows)))
         order = rows[np.argsort(self.age[rows], kind="stable")]
         sample = order[systematic_sample(self.age[order].astype(float), _SAMPLE_LOANS)]
@@ -158,7 +165,7 @@ def _read_loans(book: Table, data: Any, judged: Any) -> tuple[pd.DataFrame, Bool
     absent: Any = {f: None for f in optional if getattr(book.roles, f) not in frame.columns}
     roles, counted = replace(book.roles, **absent), ~columns.empty_rows(frame)
     if judged is None and roles.automatic is None:
-        ruled = book.course.automatic[book.course.booked & book.approved]
+        ruled = book.funnel.automatic[book.funnel.booked & book.approved]
         if ruled.any() and not ruled.all():
             raise DataError(
                 "A rule approved some of the book's loans, and no column of automatic= says which "
@@ -198,7 +205,7 @@ def _read_history(book: Table, frame: pd.DataFrame, hazards: Hazards) -> Duratio
     return read_durations(reader, frame, roles, everyone, outcome, hazards.bad)
 
 
-class Monitor(Result[Watched]):
+class Monitor(Result[MonitorDraws]):
     """New loans' defaults so far, against their predictive range. Made by `Fit.monitor`.
 
     Attributes
@@ -215,11 +222,12 @@ class Monitor(Result[Watched]):
     False
     """
 
-    def __init__(self, record: Watched) -> None:
+    def __init__(self, record: MonitorDraws) -> None:
         super().__init__(record)
         self.idata = record.idata
         self.alarm = bool(self.summary()["alarm"].any())
 
+    @reworded
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for all the loans, and for those the old process would and would not make.
 
@@ -246,6 +254,7 @@ class Monitor(Result[Watched]):
         table["p_value"] = poisson.sf(table["defaults"].to_numpy() - 1, expected).mean(axis=0)
         return table.assign(alarm=table["p_value"] < _FALSE_ALARM_RATE / len(table))
 
+    @reworded
     def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw each group's defaults by age, over the range that was expected of it.
 
@@ -270,10 +279,12 @@ class Monitor(Result[Watched]):
 
     def _by_age(self, prob: float) -> pd.DataFrame:
         expected_draws = self.idata["predictions"].dataset["defaults"]
-        lower, upper = expected_draws.quantile(tails(prob), dim=SAMPLE).drop_vars("quantile")
+        lower, upper = expected_draws.quantile(tail_quantiles(prob), dim=SAMPLE_DIMS).drop_vars(
+            "quantile"
+        )
         named = {
             "defaults": self.idata["observed_data"].dataset["defaults"],
-            "expected": self.idata["posterior"].dataset["expected"].mean(SAMPLE),
+            "expected": self.idata["posterior"].dataset["expected"].mean(SAMPLE_DIMS),
         }
         return xr.Dataset(named | {"lower": lower, "upper": upper}).to_dataframe(["group", "age"])
 

@@ -10,11 +10,11 @@ from bayes_onesided._util.arrays import Bools, Floats
 from bayes_onesided.data import columns
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.followup.fitting import Hazards
 from bayes_onesided.followup.hazards import Loans
-from bayes_onesided.followup.running import Hazards
-from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.loans.timing import hazards_of, new_horizon
-from bayes_onesided.questions.amounts import per_row
+from bayes_onesided.questions.amounts import read_row_numbers
 from bayes_onesided.questions.payoffs import read_payoff
 
 _FRACTION = "a fraction from 0 to 1, such as 0.12 for 12%"
@@ -72,9 +72,9 @@ class LoanPayoff:
         assert influence is not None
         book, needed = influence.spec.table, np.ones(len(table), dtype=bool)
         if table is book and may_approve is not None:
-            needed = book.course.booked | may_approve[:, 1].any(axis=0)
+            needed = book.funnel.booked | may_approve[:, 1].any(axis=0)
         loans = (
-            hazards.layout.of_book(influence.spec)
+            hazards.design.of_book(influence.spec)
             if table is book
             else _new_loans(influence, hazards, table)
         )
@@ -83,14 +83,14 @@ class LoanPayoff:
             term = pd.Series(contract.term, table.frame.index)
             raise DataError(
                 f"The payoff's term passes the fit's horizon in {columns.row_count(longer)}, first "
-                f"{columns.first(term, longer)}, so later defaults would cost nothing. Fit again "
-                "with the term as horizon=, and with durations in months."
+                f"{columns.describe_first_cell(term, longer)}, so later defaults would cost "
+                "nothing. Fit again with the term as horizon=, and with durations in months."
             )
         earned = np.empty((2, len(table)))
         for block in hazards.blocks(len(table)):
-            paths = hazards.paths(hazards.centre, loans.take(block))
+            paths = hazards.paths(hazards.mode, loans.take(block))
             flows = Contract(*(column[block, None] for column in contract)).profits(
-                len(hazards.to_come)
+                len(hazards.defaults_to_come)
             )
             for i, (chance, profit) in enumerate(zip((paths.bad, paths.good), flows, strict=True)):
                 earned[i, block] = (chance * profit).sum(axis=1) / (chance.sum(axis=1) + 1e-300)
@@ -103,7 +103,10 @@ class LoanPayoff:
 
     def _read(self, name: str, table: Table, needed: Bools) -> Floats:
         argument, what = getattr(self, name), f"the payoff's {name}"
-        values, (low, high, wanted) = per_row(argument, table, what, gaps=True), _LIMITS[name]
+        values, (low, high, wanted) = (
+            read_row_numbers(argument, table, what, gaps=True),
+            _LIMITS[name],
+        )
         series = pd.Series(
             values, table.frame.index, name=argument if isinstance(argument, str) else name
         )
@@ -112,8 +115,8 @@ class LoanPayoff:
         outside = (values < low) | (values > high)
         if (invalid := outside & needed).any():
             raise DataError(
-                f"In {series.name!r} ({what}) there is {columns.first(series, invalid)}. "
-                f"Give {wanted}."
+                f"In {series.name!r} ({what}) there is "
+                f"{columns.describe_first_cell(series, invalid)}. Give {wanted}."
             )
         return np.where(outside, np.nan, values)
 
@@ -164,4 +167,4 @@ def _new_loans(influence: InfluenceFunctions, hazards: Hazards, table: Table) ->
         frame[name] = book.frame[name].array[np.arange(len(frame)) % len(book)]
     nobody = np.zeros(len(frame), dtype=bool)
     horizon = new_horizon(book, frame, hazards)
-    return hazards.layout.loans(influence.spec.features(frame), nobody, nobody, horizon)
+    return hazards.design.loans(influence.spec.features(frame), nobody, nobody, horizon)

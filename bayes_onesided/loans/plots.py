@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from bayes_onesided.plots.style import COLOURS, GREY, axes, text
 
-_MOST_BANDS, _MOST_LABELS = 7, 12
+_MAX_BANDS, _MAX_LABELS = 7, 12
 
 
 def default_curves(table: pd.DataFrame, by: Hashable | None, prob: float, ax: Axes | None) -> Axes:
@@ -18,11 +18,11 @@ def default_curves(table: pd.DataFrame, by: Hashable | None, prob: float, ax: Ax
     groups = [("Mean", table)] if by is None else list(table.groupby("group", sort=False))
     for i, (name, rows) in enumerate(groups):
         age, seen = rows.index.get_level_values("age"), (rows["known"] >= 0.5).to_numpy()
-        few = len(groups) <= _MOST_BANDS
+        few = len(groups) <= _MAX_BANDS
         colour = COLOURS[i] if few else colormaps["viridis"](0.9 * i / len(groups))
         label = (
             text(str(name).removesuffix(" 00:00:00"))
-            if i % -(-len(groups) // _MOST_LABELS) == 0
+            if i % -(-len(groups) // _MAX_LABELS) == 0
             else None
         )
         ax.plot(age, rows["mean"], color=colour, linestyle="--", linewidth=1)
@@ -30,7 +30,7 @@ def default_curves(table: pd.DataFrame, by: Hashable | None, prob: float, ax: Ax
         if few:
             ax.fill_between(age, rows["lower"], rows["upper"], color=colour, alpha=0.15, lw=0)
     ax.plot([], [], color=GREY, linestyle="--", linewidth=1, label="Mostly forecast")
-    if len(groups) <= _MOST_BANDS:
+    if len(groups) <= _MAX_BANDS:
         ax.fill_between([], [], color=GREY, alpha=0.15, lw=0, label=f"{prob:.0%} interval")
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     return _label_axes(ax, "Share of loans that have gone bad", None if by is None else text(by))
@@ -52,6 +52,6 @@ def defaults_so_far(table: pd.DataFrame, prob: float, ax: Axes | None) -> Axes:
 def _label_axes(ax: Axes, ylabel: str, title: str | None) -> Axes:
     ax.set(xlabel="Age of the loan, in periods", ylabel=ylabel, xlim=(0, None), ylim=(0, None))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 3, 6, 10]))
-    beside = (1, 1) if len(ax.get_legend_handles_labels()[1]) > _MOST_BANDS else None
+    beside = (1, 1) if len(ax.get_legend_handles_labels()[1]) > _MAX_BANDS else None
     ax.legend(frameon=False, title=title, loc="upper left", bbox_to_anchor=beside, alignment="left")
     return ax

@@ -8,29 +8,30 @@ from bayes_onesided.data import columns
 from bayes_onesided.data.durations import read_horizon
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
-from bayes_onesided.followup.running import Hazards
-from bayes_onesided.influence.estimators import InfluenceFunctions
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.followup.fitting import Hazards
+from bayes_onesided.followup.running import Running
 
 
 def hazards_of(influence: InfluenceFunctions | None, what: str) -> Hazards:
     """Return the fit's hazards, or refuse the call named `what` if it has none."""
-    if influence is None or influence.model.hazards is None:
+    if influence is None or not isinstance(influence.model.follow_up, Running):
         raise DataError(
             f"{what} needs to know when loans default and are repaid. Fit bo.OneSidedModel with "
             "duration= and horizon=."
         )
-    return influence.model.hazards
+    return influence.model.follow_up.hazards
 
 
 def new_horizon(book: Table, frame: pd.DataFrame, hazards: Hazards) -> Ints:
     """Return the horizons of loans that are not in the book."""
     everyone: Bools = np.ones(len(frame), dtype=bool)
     horizon = read_horizon(book.reader, frame, book.roles, everyone)
-    if (longer := horizon > len(hazards.to_come)).any():
+    if (longer := horizon > len(hazards.defaults_to_come)).any():
         raise DataError(
             f"Column {book.roles.horizon!r} (the horizon) has "
-            f"{columns.first(frame[book.roles.horizon], longer)}, but no loan in the fitted table "
-            f"goes beyond {len(hazards.to_come)}. Leave out the longer loans."
+            f"{columns.describe_first_cell(frame[book.roles.horizon], longer)}, but no loan in the "
+            f"fitted table goes beyond {len(hazards.defaults_to_come)}. Leave out the longer loans."
         )
     return horizon
 

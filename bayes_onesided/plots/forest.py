@@ -4,7 +4,7 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
-from bayes_onesided._util.display import SAMPLE, tails
+from bayes_onesided._util.display import SAMPLE_DIMS, tail_quantiles
 from bayes_onesided.plots.style import COLOURS, GREY, axes, text
 
 _MARKERS = "osD^vP"
@@ -31,10 +31,12 @@ def forest(
         y = np.arange(len(labels)) + (i - (len(series) - 1) / 2) * 0.7 / len(series)
         colour = COLOURS[i % len(COLOURS)]
         for width, mass in ((1.3, prob), (3.5, min(prob, 0.5))):
-            lower, upper = series_draws.quantile(tails(mass), dim=SAMPLE, skipna=False).to_numpy()
+            lower, upper = series_draws.quantile(
+                tail_quantiles(mass), dim=SAMPLE_DIMS, skipna=False
+            ).to_numpy()
             ax.hlines(y, lower, upper, color=colour, linewidth=width)
         ax.plot(
-            series_draws.mean(SAMPLE),
+            series_draws.mean(SAMPLE_DIMS),
             y,
             _MARKERS[i % len(_MARKERS)],
             color=colour,

@@ -5,7 +5,7 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 
-from bayes_onesided._util.display import SAMPLE, tails
+from bayes_onesided._util.display import SAMPLE_DIMS, tail_quantiles
 from bayes_onesided.plots.forest import forest
 from bayes_onesided.plots.style import GREY, VERMILION, axes, line_style, text
 
@@ -18,7 +18,7 @@ def advantages(
     posterior: xr.Dataset, *, along: pd.Series | None, label: str, prob: float, ax: Axes | None
 ) -> Axes:
     """Draw the advantages in as much detail as fits. `along` is the one continuous column."""
-    identified = posterior["advantage"].notnull().any([*SAMPLE, "observation", "action"])
+    identified = posterior["advantage"].notnull().any([*SAMPLE_DIMS, "observation", "action"])
     if identified.any():
         posterior = posterior.isel(time=identified.to_numpy())
     advantage, few_actions = (
@@ -86,6 +86,6 @@ def _band(
     ax: Axes, x: np.ndarray, draws: xr.DataArray, prob: float, position: int, label: str
 ) -> None:
     style = line_style(position)
-    lower, upper = draws.quantile(tails(prob), dim=SAMPLE, skipna=False).to_numpy()
+    lower, upper = draws.quantile(tail_quantiles(prob), dim=SAMPLE_DIMS, skipna=False).to_numpy()
     ax.fill_between(x, lower, upper, color=style["color"], alpha=0.2, linewidth=0)
-    ax.plot(x, draws.mean(SAMPLE), label=label, **style)
+    ax.plot(x, draws.mean(SAMPLE_DIMS), label=label, **style)

@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from bayes_onesided._util.display import SAMPLE, tails
+from bayes_onesided._util.display import SAMPLE_DIMS, tail_quantiles
 from bayes_onesided.plots.style import GREY, axes, line_style, text
 
 # There is a distinct marker for each of this many benchmarks.
@@ -35,16 +35,16 @@ def curves(
     histogram beneath the curves. The largest `benchmarks` are marked along the top.
     """
     ax, x = axes(ax, height=4.6), draws[along].to_numpy()
-    hue = next((dim for dim in draws.dims if dim not in (*SAMPLE, along)), None)
+    hue = next((dim for dim in draws.dims if dim not in (*SAMPLE_DIMS, along)), None)
     series = [draws] if hue is None else [draws.isel({hue: i}) for i in range(draws.sizes[hue])]
     legend_entries: list[tuple[Artist, str]] = []
     if reference is not None:
         ax.axhline(reference, color=GREY, linewidth=0.8)
     for i, series_draws in enumerate(series):
         style = line_style(i)
-        ends = series_draws.quantile(tails(prob), dim=SAMPLE).to_numpy()
+        ends = series_draws.quantile(tail_quantiles(prob), dim=SAMPLE_DIMS).to_numpy()
         ax.fill_between(x, *ends, color=style["color"], alpha=0.15, linewidth=0)
-        (line,) = ax.plot(x, series_draws.mean(SAMPLE), marker="o", markersize=3, **style)
+        (line,) = ax.plot(x, series_draws.mean(SAMPLE_DIMS), marker="o", markersize=3, **style)
         if hue is not None:
             legend_entries.append((line, text(series_draws[hue].item())))
     tipping_lines = [

@@ -8,7 +8,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from bayes_onesided._util.display import SAMPLE, tails
+from bayes_onesided._util.display import SAMPLE_DIMS, tail_quantiles
 from bayes_onesided.plots.style import BLUE, GREY, ORANGE, axes, text
 
 
@@ -38,12 +38,12 @@ def curve(
     `past` holds the baseline's draws, which are shown as a level line with its own band.
     """
     ax, x = axes(ax), draws["cutoff"].to_numpy()
-    lower, upper = draws.quantile(tails(prob), dim=SAMPLE, skipna=False).to_numpy()
-    mean = draws.mean(SAMPLE, skipna=False)
+    lower, upper = draws.quantile(tail_quantiles(prob), dim=SAMPLE_DIMS, skipna=False).to_numpy()
+    mean = draws.mean(SAMPLE_DIMS, skipna=False)
     ax.plot(x, mean, color=BLUE, marker="." if len(x) <= 30 else "", label="Mean")
     ax.fill_between(x, lower, upper, color=BLUE, alpha=0.2, lw=0, label=f"{prob:.0%} interval")
     ax.axhline(float(past.mean()), color=ORANGE, linestyle="--", label=str(past.name).capitalize())
-    ax.axhspan(*np.quantile(past, tails(prob)), color=ORANGE, alpha=0.15, linewidth=0)
+    ax.axhspan(*np.quantile(past, tail_quantiles(prob)), color=ORANGE, alpha=0.15, linewidth=0)
     if doubtful.any():
         ax.fill_between(
             x,

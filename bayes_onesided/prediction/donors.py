@@ -6,12 +6,12 @@ from scipy.special import softmax
 
 from bayes_onesided._util.arrays import Floats, Ints, blocks
 from bayes_onesided.regression.links import Link
-from bayes_onesided.regression.newton import climb
+from bayes_onesided.regression.newton import newton
 
-_MOST_DONORS, _NEIGHBOUR_CELLS = 20_000, 2_000_000
+_MAX_DONORS, _NEIGHBOUR_CELLS = 20_000, 2_000_000
 _NEIGHBOURS = (48, 256)  # Many reach far into the tails, and few are quick on a long table.
 _POINT_MASS_SHARE = 0.005  # of the outcomes, from which one value counts as a point mass
-_MOST_TILT = 2.0  # per SD of the neighbours. Beyond it, too few of them would count.
+_MAX_TILT = 2.0  # per SD of the neighbours. Beyond it, too few of them would count.
 
 
 def log_residual_scale(terms: Floats, seen: Ints, residual: Floats) -> Floats:
@@ -21,7 +21,7 @@ def log_residual_scale(terms: Floats, seen: Ints, residual: Floats) -> Floats:
     """
     link = Link("log", unit=float(np.abs(residual).mean()) or 1.0)
     expand = link.expansion([terms[:, seen]], np.abs(residual), np.ones(len(seen)))
-    return climb(expand, np.zeros(len(terms)), np.ones(len(terms))).point @ terms
+    return newton(expand, np.zeros(len(terms)), np.ones(len(terms))).point @ terms
 
 
 def draw_from_donors(
@@ -41,7 +41,7 @@ def draw_from_donors(
     which selection acted. Newton's method sets t so that the offers have the row's mean, and any
     gap that a bounded t leaves is added to the value.
     """
-    donors = rng.permutation(len(outcomes))[:_MOST_DONORS]
+    donors = rng.permutation(len(outcomes))[:_MAX_DONORS]
     tree = KDTree(donor_places[donors] + 0.01 * rng.standard_normal(donor_places[donors].shape))
     _, position, counts = np.unique(outcomes, return_inverse=True, return_counts=True)
     continuous = counts[position] <= max(2, _POINT_MASS_SHARE * len(outcomes))
@@ -61,7 +61,7 @@ def draw_from_donors(
             mean = (chance * y).sum(axis=0)
             slope = (chance * x * (y - mean)).sum(axis=0)
             step = np.clip((means[block] - mean) / (slope + 1e-12), -0.7, 0.7)
-            tilt = np.clip(tilt + step, -_MOST_TILT, _MOST_TILT)
+            tilt = np.clip(tilt + step, -_MAX_TILT, _MAX_TILT)
         picked = (chance.cumsum(axis=0)[:-1] < rng.random(len(tilt))).sum(axis=0)
         values[block] = y[picked, range(len(tilt))] + means[block] - mean
     return _snap_to_support(values, outcomes)

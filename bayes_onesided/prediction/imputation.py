@@ -9,16 +9,16 @@ import pandas as pd
 from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided._util.checks import Answer
 from bayes_onesided.errors import DataError
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.rows import running_chances
 from bayes_onesided.evaluation.fitted_means import with_first_level
-from bayes_onesided.evaluation.support import unsupported_share
-from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.influence.rows import running_chances
+from bayes_onesided.evaluation.support import overlap_doubts
 from bayes_onesided.prediction import donors
-from bayes_onesided.prediction.unseen import Unseen
+from bayes_onesided.prediction.unseen import UnseenLaw
 from bayes_onesided.regression.links import Link
 from bayes_onesided.specification.likelihood import Rows
 
-_MOST_CELLS = 200_000_000
+_MAX_CELLS = 200_000_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -26,7 +26,7 @@ class Imputed(Answer):
     tables: list[pd.DataFrame]
 
 
-def impute(law: Unseen, m: Any, rng: np.random.Generator) -> Imputed:
+def impute(law: UnseenLaw, m: Any, rng: np.random.Generator) -> Imputed:
     """Compute the `m` completed tables of `Fit.impute`."""
     influence = law.influence
     table, draws = influence.spec.table, influence.posterior.draws
@@ -34,16 +34,16 @@ def impute(law: Unseen, m: Any, rng: np.random.Generator) -> Imputed:
         raise ValueError(
             f"m must be a whole number from 1 to the fit's {len(draws):,} draws; got {m!r}."
         )
-    if m * len(table) > _MOST_CELLS:
+    if m * len(table) > _MAX_CELLS:
         raise DataError(
-            f"{m:,} tables of {len(table):,} rows pass the limit of {_MOST_CELLS:,} rows in all. "
-            f"Use m={_MOST_CELLS // len(table)} or fewer."
+            f"{m:,} tables of {len(table):,} rows pass the limit of {_MAX_CELLS:,} rows in all. "
+            f"Use m={_MAX_CELLS // len(table)} or fewer."
         )
     model, tables = influence.model, []
     rows, everyone = model.rows, np.arange(len(table))
-    seen, unseen = np.flatnonzero(table.course.seen), np.flatnonzero(~table.course.seen)
+    seen, unseen = np.flatnonzero(table.funnel.seen), np.flatnonzero(~table.funnel.seen)
     for position in rng.choice(len(draws), m, replace=False):
-        means = law.of_own_rows(everyone, np.array([position]))[:, 0]
+        means = law.fitted_row_means(everyone, np.array([position]))[:, 0]
         if model.clustered:
             by_target = zip(model.links, means, rows.targets, strict=True)
             means = np.array([_with_cluster_effects(*target, rows, rng) for target in by_target])
@@ -54,12 +54,12 @@ def impute(law: Unseen, m: Any, rng: np.random.Generator) -> Imputed:
             values = (bounds < rng.random(len(unseen))).sum(axis=0, dtype=float)
         else:
             residual = (rows.targets - means)[0, seen]
-            log_scale = donors.log_residual_scale(influence.spec.lines(rows), seen, residual)
+            log_scale = donors.log_residual_scale(influence.spec.linear_terms(rows), seen, residual)
             places = np.c_[means[0] / (residual.std() or 1.0), 2 * log_scale]
             donor_arrays = places[seen], means[0, seen], table.outcome[seen], rows.encoded[0, seen]
             values = donors.draw_from_donors(*donor_arrays, places[unseen], means[0, unseen], rng)
         tables.append(_completed_table(influence, unseen, values))
-    doubts = tuple(unsupported_share(influence))
+    doubts = tuple(overlap_doubts(influence))
     return Imputed(
         fit=influence.posterior.fingerprint, estimator="debiased", doubts=doubts, tables=tables
     )
@@ -76,8 +76,8 @@ def _with_cluster_effects(
 
     on the link's scale. τ² is the moment estimate from products of residuals within clusters.
     """
-    gradient = rows.seen * (target - means) / (link.unit * link.noise)
-    information = rows.seen * link.slope(means) / link.noise
+    gradient = rows.seen * (target - means) / (link.unit * link.dispersion)
+    information = rows.seen * link.mean_derivative(means) / link.dispersion
     cluster_gradient, cluster_information = (
         np.bincount(rows.cluster, by_row) for by_row in (gradient, information)
     )
@@ -92,10 +92,11 @@ def _with_cluster_effects(
     effect = rng.normal(
         posterior_variance * cluster_gradient / dispersion, np.sqrt(posterior_variance)
     )[rows.cluster]
-    moved, unseen = link.moved(means, effect), rows.weight * (1 - rows.seen) / link.unit
+    moved, unseen = link.shifted(means, effect), rows.weight * (1 - rows.seen) / link.unit
     for _ in range(3):
-        moved = link.moved(
-            moved, unseen @ (means - moved) / (link.unit * unseen @ link.slope(moved) + 1e-12)
+        moved = link.shifted(
+            moved,
+            unseen @ (means - moved) / (link.unit * unseen @ link.mean_derivative(moved) + 1e-12),
         )
     return moved
 
@@ -106,7 +107,7 @@ def _completed_table(influence: InfluenceFunctions, unseen: Ints, values: Floats
     series, filled = table.frame[name].copy(), list(values)
     if table.levels:
         spelled = list(influence.spec.family.levels or ())
-        for level in np.unique(table.outcome[table.course.seen]).astype(int):
+        for level in np.unique(table.outcome[table.funnel.seen]).astype(int):
             spelled[level] = series.iloc[int(np.argmax(table.outcome == level))]
         filled = [spelled[int(value)] for value in values]
     if isinstance(series.dtype, pd.CategoricalDtype):

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_onesided._util.arrays import Bools, Floats, Ints, combine
+from bayes_onesided._util.arrays import Bools, Floats, Ints, linear_predictor
 from bayes_onesided._util.checks import Answer
 from bayes_onesided._util.parallel import single_threaded
 from bayes_onesided.data import columns
 from bayes_onesided.evaluation.projections import fit_projections
-from bayes_onesided.evaluation.support import unsupported_share
+from bayes_onesided.evaluation.support import overlap_doubts
 from bayes_onesided.inference import predictions
-from bayes_onesided.prediction.unseen import Unseen
+from bayes_onesided.prediction.unseen import UnseenLaw
 from bayes_onesided.questions.population.drift import out_of_range
 from bayes_onesided.questions.terms import WEAK_PRECISION, shared_terms
-from bayes_onesided.regression.links import CHANCE
+from bayes_onesided.regression.links import LOGIT
 
 # Takes a block of rows, and gives draws of their mean outcome and their chance of approval.
 type _BlockPredictor = Callable[[slice], tuple[Floats, Floats]]
@@ -28,7 +28,7 @@ class Predicted(Answer):
     prediction: predictions.Prediction
 
 
-def predict(law: Unseen, data: Any, given: str) -> Predicted:
+def predict(law: UnseenLaw, data: Any, given: str) -> Predicted:
     """Compute the record behind `Fit.predict`."""
     influence = law.influence
     posterior, book = influence.posterior, influence.spec.table
@@ -41,30 +41,32 @@ def predict(law: Unseen, data: Any, given: str) -> Predicted:
     ]
     automatic = np.zeros(len(frame), dtype=bool)
     if data is None:
-        automatic = book.course.automatic[book.own_rows]
-    elif book.course.automatic.any() and book.roles.automatic in frame.columns:
+        automatic = book.funnel.automatic[book.first_entries]
+    elif book.funnel.automatic.any() and book.roles.automatic in frame.columns:
         automatic = book.reader.flags(frame[book.roles.automatic], "the automatic decisions")
     frame = frame.drop(columns=absent, errors="ignore")
     if absent:
         predict_block = _averaged_over_shadows(law, frame, given, automatic)
     else:
         rows = (
-            influence.spec.rows[book.own_rows] if data is None else influence.spec.features(frame)
+            influence.spec.rows[book.first_entries]
+            if data is None
+            else influence.spec.features(frame)
         )
         predict_block = _with_all_shadows(law, frame, rows, given, automatic)
-    doubts = () if given == "approved" else tuple(unsupported_share(influence))
+    doubts = () if given == "approved" else tuple(overlap_doubts(influence))
     return Predicted(
         fit=posterior.fingerprint,
         estimator=law.estimator,
         doubts=(*(() if data is None else out_of_range(influence.spec, frame)), *doubts),
-        prediction=predictions.by_blocks(posterior, frame, given, predict_block),
+        prediction=predictions.predict_by_blocks(posterior, frame, given, predict_block),
     )
 
 
 def _with_all_shadows(
-    law: Unseen, frame: pd.DataFrame, rows: Any, given: str, automatic: Bools
+    law: UnseenLaw, frame: pd.DataFrame, rows: Any, given: str, automatic: Bools
 ) -> _BlockPredictor:
-    new_levels = predictions.unseen_effects(law.influence.posterior, frame)
+    new_levels = predictions.new_level_effects(law.influence.posterior, frame)
     law.outcomes(rows[:1], slice(1))  # It is solved once, before the blocks share it.
 
     def predict_block(block: slice) -> tuple[Floats, Floats]:
@@ -76,7 +78,7 @@ def _with_all_shadows(
 
 
 def _averaged_over_shadows(
-    law: Unseen, frame: pd.DataFrame, given: str, automatic: Bools
+    law: UnseenLaw, frame: pd.DataFrame, given: str, automatic: Bools
 ) -> _BlockPredictor:
     """Average over the absent shadows, by regressing each draw's predictions for the book."""
     influence, model, terms = law.influence, law.model, shared_terms(law.influence, frame)
@@ -91,24 +93,24 @@ def _averaged_over_shadows(
 
     # The targets are the model's own smooth predictions, so they need no informative prior.
     loose = np.full(len(terms.precision), WEAK_PRECISION)
-    forms = [(CHANCE, loose), *[(model.link, loose)] * len(sides)]
+    forms = [(LOGIT, loose), *[(model.link, loose)] * len(sides)]
     with single_threaded():
         projections = fit_projections(
             targets, forms, terms.book, model.rows, influence.bootstrap, None
         )
     # A rule that decided a row knew nothing of its outcome, whichever way it went.
     unselected = automatic | (not model.likelihood.judged)
-    new_levels = [e for e in predictions.unseen_effects(influence.posterior, frame) if e[0] == 0]
+    new_levels = [e for e in predictions.new_level_effects(influence.posterior, frame) if e[0] == 0]
 
     def predict_block(block: slice) -> tuple[Floats, Floats]:
         block_terms = [matrix[:, block] for matrix in terms.new]
         chance, *linear = (
-            combine(projection.coef + projection.deviation, block_terms)
+            linear_predictor(projection.coef + projection.deviation, block_terms)
             for projection in projections
         )
         chosen = linear[0] if given == "all" else np.where(unselected[block], *linear)
         for _, effects, level in new_levels:
             chosen += effects[:, level[block]]
-        return model.link.mean(chosen), CHANCE.mean(chance)
+        return model.link.mean(chosen), LOGIT.mean(chance)
 
     return predict_block

@@ -18,15 +18,15 @@ from scipy.special import expit
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks
 from bayes_onesided._util.parallel import single_threaded
+from bayes_onesided.estimation.draws import Index
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.rows import mean_parts, stacked_parts
+from bayes_onesided.estimation.solve import approval_draws
 from bayes_onesided.evaluation.fitted_means import with_first_level
 from bayes_onesided.evaluation.projections import fit_projections
-from bayes_onesided.evidence.regressions import varying_spans
-from bayes_onesided.influence.draws import approval_draws
-from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.influence.pseudo_outcomes import Some
-from bayes_onesided.influence.rows import mean_sides, sides
-from bayes_onesided.regression.links import CHANCE, Link
-from bayes_onesided.regression.newton import climb
+from bayes_onesided.nuisance.regressions import varying_spans
+from bayes_onesided.regression.links import LOGIT, Link
+from bayes_onesided.regression.newton import newton
 from bayes_onesided.specification.likelihood import Features
 
 _CENTRE_DRAWS = 40  # from which the centre of the correction is found
@@ -58,7 +58,7 @@ EVERYBODY = RowKind(None, None)
 KINDS = [RowKind(judged, approved) for judged in (True, False) for approved in (True, False)]
 
 
-class Unseen:
+class UnseenLaw:
     """Gives each target's mean for any rows, as (target, draw, row)."""
 
     def __init__(self, influence: InfluenceFunctions, estimator: str = "debiased") -> None:
@@ -66,7 +66,7 @@ class Unseen:
         self.kinds = [kind for kind in KINDS if kind.of(self.model.rows).any()]
         self.kinds += [EVERYBODY] * (not self.model.rows.judged.all())
 
-    def means(self, kind: RowKind, rows: Features, draws: Some, effects: Effects = ()) -> Floats:
+    def means(self, kind: RowKind, rows: Features, draws: Index, effects: Effects = ()) -> Floats:
         """Return the corrected means of rows, were they of this `kind`.
 
         `effects` are added to the likelihood's channels.
@@ -77,7 +77,7 @@ class Unseen:
         coef = self._corrections[self.kinds.index(kind)][:, draws]
         return self._shifted(model_means, coef @ self._plain_terms(rows))
 
-    def of_own_rows(self, positions: Ints, draws: Some) -> Floats:
+    def fitted_row_means(self, positions: Ints, draws: Index) -> Floats:
         """Return the means of fitted rows, each given its own decision."""
         rows, count = self.model.rows[positions], len(self.influence.posterior.draws.coef[draws])
         means = np.empty((len(self.model.links), count, len(positions)))
@@ -90,11 +90,11 @@ class Unseen:
     def level_chances(self) -> Floats:
         """Return each fitted row's chance of each level, as (level, row)."""
         draws, count = self._spanning_draws(), len(self.model.rows)
-        by_block = (self.of_own_rows(np.arange(count)[b], draws) for b in blocks(count, 4096))
+        by_block = (self.fitted_row_means(np.arange(count)[b], draws) for b in blocks(count, 4096))
         return with_first_level(np.hstack([means.mean(axis=1) for means in by_block]))
 
     def outcomes(
-        self, rows: Features, draws: Some, automatic: Any = False, effects: Effects = ()
+        self, rows: Features, draws: Index, automatic: Any = False, effects: Effects = ()
     ) -> tuple[dict[str, Floats], Floats]:
         """Return the mean outcome given each decision or neither, and the chance of approval."""
         (constant, *slopes), likelihood = self.model.outcome_terms, self.model.likelihood
@@ -121,23 +121,23 @@ class Unseen:
             "all": chance * means["approved"] + (1 - chance) * means["rejected"]
         }, chance
 
-    def approval(self, rows: Features, draws: Some, effects: Effects = ()) -> Floats:
+    def approval(self, rows: Features, draws: Index, effects: Effects = ()) -> Floats:
         """Return the chance that the whole process would approve each row."""
         if EVERYBODY in self.kinds:
-            return CHANCE.mean(self._approval_process.take(draws).linear(rows))
+            return LOGIT.mean(self._approval_process.take(draws).linear(rows))
         return expit(self._applicants(rows, draws, effects).logit)
 
-    def _applicants(self, rows: Features, draws: Some, effects: Effects) -> Any:
+    def _applicants(self, rows: Features, draws: Index, effects: Effects) -> Any:
         linear = self.model.likelihood.linear(self.influence.posterior.draws.coef[draws], rows)
         for channel, effect in effects:
             linear[channel] = linear[channel] + effect
         return self.model.likelihood.applicants(linear)
 
     def _model_means(
-        self, kind: RowKind, rows: Features, draws: Some, effects: Effects = ()
+        self, kind: RowKind, rows: Features, draws: Index, effects: Effects = ()
     ) -> Floats:
         """Return the model's means before the correction. A judged reject's is tilted by −γ."""
-        groups = self.influence.parts(self.estimator)
+        groups = self.influence.group_draws(self.estimator)
         if kind.judged:
             selection = np.stack(
                 [group_outcome.selection[draws] for group_outcome in groups], axis=1
@@ -158,14 +158,16 @@ class Unseen:
 
     def _shifted(self, means: Floats, steps: Floats) -> Floats:
         by_target = zip(self.model.links, means, steps, strict=True)
-        return np.array([link.moved(mean, step) for link, mean, step in by_target])
+        return np.array([link.shifted(mean, step) for link, mean, step in by_target])
 
     @cached_property
     def _is_plain(self) -> Bools:
         """Mark B among the outcome's terms. A term whose prior holds it back is left as it is."""
         parameters, spans = self.influence.spec.parameters, varying_spans(self.model.likelihood)
-        free = (parameters.group[spans[0]] < 0) & (not self.influence.posterior.run.own_terms)
-        free &= ~np.any([np.isfinite(parameters.stated[1][span]) for span in spans], axis=0)
+        free = (parameters.group[spans[0]] < 0) & (not self.influence.posterior.run.user_terms)
+        free &= ~np.any(
+            [np.isfinite(parameters.stated_mean_and_sd[1][span]) for span in spans], axis=0
+        )
         return np.r_[True, free[1:]]
 
     def _plain_terms(self, rows: Features) -> Floats:
@@ -192,12 +194,12 @@ class Unseen:
         """
         rows, pseudo, centre_draws = (
             self.model.rows,
-            self.influence.pseudo_outcome(self.estimator),
+            self.influence.draws(self.estimator),
             self._spanning_draws(),
         )
-        terms, precision = self._plain_terms(rows), self.model.precision[self._is_plain]
+        terms, precision = self._plain_terms(rows), self.model.mean_precision[self._is_plain]
         psi, centres, forms, slopes = (
-            mean_sides(pseudo.only(centre_draws), _CENTRE_DRAWS)[:, 1:],
+            mean_parts(pseudo.only(centre_draws), _CENTRE_DRAWS)[:, 1:],
             [],
             [],
             [],
@@ -219,12 +221,12 @@ class Unseen:
                     )
                     centres.append(coef)
                     slopes.append(size * slope)
-                    forms.append((Link("identity", noise=noise), precision))
+                    forms.append((Link("identity", dispersion=noise), precision))
             centre = np.reshape(centres, (len(self.kinds), -1, 1, len(terms)))
 
             def draw_residuals(draws: Ints, at: Ints | slice) -> list[tuple[Floats, Floats]]:
                 subset, residuals = pseudo.only(draws).on(at), list[Floats]()
-                psi_by_side = sides(subset.values(False))[:, 1:]
+                psi_by_side = stacked_parts(subset.pseudo_outcomes(False))[:, 1:]
                 for kind, coef in zip(self.kinds, centre, strict=True):
                     means = self._shifted(
                         self._model_means(kind, subset.rows, draws), coef @ terms[:, at]
@@ -259,14 +261,14 @@ def _fit_correction(
     dispersion = (
         weight
         @ ((total - size * model_mean) / link.unit) ** 2
-        / (weight * size @ link.slope(model_mean))
+        / (weight * size @ link.mean_derivative(model_mean))
     )
-    offset: Any = link.centre + link.linear(link.within(model_mean))
+    offset: Any = link.centre + link.linear(link.clipped(model_mean))
     offset_link, size = (
-        replace(link, centre=offset, noise=max(float(dispersion), link.noise)),
+        replace(link, centre=offset, dispersion=max(float(dispersion), link.dispersion)),
         size + 1e-7,
     )
-    coef = climb(
+    coef = newton(
         offset_link.expansion([terms], total / size, weight * size), 0 * precision, precision
     ).point
-    return coef, link.slope(offset_link.mean(coef @ terms)), offset_link.noise
+    return coef, link.mean_derivative(offset_link.mean(coef @ terms)), offset_link.dispersion

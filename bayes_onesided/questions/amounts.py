@@ -11,7 +11,7 @@ from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 
 
-def per_row(argument: Any, table: Table, what: str, *, gaps: bool = False) -> Floats:
+def read_row_numbers(argument: Any, table: Table, what: str, *, gaps: bool = False) -> Floats:
     """Read a number, a column name, a Series (aligned by index) or an array.
 
     With `gaps`, an empty cell or a special code gives NaN, for the caller to judge.
@@ -33,7 +33,7 @@ def per_row(argument: Any, table: Table, what: str, *, gaps: bool = False) -> Fl
     series = table.column(list(argument) if isinstance(argument, tuple) else argument, what)
     series = series.rename(what if series.name is None else series.name)
     if table.reader.special and series.equals(table.frame.get(series.name)):
-        series = table.reader.uncoded(series)
+        series = table.reader.without_special_codes(series)
     values = table.reader.numbers(series)
     values = np.where(_from_special_codes(values, table), np.nan, values)
     if not gaps:
@@ -55,7 +55,8 @@ def refuse_missing_amounts(argument: Any, table: Table, what: str, missing: Bool
         )
     raise DataError(
         f"In {source} there is a special code in {columns.row_count(missing)}, or a figure worked "
-        f"out from one, first {columns.first(series, missing)}. Give those rows an amount."
+        f"out from one, first {columns.describe_first_cell(series, missing)}. Give those rows an "
+        "amount."
     )
 
 
@@ -68,11 +69,11 @@ def _from_special_codes(values: Floats, table: Table) -> Bools:
     if not reader.special or not (np.abs(values) > 1).any():  # Those may be a policy's chances.
         return from_code
     shared_codes = set.intersection(
-        *(set(reader.codes(name)) for name in table.roles.modelled or [None])
+        *(set(reader.special_codes(name)) for name in table.roles.modelled or [None])
     )
     from_code |= extremes.likely_codes(values) & pd.Series(values).isin(shared_codes).to_numpy()
     for name in (name for name, _ in reader.special if name in table.frame.columns):
-        coded = reader.coded(table.frame[name]) >= 0
+        coded = reader.special_code_index(table.frame[name]) >= 0
         plain_sizes = np.abs(values[~coded & ~from_code & ~np.isnan(values)])
         if len(np.unique(plain_sizes)) > 2:
             from_code |= coded & (np.abs(values) > 2 * plain_sizes.max())

@@ -11,9 +11,9 @@ from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
-from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.influence.ledger import UNBOUNDED
-from bayes_onesided.questions.amounts import per_row
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.ledger import UNBOUNDED
+from bayes_onesided.questions.amounts import read_row_numbers
 from bayes_onesided.questions.groups import group_doubts, read_groups
 from bayes_onesided.questions.ledgers import PopulationLedger
 from bayes_onesided.questions.payoffs import ambiguous_keys, outcome_as_payoff, read_payoff
@@ -32,7 +32,7 @@ from bayes_onesided.questions.population.reading import (
 from bayes_onesided.questions.population.record import Population, read_population
 from bayes_onesided.questions.referrals import APPROVE, COST, REFER, ReferralLedger, Underwriters
 
-type Each = Sequence[Floats]  # an array for the book, and one for any population
+type PerTable = Sequence[Floats]  # an array for the book, and one for any population
 
 
 class Groups(NamedTuple):
@@ -73,7 +73,7 @@ class Arguments:
     def tables(self) -> list[Table]:
         return [self.book, self.population.table] if self.population else [self.book]
 
-    def read(self, argument: Any, read: Callable[[Any, Table], Floats], what: str = "") -> Each:
+    def read(self, argument: Any, read: Callable[[Any, Table], Floats], what: str = "") -> PerTable:
         """Read one argument on each table.
 
         Give `what`, its name in messages, if it may know more of the outcome than the model does.
@@ -84,21 +84,21 @@ class Arguments:
         self.doubts.extend(doubts)
         return per_table
 
-    def past(self) -> Each:
+    def status_quo_actions(self) -> PerTable:
         """Return the actions that repeat the past decisions."""
         return [status_quo(table)[None] for table in self.tables]
 
-    def decisions(self, policy: Any, name: str) -> Each:
+    def decisions(self, policy: Any, name: str) -> PerTable:
         """Return (side, row) for a policy that must decide by itself."""
         read = partial(read_policy, name=name, doubts=self.doubts)
         return self.read(policy, read, f"policy {name!r}")
 
-    def actions(self, policy: Any, name: str) -> Each:
+    def actions(self, policy: Any, name: str) -> PerTable:
         """Return (action, side, row) for a policy or a `Strategy`."""
         if not isinstance(policy, Strategy):
             return [decisions[None] for decisions in self.decisions(policy, name)]
         what = f"the refer_cost of {name!r}"
-        costs = self.read(policy.refer_cost, partial(per_row, what=what))
+        costs = self.read(policy.refer_cost, partial(read_row_numbers, what=what))
         if costs[-1].min() < 0:
             raise DataError(f"A cost is subtracted, so {what} cannot be negative. Drop its sign.")
         stages = (self.decisions(stage, name) for stage in (policy.approve, policy.refer))
@@ -113,14 +113,14 @@ class Arguments:
             )
         return actions
 
-    def against(self, baseline: Any) -> dict[str, Each]:
+    def baseline_actions(self, baseline: Any) -> dict[str, PerTable]:
         """Return the status quo's actions by name, and then those of any baseline."""
-        past = {STATUS_QUO: self.past()}
+        past = {STATUS_QUO: self.status_quo_actions()}
         if baseline is None or (isinstance(baseline, str) and baseline in past):
             return past
         return past | {BASELINE: self.actions(baseline, BASELINE)}
 
-    def payoff(self, payoff: Any, policies: Sequence[Each]) -> Each:
+    def payoff(self, payoff: Any, policies: Sequence[PerTable]) -> PerTable:
         """Return the payoff as (term, row). In the book it may be NaN where no policy approves."""
         may_approve = reduce(
             np.maximum, (action for policy in policies for action in policy[0][:COST])
@@ -129,7 +129,7 @@ class Arguments:
             needed = None if self.population else may_approve
             return [payoff._terms(self.influence, table, needed) for table in self.tables]
         if self.population:
-            amounts: Each = read_payoff_on_both(self.population, payoff)
+            amounts: PerTable = read_payoff_on_both(self.population, payoff)
         else:
             amounts = [read_payoff(payoff, self.book, decisions=may_approve)]
         self.doubts.extend(ambiguous_keys(payoff, self.book))
@@ -145,7 +145,9 @@ class Arguments:
         self.doubts.extend(group_doubts(by, self.tables[-1]))
         return groups
 
-    def ledger(self, policies: Sequence[Each], payoff: Each, groups: Groups) -> ReferralLedger:
+    def ledger(
+        self, policies: Sequence[PerTable], payoff: PerTable, groups: Groups
+    ) -> ReferralLedger:
         """Return the ledger of the count, the outcome and the payoff of those approved."""
         underwriters, population = None, self.population
         if any(actions[REFER:].any() for policy in policies for actions in policy):

@@ -17,7 +17,7 @@ from bayes_onesided.questions.tables import book_of
 type PolicyFunction = Callable[[pd.DataFrame], Any]
 
 
-def decide(
+def call_policy(
     policy: PolicyFunction,
     table: Table,
     what: str,
@@ -85,8 +85,8 @@ def _rows_spelling(table: Table, side: bool) -> Ints:
     """Return, for each row, a row of the book that spells this decision in the commonest way."""
     book = book_of(table)
     series, on_side = book.frame[book.roles.approved], book.approved == side
-    if (on_side & ~book.course.cell).any():  # A test-cell reject may be spelled as approved.
-        on_side &= ~book.course.cell
+    if (on_side & ~book.funnel.cell).any():  # A test-cell reject may be spelled as approved.
+        on_side &= ~book.funnel.cell
     codes = pd.factorize(series[on_side].astype(str), sort=True)[0]
     commonest = np.flatnonzero(on_side)[np.argmax(codes == np.bincount(codes).argmax())]
     # Labels that the user listed are different decisions, not different spellings.

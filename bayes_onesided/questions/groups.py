@@ -13,7 +13,7 @@ from bayes_onesided.data.doubts import merged_labels
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 
-MOST_GROUPS = 200
+MAX_GROUPS = 200
 
 
 def group_name(by: Any, table: Table) -> Hashable | None:
@@ -41,10 +41,10 @@ def read_groups(by: Any, table: Table, what: str = "by=") -> tuple[Ints, list[An
     if len(by_column) == 1:
         return by_column[0]
     crossed, group = np.unique([codes for codes, _ in by_column], axis=1, return_inverse=True)
-    if crossed.shape[1] > MOST_GROUPS:
+    if crossed.shape[1] > MAX_GROUPS:
         raise DataError(
             f"Columns {group_name(by, table)} make {crossed.shape[1]:,} groups together, and by= "
-            f"takes at most {MOST_GROUPS}. Use fewer columns, or wider bands."
+            f"takes at most {MAX_GROUPS}. Use fewer columns, or wider bands."
         )
     column_labels = (
         [str(names[i]) for i in codes] for codes, (_, names) in zip(crossed, by_column, strict=True)
@@ -61,7 +61,7 @@ def group_columns(by: Any, table: Table) -> list[Any]:
         return [by]
     if not by:
         raise DataError("by= is an empty list. Name a column, or leave it out.")
-    return [list(by)] if len(by) in (len(table.kept), len(table)) else list(by)
+    return [list(by)] if len(by) in (len(table.included), len(table)) else list(by)
 
 
 def _read_group_column(series: pd.Series, table: Table, what: str) -> tuple[Ints, list[Any]]:
@@ -74,10 +74,10 @@ def _read_group_column(series: pd.Series, table: Table, what: str) -> tuple[Ints
             "For the approved and the rejected apart, see fit.mean() and values.swap_set()."
         )
     codes, labels = table.reader.factorize(series)
-    if len(labels) > MOST_GROUPS:
+    if len(labels) > MAX_GROUPS:
         raise DataError(
             f"Column {series.name!r} has {len(labels):,} values, and {what} takes at most "
-            f"{MOST_GROUPS}. Cut it into bands first, for instance with pd.qcut."
+            f"{MAX_GROUPS}. Cut it into bands first, for instance with pd.qcut."
         )
     present, examples = np.unique(codes[codes >= 0], return_index=True)
     values = series[codes >= 0].iloc[examples].reset_index(drop=True)

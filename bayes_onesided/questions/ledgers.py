@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided.influence.ledger import Ledger
+from bayes_onesided.estimation.ledger import Ledger
 from bayes_onesided.questions.population.record import Population
 from bayes_onesided.questions.referrals import (
     ReferralLedger,

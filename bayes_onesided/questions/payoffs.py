@@ -12,9 +12,9 @@ from bayes_onesided._util.checks import Doubt
 from bayes_onesided.data import columns
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
-from bayes_onesided.questions.amounts import per_row, refuse_missing_amounts
+from bayes_onesided.questions.amounts import read_row_numbers, refuse_missing_amounts
 
-_LEAST_ROWS_WITHOUT_LOAN = 10  # with fewer, amounts that are all 0 may be a coincidence
+_MIN_ROWS_WITHOUT_LOAN = 10  # with fewer, amounts that are all 0 may be a coincidence
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -50,9 +50,9 @@ def read_payoff(
     row), may approve beyond those. The default is everybody. Any other row may be NaN.
     """
     stated, book_rows = _payoff_amounts(payoff, table), slice(len(table))
-    loans = table.course.booked
+    loans = table.funnel.booked
     needed = loans | (True if decisions is None else decisions[:, 1].any(axis=0))
-    read = read or partial(per_row, gaps=True)
+    read = read or partial(read_row_numbers, gaps=True)
     amounts = np.stack([read(amount, table, what) for what, amount in stated.items()])
     for (what, amount), values in zip(stated.items(), amounts, strict=True):
         refuse_missing_amounts(amount, table, what, needed & np.isnan(values[book_rows]))
@@ -61,9 +61,9 @@ def read_payoff(
     if table.levels:
         amounts[1:] -= amounts[0]
     zeros = np.vstack([zeros, ~amounts[1:, book_rows].any(axis=0)])
-    offered = table.approved | table.course.cell
+    offered = table.approved | table.funnel.cell
     for no_loan in (
-        rows for rows in (~offered, offered & ~loans) if rows.sum() >= _LEAST_ROWS_WITHOUT_LOAN
+        rows for rows in (~offered, offered & ~loans) if rows.sum() >= _MIN_ROWS_WITHOUT_LOAN
     ):
         if (zeros[:, no_loan].all(axis=1) & (zeros[:, loans].mean(axis=1) < 0.5)).any():
             if (unfilled := no_loan & needed).any():
@@ -114,7 +114,7 @@ def _payoff_amounts(payoff: Any, table: Table) -> dict[str, Any]:
 
 def outcome_as_payoff(table: Table) -> Floats:
     """Return the terms under which a policy's value is in the outcome's own units."""
-    return np.repeat(table.outcome_terms[:, None], len(table), axis=1)
+    return np.repeat(table.target_coefficients[:, None], len(table), axis=1)
 
 
 def ambiguous_keys(payoff: Any, table: Table) -> list[Doubt]:
@@ -126,7 +126,7 @@ def ambiguous_keys(payoff: Any, table: Table) -> list[Doubt]:
         return []
     series = table.frame[table.roles.outcome]
     no, yes = (
-        columns.plain(series.iloc[int(np.argmax(table.outcome == table.levels.index(key)))])
+        columns.as_python(series.iloc[int(np.argmax(table.outcome == table.levels.index(key)))])
         for key in "01"
     )
     if not isinstance(yes, str | bool) or str(yes).strip() in ("1", "1.0"):

@@ -13,8 +13,8 @@ from bayes_onesided._util.checks import Doubt
 from bayes_onesided.data import columns
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
-from bayes_onesided.questions.amounts import per_row
-from bayes_onesided.questions.functions import decide
+from bayes_onesided.questions.amounts import read_row_numbers
+from bayes_onesided.questions.functions import call_policy
 from bayes_onesided.questions.sides import both_sides
 from bayes_onesided.questions.tables import NewTable
 
@@ -82,17 +82,17 @@ def stated_policy(
         ):
             return status_quo(table)
     if callable(policy):
-        read = partial(per_row, table=table, what=what)
-        sides = decide(policy, table, what, read, [] if doubts is None else doubts)
+        read = partial(read_row_numbers, table=table, what=what)
+        sides = call_policy(policy, table, what, read, [] if doubts is None else doubts)
     else:
-        sides = [per_row(policy, table, what)]
+        sides = [read_row_numbers(policy, table, what)]
     decisions = np.stack(sides[:1] if np.array_equal(sides[0], sides[-1]) else sides)
     if (outside := ((decisions < 0) | (decisions > 1)).any(axis=0)).any():
         worst = pd.Series(decisions[np.abs(decisions - 0.5).argmax(axis=0), range(len(table))])
         raise DataError(
             f"The values of {what} must be booleans or probabilities in [0, 1], but "
             f"{outside.sum():,} are not, first "
-            f"{columns.first(worst.set_axis(table.frame.index), outside)}. "
+            f"{columns.describe_first_cell(worst.set_axis(table.frame.index), outside)}. "
             "If it is a score, compare it with a cut-off."
         )
     return np.broadcast_to(decisions, (2, len(table)))

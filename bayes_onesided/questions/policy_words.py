@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayes_onesided._util.arrays import Bools, Floats, spaced
-from bayes_onesided._util.display import Displayed, figure
+from bayes_onesided._util.arrays import Bools, Floats, evenly_spaced
+from bayes_onesided._util.display import Displayed, format_figure
 from bayes_onesided.data.table import Table
 from bayes_onesided.questions.policies import BASELINE, STATUS_QUO
 from bayes_onesided.questions.referrals import APPROVE, COST, REFER
-from bayes_onesided.questions.rounding import exactly, roundest
+from bayes_onesided.questions.rounding import format_exactly, roundest_between
 
-_MOST_CHARACTERS = 600
-_MOST_CONDITIONS, _MOST_LABELS, _SAMPLE_ROWS = 4, 20, 10_000
+_MAX_CHARACTERS = 600
+_MAX_CONDITIONS, _MAX_LABELS, _SAMPLE_ROWS = 4, 20, 10_000
 
 
 class _Condition(NamedTuple):
@@ -33,20 +33,20 @@ class _Condition(NamedTuple):
     words: Callable[[Bools], tuple[str, str]]
 
 
-def own_words(policy: Any) -> str:
+def stated_description(policy: Any) -> str:
     """Return a policy's own description: a rule's text, a docstring, or a column's name."""
     text = ""
     if isinstance(policy, str):
         text = f"Approve as the column “{policy}” says."
     elif isinstance(policy, Displayed):
-        text = policy._as_policy()
+        text = policy._policy_description()
     elif isinstance(policy, FunctionType):
         text = (inspect.getdoc(policy) or "").partition("\n\n")[0]
-    return shorten(text, _MOST_CHARACTERS, placeholder=" …")
+    return shorten(text, _MAX_CHARACTERS, placeholder=" …")
 
 
-def policy_words(
-    table: Table, actions: Floats, description: str, money: Callable[[float], str] = figure
+def describe_policy(
+    table: Table, actions: Floats, description: str, money: Callable[[float], str] = format_figure
 ) -> str:
     """Describe actions of shape (action, side, row). `description` is the policy's own, if any."""
     approve, everybody = actions[APPROVE], np.ones(len(table), dtype=bool)
@@ -72,7 +72,7 @@ def policy_words(
     )
 
 
-def eligible_words(table: Table, decisions: Floats) -> str:
+def describe_eligibility(table: Table, decisions: Floats) -> str:
     """Say whom the user's `eligible=` lets in."""
     share = np.average(np.where(table.approved, *decisions), weights=table.weight)
     if rule := _exact_rule(table, decisions, np.ones(len(table), dtype=bool)):
@@ -111,7 +111,7 @@ def _separating_conditions(table: Table, yes: Bools, no: Bools) -> str:
     names = (n for n in (*roles.modelled, *table.frame) if n not in roles.after_the_decision)
     # A few rows of each set pick the columns, and all the rows then settle the conditions.
     sample_rows = np.concatenate(
-        [rows[spaced(len(rows), _SAMPLE_ROWS)] for rows in map(np.flatnonzero, (yes, no))]
+        [rows[evenly_spaced(len(rows), _SAMPLE_ROWS)] for rows in map(np.flatnonzero, (yes, no))]
     )
     sample = table.frame.iloc[sample_rows][list(dict.fromkeys(names))]
     for negated, (inside, outside) in enumerate(
@@ -140,7 +140,7 @@ def _greedy_cover(frame: pd.DataFrame, inside: Bools, outside: Bools) -> list[_C
         np.ones(outside.sum(), dtype=bool),
     )
     chosen: list[_Condition] = []
-    while options and uncovered.any() and len(chosen) < _MOST_CONDITIONS:
+    while options and uncovered.any() and len(chosen) < _MAX_CONDITIONS:
         chosen.append(options[np.argmax([(option.fails & uncovered).sum() for option in options])])
         uncovered &= ~chosen[-1].fails
     return [] if uncovered.any() else chosen
@@ -161,7 +161,7 @@ def _candidate_conditions(
                     name, ~(others <= last), partial(_bound_words, name, sign, last, others)
                 )
         # A column with many labels may name the applicants themselves, so it is never quoted.
-        elif (text := series.astype(str)).nunique() <= min(_MOST_LABELS, len(frame) / 10):
+        elif (text := series.astype(str)).nunique() <= min(_MAX_LABELS, len(frame) / 10):
             labels = sorted(text[inside].unique())
             fails = ~text[outside].isin(labels).to_numpy()
             yield _Condition(name, fails, partial(_label_words, name, labels))
@@ -173,9 +173,12 @@ def _bound_words(
     """Word a bound on a number by its roundest edge. Times `sign`, the others lie above `last`."""
     if np.isnan(first := np.fmin.reduce(others[alone])):
         return f"{name} is known", f"{name} is missing"
-    within, beyond = roundest(float(last), float(first)), -roundest(-float(first), -float(last))
+    within, beyond = (
+        roundest_between(float(last), float(first)),
+        -roundest_between(-float(first), -float(last)),
+    )
     strict = len(repr(beyond).strip("-0.")) < len(repr(within).strip("-0."))
-    edge = exactly(float(sign * (beyond if strict else within)) + 0.0)
+    edge = format_exactly(float(sign * (beyond if strict else within)) + 0.0)
     words = (("at most", "over"), ("under", "at least"))[strict != (sign < 0)][::sign]
     gap = " or is missing" * bool(np.isnan(others[alone]).any())
     return f"{name} is {words[0]} {edge}", f"{name} is {words[1]} {edge}{gap}"
@@ -186,6 +189,6 @@ def _label_words(name: Any, labels: list[str], alone: Bools) -> tuple[str, str]:
     return f"{name} is {listed}", f"{name} is not {listed}"
 
 
-def versus(baseline: str) -> str:
+def baseline_phrase(baseline: str) -> str:
     """Return what a sentence calls the policy that gains are measured against."""
     return f"the {baseline}" if baseline in (STATUS_QUO, BASELINE) else f"“{baseline}”"

@@ -9,20 +9,20 @@ import xarray as xr
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.checks import Doubt
-from bayes_onesided._util.display import SAMPLE
+from bayes_onesided._util.display import SAMPLE_DIMS
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
+from bayes_onesided.estimation.ledger import Ledger
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.influence.ledger import Ledger
-from bayes_onesided.questions.arguments import Arguments, Each
+from bayes_onesided.questions.arguments import Arguments, PerTable
 from bayes_onesided.questions.groups import group_name
 from bayes_onesided.questions.ledgers import PopulationLedger, map_ledgers
 from bayes_onesided.questions.payoffs import outcome_as_payoff
 from bayes_onesided.questions.policies import BASELINE, STATUS_QUO
-from bayes_onesided.questions.policy_words import own_words
+from bayes_onesided.questions.policy_words import stated_description
 from bayes_onesided.questions.referrals import COST
 
-_MOST_DECISIONS = 100_000_000
+_MAX_DECISIONS = 100_000_000
 _FREE_REFERRALS = Doubt(
     "The status quo is charged nothing for its own referrals, so a gain over it is too low by what "
     "they cost. Pass the strategy in force, with its refer_cost, as baseline=.",
@@ -43,9 +43,9 @@ class Question:
     ledger: Ledger
     by: Hashable | None = None
     groups: list[Any] = field(default_factory=list)
-    base: int = 0
-    texts: dict[str, str] = field(default_factory=dict)  # each policy's own description
-    priced: bool = True  # whether those whom no policy approves have a payoff too
+    baseline_position: int = 0
+    descriptions: dict[str, str] = field(default_factory=dict)  # each policy's own description
+    all_have_payoff: bool = True  # whether those whom no policy approves have a payoff too
     doubts: tuple[Doubt, ...] = ()  # about the arguments
 
     @classmethod
@@ -59,13 +59,13 @@ class Question:
     ) -> "Question":
         """Read the user's arguments."""
         named, base = _named_policies(policies, baseline)
-        if len(named) * (rows := sum(map(len, arguments.tables))) > _MOST_DECISIONS:
+        if len(named) * (rows := sum(map(len, arguments.tables))) > _MAX_DECISIONS:
             raise DataError(
                 f"{len(named):,} policies on {rows:,} rows pass the limit of "
-                f"{_MOST_DECISIONS:,} decisions. Evaluate them in several calls; the draws stay "
+                f"{_MAX_DECISIONS:,} decisions. Evaluate them in several calls; the draws stay "
                 "paired."
             )
-        past = arguments.past()
+        past = arguments.status_quo_actions()
         by_name = {STATUS_QUO: past} | {
             name: arguments.actions(p, name) for name, p in named.items()
         }
@@ -78,16 +78,16 @@ class Question:
         amounts = arguments.payoff(payoff, list(by_name.values()))
         return replace(
             cls._from_actions(arguments, by_name, amounts, by),
-            base=list(by_name).index(base),
-            texts={name: own_words(policy) for name, policy in named.items()},
-            priced=not np.isnan(amounts[0]).any(),
+            baseline_position=list(by_name).index(base),
+            descriptions={name: stated_description(policy) for name, policy in named.items()},
+            all_have_payoff=not np.isnan(amounts[0]).any(),
         )
 
     @classmethod
     def mean(cls, source: Table | Arguments, by: Any = None) -> "Question":
         """Ask for the mean outcome, which is the value of approving everyone."""
         arguments = source if isinstance(source, Arguments) else Arguments(source)
-        policies = {STATUS_QUO: arguments.past(), "all": arguments.actions(1, "all")}
+        policies = {STATUS_QUO: arguments.status_quo_actions(), "all": arguments.actions(1, "all")}
         question = cls._from_actions(
             arguments, policies, list(map(outcome_as_payoff, arguments.tables)), by
         )
@@ -98,7 +98,7 @@ class Question:
 
     @classmethod
     def _from_actions(
-        cls, arguments: Arguments, actions: dict[str, Each], payoff: Each, by: Any
+        cls, arguments: Arguments, actions: dict[str, PerTable], payoff: PerTable, by: Any
     ) -> "Question":
         groups, name = arguments.groups(by), group_name(by, arguments.tables[-1])
         ledger = arguments.ledger(list(actions.values()), payoff, groups)
@@ -106,7 +106,7 @@ class Question:
 
     @property
     def baseline(self) -> str:
-        return self.names[self.base]
+        return self.names[self.baseline_position]
 
     def ungrouped(self) -> "Question":
         """Return the same question of all applicants together."""
@@ -119,7 +119,7 @@ class Question:
         """Label (draw, group, policy), or (group, policy) if there is no posterior."""
         array = xr.DataArray(
             values if posterior is None else posterior.by_chain(values),
-            dims=(*(() if posterior is None else SAMPLE), "group", "policy"),
+            dims=(*(() if posterior is None else SAMPLE_DIMS), "group", "policy"),
             coords={"policy": self.names},
         ).transpose(..., "policy", "group")
         return array.squeeze("group") if self.by is None else array.assign_coords(group=self.groups)

@@ -21,16 +21,16 @@ from scipy.special import expit
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided.errors import DataError
-from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.influence.ledger import Ledger
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.ledger import Ledger
 from bayes_onesided.questions.sides import column_ranks
 from bayes_onesided.questions.terms import SharedTerms
 from bayes_onesided.regression.links import Link
 
 APPROVE, REFER, COST = range(3)
-_MOST_TREE_ROWS, _LEAVES = 50_000, 32
+_MAX_TREE_ROWS, _LEAVES = 50_000, 32
 # A leaf needs this many judged rows, and this share, for their weighted residuals to be steady.
-_LEAST_JUDGED, _LEAST_SHARE = 20, 0.02
+_MIN_JUDGED, _MIN_SHARE = 20, 0.02
 
 
 class Underwriters(NamedTuple):
@@ -57,7 +57,7 @@ class Underwriters(NamedTuple):
         """Group the book's rows into leaves. `terms` are those shared with any population."""
         model, rows = influence.model, influence.model.rows
         judged, rng = rows.judged > 0, influence.posterior.rng("referrals")
-        if not (rows.approval_weight.any() and rows.turned_down.any()):
+        if not (rows.approval_weight.any() and rows.judged_reject.any()):
             raise DataError(
                 "A bo.Strategy refers applicants, but the table has no judged approvals and "
                 "rejections to show what underwriters would do. Leave out refer=, or see that "
@@ -68,8 +68,8 @@ class Underwriters(NamedTuple):
         judged_weight, *ruled_weights = (
             np.bincount(leaf, rows.weight * kind) for kind in (judged, *ruled)
         )
-        enough_judged = np.bincount(leaf, judged) >= _LEAST_JUDGED
-        enough_judged &= judged_weight >= _LEAST_SHARE * np.bincount(leaf, rows.weight)
+        enough_judged = np.bincount(leaf, judged) >= _MIN_JUDGED
+        enough_judged &= judged_weight >= _MIN_SHARE * np.bincount(leaf, rows.weight)
         return cls(
             judged=judged,
             ruled=ruled,
@@ -77,8 +77,8 @@ class Underwriters(NamedTuple):
             weight=(ruled_weights / np.where(enough_judged, judged_weight, np.inf))[:, leaf]
             * judged,
             never_judged=~judged & ~enough_judged[leaf],
-            chance=expit(rows.logit),
-            terms=terms or SharedTerms(rows.outcome_terms, [], model.precision),
+            chance=expit(rows.approval_logit),
+            terms=terms or SharedTerms(rows.outcome_terms, [], model.mean_precision),
             links=model.links,
             seed=int(rng.integers(2**63)),
         )
@@ -113,7 +113,7 @@ def _decider_leaves(influence: InfluenceFunctions, decider: Ints, rng: np.random
     if not (decider.any() and table.roles.covariates):
         return np.zeros(len(table), dtype=int)
     x, sample = column_ranks(table.frame, list(table.roles.covariates)), rng.permutation(len(table))
-    sample = sample[:_MOST_TREE_ROWS]
+    sample = sample[:_MAX_TREE_ROWS]
     # A split must gain a log likelihood of about 10, which chance seldom gives.
     tree = DecisionTreeClassifier(
         criterion="entropy",
@@ -149,7 +149,7 @@ def with_actions(ledger: Ledger, change: Callable[[Floats], Floats]) -> Ledger:
     return replace(ledger, decisions=actions[:, APPROVE], **referrals)  # type: ignore[arg-type]
 
 
-def in_common(first: Floats, second: Floats) -> Floats:
+def joint_approvals(first: Floats, second: Floats) -> Floats:
     """Return the actions that approve those whom both policies approve.
 
     An underwriter gives the same verdict under both, and the result has no referral costs.
@@ -162,6 +162,6 @@ def in_common(first: Floats, second: Floats) -> Floats:
     return both
 
 
-def everyone(like: Floats) -> Floats:
+def approve_everyone(like: Floats) -> Floats:
     """Return the actions, as (action, side, row), that approve every applicant at once."""
     return np.broadcast_to(np.eye(len(like))[APPROVE, :, None, None], like.shape)

@@ -3,7 +3,7 @@
 import math
 
 
-def roundest(low: float, high: float) -> float:
+def roundest_between(low: float, high: float) -> float:
     """Return a number with few digits that is `low`, or lies clear of both ends and between them.
 
     Keeping clear means that single-precision copies of the ends still fall on their own sides.
@@ -18,6 +18,6 @@ def roundest(low: float, high: float) -> float:
     return low + 0.0
 
 
-def exactly(value: float) -> str:
+def format_exactly(value: float) -> str:
     """Write a number in full, with separators between the thousands."""
     return f"{value:,}".removesuffix(".0")

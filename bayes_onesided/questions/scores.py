@@ -14,7 +14,7 @@ from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 
 
-class Score(NamedTuple):
+class CreditScore(NamedTuple):
     """A credit score's column, its direction, and the user's policy for who is `eligible`, if any.
 
     `eligibility` says in a sentence who that is.
@@ -34,14 +34,14 @@ class Score(NamedTuple):
         return self.values(columns.column(frame, self.name))
 
     def values(self, series: pd.Series) -> Floats:
-        if (coded := self.reader.coded(series) >= 0).any():
+        if (coded := self.reader.special_code_index(series) >= 0).any():
             raise DataError(
                 f"Column {series.name!r} (the score) has a special code in "
-                f"{columns.row_count(coded)}, first {columns.first(series, coded)}, which has no "
-                "place in a ranking. Pass a score in which those applicants have the rank that "
-                "you would give them."
+                f"{columns.row_count(coded)}, first {columns.describe_first_cell(series, coded)}, "
+                "which has no place in a ranking. Pass a score in which those applicants have the "
+                "rank that you would give them."
             )
-        return self.reader.complete(series, "the score")
+        return self.reader.complete_numbers(series, "the score")
 
 
 def eligible_rows(eligible: Any, frame: pd.DataFrame, reader: Reader) -> Floats:
@@ -52,10 +52,10 @@ def eligible_rows(eligible: Any, frame: pd.DataFrame, reader: Reader) -> Floats:
         passes = columns.column(frame, passes)
     if np.ndim(passes) == 0:
         return np.full(len(frame), float(passes))
-    return reader.complete(aligned(passes, frame.index, "eligible="), "eligible=")
+    return reader.complete_numbers(aligned(passes, frame.index, "eligible="), "eligible=")
 
 
-def read_score(ranking: Score, score: Any, table: Table) -> Floats:
+def read_score(ranking: CreditScore, score: Any, table: Table) -> Floats:
     """Return a column, a Series or an array as numbers that rank the applicants."""
     series = table.column(score, "the score")
     if is_name(score) and score in table.roles.after_the_decision:

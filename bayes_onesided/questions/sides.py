@@ -11,11 +11,11 @@ from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 
-_MOST_TO_SEARCH, _MOST_TO_LEARN = 5_000, 200_000  # rows
+_MAX_TO_SEARCH, _MAX_TO_LEARN = 5_000, 200_000  # rows
 _LEAVES = 32
 _LOTTERY_LEVEL = 1e-3  # a cell is a lottery if all its rows were less likely than this to be drawn
 _TOLERATED_ERROR = 10  # held-out squared error, or about that many wrong decisions
-_MOST_MISSED_SHARE = 0.02  # the share of held-out rows that a recovered rule may miss
+_MAX_MISSED_SHARE = 0.02  # the share of held-out rows that a recovered rule may miss
 
 
 def both_sides(sides: Floats, table: Table, what: str, *, as_given: bool) -> Floats:
@@ -27,9 +27,10 @@ def both_sides(sides: Floats, table: Table, what: str, *, as_given: bool) -> Flo
     """
     # Many tables call a lottery's loans approved, so those rows are used for neither side. A pilot
     # that took everybody in a band, or well might have, is no lottery.
-    lottery = table.course.cell & (table.course.chance < 1)
+    lottery = table.funnel.cell & (table.funnel.test_chance < 1)
     lottery &= (
-        table.course.chance[lottery].prod() < _LOTTERY_LEVEL and (~table.approved > lottery).any()
+        table.funnel.test_chance[lottery].prod() < _LOTTERY_LEVEL
+        and (~table.approved > lottery).any()
     )
     on_side = np.stack([table.approved, ~table.approved & ~lottery])
     constant = ~((sides != sides[(0, 1), on_side.argmax(axis=1), None]) & on_side).any(axis=1)
@@ -64,7 +65,7 @@ def _recover_rules(
     from sklearn.tree import DecisionTreeRegressor
 
     rng, known = np.random.default_rng(0), np.flatnonzero(on_side.any(axis=0))
-    sample = rng.choice(known, min(len(known), _MOST_TO_SEARCH), replace=False)
+    sample = rng.choice(known, min(len(known), _MAX_TO_SEARCH), replace=False)
     if not (
         names := _plain_columns(
             table.frame.iloc[sample], on_side[0, sample], decided[sample], table
@@ -93,7 +94,7 @@ def _recover_rules(
         return None
     recovered = np.empty(on_side.shape)
     for decisions, rows in zip(recovered, on_side, strict=True):
-        in_sample, train = rows[sample], rng.permutation(np.flatnonzero(rows))[:_MOST_TO_LEARN]
+        in_sample, train = rows[sample], rng.permutation(np.flatnonzero(rows))[:_MAX_TO_LEARN]
         used = (
             fit_tree(x[in_sample], sample[in_sample]).feature_importances_ > 0
             if in_sample.any()
@@ -101,7 +102,7 @@ def _recover_rules(
         )
         all_ranks = column_ranks(table.frame, [names[i] for i in np.flatnonzero(used)] or names[:1])
         decisions[:] = fit_tree(all_ranks[train], train).predict(all_ranks)
-    return recovered, side_errors[1] <= _MOST_MISSED_SHARE * on_side[1, sample].sum()
+    return recovered, side_errors[1] <= _MAX_MISSED_SHARE * on_side[1, sample].sum()
 
 
 def _plain_columns(frame: pd.DataFrame, approved: Bools, decided: Floats, table: Table) -> list:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided.data import columns, sampling
-from bayes_onesided.data.book import Course
+from bayes_onesided.data.book import Funnel
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 
@@ -40,13 +40,13 @@ class NewTable(Table):
 
     def made_for_book(self, argument: Any) -> bool:
         """Tell whether something is a Series on the fitted table's rows, and not on these."""
-        if not isinstance(argument, pd.Series) or len(argument) in (len(self.kept), len(self)):
+        if not isinstance(argument, pd.Series) or len(argument) in (len(self.included), len(self)):
             return False
-        return argument.index.equals(self.book.own_frame.index)
+        return argument.index.equals(self.book.user_frame.index)
 
     def _within_book(self) -> bool:
         """Tell whether these rows are rows of the book, by their index and covariates."""
-        book, new = (t.own_frame[list(self.roles.covariates)] for t in (self.book, self))
+        book, new = (t.user_frame[list(self.roles.covariates)] for t in (self.book, self))
         return book.index.is_unique and book.reindex(new.index).equals(new)
 
 
@@ -92,10 +92,10 @@ def read_new_table(data: Any, book: Table) -> NewTable:
         "outcome": np.full(len(frame), np.nan),
         "weight": weight / weight.mean(),
         "cluster": sampling.read_clusters(reader, frame, cluster, weight),
-        "kept": counted,
+        "included": counted,
         "repeats": repeats,
-        "applicants": float(weight.sum()),
-        "course": Course(nobody, nobody, np.zeros(len(frame)), nobody, nobody),
+        "total_weight": float(weight.sum()),
+        "funnel": Funnel(nobody, nobody, np.zeros(len(frame)), nobody, nobody),
     }
     return NewTable(
         **{f.name: getattr(book, f.name) for f in fields(Table)} | new_fields,

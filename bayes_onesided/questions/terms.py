@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Floats, Stack
-from bayes_onesided.influence.estimators import InfluenceFunctions
+from bayes_onesided.estimation.estimators import InfluenceFunctions
 
 WEAK_PRECISION = 10.0**-2  # the prior precision of a coefficient that has to follow a cut-off
 
@@ -33,7 +33,9 @@ def shared_terms(influence: InfluenceFunctions, frame: pd.DataFrame) -> SharedTe
     present = tuple(t for t in design.terms if all(p.encoder.factor.column in frame for p in t))
     present_labels = type(design)(present, intercept=False).labels
     keep = np.array([label in present_labels for label in design.labels], dtype=bool)
-    precision = influence.model.precision[np.r_[np.ones(len(new.covariates), dtype=bool), keep]]
+    precision = influence.model.mean_precision[
+        np.r_[np.ones(len(new.covariates), dtype=bool), keep]
+    ]
     rows = spec.rows
     return SharedTerms(
         [rows.covariates, rows.shadow[keep]], [new.covariates, new.shadow[keep]], precision

@@ -1,4 +1,4 @@
-"""Regressions of a mean, which ask nothing of the shape of the outcome around it."""
+"""Quasi-likelihood regressions of a mean, which assume nothing of the outcome's shape."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -6,14 +6,14 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import expit, logit
 
-from bayes_onesided._util.arrays import Floats, Stack, combine, gram, summed
+from bayes_onesided._util.arrays import Floats, Stack, gram, linear_predictor, weighted_sums
 from bayes_onesided.families.math import softplus
 from bayes_onesided.regression.newton import Expansion
 
 
 @dataclass(frozen=True)
 class Link:
-    """The mean is `shift + unit * inverse(centre + terms)`. `noise` is the dispersion.
+    """A link function: the mean is `shift + unit * inverse(centre + linear predictor)`.
 
     Under the log link, no mean is taken to lie above the `ceiling`.
     """
@@ -22,7 +22,7 @@ class Link:
     centre: float = 0.0
     shift: float = 0.0
     unit: float = 1.0
-    noise: float = 1.0
+    dispersion: float = 1.0
     ceiling: float = np.inf
 
     @classmethod
@@ -32,7 +32,7 @@ class Link:
         return cls("logit", float(centre), low, high - low)
 
     def mean(self, linear: Floats) -> Floats:
-        return np.minimum(self._unheld(linear), self.ceiling)
+        return np.minimum(self._unbounded_mean(linear), self.ceiling)
 
     def linear(self, mean: Floats) -> Floats:
         """Undo `mean`."""
@@ -40,33 +40,38 @@ class Link:
         forward: Any = {"identity": np.asarray, "logit": logit, "log": np.log}[self.kind]
         return np.asarray(forward(scaled) - self.centre)
 
-    def within(self, mean: Floats) -> Floats:
-        """Hold a mean just inside the link's range."""
+    def clipped(self, mean: Floats) -> Floats:
+        """Clip a mean to just inside the link's range."""
         high = 1 - 1e-9 if self.kind == "logit" else np.inf
         low = -np.inf if self.kind == "identity" else 1e-9
         return np.clip(mean, self.shift + self.unit * low, self.shift + self.unit * high)
 
-    def moved(self, mean: Floats, step: Floats) -> Floats:
+    def shifted(self, mean: Floats, step: Floats) -> Floats:
         """Move a mean by a step on the link's scale."""
-        return self.mean(self.linear(self.within(mean)) + step)
+        return self.mean(self.linear(self.clipped(mean)) + step)
 
-    def slope(self, mean: Floats) -> Floats:
-        """Return how fast a mean moves with its linear predictor, in the link's units."""
-        scaled = (self.within(mean) - self.shift) / self.unit
+    def mean_derivative(self, mean: Floats) -> Floats:
+        """Return the derivative of a mean in its linear predictor, in units of `unit`."""
+        scaled = (self.clipped(mean) - self.shift) / self.unit
         return {"identity": 1 + 0 * scaled, "logit": scaled * (1 - scaled), "log": scaled}[
             self.kind
         ]
 
-    def pull(self, linear: Floats, target: Floats) -> Floats:
-        """Return the slope of each row's quasi-likelihood in its linear predictor."""
-        return (target - self._unheld(linear)) / (self.unit * self.noise)
+    def gradient(self, linear: Floats, target: Floats) -> Floats:
+        """Return the derivative of each row's quasi-likelihood in its linear predictor."""
+        return (target - self._unbounded_mean(linear)) / (self.unit * self.dispersion)
 
     def expansion(self, terms: Stack, target: Floats, weight: Floats) -> Expansion:
-        """Return the quasi-likelihood, which is concave even where `target` leaves the range."""
-        scaled, weight = (target - self.shift) / self.unit, weight / self.noise
+        """Return the quasi-likelihood of a canonical link, as a function of the coefficients.
+
+            Σ weight·(y·η − cumulant(η)) / dispersion,    η = centre + coef·terms
+
+        It is concave even where the `target` y leaves the mean's range, as a pseudo-outcome may.
+        """
+        scaled, weight = (target - self.shift) / self.unit, weight / self.dispersion
 
         def expand(coef: Floats) -> tuple[float, Floats, Any]:
-            linear = self.centre + combine(coef, terms)
+            linear = self.centre + linear_predictor(coef, terms)
             mean = self._inverse(linear)
             if self.kind == "logit":
                 cumulant, variance = softplus(linear), mean * (1 - mean)
@@ -75,12 +80,12 @@ class Link:
                     (mean, mean) if self.kind == "log" else (linear**2 / 2, np.ones(1))
                 )
             value = float(weight @ (scaled * linear - cumulant))
-            gradient = summed(terms, weight * (scaled - mean))
+            gradient = weighted_sums(terms, weight * (scaled - mean))
             return value, gradient, lambda: gram(terms, weight * variance)
 
         return expand
 
-    def _unheld(self, linear: Floats) -> Floats:
+    def _unbounded_mean(self, linear: Floats) -> Floats:
         return self.shift + self.unit * self._inverse(self.centre + linear)
 
     def _inverse(self, linear: Floats) -> Floats:
@@ -89,4 +94,4 @@ class Link:
         return expit(linear) if self.kind == "logit" else np.exp(np.minimum(linear, 30))
 
 
-CHANCE = Link("logit")
+LOGIT = Link("logit")

@@ -8,31 +8,32 @@ from scipy.linalg import LinAlgError, cho_solve, cholesky
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided.regression.scales import match_scales
-from bayes_onesided.specification.parameters import Prior
+from bayes_onesided.specification.parameters import CoefficientPrior
 
 # Takes a point, and gives the log likelihood, its gradient, and minus its Hessian. The last is
 # a function, since a step that is turned down has no use for it.
 type Expansion = Callable[[Floats], tuple[float, Floats, Callable[[], Floats]]]
 
-_MOST_STEPS = 60
+_MAX_STEPS = 60
 
 
-class Peak(NamedTuple):
-    """`curvature` is the likelihood's, and `factor` the Cholesky factor of it plus `precision`.
+class Mode(NamedTuple):
+    """A posterior mode at `point`, under a normal prior with a diagonal precision.
 
-    `precision` and `mean` are the prior's.
+    `information` is minus the Hessian of the log likelihood, as (term, term). `cholesky` is the
+    lower Cholesky factor of the information plus the prior's precision.
     """
 
     point: Floats
-    precision: Floats
-    curvature: Floats
-    factor: Floats
-    found: bool
-    mean: Floats
+    prior_precision: Floats
+    information: Floats
+    cholesky: Floats
+    converged: bool
+    prior_mean: Floats
 
-    def solve(self, pull: Floats) -> Floats:
-        """Return how far the peak moves if `pull` is added to the gradient."""
-        return cho_solve((self.factor, True), pull, check_finite=False)
+    def solve(self, gradient: Floats) -> Floats:
+        """Return how far the mode moves, to first order, if this is added to the gradient."""
+        return cho_solve((self.cholesky, True), gradient, check_finite=False)
 
     @property
     def covariance(self) -> Floats:
@@ -40,57 +41,96 @@ class Peak(NamedTuple):
 
 
 @np.errstate(all="ignore")  # A step too far gives NaN, which the line search then turns down.
-def climb(
-    expand: Expansion, point: Floats, precision: Floats, close: float = 0.01, mean: Any = 0.0
-) -> Peak:
-    """Climb until the step left is under `close`, a squared distance in posterior SDs."""
-    (value, gradient, bend), mean = expand(point), np.broadcast_to(mean, len(point))
-    for _ in range(_MOST_STEPS):
-        curvature = np.nan_to_num(bend(), posinf=0, neginf=0)
-        factor = factorise(curvature + np.diag(precision))
-        peak = Peak(point, precision, curvature, factor, False, mean)
-        slope = gradient - precision * (point - mean)
-        step = peak.solve(slope)
-        if step @ slope < close:
-            return peak._replace(point=point + step, found=True)
-        height = value - precision @ (point - mean) ** 2 / 2
+def newton(
+    expand: Expansion,
+    point: Floats,
+    prior_precision: Floats,
+    tolerance: float = 0.01,
+    prior_mean: Any = 0.0,
+) -> Mode:
+    """Find the posterior mode by Newton's method, with a backtracking line search.
+
+        step = (information + P)⁻¹·(gradient − P·(point − prior_mean))
+
+    P is the prior's precision, as (term,). The search stops when the step's squared length, in
+    posterior SDs, is under the `tolerance`. That last step is still taken.
+    """
+    (value, gradient, information_at), prior_mean = (
+        expand(point),
+        np.broadcast_to(prior_mean, len(point)),
+    )
+    for _ in range(_MAX_STEPS):
+        information = np.nan_to_num(information_at(), posinf=0, neginf=0)
+        factor = ridged_cholesky(information + np.diag(prior_precision))
+        mode = Mode(point, prior_precision, information, factor, False, prior_mean)
+        posterior_gradient = gradient - prior_precision * (point - prior_mean)
+        step = mode.solve(posterior_gradient)
+        if step @ posterior_gradient < tolerance:
+            return mode._replace(point=point + step, converged=True)
+        log_posterior = value - prior_precision @ (point - prior_mean) ** 2 / 2
         for length in 0.5 ** np.arange(30):
-            tried = point + length * step
-            value, gradient, bend = expand(tried)
-            if value - precision @ (tried - mean) ** 2 / 2 >= height - 1e-13 * abs(height):
+            candidate = point + length * step
+            value, gradient, information_at = expand(candidate)
+            if value - prior_precision @ (
+                candidate - prior_mean
+            ) ** 2 / 2 >= log_posterior - 1e-13 * abs(log_posterior):
                 break
         else:
             break
-        point, slope = tried, gradient - precision * (tried - mean)
-        # If the old curvature says that little is left, a new one would say the same.
-        if (step := peak.solve(slope)) @ slope < close and length == 1:
-            return peak._replace(point=point + step, found=True)
-    return peak
+        point, posterior_gradient = candidate, gradient - prior_precision * (candidate - prior_mean)
+        # If the old information says that little is left, a new one would say the same.
+        if (
+            step := mode.solve(posterior_gradient)
+        ) @ posterior_gradient < tolerance and length == 1:
+            return mode._replace(point=point + step, converged=True)
+    return mode
 
 
-def climb_with_scales(expand: Expansion, prior: Prior, start: Peak | None = None) -> Peak:
-    """Climb while learning the scales of the penalised terms, from the prior or from a `start`."""
+def newton_with_scales(
+    expand: Expansion, prior: CoefficientPrior, start: Mode | None = None
+) -> Mode:
+    """Find the mode while learning the prior scales of the penalised terms, by empirical Bayes.
+
+    It alternates between Newton's method at fixed scales, and `match_scales` under a quadratic
+    approximation of the likelihood, until no scale moves by more than about 30%.
+    """
     point, scales = (prior.mean, prior.scales()) if start is None else _resumed(prior, start)
     for _ in range(8):
-        peak, before = climb(expand, point, prior.precision(scales), mean=prior.mean), scales
-        pull = peak.curvature @ peak.point + peak.precision * peak.point
+        mode, previous = (
+            newton(expand, point, prior.precision(scales), prior_mean=prior.mean),
+            scales,
+        )
+        natural_mean = mode.information @ mode.point + mode.prior_precision * mode.point
         for _ in range(4):
             precision = prior.precision(scales)
-            factor = factorise(peak.curvature + np.diag(precision))
+            factor = ridged_cholesky(mode.information + np.diag(precision))
             covariance = cho_solve((factor, True), np.eye(len(point)), check_finite=False)
-            point = covariance @ pull
+            point = covariance @ natural_mean
             scales = match_scales(prior.groups, prior.smooth_scale, scales, point, covariance)
-        if np.all(np.abs(np.log(scales / before)) < 0.3):
+        if np.all(np.abs(np.log(scales / previous)) < 0.3):
             break
-    return peak._replace(point=point, precision=precision, factor=factor)
+    return mode._replace(point=point, prior_precision=precision, cholesky=factor)
 
 
-def _resumed(prior: Prior, peak: Peak) -> tuple[Floats, Floats]:
-    return peak.point, prior.scales(peak.precision)
+def _resumed(prior: CoefficientPrior, mode: Mode) -> tuple[Floats, Floats]:
+    return mode.point, prior.scales(mode.prior_precision)
 
 
-def factorise(matrix: Floats) -> Floats:
-    """Factor a precision matrix. Far from the peak it may need a ridge to be positive."""
+def approximate_posterior(
+    prior_mean: Any, prior_sd: Any, information: Any, gradient: Any
+) -> tuple[Any, Any]:
+    """Return a coefficient's posterior mean and SD, if its log likelihood is quadratic.
+
+        variance = 1 / (prior_sd⁻² + information),    mean = prior_mean + variance·gradient
+
+    The gradient is taken at the prior mean. The arguments may be arrays or PyTensor variables.
+    """
+    sd = prior_sd / (1 + information * prior_sd**2) ** 0.5
+    return prior_mean + sd * (sd * gradient), sd
+
+
+def ridged_cholesky(matrix: Floats) -> Floats:
+    """Return the Cholesky factor, after adding the least ridge that makes the matrix positive."""
     ridge, size = 0.0, np.abs(np.diag(matrix)) + 1e-8
     while True:
         try:

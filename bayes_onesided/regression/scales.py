@@ -1,4 +1,4 @@
-"""The smooths' scales on the fast path, where the likelihood is taken to be quadratic."""
+"""The prior scales of the smooths on the fast path, where the likelihood is taken as quadratic."""
 
 from collections.abc import Iterator
 
@@ -21,8 +21,8 @@ def match_scales(
     scale of greatest evidence, it does not fall to zero when the data say little.
     """
     grid, matched = _GRID * prior_scale, scales.copy()
-    for group, mass, square in _posteriors(groups, grid, scales, mean, covariance):
-        matched[group] = np.interp(mass @ square, square, grid)
+    for group, mass, sum_of_squares in _posteriors(groups, grid, scales, mean, covariance):
+        matched[group] = np.interp(mass @ sum_of_squares, sum_of_squares, grid)
     return matched
 
 
@@ -39,19 +39,25 @@ def typical_scales(
 def _posteriors(
     groups: Ints, grid: Floats, scales: Floats, mean: Floats, covariance: Floats
 ) -> Iterator[tuple[int, Floats, Floats]]:
-    """Yield each group, its scale's mass on the grid, and its term's mean square at each point."""
+    """Yield each group, its scale's posterior on the grid, and E[Σ coef²] at each grid point.
+
+    Along the eigenvectors of the group's covariance, with the data's precision d and gradient g,
+    the log marginal likelihood of a scale s is ½·Σ [g²·v + log(v/s²)], where v = 1/(d + s⁻²).
+    """
     for group in np.unique(groups[groups >= 0]).tolist():
         members = np.flatnonzero(groups == group)
         variances, rotation = np.linalg.eigh(covariance[np.ix_(members, members)])
         # What the data alone say, along directions in which it is independent.
         precision = np.maximum(1 / variances - scales[group] ** -2, 0)
-        pull = rotation.T @ mean[members] / variances
+        gradient = rotation.T @ mean[members] / variances
         variance = 1 / (precision + grid[:, None] ** -2)
-        evidence = 0.5 * (pull**2 * variance + np.log(variance / grid[:, None] ** 2)).sum(axis=1)
+        evidence = 0.5 * (gradient**2 * variance + np.log(variance / grid[:, None] ** 2)).sum(
+            axis=1
+        )
         yield (
             group,
             softmax(evidence + _log_prior()),
-            (variance + (pull * variance) ** 2).sum(axis=1),
+            (variance + (gradient * variance) ** 2).sum(axis=1),
         )
 
 
@@ -61,10 +67,10 @@ def draw_scales(parameters: Parameters, coef: Floats, rng: np.random.Generator) 
     scales = np.empty((len(coef), len(parameters.smooths)))
     for group in range(scales.shape[1]):
         members = coef[:, parameters.group == group]
-        square = (members**2).sum(axis=1, keepdims=True)
-        log_mass = _log_prior() - members.shape[1] * np.log(grid) - 0.5 * square / grid**2
-        below = softmax(log_mass, axis=1).cumsum(axis=1)
-        cell = (rng.random((len(coef), 1)) > below[:, :-1]).sum(axis=1)
+        sum_of_squares = (members**2).sum(axis=1, keepdims=True)
+        log_mass = _log_prior() - members.shape[1] * np.log(grid) - 0.5 * sum_of_squares / grid**2
+        cdf = softmax(log_mass, axis=1).cumsum(axis=1)
+        cell = (rng.random((len(coef), 1)) > cdf[:, :-1]).sum(axis=1)
         scales[:, group] = grid[cell] * (grid[1] / grid[0]) ** rng.uniform(-0.5, 0.5, len(coef))
     return scales
 

@@ -9,7 +9,7 @@ import numpy as np
 from bayes_onesided._util.checks import percent
 from bayes_onesided.evaluation.disparity import Disparities
 from bayes_onesided.loans.curves import DefaultsByAge
-from bayes_onesided.loans.monitor import Watched
+from bayes_onesided.loans.monitor import MonitorDraws
 from bayes_onesided.questions.population.record import Population
 from bayes_onesided.report import loans
 from bayes_onesided.report.blocks import (
@@ -23,15 +23,15 @@ from bayes_onesided.report.blocks import (
 )
 from bayes_onesided.report.review import Review
 from bayes_onesided.results.disparity import Disparity
-from bayes_onesided.scorecards.metrics import Metrics
-from bayes_onesided.scorecards.planning.plan import Planned
+from bayes_onesided.scorecards.metrics import ScoreMetricsRecord
+from bayes_onesided.scorecards.planning.plan import PlanRecord
 from bayes_onesided.scorecards.planning.results import Plan
 from bayes_onesided.scorecards.results import ScoreMetrics
 
 # More than these would crowd a plot or a table.
-_MOST_GROUPS_DRAWN = 20
-_MOST_SCORES_DRAWN = 4
-_MOST_DRIFT_COLUMNS = 15
+_MAX_GROUPS_DRAWN = 20
+_MAX_SCORES_DRAWN = 4
+_MAX_DRIFT_COLUMNS = 15
 _DESIGNS = {
     "now": "Now",
     "no test": "After waiting, with no test",
@@ -40,7 +40,7 @@ _DESIGNS = {
 }
 
 
-def analyses(review: Review, style: Style) -> Iterator[Section]:
+def analysis_sections(review: Review, style: Style) -> Iterator[Section]:
     """Yield a section for any other population, and for each of the further records."""
     records = {"values": review.values, "cut-offs": review.cutoffs}
     for name, record in records.items():
@@ -58,7 +58,7 @@ def analyses(review: Review, style: Style) -> Iterator[Section]:
 
 
 def _drift_section(population: Population, name: str) -> Section:
-    table = population.drift.nlargest(_MOST_DRIFT_COLUMNS, "psi")
+    table = population.drift.nlargest(_MAX_DRIFT_COLUMNS, "psi")
     header = ["Column", "Mean in the book", "Mean among them", "Stability index", "Out of range"]
     rows = [
         [
@@ -71,15 +71,15 @@ def _drift_section(population: Population, name: str) -> Section:
         for column, r in table.iterrows()
     ]
     opening = (
-        f"The {name} on this page are for {population.table.applicants:,.0f} other applicants, and "
-        "not for the book itself. They assume that people who look alike behave as they did in "
-        "the book. The table shows the columns that moved most. By the usual rule of thumb, a "
+        f"The {name} on this page are for {population.table.total_weight:,.0f} other applicants, "
+        "and not for the book itself. They assume that people who look alike behave as they did "
+        "in the book. The table shows the columns that moved most. By the usual rule of thumb, a "
         "population stability index under 0.1 is a small shift, and one over 0.25 a large one."
     )
     return Section(f"The applicants behind the {name}", [opening, Grid(header, rows)])
 
 
-def _scores_section(record: Metrics, style: Style) -> Section:
+def _scores_section(record: ScoreMetricsRecord, style: Style) -> Section:
     result = ScoreMetrics(record)
     table = result.summary(prob=style.prob)
     header = [
@@ -115,13 +115,13 @@ def _scores_section(record: Metrics, style: Style) -> Section:
             f"to {_format_decimal(lead['upper'])}), and the chance that it is the better of the "
             f"two is {format_chance(lead['p_better'])}."
         )
-    if len(table) <= _MOST_SCORES_DRAWN:
+    if len(table) <= _MAX_SCORES_DRAWN:
         draw = partial(result.plot, var="calibration", prob=style.prob)
         blocks.append(Picture(draw, "A good score has a bad rate that falls steeply across bands."))
     return Section("How well the scores rank applicants", blocks)
 
 
-def _plan_section(record: Planned, style: Style) -> Section:
+def _plan_section(record: PlanRecord, style: Style) -> Section:
     plan, total_style = Plan(record), Style(style.prob, None, style.currency)
     bands, designs = plan.summary(prob=style.prob), plan.forecast(prob=style.prob)
     error = plan.cost / 10
@@ -185,7 +185,7 @@ def _fairness_section(record: Disparities, style: Style) -> Section:
         "not say what causes it.",
         Grid(header, rows),
     ]
-    if len(table) <= _MOST_GROUPS_DRAWN:
+    if len(table) <= _MAX_GROUPS_DRAWN:
         caption = "The dotted line is the reference group."
         blocks.append(Picture(partial(result.plot, prob=style.prob), caption))
     return Section(f"How {quoted(record.policy)} treats each group of {record.by}", blocks)
@@ -200,9 +200,9 @@ def _format_decimal(value: float, digits: int = 3) -> str:
 
 
 _SECTIONS: dict[type, Callable[[Any, Style], Section]] = {
-    Metrics: _scores_section,
-    Planned: _plan_section,
+    ScoreMetricsRecord: _scores_section,
+    PlanRecord: _plan_section,
     Disparities: _fairness_section,
     DefaultsByAge: loans.curves,
-    Watched: loans.new_loans,
+    MonitorDraws: loans.new_loans,
 }

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_onesided._util.checks import positive
-from bayes_onesided._util.display import figure, tails
+from bayes_onesided._util.checks import require_positive
+from bayes_onesided._util.display import format_figure, tail_quantiles
 from bayes_onesided._util.wording import Wording
 
 
@@ -36,7 +36,7 @@ class Picture(NamedTuple):
         with plt.ioff(), plt.rc_context({"svg.hashsalt": "report", "svg.fonttype": "path"}):
             canvas, buffer = self.draw().figure, BytesIO()
             try:
-                words.drawing(canvas)
+                words.reword_plot(canvas)
                 no_metadata = {"Date": None, "Creator": None}
                 canvas.savefig(buffer, format="svg", bbox_inches="tight", metadata=no_metadata)
             finally:
@@ -65,9 +65,9 @@ class Style(NamedTuple):
     @classmethod
     def of(cls, prob: float, volume: Any, currency: Any) -> "Style":
         """Check the user's arguments."""
-        tails(prob)
+        tail_quantiles(prob)
         if volume is not None:
-            positive(volume, "volume", "a number of applications")
+            require_positive(volume, "volume", "a number of applications")
         if not isinstance(currency, str | None):
             raise TypeError(f"currency must be text, such as '€' or 'USD'; got {currency!r}.")
         return cls(prob, volume, (currency or "").strip())
@@ -109,7 +109,7 @@ def amount(value: float, error: float = 0.0) -> str:
     if not np.isfinite(value):
         return "–"
     if not error > 0:
-        return figure(value).replace("-", "−")
+        return format_figure(value).replace("-", "−")
     digits = int(np.clip(1 - np.floor(np.log10(error)), 0, 8))
     return f"{value:z,.{digits}f}".replace("-", "−")
 

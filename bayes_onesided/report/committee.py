@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided._util.display import gain_table, tails
+from bayes_onesided._util.display import gain_table, tail_quantiles
 from bayes_onesided.data import columns
 from bayes_onesided.questions.ledgers import PAYOFF
 from bayes_onesided.questions.policies import BASELINE, STATUS_QUO
-from bayes_onesided.questions.policy_words import policy_words
+from bayes_onesided.questions.policy_words import describe_policy
 from bayes_onesided.questions.question import Question
 from bayes_onesided.questions.referrals import actions_of
 from bayes_onesided.report.blocks import (
@@ -24,14 +24,14 @@ from bayes_onesided.report.blocks import (
     quoted,
 )
 from bayes_onesided.report.review import TODAY, Review
-from bayes_onesided.report.verdict import Verdict
+from bayes_onesided.report.verdict import PolicyVerdict
 from bayes_onesided.results.forecast import Forecast
 from bayes_onesided.results.policy_values import PolicyValues
 
-_MOST_EXPLAINED = 12  # To keep the page short, no more policies get their reasons or a plot.
+_MAX_EXPLAINED = 12  # To keep the page short, no more policies get their reasons or a plot.
 
 
-def sections(review: Review, verdicts: dict[str, Verdict], style: Style) -> Iterator[Section]:
+def sections(review: Review, verdicts: dict[str, PolicyVerdict], style: Style) -> Iterator[Section]:
     """Yield the sections that compare the policies, if the review has any."""
     if review.overall is None or (swaps := review.swaps) is None:
         return
@@ -87,15 +87,15 @@ def sections(review: Review, verdicts: dict[str, Verdict], style: Style) -> Iter
     ]
     actions, money = actions_of(question.ledger), partial(style.per_applicant.money, error=0)
 
-    def describe_policy(name: str) -> str:
+    def in_words(name: str) -> str:
         policy_actions, book = actions[question.names.index(name)], review.posterior.spec.table
-        return policy_words(book, policy_actions, question.texts[name], money)
+        return describe_policy(book, policy_actions, question.descriptions[name], money)
 
-    if question.base:
-        blocks.append(f"{titles[question.baseline]}: {describe_policy(question.baseline)}")
+    if question.baseline_position:
+        blocks.append(f"{titles[question.baseline]}: {in_words(question.baseline)}")
     for position, (name, verdict) in enumerate(verdicts.items()):
-        blocks.append(f"{quoted(name)}: {describe_policy(name)}")
-        blocks += [verdict.sentences] if 0 < position < _MOST_EXPLAINED else []
+        blocks.append(f"{quoted(name)}: {in_words(name)}")
+        blocks += [verdict.sentences] if 0 < position < _MAX_EXPLAINED else []
     yield Section("What the payoff and each policy are", blocks)
 
 
@@ -140,7 +140,7 @@ def _batch_section(review: Review, titles: dict[str, str], style: Style) -> Sect
         "their average. Neither allows for a change in the economy.",
         grid(Forecast(unstressed).summary(prob=style.prob), long_run),
     ]
-    if 1 < len(shown_titles) <= _MOST_EXPLAINED:
+    if 1 < len(shown_titles) <= _MAX_EXPLAINED:
         draw = partial(Forecast(unstressed).plot, var="gain", prob=style.prob)
         blocks.append(Picture(draw, "Each policy's gain in one batch, and in the long run."))
     for outlook in stressed:
@@ -172,7 +172,7 @@ def _money_cell(
 def _rate_cell(draws: Floats, style: Style) -> str:
     if not np.isfinite(draws).all():
         return "–"
-    low, high = np.quantile(draws, tails(style.prob))
+    low, high = np.quantile(draws, tail_quantiles(style.prob))
     return f"{draws.mean():.1%}\n{low:.1%} to {high:.1%}"
 
 
@@ -185,7 +185,7 @@ def _level_words(review: Review, level: str) -> str:
     """Write a level of the outcome as the user's table spells it."""
     table = review.posterior.spec.table
     has_level = table.outcome == table.levels.index(level)
-    label = columns.plain(table.frame[table.roles.outcome].iloc[has_level.argmax()])
+    label = columns.as_python(table.frame[table.roles.outcome].iloc[has_level.argmax()])
     label = (f"{label:g}" if isinstance(label, float) else str(label)) if has_level.any() else level
     return f"{quoted(table.roles.outcome)} is {label.strip()}"
 
@@ -201,7 +201,7 @@ def _bad_loan_sentence(review: Review) -> str:
 def _payoff_sentence(review: Review, style: Style) -> str:
     assert review.overall is not None
     table, question = review.posterior.spec.table, review.overall.question
-    rows = table.course.booked | question.priced
+    rows = table.funnel.booked | question.all_have_payoff
     terms = question.ledger.amounts[PAYOFF][:, rows]
 
     def describe_amounts(amounts: Floats, money: bool = True) -> str:

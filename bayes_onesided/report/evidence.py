@@ -24,13 +24,13 @@ def section(review: Review, style: Style) -> Iterator[Section]:
     """Yield the section that describes each source of evidence and the odds ratio that it gives."""
     spec, by = review.posterior.spec, review.readings.by
     sources = (source for evidence in review.posterior.evidence for source in evidence.sources)
-    stories = {source.name: source.story(spec) for source in sources}
+    stories = {source.name: source.description(spec) for source in sources}
     titles = {PRIOR: "Belief before the data", POSTERIOR: "All together"}
     titles |= {name: title for name, (title, _) in stories.items()}
     source_sentences = [
         ": ".join(story) + _soundness_sentence(review, name) for name, story in stories.items()
     ]
-    source_sentences *= not spec.selections.fixed
+    source_sentences *= not spec.selection_priors.fixed
     blocks: list = [[*source_sentences, *_belief_sentences(review, bool(stories))]]
     if spec.likelihood.judged:
         tails = [(1 - style.prob) / 2, 0.5, (1 + style.prob) / 2]
@@ -103,8 +103,8 @@ def _belief_sentences(review: Review, has_sources: bool) -> Iterator[str]:
             f"Each {quoted(spec.strata.column)} is allowed its own strength of selection. Where "
             "the table says little of one, the belief before the data decides."
         )
-    elif spec.selection.fixed:
-        odds = _format_odds_ratios(review, spec.selection.table[:1])[0]
+    elif spec.selection_prior.fixed:
+        odds = _format_odds_ratios(review, spec.selection_prior.table[:1])[0]
         yield (
             "The analyst's assumption: among applicants who look alike, "
             f"{_favoured_words(review)} had {odds} times the odds of approval."
@@ -129,7 +129,7 @@ def _favoured_sign(review: Review) -> int:
     table, bad = review.posterior.spec.table, review.swaps and review.swaps.bad
     if bad is None:
         return 1
-    return -1 if table.scores[table.levels.index(bad)] == max(table.scores) else 1
+    return -1 if table.level_values[table.levels.index(bad)] == max(table.level_values) else 1
 
 
 def _favoured_words(review: Review) -> str:
@@ -155,7 +155,7 @@ def _rejected_measure(review: Review, means: np.ndarray) -> tuple[str, np.ndarra
     table = review.posterior.spec.table
     if review.swaps is None or review.swaps.bad is None:
         return f"the mean of {quoted(table.outcome_name)} among the rejected", means
-    higher_level_share = (means - min(table.scores)) / np.ptp(table.scores)
+    higher_level_share = (means - min(table.level_values)) / np.ptp(table.level_values)
     return "the bad rate among the rejected", 1 - higher_level_share if _favoured_sign(
         review
     ) > 0 else higher_level_share

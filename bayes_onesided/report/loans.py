@@ -3,14 +3,14 @@
 from functools import partial
 
 from bayes_onesided._util.checks import percent
-from bayes_onesided.loans.curves import DefaultCurve, DefaultsByAge, in_brief
-from bayes_onesided.loans.monitor import Monitor, Watched
+from bayes_onesided.loans.curves import DefaultCurve, DefaultsByAge, brief_summary
+from bayes_onesided.loans.monitor import Monitor, MonitorDraws
 from bayes_onesided.report.blocks import Grid, Picture, Section, Style, quoted
 
 
 def curves(record: DefaultsByAge, style: Style) -> Section:
     result = DefaultCurve(record)
-    table = in_brief(result.summary(prob=style.prob), record.by)
+    table = brief_summary(result.summary(prob=style.prob), record.by)
     first_header = "Age, in periods" if record.by is None else f"{record.by}, at the horizon"
     rows = [
         [str(name), f"{r['mean']:.1%}", f"{r.lower:.1%} to {r.upper:.1%}", percent(r.known)]
@@ -26,7 +26,7 @@ def curves(record: DefaultsByAge, style: Style) -> Section:
     return Section(f"When loans go bad{by}", [opening, grid, picture])
 
 
-def new_loans(record: Watched, style: Style) -> Section:
+def new_loans(record: MonitorDraws, style: Style) -> Section:
     result = Monitor(record)
     rows = [
         [

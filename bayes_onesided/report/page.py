@@ -14,7 +14,7 @@ from bayes_onesided.specification.description import describe
 def render(review: Review, title: str | None, style: Style) -> str:
     """Return the page."""
     posterior, values, table = review.posterior, review.overall, review.posterior.spec.table
-    verdicts = verdict.on_policies(review, style)
+    verdicts = verdict.policy_verdicts(review, style)
     names = values.question.names if values else ()
     makers = (
         evidence.section,
@@ -22,12 +22,12 @@ def render(review: Review, title: str | None, style: Style) -> str:
         sections.mean,
         sections.learned,
         sections.cutoffs,
-        analyses.analyses,
+        analyses.analysis_sections,
     )
     return _fill_template(
         title=f"Approval policy report: {table.roles.outcome}" if title is None else title,
         subtitle=_subtitle(review),
-        verdict=verdict.overall(review, verdicts, style),
+        verdict=verdict.overall_verdict(review, verdicts, style),
         results=[
             *committee.sections(review, verdicts, style),
             *(section for make in makers for section in make(review, style)),
@@ -37,7 +37,7 @@ def render(review: Review, title: str | None, style: Style) -> str:
             *sections.values(review, style),
             *(sections.study_section(study, style.prob) for study in review.studies),
         ],
-        words=posterior.spec.words.keeping([*names, *filter(None, [title])]),
+        words=posterior.spec.words.protecting([*names, *filter(None, [title])]),
         checks=sections.shown_checks(review),
         pictures=sections.check_pictures(review.checks),
         assumptions=sections.assumptions(posterior.spec),
@@ -52,7 +52,7 @@ def render(review: Review, title: str | None, style: Style) -> str:
 def _subtitle(review: Review) -> str:
     """Say which applications the page rests on, and how many loans."""
     table = review.posterior.spec.table
-    course, dates = table.course, ""
+    course, dates = table.funnel, ""
     if table.period is not None:
         first, last = table.period.labels[0], table.period.labels[-1]
         dates = f", decided from {periods(review, [first, last], ' to ')}"
@@ -72,7 +72,7 @@ def _fill_template(words: Wording, **context: Any) -> str:
 
     def reword(value: Any) -> Any:
         is_prose = type(value) is str and not value.startswith("data:")
-        return words.say(value) if is_prose else value
+        return words.reword(value) if is_prose else value
 
     environment = Environment(
         autoescape=True,

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Floats, crossings
+from bayes_onesided._util.arrays import Floats, zero_crossings
 from bayes_onesided._util.checks import Check
 from bayes_onesided.diagnostics.direction import covariate_selection
+from bayes_onesided.estimation.totals import add_up
 from bayes_onesided.evaluation.totals import point_values
-from bayes_onesided.evaluation.values import Values, mean_outcomes
+from bayes_onesided.evaluation.values import ValueDraws, mean_outcomes
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.evidence.shadow import Shadow
-from bayes_onesided.influence.totals import add_up
 from bayes_onesided.questions.question import Question
 
 # The checks whose failure means that the evidence on γ misleads, and is not merely weak.
@@ -43,7 +43,7 @@ class Stress:
 
     def tipping(self, margin: Floats) -> float | None:
         """Return the γ nearest to the centre at which a margin changes sign, if there is one."""
-        roots = (float(at) for _, at in crossings(self.grid, margin))
+        roots = (float(at) for _, at in zero_crossings(self.grid, margin))
         return min(roots, key=lambda at: abs(at - self.centre), default=None)
 
 
@@ -66,24 +66,29 @@ def plausible_range(evidence: Evidence, checks: Mapping[str, Check]) -> tuple[fl
         evidence.prior.fixed,
     )
     safer_sources = (
-        [] if fixed else [s for s in evidence.measured if s is not evidence.find(Shadow)]
+        [] if fixed else [s for s in evidence.table_sources if s is not evidence.find(Shadow)]
     )
     if evidence.rests_on_one_assumption or fixed:
         ends += [0.0, covariate_selection(model, model.rows.judged)]
     if misleading_checks(checks):
         ends += [
-            x for source in safer_sources for x in evidence.given([source]).quantile([0.05, 0.95])
+            x
+            for source in safer_sources
+            for x in evidence.posterior_given([source]).quantile([0.05, 0.95])
         ]
         if not safer_sources:
             sign = np.sign(covariate_selection(model, np.ones(len(model.rows))))
             ends += [
                 0.0,
-                *(_STRONG_SELECTION * evidence.unit * s for s in ([sign] if sign else [-1, 1])),
+                *(
+                    _STRONG_SELECTION * evidence.default_sd * s
+                    for s in ([sign] if sign else [-1, 1])
+                ),
             ]
     return float(min(ends)), float(max(ends))
 
 
-def stress(values: Values, checks: Mapping[str, Check]) -> Stress | None:
+def stress(values: ValueDraws, checks: Mapping[str, Check]) -> Stress | None:
     """Value the policies along the plausible range, unless γ plays no part."""
     influence = values.influence
     if not influence.spec.likelihood.judged:
@@ -92,8 +97,10 @@ def stress(values: Values, checks: Mapping[str, Check]) -> Stress | None:
     path = np.linspace(low, high, _GRID_POINTS if (high > low).any() else 1)
     mean_question, rejected_means, policy_values = Question.mean(influence.spec.table), [], []
     for selection in path:
-        pseudo = influence.point(selection)
-        rejected_means.append(mean_outcomes(add_up(pseudo, mean_question.ledger).held())[0, 0, -1])
+        pseudo = influence.point_estimate(selection)
+        rejected_means.append(
+            mean_outcomes(add_up(pseudo, mean_question.ledger).clipped())[0, 0, -1]
+        )
         policy_values.append(point_values(pseudo, values.question))
     grid, centre = (
         path.mean(axis=1),
@@ -103,5 +110,5 @@ def stress(values: Values, checks: Mapping[str, Check]) -> Stress | None:
         grid,
         centre,
         np.array(rejected_means),
-        np.array(policy_values) - np.array(policy_values)[:, [values.question.base]],
+        np.array(policy_values) - np.array(policy_values)[:, [values.question.baseline_position]],
     )

@@ -8,17 +8,17 @@ import numpy as np
 
 from bayes_onesided._util.checks import Answer, Check, Doubt
 from bayes_onesided.diagnostics.leaks import standardised_shadows
-from bayes_onesided.diagnostics.periods import changes
+from bayes_onesided.diagnostics.periods import approval_changes
 from bayes_onesided.diagnostics.suite import Examiner
 from bayes_onesided.errors import DataError
+from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.evaluation import values as values_module
-from bayes_onesided.evaluation.cutoffs import Curves
-from bayes_onesided.evaluation.forecast import Outlook, forecast
-from bayes_onesided.evaluation.selection import Readings, readings
-from bayes_onesided.evaluation.values import Means, Values, evaluate
+from bayes_onesided.evaluation.cutoffs import CutoffDraws
+from bayes_onesided.evaluation.forecast import ForecastDraws, forecast
+from bayes_onesided.evaluation.selection import SelectionEstimates, selection_estimates
+from bayes_onesided.evaluation.values import MeanDraws, ValueDraws, evaluate
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.learning.learned import Learned
+from bayes_onesided.learning.learned import LearnedPolicyRecord
 from bayes_onesided.questions.policies import STATUS_QUO
 from bayes_onesided.questions.question import Question
 from bayes_onesided.report.plausible import Stress, stress
@@ -43,19 +43,19 @@ class Review:
     """
 
     posterior: Posterior
-    values: Values | None
-    overall: Values | None
-    means: Means | None
-    policy: Learned | None
-    cutoffs: Curves | None
+    values: ValueDraws | None
+    overall: ValueDraws | None
+    means: MeanDraws | None
+    policy: LearnedPolicyRecord | None
+    cutoffs: CutoffDraws | None
     studies: Sequence[Findings]
     checks: dict[str, Check]
     others: Sequence[Answer]
-    readings: Readings
+    readings: SelectionEstimates
     fit_doubts: tuple[Doubt, ...]
     swaps: Swaps | None
     stress: Stress | None
-    outlooks: list[Outlook]
+    outlooks: list[ForecastDraws]
     changes: Sequence[Any] | None
 
     def against(self, baseline: str) -> str:
@@ -66,7 +66,7 @@ class Review:
     @property
     def doubts(self) -> list[Doubt]:
         """The doubts of every record, each once."""
-        learned = self.policy and self.policy.evidence
+        learned = self.policy and self.policy.assessment
         records = (
             self.posterior.spec,
             self.posterior,
@@ -89,9 +89,9 @@ def periods(review: Review, labels: Sequence[Any], separator: str) -> str:
 
 def review(
     examiner: Examiner,
-    values: Values | None,
-    policy: Learned | None,
-    cutoffs: Curves | None,
+    values: ValueDraws | None,
+    policy: LearnedPolicyRecord | None,
+    cutoffs: CutoffDraws | None,
     studies: Sequence[Findings] | None,
     others: Sequence[Answer],
     volume: float | None,
@@ -102,7 +102,7 @@ def review(
     The forecast is for `volume` applications, and its stressed case multiplies the `odds`.
     """
     influence, overall, mean = examiner.influence, values, None
-    for record in (values, policy and policy.evidence, cutoffs, *(studies or ()), *others):
+    for record in (values, policy and policy.assessment, cutoffs, *(studies or ()), *others):
         if record and record.fit != influence.posterior.fingerprint:
             raise DataError(
                 "One of the results comes from another fit, so this fit's checks would not apply "
@@ -128,26 +128,26 @@ def review(
         studies=_default_studies(influence, overall) if studies is None else studies,
         checks=checks,
         others=others,
-        readings=readings(influence),
-        fit_doubts=examiner.doubts("debiased") + examiner.misfit(),
+        readings=selection_estimates(influence),
+        fit_doubts=examiner.doubts("debiased") + examiner.misfit_doubts(),
         swaps=swap_sets,
         stress=stress(overall, checks) if overall else None,
         outlooks=outlooks,
-        changes=None if table.period is None else changes(influence.spec),
+        changes=None if table.period is None else approval_changes(influence.spec),
     )
 
 
-def _default_studies(influence: InfluenceFunctions, values: Values | None) -> list[Findings]:
+def _default_studies(influence: InfluenceFunctions, values: ValueDraws | None) -> list[Findings]:
     """Return the curves over γ and, if a shadow is used to learn γ, over its leak."""
     spec, thinned = influence.spec, Examiner(influence.thinned(_CURVE_DRAWS))
     question = values.question if values else Question.mean(spec.table)
     study = Study(thinned, question, values is not None)
     if values and values.estimator != "missing_at_random":
         study = replace(study, estimator=values.estimator)
-    if not spec.likelihood.judged or influence.posterior.run.own_terms:
+    if not spec.likelihood.judged or influence.posterior.run.user_terms:
         return []
     curves = [selection_curve(study)]
-    if not (spec.selections.fixed or spec.identify == "bound") and (
+    if not (spec.selection_priors.fixed or spec.identify == "bound") and (
         shadows := standardised_shadows(spec)
     ):
         name = spec.priors.leaking_shadow

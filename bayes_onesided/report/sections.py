@@ -9,9 +9,9 @@ import pandas as pd
 
 from bayes_onesided._util.checks import Check, percent
 from bayes_onesided.learning.held_out import HELD_OUT
-from bayes_onesided.learning.learned import MOST_LEAVES_DRAWN, LearnedPolicy
-from bayes_onesided.questions.policy_words import own_words, versus
-from bayes_onesided.questions.rounding import exactly
+from bayes_onesided.learning.learned import MAX_LEAVES_DRAWN, LearnedPolicy
+from bayes_onesided.questions.policy_words import baseline_phrase, stated_description
+from bayes_onesided.questions.rounding import format_exactly
 from bayes_onesided.report.blocks import (
     Grid,
     Picture,
@@ -32,7 +32,7 @@ from bayes_onesided.sensitivity.results import Comparison, Curve, PowerScaling
 from bayes_onesided.specification.description import prior_on_selection
 from bayes_onesided.specification.spec import Specification
 
-_MOST_DRAWN = 40  # More intervals than this would crowd a plot.
+_MAX_DRAWN = 40  # More intervals than this would crowd a plot.
 _CUTOFF_ROWS = 9
 _SHADOW_CHECKS = ("shadow relevance", "shadow assumption", "one root")
 _CAPTIONS = {
@@ -92,8 +92,8 @@ def _values_section(values: PolicyValues, title: str, style: Style) -> Section:
         blocks.append(
             [_extrapolation_sentence(row) for _, row in table[table["flag"] != ""].iterrows()]
         )
-    if len(table) <= _MOST_DRAWN:
-        caption = f"Each policy's gain over {versus(baseline)}, with its uncertainty."
+    if len(table) <= _MAX_DRAWN:
+        caption = f"Each policy's gain over {baseline_phrase(baseline)}, with its uncertainty."
         blocks.append(Picture(partial(values.plot, var="gain", prob=style.prob), caption))
     return Section(title, blocks)
 
@@ -120,11 +120,11 @@ def learned(review: Review, style: Style) -> Iterator[Section]:
     if policy.classifier is None:
         rules = policy.rules().splitlines()
         blocks.append(rules)
-        if 1 < len(rules) <= MOST_LEAVES_DRAWN:
+        if 1 < len(rules) <= MAX_LEAVES_DRAWN:
             blocks.append(Picture(policy.plot, "The rule as a tree."))
     else:
-        blocks.append(own_words(policy))
-    if review.policy.evidence:
+        blocks.append(stated_description(policy))
+    if review.policy.assessment:
         baseline = policy.value.idata["posterior"].attrs["baseline"]
         blocks += [
             f"Quote the {quoted(HELD_OUT)} row, which scores rules on applicants they had not "
@@ -153,7 +153,7 @@ def cutoffs(review: Review, style: Style) -> Iterator[Section]:
             percent(row[name]) if pd.notna(row[name]) else "–"
             for name in ("approval_rate", "bad_rate")
         )
-        rows.append([exactly(cutoff), *value, format_chance(row["p_better"]), *rates])
+        rows.append([format_exactly(cutoff), *value, format_chance(row["p_better"]), *rates])
     header = [
         "Cut-off",
         "Value",
@@ -162,7 +162,7 @@ def cutoffs(review: Review, style: Style) -> Iterator[Section]:
         "Approved",
         "Bad rate",
     ]
-    rule = review.cutoffs.score.rule(exactly(table.index[best]))
+    rule = review.cutoffs.score.rule(format_exactly(table.index[best]))
     plot = Picture(
         partial(curve.plot, prob=prob), "What each cut-off would earn, approve and risk."
     )
@@ -270,7 +270,9 @@ def assumptions(spec: Specification) -> list[str]:
         "duration": "Loans that are still running will default at each age as similar ones did.",
     }
     lines += [line for role, line in role_assumptions.items() if getattr(roles, role) is not None]
-    belief = "an assumption" if spec.selections.fixed else "which counts where the data say little"
+    belief = (
+        "an assumption" if spec.selection_priors.fixed else "which counts where the data say little"
+    )
     return [
         *lines,
         f"The log odds of past approval followed {conditioning}, with one slope, γ, for the outcome"

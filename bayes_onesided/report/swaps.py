@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, ratio
-from bayes_onesided.evaluation.bad_counts import bad_levels, with_bad
-from bayes_onesided.evaluation.totals import approval_rates, draw_totals, in_book
-from bayes_onesided.evaluation.values import Values
+from bayes_onesided.evaluation.bad_counts import bad_levels, with_bad_count
+from bayes_onesided.evaluation.totals import approval_rates, draw_totals, reweighted_book
+from bayes_onesided.evaluation.values import ValueDraws
 from bayes_onesided.questions.ledgers import COUNT, PAYOFF, with_policies
-from bayes_onesided.questions.referrals import in_common
+from bayes_onesided.questions.referrals import joint_approvals
 
 _DRAWS = 400  # The rates are shown to a tenth of a percent, so more draws would add little.
 
@@ -33,20 +33,24 @@ class Swaps:
     bad_rate_out: Floats
 
 
-def swaps(values: Values) -> Swaps:
+def swaps(values: ValueDraws) -> Swaps:
     """Return each policy's bad rate and swap sets, for a question without groups."""
     influence, ledger = values.influence.thinned(_DRAWS), values.question.ledger
-    table, base, bad = influence.spec.table, [values.question.base], None
+    table, base, bad = influence.spec.table, [values.question.baseline_position], None
     if len(table.levels) == 2:
         bad = table.levels[bad_levels(table, ledger.amounts[PAYOFF], None).argmax()]
     joint_ledger = with_policies(
-        ledger, lambda actions: np.r_[actions, in_common(actions, actions[base])]
+        ledger, lambda actions: np.r_[actions, joint_approvals(actions, actions[base])]
     )
-    unclipped = draw_totals(influence, with_bad(influence, joint_ledger, bad), values.estimator)
-    totals = unclipped.held()
-    sums, common_sums = np.split((totals.kept + totals.added)[:, 0], 2, axis=1)
+    unclipped = draw_totals(
+        influence, with_bad_count(influence, joint_ledger, bad), values.estimator
+    )
+    totals = unclipped.clipped()
+    sums, common_sums = np.split((totals.approved + totals.rejected)[:, 0], 2, axis=1)
     offers, common_offers = np.split(approval_rates(totals)[:, 0], 2, axis=1)
-    reject_decisions = in_book(influence.at_random, ledger)[1].decisions[:, 1, ~table.approved]
+    reject_decisions = reweighted_book(influence.missing_at_random, ledger)[1].decisions[
+        :, 1, ~table.approved
+    ]
 
     def bad_rate(sums: Floats) -> Floats:
         loans = sums[..., COUNT]

@@ -14,7 +14,7 @@ from bayes_onesided.report.blocks import Style, amount, format_chance, format_sp
 from bayes_onesided.report.plausible import misleading_checks
 from bayes_onesided.report.review import TODAY, Review, periods
 from bayes_onesided.results.mean_outcome import MeanOutcome
-from bayes_onesided.results.policy_values import SURE, PolicyValues
+from bayes_onesided.results.policy_values import RECOMMEND_PROBABILITY, PolicyValues
 
 _COMPUTATION = ("sampler", "debiasing steps")
 # A gain must survive its extrapolated loans going this fraction of the way to their worst case.
@@ -22,7 +22,7 @@ _WORST_CASE_FRACTION = 0.25
 _LEARNED = "the learned rule"
 
 
-class Verdict(NamedTuple):
+class PolicyVerdict(NamedTuple):
     """`tone` is `good`, `unsure` or `bad`. `label` is the headline for a cell of a table."""
 
     tone: str
@@ -46,14 +46,14 @@ class Case(NamedTuple):
     against: str
 
 
-def judge(case: Case, style: Style) -> Verdict:
+def judge(case: Case, style: Style) -> PolicyVerdict:
     """Return the verdict on one policy, from its gain and its faults and caveats."""
     name, row = case.name, case.row
     error = (row["gain_upper"] - row["gain_lower"]) / 4
     keep = "Keep today's strategy." if case.against == TODAY else "Keep the status quo."
     if not error and not row["gain"]:
         no_change = f"It decides every applicant as {case.against} would, so it earns the same."
-        return Verdict("unsure", "No change", keep, [no_change])
+        return PolicyVerdict("unsure", "No change", keep, [no_change])
     size = style.money(abs(row["gain"]), error)
     earns = f"{size} {'more' if row['gain'] > 0 else 'less'} than {case.against}"
     if size == style.money(0, error):
@@ -68,21 +68,23 @@ def judge(case: Case, style: Style) -> Verdict:
     ]
     opening = name[0].upper() + name[1:]
     if case.faults:
-        return Verdict("bad", "Not reliable", f"Do not rely on the figures for {name}.", sentences)
+        return PolicyVerdict(
+            "bad", "Not reliable", f"Do not rely on the figures for {name}.", sentences
+        )
     if row["gain"] <= 0:
-        sure = row["p_better"] <= 1 - SURE and not case.caveats
+        sure = row["p_better"] <= 1 - RECOMMEND_PROBABILITY and not case.caveats
         label = f"Worse than {case.against}" if sure else "No clear gain"
-        return Verdict("good" if sure else "unsure", label, keep, sentences)
-    if row["p_better"] < SURE:
+        return PolicyVerdict("good" if sure else "unsure", label, keep, sentences)
+    if row["p_better"] < RECOMMEND_PROBABILITY:
         headline = f"{opening} looks best, but the evidence is not firm."
-        return Verdict("unsure", "No clear gain", headline, sentences)
+        return PolicyVerdict("unsure", "No clear gain", headline, sentences)
     if case.caveats:
         headline = f"{opening} looks best, but that rests on an assumption."
-        return Verdict("unsure", "Rests on an assumption", headline, sentences)
-    return Verdict("good", "Adopt", f"Adopt {name}.", sentences)
+        return PolicyVerdict("unsure", "Rests on an assumption", headline, sentences)
+    return PolicyVerdict("good", "Adopt", f"Adopt {name}.", sentences)
 
 
-def on_policies(review: Review, style: Style) -> dict[str, Verdict]:
+def policy_verdicts(review: Review, style: Style) -> dict[str, PolicyVerdict]:
     """Return a verdict for each policy of the values, the one to recommend first."""
     if review.overall is None:
         return {}
@@ -93,21 +95,25 @@ def on_policies(review: Review, style: Style) -> dict[str, Verdict]:
         if withheld
         else judge(_policy_case(review, i, table), style)
         for i, name in enumerate(table.index)
-        if i not in (0, question.base)
+        if i not in (0, question.baseline_position)
     }
     gain = table["gain"]
     order = sorted(verdicts, key=lambda name: (verdicts[name].label != "Adopt", -gain[name]))
     return {name: verdicts[name] for name in order}
 
 
-def overall(review: Review, verdicts: dict[str, Verdict], style: Style) -> Verdict:
+def overall_verdict(
+    review: Review, verdicts: dict[str, PolicyVerdict], style: Style
+) -> PolicyVerdict:
     """Return the verdict on the values or, failing them, on the learned rule or the mean."""
     if review.overall is None:
-        learned = review.policy and review.policy.evidence
+        learned = review.policy and review.policy.assessment
         return _learned_rule_verdict(review, style) if learned else _mean_verdict(review, style)
     baseline = review.overall.question.baseline
     if not verdicts:
-        return Verdict("unsure", "", f"No policy was set against {review.against(baseline)}.", [])
+        return PolicyVerdict(
+            "unsure", "", f"No policy was set against {review.against(baseline)}.", []
+        )
     if withheld := _withheld_verdict(review, baseline):
         return withheld
     (name, best), *others = verdicts.items()
@@ -115,10 +121,10 @@ def overall(review: Review, verdicts: dict[str, Verdict], style: Style) -> Verdi
     sentences = [opening + best.sentences[0], *best.sentences[1:]]
     if others:
         sentences += _runner_up_sentences(review, name, [other for other, _ in others], verdicts)
-    return Verdict(best.tone, best.label, best.headline, sentences)
+    return PolicyVerdict(best.tone, best.label, best.headline, sentences)
 
 
-def _withheld_verdict(review: Review, baseline: str) -> Verdict | None:
+def _withheld_verdict(review: Review, baseline: str) -> PolicyVerdict | None:
     """Return "No verdict" if the baseline is past decisions that blend strategies, or else None."""
     if baseline != STATUS_QUO or not review.changes:
         return None
@@ -129,11 +135,11 @@ def _withheld_verdict(review: Review, baseline: str) -> Verdict | None:
         "fit.evaluate(policies, payoff=..., baseline=bo.Strategy(approve=..., refer=...)).",
     ]
     headline = f"No verdict: approvals changed in {periods(review, review.changes, ' and ')}."
-    return Verdict("unsure", "No verdict", headline, sentences)
+    return PolicyVerdict("unsure", "No verdict", headline, sentences)
 
 
 def _runner_up_sentences(
-    review: Review, name: str, others: list[str], verdicts: dict[str, Verdict]
+    review: Review, name: str, others: list[str], verdicts: dict[str, PolicyVerdict]
 ) -> Iterator[str]:
     assert review.overall is not None
     value, names = review.overall.idata["posterior"].dataset["value"], review.overall.question.names
@@ -225,7 +231,7 @@ def _add_fit_faults(review: Review, case: Case, estimator: str) -> None:
     if any(review.checks[name].verdict == "fail" for name in _COMPUTATION):
         case.faults.append("The computation did not settle. The checks say how to refit.")
     if spec.likelihood.judged and (
-        estimator == "missing_at_random" or not spec.selections.table.any()
+        estimator == "missing_at_random" or not spec.selection_priors.table.any()
     ):
         case.faults.append(
             "The figures take the rejected to be like the approved who look the same, as if those "
@@ -233,8 +239,8 @@ def _add_fit_faults(review: Review, case: Case, estimator: str) -> None:
         )
 
 
-def _learned_rule_verdict(review: Review, style: Style) -> Verdict:
-    learned = review.policy and review.policy.evidence
+def _learned_rule_verdict(review: Review, style: Style) -> PolicyVerdict:
+    learned = review.policy and review.policy.assessment
     assert learned
     row = learned.value.summary(prob=style.prob).loc[HELD_OUT]
     baseline = learned.value.idata["posterior"].attrs["baseline"]
@@ -253,7 +259,7 @@ def _learned_rule_verdict(review: Review, style: Style) -> Verdict:
     return judge(case, style)
 
 
-def _mean_verdict(review: Review, style: Style) -> Verdict:
+def _mean_verdict(review: Review, style: Style) -> PolicyVerdict:
     means = review.means
     assert means is not None
     table = MeanOutcome(means).summary(prob=style.prob)
@@ -270,6 +276,6 @@ def _mean_verdict(review: Review, style: Style) -> Verdict:
     ]
     if misleading_checks(review.checks):
         sentences = [evidence.misleading_words(review), headline, *sentences]
-        return Verdict("bad", "", "Do not rely on these figures alone.", sentences)
+        return PolicyVerdict("bad", "", "Do not rely on these figures alone.", sentences)
     unsettled = any(review.checks[name].verdict == "fail" for name in ("prior", *_COMPUTATION))
-    return Verdict("unsure" if unsettled else "good", "", headline, sentences)
+    return PolicyVerdict("unsure" if unsettled else "good", "", headline, sentences)

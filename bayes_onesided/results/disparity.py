@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from bayes_onesided._util.display import Axes, Result, side_by_side
+from bayes_onesided._util.display import Axes, Result, intervals_side_by_side, reworded
 from bayes_onesided.evaluation.disparity import Disparities
 from bayes_onesided.results.groups import name_group_level
 
@@ -34,6 +34,7 @@ class Disparity(Result[Disparities]):
         super().__init__(record)
         self.idata, self._draws = record.idata, record.idata["posterior"].to_dataset()
 
+    @reworded
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for each group, with each figure's mean and its interval.
 
@@ -56,11 +57,12 @@ class Disparity(Result[Disparities]):
         >>> values.disparity("coin", reference="own").summary()["good_declined"].round(2).tolist()
         [0.5, 0.5, 0.5]
         """
-        table = side_by_side(self._draws, list(_LABELS), prob)
+        table = intervals_side_by_side(self._draws, list(_LABELS), prob)
         return name_group_level(
             table.assign(missing_at_random=self._record.at_random), self._record.by
         )
 
+    @reworded
     def plot(
         self, *, var: str = "good_declined", prob: float = 0.9, ax: Axes | None = None
     ) -> Axes:

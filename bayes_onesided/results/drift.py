@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from bayes_onesided._util.display import Result
+from bayes_onesided._util.display import Result, reworded
 
 _ROWS_SHOWN = 10
 
@@ -12,6 +12,7 @@ _ROWS_SHOWN = 10
 class WithDrift[R](Result[R]):
     """A result that may concern another population."""
 
+    @reworded
     def drift(self) -> pd.DataFrame:
         """Return how each of the model's columns differs between the book and `population=`.
 
@@ -42,7 +43,7 @@ class WithDrift[R](Result[R]):
         if (population := self._population) is None:
             return super()._parts()
         title = (
-            f"These figures are for {population.table.applicants:,.0f} other applicants. "
+            f"These figures are for {population.table.total_weight:,.0f} other applicants. "
             "Their drift from the book, largest first:"
         )
         return [*super()._parts(), (title, population.drift.nlargest(_ROWS_SHOWN, "psi"))]

@@ -3,14 +3,14 @@
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided._util.display import Axes, Result, gain_table, side_by_side
-from bayes_onesided.evaluation.forecast import Outlook
-from bayes_onesided.questions.policy_words import versus
+from bayes_onesided._util.display import Axes, Result, gain_table, intervals_side_by_side, reworded
+from bayes_onesided.evaluation.forecast import ForecastDraws
+from bayes_onesided.questions.policy_words import baseline_phrase
 
 _LABELS = {"value": "Profit", "gain": "Gain", "loans": "Loans", "bad_loans": "Bad loans"}
 
 
-class Forecast(Result[Outlook]):
+class Forecast(Result[ForecastDraws]):
     """Draws of what each policy brings in one batch. Made by `PolicyValues.forecast`.
 
     Attributes
@@ -26,10 +26,11 @@ class Forecast(Result[Outlook]):
     ('chain', 'draw', 'policy')
     """
 
-    def __init__(self, record: Outlook) -> None:
+    def __init__(self, record: ForecastDraws) -> None:
         super().__init__(record)
         self.idata = record.idata
 
+    @reworded
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for each policy, with totals for the batch.
 
@@ -52,8 +53,11 @@ class Forecast(Result[Outlook]):
         1000
         """
         draws = self.idata["predictions"].to_dataset()
-        return gain_table(draws, prob).join(side_by_side(draws, ["loans", "bad_loans"], prob))
+        return gain_table(draws, prob).join(
+            intervals_side_by_side(draws, ["loans", "bad_loans"], prob)
+        )
 
+    @reworded
     def plot(self, *, var: str = "value", prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw each policy's range for one batch, beside its interval for the long run.
 
@@ -81,7 +85,7 @@ class Forecast(Result[Outlook]):
             raise ValueError(f"var must be one of {list(_LABELS)}; got {var!r}.")
         both = [self.idata[group].dataset[var] for group in ("predictions", "posterior")]
         draws = xr.concat(both, pd.Index(["one batch", "the long run"], name="range for"))
-        over = f" over {versus(self._record.baseline)}" * (var == "gain")
+        over = f" over {baseline_phrase(self._record.baseline)}" * (var == "gain")
         label, line = f"{_LABELS[var]}{over} {self._batch()}", 0.0 if var == "gain" else None
         if var == "gain" and draws.sizes["policy"] > 1:
             draws = draws.drop_sel(policy=self._record.baseline)
@@ -99,5 +103,5 @@ class Forecast(Result[Outlook]):
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         table = self.summary().drop(columns="sd").filter(regex="^(?!.*loans_)")
-        title = f"Profit, and gain over {versus(self._record.baseline)}, {self._batch()}"
+        title = f"Profit, and gain over {baseline_phrase(self._record.baseline)}, {self._batch()}"
         return f"{title}, with 90% ranges for one batch", table

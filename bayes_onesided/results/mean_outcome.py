@@ -4,14 +4,14 @@ from typing import Any
 
 import pandas as pd
 
-from bayes_onesided._util.display import Axes, intervals
+from bayes_onesided._util.display import Axes, intervals, reworded
 from bayes_onesided.data.reader import READER
-from bayes_onesided.evaluation.values import Means
+from bayes_onesided.evaluation.values import MeanDraws
 from bayes_onesided.results.drift import WithDrift
 from bayes_onesided.results.groups import name_group_level, title_legend
 
 
-class MeanOutcome(WithDrift[Means]):
+class MeanOutcome(WithDrift[MeanDraws]):
     """Draws of the mean outcome among all, approved and rejected applicants. Made by `Fit.mean`.
 
     Attributes
@@ -20,11 +20,12 @@ class MeanOutcome(WithDrift[Means]):
         An ArviZ DataTree whose `posterior` holds `mean`, by `applicants` (and `group`).
     """
 
-    def __init__(self, record: Means) -> None:
+    def __init__(self, record: MeanDraws) -> None:
         super().__init__(record)
         self.idata, self._title = record.idata, f"Mean of {record.outcome}"
         self._draws = self.idata["posterior"].to_dataset()
 
+    @reworded
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return each mean's interval, beside the figure if outcomes were missing at random.
 
@@ -48,6 +49,7 @@ class MeanOutcome(WithDrift[Means]):
             table.assign(missing_at_random=self._record.at_random), self._record.by
         )
 
+    @reworded
     def compare(self, a: Any, b: Any, *, prob: float = 0.9) -> pd.Series:
         """Return the mean of group `a` less that of group `b`, seen and unseen rows together.
 
@@ -89,6 +91,7 @@ class MeanOutcome(WithDrift[Means]):
                 return keys.index(read(name))
         raise KeyError(f"No group is named {name!r}. Use one of {groups!r}.")
 
+    @reworded
     def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw the three intervals.
 

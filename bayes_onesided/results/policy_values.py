@@ -6,23 +6,23 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.checks import warn
-from bayes_onesided._util.display import SAMPLE, Axes, gain_table, intervals
+from bayes_onesided._util.display import SAMPLE_DIMS, Axes, gain_table, intervals, reworded
 from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.disparity import disparity
 from bayes_onesided.evaluation.forecast import forecast
 from bayes_onesided.evaluation.swap_sets import swap_sets
 from bayes_onesided.evaluation.totals import per_applicant
-from bayes_onesided.evaluation.values import Values
-from bayes_onesided.questions.policy_words import versus
+from bayes_onesided.evaluation.values import ValueDraws
+from bayes_onesided.questions.policy_words import baseline_phrase
 from bayes_onesided.results.disparity import Disparity
 from bayes_onesided.results.drift import WithDrift
 from bayes_onesided.results.forecast import Forecast
 from bayes_onesided.results.groups import name_group_level, title_legend
 
-SURE = 0.9  # the chance of a gain from which a policy is recommended
+RECOMMEND_PROBABILITY = 0.9  # the chance of a gain from which a policy is recommended
 
 
-class PolicyValues(WithDrift[Values]):
+class PolicyValues(WithDrift[ValueDraws]):
     """Draws of what each policy earns per applicant. Made by `Fit.evaluate`.
 
     Attributes
@@ -40,11 +40,12 @@ class PolicyValues(WithDrift[Values]):
     ('chain', 'draw', 'policy')
     """
 
-    def __init__(self, record: Values) -> None:
+    def __init__(self, record: ValueDraws) -> None:
         super().__init__(record)
         self.idata, self._question = record.idata, record.question
         self._draws = self.idata["posterior"].to_dataset()
 
+    @reworded
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for each policy, the status quo included.
 
@@ -76,9 +77,9 @@ class PolicyValues(WithDrift[Values]):
         draws, label = self._draws, self._question.labelled
         table, overlap = gain_table(draws, prob), self._record.overlap
         figures = {
-            "approval_rate": draws["approval_rate"].mean(SAMPLE),
-            **{name: draws[name].mean(SAMPLE) for name in draws if name == "referral_rate"},
-            "approved_outcome": draws["approved_outcome"].mean(SAMPLE, skipna=False),
+            "approval_rate": draws["approval_rate"].mean(SAMPLE_DIMS),
+            **{name: draws[name].mean(SAMPLE_DIMS) for name in draws if name == "referral_rate"},
+            "approved_outcome": draws["approved_outcome"].mean(SAMPLE_DIMS, skipna=False),
             "missing_at_random": label(per_applicant(self._record.at_random)[0]),
             "unsupported": label(overlap.share),
         }
@@ -91,6 +92,7 @@ class PolicyValues(WithDrift[Values]):
             table["flag"] = np.where(flagged, "poor overlap", "")
         return name_group_level(table, self._question.by)
 
+    @reworded
     def compare(
         self, a: str, b: str | None = None, *, prob: float = 0.9
     ) -> pd.Series | pd.DataFrame:
@@ -122,14 +124,15 @@ class PolicyValues(WithDrift[Values]):
             policy=self._position(b), drop=True
         )
         table = intervals(difference.rename(f"{a} − {b}"), prob)
-        table["p_better"] = (difference > 0).mean(SAMPLE).to_numpy()
-        table["expected_loss"] = (-difference).clip(min=0).mean(SAMPLE).to_numpy()
+        table["p_better"] = (difference > 0).mean(SAMPLE_DIMS).to_numpy()
+        table["expected_loss"] = (-difference).clip(min=0).mean(SAMPLE_DIMS).to_numpy()
         return (
             table.iloc[0]
             if self._question.by is None
             else name_group_level(table, self._question.by)
         )
 
+    @reworded
     def swap_set(self, name: str, *, prob: float = 0.9) -> pd.DataFrame:
         """Return who a policy moves in and out, against the baseline.
 
@@ -160,6 +163,7 @@ class PolicyValues(WithDrift[Values]):
         table.insert(1, "share", sets.share)
         return name_group_level(table.assign(payoff=sets.payoff), self._question.by)
 
+    @reworded
     def forecast(self, volume: float, *, stress: float = 1, bad: Any = None) -> Forecast:
         """Return what each policy will bring in one batch of applications, such as a quarter's.
 
@@ -190,6 +194,7 @@ class PolicyValues(WithDrift[Values]):
         """
         return Forecast(*forecast(self._record, volume, [stress], bad))
 
+    @reworded
     def disparity(self, policy: str, *, reference: Any, bad: Any = None) -> Disparity:
         """Return how a policy treats each group of `by=`, against a reference group.
 
@@ -221,6 +226,7 @@ class PolicyValues(WithDrift[Values]):
         warn((d for d in record.doubts if d not in self._record.doubts), self._wording)
         return Disparity(record)
 
+    @reworded
     def plot(self, *, var: str = "value", prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw each policy's interval.
 
@@ -247,7 +253,7 @@ class PolicyValues(WithDrift[Values]):
         outcome = self._record.influence.spec.table.outcome_name
         labels = {
             "value": "Payoff per applicant",
-            "gain": f"Gain per applicant over {versus(self._question.baseline)}",
+            "gain": f"Gain per applicant over {baseline_phrase(self._question.baseline)}",
             "approval_rate": "Share of applicants approved",
             "approved_outcome": f"Mean of {outcome} among those approved",
         }
@@ -260,7 +266,9 @@ class PolicyValues(WithDrift[Values]):
             hue=None if by is None else "group",
             xlabel=labels[var],
             prob=prob,
-            reference=float(draws.isel(policy=self._question.base).mean()) if by is None else None,
+            reference=float(draws.isel(policy=self._question.baseline_position).mean())
+            if by is None
+            else None,
             ax=ax,
         )
         return title_legend(ax, by)
@@ -273,5 +281,7 @@ class PolicyValues(WithDrift[Values]):
     def _display(self) -> tuple[str, pd.DataFrame]:
         table = self.summary().drop(columns=["sd", "gain_lower", "gain_upper", "approved_outcome"])
         shown = table if "flag" in table else table.drop(columns="unsupported")
-        gains = f", and gain over {versus(self._question.baseline)}" * bool(self._question.base)
+        gains = f", and gain over {baseline_phrase(self._question.baseline)}" * bool(
+            self._question.baseline_position
+        )
         return f"Value per applicant{gains}, with 90% intervals ({self._record.estimator})", shown

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided._util.display import Axes, Result, figure, tails
-from bayes_onesided.evaluation.selection import POSTERIOR, PRIOR, Readings
+from bayes_onesided._util.display import Axes, Result, format_figure, reworded, tail_quantiles
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.evaluation.selection import POSTERIOR, PRIOR, SelectionEstimates
 from bayes_onesided.evidence.density import Density
-from bayes_onesided.influence.estimators import InfluenceFunctions
 
 
-class Selection(Result[Readings]):
+class Selection(Result[SelectionEstimates]):
     """What is known of γ, how much approval depended on the outcome. Made by `Fit.selection`.
 
     Attributes
@@ -24,10 +24,11 @@ class Selection(Result[Readings]):
         `az.psense_summary` sets the prior on γ against that evidence.
     """
 
-    def __init__(self, record: Readings) -> None:
+    def __init__(self, record: SelectionEstimates) -> None:
         super().__init__(record)
         self.idata = record.idata
 
+    @reworded
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for the prior, for each source of evidence, and for the posterior.
 
@@ -52,7 +53,9 @@ class Selection(Result[Readings]):
         """
         tables = {}
         for group, (densities, conflicts, sound) in self._record.groups.items():
-            rows = {k: [d.mean, d.sd, *d.quantile(tails(prob))] for k, d in densities.items()}
+            rows = {
+                k: [d.mean, d.sd, *d.quantile(tail_quantiles(prob))] for k, d in densities.items()
+            }
             table = pd.DataFrame.from_dict(rows, "index", columns=["mean", "sd", "lower", "upper"])
             table["mean"] = table["mean"].where(table["mean"].abs() > 1e-5 * table["sd"], 0.0)
             conflict = pd.Series(conflicts, dtype=float).abs()
@@ -62,6 +65,7 @@ class Selection(Result[Readings]):
         by = self._record.by
         return tables[None] if by is None else pd.concat(tables, names=[by])
 
+    @reworded
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the prior, what each source of evidence says, and the posterior.
 
@@ -100,9 +104,7 @@ def _density_curves(densities: dict[Any, Density], priors: int = 1) -> xr.DataAr
     first, last = low[priors:].min(), high[priors:].max()
     margin = last - first
     edges = np.linspace(max(low.min(), first - margin), min(high.max(), last + margin), 401)
-    heights = [
-        np.diff(d.below(edges)) / max(edges[1] - edges[0], 1e-300) for d in densities.values()
-    ]
+    heights = [np.diff(d.cdf(edges)) / max(edges[1] - edges[0], 1e-300) for d in densities.values()]
     return xr.DataArray(
         heights, {"source": list(densities), "selection": edges[1:] / 2 + edges[:-1] / 2}
     )
@@ -113,7 +115,9 @@ def describe_selection(influence: InfluenceFunctions) -> dict[str, str]:
     strata, lines = influence.spec.strata, {}
     names = [f"γ for {name}" for name in strata.names] if strata else ["γ"]
     for name, evidence in zip(names, influence.evidence, strict=True):
-        low, middle, high = map(figure, evidence.density.quantile([0.05, 0.5, 0.95]))
-        note = "its prior, as the group is small" if evidence.silent else "see fit.selection()"
+        low, middle, high = map(format_figure, evidence.density.quantile([0.05, 0.5, 0.95]))
+        note = (
+            "its prior, as the group is small" if evidence.too_few_rows else "see fit.selection()"
+        )
         lines[name] = f"{middle}, with 90% interval {low} to {high} ({note})"
     return lines

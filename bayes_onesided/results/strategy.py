@@ -8,15 +8,23 @@ import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.checks import Doubt, warn
-from bayes_onesided._util.display import SAMPLE, Axes, Displayed, figure, intervals, side_by_side
+from bayes_onesided._util.display import (
+    SAMPLE_DIMS,
+    Axes,
+    Displayed,
+    format_figure,
+    intervals,
+    intervals_side_by_side,
+    reworded,
+)
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation import support
-from bayes_onesided.evaluation.cutoffs import Curves, variable_name
+from bayes_onesided.evaluation.cutoffs import CutoffDraws, variable_name
 from bayes_onesided.questions.policies import STATUS_QUO
-from bayes_onesided.questions.policy_words import versus
-from bayes_onesided.questions.rounding import exactly
-from bayes_onesided.questions.scores import Score, eligible_rows
+from bayes_onesided.questions.policy_words import baseline_phrase
+from bayes_onesided.questions.rounding import format_exactly
+from bayes_onesided.questions.scores import CreditScore, eligible_rows
 from bayes_onesided.results.drift import WithDrift
 
 if TYPE_CHECKING:
@@ -38,7 +46,7 @@ def _of_baseline(draws: xr.Dataset, name: str) -> xr.DataArray:
     return baseline.rename(policy)
 
 
-class StrategyCurve(WithDrift[Curves]):
+class StrategyCurve(WithDrift[CutoffDraws]):
     """Draws of what each cut-off on a score would do. Made by `Fit.cutoffs`.
 
     Attributes
@@ -55,12 +63,13 @@ class StrategyCurve(WithDrift[Curves]):
     ('chain', 'draw', 'cutoff')
     """
 
-    def __init__(self, record: Curves) -> None:
+    def __init__(self, record: CutoffDraws) -> None:
         super().__init__(record)
         self.idata, self._score = record.idata, record.score
         self._draws = self.idata["posterior"].to_dataset()
         self._unsupported = self.idata["constant_data"].dataset["unsupported"]
 
+    @reworded
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for each cut-off: each figure's mean, and its `_lower` and `_upper` bound.
 
@@ -84,11 +93,12 @@ class StrategyCurve(WithDrift[Curves]):
         ['value', 'value_lower', 'value_upper']
         """
         draws = self._draws
-        return side_by_side(draws, list(_LABELS), prob).assign(
-            p_better=(draws["gain"] > 0).mean(SAMPLE).to_numpy(),
+        return intervals_side_by_side(draws, list(_LABELS), prob).assign(
+            p_better=(draws["gain"] > 0).mean(SAMPLE_DIMS).to_numpy(),
             unsupported=self._unsupported.to_numpy(),
         )
 
+    @reworded
     def best(
         self,
         *,
@@ -130,17 +140,17 @@ class StrategyCurve(WithDrift[Curves]):
         for name, cap in caps.items():
             if not 0 <= cap <= 1:
                 raise ValueError(f"max_{name} must be a share from 0 to 1; got {cap!r}.")
-            met = (draws[name] <= cap).mean(SAMPLE).to_numpy() >= probability
+            met = (draws[name] <= cap).mean(SAMPLE_DIMS).to_numpy() >= probability
             if not (allowed & met).any():
                 needed = draws[name].isel(cutoff=allowed).fillna(1)
-                least = needed.quantile(probability, SAMPLE, method="higher").min().item()
+                least = needed.quantile(probability, SAMPLE_DIMS, method="higher").min().item()
                 raise ValueError(
                     f"No cut-off meets max_{name}={cap!r} with probability {probability:g}. The "
                     f"tightest cap that one meets is {np.ceil(least * 1e4) / 1e4:g}. Loosen a cap, "
                     "or lower probability=."
                 )
             allowed &= met
-        position = int(np.where(allowed, draws["value"].mean(SAMPLE), -np.inf).argmax())
+        position = int(np.where(allowed, draws["value"].mean(SAMPLE_DIMS), -np.inf).argmax())
         chosen = Cutoff(self._score, draws.isel(cutoff=position), caps)
         share = self._unsupported[position].item()
         if share >= 5 * support.NOTABLE_SHARE:
@@ -152,6 +162,7 @@ class StrategyCurve(WithDrift[Curves]):
             warn([Doubt(message)], self._wording)
         return chosen
 
+    @reworded
     def plot(
         self,
         *,
@@ -213,7 +224,7 @@ class StrategyCurve(WithDrift[Curves]):
         rows = np.unique(np.linspace(0, len(table) - 1, _ROWS_SHOWN).round().astype(int))
         shown = ["value", "value_lower", "value_upper", "p_better", "approval_rate", "bad_rate"]
         title = f"{self._score.rule('cutoff')}: {len(rows)} of {len(table):,} cut-offs"
-        title += f", against {versus(self._draws.attrs['baseline'])}"
+        title += f", against {baseline_phrase(self._draws.attrs['baseline'])}"
         return f"{title}, with 90% intervals. {self._score.eligibility}".rstrip(". "), table.iloc[
             rows
         ][shown]
@@ -234,7 +245,7 @@ class Cutoff(Displayed):
     True
     """
 
-    def __init__(self, score: Score, draws: xr.Dataset, caps: dict[str, float]) -> None:
+    def __init__(self, score: CreditScore, draws: xr.Dataset, caps: dict[str, float]) -> None:
         self.cutoff: float = draws["cutoff"].item()
         self._score, self._draws, self._caps = score, draws, caps
 
@@ -264,6 +275,7 @@ class Cutoff(Displayed):
         chance = approve * (allowed > 0 if np.isin(allowed, (0, 1)).all() else allowed)
         return pd.Series(chance, index=frame.index, name="approve")
 
+    @reworded
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return each figure's interval, the baseline's mean, and the chance of meeting a cap.
 
@@ -298,11 +310,11 @@ class Cutoff(Displayed):
         return table
 
     def _display(self) -> tuple[str, pd.DataFrame]:
-        rule = self._score.rule(exactly(self.cutoff))
-        table = self.summary().drop(columns="sd").map(figure, na_action="ignore")
+        rule = self._score.rule(format_exactly(self.cutoff))
+        table = self.summary().drop(columns="sd").map(format_figure, na_action="ignore")
         return f"{rule}, with 90% intervals. {self._score.eligibility}".rstrip(". "), table.astype(
             object
         ).fillna("")
 
-    def _as_policy(self) -> str:
-        return f"{self._score.rule(exactly(self.cutoff))}. {self._score.eligibility}".strip()
+    def _policy_description(self) -> str:
+        return f"{self._score.rule(format_exactly(self.cutoff))}. {self._score.eligibility}".strip()

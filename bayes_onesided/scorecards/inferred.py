@@ -9,15 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from bayes_onesided._util.arrays import Floats, spaced
+from bayes_onesided._util.arrays import Floats, evenly_spaced
 from bayes_onesided._util.checks import Answer, Doubt
 from bayes_onesided.data import columns
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
-from bayes_onesided.evaluation.support import unsupported_share
-from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.influence.rows import running_chances
-from bayes_onesided.prediction.unseen import Unseen
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.rows import running_chances
+from bayes_onesided.evaluation.support import overlap_doubts
+from bayes_onesided.prediction.unseen import UnseenLaw
 from bayes_onesided.specification.likelihood import Rows
 from bayes_onesided.specification.spec import Specification
 
@@ -27,13 +27,15 @@ _RUNNING_LOAN_DRAWS = 50  # Only the mean of a running loan's chance is needed, 
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Inferred(Answer):
+class InferredSample(Answer):
     """The record of `Fit.inferred_sample`. `sample` is the weighted training table."""
 
     sample: pd.DataFrame
 
 
-def inferred_sample(influence: InfluenceFunctions, weight: Hashable, estimator: str) -> Inferred:
+def inferred_sample(
+    influence: InfluenceFunctions, weight: Hashable, estimator: str
+) -> InferredSample:
     """Return a row for each applicant and each outcome level that the applicant may have.
 
     A row's weight is the applicant's sampling weight times the chance of that level. An applicant
@@ -50,25 +52,25 @@ def inferred_sample(influence: InfluenceFunctions, weight: Hashable, estimator: 
             f"The table already has a column {weight!r}. Name the new one with weight=, such as "
             "weight='sample_weight'."
         )
-    user_rows, chances = table.own_rows, Unseen(influence, estimator).level_chances()
-    seen, levels = table.course.seen[user_rows], np.arange(len(table.levels))
+    user_rows, chances = table.first_entries, UnseenLaw(influence, estimator).level_chances()
+    seen, levels = table.funnel.seen[user_rows], np.arange(len(table.levels))
     predictor_doubts = tuple(_omitted_predictor_doubts(table, influence.model.rows, chances))
     posterior = influence.posterior
     running, chance_draws = running_chances(
-        posterior, spaced(len(posterior.draws), _RUNNING_LOAN_DRAWS)
+        posterior, evenly_spaced(len(posterior.draws), _RUNNING_LOAN_DRAWS)
     )
     chances[-2:, running] = 1 - chance_draws.mean(axis=0), chance_draws.mean(axis=0)
     chances = np.where(seen, table.outcome[user_rows] == levels[:, None], chances[:, user_rows])
     row, level = np.nonzero(chances.T)
-    applicant_weight = table.weight[user_rows] * table.repeats * table.applicants / len(table)
-    sample = table.own_frame.iloc[row].copy()
+    applicant_weight = table.weight[user_rows] * table.repeats * table.total_weight / len(table)
+    sample = table.user_frame.iloc[row].copy()
     sample[table.roles.outcome] = level_labels(influence.spec).to_numpy()[level]
     sample[weight] = applicant_weight[row] * chances[level, row]
     sample.attrs["modelled"] = list(table.roles.modelled)
-    return Inferred(
+    return InferredSample(
         fit=posterior.fingerprint,
         estimator=estimator,
-        doubts=(*unsupported_share(influence), *predictor_doubts),
+        doubts=(*overlap_doubts(influence), *predictor_doubts),
         sample=sample,
     )
 
@@ -78,7 +80,7 @@ def level_labels(spec: Specification) -> pd.Series:
     table, labels = spec.table, []
     for level, name in enumerate(spec.family.levels or table.levels):
         cells = table.frame[table.roles.outcome][table.outcome == level]
-        labels.append(columns.plain(cells.value_counts().index[0]) if len(cells) else name)
+        labels.append(columns.as_python(cells.value_counts().index[0]) if len(cells) else name)
     return pd.Series(labels)
 
 

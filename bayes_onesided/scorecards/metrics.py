@@ -8,29 +8,29 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayes_onesided._util.arrays import Floats, blocks, ratio, spaced
+from bayes_onesided._util.arrays import Floats, blocks, evenly_spaced, ratio
 from bayes_onesided._util.checks import Answer, Doubt
-from bayes_onesided._util.display import SAMPLE, tree
-from bayes_onesided._util.parallel import single_threaded, spread
+from bayes_onesided._util.display import SAMPLE_DIMS, data_tree
+from bayes_onesided._util.parallel import parallel_map, single_threaded
 from bayes_onesided.data import columns
 from bayes_onesided.data.alignment import is_name
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
+from bayes_onesided.estimation.draws import NuisanceDraws
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.ledger import seen_amounts
 from bayes_onesided.evaluation import support
-from bayes_onesided.evaluation.bad_counts import bad_levels, with_bad
-from bayes_onesided.evaluation.hindsight import hindsight
-from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.influence.ledger import seen_amounts
-from bayes_onesided.influence.pseudo_outcomes import PseudoOutcome
-from bayes_onesided.questions.functions import decide
+from bayes_onesided.evaluation.bad_counts import bad_levels, with_bad_count
+from bayes_onesided.evaluation.hindsight import hindsight_doubts
+from bayes_onesided.questions.functions import call_policy
 from bayes_onesided.questions.question import Question
-from bayes_onesided.questions.scores import Score, read_score
+from bayes_onesided.questions.scores import CreditScore, read_score
 from bayes_onesided.scorecards.inferred import level_labels
 from bayes_onesided.scorecards.ranking import Ranking, debiased_ks, separation
 
-MOST_SCORES, MOST_BANDS = 50, 100
-_MOST_DRAWS_TIMES_ROWS = 20_000_000  # Beyond this, fewer draws are used, to bound the time.
-_LEAST_DRAWS = 200  # Even the longest table gets enough draws for an interval.
+MAX_SCORES, MAX_BANDS = 50, 100
+_MAX_DRAWS_TIMES_ROWS = 20_000_000  # Beyond this, fewer draws are used, to bound the time.
+_MIN_DRAWS = 200  # Even the longest table gets enough draws for an interval.
 _DRAWS_PER_TASK = 8  # A task holds several arrays of (draw, row), so this bounds its memory.
 
 
@@ -48,7 +48,7 @@ class CreditScores:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Metrics(Answer):
+class ScoreMetricsRecord(Answer):
     """The record behind `ScoreMetrics`. `bad` says in words which outcomes were counted as bad."""
 
     bad: str
@@ -58,7 +58,7 @@ class Metrics(Answer):
 def read_scores(scores: Any, higher_is_better: Any, table: Table) -> CreditScores:
     """Read one score, a list of columns, or a mapping from names to scores."""
     if not isinstance(scores, Mapping):
-        is_list_of_scores = isinstance(scores, list | tuple) and len(scores) != len(table.kept)
+        is_list_of_scores = isinstance(scores, list | tuple) and len(scores) != len(table.included)
         score_list = list(scores) if is_list_of_scores else [scores]
         names = [
             s if is_name(s) and not callable(s) else getattr(s, "name", None) for s in score_list
@@ -68,8 +68,8 @@ def read_scores(scores: Any, higher_is_better: Any, table: Table) -> CreditScore
         ]
     else:
         named_scores = list(scores.items())
-    if not 0 < len(named_scores) <= MOST_SCORES:
-        raise DataError(f"Give from 1 to {MOST_SCORES} scores; got {len(named_scores):,}.")
+    if not 0 < len(named_scores) <= MAX_SCORES:
+        raise DataError(f"Give from 1 to {MAX_SCORES} scores; got {len(named_scores):,}.")
     if len({str(name) for name, _ in named_scores}) < len(named_scores):
         raise DataError(
             "Two of the scores have the same name. Pass a mapping from names to scores."
@@ -86,12 +86,12 @@ def read_scores(scores: Any, higher_is_better: Any, table: Table) -> CreditScore
                 "higher_is_better must be True or False, or a mapping from each score's name to "
                 f"one of them; got {higher_is_safer!r} for {name!r}."
             )
-        score_spec = Score(
+        score_spec = CreditScore(
             score if isinstance(score, str) else name, bool(higher_is_safer), table.reader
         )
         read = partial(read_score, score_spec, table=table)
         evaluations = (
-            decide(score, table, f"score {name!r}", read, doubts)
+            call_policy(score, table, f"score {name!r}", read, doubts)
             if callable(score)
             else [read(score)]
         )
@@ -113,17 +113,17 @@ def score_metrics(
     bad: Any,
     bands: int,
     estimator: str,
-) -> Metrics:
+) -> ScoreMetricsRecord:
     """Return draws of each score's AUC, Gini, KS and bad rates, for `Fit.score_metrics`.
 
     Among all applicants, a row is bad by the pseudo-outcome ψ of being bad. Among the approved, it
     is bad by its observed outcome. Both use the draw's Bayesian bootstrap weights.
     """
-    if not isinstance(bands, int | np.integer) or not 2 <= bands <= MOST_BANDS:
-        raise ValueError(f"bands must be a whole number from 2 to {MOST_BANDS}; got {bands!r}.")
+    if not isinstance(bands, int | np.integer) or not 2 <= bands <= MAX_BANDS:
+        raise ValueError(f"bands must be a whole number from 2 to {MAX_BANDS}; got {bands!r}.")
     posterior, table = influence.posterior, influence.spec.table
     bad, meaning = _read_bad(influence, bad)
-    ledger = with_bad(influence, Question.mean(table).ledger, bad)
+    ledger = with_bad_count(influence, Question.mean(table).ledger, bad)
     rows = influence.model.rows  # A running loan counts here, by its chance of going bad.
     targets = rows.targets if ledger.event is None else np.vstack([rows.targets, ledger.event[0]])
     known = (rows.seen > 0) & table.approved
@@ -137,8 +137,8 @@ def score_metrics(
     rankings = [Ranking.of(values, table.weight, bands) for values in safety]
     riskier_half = np.array([values < np.median(values) for values in safety], dtype=float)
 
-    pseudo = influence.pseudo_outcome(estimator)
-    draw_indices = spaced(len(pseudo), max(_LEAST_DRAWS, _MOST_DRAWS_TIMES_ROWS // len(table)))
+    pseudo = influence.draws(estimator)
+    draw_indices = evenly_spaced(len(pseudo), max(_MIN_DRAWS, _MAX_DRAWS_TIMES_ROWS // len(table)))
     measure_batch = _BatchMetrics(
         rankings,
         ledger.amounts[-1, :, 0],
@@ -151,7 +151,9 @@ def score_metrics(
         (pseudo.only(draw_indices[batch]),) for batch in blocks(len(draw_indices), _DRAWS_PER_TASK)
     ]
     with single_threaded():
-        batch_metrics = list(spread(measure_batch, tasks, label=posterior.bar("Ranking")))
+        batch_metrics = list(
+            parallel_map(measure_batch, tasks, label=posterior.progress_label("Ranking"))
+        )
     metrics = {
         name: np.concatenate([of_batch[name] for of_batch in batch_metrics])
         for name in batch_metrics[0]
@@ -177,24 +179,24 @@ def score_metrics(
     )
     coords = {"score": scores.names, "band": np.arange(1, metrics["bad_rate"].shape[2] + 1)}
     draws = xr.Dataset(
-        {name: ((*SAMPLE, *coords)[: v.ndim + 1], by_chain(v)) for name, v in metrics.items()},
+        {name: ((*SAMPLE_DIMS, *coords)[: v.ndim + 1], by_chain(v)) for name, v in metrics.items()},
         coords,
         {"estimator": estimator, "bad": meaning},
     )
     doubts = (
         *scores.doubts,
         *_reversed_score_doubts(scores.names, metrics["approved_auc"], meaning),
-        *hindsight(influence, scores.names, list(scores.values), "score"),
+        *hindsight_doubts(influence, scores.names, list(scores.values), "score"),
         *_imbalance_doubts(
             scores.names, unbalanced.reshape(2, -1).any(axis=0) & (estimator != "missing_at_random")
         ),
-        *support.unsupported_share(influence),
+        *support.overlap_doubts(influence),
     )
-    idata = tree(
+    idata = data_tree(
         posterior=draws,
         constant_data=_describe_bands(table, scores, rankings).assign_coords(coords),
     )
-    return Metrics(
+    return ScoreMetricsRecord(
         fit=posterior.fingerprint, estimator=estimator, doubts=doubts, bad=meaning, idata=idata
     )
 
@@ -217,21 +219,21 @@ class _BatchMetrics:
     observed_bad: Floats
     score_halves: Floats
 
-    def __call__(self, pseudo: PseudoOutcome) -> dict[str, Floats]:
+    def __call__(self, pseudo: NuisanceDraws) -> dict[str, Floats]:
         rows = pseudo.rows
-        weight = pseudo.weights[:, rows.unit] * rows.weight
+        weight = pseudo.weights[:, rows.resampling_unit] * rows.weight
         bad, imbalance = weight * self.bad_terms[0], np.empty(weight.shape)
         for block in blocks(len(rows), 4096):
             event = None if self.event is None else self.event[:, block]
-            pseudo_values = pseudo.on(block).values(False, event)
-            imbalance[:, block] = pseudo_values.gap
+            pseudo_values = pseudo.on(block).pseudo_outcomes(False, event)
+            imbalance[:, block] = pseudo_values.imbalance
             for slope, approved_part, rejected_part in zip(
-                self.bad_terms[1:], pseudo_values.kept, pseudo_values.added, strict=True
+                self.bad_terms[1:], pseudo_values.approved, pseudo_values.rejected, strict=True
             ):
                 bad[:, block] += slope * weight[:, block] * (approved_part + rejected_part)
         metrics = {
             "imbalance": (weight * imbalance) @ self.score_halves.T,
-            "size": (weight * rows.turned_down) @ self.score_halves.T,
+            "size": (weight * rows.judged_reject) @ self.score_halves.T,
         }
         populations = {
             "": (weight, bad),
@@ -283,7 +285,7 @@ def _describe_bands(table: Table, scores: CreditScores, rankings: list[Ranking])
 
 
 def _read_bad(influence: InfluenceFunctions, bad: Any) -> tuple[Any, str]:
-    """Return the bad outcomes in the form that `with_bad` takes, and in words."""
+    """Return the bad outcomes in the form that `with_bad_count` takes, and in words."""
     table = influence.spec.table
     name = table.roles.outcome
     if not table.levels:

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided._util.parallel import progress
-from bayes_onesided._util.seeds import seeded, shuffle_into_folds
+from bayes_onesided._util.parallel import progress_bar
+from bayes_onesided._util.seeds import seeded_copy, shuffle_into_folds
 from bayes_onesided.data import columns, sampling
 from bayes_onesided.data.book import read_decisions, read_flags, read_loans
 from bayes_onesided.data.outcome import read_outcome
 from bayes_onesided.data.reader import READER
-from bayes_onesided.data.roles import Roles, attach
+from bayes_onesided.data.roles import Roles, attach_role_columns
 from bayes_onesided.errors import DataError
 
 
@@ -85,14 +85,14 @@ def out_of_fold(
     """
     from sklearn.base import is_classifier
 
-    from bayes_onesided._util.estimators import fitted
+    from bayes_onesided._util.estimators import fit_copy
 
     if isinstance(estimator, type) or not all(hasattr(estimator, n) for n in ("fit", "get_params")):
         raise TypeError(
             "estimator must be a scikit-learn estimator, such as LogisticRegression(); got "
             f"{estimator!r}."
         )
-    if not (names := columns.names(features)):
+    if not (names := columns.as_names(features)):
         raise DataError("features= is empty. Name the columns to train on.")
     loan_roles = {"test_cell": test_cell, "booked": booked, "matured": matured}
     stated_roles = Roles.of(
@@ -105,7 +105,7 @@ def out_of_fold(
         cluster=cluster,
         **loan_roles,
     )
-    frame, roles = attach(columns.as_frame(data), stated_roles)
+    frame, roles = attach_role_columns(columns.as_frame(data), stated_roles)
     filled = ~columns.blanks(frame[roles.outcome])
     offered = read_decisions(READER, frame, roles) | read_flags(READER, frame, roles, "test_cell")
     known = filled & read_loans(READER, frame, roles, offered)[1]
@@ -125,7 +125,7 @@ def out_of_fold(
 
     rng, inputs = np.random.default_rng(random_seed), frame[list(names)]
     fold, score = shuffle_into_folds(unit, folds, rng), np.empty(len(frame))
-    with progress(folds, "Training") as bar:
+    with progress_bar(folds, "Training") as bar:
         for k in range(folds):
             train = known & (fold != k)
             if len(np.unique(target[train])) < 2:
@@ -133,10 +133,10 @@ def out_of_fold(
                     f"Without one of the folds, column {roles.outcome!r} is constant. It has too "
                     "few of the rarer outcome to train on."
                 )
-            fold_estimator = seeded(estimator, lambda: rng.integers(2**31))
+            fold_estimator = seeded_copy(estimator, lambda: rng.integers(2**31))
             train_target = target[train].astype(int if classifies else float)
             train_weight = None if roles.weights is None else weight[train]
-            fold_estimator = fitted(
+            fold_estimator = fit_copy(
                 fold_estimator, inputs[train], train_target, train_weight, "estimator="
             )
             score[fold == k] = _predict_scores(fold_estimator, inputs[fold == k], classifies)

@@ -2,13 +2,20 @@
 
 import pandas as pd
 
-from bayes_onesided._util.display import SAMPLE, Axes, Result, intervals, side_by_side
-from bayes_onesided.scorecards.metrics import Metrics
+from bayes_onesided._util.display import (
+    SAMPLE_DIMS,
+    Axes,
+    Result,
+    intervals,
+    intervals_side_by_side,
+    reworded,
+)
+from bayes_onesided.scorecards.metrics import ScoreMetricsRecord
 
 MEASURES = {"auc": "AUC", "gini": "Gini", "ks": "KS"}
 
 
-class ScoreMetrics(Result[Metrics]):
+class ScoreMetrics(Result[ScoreMetricsRecord]):
     """Draws of how well each score tells good applicants from bad. Made by `Fit.score_metrics`.
 
     Attributes
@@ -27,12 +34,13 @@ class ScoreMetrics(Result[Metrics]):
     ('chain', 'draw', 'score')
     """
 
-    def __init__(self, record: Metrics) -> None:
+    def __init__(self, record: ScoreMetricsRecord) -> None:
         super().__init__(record)
         self.idata, self.bad = record.idata, record.bad
         self._draws = self.idata["posterior"].to_dataset()
         self._bands = self.idata["constant_data"].to_dataset()
 
+    @reworded
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for each score.
 
@@ -54,10 +62,11 @@ class ScoreMetrics(Result[Metrics]):
         ['auc', 'auc_lower', 'auc_upper']
         """
         approved = {
-            f"approved_{n}": self._draws[f"approved_{n}"].mean(SAMPLE).data for n in MEASURES
+            f"approved_{n}": self._draws[f"approved_{n}"].mean(SAMPLE_DIMS).data for n in MEASURES
         }
-        return side_by_side(self._draws, list(MEASURES), prob).assign(**approved)
+        return intervals_side_by_side(self._draws, list(MEASURES), prob).assign(**approved)
 
+    @reworded
     def compare(self, a: str, b: str, *, prob: float = 0.9) -> pd.DataFrame:
         """Return the paired differences `a` − `b` among all applicants.
 
@@ -91,6 +100,7 @@ class ScoreMetrics(Result[Metrics]):
             approved_only=[float(difference[f"approved_{name}"].mean()) for name in MEASURES],
         ).rename_axis(f"{a} − {b}")
 
+    @reworded
     def calibration(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return the bad rate in each band of each score. Band 1 is the riskiest.
 
@@ -114,10 +124,11 @@ class ScoreMetrics(Result[Metrics]):
         5
         """
         table = self._bands.to_dataframe(["score", "band"])
-        table = table.join(side_by_side(self._draws, ["bad_rate"], prob))
-        approved = self._draws["approved_bad_rate"].mean(SAMPLE, skipna=False)
+        table = table.join(intervals_side_by_side(self._draws, ["bad_rate"], prob))
+        approved = self._draws["approved_bad_rate"].mean(SAMPLE_DIMS, skipna=False)
         return table.assign(approved_bad_rate=approved.data.ravel()).dropna(subset="share")
 
+    @reworded
     def plot(self, *, var: str = "auc", prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw each score's figure among all applicants, beside that among the approved.
 

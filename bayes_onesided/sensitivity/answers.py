@@ -9,22 +9,22 @@ import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.checks import Answer, Doubt, warn
-from bayes_onesided._util.display import SAMPLE, figure, tree
-from bayes_onesided._util.parallel import RUNNER, progress, spread
+from bayes_onesided._util.display import SAMPLE_DIMS, data_tree, format_figure
+from bayes_onesided._util.parallel import CURRENT_EXECUTOR, parallel_map, progress_bar
 from bayes_onesided.data import columns
 from bayes_onesided.diagnostics.suite import Examiner
 from bayes_onesided.errors import DataError
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.totals import add_up
 from bayes_onesided.evaluation.totals import draw_totals
 from bayes_onesided.evaluation.values import (
     evaluate,
     labelled_draws,
-    mean_draws,
+    labelled_means,
     mean_outcomes,
 )
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.inference.sampling import refit
-from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.influence.totals import add_up
 from bayes_onesided.questions.arguments import Arguments
 from bayes_onesided.questions.ledgers import population_of
 from bayes_onesided.questions.population.record import Population
@@ -98,14 +98,16 @@ class Study:
         """Read the user's arguments. `options` are the remaining fields."""
         if not isinstance(examiner := getattr(fit, "_examiner", None), Examiner):
             raise TypeError(f"Expected a Fit, made by model.fit(), not a {type(fit).__name__}.")
-        if terms := examiner.influence.posterior.run.own_terms:
+        if terms := examiner.influence.posterior.run.user_terms:
             raise DataError(
                 f"A study cannot carry {columns.listing(list(terms))}, which you added to "
                 "pymc_model, to its other settings. It can carry only terms that are about a "
                 "single γ. Build each setting's model, add your terms to it, and fit it."
             )
         arguments = Arguments.of(examiner.influence, population)
-        arguments.doubts.extend([] if policies is None else examiner.blended(baseline))
+        arguments.doubts.extend(
+            [] if policies is None else examiner.blended_baseline_doubts(baseline)
+        )
         question = read_question(arguments, policies, payoff, baseline)
         return cls(examiner, question or Question.mean(arguments), question is not None, *options)
 
@@ -119,23 +121,25 @@ class Study:
 
     def run(self, dim: str, settings: Mapping[Any, Setting], **record_fields: Any) -> Findings:
         """Return the draws under every setting, along a new dimension."""
-        label = self.posterior.bar("Sensitivity")
+        label = self.posterior.progress_label("Sensitivity")
         # Users draw a curve in response to the checks, so it repeats only doubts about policies.
         doubts = evaluate(self.influence, self.question, self.estimator).doubts
         doubts += self.examiner.doubts(self.estimator) if AS_FITTED in settings else ()
-        if RUNNER.get() is None:
+        if CURRENT_EXECUTOR.get() is None:
             # One at a time: each fills the cores by itself, and holds a copy of the rows.
             answers = []
-            with progress(len(settings), label) as bar:
+            with progress_bar(len(settings), label) as bar:
                 for setting in settings.values():
                     answers.append(self.answer(setting))
                     bar.update()
         else:
             tasks = [(setting,) for setting in settings.values()]
-            answers = list(spread(self.answer, tasks, label=label))
+            answers = list(parallel_map(self.answer, tasks, label=label))
         # Along a dimension of fixed γ, the draws of γ would only repeat its labels.
         answers = [answer.drop_vars(dim, errors="ignore") for answer in answers]
-        draws = xr.concat(answers, pd.Index(list(settings), name=dim)).transpose(*SAMPLE, dim, ...)
+        draws = xr.concat(answers, pd.Index(list(settings), name=dim)).transpose(
+            *SAMPLE_DIMS, dim, ...
+        )
         problems = draws["trouble"][draws["trouble"] != ""]
         if problems.size:
             names = columns.listing(list(problems[dim].to_numpy()))
@@ -149,7 +153,9 @@ class Study:
             fit=self.posterior.fingerprint,
             estimator=self.estimator,
             doubts=doubts,
-            idata=tree(posterior=draws.drop_vars([*stats, "trouble"]), sample_stats=draws[stats]),
+            idata=data_tree(
+                posterior=draws.drop_vars([*stats, "trouble"]), sample_stats=draws[stats]
+            ),
             dim=dim,
             population=population_of(self.question.ledger),
             outcome=self.posterior.spec.table.outcome_name,
@@ -166,12 +172,12 @@ class Study:
         """Yield a doubt if the rejects' mean outcome rises with γ, when it should only fall."""
         means, table = rejects.to_numpy(), self.influence.spec.table
         rises = np.diff(means) > _RISE_TOLERANCE * np.nanstd(
-            table.outcome_terms[1:] @ table.targets
+            table.target_coefficients[1:] @ table.targets
         )
         if rises.any():
             yield Doubt(
                 "The curve turns round after γ = "
-                f"{figure(rejects['selection'][rises.argmax()].item())}: the rejects' mean "
+                f"{format_figure(rejects['selection'][rises.argmax()].item())}: the rejects' mean "
                 "outcome should fall as γ rises. A few heavily weighted approvals steer the "
                 "estimate there, so rely on the curve only where it falls, or compare with "
                 "estimator='plugin'."
@@ -181,16 +187,18 @@ class Study:
         """Return the draws under one setting, with how they were made."""
         influence, how = setting(self)
         posterior, question, rejected_mean = influence.posterior, self.question, np.nan
-        totals = draw_totals(influence, question.ledger, self.estimator).held()
+        totals = draw_totals(influence, question.ledger, self.estimator).clipped()
         idata = labelled_draws(influence, question, self.estimator, totals)
         draws = idata["posterior"].to_dataset()
         if not self.has_policies:
-            mean = mean_draws(influence, question, totals).sel(applicants=["all", "rejected"])
+            mean = labelled_means(influence, question, totals).sel(applicants=["all", "rejected"])
             draws = xr.Dataset({"mean": mean, "selection_debiased": draws["selection_debiased"]})
             rejected_mean = mean.sel(applicants="rejected").mean().item()
-        elif influence.spec.selections.fixed and self.estimator == "debiased":
-            point_pseudo = influence.point(influence.spec.selections.table[..., 0])
-            point_totals = add_up(point_pseudo, Question.mean(influence.spec.table).ledger).held()
+        elif influence.spec.selection_priors.fixed and self.estimator == "debiased":
+            point_pseudo = influence.point_estimate(influence.spec.selection_priors.table[..., 0])
+            point_totals = add_up(
+                point_pseudo, Question.mean(influence.spec.table).ledger
+            ).clipped()
             rejected_mean = mean_outcomes(point_totals)[0, 0, -1]
         if STRATUM in draws.dims:  # One figure for γ stands beside the values: the groups' mean.
             draws["selection_debiased"] = draws["selection_debiased"].mean(STRATUM)
@@ -200,7 +208,9 @@ class Study:
             rejects=rejected_mean,
             converged=idata["sample_stats"]["converged"],
             how=how,
-            trouble=posterior.run.trouble if posterior.run.problems and how == "refitted" else "",
+            trouble=posterior.run.problem_message
+            if posterior.run.problems and how == "refitted"
+            else "",
         )
 
 

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from bayes_onesided._util.display import SAMPLE, public
+from bayes_onesided._util.display import SAMPLE_DIMS, reworded
+from bayes_onesided._util.parallel import using_executor
 from bayes_onesided.data import columns
 from bayes_onesided.diagnostics.leaks import explaining_leaks
 from bayes_onesided.errors import DataError
+from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.sensitivity.answers import (
     AS_FITTED,
     Findings,
@@ -33,12 +34,12 @@ from bayes_onesided.sensitivity.results import Comparison, Curve
 from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.description import selection_label
 from bayes_onesided.specification.priors import Priors
-from bayes_onesided.specification.spec import read, with_covariates
+from bayes_onesided.specification.spec import read_table_and_family, with_covariates
 
 _LEAK_REACH = (0.2, 1.0)  # A default grid of δ aims at a half-width in this range.
 
 
-@public
+@reworded
 def selection(
     fit: Fitted,
     *,
@@ -81,13 +82,14 @@ def selection(
     >>> rejects.is_monotonic_decreasing
     True
     """
-    study = Study.of(fit, policies, payoff, baseline, population, estimator, method)
-    if contrast is None:
-        return study.presented(Curve, selection_curve(study, grid))
-    return ContrastGrid(contrast_grid(study, contrast, grid))
+    with using_executor(executor):
+        study = Study.of(fit, policies, payoff, baseline, population, estimator, method)
+        if contrast is None:
+            return study.presented(Curve, selection_curve(study, grid))
+        return ContrastGrid(contrast_grid(study, contrast, grid))
 
 
-@public
+@reworded
 def shadow_leak(
     fit: Fitted,
     *,
@@ -129,21 +131,22 @@ def shadow_leak(
     >>> small = model.fit(method="laplace", draws=25, random_seed=0)
     >>> ax = bo.sensitivity.shadow_leak(small, grid=[0, 0.2]).plot()
     """
-    study = Study.of(fit, policies, payoff, baseline, population, estimator, method)
-    if prior is None:
-        return study.presented(Curve, leak_curve(study, grid, shadow))
-    if grid is not None:
-        raise ValueError("Give either grid= or prior=, not both.")
-    name, belief = _leaking_shadow(study.posterior, shadow), Belief.of(prior)
-    leak_priors = replace(study.posterior.spec.priors, leak=belief, leaking_shadow=name)
-    settings: dict[str, Setting] = {
-        AS_FITTED: as_fitted,
-        repr(belief): partial(under_priors, leak_priors),
-    }
-    return study.presented(Comparison, study.run("leak", settings))
+    with using_executor(executor):
+        study = Study.of(fit, policies, payoff, baseline, population, estimator, method)
+        if prior is None:
+            return study.presented(Curve, leak_curve(study, grid, shadow))
+        if grid is not None:
+            raise ValueError("Give either grid= or prior=, not both.")
+        name, belief = _leaking_shadow(study.posterior, shadow), Belief.of(prior)
+        leak_priors = replace(study.posterior.spec.priors, leak=belief, leaking_shadow=name)
+        settings: dict[str, Setting] = {
+            AS_FITTED: as_fitted,
+            repr(belief): partial(under_priors, leak_priors),
+        }
+        return study.presented(Comparison, study.run("leak", settings))
 
 
-@public
+@reworded
 def covariates(
     fit: Fitted,
     *,
@@ -184,27 +187,28 @@ def covariates(
     >>> found.summary().index.unique("covariates").tolist()
     ['as fitted', 'without income']
     """
-    study = Study.of(fit, policies, payoff, baseline, population, estimator, method)
-    spec = study.posterior.spec
-    roles, frame = spec.table.roles, spec.table.frame
-    settings: list[tuple[Hashable, Setting]] = [(AS_FITTED, as_fitted)]
-    removable = [name for name in roles.covariates if name != roles.selection_by]
-    for name in removable if leave_out is None else columns.names(leave_out):
-        if name not in roles.covariates:
-            raise DataError(
-                f"Column {name!r} is not a covariate, so it cannot be left out. "
-                f"Use any of {list(roles.covariates)!r}."
+    with using_executor(executor):
+        study = Study.of(fit, policies, payoff, baseline, population, estimator, method)
+        spec = study.posterior.spec
+        roles, frame = spec.table.roles, spec.table.frame
+        settings: list[tuple[Hashable, Setting]] = [(AS_FITTED, as_fitted)]
+        removable = [name for name in roles.covariates if name != roles.selection_by]
+        for name in removable if leave_out is None else columns.as_names(leave_out):
+            if name not in roles.covariates:
+                raise DataError(
+                    f"Column {name!r} is not a covariate, so it cannot be left out. "
+                    f"Use any of {list(roles.covariates)!r}."
+                )
+            settings.append((f"without {name}", partial(_with_covariate_toggled, name)))
+        for name in columns.as_names(add):
+            read_table_and_family(
+                frame,
+                replace(roles, covariates=(*roles.covariates, name)),
+                spec.family,
+                spec.table.reader,
             )
-        settings.append((f"without {name}", partial(_with_covariate_toggled, name)))
-    for name in columns.names(add):
-        read(
-            frame,
-            replace(roles, covariates=(*roles.covariates, name)),
-            spec.family,
-            spec.table.reader,
-        )
-        settings.append((f"with {name}", partial(_with_covariate_toggled, name)))
-    return study.presented(Comparison, study.run("covariates", by_name(settings)))
+            settings.append((f"with {name}", partial(_with_covariate_toggled, name)))
+        return study.presented(Comparison, study.run("covariates", by_name(settings)))
 
 
 def selection_curve(
@@ -213,11 +217,11 @@ def selection_curve(
     """Return the answers along a grid of fixed γ. The default grid also covers `spanning`."""
     spec = study.posterior.spec
     selection_draws = study.posterior.draws.selection * (study.estimator != "missing_at_random")
-    fitted = xr.DataArray(study.posterior.by_chain(selection_draws.mean(axis=1)), dims=SAMPLE)
+    fitted = xr.DataArray(study.posterior.by_chain(selection_draws.mean(axis=1)), dims=SAMPLE_DIMS)
     if grid is None:
-        belief = spec.selection
+        belief = spec.selection_prior
         if belief.fixed:
-            belief = spec.with_priors(replace(spec.priors, selection=None)).selection
+            belief = spec.with_priors(replace(spec.priors, selection=None)).selection_prior
         ends = [
             0.0,
             *spanning,
@@ -260,7 +264,7 @@ def _with_leak(priors: Priors, study: Study) -> Variant:
     """Return the fit under a stated leak, which replaces the doubt about the shadow even at 0."""
     spec = study.posterior.spec.with_priors(priors)
     spec = replace(spec, identify="shadow") if spec.identify == "auto" else spec
-    return Variant(InfluenceFunctions(study.posterior.reread(spec)), "reweighted")
+    return Variant(InfluenceFunctions(study.posterior.with_spec(spec)), "reweighted")
 
 
 def _leaking_shadow(posterior: Posterior, shadow: Hashable | None) -> Hashable:

@@ -13,16 +13,16 @@ from scipy.optimize import brentq
 from scipy.special import ndtri
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided._util.display import SAMPLE, intervals, public, tails
-from bayes_onesided._util.parallel import progress, single_threaded
+from bayes_onesided._util.display import SAMPLE_DIMS, intervals, reworded, tail_quantiles
+from bayes_onesided._util.parallel import progress_bar, single_threaded, using_executor
 from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
-from bayes_onesided.evidence.balance import Approval, Balanced
-from bayes_onesided.evidence.regressions import Regressions
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.evidence.balance import ApprovalForm, Balanced
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.evidence.shadow import Shadow
-from bayes_onesided.inference.sampling import groundwork
-from bayes_onesided.influence.estimators import InfluenceFunctions
+from bayes_onesided.inference.sampling import regress_and_scan
+from bayes_onesided.nuisance.regressions import Regressions
 from bayes_onesided.sensitivity.answers import Fitted, Study
 from bayes_onesided.sensitivity.assumptions import selection_curve
 from bayes_onesided.sensitivity.results import Curve
@@ -30,7 +30,7 @@ from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import with_covariates
 
-_MOST_COVARIATES = 40  # Each one costs a refit.
+_MAX_COVARIATES = 40  # Each one costs a refit.
 _BRACKET_ENDS = (0.25, 0.75, 1.5, 3.0)  # These are tried in turn, in default prior SDs.
 
 
@@ -45,6 +45,7 @@ class Benchmarks(Curve):
         As for a `Curve`, with `benchmark` by `covariate` in `posterior`.
     """
 
+    @reworded
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for each covariate, the strongest first.
 
@@ -67,6 +68,7 @@ class Benchmarks(Curve):
             table["shadow"] = benchmark_draws["shadow"].to_numpy()
         return table.sort_values("mean", key=np.abs, ascending=False)
 
+    @reworded
     def priors(self, *, times: float = 1.0, prob: float = 0.9) -> Priors:
         """Return the fit's priors, with γ believed to lie between 0 and the strongest benchmark.
 
@@ -86,14 +88,14 @@ class Benchmarks(Curve):
             raise ValueError(f"times must be a number above 0; got {times!r}.")
         assert self._record.priors is not None
         midpoint = times * self.summary()["mean"].iloc[0] / 2
-        belief = Belief.normal(midpoint, abs(midpoint) / ndtri(tails(prob)[1]))
+        belief = Belief.normal(midpoint, abs(midpoint) / ndtri(tail_quantiles(prob)[1]))
         return replace(self._record.priors, selection=belief)
 
     def _display(self) -> tuple[str, pd.DataFrame]:
         return "γ for selection as strong as each covariate, with 90% intervals", self.summary()
 
 
-@public
+@reworded
 def benchmarks(
     fit: Fitted,
     *,
@@ -135,39 +137,56 @@ def benchmarks(
     ['income']
     >>> cautious = found.priors(times=2)
     """
-    study = Study.of(fit, policies, payoff, baseline, population, "debiased", "laplace")
-    full, posterior = study.influence, study.posterior
-    hidden_sets, spec, form = _read_hidden_sets(full, covariates), full.spec, full.evidence[0].form
-    rows, target, full_shadow_selection = (
-        full.model.rows,
-        _rejected_mean_terms(full.model, form, 0.0),
-        _shadow_selection(full.evidence),
-    )
-    draws, shadow_shifts = [], []
-    with progress(len(hidden_sets), posterior.bar("Hiding covariates")) as bar, single_threaded():
-        for hidden in hidden_sets:
-            remaining = [name for name in spec.table.roles.covariates if name not in hidden]
-            at_random_spec = replace(spec, priors=replace(spec.priors, selection=0))
-            reduced_model, evidence = groundwork(with_covariates(at_random_spec, remaining))
-            rejected_terms = partial(_rejected_mean_terms, reduced_model, form)
-            selection, slope = _matching_selection(rejected_terms, float(target.sum()), spec.unit)
-            unit_sums = np.bincount(rows.unit, target - rejected_terms(selection))
-            draws.append(selection + full.bootstrap.shifts(unit_sums) / slope)
-            shadow_shifts.append(_shadow_selection(evidence) - full_shadow_selection)
-            bar.update()
-    benchmark_draws = xr.Dataset(
-        {"benchmark": ((*SAMPLE, "covariate"), posterior.by_chain(np.stack(draws, axis=1)))},
-        {"covariate": [" + ".join(map(str, hidden)) for hidden in hidden_sets]},
-    )
-    if np.isfinite(full_shadow_selection):
-        benchmark_draws["shadow"] = ("covariate", shadow_shifts)
-    curve = selection_curve(
-        study, spanning=benchmark_draws["benchmark"].mean(SAMPLE).to_numpy().tolist()
-    )
-    curve.idata["posterior"]["benchmark"] = benchmark_draws["benchmark"]
-    return study.presented(
-        Benchmarks, replace(curve, benchmarks=benchmark_draws, priors=full.spec.priors)
-    )
+    with using_executor(executor):
+        study = Study.of(fit, policies, payoff, baseline, population, "debiased", "laplace")
+        full, posterior = study.influence, study.posterior
+        hidden_sets, spec, form = (
+            _read_hidden_sets(full, covariates),
+            full.spec,
+            full.evidence[0].form,
+        )
+        rows, target, full_shadow_selection = (
+            full.model.rows,
+            _rejected_mean_terms(full.model, form, 0.0),
+            _shadow_selection(full.evidence),
+        )
+        draws, shadow_shifts = [], []
+        with (
+            progress_bar(len(hidden_sets), posterior.progress_label("Hiding covariates")) as bar,
+            single_threaded(),
+        ):
+            for hidden in hidden_sets:
+                remaining = [name for name in spec.table.roles.covariates if name not in hidden]
+                at_random_spec = replace(spec, priors=replace(spec.priors, selection=0))
+                reduced_model, evidence = regress_and_scan(
+                    with_covariates(at_random_spec, remaining)
+                )
+                rejected_terms = partial(_rejected_mean_terms, reduced_model, form)
+                selection, slope = _matching_selection(
+                    rejected_terms, float(target.sum()), spec.default_selection_sd
+                )
+                unit_sums = np.bincount(rows.resampling_unit, target - rejected_terms(selection))
+                draws.append(selection + full.bootstrap.perturbation(unit_sums) / slope)
+                shadow_shifts.append(_shadow_selection(evidence) - full_shadow_selection)
+                bar.update()
+        benchmark_draws = xr.Dataset(
+            {
+                "benchmark": (
+                    (*SAMPLE_DIMS, "covariate"),
+                    posterior.by_chain(np.stack(draws, axis=1)),
+                )
+            },
+            {"covariate": [" + ".join(map(str, hidden)) for hidden in hidden_sets]},
+        )
+        if np.isfinite(full_shadow_selection):
+            benchmark_draws["shadow"] = ("covariate", shadow_shifts)
+        curve = selection_curve(
+            study, spanning=benchmark_draws["benchmark"].mean(SAMPLE_DIMS).to_numpy().tolist()
+        )
+        curve.idata["posterior"]["benchmark"] = benchmark_draws["benchmark"]
+        return study.presented(
+            Benchmarks, replace(curve, benchmarks=benchmark_draws, priors=full.spec.priors)
+        )
 
 
 def _read_hidden_sets(influence: InfluenceFunctions, requested: Any) -> list[tuple[Hashable, ...]]:
@@ -179,33 +198,35 @@ def _read_hidden_sets(influence: InfluenceFunctions, requested: Any) -> list[tup
         if requested is None
         else requested
         if isinstance(requested, list)
-        else columns.names(requested)
+        else columns.as_names(requested)
     )
     hidden_sets = list(dict.fromkeys(tuple(e) if isinstance(e, list) else (e,) for e in entries))
-    if not influence.model.rows.turned_down.any():
+    if not influence.model.rows.judged_reject.any():
         raise DataError("Nobody was rejected by judgement, so γ has nothing to be set against.")
     if unknown := [name for hidden in hidden_sets for name in hidden if name not in hideable]:
         raise DataError(
             f"Column {unknown[0]!r} is not a covariate, so it cannot be hidden. Use any of "
             f"{columns.listing(list(hideable))}."
         )
-    if not 0 < len(hidden_sets) <= _MOST_COVARIATES:
+    if not 0 < len(hidden_sets) <= _MAX_COVARIATES:
         raise DataError(
-            f"Benchmarks take from 1 to {_MOST_COVARIATES} covariates, each with a refit, and "
+            f"Benchmarks take from 1 to {_MAX_COVARIATES} covariates, each with a refit, and "
             f"there are {len(hidden_sets):,}. Name the most important with covariates=."
         )
     return hidden_sets
 
 
 @np.errstate(all="ignore")
-def _rejected_mean_terms(model: Regressions, form: Approval, selection: float) -> Floats:
+def _rejected_mean_terms(model: Regressions, form: ApprovalForm, selection: float) -> Floats:
     """Return each row's term of the judged rejects' mean outcome at a γ, as if there were no cell.
 
     The term is w·judged·ψ_rejected / Σ w·(judged and rejected), where w is the sampling weight.
     """
     balanced, rows = Balanced(model, form, selection), model.rows
-    rejected_part = model.outcome_terms[1:] @ np.array(balanced.pseudo_values.added)
-    return rows.weight * rows.judged * rejected_part / (rows.weight @ rows.turned_down)
+    rejected_part = model.outcome_terms[1:] @ np.array(
+        balanced.expectation(balanced.pseudo_outcomes_at).rejected
+    )
+    return rows.weight * rows.judged * rejected_part / (rows.weight @ rows.judged_reject)
 
 
 def _matching_selection(
@@ -239,12 +260,12 @@ def _shadow_selection(evidence: Sequence[Evidence]) -> float:
     medians = []
     for group_evidence in evidence:
         if (shadow := group_evidence.find(Shadow)) and len(group_evidence.model.rows.shadow):
-            trusted = replace(shadow, sound=1.0)
+            trusted = replace(shadow, prior_sound=1.0)
             shadow_only = replace(
                 group_evidence,
-                prior=Belief.normal(0, group_evidence.unit),
+                prior=Belief.normal(0, group_evidence.default_sd),
                 sources=(trusted,),
                 nodes=(),
             )
-            medians.append(shadow_only.covering().density.median)
+            medians.append(shadow_only.refined().density.median)
     return float(np.mean(medians)) if medians else np.nan

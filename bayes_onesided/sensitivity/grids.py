@@ -6,14 +6,14 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Floats
 
-_MOST_POINTS = 200
+_MAX_POINTS = 200
 
 
 def read_grid(grid: Any) -> Floats:
     """Return the user's grid, checked, sorted and without repeats."""
     points = np.asarray(grid, dtype=float)
-    if points.ndim != 1 or not np.isfinite(points).all() or not 1 <= len(points) <= _MOST_POINTS:
-        raise ValueError(f"grid must be a list of 1 to {_MOST_POINTS} finite numbers.")
+    if points.ndim != 1 or not np.isfinite(points).all() or not 1 <= len(points) <= _MAX_POINTS:
+        raise ValueError(f"grid must be a list of 1 to {_MAX_POINTS} finite numbers.")
     return np.unique(points)
 
 

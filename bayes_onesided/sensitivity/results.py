@@ -4,14 +4,21 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided._util.display import SAMPLE, Axes, figure, gain_table, intervals
+from bayes_onesided._util.display import (
+    SAMPLE_DIMS,
+    Axes,
+    format_figure,
+    gain_table,
+    intervals,
+    reworded,
+)
 from bayes_onesided.questions.policies import STATUS_QUO
-from bayes_onesided.questions.policy_words import versus
+from bayes_onesided.questions.policy_words import baseline_phrase
 from bayes_onesided.results.drift import WithDrift
 from bayes_onesided.sensitivity import tipping
 from bayes_onesided.sensitivity.answers import AS_FITTED, Findings
 
-_MOST_DRAWN = 6  # More policies than this, beside the baseline, would crowd a plot.
+_MAX_DRAWN = 6  # More policies than this, beside the baseline, would crowd a plot.
 
 
 class Comparison(WithDrift[Findings]):
@@ -31,6 +38,7 @@ class Comparison(WithDrift[Findings]):
         valued = "value" in self._draws
         self._var, self._row_dim = ("value", "policy") if valued else ("mean", "applicants")
 
+    @reworded
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for each setting and policy.
 
@@ -61,16 +69,17 @@ class Comparison(WithDrift[Findings]):
         if self._row_dim == "policy":
             table = gain_table(draws, prob)
             candidates = self._candidate_values()
-            figures["p_best"] = (candidates.idxmax("policy") == values["policy"]).mean(SAMPLE)
-            figures["best"] = candidates.mean(SAMPLE).idxmax("policy") == values["policy"]
+            figures["p_best"] = (candidates.idxmax("policy") == values["policy"]).mean(SAMPLE_DIMS)
+            figures["best"] = candidates.mean(SAMPLE_DIMS).idxmax("policy") == values["policy"]
         if self._dim != "selection":
-            figures["selection"] = draws["selection_debiased"].mean(SAMPLE)
-        figures |= {"converged": stats["converged"].mean(SAMPLE), "how": stats["how"]}
+            figures["selection"] = draws["selection_debiased"].mean(SAMPLE_DIMS)
+        figures |= {"converged": stats["converged"].mean(SAMPLE_DIMS), "how": stats["how"]}
         rows = values.isel(chain=0, draw=0, drop=True)
         for name, column in figures.items():
             table[name] = column.broadcast_like(rows).transpose(*rows.dims).to_numpy().ravel()
         return table
 
+    @reworded
     def plot(self, *, var: str | None = None, prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw the intervals under each setting.
 
@@ -116,7 +125,7 @@ class Comparison(WithDrift[Findings]):
         labels = (
             {
                 "value": "Payoff per applicant",
-                "gain": f"Gain per applicant over {versus(self._baseline)}",
+                "gain": f"Gain per applicant over {baseline_phrase(self._baseline)}",
             }
             if self._row_dim == "policy"
             else {"mean": f"Mean of {self._record.outcome}"}
@@ -126,9 +135,9 @@ class Comparison(WithDrift[Findings]):
             raise ValueError(f"var must be one of {list(labels)}; got {var!r}.")
         draws = self._draws["selection_debiased" if var == "selection" else var]
         if "policy" in draws.dims:
-            means = self._candidate_values().mean(SAMPLE)
+            means = self._candidate_values().mean(SAMPLE_DIMS)
             shortfall = (means.max("policy") - means).min(self._dim).drop_sel(policy=self._baseline)
-            nearest = np.sort(np.argsort(shortfall.to_numpy(), kind="stable")[:_MOST_DRAWN])
+            nearest = np.sort(np.argsort(shortfall.to_numpy(), kind="stable")[:_MAX_DRAWN])
             rivals = shortfall["policy"][nearest].to_numpy().tolist()
             draws = draws.sel(policy=rivals if var == "gain" else [self._baseline, *rivals])
         return draws, labels[var]
@@ -136,7 +145,11 @@ class Comparison(WithDrift[Findings]):
     def _display(self) -> tuple[str, pd.DataFrame]:
         shown_columns = ["mean", "lower", "upper", "gain", "p_best", "best", "selection", "how"]
         title = f"{self._draws_and_label(None)[1]} by {self._dim}, with 90% intervals"
-        title += f", and gain over {versus(self._baseline)}" if self._row_dim == "policy" else ""
+        title += (
+            f", and gain over {baseline_phrase(self._baseline)}"
+            if self._row_dim == "policy"
+            else ""
+        )
         return title, self.summary().filter(shown_columns)
 
 
@@ -149,6 +162,7 @@ class Curve(Comparison):
         As for a `Comparison`. A curve over γ also has `selection_fitted`, the fit's own draws.
     """
 
+    @reworded
     def tipping_points(self) -> pd.DataFrame:
         """Return the points `at` which the best policy changes, or a gain reaches zero.
 
@@ -161,7 +175,7 @@ class Curve(Comparison):
         """
         if self._row_dim != "policy":
             return pd.DataFrame(columns=tipping.COLUMNS)
-        means = self._candidate_values().mean(SAMPLE)
+        means = self._candidate_values().mean(SAMPLE_DIMS)
         grid, names = means[self._dim].to_numpy(), means["policy"].to_numpy().tolist()
         table = tipping.tipping_points(grid, means.to_numpy(), names, names.index(self._baseline))
         if self._record.fitted_selection is not None:
@@ -171,6 +185,7 @@ class Curve(Comparison):
             table["p_beyond"] = np.minimum(below, 1 - below)
         return table
 
+    @reworded
     def plot(self, *, var: str | None = None, prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw the curves, their tipping points and γ. `var` is as for a `Comparison`.
 
@@ -198,17 +213,17 @@ class Curve(Comparison):
             prob=prob,
             marks=self.tipping_points().query("what == 'best policy'")["at"].tolist(),
             fitted=self._record.fitted_selection,
-            benchmarks=None if marks is None else marks["benchmark"].mean(SAMPLE).to_series(),
+            benchmarks=None if marks is None else marks["benchmark"].mean(SAMPLE_DIMS).to_series(),
             reference=0.0 if var in ("gain", "selection") else None,
             ax=ax,
         )
 
     def _display(self) -> tuple[str, pd.DataFrame]:
-        table = self._draws[self._var].mean(SAMPLE).to_pandas()
+        table = self._draws[self._var].mean(SAMPLE_DIMS).to_pandas()
         title = f"{self._draws_and_label(None)[1]} against {self._record.axis_label}"
         if self._row_dim == "policy":
             changes = [
-                f"from {row.below!r} to {row.above!r} at {figure(row.at)}"
+                f"from {row.below!r} to {row.above!r} at {format_figure(row.at)}"
                 for row in self.tipping_points().query("what == 'best policy'").itertuples()
             ]
             title += f". The best policy {'changes ' if changes else 'never changes'}"
@@ -225,6 +240,7 @@ class PowerScaling(Comparison):
         As for a `Comparison`, along the dimension `scaling`.
     """
 
+    @reworded
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for γ, which is `selection`, and for each policy.
 
@@ -244,7 +260,7 @@ class PowerScaling(Comparison):
         selection = draws["selection"].expand_dims({self._row_dim: ["selection"]}, axis=-1)
         joined = xr.concat([selection, draws[self._var]], self._row_dim)
         table = intervals(joined.sel(scaling=AS_FITTED), prob).rename_axis("quantity")
-        means = joined.drop_sel(scaling=AS_FITTED).mean(SAMPLE)
+        means = joined.drop_sel(scaling=AS_FITTED).mean(SAMPLE_DIMS)
         table[means["scaling"].to_numpy().tolist()] = means.to_numpy().T
         assert self._record.diagnosis is not None
         return pd.concat([self._record.diagnosis.set_axis(table.index), table], axis=1)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from bayes_onesided._util.arrays import Floats, crossings
+from bayes_onesided._util.arrays import Floats, zero_crossings
 
 COLUMNS = ["at", "what", "below", "above"]
 _SUBDIVISIONS = 100  # The best policy may change more than once between two points of the grid.
@@ -24,7 +24,7 @@ def tipping_points(grid: Floats, values: Floats, names: list[str], base: int = 0
         at = np.interp(0, -lead, x[i : i + 2])
         points.append((at, "best policy", names[below], names[above]))
     for name, line in zip(names, lines, strict=True):
-        for i, at in crossings(x, gain := line - lines[base]):
+        for i, at in zero_crossings(x, gain := line - lines[base]):
             signs = ("positive", "negative") if gain[i] > 0 else ("negative", "positive")
             points.append((at, f"gain of {name}", *signs))
     return pd.DataFrame(points, columns=COLUMNS).sort_values("at", kind="stable", ignore_index=True)

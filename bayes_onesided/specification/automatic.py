@@ -8,7 +8,7 @@ from bayes_onesided._util.arrays import Bools, Floats
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.specification.spec import Specification
-from bayes_onesided.specification.targets import at_most
+from bayes_onesided.specification.targets import subsample_rows
 from bayes_onesided.specification.thresholds import find_rules
 
 # The classifiers see at most this many automatic rows, and as many judged ones, to save time.
@@ -22,9 +22,9 @@ _MIN_AUC = 0.7
 def with_rules(table: Table) -> Table:
     """Count as automatic the rows that a cut-off on a covariate decided, without exception."""
     rules = [rule for rule in find_rules(table) if rule.column in table.roles.covariates]
-    automatic = np.any([table.course.automatic, *(rule.rows for rule in rules)], axis=0)
-    funnel = table.course._replace(automatic=automatic)
-    return replace(table, course=funnel, rules=tuple(map(str, rules)))
+    automatic = np.any([table.funnel.automatic, *(rule.rows for rule in rules)], axis=0)
+    funnel = table.funnel._replace(automatic=automatic)
+    return replace(table, funnel=funnel, rules=tuple(map(str, rules)))
 
 
 def require_visible_rule(spec: Specification) -> None:
@@ -33,10 +33,10 @@ def require_visible_rule(spec: Specification) -> None:
     Their rule must have read a column that the model lacks, whose effect would pass for selection.
     """
     table = spec.table
-    automatic, name = table.course.automatic, table.roles.automatic
+    automatic, name = table.funnel.automatic, table.roles.automatic
     if name is None:
         return
-    terms = spec.lines(spec.rows)
+    terms = spec.linear_terms(spec.rows)
     for kind, rows in (("approvals", automatic & table.approved), ("decisions", automatic)):
         if (
             fewest := min(int(rows.sum()), int((~automatic).sum()), _MAX_ROWS_PER_CLASS)
@@ -62,7 +62,7 @@ def _held_out_auc(terms: Floats, positive: Bools, negative: Bools) -> float:
     from sklearn.tree import DecisionTreeClassifier
 
     rows = np.concatenate(
-        [at_most(np.flatnonzero(side), _MAX_ROWS_PER_CLASS) for side in (positive, negative)]
+        [subsample_rows(np.flatnonzero(side), _MAX_ROWS_PER_CLASS) for side in (positive, negative)]
     )
     halves, best = ShuffleSplit(1, test_size=0.5, random_state=0), 0.0
     for learner in (DecisionTreeClassifier(min_samples_leaf=10, random_state=0), RidgeClassifier()):

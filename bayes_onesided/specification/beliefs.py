@@ -18,8 +18,8 @@ from scipy.special import log_ndtr, logsumexp, ndtr, ndtri_exp
 from bayes_onesided._util.arrays import Floats
 
 # The standard normal points at which a prior's quantiles are stored. Saved files rely on them.
-SCORES = np.linspace(-6, 6, 481)
-STEP = float(SCORES[1] - SCORES[0])
+NORMAL_GRID = np.linspace(-6, 6, 481)
+NORMAL_GRID_STEP = float(NORMAL_GRID[1] - NORMAL_GRID[0])
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,7 +48,9 @@ class Belief:
 
     @classmethod
     def normal(cls, mean: float, sd: float) -> "Belief":
-        return cls(f"Normal(mu={mean:.3g}, sigma={sd:.3g})", tuple((mean + sd * SCORES).tolist()))
+        return cls(
+            f"Normal(mu={mean:.3g}, sigma={sd:.3g})", tuple((mean + sd * NORMAL_GRID).tolist())
+        )
 
     @classmethod
     def of(cls, prior: Any) -> "Belief":
@@ -58,7 +60,7 @@ class Belief:
         if isinstance(prior, int | float | np.number):
             if not np.isfinite(prior):
                 raise ValueError(f"A fixed value must be finite; got {prior!r}.")
-            return cls(f"fixed at {prior:g}", (float(prior),) * len(SCORES))
+            return cls(f"fixed at {prior:g}", (float(prior),) * len(NORMAL_GRID))
         return _tabulate(prior)
 
     def __repr__(self) -> str:
@@ -73,35 +75,35 @@ class Belief:
         return self.quantiles[0] == self.quantiles[-1]
 
     @property
-    def spread(self) -> float:
+    def sd_equivalent(self) -> float:
         """Half the width of the central 68% interval: the standard deviation of a normal prior."""
         return float(self.value(1.0) - self.value(-1.0)) / 2
 
     def value(self, t: Any) -> Floats:
         """Return F⁻¹(Φ(t)), the value at the standard normal point t."""
-        position = (np.asarray(t, dtype=float) - SCORES[0]) / STEP
-        interval = np.clip(np.floor(position), 0, len(SCORES) - 2).astype(int)
+        position = (np.asarray(t, dtype=float) - NORMAL_GRID[0]) / NORMAL_GRID_STEP
+        interval = np.clip(np.floor(position), 0, len(NORMAL_GRID) - 2).astype(int)
         return self.table[interval] + (position - interval) * (
             self.table[interval + 1] - self.table[interval]
         )
 
     def slope(self, t: Any) -> Floats:
         """Return the derivative of `value` with respect to t, smoothed across the grid's points."""
-        return np.interp(t, SCORES, np.gradient(self.table, STEP))
+        return np.interp(t, NORMAL_GRID, np.gradient(self.table, NORMAL_GRID_STEP))
 
-    def score(self, value: Any) -> Floats:
+    def to_standard_normal(self, value: Any) -> Floats:
         """Return t = Φ⁻¹(F(value)), which inverts `value`. It is 0 if the belief is fixed."""
         value = np.asarray(value, dtype=float)
         if self.fixed:
             return np.zeros_like(value)
         inside = np.clip(value, self.table[0], self.table[-1])
-        t = np.interp(inside, self.table, SCORES)
-        return t + (value - inside) / np.maximum(self.slope(t), 1e-12 * self.spread)
+        t = np.interp(inside, self.table, NORMAL_GRID)
+        return t + (value - inside) / np.maximum(self.slope(t), 1e-12 * self.sd_equivalent)
 
     def log_density(self, value: Any) -> Floats:
         """Return the log density, log φ(t) − log(d value/dt), of a belief that is not fixed."""
-        t = self.score(value)
-        slope = np.maximum(self.slope(t), 1e-12 * self.spread)
+        t = self.to_standard_normal(value)
+        slope = np.maximum(self.slope(t), 1e-12 * self.sd_equivalent)
         return -0.5 * t**2 - np.log(slope * np.sqrt(2 * np.pi))
 
     def scaled(self, factor: float, description: str) -> "Belief":
@@ -116,7 +118,7 @@ class Belief:
         middle = (edges[1:] + edges[:-1]) / 2
         slope = np.maximum(self.slope(middle), 1e-300)
         log_mass = -0.5 * power * middle**2 + (1 - power) * np.log(slope)
-        table = self.value(quantiles(edges, log_mass))
+        table = self.value(histogram_quantiles(edges, log_mass))
         return Belief(f"{self.description} to the power {power:g}", tuple(table.tolist()))
 
 
@@ -134,8 +136,8 @@ class Beliefs(tuple[Belief, ...]):
     def value(self, t: Floats) -> Floats:
         return np.stack([b.value(t[..., i]) for i, b in enumerate(self)], axis=-1)
 
-    def score(self, value: Floats) -> Floats:
-        return np.stack([b.score(value[..., i]) for i, b in enumerate(self)], axis=-1)
+    def to_standard_normal(self, value: Floats) -> Floats:
+        return np.stack([b.to_standard_normal(value[..., i]) for i, b in enumerate(self)], axis=-1)
 
     def log_density(self, value: Floats) -> Floats:
         """Return each belief's log density, as (draw, belief). A fixed belief gives 0."""
@@ -145,7 +147,7 @@ class Beliefs(tuple[Belief, ...]):
         return np.stack(log_densities, axis=-1)
 
 
-def quantiles(edges: Floats, log_mass: Floats) -> Floats:
+def histogram_quantiles(edges: Floats, log_mass: Floats) -> Floats:
     """Return the quantiles, at `NORMAL_GRID`, of a distribution that is given as a histogram.
 
     `log_mass` is the unnormalised log mass between each pair of `edges`. The sums are taken in
@@ -155,7 +157,7 @@ def quantiles(edges: Floats, log_mass: Floats) -> Floats:
     below = np.logaddexp.accumulate(log_mass)[:-1]
     above = np.logaddexp.accumulate(log_mass[::-1])[::-1][1:]
     t = np.sign(above - below) * ndtri_exp(np.minimum(below, above))
-    return np.interp(SCORES, t, edges[1:-1])
+    return np.interp(NORMAL_GRID, t, edges[1:-1])
 
 
 def _import_preliz() -> ModuleType:
@@ -224,7 +226,7 @@ def _mixture(components: Sequence[Belief], weights: Floats) -> Belief:
     values = np.union1d(table, np.linspace(table.min(), table.max(), 2001))
     below, above = (
         logsumexp(
-            [log_ndtr(side * component.score(values)) for component in components],
+            [log_ndtr(side * component.to_standard_normal(values)) for component in components],
             0,
             weights[:, None],
         )
@@ -234,7 +236,7 @@ def _mixture(components: Sequence[Belief], weights: Floats) -> Belief:
     description = " + ".join(
         f"{w:.2g} × {component!r}" for w, component in zip(weights, components, strict=True)
     )
-    return Belief(description, tuple(np.interp(SCORES, t, values).tolist()))
+    return Belief(description, tuple(np.interp(NORMAL_GRID, t, values).tolist()))
 
 
 def _tabulate(distribution: Any) -> Belief:
@@ -253,7 +255,7 @@ def _tabulate(distribution: Any) -> Belief:
         raise TypeError(f"A prior must describe one number, but this {name} has several.")
     if name == "Normal":
         return Belief.normal(float(distribution.mu), float(distribution.sigma))
-    quantiles = np.maximum.accumulate(np.ravel(distribution.ppf(ndtr(SCORES))).astype(float))
+    quantiles = np.maximum.accumulate(np.ravel(distribution.ppf(ndtr(NORMAL_GRID))).astype(float))
     if not np.isfinite(quantiles).all():
         raise ValueError(f"This {name} prior has quantiles that are not finite.")
     for end, inner_end, bound in zip((0, -1), (1, -2), distribution.support, strict=True):

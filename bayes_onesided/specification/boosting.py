@@ -8,7 +8,7 @@ from scipy.special import logit
 from threadpoolctl import threadpool_limits
 
 from bayes_onesided._util.arrays import Floats, Ints, blocks
-from bayes_onesided._util.seeds import seeded
+from bayes_onesided._util.seeds import seeded_copy
 from bayes_onesided.data.design import Design
 from bayes_onesided.errors import DataError
 from bayes_onesided.specification import trees
@@ -89,7 +89,7 @@ def train(
     """Learn a target on some rows, with the user's `regressor` or else with boosted trees."""
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-    from bayes_onesided._util.estimators import fitted
+    from bayes_onesided._util.estimators import fit_copy
 
     sd, readable = prior_sds(design, len(matrix)), []
     for piece in design.pieces:
@@ -108,12 +108,12 @@ def train(
         kind = HistGradientBoostingClassifier if target.binary else HistGradientBoostingRegressor
         learner = kind(**_TREE_SETTINGS)
     else:
-        learner = seeded(regressor, lambda: 0)
+        learner = seeded_copy(regressor, lambda: 0)
     inputs = np.c_[terms[features].T, coef @ terms]
     weight = target.weight[rows] if np.ptp(target.weight[rows]) else None
     # One thread gives the same trees on every machine, and is no slower on so few columns.
     with threadpool_limits(1, "openmp"):
-        learner = fitted(learner, inputs, target.values[rows], weight, "boost=")
+        learner = fit_copy(learner, inputs, target.values[rows], weight, "boost=")
     if regressor is None:
         learner = trees.as_array(learner)
     return BoostedModel(coef, features, learner, target.binary)

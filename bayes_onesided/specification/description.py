@@ -36,7 +36,7 @@ def describe(spec: Specification) -> dict[str, str]:
         lines["wording"] = spec.wording
     if priors.leak != 0:
         leaking = roles.shadow[0] if priors.leaking_shadow is None else priors.leaking_shadow
-        lines["leak δ"] = f"{spec.leak!r}, per SD of {leaking}"
+        lines["leak δ"] = f"{spec.leak_prior!r}, per SD of {leaking}"
     if roles.approved_as:
         rejected_labels = table.frame[roles.approved][~table.approved].drop_duplicates().tolist()
         lines["approved as"] = (
@@ -50,9 +50,9 @@ def describe(spec: Specification) -> dict[str, str]:
         lines["weights"] = f"{roles.weights}, scaled to mean 1"
     if roles.cluster is not None:
         lines["clusters"] = f"{roles.cluster}, {table.cluster.max() + 1:,} of them"
-    if not table.kept.all():
+    if not table.included.all():
         cause = "nothing in any column" + ("" if roles.counts is None else " or a count of 0")
-        lines["empty rows"] = f"{columns.row_count(~table.kept)} left out, with {cause}"
+        lines["empty rows"] = f"{columns.row_count(~table.included)} left out, with {cause}"
     declared: dict[str, list[str]] = {}
     for name, codes in table.reader.special:
         declared.setdefault(", ".join(map(format_code, codes)), []).append(str(name))
@@ -80,7 +80,7 @@ def describe(spec: Specification) -> dict[str, str]:
 def selection_label(spec: Specification) -> str:
     """Return what γ is called on an axis."""
     name = spec.table.outcome_name
-    if spec.table.scores == (0, 1):
+    if spec.table.level_values == (0, 1):
         return f"γ: effect of {name} on the log odds of approval"
     unit = f"log {name}" if isinstance(spec.family, LogNormal) else name
     return f"γ: log odds of approval per unit of {unit}"
@@ -88,10 +88,14 @@ def selection_label(spec: Specification) -> str:
 
 def prior_on_selection(spec: Specification) -> str:
     """Return the prior on γ in words."""
-    beliefs = spec.selections if isinstance(spec.selections, tuple) else [spec.selection]
+    beliefs = (
+        spec.selection_priors
+        if isinstance(spec.selection_priors, tuple)
+        else [spec.selection_prior]
+    )
     descriptions = [
         f"{belief!r}" + ", the default" * (stated is None)
-        for belief, stated in zip(beliefs, spec.own_priors, strict=True)
+        for belief, stated in zip(beliefs, spec.stated_selection_priors, strict=True)
     ]
     if spec.strata is None or len(set(descriptions)) == 1:
         return descriptions[0]
@@ -119,7 +123,7 @@ def _without_shadow(spec: Specification) -> str:
 
 
 def _other_evidence(spec: Specification) -> list[str]:
-    funnel = spec.table.course
+    funnel = spec.table.funnel
     approvals = (funnel.seen & funnel.automatic & ~funnel.cell).any()
     present = {
         "the test cell": (funnel.seen & funnel.cell & ~(funnel.automatic & approvals)).any(),
@@ -160,7 +164,7 @@ def _describe_evidence(spec: Specification) -> str:
 
 def _funnel_lines(spec: Specification) -> dict[str, str]:
     table, lines = spec.table, {}
-    roles, funnel = table.roles, table.course
+    roles, funnel = table.roles, table.funnel
     if table.period is not None:
         labels = table.period.labels
         lines["period"] = f"{roles.period}: {len(labels):,}, from {labels[0]} to {labels[-1]}"

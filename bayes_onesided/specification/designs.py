@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided._util.parallel import on_threads
+from bayes_onesided._util.parallel import thread_map
 from bayes_onesided.data.design import Design, Factor, Term, default_terms, learn_design
 from bayes_onesided.data.design.encoders import Encoder, RandomWalk, learn_encoder
 from bayes_onesided.data.design.matrix import refuse_many_terms
@@ -56,7 +56,7 @@ def learn_designs(
     if defaults in (without_shadow, terms.approval) or not skip_reason:
         factors = list(dict.fromkeys(f for term in defaults + with_shadow for f in term))
         encoder_for = partial(learn_encoder, table.frame, table.reader)
-        encoders = dict(zip(factors, on_threads(encoder_for, zip(factors)), strict=True))
+        encoders = dict(zip(factors, thread_map(encoder_for, zip(factors)), strict=True))
         encoders |= screen(table, encoders)
     period_terms: tuple[Term, ...] = ()
     if table.period is not None:

@@ -15,7 +15,7 @@ import pandas as pd
 
 from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided._util.checks import Doubt, warn
-from bayes_onesided._util.parallel import progress
+from bayes_onesided._util.parallel import progress_bar
 from bayes_onesided._util.seeds import shuffle_into_folds
 from bayes_onesided.data.design import Design
 from bayes_onesided.data.design.encoders import Encoder
@@ -23,7 +23,12 @@ from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.specification.boosting import BoostedModel, require_regressor, train
 from bayes_onesided.specification.screen import boosting_lowers_loss
-from bayes_onesided.specification.targets import Target, approval_target, at_most, shadow_targets
+from bayes_onesided.specification.targets import (
+    Target,
+    approval_target,
+    shadow_targets,
+    subsample_rows,
+)
 from bayes_onesided.specification.thresholds import ApprovalStep, find_step
 
 # With boost="auto", boosted columns are tried only on tables of at least this many rows.
@@ -210,7 +215,9 @@ class LearnedColumns:
             )
             warn([Doubt(message)])
         matrix, regressor = self._matrix(self.source.table.frame), self.boost.learner()
-        rows = (at_most(np.flatnonzero(target.weight), _MAX_TRAINING_ROWS) for target in targets)
+        rows = (
+            subsample_rows(np.flatnonzero(target.weight), _MAX_TRAINING_ROWS) for target in targets
+        )
         pairs = zip(targets, rows, strict=True)
         return [train(self.source.design, matrix, *pair, regressor) for pair in pairs]
 
@@ -223,9 +230,11 @@ class LearnedColumns:
             return 0.0
         design, table, gaps = self.source.design, self.source.table, []
         matrix, fold = self._matrix(table.frame), _folds(table)[1]
-        held_out = at_most(np.flatnonzero(fold == 0), _MAX_TRIAL_ROWS)
+        held_out = subsample_rows(np.flatnonzero(fold == 0), _MAX_TRIAL_ROWS)
         for i, target in enumerate(self.source.targets(), bool(self._step)):
-            rows = at_most(np.flatnonzero((fold != 0) & (target.weight > 0)), _MAX_TRAINING_ROWS)
+            rows = subsample_rows(
+                np.flatnonzero((fold != 0) & (target.weight > 0)), _MAX_TRAINING_ROWS
+            )
             prediction = train(design, matrix, target, rows, self.boost.learner()).predict(
                 matrix, held_out
             )[1]
@@ -268,14 +277,16 @@ def learn_columns(
     trained: dict[tuple[int, int, int], BoostedModel] = {}  # A trial's model may serve again.
 
     def predict_fold(target: Target, k: int, held_out: Ints, max_rows: int) -> Floats:
-        rows = at_most(np.flatnonzero((fold != k) & (target.weight > 0)), max_rows)
+        rows = subsample_rows(np.flatnonzero((fold != k) & (target.weight > 0)), max_rows)
         if (key := (id(target), k, len(rows))) not in trained:
             trained[key] = train(design, matrix, target, rows, regressor)
         return trained[key].predict(matrix, held_out)
 
     def trial_folds(target: Target) -> Iterator[tuple[Ints, Floats]]:
         for k in range(FOLDS):
-            held_out = at_most(np.flatnonzero((fold == k) & (target.weight > 0)), _MAX_TRIAL_ROWS)
+            held_out = subsample_rows(
+                np.flatnonzero((fold == k) & (target.weight > 0)), _MAX_TRIAL_ROWS
+            )
             yield held_out, predict_fold(target, k, held_out, _MAX_TRIAL_ROWS)
 
     reason = f"boost={boost.regressor_name or True}"
@@ -290,7 +301,7 @@ def learn_columns(
             no_better = "they predict no better out of fold than the additive terms"
             return LearnedColumns(boost, skip_reason or no_better)
     predictions = np.empty((len(targets), len(fold)))
-    with progress(len(targets) * FOLDS, "Learning columns") as bar:
+    with progress_bar(len(targets) * FOLDS, "Learning columns") as bar:
         for prediction, target in zip(predictions, targets, strict=True):
             for k in range(FOLDS):
                 held_out = np.flatnonzero(fold == k)

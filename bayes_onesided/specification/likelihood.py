@@ -75,16 +75,16 @@ class Rows(Features):
     judged: Floats
     offered: Floats
     booked: Floats
-    chance: Floats
-    unit: Ints
+    test_chance: Floats
+    resampling_unit: Ints
 
     @property
-    def typical(self) -> Floats:
+    def in_outcome_regression(self) -> Floats:
         """1 where the outcome was seen and follows f₁, as all do but those of judged rejects."""
         return self.seen * (1 - self.judged * (1 - self.approved))
 
     @property
-    def turned_down(self) -> Floats:
+    def judged_reject(self) -> Floats:
         """1 for the judged rejects."""
         return self.judged * (1 - self.approved)
 
@@ -177,7 +177,7 @@ class Likelihood:
     predictors: Sequence[Predictor]
     constants: Mapping[str, Tensor]
     widths: tuple[int, int, int]
-    centre: float | None
+    outcome_centre: float | None
     judged: bool = True
     shifted: bool = False
 
@@ -225,9 +225,9 @@ class Likelihood:
         ]
         return self.family.law(linked, self.constants)
 
-    def anchor(self, inputs: Iterable[Tensor]) -> Law | _PointMass:
+    def law_at_mean_shadow(self, inputs: Iterable[Tensor]) -> Law | _PointMass:
         """Return the law at (u, z̄), given each predictor's sum without the shadows' terms."""
-        return self.law(inputs) if self.centre is None else _PointMass(self.centre)
+        return self.law(inputs) if self.outcome_centre is None else _PointMass(self.outcome_centre)
 
     def applicants(self, linear: Sequence[Tensor]) -> Applicants:
         """Return the model for each row, from `linear`."""
@@ -253,9 +253,9 @@ class Likelihood:
         approval_channels = (c for c in self.channels if c.span.start >= self.approval_span.start)
         return reduce(add, (_value(channel, coef, rows) for channel in approval_channels))
 
-    def row_terms(self, coef: Floats, rows: Rows) -> Floats:
+    def pointwise_log_likelihood(self, coef: Floats, rows: Rows) -> Floats:
         """Return each row's weighted log likelihood under each draw, as (draw, row)."""
-        outcome = self.outcome_law(coef, rows).logp(rows.encoded) * rows.typical
+        outcome = self.outcome_law(coef, rows).logp(rows.encoded) * rows.in_outcome_regression
         logit = self.approval_logit(coef, rows)
         return row_logp(rows.approved, logit, outcome, rows.judged, rows.weight)
 

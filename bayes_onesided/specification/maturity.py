@@ -35,12 +35,12 @@ def follow_up_doubts(table: Table, rows: Rows) -> Iterator[Doubt]:
 
 def _early_default_doubts(table: Table, rows: Rows) -> Iterator[Doubt]:
     """Yield a doubt if whether a loan is marked as matured seems to depend on its outcome."""
-    loans = np.flatnonzero(table.course.booked)
+    loans = np.flatnonzero(table.funnel.booked)
     loans = loans[:: 1 + len(loans) // _MAX_LOANS]
-    matured = table.course.seen[loans]
+    matured = table.funnel.seen[loans]
     if min(matured.sum(), (~matured).sum()) < 30:
         return
-    outcome = table.outcome_terms[1:] @ rows.targets[:, loans]
+    outcome = table.target_coefficients[1:] @ rows.targets[:, loans]
     symptom = _young_group_symptom(
         table, table.frame.iloc[loans], outcome, matured
     ) or _risk_symptom(np.vstack(rows[loans].outcome_terms).T, outcome, matured)

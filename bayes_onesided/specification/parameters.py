@@ -28,17 +28,17 @@ class Variable:
     factor: Floats
     log: bool = False
 
-    def report(self, coef: Floats) -> Floats:
+    def to_reported(self, coef: Floats) -> Floats:
         """Return the variable in the user's units. `coef` has coefficients on its last axis."""
         value = self.shift + self.factor * coef[..., self.index]
         return np.exp(value) if self.log else value
 
-    def internal(self, reported: Floats) -> Floats:
+    def to_internal(self, reported: Floats) -> Floats:
         """Return the coefficients behind a value in the user's units, inverting `to_reported`."""
         return ((np.log(reported) if self.log else reported) - self.shift) / self.factor
 
 
-class Prior(NamedTuple):
+class CoefficientPrior(NamedTuple):
     """Independent normal priors on coefficients. Each array has one entry for each coefficient.
 
     Penalised coefficients have a number from 0 in `groups`. Those of one group share an SD, called
@@ -50,17 +50,19 @@ class Prior(NamedTuple):
     sd: Floats
     smooth_scale: float
 
-    def of(self, index: Any) -> "Prior":
+    def subset(self, index: Any) -> "CoefficientPrior":
         """Return the prior of the coefficients that `index` selects."""
-        return Prior(self.groups[index], self.mean[index], self.sd[index], self.smooth_scale)
+        return CoefficientPrior(
+            self.groups[index], self.mean[index], self.sd[index], self.smooth_scale
+        )
 
-    def spread(self, scales: Floats) -> Floats:
+    def standard_deviations(self, scales: Floats) -> Floats:
         """Return each coefficient's standard deviation. `scales` may have an axis of draws."""
         padded = np.concatenate([scales, np.ones((*scales.shape[:-1], 1))], axis=-1)
         return np.where(self.groups < 0, self.sd, padded[..., self.groups])
 
     def precision(self, scales: Floats) -> Floats:
-        return self.spread(scales) ** -2
+        return self.standard_deviations(scales) ** -2
 
     def scales(self, precision: Floats | None = None) -> Floats:
         """Return each group's scale from the coefficients' precision, or else a starting value."""
@@ -94,29 +96,32 @@ class Parameters:
     priors: Priors
 
     @cached_property
-    def stated(self) -> tuple[Floats, Floats]:
+    def stated_mean_and_sd(self) -> tuple[Floats, Floats]:
         """Each coefficient's prior mean, and the SD that the user stated for it or else NaN."""
         mean, sd = np.zeros(len(self.group)), np.full(len(self.group), np.nan)
         for name, belief in self.priors.coefficients.items():
             i, shift, factor = self._find(name)
             if np.isfinite(sd[i]):
                 raise DataError(f"Priors.coefficients names {self.labels[i]!r} twice. Keep one.")
-            mean[i], sd[i] = (belief.value(0.0) - shift) / factor, belief.spread / abs(factor)
+            mean[i] = (belief.value(0.0) - shift) / factor
+            sd[i] = belief.sd_equivalent / abs(factor)
         return mean, sd
 
     @cached_property
-    def usual(self) -> Prior:
+    def default_prior(self) -> CoefficientPrior:
         """The prior of a model in which no coefficient has a stated one."""
         zeros = np.zeros(len(self.group))
         scale, smooth = self.priors.coefficient_scale, self.priors.smooth_scale
-        return Prior(self.group, zeros, zeros + scale, smooth)
+        return CoefficientPrior(self.group, zeros, zeros + scale, smooth)
 
     @cached_property
-    def prior(self) -> Prior:
-        mean, sd = self.stated
-        return self.usual._replace(mean=mean, sd=np.where(np.isnan(sd), self.usual.sd, sd))
+    def prior(self) -> CoefficientPrior:
+        mean, sd = self.stated_mean_and_sd
+        return self.default_prior._replace(
+            mean=mean, sd=np.where(np.isnan(sd), self.default_prior.sd, sd)
+        )
 
-    def has(self, name: str) -> bool:
+    def has_coefficient(self, name: str) -> bool:
         """Tell whether `Priors.coefficients` may use this name."""
         try:
             return bool(self._find(name))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from bayes_onesided._util.display import tails
+from bayes_onesided._util.display import tail_quantiles
 from bayes_onesided.data import columns
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
@@ -59,7 +59,7 @@ class Priors:
         selection: Any = self.selection
         if isinstance(selection, Mapping):
             selection = {
-                columns.plain(group): _as_belief_or_number(prior)
+                columns.as_python(group): _as_belief_or_number(prior)
                 for group, prior in selection.items()
             }
         elif selection is not None:
@@ -122,24 +122,26 @@ class Priors:
         if not (0 < low <= high < np.inf and per > 0):
             raise ValueError(f"Need 0 < low ≤ high and per > 0; got {low}, {high} and {per}.")
         mean, half_width = np.log(low * high) / 2, np.log(high / low) / 2
-        belief = Belief.normal(mean / per, half_width / ndtri(tails(prob)[1]) / per)
+        belief = Belief.normal(mean / per, half_width / ndtri(tail_quantiles(prob)[1]) / per)
         if favouring is not None:
-            level = columns.plain(favouring)
+            level = columns.as_python(favouring)
             belief = Belief(f"{belief!r} in favour of {level!r}", belief.quantiles, level)
         return cls(selection=belief, **others)
 
 
-def oriented(prior: Any, table: Table) -> Belief:
+def oriented_prior(prior: Any, table: Table) -> Belief:
     """Return a prior on γ with the sign that the table's coding of the outcome calls for."""
     belief = Belief.of(prior)
     if belief.favouring is None:
         return belief
     key, signs = table.reader.level(belief.favouring), {"higher": 1, "lower": -1}
     if table.levels:
-        ends = {max(table.scores): 1, min(table.scores): -1}
+        ends = {max(table.level_values): 1, min(table.level_values): -1}
         names = table.event_codes if table.roles.event is not None else ()
         for levels in (names, table.levels):
-            signs |= {k: ends[s] for k, s in zip(levels, table.scores, strict=False) if s in ends}
+            signs |= {
+                k: ends[s] for k, s in zip(levels, table.level_values, strict=False) if s in ends
+            }
     if key not in signs:
         raise DataError(
             f"favouring={belief.favouring!r} must be the best or the worst outcome in column "

@@ -19,9 +19,9 @@ from bayes_onesided.data.table import Table
 from bayes_onesided.specification.targets import (
     Target,
     approval_target,
-    at_most,
     fit_additive,
     shadow_targets,
+    subsample_rows,
 )
 
 # A table with more numeric covariates than this is wide, and is screened.
@@ -56,7 +56,9 @@ def screen(table: Table, encoders: Mapping[Factor, Encoder]) -> dict[Factor, Enc
         **{f: e.without_spline() for f, e in numeric.items()},
     }
     widths = [sum(len(piece.labels) for piece in linear[f].pieces(True)) for f in factors]
-    rows = at_most(np.arange(len(table)), min(_MAX_SCREEN_ROWS, _MAX_SCREEN_CELLS // sum(widths)))
+    rows = subsample_rows(
+        np.arange(len(table)), min(_MAX_SCREEN_ROWS, _MAX_SCREEN_CELLS // sum(widths))
+    )
     frame, terms = table.frame.iloc[rows], tuple((f,) for f in factors)
     matrix = learn_design(
         frame, table.reader, list(terms), intercept=True, formula=terms, encoders=linear
@@ -64,7 +66,7 @@ def screen(table: Table, encoders: Mapping[Factor, Encoder]) -> dict[Factor, Enc
     factor_of_column = np.repeat(np.arange(len(factors)), widths)
     equations = [approval_target(table), _outcome_target(table)]
     other_targets = list(shadow_targets(table, encoders.values()))
-    if table.course.automatic.any():  # The jump is measured along the columns that the rule read.
+    if table.funnel.automatic.any():  # The jump is measured along the columns that the rule read.
         other_targets.append(Target("rule", table.approved.astype(float), table.weight, False))
 
     significant, residuals, sd = (
@@ -97,8 +99,8 @@ def screen(table: Table, encoders: Mapping[Factor, Encoder]) -> dict[Factor, Enc
 
 def _outcome_target(table: Table) -> Target:
     """Return the seen outcomes as a target: 0 or 1 for two levels, and otherwise standardised."""
-    seen, binary = table.course.seen, len(table.levels) == 2
-    values = table.targets[0] if binary else table.outcome_terms[1:] @ table.targets
+    seen, binary = table.funnel.seen, len(table.levels) == 2
+    values = table.targets[0] if binary else table.target_coefficients[1:] @ table.targets
     if not binary:
         values = (values - values[seen].mean()) / (values[seen].std() or 1.0)
     return Target("outcome", values, table.weight * seen, binary)

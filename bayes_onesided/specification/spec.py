@@ -30,7 +30,7 @@ from bayes_onesided.specification.learned import Boost, LearnedColumns
 from bayes_onesided.specification.likelihood import Features, Likelihood, Rows
 from bayes_onesided.specification.maturity import follow_up_doubts
 from bayes_onesided.specification.parameters import Parameters, lay_out_parameters
-from bayes_onesided.specification.priors import Priors, oriented
+from bayes_onesided.specification.priors import Priors, oriented_prior
 
 # This limit bounds the time and memory that a fit takes.
 MAX_COEFFICIENTS = 4000
@@ -65,9 +65,9 @@ class Specification:
     def checked(self) -> "Specification":
         """Refuse priors that name a group, a level or a coefficient that the model lacks."""
         if self.priors.selection is not None or self.strata:
-            _ = self.selections
+            _ = self.selection_priors
         if self.priors.coefficients:
-            _ = self.parameters.stated
+            _ = self.parameters.stated_mean_and_sd
         return self
 
     @property
@@ -104,7 +104,7 @@ class Specification:
     @cached_property
     def rows(self) -> Rows:
         table = self.table
-        filled = np.where(table.course.seen, table.outcome, np.nanmin(table.outcome))
+        filled = np.where(table.funnel.seen, table.outcome, np.nanmin(table.outcome))
         (covariates, shadow, approval), stratum = self.matrices, self._stratum(table.frame)
         return Rows(
             covariates,
@@ -117,15 +117,15 @@ class Specification:
             targets=table.targets,
             weight=table.weight,
             cluster=table.cluster,
-            seen=table.course.seen.astype(float),
-            judged=(~table.course.automatic).astype(float),
-            offered=(table.approved | table.course.cell).astype(float),
-            booked=table.course.booked.astype(float),
-            chance=table.course.chance,
-            unit=sampling_units(table.cluster, self.rng(0, "units"), stratum),
+            seen=table.funnel.seen.astype(float),
+            judged=(~table.funnel.automatic).astype(float),
+            offered=(table.approved | table.funnel.cell).astype(float),
+            booked=table.funnel.booked.astype(float),
+            test_chance=table.funnel.test_chance,
+            resampling_unit=sampling_units(table.cluster, self.rng(0, "units"), stratum),
         )
 
-    def lines(self, rows: Features, *, timed: bool = True) -> Floats:
+    def linear_terms(self, rows: Features, *, timed: bool = True) -> Floats:
         """Return the outcome's terms without their splines, as (term, row). A tree needs no more.
 
         Unless `timed`, the random walk over periods is left out too.
@@ -133,7 +133,8 @@ class Specification:
         return np.vstack(
             [
                 terms[
-                    np.array([not x.startswith("s(") for x in d.labels], bool) & (timed | ~d.timed)
+                    np.array([not x.startswith("s(") for x in d.labels], bool)
+                    & (timed | ~d.period_columns)
                 ]
                 for d, terms in zip(self.designs[:2], rows.outcome_terms, strict=True)
             ]
@@ -150,12 +151,15 @@ class Specification:
         return row_labels(self.table.frame.index)
 
     @cached_property
-    def summary(self) -> Floats:
+    def checksums(self) -> Floats:
         """A few checksums that would differ for other rows, terms or priors."""
         rows, prior = self.rows, self.parameters.prior
         arrays: Any = (*self.matrices, rows.encoded, rows.weight, rows.seen, rows.judged, *prior)
         arrays += (self.table.durations or ())[:2]
-        flat = [np.ravel(array) for array in (*arrays, self.selections.table, self.leak.table)]
+        flat = [
+            np.ravel(array)
+            for array in (*arrays, self.selection_priors.table, self.leak_prior.table)
+        ]
         return np.array([array @ np.cos(np.arange(len(array))) for array in flat])
 
     def rng(self, seed: int, purpose: str) -> np.random.Generator:
@@ -170,7 +174,7 @@ class Specification:
         They do not change with any name, dtype or unit.
         """
         table = self.table
-        changes = np.sign(np.diff(table.outcome[table.course.seen])).astype(np.int8)
+        changes = np.sign(np.diff(table.outcome[table.funnel.seen])).astype(np.int8)
         changes *= changes[np.argmax(changes != 0)]
         return table.approved.tobytes() + changes.tobytes()
 
@@ -185,7 +189,7 @@ class Specification:
     @cached_property
     def likelihood(self) -> Likelihood:
         covariates, shadow, approval = (design.width for design in self.designs)
-        funnel = self.table.course
+        funnel = self.table.funnel
         return Likelihood(
             self.family,
             tuple(self.calibration.predictors),
@@ -208,7 +212,7 @@ class Specification:
     def outcome_step(self) -> float:
         """A natural difference in what selection acts on: between two levels, else one SD."""
         two_levels = len(self.table.levels) == 2
-        return float(np.ptp(self.table.scores) if two_levels else self._selected_on.std())
+        return float(np.ptp(self.table.level_values) if two_levels else self._selected_on.std())
 
     @cached_property
     def strata(self) -> Strata | None:
@@ -217,19 +221,19 @@ class Specification:
         return None if name is None else Strata.of(self.table.frame[name], self.table.reader)
 
     @cached_property
-    def selection(self) -> Belief:
+    def selection_prior(self) -> Belief:
         """The prior on γ for any group that was not given a separate one."""
         if not isinstance(self.priors.selection, Mapping | None):
-            return oriented(self.priors.selection, self.table)
-        return Belief.normal(0, self.unit)
+            return oriented_prior(self.priors.selection, self.table)
+        return Belief.normal(0, self.default_selection_sd)
 
     @property
-    def unit(self) -> float:
+    def default_selection_sd(self) -> float:
         """The default prior's SD, which is γ's natural scale."""
         return (2 if len(self.table.levels) == 2 else 1) / self.outcome_step
 
     @cached_property
-    def own_priors(self) -> list[Any]:
+    def stated_selection_priors(self) -> list[Any]:
         """What the user gave as each group's prior, or None for the default."""
         stated, strata = self.priors.selection, self.strata
         if not isinstance(stated, Mapping):
@@ -245,13 +249,15 @@ class Specification:
         return [by_position.get(i) for i in range(len(strata.names))]
 
     @cached_property
-    def selections(self) -> Beliefs:
+    def selection_priors(self) -> Beliefs:
         """The prior on each group's γ. Without `selection_by` there is one group."""
-        stated = self.own_priors
-        return Beliefs(self.selection if p is None else oriented(p, self.table) for p in stated)
+        stated = self.stated_selection_priors
+        return Beliefs(
+            self.selection_prior if p is None else oriented_prior(p, self.table) for p in stated
+        )
 
     @cached_property
-    def leak(self) -> Belief:
+    def leak_prior(self) -> Belief:
         """The prior on δ."""
         return Belief.of(self.priors.leak)
 
@@ -262,8 +268,10 @@ class Specification:
         """
         fitted, new = self.table.frame[shadow], columns.column(frame, shadow)
         reader = self.table.reader
-        if reader.is_numeric(reader.uncoded(fitted)):
-            fitted_values, values = (reader.numbers(reader.uncoded(s)) for s in (fitted, new))
+        if reader.is_numeric(reader.without_special_codes(fitted)):
+            fitted_values, values = (
+                reader.numbers(reader.without_special_codes(s)) for s in (fitted, new)
+            )
         elif len(labels := reader.factorize(fitted)[1]) == 2:
             cause = "a level not seen in fitting"
             fitted_values, values = (reader.positions(s, labels, cause) for s in (fitted, new))
@@ -277,7 +285,7 @@ class Specification:
     @property
     def _selected_on(self) -> Floats:
         """The seen outcomes on the scale that selection acts on, such as log y for `LogNormal`."""
-        return self.rows.encoded[0][self.table.course.seen]
+        return self.rows.encoded[0][self.table.funnel.seen]
 
     def _stratum(self, frame: pd.DataFrame) -> Ints:
         return self.strata.positions(frame) if self.strata else np.zeros(len(frame), dtype=int)
@@ -306,7 +314,7 @@ class Specification:
         return self.standardised(shadows[0] if leaking is None else leaking, frame)
 
 
-def read(
+def read_table_and_family(
     data: Any, roles: Roles, family: Family | None, reader: Reader = READER
 ) -> tuple[Table, Family]:
     """Check the table for a family, choosing one if none is given."""
@@ -373,7 +381,7 @@ def specify(
     if identify == "bound" and not table.roles.shadow:
         raise DataError("identify='bound' reads a shadow as a bound on γ. Name one with shadow=.")
     try:
-        calibration = family.calibrate(table.outcome[table.course.seen])
+        calibration = family.calibrate(table.outcome[table.funnel.seen])
     except ValueError as error:
         raise DataError(
             f"Column {table.roles.outcome!r} does not suit the {family.name} family: {error}."
@@ -414,7 +422,7 @@ def with_covariates(spec: Specification, names: Sequence[Hashable]) -> Specifica
     unnamed_priors = replace(spec.priors, coefficients={})
     new_spec = specify(table, terms, spec.family, spec.identify, unnamed_priors, boost)
     coefficient_priors = {
-        k: v for k, v in spec.priors.coefficients.items() if new_spec.parameters.has(k)
+        k: v for k, v in spec.priors.coefficients.items() if new_spec.parameters.has_coefficient(k)
     }
     return replace(
         new_spec,

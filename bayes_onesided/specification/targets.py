@@ -51,7 +51,7 @@ class Target(NamedTuple):
 
 def approval_target(table: Table) -> Target:
     """Return the decisions, which count only where somebody judged."""
-    judged = table.weight * ~table.course.automatic
+    judged = table.weight * ~table.funnel.automatic
     return Target("approval odds", table.approved.astype(float), judged, True)
 
 
@@ -97,7 +97,7 @@ def fit_additive(matrix: Floats, sd: Floats, target: Target, rows: Ints) -> tupl
     return coef, hessian
 
 
-def at_most(rows: Ints, limit: int) -> Ints:
+def subsample_rows(rows: Ints, limit: int) -> Ints:
     """Return a reproducible random subsample of `limit` rows, sorted, or all if no more exist."""
     if len(rows) <= limit:
         return rows

@@ -15,7 +15,7 @@ from bayes_onesided.data.design import Design
 from bayes_onesided.data.table import Table
 from bayes_onesided.specification.boosting import prior_sds
 from bayes_onesided.specification.screen import ridge_effects
-from bayes_onesided.specification.targets import Target, at_most
+from bayes_onesided.specification.targets import Target, subsample_rows
 
 # A rule must decide at least this many rows that no larger rule explains.
 _MIN_RULE_ROWS = 20
@@ -33,7 +33,7 @@ _MIN_STEP_LOG_ODDS = 1.5
 _MIN_STEP_Z = 6.0
 
 
-class Rule(NamedTuple):
+class DetectedRule(NamedTuple):
     """A condition on one `column` under which every decision was the same.
 
     `description` is the condition in words, and `expression` is the same in pandas code. `rows`
@@ -41,14 +41,14 @@ class Rule(NamedTuple):
     """
 
     column: Hashable
-    words: str
-    code: str
+    description: str
+    expression: str
     approved: bool
     rows: Bools
 
     def __str__(self) -> str:
         who = "everybody" if self.approved else "nobody"
-        return f"{who} with {self.words} was approved ({self.rows.sum():,} rows)"
+        return f"{who} with {self.description} was approved ({self.rows.sum():,} rows)"
 
 
 class ApprovalStep(NamedTuple):
@@ -74,7 +74,7 @@ def find_step(design: Design, matrix: Floats, approval: Target) -> ApprovalStep 
     curved = [i for i, label in enumerate(design.labels) if f"s({label})[1]" in design.labels]
     if not (curved and approval.varies()):
         return None
-    rows = at_most(np.flatnonzero(approval.weight), _MAX_STEP_SEARCH_ROWS)
+    rows = subsample_rows(np.flatnonzero(approval.weight), _MAX_STEP_SEARCH_ROWS)
     subsample, decided, weight = matrix[:, rows], approval.values[rows], approval.weight[rows]
     stump = DecisionTreeClassifier(criterion="log_loss", max_depth=1, random_state=0)
     tree = stump.fit(subsample[curved].T, decided, sample_weight=weight).tree_
@@ -90,9 +90,9 @@ def find_step(design: Design, matrix: Floats, approval: Target) -> ApprovalStep 
     )
 
 
-def find_rules(table: Table) -> list[Rule]:
+def find_rules(table: Table) -> list[DetectedRule]:
     """Return the rules in the modelled columns, largest first. Each explains some further rows."""
-    candidates, judged = list[Rule](), ~table.course.automatic
+    candidates, judged = list[DetectedRule](), ~table.funnel.automatic
     for name in table.roles.modelled:
         series = table.frame[name]
         if series.dtype.kind in "biuf":
@@ -108,7 +108,7 @@ def find_rules(table: Table) -> list[Rule]:
     return rules
 
 
-def _threshold_rules(name: Hashable, values: Floats, approved: Bools) -> Iterator[Rule]:
+def _threshold_rules(name: Hashable, values: Floats, approved: Bools) -> Iterator[DetectedRule]:
     """Yield a rule for each end of a column where decisions are all alike and change abruptly."""
     present = ~np.isnan(values)
     for decision in (False, True):
@@ -126,7 +126,7 @@ def _threshold_rules(name: Hashable, values: Floats, approved: Bools) -> Iterato
                 side, symbol = ("under", "<") if sign > 0 else ("over", ">")
                 text = f"{limit}".removesuffix(".0")
                 code = f"(data[{name!r}] {symbol} {text})"
-                yield Rule(name, f"{name!r} {side} {text}", code, decision, beyond)
+                yield DetectedRule(name, f"{name!r} {side} {text}", code, decision, beyond)
 
 
 def _shortest_number(low: float, high: float) -> float:
@@ -137,7 +137,7 @@ def _shortest_number(low: float, high: float) -> float:
     return next(x for x in rounded if low < x <= high)
 
 
-def _level_rules(name: Hashable, table: Table, judged: Bools) -> Iterator[Rule]:
+def _level_rules(name: Hashable, table: Table, judged: Bools) -> Iterator[DetectedRule]:
     """Yield a rule for each label whose decisions are all alike, though many should differ."""
     codes = table.reader.factorize(table.frame[name])[0]
     present = judged & (codes >= 0)
@@ -152,6 +152,6 @@ def _level_rules(name: Hashable, table: Table, judged: Bools) -> Iterator[Rule]:
         ):
             rows = present & (codes == code)
             label = table.frame[name].iloc[int(rows.argmax())]
-            yield Rule(
+            yield DetectedRule(
                 name, f"{name!r} of {label!r}", f"(data[{name!r}] == {label!r})", decision, rows
             )

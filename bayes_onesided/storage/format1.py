@@ -24,7 +24,7 @@ from bayes_onesided.data.reader import FIRST_READER
 from bayes_onesided.data.roles import Roles
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
-from bayes_onesided.evidence.added import Added
+from bayes_onesided.evidence.added import AddedEvidence
 from bayes_onesided.families import BUILT_IN, Calibration, Family, Predictor
 from bayes_onesided.inference.posterior import Posterior, Run
 from bayes_onesided.inference.sampling import sample
@@ -32,7 +32,7 @@ from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.designs import Designs
 from bayes_onesided.specification.learned import LearnedColumns
 from bayes_onesided.specification.priors import Priors
-from bayes_onesided.specification.spec import Specification, read
+from bayes_onesided.specification.spec import Specification, read_table_and_family
 from bayes_onesided.storage import values
 
 type Record = dict[str, Any]
@@ -50,14 +50,14 @@ def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
         k: dict(v["pairs"]) if isinstance(v, dict) else v for k, v in stored_settings.items()
     }
     family = find_family(stored["family"], settings, families)
-    table = read(frame, Roles(*_ROLES(stored["roles"])), family, FIRST_READER)[0]
-    table = replace(table, kept=contents["kept"].data)
+    table = read_table_and_family(frame, Roles(*_ROLES(stored["roles"])), family, FIRST_READER)[0]
+    table = replace(table, included=contents["kept"].data)
     spec = specification(stored, table, family, priors(stored["priors"]), LearnedColumns())
     # There is no checksum, but the draws are in the file twice.
     draws, reported = tree["draws"].dataset, tree["posterior"].dataset
     copies = {
         "selection": draws["selection"].data,
-        "outcome_coef": spec.parameters.variables["outcome_coef"].report(draws["coef"].data),
+        "outcome_coef": spec.parameters.variables["outcome_coef"].to_reported(draws["coef"].data),
     }
     for name, copy in copies.items():
         if not np.allclose(np.ravel(copy), reported[name].data.ravel(), atol=0):
@@ -88,7 +88,7 @@ def specification(
 
 
 def redraw_posterior(
-    tree: xr.DataTree, record: Record, spec: Specification, added: Sequence[Added] = ()
+    tree: xr.DataTree, record: Record, spec: Specification, added: Sequence[AddedEvidence] = ()
 ) -> Posterior:
     """Draw from the present model, and keep the file's draws beside the new ones.
 

@@ -15,11 +15,11 @@ from bayes_onesided.data.reader import Reader
 from bayes_onesided.data.roles import Roles
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
-from bayes_onesided.evidence.added import Added
+from bayes_onesided.evidence.added import AddedEvidence
 from bayes_onesided.families import Family
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.specification.learned import Boost, LearnedColumns, LearningInputs
-from bayes_onesided.specification.spec import Specification, read
+from bayes_onesided.specification.spec import Specification, read_table_and_family
 from bayes_onesided.storage import format1, frames, values
 from bayes_onesided.storage.format1 import Record
 
@@ -29,7 +29,7 @@ _GROUPS = ("contents", "draws", "posterior", "sample_stats", "own_variables")
 def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
     record, spec = read_contents(tree, families, _GROUPS)
     curves = [record["added"]] if record["added"] else []
-    added = [Added(grid=c["selection"], log_likelihood=c["log_likelihood"]) for c in curves]
+    added = [AddedEvidence(grid=c["selection"], log_likelihood=c["log_likelihood"]) for c in curves]
     return format1.redraw_posterior(tree, record, spec, added)
 
 
@@ -45,11 +45,11 @@ def read_contents(
         raise ValueError("its contents do not match their checksum")
     frame = frames.from_bytes(contents["table"].data.tobytes(), record["frame"])
     roles = Roles(**stored["roles"])  # A role that is newer than the file keeps its default.
-    table = read(frame, roles, family, Reader.from_record(stored["reader"]))[0]
-    table = replace(table, kept=contents["kept"].data)
+    table = read_table_and_family(frame, roles, family, Reader.from_record(stored["reader"]))[0]
+    table = replace(table, included=contents["kept"].data)
     if rules := record.get("rules"):
-        funnel = table.course._replace(automatic=contents["automatic"].data)
-        table = replace(table, course=funnel, rules=rules)
+        funnel = table.funnel._replace(automatic=contents["automatic"].data)
+        table = replace(table, funnel=funnel, rules=rules)
     learned = _read_learned(stored, table, contents)
     spec = format1.specification(stored, table, family, format1.priors(stored["priors"]), learned)
     return record, replace(spec, wording=stored["wording"])

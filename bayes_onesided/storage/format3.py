@@ -16,13 +16,13 @@ from typing import Any, NoReturn
 import numpy as np
 import xarray as xr
 
-from bayes_onesided._util.display import tree as numbered
+from bayes_onesided._util.display import data_tree as numbered
 from bayes_onesided.data.design import Design
 from bayes_onesided.data.design.encoders import Encoder, Numeric, RandomWalk
-from bayes_onesided.evidence.added import Added
+from bayes_onesided.evidence.added import AddedEvidence
 from bayes_onesided.families import BUILT_IN, Family
 from bayes_onesided.inference.posterior import Posterior, Run
-from bayes_onesided.inference.sampling import assemble, groundwork
+from bayes_onesided.inference.sampling import assemble, regress_and_scan
 from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.likelihood import Draws
 from bayes_onesided.specification.spec import Specification
@@ -38,19 +38,19 @@ _GROUPS = ("contents", "draws", "posterior", "sample_stats", "own_variables")
 def groups(posterior: Posterior) -> dict[str, xr.Dataset]:
     """Return the file's groups by name. The group "posterior" is there for other tools to read."""
     spec, draws, run = posterior.spec, posterior.draws, posterior.run
-    table, layout = frames.to_bytes(spec.table.own_frame)
+    table, layout = frames.to_bytes(spec.table.user_frame)
     record = {
         "chains": run.chains,
         "seed": run.seed,
         "method": run.method,
         "problems": run.problems,
         "progressbar": run.progressbar,
-        "own_terms": run.own_terms,
+        "own_terms": run.user_terms,
         "settings": {k: v for k, v in run.settings.items() if isinstance(v, int | float | str)},
         "stored": tuple(run.stored),
         "added": tuple(
             curve and {"grid": curve.grid, "log_likelihood": curve.log_likelihood}
-            for curve in posterior.added
+            for curve in posterior.added_evidence
         ),
         "specification": _specification_record(spec),
         "frame": layout,
@@ -59,8 +59,8 @@ def groups(posterior: Posterior) -> dict[str, xr.Dataset]:
     contents: dict[str, Any] = {
         "record": ("record_byte", np.frombuffer(values.dumps(record).encode(), dtype=np.uint8)),
         "table": ("table_byte", np.frombuffer(table, dtype=np.uint8)),
-        "kept": ("source_row", spec.table.kept),
-        "automatic": ("applicant", spec.table.course.automatic),
+        "kept": ("source_row", spec.table.included),
+        "automatic": ("applicant", spec.table.funnel.automatic),
     }
     if spec.learned.values is not None:
         contents["learned"] = (("learned_column", "applicant"), spec.learned.values)
@@ -95,7 +95,7 @@ def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
         method=record["method"],
         problems=record["problems"],
         progressbar=record["progressbar"],
-        own_terms=record["own_terms"],
+        user_terms=record["own_terms"],
         settings=record["settings"],
         stats=tree["sample_stats"].to_dataset(),
         extras=tree["own_variables"].to_dataset(),
@@ -104,10 +104,10 @@ def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
     arrays = {name: array.data for name, array in tree["draws"].dataset.data_vars.items()}
     draws = Draws(arrays["coef"], arrays["scales"], arrays["selection"])
     added = [
-        curve and Added(grid=curve["grid"], log_likelihood=curve["log_likelihood"])
+        curve and AddedEvidence(grid=curve["grid"], log_likelihood=curve["log_likelihood"])
         for curve in record["added"]
     ]
-    posterior = assemble(spec, *groundwork(spec, added=added), draws, run, stretch=False)
+    posterior = assemble(spec, *regress_and_scan(spec, added=added), draws, run, stretch=False)
     return replace(posterior, unstretched=arrays.get("unstretched"))
 
 
@@ -144,7 +144,7 @@ def _specification_record(spec: Specification) -> Record:
     predictors = spec.calibration.predictors
     return {
         "roles": vars(spec.table.roles),
-        "reader": spec.table.reader.record(),
+        "reader": spec.table.reader.to_record(),
         "identify": spec.identify,
         "wording": spec.wording,
         "priors": {name: _prior_record(v) for name, v in _attributes(spec.priors, _PRIORS).items()},

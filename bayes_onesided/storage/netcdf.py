@@ -13,7 +13,7 @@ from typing import Any
 
 import xarray as xr
 
-from bayes_onesided._util.files import destination, write_whole
+from bayes_onesided._util.files import checked_destination, write_atomically
 from bayes_onesided.errors import DataError
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.storage import format1, format2, format3
@@ -24,10 +24,10 @@ _READERS = {1: format1.read_fit, 2: format2.read_fit, 3: format3.read_fit}
 
 def save(posterior: Posterior, path: str | os.PathLike[str]) -> None:
     """Write the newest format. A failure leaves any old file whole."""
-    target = destination(path)
+    target = checked_destination(path)
     header = xr.Dataset(attrs={"format": FORMAT, "format_version": format3.VERSION})
     tree = xr.DataTree.from_dict({"/": header, **format3.groups(posterior)})
-    write_whole(target, tree.to_netcdf(engine="h5netcdf"))
+    write_atomically(target, tree.to_netcdf(engine="h5netcdf"))
 
 
 def load(path: str | os.PathLike[str], families: Sequence[Any], boost: Any = None) -> Posterior:

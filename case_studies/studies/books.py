@@ -161,7 +161,7 @@ class Book:
         influence, table = fit._influence, fit._posterior.spec.table
 
         def totals(question: Question) -> Any:
-            return draw_totals(influence, question.ledger, "debiased").held()
+            return draw_totals(influence, question.ledger, "debiased").clipped()
 
         value = per_applicant(totals(Question.ask(table, "policy", self.payoff)))[:, 0]
         draws = {"gain": value[:, 1] - value[:, 0]}

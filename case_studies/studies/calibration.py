@@ -34,7 +34,7 @@ def template(family: str, rows: int) -> Specification:
     """
     simulation = bo.datasets.simulate(SCENARIOS[family], rows, random_seed=0)
     spec = bo.OneSidedModel(simulation.data, **simulation.roles)._spec
-    return spec.with_priors(bo.Priors(selection=spec.selection))
+    return spec.with_priors(bo.Priors(selection=spec.selection_prior))
 
 
 def simulate(spec: Specification, rng: np.random.Generator) -> tuple[Draws, Specification]:
@@ -44,8 +44,8 @@ def simulate(spec: Specification, rng: np.random.Generator) -> tuple[Draws, Spec
     """
     while True:
         scales = np.abs(rng.normal(0, spec.priors.smooth_scale, (1, len(spec.parameters.smooths))))
-        coef = rng.normal(0, spec.parameters.prior.spread(scales))
-        truth = Draws(coef, scales, spec.selections.value(rng.standard_normal((1, 1))))
+        coef = rng.normal(0, spec.parameters.prior.standard_deviations(scales))
+        truth = Draws(coef, scales, spec.selection_priors.value(rng.standard_normal((1, 1))))
         # A sound shadow has no coefficients of its own in approval: they follow from γ.
         blind = replace(spec.rows, shadow=0 * spec.rows.shadow)
         people, anchor = (spec.likelihood.at(coef, rows) for rows in (spec.rows, blind))
@@ -54,8 +54,8 @@ def simulate(spec: Specification, rng: np.random.Generator) -> tuple[Draws, Spec
         outcome = np.where(approved, people.law.sample(rng)[0], np.nan)
         kinds = [~approved, *([outcome == 0, outcome == 1] if spec.table.levels else [approved])]
         if min(kind.sum() for kind in kinds) >= _FEWEST:
-            course = spec.table.course._replace(booked=approved, seen=approved)
-            table = replace(spec.table, approved=approved, outcome=outcome, course=course)
+            course = spec.table.funnel._replace(booked=approved, seen=approved)
+            table = replace(spec.table, approved=approved, outcome=outcome, funnel=course)
             return truth, replace(spec, table=table)
 
 

@@ -80,7 +80,9 @@ class Scenario:
         fit = self.fit(rng)
         verdicts = fit.diagnose()["verdict"]
         caught = fit._examiner.doubts("debiased")
-        scores = fit._posterior.spec.selection.score(fit._posterior.draws.selection[:, 0])
+        scores = fit._posterior.spec.selection_prior.to_standard_normal(
+            fit._posterior.draws.selection[:, 0]
+        )
         return {**verdicts, "warned": bool(caught), "shift": scores.mean(), "spread": scores.std()}
 
 

@@ -98,8 +98,8 @@ def own_payoff(world: bo.datasets.Simulation) -> dict[int, float] | None:
 
 def usual_width(fit: bo.Fit, decisions: pd.Series) -> float:
     """Return the width of the doubly robust 90% interval that assumes missing at random."""
-    found = fit._influence.at_random.values()
-    scores = found.kept[0] + found.added[0][0]
+    found = fit._influence.missing_at_random.pseudo_outcomes()
+    scores = found.approved[0] + found.rejected[0][0]
     return 2 * ndtri(0.95) * (decisions * scores).sem()
 
 

@@ -18,7 +18,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from bayes_onesided import ReliabilityWarning
-from bayes_onesided._util.parallel import running_on, spread
+from bayes_onesided._util.parallel import parallel_map, using_executor
 
 type Trial = Callable[[np.random.Generator], dict[str, Any]]
 
@@ -51,9 +51,11 @@ class Study:
         path = self.folder / f"{scenario.replace(', ', '-').replace(' ', '_')}.jsonl"
         records = list(map(json.loads, path.read_text().splitlines())) if path.exists() else []
         tasks = [(trial, scenario, number) for number in range(len(records), runs)]
-        with running_on(self.executor):
+        with using_executor(self.executor):
             results = (
-                spread(_once, tasks, label=scenario) if self.executor else starmap(_once, tasks)
+                parallel_map(_once, tasks, label=scenario)
+                if self.executor
+                else starmap(_once, tasks)
             )
         with path.open("a") as file:
             for record in results:

@@ -16,10 +16,10 @@ import pandas as pd
 
 import bayes_onesided as bo
 from bayes_onesided.learning.features import Feature, read_features
-from bayes_onesided.learning.learned import Learned, LearnedPolicy
+from bayes_onesided.learning.learned import LearnedPolicy, LearnedPolicyRecord
 from bayes_onesided.learning.learners import ExactTree
-from bayes_onesided.learning.recommend import DEPTH, MIN_LEAF
-from bayes_onesided.learning.tree.axes import Sample
+from bayes_onesided.learning.recommend import DEFAULT_DEPTH, DEFAULT_MIN_LEAF
+from bayes_onesided.learning.tree.axes import TrainingSample
 from case_studies.studies.harness import Study, mean, study
 
 FREQUENTIST = ("efficient", "ipw-efficient", "ipw-naive", "dr")
@@ -34,11 +34,17 @@ def fitted(simulation: bo.datasets.Simulation, rng: np.random.Generator, **optio
     return model.fit(method="laplace", draws=200, chains=2, random_seed=rng, progressbar=False)
 
 
-def tree_on(features: pd.DataFrame, scores: Any, leaf_share: float = MIN_LEAF) -> LearnedPolicy:
+def tree_on(
+    features: pd.DataFrame, scores: Any, leaf_share: float = DEFAULT_MIN_LEAF
+) -> LearnedPolicy:
     """Return the tree that the search behind `Fit.learn` finds for any scores."""
     values = read_features([Feature.of(features[name]) for name in features], features)
     return LearnedPolicy(
-        Learned(ExactTree(DEPTH, leaf_share)(Sample.of(values), np.asarray(scores, float)))
+        LearnedPolicyRecord(
+            ExactTree(DEFAULT_DEPTH, leaf_share)(
+                TrainingSample.of(values), np.asarray(scores, float)
+            )
+        )
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import bayes_onesided as bo
-from bayes_onesided.diagnostics.periods import changes
+from bayes_onesided.diagnostics.periods import approval_changes
 from case_studies.studies.harness import mean, study
 
 BOOKS = {
@@ -30,7 +30,7 @@ def trial(process, cutoffs, drifting, rng):
     if drifting:
         order = (data["bureau_score"] + rng.normal(0, 150, len(data))).rank(method="first")
         data = data.assign(month=np.sort(data["month"])[order.astype(int) - 1])
-    found = changes(bo.OneSidedModel(data, **book.roles, boost=False)._spec)
+    found = approval_changes(bo.OneSidedModel(data, **book.roles, boost=False)._spec)
     return {"fires": bool(found), "changes": len(found)}
 
 

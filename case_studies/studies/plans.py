@@ -50,7 +50,7 @@ class Trial:
             refit = _fit(tested, roles | {"test_cell": "tested", "test_chance": "lottery"}, rng)
             refit = refit._influence
             ledger = Question.ask(refit.spec.table, "policy", payoff).ledger
-            gain = np.diff(per_applicant(draw_totals(refit, ledger, "debiased").held()))
+            gain = np.diff(per_applicant(draw_totals(refit, ledger, "debiased").clipped()))
             earned = ledger.amounts[-1, 0] + ledger.amounts[-1, 1] * outcomes
             record |= {
                 f"{design} forecast": forecast["width"][design],

@@ -18,10 +18,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import bayes_onesided as bo
+from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.evaluation.disparity import disparity
-from bayes_onesided.evaluation.hindsight import hindsight
+from bayes_onesided.evaluation.hindsight import hindsight_doubts
 from bayes_onesided.evaluation.values import evaluate
-from bayes_onesided.influence.estimators import InfluenceFunctions
 from bayes_onesided.questions.arguments import Arguments
 from bayes_onesided.questions.question import Question
 from bayes_onesided.scorecards.inferred import inferred_sample
@@ -142,7 +142,7 @@ class Tasks(Book):
         cut = 1 - self.whole["policy"].mean()
         named = {f"{name} score": score for name, score in scores.items()}
         named |= {f"{name} policy": 1.0 * (s > np.quantile(s, cut)) for name, s in scores.items()}
-        doubts = hindsight(influence, list(named), list(named.values()), "policy")
+        doubts = hindsight_doubts(influence, list(named), list(named.values()), "policy")
         flagged = [name for doubt in doubts for name in doubt.policies]
         yield from ((f"warned: {name}", name in flagged) for name in named)
 

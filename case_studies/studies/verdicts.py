@@ -53,10 +53,10 @@ class Verdicts:
             values = fit.evaluate({"everyone": 1}, payoff={1: 1 - loss, 0: -loss})
             # This is the report's headline, without the time that its plots take.
             found, style = (
-                review(fit._examiner, values._record, None, None, [], [], None, 1, None),
+                review(fit._examiner, values._record, None, None, [], [], None, 1),
                 Style(0.9),
             )
-            said = verdict.overall(found, verdict.on_policies(found, style), style)
+            said = verdict.overall_verdict(found, verdict.policy_verdicts(found, style), style)
             record[f"adopted, truly {name}"] = said.headline.startswith("Adopt")
             record[f"looked better, truly {name}"] = values.summary()["gain"].iloc[1] > 0
         return record

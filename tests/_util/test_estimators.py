@@ -12,8 +12,8 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from bayes_onesided._util.estimators import fitted
-from bayes_onesided._util.seeds import seeded
+from bayes_onesided._util.estimators import fit_copy
+from bayes_onesided._util.seeds import seeded_copy
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(200, 2)), columns=["a", "b"])
@@ -41,7 +41,7 @@ WRAPPERS = {
 def test_weights_reach_the_model(wrap, routing):
     given = wrap(Ridge())
     with sklearn.config_context(enable_metadata_routing=routing):
-        found = fitted(given, X, Y, WEIGHT, "boost=").predict(X)
+        found = fit_copy(given, X, Y, WEIGHT, "boost=").predict(X)
     np.testing.assert_allclose(found, Ridge().fit(X, Y, WEIGHT).predict(X))
     pipelines = [part for part in given.get_params().values() if isinstance(part, Pipeline)]
     assert {type(part) for part in pipelines} <= {Pipeline}
@@ -50,12 +50,12 @@ def test_weights_reach_the_model(wrap, routing):
 @pytest.mark.parametrize("wrap", WRAPPERS.values())
 def test_a_model_that_takes_no_weights_is_named(wrap):
     with pytest.raises(TypeError, match=r"KNeighborsRegressor.*weight"):
-        fitted(wrap(KNeighborsRegressor()), X, Y, WEIGHT, "boost=")
+        fit_copy(wrap(KNeighborsRegressor()), X, Y, WEIGHT, "boost=")
 
 
 def test_splitters_and_candidates_are_seeded_in_the_copy_alone():
     grid = {"ridge": [RandomForestRegressor(), RandomForestRegressor(random_state=3)]}
     search = GridSearchCV(piped(Ridge()), grid, cv=KFold(3, shuffle=True))
-    copy = seeded(search, lambda: 7)
+    copy = seeded_copy(search, lambda: 7)
     assert [part.random_state for part in (copy.cv, *copy.param_grid["ridge"])] == [7, 7, 3]
     assert search.cv.random_state is None and grid["ridge"][0].random_state is None

@@ -12,7 +12,7 @@ import pytest
 from distributed import Client, LocalCluster
 
 import bayes_onesided as bo
-from bayes_onesided._util.parallel import running_on, spread
+from bayes_onesided._util.parallel import parallel_map, using_executor
 
 
 class Watched(Executor):
@@ -78,7 +78,7 @@ def test_an_error_stops_the_tasks_that_have_not_begun():
         return 1 / (i - 3)
 
     with pytest.raises(ZeroDivisionError):
-        list(spread(task, [(i,) for i in range(1000)]))
+        list(parallel_map(task, [(i,) for i in range(1000)]))
     assert len(begun) < 1000
 
 
@@ -94,7 +94,7 @@ def test_heavy_libraries_load_only_when_needed():
 @pytest.mark.parametrize("executor", [4, "threads", True, ThreadPoolExecutor])
 def test_what_is_not_an_executor_is_refused_at_once(executor):
     with pytest.raises(TypeError, match=r"executor must be .*ThreadPoolExecutor\(4\)"):
-        running_on(executor).__enter__()
+        using_executor(executor).__enter__()
 
 
 OVERLAPPING = """

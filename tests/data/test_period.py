@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import bayes_onesided as bo
-from bayes_onesided.diagnostics.periods import changes
+from bayes_onesided.diagnostics.periods import approval_changes
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
 PAYOFF = {1: "profit_if_repaid", 0: "profit_if_default"}
@@ -54,14 +54,14 @@ def test_a_period_that_cannot_be_read_is_refused(book, written, message):
 
 
 def test_a_move_is_dated_and_a_drift_in_who_applies_is_none(book):
-    assert changes(spec_of(book)) == ["2024-07"]
+    assert approval_changes(spec_of(book)) == ["2024-07"]
     moved_twice = bo.datasets.simulate_book("zones", 6000, cutoffs=(560, 590, 620), random_seed=0)
-    assert changes(spec_of(moved_twice)) == ["2024-01", "2025-01"]
+    assert approval_changes(spec_of(moved_twice)) == ["2024-01", "2025-01"]
     stable = bo.datasets.simulate_book("zones", 2500, cutoffs=[600], random_seed=0)
     noise = np.random.default_rng(0).normal(0, 60, 2500)
     drifting = pd.qcut(stable.data["bureau_score"] + noise, 12, labels=False)
     assert stable.data["approved"].groupby(drifting).mean().diff(11).iloc[-1] > 0.5
-    assert changes(spec_of(stable, month=drifting)) == []
+    assert approval_changes(spec_of(stable, month=drifting)) == []
 
 
 def test_drift_is_learned_and_never_extrapolated(quick_fit, tmp_path):

@@ -269,7 +269,7 @@ def test_a_series_or_an_array_stands_for_a_column(model, loans, loan_roles):
         cluster=person,
     )
     assert_same_arrays(by_values, model({"person": person}, weights="amount", cluster="person"))
-    assert by_values._spec.table.applicants == loans.amount.sum() and table.equals(before)
+    assert by_values._spec.table.total_weight == loans.amount.sum() and table.equals(before)
     assert model(outcome=loans.repaid)._spec.table.roles.outcome == "repaid"
     with pytest.raises(bo.DataError, match="length of the weights is wrong"):
         model(weights=np.ones(5))

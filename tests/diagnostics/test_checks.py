@@ -17,7 +17,7 @@ from bayes_onesided.diagnostics import assumption, computation
 from bayes_onesided.diagnostics.outcome import outcome_fit
 from bayes_onesided.diagnostics.plausibility import odds_ratio
 from bayes_onesided.diagnostics.relevance import relevance
-from bayes_onesided.influence.estimators import InfluenceFunctions
+from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.plots.checks import PLOTS
 from case_studies.studies.checks import FIRED, SCENARIOS, Scenario, hidden, two_roots, two_shadows
 
@@ -222,7 +222,7 @@ def test_no_shadow_is_warned_of_unless_selection_is_fixed(loans, loan_roles, qui
 
 def test_checks_on_a_sample_of_a_long_table_agree_with_those_on_all(monkeypatch):
     sampled = fitted("strong")._influence
-    monkeypatch.setattr(assumption, "_MOST_ROWS", 1000)
+    monkeypatch.setattr(assumption, "_MAX_ROWS", 1000)
     assert assumption.shadow_assumption(sampled, *sampled.evidence).verdict == "untestable"
 
 

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import bayes_onesided as bo
-from bayes_onesided.report.analyses import analyses
+from bayes_onesided.report.analyses import analysis_sections
 from bayes_onesided.report.blocks import Style
 from tests.families.cases import CASES
 from tests.influence.test_books import OPTIONS, book, rule
@@ -63,8 +63,8 @@ def test_every_call_finds_the_truth(family, quick_fit, tmp_path):
     if family == "levels":
         review = SimpleNamespace(posterior=fit._posterior, values=values._record, cutoffs=None)
         review.others = [result._record for result in (metrics, plan, fair)]
-        sections = list(analyses(review, Style(0.9, 1000, "€")))
+        sections = list(analysis_sections(review, Style(0.9, 1000, "€")))
         assert len(sections) == 4 and "The expected loss on them is €" in sections[2].blocks[0]
         review.others = [values._record]
         with pytest.raises(TypeError, match="no section for a record of Values"):
-            list(analyses(review, Style(0.9)))
+            list(analysis_sections(review, Style(0.9)))

@@ -11,8 +11,8 @@ from scipy.special import expit
 
 import bayes_onesided as bo
 from bayes_onesided.evidence import scan
-from bayes_onesided.evidence.balance import balance
-from bayes_onesided.inference.sampling import groundwork
+from bayes_onesided.evidence.balance import solve_balance
+from bayes_onesided.inference.sampling import regress_and_scan
 from case_studies.studies.coverage import SIMULATED
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
@@ -26,7 +26,9 @@ def test_the_balance_solves_its_equations_from_far_away():
     def equations(b):
         return basis @ (approved * np.exp(-b @ basis - offset) - ~approved) - precision * b
 
-    found = balance([basis], offset, 1.0 * approved, 1.0 * ~approved, np.full(4, 5.0), precision)
+    found = solve_balance(
+        [basis], offset, 1.0 * approved, 1.0 * ~approved, np.full(4, 5.0), precision
+    )
     np.testing.assert_allclose(found.point, optimize.root(equations, np.zeros(4)).x, atol=2e-3)
 
 
@@ -158,9 +160,11 @@ def test_with_sampled_rejects_the_spread_of_selection_is_that_between_samples(qu
 def test_a_sketch_of_a_long_table_gives_the_evidence_of_all_its_rows(identify, monkeypatch):
     book = bo.datasets.simulate_book("zones", 30_000, test_chance=0.05, shadow=True, random_seed=0)
     spec = bo.OneSidedModel(book.data, **book.roles | {"identify": identify, "boost": False})._spec
-    model, (whole,) = groundwork(spec)
-    monkeypatch.setattr(scan, "_SKETCHED", 6000)
+    model, (whole,) = regress_and_scan(spec)
+    monkeypatch.setattr(scan, "_SUBSAMPLE_ROWS", 6000)
     (sketched,) = scan.scan(spec, model)
-    assert (whole.times, sketched.times) == (1, 5) and len(sketched.anchors) <= 5
+    assert (whole.subsample_factor, sketched.subsample_factor) == (1, 5) and len(
+        sketched.full_nodes
+    ) <= 5
     ends = (each.density.quantile([0.05, 0.5, 0.95]) for each in (sketched, whole))
     np.testing.assert_allclose(*ends, atol=0.15 * whole.density.sd)

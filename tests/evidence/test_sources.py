@@ -11,7 +11,7 @@ from scipy.special import expit
 import bayes_onesided as bo
 from bayes_onesided.evidence import nodes
 from bayes_onesided.evidence.source import Source, Statistic
-from bayes_onesided.inference.sampling import groundwork
+from bayes_onesided.inference.sampling import regress_and_scan
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
 
@@ -34,7 +34,7 @@ def book(seed, rows=4000):
 @cache
 def scanned(seed):
     formulas = {"outcome_formula": "a + z", "approval_formula": "a"}
-    return groundwork(bo.OneSidedModel(book(seed), **ROLES, **EVERY, **formulas)._spec)[1][0]
+    return regress_and_scan(bo.OneSidedModel(book(seed), **ROLES, **EVERY, **formulas)._spec)[1][0]
 
 
 @pytest.mark.parametrize("kind", nodes.SOURCES)
@@ -52,11 +52,11 @@ class TestEverySource:
     def test_it_is_absent_from_a_book_that_lacks_it(self, kind):
         table = book(0).query("not auto")
         spec = bo.OneSidedModel(table.assign(y=table.y.where(table.approved)), **ROLES)._spec
-        assert kind.of(spec, groundwork(spec)[0]) is None
+        assert kind.of(spec, regress_and_scan(spec)[0]) is None
 
-    def test_it_says_nothing_without_trust_and_advises_if_it_may_give_way(self, kind):
+    def test_it_says_nothing_when_fully_tempered_and_advises_if_it_may_give_way(self, kind):
         scan = scanned(0)
-        silent = replace(scan.find(kind), trust=0.0)
+        silent = replace(scan.find(kind), tempering=0.0)
         assert np.ptp(scan.log_evidence(np.linspace(-2, 2, 5), [silent])) < 1e-12
         assert kind.name and (kind.advice or kind is nodes.SOURCES[-1])
 
@@ -74,8 +74,10 @@ def test_a_new_source_takes_one_class(monkeypatch, quick_fit, tmp_path):
             return cls()
 
         def statistic(self, at):
-            parts = at.pseudo_values.kept[0] + at.pseudo_values.added[0] - expit(truth)
-            return Statistic(parts.sum(), parts - parts.mean())
+            def error(targets, odds):
+                return at.responses_at(targets, odds)[0] - expit(truth)
+
+            return Statistic(at.expectation(error).sum(), at.influence(error))
 
     table = table.query("not auto")
     truth = 0.4 + 0.5 * table.a.to_numpy() + 1.3 * table.z.to_numpy()

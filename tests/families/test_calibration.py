@@ -10,7 +10,7 @@ def test_new_tables_leave_the_prior_as_it_was():
     template = calibration.template("Gaussian", 200)
     _, spec = calibration.simulate(template, np.random.default_rng(1))
     assert not np.array_equal(spec.rows.encoded, template.rows.encoded)
-    assert spec.selection == template.selection
+    assert spec.selection_prior == template.selection_prior
     assert spec.likelihood.predictors == template.likelihood.predictors
 
 

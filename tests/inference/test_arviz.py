@@ -53,7 +53,9 @@ def test_pymc_reads_the_draws(both):
         terms = pm.compute_log_likelihood(idata, extend_inferencedata=False, **SLOWLY)["row"]
     spec, drawn = model._spec, simulated["posterior_predictive"]["row"]
     rows, coef = spec.rows[spec.modelled_rows], fit._posterior.draws.coef[:10]
-    np.testing.assert_allclose(terms[0], spec.likelihood.row_terms(coef, rows), atol=1e-8)
+    np.testing.assert_allclose(
+        terms[0], spec.likelihood.pointwise_log_likelihood(coef, rows), atol=1e-8
+    )
     rates = drawn.mean("applicant").to_numpy()
     assert np.abs(rates - rows.approved.mean()).max() < 0.08
 

@@ -13,7 +13,7 @@ import pytest
 from scipy import stats
 
 import bayes_onesided as bo
-from bayes_onesided.inference import compact, nuts, sampling, traces
+from bayes_onesided.inference import nuts, pymc_model, reusable, sampling, traces
 from bayes_onesided.inference.posterior import Run
 from tests.influence.test_books import OPTIONS, book
 
@@ -96,28 +96,32 @@ def whole():
 def test_the_pymc_model_has_the_stated_priors_and_likelihood(whole):
     model, prior, draws = whole
     spec, graph = model._spec, model.pymc_model
-    standardised = draws.coef / spec.parameters.prior.spread(draws.scales)
+    standardised = draws.coef / spec.parameters.prior.standard_deviations(draws.scales)
     assert stats.kstest(standardised.ravel(), "norm").pvalue > 1e-3
-    assert stats.kstest(draws.selection.ravel() / spec.unit, "norm").pvalue > 1e-3
+    assert stats.kstest(draws.selection.ravel() / spec.default_selection_sd, "norm").pvalue > 1e-3
     given = {variable: prior[variable.name][0, 0].data for variable in graph.free_RVs}
     rows = spec.rows[spec.modelled_rows]
     terms = pm.logp(graph["row"], rows.approved).eval(given, on_unused_input="ignore", **SLOWLY)
-    np.testing.assert_allclose(terms, spec.likelihood.row_terms(draws.coef[:1], rows)[0])
+    np.testing.assert_allclose(
+        terms, spec.likelihood.pointwise_log_likelihood(draws.coef[:1], rows)[0]
+    )
 
 
 def test_the_compiled_graph_has_the_density_of_the_pymc_model(whole):
     spec = whole[0]._spec
-    data = compact.model_data(spec, sampling.groundwork(spec)[0])
-    density = compact.build(spec, data).compile_logp(jacobian=False, **SLOWLY)
+    data = reusable.model_data(spec, sampling.regress_and_scan(spec)[0])
+    density = pymc_model.build(reusable.Reusable(spec, data)).compile_logp(jacobian=False, **SLOWLY)
     rng, differences, prior = np.random.default_rng(0), [], spec.parameters.prior
     for _ in range(3):
         raw, size = rng.normal(size=len(data["mean"])), rng.random(len(data["membership"]))
         trace = az.from_dict({"posterior": {"raw": raw[None, None], "size": size[None, None]}})
-        coef, scales = compact.read(spec, data, trace)
-        sd = prior.spread(scales)
+        coef, scales = reusable.read(spec, data, trace)
+        sd = prior.standard_deviations(scales)
         stated = stats.norm(prior.mean, sd).logpdf(coef).sum() - size @ size / 2
         stretch = np.log(sd / np.sqrt(1 + data["information"] * sd**2)).sum()
-        expected = stated + stretch + spec.likelihood.row_terms(coef, spec.rows).sum()
+        expected = (
+            stated + stretch + spec.likelihood.pointwise_log_likelihood(coef, spec.rows).sum()
+        )
         differences.append(density({"raw": raw, "size_log__": np.log(size)}) - expected)
     assert np.ptp(differences) < 1e-6
 
@@ -137,7 +141,7 @@ def test_draws_sampled_by_the_user(model, fit):
 def assert_moved_by_a_study(extended, before):
     """The study puts γ at 1 with an SD of 0.2."""
     grid = np.linspace(-1, 3, 2001)
-    mass = np.diff(before._posterior.evidence[0].density.below(grid)) * stats.norm(1, 0.2).pdf(
+    mass = np.diff(before._posterior.evidence[0].density.cdf(grid)) * stats.norm(1, 0.2).pdf(
         grid[1:]
     )
     mean, used = np.average(grid[1:], weights=mass), extended.idata["posterior"]["selection"]

@@ -39,6 +39,6 @@ def test_unusable_rows_are_refused(loan_fit, loans, monkeypatch):
         loan_fit.predict(loans.assign(home="boat"))
     with pytest.raises(bo.DataError, match="no column 'income'"):
         loan_fit.predict(loans.drop(columns=["tenure", "income"]))
-    monkeypatch.setattr(predictions, "MOST_CELLS", 10_000)
+    monkeypatch.setattr(predictions, "MAX_CELLS", 10_000)
     with pytest.raises(bo.DataError, match="too large for memory"):
         loan_fit.predict()

@@ -16,12 +16,12 @@ from sklearn.tree import DecisionTreeClassifier
 
 import bayes_onesided as bo
 from bayes_onesided._util.seeds import shuffle_into_folds
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.rows import drawn_payoffs, mean_payoffs
 from bayes_onesided.evaluation.totals import per_applicant
-from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.influence.rows import drawn_payoffs, mean_payoffs
 from bayes_onesided.learning.features import Feature
 from bayes_onesided.learning.held_out import held_out_decisions
-from bayes_onesided.learning.tree.axes import Sample
+from bayes_onesided.learning.tree.axes import TrainingSample
 from bayes_onesided.learning.tree.rules import Tree
 from bayes_onesided.questions.payoffs import read_payoff
 
@@ -73,7 +73,7 @@ def test_the_in_sample_value_is_what_evaluate_gives(fit, policy):
 
 def test_row_payoffs_add_up_to_the_draws_of_a_value(fit):
     payoff, posterior = {1: "amount", 0: -2.0}, fit._posterior
-    pseudo = InfluenceFunctions(posterior).pseudo_outcome("debiased")
+    pseudo = InfluenceFunctions(posterior).draws("debiased")
     amounts = read_payoff(payoff, posterior.spec.table)
     weights, terms = map(np.vstack, zip(*drawn_payoffs(pseudo, amounts), strict=True))
     payoffs = terms / weights
@@ -88,7 +88,7 @@ def test_regret_is_the_lead_of_each_draws_best_stump(fit, loans):
     stump = fit.learn(payoff=PAYOFF, depth=1, features="z", min_leaf=1, draws=100)
     posterior, order = fit._posterior, np.argsort(loans.data["z"].to_numpy())
     amounts = read_payoff(PAYOFF, posterior.spec.table)
-    tiles = drawn_payoffs(InfluenceFunctions(posterior).pseudo_outcome("debiased"), amounts)
+    tiles = drawn_payoffs(InfluenceFunctions(posterior).draws("debiased"), amounts)
     weights, terms = map(np.vstack, zip(*tiles, strict=True))
     terms = terms / weights.sum(axis=1, keepdims=True)
     below = terms[:, order].cumsum(axis=1)
@@ -108,7 +108,7 @@ def test_each_fold_is_decided_from_earlier_folds_alone():
         training_folds.append(payoffs)
         return Tree(bool(payoffs.max() % 2))
 
-    sample = Sample.of({Feature("x", "number", False): np.arange(200.0)})
+    sample = TrainingSample.of({Feature("x", "number", False): np.arange(200.0)})
     decisions = held_out_decisions(spy, sample, fold.astype(float), fold, None)
     assert sorted(np.unique(folds).tolist() for folds in training_folds) == [
         list(range(k)) for k in range(1, 5)
@@ -245,7 +245,7 @@ def test_displays_keep_labels_as_text(fit):
     gain = np.where(fit._posterior.spec.table.frame["branch"] == "<b>$1$", 1.0, -1.0)
     policy = fit.learn(payoff={0: gain, 1: gain}, features="branch", draws=0)
     assert "&lt;b&gt;$1$" in policy._repr_html_()
-    assert r"'<b>\$1\$'" in [text.get_text() for text in policy.plot().texts]
+    assert r"'<b>\$1\$'" in [text.get_text() for text in policy.plot().descriptions]
     with pytest.raises(AttributeError, match="draws=0"):
         _ = policy.regret
     plt.close("all")

@@ -10,7 +10,8 @@ from scipy.optimize import approx_fprime
 import bayes_onesided as bo
 from bayes_onesided.evidence.balance import Balanced
 from bayes_onesided.evidence.nodes import SOURCES
-from bayes_onesided.followup.hazards import _Surface
+from bayes_onesided.followup.hazards import _HazardLikelihood
+from bayes_onesided.followup.running import log_odds_terms
 from bayes_onesided.loans.payoff import Contract
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
@@ -86,53 +87,56 @@ def by_month(cause, coef):
 
 
 def test_the_likelihood_is_that_of_a_row_for_each_month(fit):
-    for cause in fit._posterior.regressions.hazards.causes:
-        surface, at = _Surface(cause.history, cause.basis), cause.peak.point
-        value, gradient, bend = surface.expand(at)
+    for cause in fit._posterior.regressions.follow_up.hazards.causes:
+        likelihood, at = _HazardLikelihood(cause.history, cause.basis), cause.mode.point
+        value, gradient, information = likelihood.expand(at)
         assert value == pytest.approx(by_month(cause, at))
-        slopes = approx_fprime(at, lambda x, cause=cause: by_month(cause, x), 1e-7)
-        np.testing.assert_allclose(gradient, slopes, atol=1e-3)
-        np.testing.assert_allclose(cause.pulls.sum(axis=0), gradient, atol=1e-6)
-        bends = approx_fprime(at, lambda x, surface=surface: -surface.expand(x)[1], 1e-7)
-        np.testing.assert_allclose(bend(), bends, atol=1e-3)
+        differences = approx_fprime(at, lambda x, cause=cause: by_month(cause, x), 1e-7)
+        np.testing.assert_allclose(gradient, differences, atol=1e-3)
+        np.testing.assert_allclose(cause.unit_gradients.sum(axis=0), gradient, atol=1e-6)
+        hessian = approx_fprime(at, lambda x, likelihood=likelihood: -likelihood.expand(x)[1], 1e-7)
+        np.testing.assert_allclose(information(), hessian, atol=1e-3)
 
 
 def test_the_pymc_model_and_idata_hold_the_hazards(fit):
     model = bo.OneSidedModel(TABLE, **ROLES).pymc_model
-    for cause in fit._posterior.regressions.hazards.causes:
+    for cause in fit._posterior.regressions.follow_up.hazards.causes:
         drawn = fit.idata["posterior"][name := f"{cause.name}_coef"].to_numpy()[0, 0]
         computed = model[cause.name].eval({model[name]: drawn}, mode="FAST_COMPILE")
-        assert computed == pytest.approx(by_month(cause, drawn * cause.units))
+        assert computed == pytest.approx(by_month(cause, drawn * cause.term_scales))
 
 
 def test_a_running_loan_s_slopes_are_those_of_its_chance(fit):
     model, spec = fit._posterior.regressions, fit._posterior.spec
-    hazards, running = model.hazards, np.flatnonzero(model.rows.running)
-    step = np.zeros(len(hazards.centre))
-    step[hazards.moving] = np.random.default_rng(0).normal(0, 1e-6, len(hazards.moving))
-    loans, age = hazards.layout.of_book(spec).take(running), spec.table.durations.age[running]
-    bad = hazards.paths(hazards.centre + step, loans, age).bad.sum(axis=1)
+    hazards, running = model.follow_up.hazards, np.flatnonzero(model.rows.outcomes.running)
+    step = np.zeros(len(hazards.mode))
+    step[hazards.influential] = np.random.default_rng(0).normal(0, 1e-6, len(hazards.influential))
+    loans, age = hazards.design.of_book(spec).take(running), spec.table.durations.age[running]
+    bad = hazards.paths(hazards.mode + step, loans, age).bad.sum(axis=1)
     rows = model.rows[running]
-    moved = np.log((1 - bad) / bad) - rows.prospect
+    moved = np.log((1 - bad) / bad) - rows.outcomes.log_odds
     np.testing.assert_allclose(
-        step[hazards.moving] @ np.vstack(rows.hazard_terms(rows.slopes)), moved, atol=1e-9
+        step[hazards.influential] @ np.vstack(log_odds_terms(rows)), moved, atol=1e-9
     )
 
 
 @pytest.mark.parametrize("kind", SOURCES)
-def test_each_source_knows_how_it_leans_on_running_loans(kind, fit):
+def test_each_statistic_has_its_derivative_in_the_running_loans_log_odds(kind, fit):
     evidence = fit._posterior.evidence[0]
     model, source, computed = evidence.model, evidence.find(kind), []
     for step in (0.0, 0.05, -0.05):
-        prospect = model.rows.prospect + step
-        chance = np.where(model.rows.running, 1 / (1 + np.exp(-prospect)), model.rows.targets)
-        rows = replace(model.rows, prospect=prospect, targets=chance, encoded=chance)
+        outcomes = replace(model.rows.outcomes, log_odds=model.rows.outcomes.log_odds + step)
+        chance = np.where(
+            outcomes.running, 1 / (1 + np.exp(-outcomes.log_odds)), model.rows.targets
+        )
+        rows = replace(model.rows, outcomes=outcomes, targets=chance, encoded=chance)
         at = Balanced(replace(model, rows=rows), evidence.form, 1.0)
-        vars(at)["peak"] = evidence.balanced(1.0).peak  # ψ's slope in b is zero but for noise.
+        vars(at)["mode"] = evidence.balanced(1.0).mode  # ψ's slope in b is zero but for noise.
         computed.append(source.statistic(at))
     slope = (computed[1].total - computed[2].total) / 0.1
     assert slope == pytest.approx(
-        computed[0].swing.sum(), abs=0.02 * np.abs(computed[0].swing).sum()
+        computed[0].influence.derivative.sum(),
+        abs=0.02 * np.abs(computed[0].influence.derivative).sum(),
     )
 
 

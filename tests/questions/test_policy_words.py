@@ -5,7 +5,7 @@ import pytest
 
 import bayes_onesided as bo
 from bayes_onesided.questions.policies import read_policy
-from bayes_onesided.questions.policy_words import own_words, policy_words
+from bayes_onesided.questions.policy_words import describe_policy, stated_description
 
 
 @pytest.fixture(scope="module")
@@ -47,9 +47,9 @@ def described(d):
 )
 def test_the_words_follow_the_decisions(table, policy, words):
     actions = read_policy(policy, table, "p")[None]
-    assert policy_words(table, actions, own_words(policy)).endswith(words)
+    assert describe_policy(table, actions, stated_description(policy)).endswith(words)
 
 
 def test_the_words_never_name_an_applicant(table):
     actions = read_policy(lambda d: ~d["customer"].isin(["Person 3", "Person 9"]), table, "p")[None]
-    assert "Person" not in policy_words(table, actions, "")
+    assert "Person" not in describe_policy(table, actions, "")

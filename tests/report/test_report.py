@@ -172,7 +172,9 @@ def test_after_a_failed_check_a_policy_that_barely_survives_is_not_adopted(leaky
 
     worst = reviewed(0.5).stress.rejected_means.min()
     for margin, label in ((0.01, "Not reliable"), (0.3, "Adopt")):
-        assert verdict.on_policies(reviewed(worst - margin), Style(0.9))["everyone"].label == label
+        assert (
+            verdict.policy_verdicts(reviewed(worst - margin), Style(0.9))["everyone"].label == label
+        )
 
 
 def test_swaps_and_totals_agree_with_counting(leaky):

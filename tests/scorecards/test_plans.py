@@ -48,7 +48,7 @@ def test_a_plan_carried_out_gives_the_width_that_it_forecast(lender, known, appl
     assert forecast["width"].is_monotonic_decreasing and "than the cost" in repr(plan)
     later["chance"] = plan.test_chance(later)
     later["cell"] = ~later.approved & (np.random.default_rng(4).random(4000) < later.chance)
-    before = known.assign(chance=0.05, cell=lender._posterior.spec.table.course.cell)
+    before = known.assign(chance=0.05, cell=lender._posterior.spec.table.funnel.cell)
     roles = {"outcome": "y", "approved": "approved", "covariates": ["a"], "shadow": ["z"]}
     both = pd.concat([before, later], ignore_index=True)
     refit = quick_fit(both, 60, **roles, test_cell="cell", test_chance="chance", boost=False)

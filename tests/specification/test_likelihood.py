@@ -16,7 +16,7 @@ def test_the_likelihood_is_that_of_the_selection_model_at_any_selection(name):
     coef = np.random.default_rng(0).normal(0, 0.3, (1, len(spec.parameters.group)))
     people, terms = (
         spec.likelihood.at(coef, spec.rows),
-        spec.likelihood.row_terms(coef, spec.rows)[0],
+        spec.likelihood.pointwise_log_likelihood(coef, spec.rows)[0],
     )
     alpha = (people.logit + people.law.log_mgf(-0.7))[0]
     for i in range(12):

@@ -108,16 +108,16 @@ class Numeric:
     def encode(self, frame: pd.DataFrame, reader: Reader, reduced: bool) -> list[Floats]:
         series = columns.column(frame, self.factor.column)
         values = _transformed(reader, series, self.factor)
-        absent, code_index = np.isnan(values), reader.coded(series)
+        absent, code_index = np.isnan(values), reader.special_code_index(series)
         gaps = absent & (code_index < 0)
         if not self.gaps:
             columns.refuse_gaps(series, gaps, columns.NEW_GAPS.format("fitting"))
-        code_indices = [reader.codes(series.name).index(code) for code, _ in self.codes]
+        code_indices = [reader.special_codes(series.name).index(code) for code, _ in self.codes]
         if (unseen_code := (code_index >= 0) & ~np.isin(code_index, code_indices)).any():
             raise DataError(
                 f"Column {series.name!r} has a special code that no row had in fitting, first "
-                f"{columns.first(series, unseen_code)}, so nothing says what it means. Replace it "
-                "with an amount, or with a code that was seen."
+                f"{columns.describe_first_cell(series, unseen_code)}, so nothing says what it "
+                "means. Replace it with an amount, or with a code that was seen."
             )
         x = np.where(absent, 0.0, (np.clip(values, *self.fences) - self.centre) / self.unit)
         line = x if reduced else x + self.centre / self.unit
@@ -203,10 +203,10 @@ class RandomWalk:
     @classmethod
     def over(cls, column: Hashable, period: Period) -> "RandomWalk":
         """Space the steps evenly in time, each at the start of a period."""
-        first, last = period.places[0], period.places[-1]
+        first, last = period.time_index[0], period.time_index[-1]
         even_times = np.linspace(first, last + 1, MAX_WALK_SEGMENTS + 1)[1:-1]
-        first_periods = np.unique(np.searchsorted(period.places, even_times))
-        first_periods = first_periods[first_periods < len(period.places)]
+        first_periods = np.unique(np.searchsorted(period.time_index, even_times))
+        first_periods = first_periods[first_periods < len(period.time_index)]
         labels = tuple(str(period.labels[i]) for i in first_periods)
         return cls(
             Factor(column, "walk"),
@@ -246,7 +246,11 @@ def learn_encoder(frame: pd.DataFrame, reader: Reader, factor: Factor) -> Encode
     series = columns.column(frame, factor.column)
     if factor.kind in ("category", "pooled"):
         return _learn_categorical(reader, series, factor)
-    if factor.kind == "smooth" or factor.transforms or reader.is_numeric(reader.uncoded(series)):
+    if (
+        factor.kind == "smooth"
+        or factor.transforms
+        or reader.is_numeric(reader.without_special_codes(series))
+    ):
         return _learn_numeric(reader, series, factor)
     return _learn_categorical(reader, series, factor)
 
@@ -258,12 +262,12 @@ def format_code(code: Code) -> str:
 
 def _learn_numeric(reader: Reader, series: pd.Series, factor: Factor) -> Numeric:
     values = _transformed(reader, series, factor)
-    present, code_index = values[~np.isnan(values)], reader.coded(series)
+    present, code_index = values[~np.isnan(values)], reader.special_code_index(series)
     if not len(present):
         state = "is empty or a special code" if (code_index >= 0).any() else "is empty"
         raise DataError(f"Column {series.name!r} {state} in every row. Leave it out.")
     distinct = np.unique(present)
-    outliers = extremes.wild(reader.numbers(reader.uncoded(series)))
+    outliers = extremes.isolated_outliers(reader.numbers(reader.without_special_codes(series)))
     fences = extremes.clipping_limits(values[~np.isnan(values) & ~outliers])
     clipped = np.clip(present, *fences)
     centre = float(clipped.mean())
@@ -283,7 +287,7 @@ def _learn_numeric(reader: Reader, series: pd.Series, factor: Factor) -> Numeric
         basis=tuple(map(tuple, basis.tolist())),
         codes=tuple(
             (code, int((code_index == i).sum()))
-            for i, code in enumerate(reader.codes(series.name))
+            for i, code in enumerate(reader.special_codes(series.name))
             if (code_index == i).any()
         ),
     )
@@ -295,8 +299,8 @@ def _learn_categorical(reader: Reader, series: pd.Series, factor: Factor) -> Cat
     if factor.kind != "pooled" and level_count > max(20, len(series) / 2):
         raise DataError(
             f"Column {series.name!r} has {level_count:,} different labels in {len(series):,} "
-            f"rows, such as {columns.plain(series.iloc[0])!r}, so it looks like an ID. Leave it "
-            "out or, if it marks repeat applicants, pass it as cluster=."
+            f"rows, such as {columns.as_python(series.iloc[0])!r}, so it looks like an ID. Leave "
+            "it out or, if it marks repeat applicants, pass it as cluster=."
         )
     counts = np.bincount(codes, minlength=len(labels))
     order = [i for i in np.argsort(-counts, kind="stable") if counts[i]]
@@ -314,7 +318,7 @@ def _levels_of(reader: Reader, series: pd.Series) -> tuple[Ints, list[str]]:
 
 def _transformed(reader: Reader, series: pd.Series, factor: Factor) -> Floats:
     """Return a column's numbers after the factor's transforms, with NaN for gaps and codes."""
-    raw = values = reader.numbers(reader.uncoded(series))
+    raw = values = reader.numbers(reader.without_special_codes(series))
     with np.errstate(all="ignore"):
         for step in factor.transforms:
             functions = {"log": np.log, "log1p": np.log1p, "sqrt": np.sqrt}
@@ -322,7 +326,7 @@ def _transformed(reader: Reader, series: pd.Series, factor: Factor) -> Floats:
     if (undefined := ~np.isfinite(values) & ~np.isnan(raw)).any():
         raise DataError(
             f"{factor.name} is not finite where column {series.name!r} is "
-            f"{columns.first(series, undefined)}. Use log1p() for zeros, s() for any shape, or "
-            "special= for a code."
+            f"{columns.describe_first_cell(series, undefined)}. Use log1p() for zeros, s() for any "
+            "shape, or special= for a code."
         )
     return values

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
-from bayes_onesided._util.parallel import on_threads
+from bayes_onesided._util.parallel import thread_map
 from bayes_onesided.data.design.encoders import (
     Categorical,
     Encoder,
@@ -82,7 +82,7 @@ class Design:
         return [factor.encoder for term in self.terms for factor in term]
 
     @property
-    def timed(self) -> Bools:
+    def period_columns(self) -> Bools:
         """A mask of the columns that belong to the random walk over periods."""
         walks = {encoder.name for encoder in self.encoders if isinstance(encoder, RandomWalk)}
         return np.array([p.name in walks for p in self.pieces for _ in p.labels], dtype=bool)
@@ -103,7 +103,7 @@ class Design:
                     chosen = (pieces[i] for pieces, i in zip(encoded, block.choice, strict=True))
                     matrix[low:high] = reduce(_row_products, chosen)
 
-        list(on_threads(fill, zip(dict.fromkeys(block.term for block in self._blocks))))
+        list(thread_map(fill, zip(dict.fromkeys(block.term for block in self._blocks))))
         if self.means:
             matrix[:start] -= np.array(self.means)[:, None]
         if self.learned:

@@ -116,7 +116,7 @@ def read_log(
     seen = View.read(frame, (ViewVariable.of(columns.column(frame, name)) for name in names))
     action_variable = _action_variable(columns.column(frame, action))
     actions = action_variable.read(frame[action]).astype(np.int64)
-    rewards = READER.complete(columns.column(frame, reward), "the reward")
+    rewards = READER.complete_numbers(columns.column(frame, reward), "the reward")
     propensities = (
         np.ones(len(frame)) if propensity is None else _read_propensities(frame, propensity)
     )
@@ -195,23 +195,25 @@ def _action_variable(series: pd.Series) -> ViewVariable:
 
 def _read_propensities(frame: pd.DataFrame, name: Hashable) -> Floats:
     series = columns.column(frame, name)
-    propensities = READER.complete(series, "the logged action's probability")
+    propensities = READER.complete_numbers(series, "the logged action's probability")
     if (outside := (propensities <= 0) | (propensities > 1)).any():
         raise DataError(
             f"Column {name!r} (the logged action's probability) is outside (0, 1] in "
-            f"{columns.row_count(outside)}, first {columns.first(series, outside)}. Give the "
-            "probability of the action that was taken, as a fraction and not a percentage."
+            f"{columns.row_count(outside)}, first {columns.describe_first_cell(series, outside)}. "
+            "Give the probability of the action that was taken, as a fraction and not a "
+            "percentage."
         )
     return propensities
 
 
 def read_times(series: pd.Series) -> Ints:
     """Return the steps' numbers."""
-    times = READER.complete(series, "the step's number")
+    times = READER.complete_numbers(series, "the step's number")
     if (invalid := (times % 1 != 0) | (np.abs(times) > 2**53)).any():
         raise DataError(
             f"Column {series.name!r} (the step's number) must hold whole numbers, but has "
-            f"{columns.first(series, invalid)}. Number each episode's steps 0, 1, 2 and so on."
+            f"{columns.describe_first_cell(series, invalid)}. Number each episode's steps 0, 1, 2 "
+            "and so on."
         )
     return times.astype(np.int64)
 
@@ -235,29 +237,32 @@ def _episodes_and_steps(
     if (repeated := pd.DataFrame({"episode": episodes, "t": t}).duplicated().to_numpy()).any():
         raise DataError(
             f"Column {time!r} repeats a step within an episode in {columns.row_count(repeated)}, "
-            f"first {columns.first(time_column, repeated)}. "
+            f"first {columns.describe_first_cell(time_column, repeated)}. "
             f"Keep one row for each {episode!r} and {time!r}."
         )
     lengths = np.bincount(episodes)
     if (t == 0).sum() < len(lengths) / 2:
         raise DataError(
-            f"Column {time!r} has {columns.first(time_column, t == 0)}, but most episodes have "
-            f"no step {start}. Each episode must start from the same number: correct the cell, or "
-            f"renumber with table.sort_values({time!r}).groupby({episode!r}).cumcount()."
+            f"Column {time!r} has {columns.describe_first_cell(time_column, t == 0)}, but most "
+            f"episodes have no step {start}. Each episode must start from the same number: correct "
+            "the cell, or renumber with "
+            f"table.sort_values({time!r}).groupby({episode!r}).cumcount()."
         )
     if (after_gap := t >= lengths[episodes]).any():
         episode_steps = t[episodes == episodes[np.argmax(after_gap)]]
         missing = start + np.setdiff1d(np.arange(len(episode_steps)), episode_steps)[0]
         raise DataError(
-            f"Column {time!r} misses step {missing} of episode {columns.first(ids, after_gap)}, "
-            f"which has step {times[np.argmax(after_gap)]}. Each episode must run from {start} "
-            f"without gaps: add the missing rows, or renumber with table.sort_values({time!r})"
-            f".groupby({episode!r}).cumcount()."
+            f"Column {time!r} misses step {missing} of episode "
+            f"{columns.describe_first_cell(ids, after_gap)}, which has step "
+            f"{times[np.argmax(after_gap)]}. Each episode must run from {start} without gaps: add "
+            "the missing rows, or renumber with "
+            f"table.sort_values({time!r}).groupby({episode!r}).cumcount()."
         )
     if (beyond := t >= MAX_STEPS).any():
         raise DataError(
             f"Column {time!r} runs past the limit of {MAX_STEPS} steps an episode, first "
-            f"{columns.first(time_column, beyond)}. Use coarser steps or shorter episodes."
+            f"{columns.describe_first_cell(time_column, beyond)}. Use coarser steps or shorter "
+            "episodes."
         )
     return episodes, t, start
 
@@ -268,17 +273,19 @@ def _episode_counts(frame: pd.DataFrame, name: Hashable | None, episodes: Ints) 
     if name is None:
         return counts
     series = columns.column(frame, name)
-    values = READER.complete(series, "the weights")
+    values = READER.complete_numbers(series, "the weights")
     if (invalid := (values < 1) | (values % 1 != 0) | (values > 2**53)).any():
         raise DataError(
             f"Column {name!r} (the weights) must count repeats of an episode, but has "
-            f"{columns.first(series, invalid)}. Use whole numbers from 1: multiply shares by the "
-            "number of episodes and round them, and remove episodes that never occurred."
+            f"{columns.describe_first_cell(series, invalid)}. Use whole numbers from 1: multiply "
+            "shares by the number of episodes and round them, and remove episodes that never "
+            "occurred."
         )
     counts[episodes] = values
     if (varies := counts[episodes] != values).any():
         raise DataError(
             f"Column {name!r} (the weights) varies within an episode, first "
-            f"{columns.first(series, varies)}. Give all steps of an episode the same count."
+            f"{columns.describe_first_cell(series, varies)}. Give all steps of an episode the same "
+            "count."
         )
     return counts

@@ -20,7 +20,7 @@ def as_column_tuple(selection: Any) -> tuple[Any, ...]:
         values = pd.Series(np.asarray(selection))
         if len(values) and (values.dtype.kind == "f" or not values.is_unique):
             return (selection,)
-    return tuple(selection) if isinstance(selection, list | tuple) else columns.names(selection)
+    return tuple(selection) if isinstance(selection, list | tuple) else columns.as_names(selection)
 
 
 class NamedColumns:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided._util.checks import Doubt
-from bayes_onesided._util.display import figure
+from bayes_onesided._util.display import format_figure
 from bayes_onesided.data import columns
 from bayes_onesided.data.doubts import merged_labels
 from bayes_onesided.data.reader import READER
@@ -51,10 +51,10 @@ class ViewVariable:
         if len(rows) > MAX_LEVELS:
             raise DataError(
                 f"Column {series.name!r} has {len(rows):,} different values, such as "
-                f"{columns.first(series, np.ones(1, dtype=bool))}, and the limit is "
+                f"{columns.describe_first_cell(series, np.ones(1, dtype=bool))}, and the limit is "
                 f"{MAX_LEVELS}. Merge the rare ones, or leave the column out if it is an id."
             )
-        spellings = (columns.plain(value) for value in series.iloc[rows])
+        spellings = (columns.as_python(value) for value in series.iloc[rows])
         levels = tuple(value.strip() if isinstance(value, str) else value for value in spellings)
         return cls(series.name, levels, numeric)
 
@@ -155,7 +155,7 @@ class View:
         descriptions = [
             f"{v.name} most often {v.levels[np.bincount(x.astype(int), counts).argmax()]}"
             if v.levels
-            else f"{v.name} from {figure(x.min())} to {figure(x.max())}"
+            else f"{v.name} from {format_figure(x.min())} to {format_figure(x.max())}"
             for v, x in zip(self.variables, self.values.T, strict=True)
         ]
         return ", ".join(descriptions) or "all"

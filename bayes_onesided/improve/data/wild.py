@@ -28,7 +28,7 @@ class Fence(NamedTuple):
     @classmethod
     def of(cls, values: Floats) -> "Fence":
         """Set a limit on each side that has wild values. A long tail has none."""
-        ordinary = values[~extremes.wild(values)]
+        ordinary = values[~extremes.isolated_outliers(values)]
         lowest, highest = float(ordinary.min()), float(ordinary.max())
         margin = (highest - lowest) / 2  # New rows may lie a little further out.
         low = (lowest - margin, lowest) if values.min() < lowest else (-np.inf, -np.inf)
@@ -63,7 +63,7 @@ def reward_doubts(series: pd.Series, values: Floats) -> list[Doubt]:
 
     A large payoff may be real, so it counts as wild only if it is rare or looks like a code.
     """
-    if not (wild := extremes.wild(values, most=_MAX_WILD_REWARD_SHARE)).any():
+    if not (wild := extremes.isolated_outliers(values, max_share=_MAX_WILD_REWARD_SHARE)).any():
         return []
     return [
         Doubt(
@@ -76,6 +76,6 @@ def reward_doubts(series: pd.Series, values: Floats) -> list[Doubt]:
 def _describe(series: pd.Series, values: Floats, wild: Bools) -> str:
     return (
         f"has values far from all its others in {columns.row_count(wild)}, first "
-        f"{columns.first(series, wild)}; the others run from {values[~wild].min():.6g} to "
-        f"{values[~wild].max():.6g}."
+        f"{columns.describe_first_cell(series, wild)}; the others run from "
+        f"{values[~wild].min():.6g} to {values[~wild].max():.6g}."
     )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
-from bayes_onesided._util.seeds import seeded
+from bayes_onesided._util.seeds import seeded_copy
 from bayes_onesided.data import columns
 from bayes_onesided.data.design.spline import spline_basis
 from bayes_onesided.errors import DataError
@@ -240,7 +240,7 @@ class _Transformer:
     def __init__(self, transformer: Any, values: Floats, rng: np.random.Generator) -> None:
 
         self.inputs = _Standardised(values)
-        self.fitted = seeded(transformer, lambda: rng.integers(2**32))
+        self.fitted = seeded_copy(transformer, lambda: rng.integers(2**32))
         self.fitted.fit(self.inputs(values))
 
     def __call__(self, values: Floats) -> Floats:

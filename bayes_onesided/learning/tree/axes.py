@@ -10,13 +10,13 @@ from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided.learning.features import Feature, FeatureValues
 from bayes_onesided.learning.tree.rules import Condition, Node, Split, Tree
 from bayes_onesided.learning.tree.search import Cut
-from bayes_onesided.questions.rounding import roundest
+from bayes_onesided.questions.rounding import roundest_between
 
 EVERY_SUBSET_UP_TO = 5  # With more levels, counting "missing", there are too many subsets to try.
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class TrainingSample:
     """The rows to learn from.
 
     `codes` number each feature's distinct values in order from 1, with 0 for a missing value.
@@ -26,16 +26,16 @@ class Sample:
     codes: dict[Feature, Ints]
 
     @classmethod
-    def of(cls, values: FeatureValues) -> "Sample":
+    def of(cls, values: FeatureValues) -> "TrainingSample":
         return cls(values, {feature: _codes(column) for feature, column in values.items()})
 
     def __len__(self) -> int:
         return len(next(iter(self.values.values())))
 
-    def take(self, rows: Bools) -> "Sample":
-        return Sample.of({feature: column[rows] for feature, column in self.values.items()})
+    def take(self, rows: Bools) -> "TrainingSample":
+        return TrainingSample.of({feature: column[rows] for feature, column in self.values.items()})
 
-    def coarsened(self, bands: int) -> "Sample":
+    def coarsened(self, bands: int) -> "TrainingSample":
         """Merge each numeric feature's values into about `bands` equally full bands."""
         codes = dict(self.codes)
         for feature, fine_codes in self.codes.items():
@@ -128,5 +128,7 @@ def _condition(feature: Feature, values: Floats, low: Bools) -> Condition:
         return Condition(feature, missing, levels=frozenset(levels.astype(int).tolist()))
     if feature.levels:
         return Condition(feature, missing, levels=frozenset(range(int(inside.max(initial=-1)) + 1)))
-    at_most = roundest(float(inside.max()), float(outside.min())) if len(inside) else -np.inf
+    at_most = (
+        roundest_between(float(inside.max()), float(outside.min())) if len(inside) else -np.inf
+    )
     return Condition(feature, missing, at_most=at_most)

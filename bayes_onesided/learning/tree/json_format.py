@@ -27,7 +27,7 @@ def dumps(tree: Tree) -> str:
     text is written as version 1.
     """
     reader = tree.features[0].reader if tree.features else FIRST_READER
-    codes = ((columns.plain(f.name), reader.codes(f.name)) for f in tree.features)
+    codes = ((columns.as_python(f.name), reader.special_codes(f.name)) for f in tree.features)
     reader = replace(reader, special=tuple(pair for pair in codes if pair[1]))
     record: dict[str, Any] = {
         "format": FORMAT,
@@ -36,7 +36,7 @@ def dumps(tree: Tree) -> str:
         "tree": _node_record(tree.root),
     }
     if reader != FIRST_READER:
-        record["reader"] = reader.record()
+        record["reader"] = reader.to_record()
         # JSON has no infinity, but "inf" is a code that matches the same cells.
         record["reader"]["special"] = [
             (
@@ -75,7 +75,7 @@ def loads(text: str | bytes) -> Tree:
 
 
 def _feature_record(feature: Feature) -> dict[str, Any]:
-    name = columns.plain(feature.name)
+    name = columns.as_python(feature.name)
     if not isinstance(name, str | int | float):
         raise DataError(f"JSON cannot hold the column name {name!r}. Rename the column as text.")
     record = {"name": name, "kind": feature.kind, "may_be_missing": feature.has_missing}
@@ -86,7 +86,7 @@ def _node_record(node: Node) -> Any:
     if not isinstance(node, Split):
         return "approve" if node else "reject"
     test, levels = node.test, node.test.feature.levels
-    record = {"feature": columns.plain(test.feature.name)}
+    record = {"feature": columns.as_python(test.feature.name)}
     if levels:
         record["one_of"] = [levels[i] for i in sorted(test.levels)]
     else:

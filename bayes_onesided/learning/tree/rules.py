@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided.learning.features import Feature, FeatureValues
-from bayes_onesided.questions.rounding import exactly
+from bayes_onesided.questions.rounding import format_exactly
 
 type Node = Split | bool
 
@@ -65,7 +65,7 @@ class Condition:
         if self.above >= self.at_most:
             return ""
         ends = ((">", self.above), ("≤", self.at_most))
-        bounds = [f"{sign} {exactly(end)}" for sign, end in ends if np.isfinite(end)]
+        bounds = [f"{sign} {format_exactly(end)}" for sign, end in ends if np.isfinite(end)]
         if bounds and self.feature.kind == "yes/no":
             return "is yes" if self.above >= 0 else "is no"
         return " but ".join(bounds) or "is not missing"

@@ -11,7 +11,7 @@ import numpy as np
 from numba import njit
 
 from bayes_onesided._util.arrays import Floats, Ints
-from bayes_onesided._util.parallel import kernel
+from bayes_onesided._util.parallel import numba_kernel
 
 # Both are shares of Σ|payoff|, so the payoff's units cannot matter. Totals within the tolerance
 # differ by rounding alone, and a token penalty on splits makes the smallest of the best trees win.
@@ -74,7 +74,7 @@ def _first_best(totals: list[Floats]) -> tuple[int, int]:
     return axis, int(np.argmax(totals[axis] >= threshold))
 
 
-@kernel
+@numba_kernel
 def _root_totals(axis: int, ranks: Ints, payoffs: Floats, min_leaf: int) -> Floats:
     """Return the best total under a root cut after each rank of one axis."""
     order, edges = _counting_sort(ranks[axis])
@@ -90,7 +90,7 @@ def _root_totals(axis: int, ranks: Ints, payoffs: Floats, min_leaf: int) -> Floa
     return low
 
 
-@kernel
+@numba_kernel
 def _counting_sort(ranked: Ints) -> tuple[Ints, Ints]:
     """Return the rows in order of rank, and where each rank starts."""
     edges = np.zeros(ranked.max() + 2, dtype=np.int64)
@@ -102,7 +102,7 @@ def _counting_sort(ranked: Ints) -> tuple[Ints, Ints]:
     return order, edges
 
 
-@kernel
+@numba_kernel
 def _sweep(edges: Ints, ranked: Ints, payoffs: Floats, min_leaf: int, best: Floats) -> None:
     """Add the rows group by group, and raise `best[group]` to the best stump on the rows so far.
 

@@ -83,7 +83,9 @@ def _column_pairs(spec: Specification, frame: pd.DataFrame) -> Iterator[_ColumnP
         if name not in numeric or name not in frame.columns:
             continue
         if numeric[name]:
-            old, new = (reader.numbers(reader.uncoded(f[name])) for f in (book, frame))
+            old, new = (
+                reader.numbers(reader.without_special_codes(f[name])) for f in (book, frame)
+            )
         else:
             known: dict[str | None, int] = {}
             old, new = (

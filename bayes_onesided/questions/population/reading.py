@@ -12,14 +12,14 @@ from bayes_onesided._util.checks import Doubt
 from bayes_onesided.data.alignment import is_name
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
-from bayes_onesided.questions.amounts import per_row
+from bayes_onesided.questions.amounts import read_row_numbers
 from bayes_onesided.questions.groups import group_columns, read_groups
 from bayes_onesided.questions.payoffs import read_payoff
 from bayes_onesided.questions.population.record import Population
 
-_MOST_TREE_ROWS = 20_000
-_MOST_UNEXPLAINED = 0.3  # of the variance, from which a policy or score has information of its own
-_MOST_GROUP_SCALE = 5.0  # caps a group's reweighting, so that a few rows cannot dominate
+_MAX_TREE_ROWS = 20_000
+_MAX_UNEXPLAINED = 0.3  # of the variance, from which a policy or score has information of its own
+_MAX_GROUP_SCALE = 5.0  # caps a group's reweighting, so that a few rows cannot dominate
 
 type BookAndNew = tuple[Floats, Floats]  # for the book, and for the new applicants
 
@@ -44,14 +44,16 @@ def read_on_both(
         "columns. It gets no credit for anything more that it knows of the outcome. Give it "
         "as a column that both tables have, or as a function of such columns."
     )
-    return (new[..., donors], new), [doubt] if what and unexplained > _MOST_UNEXPLAINED else []
+    return (new[..., donors], new), [doubt] if what and unexplained > _MAX_UNEXPLAINED else []
 
 
 def read_payoff_on_both(population: Population, payoff: Any) -> BookAndNew:
     """Return the payoff as (term, row), for the book and for the new applicants."""
 
     def joined(argument: Any, book: Table, what: str) -> Floats:
-        return np.concatenate(read_on_both(population, argument, partial(per_row, what=what))[0])
+        return np.concatenate(
+            read_on_both(population, argument, partial(read_row_numbers, what=what))[0]
+        )
 
     book = population.table.book
     amounts = read_payoff(payoff, book, joined)
@@ -79,7 +81,7 @@ def read_groups_on_both(population: Population, by: Any) -> tuple[Ints, Ints, li
         in_book,
         new,
         labels,
-        weight * np.minimum(np.nan_to_num(scale), _MOST_GROUP_SCALE)[in_book],
+        weight * np.minimum(np.nan_to_num(scale), _MAX_GROUP_SCALE)[in_book],
     )
 
 
@@ -128,7 +130,7 @@ def _match_donors(population: Population, values: Floats) -> tuple[Ints, float]:
     from sklearn.tree import DecisionTreeRegressor
 
     rng, terms = np.random.default_rng(population.seed), population.terms
-    sample = rng.permutation(values.shape[1])[:_MOST_TREE_ROWS]
+    sample = rng.permutation(values.shape[1])[:_MAX_TREE_ROWS]
     x, y = np.vstack([matrix[:, sample] for matrix in terms.new]).T, values[:, sample].T
     book = np.vstack(terms.book).T
     # A tree follows a weighted sum of columns poorly, so it is handed the best such sum.

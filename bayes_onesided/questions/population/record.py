@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_onesided._util.arrays import Floats, combine
+from bayes_onesided._util.arrays import Floats, linear_predictor
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.parallel import single_threaded
-from bayes_onesided.influence.estimators import InfluenceFunctions
+from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.questions.population.drift import drift_table, out_of_range
 from bayes_onesided.questions.tables import NewTable, read_new_table
 from bayes_onesided.questions.terms import WEAK_PRECISION, SharedTerms, shared_terms
-from bayes_onesided.regression.links import CHANCE, Link
-from bayes_onesided.regression.newton import climb
+from bayes_onesided.regression.links import LOGIT, Link
+from bayes_onesided.regression.newton import newton
 
-_MOST_CLASSIFIER_ROWS = 30_000  # of each table, in the classifier that tells them apart
-_LEAST_EFFECTIVE_SHARE = 0.1  # of the book, that is in effect like the population
+_MAX_CLASSIFIER_ROWS = 30_000  # of each table, in the classifier that tells them apart
+_MIN_EFFECTIVE_SHARE = 0.1  # of the book, that is in effect like the population
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -55,7 +55,7 @@ def read_population(influence: InfluenceFunctions, data: Any) -> Population | No
         drift=drift_table(spec, table),
         doubts=(
             *table.notes,
-            *out_of_range(spec, table.own_frame),
+            *out_of_range(spec, table.user_frame),
             *_doubt_effective_size(ratio, spec.table.weight),
         ),
         seed=int(rng.integers(2**63)),
@@ -73,7 +73,7 @@ def _density_ratio(
     at √n (Ionides 2008), and scaled again.
     """
     book_rows, new_rows = (
-        rng.permutation(len(weight))[:_MOST_CLASSIFIER_ROWS] for weight in (book_weight, new_weight)
+        rng.permutation(len(weight))[:_MAX_CLASSIFIER_ROWS] for weight in (book_weight, new_weight)
     )
     stacked = [
         np.c_[a[:, book_rows], b[:, new_rows]] for a, b in zip(terms.book, terms.new, strict=True)
@@ -81,8 +81,8 @@ def _density_ratio(
     is_new = np.r_[np.zeros(len(book_rows)), np.ones(len(new_rows))]
     precision = np.full(len(terms.precision), max(4.0, len(terms.precision) / 10))
     precision[0] = WEAK_PRECISION
-    expand = CHANCE.expansion(stacked, is_new, np.r_[book_weight[book_rows], new_weight[new_rows]])
-    linear = combine(climb(expand, 0 * precision, precision).point, terms.book)
+    expand = LOGIT.expansion(stacked, is_new, np.r_[book_weight[book_rows], new_weight[new_rows]])
+    linear = linear_predictor(newton(expand, 0 * precision, precision).point, terms.book)
     ratio = np.exp(linear - linear.max())
     ratio = np.minimum(ratio / np.average(ratio, weights=book_weight), np.sqrt(len(book_weight)))
     return ratio / np.average(ratio, weights=book_weight)
@@ -91,7 +91,7 @@ def _density_ratio(
 def _doubt_effective_size(ratio: Floats, weight: Floats) -> Iterator[Doubt]:
     """Doubt a population for which Kish's effective share of the book, 1 / E[r²], is small."""
     share = 1 / np.average(ratio**2, weights=weight)
-    if share < _LEAST_EFFECTIVE_SHARE:
+    if share < _MIN_EFFECTIVE_SHARE:
         yield Doubt(
             "The population is very unlike the book: in effect only "
             f"{share * len(ratio):,.0f} of the book's {len(ratio):,} rows speak for it, so the "

@@ -18,7 +18,7 @@ from bayes_onesided.questions.groups import group_doubts, read_groups
 from bayes_onesided.questions.policies import stated_policy
 from bayes_onesided.questions.scores import eligible_rows
 
-MOST_BANDS = 50
+MAX_BANDS = 50
 
 
 class Bands(NamedTuple):
@@ -46,15 +46,15 @@ class Bands(NamedTuple):
         series = table.column(bands, "bands=")
         series = series.rename(name := "band" if series.name is None else series.name)
         group, labels = read_groups(bands if is_name(bands) else series, table, "bands=")
-        if len(labels) > MOST_BANDS:
+        if len(labels) > MAX_BANDS:
             raise DataError(
                 f"Column {name!r} has {len(labels)} values, and bands= takes at most "
-                f"{MOST_BANDS}. Cut it into fewer, for instance with pd.qcut."
+                f"{MAX_BANDS}. Cut it into fewer, for instance with pd.qcut."
             )
         codes, keys = table.reader.factorize(series)
         first_rows = np.unique(codes, return_index=True)[1]
         positions = {[*keys, None][codes[row]]: int(group[row]) for row in first_rows}
-        book_labels, cut_from = series.iloc[table.own_rows].copy(), table.own_frame.get(name)
+        book_labels, cut_from = series.iloc[table.first_entries].copy(), table.user_frame.get(name)
         if cut_from is not None and (
             cut_from.dtype.kind not in "iuf" or cut_from.equals(book_labels)
         ):
@@ -70,7 +70,7 @@ class Bands(NamedTuple):
             book_labels,
             cut_from,
             stored_eligible,
-            is_eligible[table.own_rows],
+            is_eligible[table.first_entries],
             table.reader,
         )
         return lottery, group, labels

@@ -7,11 +7,11 @@ from scipy.optimize import brentq
 from scipy.special import ndtr
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided.evidence.pseudo_values import say_of_cell
+from bayes_onesided.influence.pseudo_outcomes import weight_of_cell
 
-_LEAST_LOANS = 5  # With fewer in a band, each loan would stand for too many rejects.
+_MIN_LOANS = 5  # With fewer in a band, each loan would stand for too many rejects.
 # The gain hardly turns on a band whose swapped share is under this fraction of the largest one.
-_LEAST_RELATIVE_SHARE = 0.05
+_MIN_RELATIVE_SHARE = 0.05
 _SMALLEST_TEST_LOANS = 50  # The curve of budgets starts here, or at a tenth of the full test.
 
 
@@ -87,7 +87,7 @@ class LotteryDesign:
             float((self.rejects[0] * self.payoff_variance[0])[tested] @ inverse_chances)
             / self.volume**2
         )
-        cell_weight = self.new_share * say_of_cell(
+        cell_weight = self.new_share * weight_of_cell(
             float(sizes.sum() ** 2 / (sizes @ inverse_chances))
         )
         return model_variance + cell_weight**2 * max(cell_variance - model_variance, 0.0)
@@ -136,12 +136,12 @@ class LotteryDesign:
         """
         swapped_share = self.rejects[0] / np.maximum(self.sizes, 1e-300)
         proportions = np.sqrt(swapped_share * self.payoff_variance[0] / self.offer_cost) * (
-            swapped_share >= _LEAST_RELATIVE_SHARE * swapped_share.max()
+            swapped_share >= _MIN_RELATIVE_SHARE * swapped_share.max()
         )
         while np.count_nonzero(proportions) > 1:
             chances = self.spend(proportions, budget)
             loans = np.where((proportions > 0) & (chances < 1), chances * self.sizes, np.inf)
-            if loans.min() >= _LEAST_LOANS:
+            if loans.min() >= _MIN_LOANS:
                 break
             proportions[loans.argmin()] = 0.0
         return proportions

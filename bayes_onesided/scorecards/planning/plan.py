@@ -9,29 +9,29 @@ import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.arrays import Floats, ratio
-from bayes_onesided._util.checks import Answer, Doubt, positive
-from bayes_onesided._util.display import SAMPLE, tree
+from bayes_onesided._util.checks import Answer, Doubt, require_positive
+from bayes_onesided._util.display import SAMPLE_DIMS, data_tree
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
-from bayes_onesided.evaluation.hindsight import hindsight
-from bayes_onesided.evaluation.support import unsupported_share
-from bayes_onesided.evaluation.totals import draw_totals, in_book, per_applicant
-from bayes_onesided.influence.estimators import InfluenceFunctions
-from bayes_onesided.influence.ledger import Ledger
-from bayes_onesided.prediction.unseen import Unseen
+from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.ledger import Ledger
+from bayes_onesided.evaluation.hindsight import hindsight_doubts
+from bayes_onesided.evaluation.support import overlap_doubts
+from bayes_onesided.evaluation.totals import draw_totals, per_applicant, reweighted_book
+from bayes_onesided.prediction.unseen import UnseenLaw
 from bayes_onesided.questions.arguments import Arguments, Groups
 from bayes_onesided.questions.ledgers import PAYOFF, with_policies
-from bayes_onesided.questions.policy_words import versus
+from bayes_onesided.questions.policy_words import baseline_phrase
 from bayes_onesided.questions.question import Question
-from bayes_onesided.questions.referrals import APPROVE, actions_of, everyone
+from bayes_onesided.questions.referrals import APPROVE, actions_of, approve_everyone
 from bayes_onesided.scorecards.planning.bands import Bands
 from bayes_onesided.scorecards.planning.design import LotteryDesign, value_of_information
 
-_LEAST_OFFER_COST = 0.01  # This floor, in SDs of an offer's payoff, keeps any band from being free.
+_MIN_OFFER_COST = 0.01  # This floor, in SDs of an offer's payoff, keeps any band from being free.
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
+class PlanRequest:
     """The arguments of `Fit.plan_test`, checked.
 
     The test runs on `volume` applications, and the decision that follows holds for `horizon`
@@ -57,16 +57,18 @@ class Request:
         volume: Any,
         budget: Any,
         horizon: Any,
-    ) -> "Request":
-        volume = positive(volume, "volume", "a number of applications")
+    ) -> "PlanRequest":
+        volume = require_positive(volume, "volume", "a number of applications")
         horizon = (
-            volume if horizon is None else positive(horizon, "horizon", "a number of applications")
+            volume
+            if horizon is None
+            else require_positive(horizon, "horizon", "a number of applications")
         )
-        budget = None if budget is None else positive(budget, "budget", "an expected loss")
+        budget = None if budget is None else require_positive(budget, "budget", "an expected loss")
         table, name = arguments.book, policy if isinstance(policy, str) else "policy"
         lottery, group, labels = Bands.read(bands, eligible, table, arguments.doubts)
         allowed = lottery.book_eligible.repeat(table.repeats)
-        baseline_name, baseline_actions = list(arguments.against(baseline).items())[-1]
+        baseline_name, baseline_actions = list(arguments.baseline_actions(baseline).items())[-1]
         policies = [baseline_actions, arguments.actions(policy, "policy")]
         amounts = arguments.payoff(payoff, [*policies, [np.stack([allowed, allowed])[None]]])
         ledger = arguments.ledger(policies, amounts, Groups([group], labels))
@@ -77,7 +79,7 @@ class Request:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Planned(Answer):
+class PlanRecord(Answer):
     """The record behind `Plan`.
 
     `designs` has the loans, cost, SD and worth of deciding now, of waiting with no test, of an even
@@ -93,30 +95,33 @@ class Planned(Answer):
     idata: xr.DataTree
 
 
-def plan_test(influence: InfluenceFunctions, request: Request) -> Planned:
+def plan_test(influence: InfluenceFunctions, request: PlanRequest) -> PlanRecord:
     """Return the allocation of a test's budget and its forecast, for `Fit.plan_test`.
 
     Without a budget, the one whose worth most exceeds its cost is chosen.
     """
     posterior, question = influence.posterior, request.question
     table, policy_ledger = influence.spec.table, question.ledger
-    baseline_decisions, policy_decisions = in_book(influence.at_random, policy_ledger)[1].decisions
+    baseline_decisions, policy_decisions = reweighted_book(
+        influence.missing_at_random, policy_ledger
+    )[1].decisions
     differs = np.abs(policy_decisions[1] - baseline_decisions[1])
     if not (differs * request.eligible)[~table.approved].any():
         raise DataError(
             "The policy approves none of the past rejects who are eligible, beyond those of "
-            f"{versus(question.baseline)}, so a test would not change its gain. Plan for a policy "
-            "that reaches further. Referrals of a kind that underwriters have judged need no test."
+            f"{baseline_phrase(question.baseline)}, so a test would not change its gain. Plan for "
+            "a policy that reaches further. Referrals of a kind that underwriters have judged "
+            "need no test."
         )
     # Two auxiliary policies split the eligible by whether the gain turns on their outcomes.
     subset_actions = (np.stack([differs, 1 - differs]) * request.eligible)[:, None, None]
-    subset_actions = subset_actions * everyone(actions_of(policy_ledger)[0])
+    subset_actions = subset_actions * approve_everyone(actions_of(policy_ledger)[0])
     subset_ledger = replace(policy_ledger, decisions=subset_actions[:, APPROVE])
     joint_ledger = with_policies(policy_ledger, lambda actions: np.r_[subset_actions, actions])
     totals = draw_totals(influence, joint_ledger, "debiased")
-    overall_totals = totals.merged().held()
+    overall_totals = totals.merged().clipped()
     gain = np.diff(per_applicant(overall_totals)[:, 0, 2:])[:, 0]
-    earned, offers = totals.held().added[..., :2, PAYOFF], totals.added_offers[..., :2, 0]
+    earned, offers = totals.clipped().rejected[..., :2, PAYOFF], totals.rejected_offers[..., :2, 0]
     payoff = ratio(earned.sum(axis=2), offers.sum(axis=2))
     subset_means = np.nan_to_num(ratio(earned, offers)).swapaxes(1, 2).reshape(len(gain), -1)
 
@@ -128,7 +133,7 @@ def plan_test(influence: InfluenceFunctions, request: Request) -> Planned:
     design = LotteryDesign(
         request.volume * reject_share,
         payoff_variance,
-        np.maximum(loss, _LEAST_OFFER_COST * np.sqrt(payoff_variance.max(axis=0))),
+        np.maximum(loss, _MIN_OFFER_COST * np.sqrt(payoff_variance.max(axis=0))),
         _covariance_after_growth(influence, np.c_[gain, subset_means], growth),
         request.volume,
         1 - 1 / growth,
@@ -161,17 +166,19 @@ def plan_test(influence: InfluenceFunctions, request: Request) -> Planned:
     }
     coords = {"band": question.groups}
     draws = {
-        "gain": (SAMPLE, posterior.by_chain(gain)),
-        "payoff": ((*SAMPLE, "band"), posterior.by_chain(payoff)),
-        "test_payoff": (SAMPLE, posterior.by_chain(np.nan_to_num(payoff) @ by_band["loans"])),
+        "gain": (SAMPLE_DIMS, posterior.by_chain(gain)),
+        "payoff": ((*SAMPLE_DIMS, "band"), posterior.by_chain(payoff)),
+        "test_payoff": (SAMPLE_DIMS, posterior.by_chain(np.nan_to_num(payoff) @ by_band["loans"])),
     }
-    return Planned(
+    return PlanRecord(
         fit=posterior.fingerprint,
         estimator="debiased",
         doubts=(
             *question.doubts,
-            *unsupported_share(influence),
-            *hindsight(influence, question.names[1:], [policy_ledger.decisions[1, 0]], "policy"),
+            *overlap_doubts(influence),
+            *hindsight_doubts(
+                influence, question.names[1:], [policy_ledger.decisions[1, 0]], "policy"
+            ),
             *_knock_out_doubts(
                 table,
                 np.maximum(baseline_decisions[1], policy_decisions[1]),
@@ -184,7 +191,7 @@ def plan_test(influence: InfluenceFunctions, request: Request) -> Planned:
         horizon=request.horizon,
         designs=pd.DataFrame.from_dict(designs, orient="index").rename_axis("design"),
         curve=curve,
-        idata=tree(
+        idata=data_tree(
             posterior=xr.Dataset(draws, coords),
             constant_data=xr.Dataset({k: ("band", v) for k, v in by_band.items()}, coords),
         ),
@@ -193,7 +200,7 @@ def plan_test(influence: InfluenceFunctions, request: Request) -> Planned:
 
 def _knock_out_doubts(table: Table, approves: Floats, chance: Floats) -> Iterator[Doubt]:
     """Yield a doubt if the lottery reaches rejects left out by the last test and both policies."""
-    never_tested = ~table.approved & (table.course.chance == 0) & table.course.cell.any()
+    never_tested = ~table.approved & (table.funnel.test_chance == 0) & table.funnel.cell.any()
     if not approves[never_tested].any() and (offered := never_tested & (chance > 0)).any():
         yield Doubt(
             f"The plan's lottery takes in rejects like {offered.sum():,} whom the last test left "
@@ -208,10 +215,10 @@ def _reject_shares_and_variances(
     model, slopes = influence.model, ledger.amounts[PAYOFF, 1:]
     rows = model.rows
     if influence.spec.table.levels:
-        chances = Unseen(influence).level_chances()[1:]
+        chances = UnseenLaw(influence).level_chances()[1:]
         variance = (chances * slopes**2).sum(axis=0) - (chances * slopes).sum(axis=0) ** 2
     else:
-        variance = slopes[0] ** 2 * model.link.noise * model.link.unit**2
+        variance = slopes[0] ** 2 * model.link.dispersion * model.link.unit**2
     weights = ledger.decisions[:, 1] * rows.weight * (1 - rows.approved)
     size, total = (
         np.stack([np.bincount(ledger.group, weight * values, ledger.groups) for weight in weights])

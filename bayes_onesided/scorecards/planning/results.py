@@ -5,12 +5,19 @@ from typing import Any
 import pandas as pd
 from scipy.special import ndtri
 
-from bayes_onesided._util.display import Axes, Result, figure, side_by_side, tails
-from bayes_onesided.questions.policy_words import versus
-from bayes_onesided.scorecards.planning.plan import Planned
+from bayes_onesided._util.display import (
+    Axes,
+    Result,
+    format_figure,
+    intervals_side_by_side,
+    reworded,
+    tail_quantiles,
+)
+from bayes_onesided.questions.policy_words import baseline_phrase
+from bayes_onesided.scorecards.planning.plan import PlanRecord
 
 
-class Plan(Result[Planned]):
+class Plan(Result[PlanRecord]):
     """How many rejects to approve at random, and what that will bring. Made by `Fit.plan_test`.
 
     Attributes
@@ -35,7 +42,7 @@ class Plan(Result[Planned]):
     20
     """
 
-    def __init__(self, record: Planned) -> None:
+    def __init__(self, record: PlanRecord) -> None:
         super().__init__(record)
         self.idata, designs = record.idata, record.designs
         self._draws = self.idata["posterior"].to_dataset()
@@ -44,6 +51,7 @@ class Plan(Result[Planned]):
         self.cost = float(designs.loc["plan", "cost"])
         self.worth = float(designs.loc["plan", "worth"] - designs.loc["no test", "worth"])
 
+    @reworded
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return a row for each band.
 
@@ -66,9 +74,10 @@ class Plan(Result[Planned]):
         >>> list(plan.summary().columns[:5])
         ['rejects', 'policy_approves', 'chance', 'loans', 'cost']
         """
-        table = self._bands.join(side_by_side(self._draws, ["payoff"], prob))
+        table = self._bands.join(intervals_side_by_side(self._draws, ["payoff"], prob))
         return table.rename_axis([self._record.bands.name])
 
+    @reworded
     def forecast(self, *, prob: float = 0.9) -> pd.DataFrame:
         """Return the interval to expect for the policy's gain, with this test and without it.
 
@@ -98,10 +107,11 @@ class Plan(Result[Planned]):
         True
         """
         table, mean = self._record.designs, float(self._draws["gain"].mean())
-        half_width = ndtri(tails(prob)[1]) * table["sd"]
+        half_width = ndtri(tail_quantiles(prob)[1]) * table["sd"]
         table = table.assign(width=2 * half_width, lower=mean - half_width, upper=mean + half_width)
         return table[["loans", "cost", "sd", "width", "lower", "upper", "worth"]]
 
+    @reworded
     def test_chance(self, data: Any = None) -> pd.Series:
         """Return each applicant's chance in the lottery if rejected, for `test_chance=`.
 
@@ -126,6 +136,7 @@ class Plan(Result[Planned]):
         """
         return self._record.bands.chances(data, self._bands["chance"].to_numpy())
 
+    @reworded
     def plot(self, *, var: str = "loans", prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw the plan, or what other budgets would buy.
 
@@ -155,7 +166,7 @@ class Plan(Result[Planned]):
             return allocation(self.summary(), ax=ax)
         if var != "width":
             raise ValueError(f"var must be 'loans' or 'width'; got {var!r}.")
-        width = 2 * ndtri(tails(prob)[1]) * self._record.curve.set_index("cost")["sd"]
+        width = 2 * ndtri(tail_quantiles(prob)[1]) * self._record.curve.set_index("cost")["sd"]
         return returns(width, self.forecast(prob=prob), prob=prob, ax=ax)
 
     def _parts(self) -> list[Any]:
@@ -163,18 +174,18 @@ class Plan(Result[Planned]):
         return [self._display(), ("The lottery in each band:", shown)]
 
     def _display(self) -> tuple[str, dict[str, str]]:
-        record, width = self._record, self.forecast()["width"].map(figure)
+        record, width = self._record, self.forecast()["width"].map(format_figure)
         verdict = "more" if self.worth > self.cost else "less"
         return f"A test cell for the next {record.volume:,.0f} applications", {
             "loans": f"{record.designs.loc['plan', 'loans']:,.0f} rejects approved at random",
-            "to settle": f"the policy's gain over {versus(record.baseline)}",
-            "expected cost": figure(self.cost),
+            "to settle": f"the policy's gain over {baseline_phrase(record.baseline)}",
+            "expected cost": format_figure(self.cost),
             "90% interval": (
                 f"{width['plan']} wide for the gain per applicant, against {width['now']} now, "
                 f"{width['no test']} with no test and {width['even']} with an even one"
             ),
             "worth": (
-                f"{figure(round(self.worth, 6))} from a better decision on {record.horizon:,.0f} "
-                f"applications, which is {verdict} than the cost"
+                f"{format_figure(round(self.worth, 6))} from a better decision on "
+                f"{record.horizon:,.0f} applications, which is {verdict} than the cost"
             ),
         }

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bayes_onesided._util.parallel import running_on, spread
+from bayes_onesided._util.parallel import parallel_map, using_executor
 from bayes_onesided.learning.tree.search import Cut, search
 
 
@@ -64,8 +64,8 @@ def test_it_finds_a_planted_tree_that_no_greedy_split_would():
     payoffs = np.where((ranks[1] <= 49) == (ranks[3] <= 49), 1.0, -1.0)
     planted = Cut(1, 49, Cut(3, 49, True, False), Cut(3, 49, False, True))
     assert search(ranks, payoffs, depth=2, min_leaf=10) == planted
-    with ThreadPoolExecutor(2) as pool, running_on(pool):
-        assert search(ranks, payoffs, depth=2, min_leaf=10, run=spread) == planted
+    with ThreadPoolExecutor(2) as pool, using_executor(pool):
+        assert search(ranks, payoffs, depth=2, min_leaf=10, run=parallel_map) == planted
 
 
 @pytest.mark.parametrize(("payoff", "approve"), [(1.0, True), (-1.0, False), (0.0, False)])

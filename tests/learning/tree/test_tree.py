@@ -13,19 +13,21 @@ from sklearn.tree import DecisionTreeClassifier
 
 from bayes_onesided import DataError
 from bayes_onesided.learning.features import Feature, read_features
-from bayes_onesided.learning.learned import Learned, LearnedPolicy
+from bayes_onesided.learning.learned import LearnedPolicy, LearnedPolicyRecord
 from bayes_onesided.learning.learners import ExactTree, WeightedClassifier
-from bayes_onesided.learning.tree.axes import Sample
-from bayes_onesided.questions.rounding import exactly, roundest
+from bayes_onesided.learning.tree.axes import TrainingSample
+from bayes_onesided.questions.rounding import format_exactly, roundest_between
 
 
 def sample_of(frame):
-    return Sample.of(read_features([Feature.of(frame[name]) for name in frame], frame))
+    return TrainingSample.of(read_features([Feature.of(frame[name]) for name in frame], frame))
 
 
 def learned_policy(frame, payoffs, learner=None):
     learner = learner or ExactTree(2, 1e-9)
-    return LearnedPolicy(Learned(learner(sample_of(frame), np.asarray(payoffs, dtype=float))))
+    return LearnedPolicy(
+        LearnedPolicyRecord(learner(sample_of(frame), np.asarray(payoffs, dtype=float)))
+    )
 
 
 def mixed_table(rng, rows):
@@ -197,14 +199,14 @@ def test_new_rows_that_cannot_be_decided_are_refused(change, message):
 @given(st.lists(st.floats(-1e300, 1e300), min_size=2, max_size=2, unique=True))
 def test_a_round_threshold_parts_its_neighbours_and_reads_back(ends):
     low, high = sorted(ends)
-    threshold = roundest(low, high)
+    threshold = roundest_between(low, high)
     assert low <= threshold < high
-    assert float(exactly(threshold).replace(",", "")) == threshold
+    assert float(format_exactly(threshold).replace(",", "")) == threshold
 
 
 def test_a_threshold_holds_in_single_precision():
     low, high = np.float32([0.1, 0.2])
-    assert low <= np.float32(roundest(float(low), float(high))) < high
+    assert low <= np.float32(roundest_between(float(low), float(high))) < high
 
 
 def test_coarsening_keeps_order_gaps_and_a_rare_tail():

@@ -10,16 +10,16 @@ import pytest
 from bayes_onesided import DataError
 from bayes_onesided.data.reader import READER
 from bayes_onesided.learning.features import Feature, read_features
-from bayes_onesided.learning.learned import Learned, LearnedPolicy
+from bayes_onesided.learning.learned import LearnedPolicy, LearnedPolicyRecord
 from bayes_onesided.learning.learners import ExactTree
-from bayes_onesided.learning.tree.axes import Sample
+from bayes_onesided.learning.tree.axes import TrainingSample
 
 VERSION_1 = (Path(__file__).parent / "policy-v1.json").read_text()
 
 
 def learned_policy(frame, payoffs):
-    sample = Sample.of(read_features([Feature.of(frame[name]) for name in frame], frame))
-    return LearnedPolicy(Learned(ExactTree(2, 0.01)(sample, payoffs)))
+    sample = TrainingSample.of(read_features([Feature.of(frame[name]) for name in frame], frame))
+    return LearnedPolicy(LearnedPolicyRecord(ExactTree(2, 0.01)(sample, payoffs)))
 
 
 def test_version_1_decides_as_it_did():
@@ -85,10 +85,10 @@ def test_a_tree_keeps_its_rules_for_labels_and_codes():
     frame = pd.DataFrame(
         {"town": ["Orl\u00e9ans", "Lyon"] * 30, "income": [1, 1, 9, 9, 99, 99] * 10}
     )
-    reader = READER.declaring({"income": [99]}, ())
+    reader = READER.with_special_codes({"income": [99]}, ())
     features = [Feature.of(frame[name], reader) for name in frame]
     gains = np.where((frame.town != "Lyon") & (frame.income == 9), 1.0, -1.0)
-    tree = ExactTree(2, 0.01)(Sample.of(read_features(features, frame)), gains)
-    loaded = LearnedPolicy.from_json(LearnedPolicy(Learned(tree)).to_json())
+    tree = ExactTree(2, 0.01)(TrainingSample.of(read_features(features, frame)), gains)
+    loaded = LearnedPolicy.from_json(LearnedPolicy(LearnedPolicyRecord(tree)).to_json())
     new = pd.DataFrame({"town": "Orle\u0301ans", "income": [1, 9, 98, 99]})
     assert loaded(new).tolist() == [False, True, True, False]

@@ -5,11 +5,11 @@ import pandas as pd
 import xarray as xr
 
 from bayes_onesided._util.arrays import Floats, blocks
-from bayes_onesided._util.display import SAMPLE, intervals, tree
+from bayes_onesided._util.display import SAMPLE_DIMS, data_tree, intervals
+from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.inference import sandwich
-from bayes_onesided.inference.posterior import Posterior, draw_priors, labelled
-from bayes_onesided.inference.predictions import MOST_CELLS, observed_data
-from bayes_onesided.influence.estimators import InfluenceFunctions
+from bayes_onesided.inference.posterior import Posterior, draw_priors, labelled_draws
+from bayes_onesided.inference.predictions import MAX_CELLS, observed_data
 from bayes_onesided.specification.parameters import STRATUM
 
 
@@ -18,12 +18,13 @@ def as_idata(influence: InfluenceFunctions) -> xr.DataTree:
     posterior, spec, run = influence.posterior, influence.spec, influence.posterior.run
     # A copy keeps the user's edits from the fit, and the mark keeps it from being corrected twice.
     draws = posterior.dataset.merge(_approval_model(influence)).merge(run.extras, join="left")
-    draws = draws.merge(_hazards(posterior)).copy(deep=True)
+    follow_up = posterior.by_chain(posterior.follow_up_draws)
+    draws = draws.merge(posterior.regressions.follow_up.labelled_draws(follow_up)).copy(deep=True)
     draws = draws.assign_attrs({"corrected": 1} if sandwich.is_needed(spec) else {})
     before = draw_priors(spec, len(posterior.draws), rng := posterior.rng("prior"))
-    prior = labelled(spec, before, run.chains)
+    prior = labelled_draws(spec, before, run.chains)
     if "leak" in draws:
-        prior["leak"] = SAMPLE, spec.leak.value(rng.standard_normal(draws["leak"].shape))
+        prior["leak"] = SAMPLE_DIMS, spec.leak_prior.value(rng.standard_normal(draws["leak"].shape))
     groups = {
         "posterior": draws,
         "prior": prior,
@@ -34,9 +35,9 @@ def as_idata(influence: InfluenceFunctions) -> xr.DataTree:
     if run.stats:
         groups["sample_stats"] = run.stats.copy(deep=True)
     coef = posterior.unstretched if sandwich.is_needed(spec) else posterior.draws.coef
-    if coef is not None and len(spec.rows) * len(coef) <= MOST_CELLS:
+    if coef is not None and len(spec.rows) * len(coef) <= MAX_CELLS:
         groups["log_likelihood"] = _log_likelihood(posterior, coef)
-    return tree(**groups)
+    return data_tree(**groups)
 
 
 def log_prior(posterior: Posterior) -> xr.Dataset:
@@ -46,8 +47,8 @@ def log_prior(posterior: Posterior) -> xr.Dataset:
     terms = {name: coef[:, v.index] for name, v in spec.parameters.variables.items()}
     if spec.parameters.smooths:
         terms["smooth_scale"] = scales
-    if not spec.selections.fixed:
-        terms["selection"] = spec.selections.log_density(draws.selection)
+    if not spec.selection_priors.fixed:
+        terms["selection"] = spec.selection_priors.log_density(draws.selection)
     return xr.Dataset({k: named[k].copy(data=v.reshape(named[k].shape)) for k, v in terms.items()})
 
 
@@ -68,18 +69,11 @@ def _log_likelihood(posterior: Posterior, coef: Floats) -> xr.Dataset:
     spec = posterior.spec
     rows, terms = spec.modelled_rows, np.empty((len(coef), len(spec.modelled_rows)))
     for block in blocks(len(rows), 256):
-        terms[:, block] = spec.likelihood.row_terms(coef, posterior.regressions.rows[rows[block]])
-    values = (*SAMPLE, "applicant"), posterior.by_chain(terms)
+        terms[:, block] = spec.likelihood.pointwise_log_likelihood(
+            coef, posterior.regressions.rows[rows[block]]
+        )
+    values = (*SAMPLE_DIMS, "applicant"), posterior.by_chain(terms)
     return xr.Dataset({"row": values}, {"applicant": spec.row_labels[rows]})
-
-
-def _hazards(posterior: Posterior) -> xr.Dataset:
-    found = xr.Dataset()
-    if hazards := posterior.regressions.hazards:
-        for cause, coef in zip(hazards.causes, hazards.split(posterior.hazard_draws), strict=True):
-            found.coords[dim := f"{cause.name}_term"] = cause.labels
-            found[f"{cause.name}_coef"] = (*SAMPLE, dim), posterior.by_chain(coef / cause.units)
-    return found
 
 
 def _approval_model(influence: InfluenceFunctions) -> xr.Dataset:
@@ -94,17 +88,19 @@ def _approval_model(influence: InfluenceFunctions) -> xr.Dataset:
     )
     if not spec.likelihood.judged:
         return xr.Dataset()
-    coef = np.stack([p.approval.centre + p.approval.deviation for p in influence.parts("eif")], 1)
+    coef = np.stack(
+        [p.approval.centre + p.approval.deviation for p in influence.group_draws("eif")], 1
+    )
     last, gamma, model = coef[..., -1] + 1, posterior.draws.selection, posterior.regressions
     eta = coef[..., :width] * spec.parameters.variables["approval_coef"].factor[:width]
     labels = spec.parameters.coords["approval_term"][:width]
-    if (centre := spec.likelihood.centre) is None:
+    if (centre := spec.likelihood.outcome_centre) is None:
         eta, labels = np.dstack([eta, last]), [*labels, "K(−γ)"]
-    eta[..., 0] += gamma * (last * (model.centre - (centre or 0.0)) - model.centre)
-    dims, group = ((*SAMPLE, STRATUM), slice(None)) if spec.strata else (SAMPLE, 0)
+    eta[..., 0] += gamma * (last * (model.outcome_centre - (centre or 0.0)) - model.outcome_centre)
+    dims, group = ((*SAMPLE_DIMS, STRATUM), slice(None)) if spec.strata else (SAMPLE_DIMS, 0)
     named = {"eta": ((*dims, "eta_term"), posterior.by_chain(eta[:, group]))}
     if spec.priors.leak != 0:  # The balance gives δ a normal prior, whose scores carry over.
         sd = posterior.evidence[0].form.leak_sd
         scores = coef[..., width] / sd if sd else 0 * last
-        named["leak"] = dims, posterior.by_chain(spec.leak.value(scores[:, group]))
+        named["leak"] = dims, posterior.by_chain(spec.leak_prior.value(scores[:, group]))
     return xr.Dataset(named, {"eta_term": labels})

@@ -1,4 +1,4 @@
-"""The scores against Theorems 4.5 and 4.6 of Chu et al., with each expectation by quadrature."""
+"""The pseudo-outcomes against Theorems 4.5 and 4.6 of Chu et al., by quadrature."""
 
 import numpy as np
 import pytest
@@ -6,9 +6,9 @@ from scipy import optimize, stats
 from scipy.special import expit
 
 import bayes_onesided as bo
-from bayes_onesided.evidence import formulas, pseudo_values
+from bayes_onesided.estimation import totals
 from bayes_onesided.inference.bootstrap import Bootstrap
-from bayes_onesided.influence import totals
+from bayes_onesided.influence import formulas, pseudo_outcomes
 
 
 @pytest.mark.parametrize("identify", ["shadow", "formula"])
@@ -28,7 +28,7 @@ def test_the_formulas_are_those_of_the_theorems(name, identify, quick_fit):
     def alpha(eta):
         """φ(u, y; η), in which the last term of the balance is an offset that moves with γ."""
         anchor = at.form.anchor(spec.likelihood, at.model.rows, eta[-1:, None])
-        fixed = at.peak.point[-1] * at.basis[-1] - eta[-1] * at.form.centre
+        fixed = at.mode.point[-1] * at.basis[-1] - eta[-1] * at.form.centre
         return eta[:-1] @ spec.rows.approval + anchor + fixed
 
     def approval(y, eta):
@@ -37,31 +37,35 @@ def test_the_formulas_are_those_of_the_theorems(name, identify, quick_fit):
     def among_approved(values):
         return (mass * values).sum(axis=-2)
 
-    eta = np.append(at.peak.point[:-1], gamma)
+    eta = np.append(at.mode.point[:-1], gamma)
     a, y = spec.rows.approved, world.data.y.fillna(0).to_numpy()
     phi, seen = approval(grid, eta), approval(y, eta)[0]
     steps = 1e-5 * np.eye(len(eta))
     slopes = np.array([(approval(grid, eta + e) - approval(grid, eta - e)) / 2e-5 for e in steps])
     score = (seen - a) / seen * among_approved(slopes / phi**2) / among_approved((phi - 1) / phi**2)
-    guess = among_approved((1 - phi) / phi**2 * grid) / among_approved((1 - phi) / phi**2)
-    psi = a * y / seen + (1 - a / seen) * guess
+    imputed = among_approved((1 - phi) / phi**2 * grid) / among_approved((1 - phi) / phi**2)
+    psi = a * y / seen + (1 - a / seen) * imputed
 
-    gap, once = formulas.gap(at.odds, a, 1 - a), law.log_mgf(-gamma)
-    share = formulas.share(alpha(eta) - once, once, law.log_mgf(-2 * gamma))
-    ours = formulas.efficient_score(gap, share, np.vstack([spec.rows.approval, at.direction]))
+    imbalance, log_mgf = formulas.imbalance(at.odds, a, 1 - a), law.log_mgf(-gamma)
+    overlap = formulas.overlap(alpha(eta) - log_mgf, log_mgf, law.log_mgf(-2 * gamma))
+    ours = formulas.efficient_score(
+        imbalance, overlap, np.vstack([spec.rows.approval, at.shadow_direction])
+    )
     np.testing.assert_allclose(ours, score, atol=1e-5)
-    targets, trusted = spec.rows.targets, formulas.trust(share[0], 200) == 1
-    found = pseudo_values.influence(
-        pseudo_values.BookTraits.of(at.model.rows),
+    targets, untrimmed = spec.rows.targets, formulas.trimming_factor(overlap[0], 200) == 1
+    computed = pseudo_outcomes.pseudo_outcomes(
+        pseudo_outcomes.BookTraits.of(at.model.rows),
         at.model.rows,
         targets,
         at.means,
         at.odds,
-        share[0],
+        overlap[0],
         None,
     )
-    np.testing.assert_allclose((found.kept[0] + found.added[0])[trusted], psi[trusted])
-    assert trusted.mean() > 0.8
+    np.testing.assert_allclose(
+        (computed.approved[0] + computed.rejected[0])[untrimmed], psi[untrimmed]
+    )
+    assert untrimmed.mean() > 0.8
 
 
 def test_selection_zero_is_the_doubly_robust_estimate(quick_fit):
@@ -123,7 +127,7 @@ def test_the_lines_for_long_tables_agree_with_scoring_every_row(book, quick_fit,
     fit = quick_fit(data, 60, **{**world.roles, "covariates": ["a", "b", "rare"], **BOOKS[book]})
     draws = []
     for limit in (10**6, 5000):
-        monkeypatch.setattr(totals, "LONG", limit)
+        monkeypatch.setattr(totals, "LINEARISED_FROM", limit)
         values = fit.evaluate(world.policies, payoff={0: -1, 1: 0.5}, by="band")
         draws.append(values.idata["posterior"]["gain"].sel(policy="rule").to_numpy())
     error = np.sqrt(np.mean((draws[0] - draws[1]) ** 2, axis=(0, 1)))
@@ -133,12 +137,15 @@ def test_the_lines_for_long_tables_agree_with_scoring_every_row(book, quick_fit,
 def test_slopes_from_a_sample_of_the_rows_agree_with_scoring_every_row(quick_fit, monkeypatch):
     world = bo.datasets.simulate("binary", 100_000, random_seed=0)
     fit = quick_fit(world.data, 30, **world.roles, boost=False)
-    pseudo = fit._influence.pseudo_outcome("debiased")
-    assert len(pseudo.pivots) == 2 and np.median(pseudo.variance) < totals._SURE**2 / 4
+    nuisance = fit._influence.draws("debiased")
+    assert (
+        len(nuisance.pivots) == 2
+        and np.median(nuisance.predictor_variance) < totals._WELL_KNOWN_SD**2 / 4
+    )
     policies = world.policies | {"a thin tail": lambda d: d["approved"] | (d["a"] < -2.5)}
     draws = []
     for limit in (10**6, 5000):
-        monkeypatch.setattr(totals, "LONG", limit)
+        monkeypatch.setattr(totals, "LINEARISED_FROM", limit)
         gain = fit.evaluate(policies, payoff={0: -1, 1: 0.5}).idata["posterior"]["gain"]
         draws.append(gain.drop_sel(policy="status quo").to_numpy())
     error = np.sqrt(np.mean((draws[0] - draws[1]) ** 2, axis=(0, 1)))

@@ -85,7 +85,9 @@ def test_the_likelihood_of_each_kind_of_row_is_that_of_enumeration(quick_fit):
     decided = np.where(table.automatic, 1, expit(np.where(table.approved, logit, -logit)[0]))
     speaks = table.booked & table.matured & (table.approved | table.automatic)
     expected = np.log(decided * np.where(speaks, np.where(table.y == 1, good, 1 - good), 1))
-    np.testing.assert_allclose(spec.likelihood.row_terms(coef, spec.rows)[0], expected, atol=1e-10)
+    np.testing.assert_allclose(
+        spec.likelihood.pointwise_log_likelihood(coef, spec.rows)[0], expected, atol=1e-10
+    )
 
 
 def test_outcomes_that_a_lender_cannot_know_are_never_read(quick_fit, tmp_path):

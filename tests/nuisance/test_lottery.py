@@ -50,7 +50,9 @@ def test_a_fixed_selection_is_not_blended(quick_fit):
 
 def test_a_weighed_shadow_is_a_mixture_of_its_two_readings():
     selection, t, slope = np.random.default_rng(0).normal(size=(3, 20))
-    found = np.exp(Shadow(trust=0.8, sound=1 / 3).readings(selection, t, slope)).sum(axis=0)
+    found = np.exp(
+        Shadow(tempering=0.8, prior_sound=1 / 3).weighted_log_evidence(selection, t, slope)
+    ).sum(axis=0)
     sound = np.exp(-0.4 * t**2) * np.sqrt(1 + 0.8 * slope**2)
     np.testing.assert_allclose(
         found, sound / 3 + 2 / 3 * stats.norm.cdf(np.sign(selection) * t) ** 0.8
