@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_onesided._util.checks import warn
+from bayes_onesided._util.checks import Doubt, warn
 from bayes_onesided._util.display import Displayed, reworded
 from bayes_onesided._util.parallel import using_executor
 from bayes_onesided._util.seeds import as_seed
@@ -23,6 +23,7 @@ from bayes_onesided.inference.posterior import Run
 from bayes_onesided.inference.sampling import regress_and_scan, sample
 from bayes_onesided.specification.automatic import require_visible_rule, with_rules
 from bayes_onesided.specification.description import describe
+from bayes_onesided.specification.horizon import with_horizon_as_covariate, with_horizon_term
 from bayes_onesided.specification.learned import Boost
 from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import read_table_and_family, read_terms, specify
@@ -177,14 +178,17 @@ class OneSidedModel(Displayed):
             table, family = read_table_and_family(
                 data, roles, family, READER.with_special_codes(special, roles.modelled)
             )
-            table = with_rules(table)
+            guesses = list[Doubt]()
+            table = with_horizon_as_covariate(with_rules(table), guesses)
             terms = read_terms(table, outcome_formula, approval_formula)
+            if table.roles.horizon not in roles.modelled:
+                terms = with_horizon_term(terms, table)
             priors = Priors() if priors is None else priors
             spec = specify(table, terms, family, identify, priors, Boost.of(boost))
             self._spec = replace(spec, wording=wording)
             require_visible_rule(self._spec)
         self._wording = self._spec.words
-        warn(self._spec.doubts, self._wording)
+        warn((*guesses, *self._spec.doubts), self._wording)
 
     @property
     @reworded

@@ -124,31 +124,32 @@ def read_horizon(reader: Reader, frame: pd.DataFrame, roles: Roles, loans: Bools
         "the durations in weeks or months."
     )
 
-    def usable(values: Floats) -> Bools:
-        return (values >= 2) & (values <= MAX_HORIZON) & (values == np.round(values))
-
     if (common := roles.common_horizon) is not None:
-        if not usable(np.array(common)):
+        if not _is_horizon(np.array(common)):
             raise DataError(f"horizon cannot be {common:g}. {remedy}")
         return np.full(len(frame), int(common))
     series = columns.column(frame, roles.horizon)
     horizon = _numbers_on_loans(reader, series, loans, "the horizon")
-    if (unusable := loans & ~usable(horizon)).any():
+    if (unusable := loans & ~_is_horizon(horizon)).any():
         raise DataError(
             f"Column {series.name!r} (the horizon) has "
             f"{columns.describe_first_cell(series, unusable)}. {remedy}"
         )
-    non_loan_horizons = pd.to_numeric(series[~loans].astype(object), errors="coerce").to_numpy(
-        dtype=float
-    )
-    if not usable(non_loan_horizons).all():
-        non_loan_horizons = np.where(
-            usable(non_loan_horizons),
-            non_loan_horizons,
-            np.quantile(horizon[loans], 0.5, method="lower"),
-        )
-    horizon[~loans] = non_loan_horizons
+    others = stated_horizons(series[~loans])
+    if (unknown := np.isnan(others)).any():
+        others[unknown] = np.quantile(horizon[loans], 0.5, method="lower")
+    horizon[~loans] = others
     return horizon.astype(int)
+
+
+def stated_horizons(series: pd.Series) -> Floats:
+    """Return a column's horizons, with NaN where a cell is empty or holds a filler such as 0."""
+    values = pd.to_numeric(series.astype(object), errors="coerce").to_numpy(dtype=float)
+    return np.where(_is_horizon(values), values, np.nan)
+
+
+def _is_horizon(values: Floats) -> Bools:
+    return (values >= 2) & (values <= MAX_HORIZON) & (values == np.round(values))
 
 
 def _numbers_on_loans(reader: Reader, series: pd.Series, loans: Bools, what: str) -> Floats:

@@ -52,7 +52,7 @@ class Clock(NamedTuple):
         """Return a number for each row that rises with time. Dates give days since 1970."""
         columns.refuse_gaps(series, columns.blanks(series), "Give every row one.", "the period")
         if self.kind == "label":
-            return reader.positions(series, self.order, "a period not seen in fitting")
+            return self._label_times(reader, series)
         codes, cells = pd.factorize(series)
         read = _days_since_epoch if self.kind == "date" else float
         times = np.array([_read_or_nan(read, cell) for cell in cells.tolist()])[codes]
@@ -60,6 +60,24 @@ class Clock(NamedTuple):
             raise DataError(
                 f"Column {series.name!r} (the period) must hold {self.kind}s, but has "
                 f"{columns.describe_first_cell(series, unreadable)}. Correct it."
+            )
+        return times
+
+    def _label_times(self, reader: Reader, series: pd.Series) -> Floats:
+        """Return each label's position. A new one follows the known label that precedes it."""
+        place = {label: float(i) for i, label in enumerate(self.order)}
+        if isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered:
+            order, time = Clock.of(reader, series).order, -1.0
+            for label in order if set(order) & set(place) else ():
+                time = place.setdefault(label, np.floor(time) + 0.5)
+        codes, labels = reader.factorize(series)
+        times = np.array([place.get(label, np.nan) for label in labels])[codes]
+        if (unplaced := np.isnan(times)).any():
+            raise DataError(
+                f"Column {series.name!r} has a period not seen in fitting, first "
+                f"{columns.describe_first_cell(series, unplaced)}, and nothing says when it was. "
+                f"Convert it with pd.Categorical(column, categories=[..., {self.order[-1]!r}, "
+                "..., latest], ordered=True)."
             )
         return times
 

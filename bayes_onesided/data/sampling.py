@@ -57,26 +57,27 @@ def read_weights(reader: Reader, frame: pd.DataFrame, name: Hashable | None) -> 
     return weight
 
 
-def read_clusters(
-    reader: Reader, frame: pd.DataFrame, name: Hashable | None, weight: Floats
-) -> Ints:
+def read_clusters(reader: Reader, frame: pd.DataFrame, name: Hashable | None) -> Ints:
     """Return each row's cluster, numbered from 0."""
     if name is None:
         return np.arange(len(frame))
-    series = frame[name]
-    codes, labels = reader.factorize(series)
+    codes = reader.factorize(frame[name])[0]
     remedy = "Give each such row an identifier of its own."
-    columns.refuse_gaps(series, codes < 0, remedy, "the cluster")
-    if len(labels) < 10:
+    columns.refuse_gaps(frame[name], codes < 0, remedy, "the cluster")
+    return codes
+
+
+def require_usable_clusters(reader: Reader, series: pd.Series, codes: Ints, weight: Floats) -> None:
+    """Refuse clusters that are too few, or too uneven, to be resampled."""
+    if (count := codes.max() + 1) < 10:
         raise DataError(
-            f"Column {name!r} (the cluster) has only {len(labels)} values, too few to measure "
+            f"Column {series.name!r} (the cluster) has only {count} values, too few to measure "
             "how clusters vary; 10 are needed. Use it as a covariate instead."
         )
     if reader.edition > 1 and (
         message := oversized_cluster_message(series, codes, weight, _MAX_CLUSTER_SHARE)
     ):
         raise DataError(message)
-    return codes
 
 
 def oversized_cluster_message(

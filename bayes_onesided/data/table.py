@@ -217,7 +217,9 @@ def read_table(
                 "the outcome. Choose a shadow that varies."
             )
     weight = sampling.read_weights(reader, frame, roles.weights)
-    cluster = sampling.read_clusters(reader, frame, roles.cluster, weight)
+    cluster = sampling.read_clusters(reader, frame, roles.cluster)
+    if roles.cluster is not None:
+        sampling.require_usable_clusters(reader, frame[roles.cluster], cluster, weight)
     require_plausible_cell_size(frame, roles, funnel, ~approved, weight, cluster)
     return Table(
         frame=frame,

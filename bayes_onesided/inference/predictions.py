@@ -19,7 +19,6 @@ from bayes_onesided._util.display import (
     row_labels,
 )
 from bayes_onesided._util.parallel import thread_map
-from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
 from bayes_onesided.inference.posterior import Posterior, draw_priors, labelled_draws
 from bayes_onesided.specification.likelihood import Draws, Features, approval_logp
@@ -150,19 +149,15 @@ class PriorPredictive(Displayed):
         return title, self.summary()[["median", "lower", "upper"]]
 
 
-def checked_rows(posterior: Posterior, data: Any, given: str) -> pd.DataFrame:
-    """Return the table to predict for, after checking the arguments."""
+def require_predictable(posterior: Posterior, rows: int, given: str) -> None:
+    """Check the arguments of a prediction for so many rows."""
     if given not in GIVEN:
         raise ValueError(f"given must be one of {GIVEN}; got {given!r}.")
-    frame = posterior.spec.table.user_frame if data is None else columns.as_frame(data)
-    count = len(posterior.draws)
-    if not 0 < len(frame) * count <= MAX_CELLS:
+    if rows * (count := len(posterior.draws)) > MAX_CELLS:
         raise DataError(
-            f"A prediction of {len(frame):,} rows by {count:,} draws is empty or too large "
-            f"for memory: the limit is {MAX_CELLS:,} cells. Pass between 1 and "
-            f"{MAX_CELLS // count:,} rows at a time."
+            f"A prediction of {rows:,} rows by {count:,} draws is too large for memory: the "
+            f"limit is {MAX_CELLS:,} cells. Pass at most {MAX_CELLS // count:,} rows at a time."
         )
-    return frame
 
 
 def _implied(spec: Specification, draws: Draws, rows: Features) -> tuple[dict[str, Floats], Floats]:

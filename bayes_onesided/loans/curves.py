@@ -1,7 +1,7 @@
 """The share of a policy's loans that have gone bad, by age."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from bayes_onesided.followup.hazards import Loans
 from bayes_onesided.loans.timing import hazards_of, systematic_sample
 from bayes_onesided.questions.arguments import Arguments
 from bayes_onesided.questions.ledgers import COUNT, PAYOFF
-from bayes_onesided.questions.policies import STATUS_QUO
+from bayes_onesided.questions.policies import STATUS_QUO, Strategy
 from bayes_onesided.questions.question import Question
 from bayes_onesided.questions.referrals import COST, actions_of
 
@@ -46,6 +46,8 @@ def default_curve(influence: InfluenceFunctions, policy: Any, by: Any) -> Defaul
     table, durations = influence.spec.table, influence.spec.table.durations
     assert durations is not None
     bad_count = {level: int(i == durations.bad) for i, level in enumerate(table.levels)}
+    if isinstance(policy, Strategy):  # The payoff here counts defaults, and a cost is money.
+        policy = replace(policy, refer_cost=0)
     policies = {} if policy is None else {"policy": policy}
     question = Question.read(Arguments.of(influence), policies, bad_count, by)
     values = evaluate_with_checks(influence, question, "debiased")

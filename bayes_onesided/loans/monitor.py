@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
-from scipy.special import expit
-from scipy.stats import poisson
+from scipy.special import expit, gammainc
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks, evenly_spaced
 from bayes_onesided._util.checks import Answer
@@ -20,17 +19,15 @@ from bayes_onesided._util.display import (
     tail_quantiles,
 )
 from bayes_onesided.data import columns, sampling
-from bayes_onesided.data.alignment import aligned, is_name
-from bayes_onesided.data.book import read_decisions, read_flags
-from bayes_onesided.data.durations import Durations, read_durations
-from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.followup.fitting import Hazards
 from bayes_onesided.followup.hazards import Loans
-from bayes_onesided.loans.timing import hazards_of, new_horizon, systematic_sample
+from bayes_onesided.loans.dispersion import Counts, design_effect_of_book
+from bayes_onesided.loans.timing import hazards_of, systematic_sample
 from bayes_onesided.prediction.unseen import UnseenLaw
 from bayes_onesided.questions.population.drift import out_of_range
+from bayes_onesided.questions.tables import NewTable, read_new_table
 from bayes_onesided.specification.likelihood import Features
 from bayes_onesided.specification.spec import Specification
 
@@ -51,12 +48,17 @@ def monitor(influence: InfluenceFunctions, data: Any, judged: Any) -> MonitorDra
     """Compute the record behind `Fit.monitor`.
 
     The defaults that are expected by an age are the discrete-time hazards summed over the periods
-    that each loan was at risk. Given that sum, their number is about Poisson.
+    that each loan was at risk. Given that sum, their number is about Poisson or, with weights or
+    clusters, quasi-Poisson.
     """
     hazards, posterior = hazards_of(influence, "Monitoring"), influence.posterior
     spec, count = influence.spec, len(posterior.draws)
-    frame, is_judged, in_cell = _read_loans(spec.table, data, judged)
-    durations, features = _read_history(spec.table, frame, hazards), spec.features(frame)
+    table = read_new_table(data, spec.table, "loans")
+    durations, in_cell, is_judged = table.durations, table.funnel.cell, _judged(table, judged)
+    assert durations is not None
+    for name in table.absent:
+        columns.column(table.frame, name)
+    features = spec.features(table.frame.drop(columns=[table.roles.period], errors="ignore"))
     rejected = in_cell | (
         UnseenLaw(influence).approval(features, evenly_spaced(count, 12)).mean(axis=0) < 0.5
     )
@@ -65,10 +67,12 @@ def monitor(influence: InfluenceFunctions, data: Any, judged: Any) -> MonitorDra
     # If underwriters approved all the book's loans, γ says how other loans differ from them.
     only_judged_in_book = spec.likelihood.judged and not hazards.design.has_loan_term[0]
     p_rejected = expit(-spec.likelihood.approval_logit(posterior.draws.coef.mean(axis=0), features))
+    weight = sampling.read_weights(table.reader, table.frame, table.present.weights)
     new = _MonitoredLoans(
         hazards,
         loans,
         durations.age,
+        weight,
         np.where(is_judged, in_cell, only_judged_in_book * p_rejected),
         features.stratum,
     )
@@ -80,29 +84,59 @@ def monitor(influence: InfluenceFunctions, data: Any, judged: Any) -> MonitorDra
     )
     sides = zip(_GROUPS, (~rejected, rejected), strict=True)
     groups = {name: np.flatnonzero(side) for name, side in sides if side.any()}
-    means = np.stack(
-        [new.expected_draws(coef, gamma, rows)[:, :last] for rows in groups.values()], axis=1
-    )
-    ages = (durations.age[rows[durations.defaulted[rows]]] for rows in groups.values())
-    seen = np.array([np.bincount(age, minlength=last + 1)[1:] for age in ages])
+    at_centre = new.expected_by_loan(gamma.mean(axis=0))
+    means = [new.expected_draws(coef, gamma, rows, at_centre)[:, :last] for rows in groups.values()]
+    means, groups = [np.sum(means, axis=0), *means], {ALL: np.arange(len(table))} | groups
+    seen = [
+        np.bincount(durations.age[rows], (weight * durations.defaulted)[rows], last + 1)[1:]
+        for rows in groups.values()
+    ]
+    sizes = [weight[rows].sum() for rows in groups.values()]
+    counts = Counts(durations.defaulted, at_centre.sum(axis=1), weight, table.cluster)
+    in_book, clustered = design_effect_of_book(spec, hazards), table.present.cluster is not None
+    dispersions, predicted = [], []
+    for rows, mean in zip(groups.values(), means, strict=True):
+        rng = posterior.rng("monitor")  # A group that holds every loan then agrees with them all.
+        dispersion = counts.take(rows).dispersion(in_book, clustered, len(draws), rng)[:, None]
+        dispersions.append(dispersion)
+        predicted.append(dispersion * rng.poisson(mean / dispersion))
+    kind = int if table.present.weights is None else float
 
     def so_far(name: str, by_period: Any) -> xr.Dataset:
-        totals = np.concatenate([by_period.sum(axis=-2, keepdims=True), by_period], axis=-2).cumsum(
-            axis=-1
-        )
-        dims = (*SAMPLE_DIMS, "group", "age")[-totals.ndim :]
-        return xr.Dataset(
-            {name: (dims, totals)}, {"group": [ALL, *groups], "age": range(1, last + 1)}
-        )
+        dims = (*SAMPLE_DIMS, "group", "age")[-by_period.ndim :]
+        coords = {"group": list(groups), "age": range(1, last + 1)}
+        return xr.Dataset({name: (dims, by_period.cumsum(axis=-1))}, coords)
 
-    sizes = [len(frame), *map(len, groups.values())]
     idata = data_tree(
-        posterior=so_far("expected", means[None]),
-        predictions=so_far("defaults", posterior.rng("monitor").poisson(means[None])),
-        observed_data=so_far("defaults", seen).assign(loans=("group", sizes)),
+        posterior=so_far("expected", np.stack(means, axis=1)[None]).assign(
+            dispersion=((*SAMPLE_DIMS, "group"), np.hstack(dispersions)[None])
+        ),
+        predictions=so_far("defaults", np.stack(predicted, axis=1)[None]),
+        observed_data=so_far("defaults", np.array(seen, kind)).assign(
+            loans=("group", np.array(sizes, kind))
+        ),
     )
-    doubts = tuple(out_of_range(spec, frame))
+    doubts = (*table.notes, *out_of_range(spec, table.user_frame))
     return MonitorDraws(fit=posterior.fingerprint, estimator="debiased", doubts=doubts, idata=idata)
+
+
+def _judged(table: NewTable, judged: Any) -> Bools:
+    """Mark the loans that an underwriter picked, given the user's `judged=`."""
+    book, what = table.book, "the judged loans"
+    if judged is None and table.present.automatic is not None:
+        return ~table.automatic
+    if judged is None:
+        ruled = book.funnel.automatic[book.funnel.booked & book.approved]
+        if ruled.any() and not ruled.all():
+            raise DataError(
+                "A rule approved some of the book's loans, and no column of automatic= says which "
+                "of the new ones. Add it, or pass judged=: False if no underwriter picked them, "
+                "True if one did, or a column."
+            )
+        judged = not ruled.any()
+    if isinstance(judged, bool | np.bool_):
+        return np.full(len(table), judged)
+    return table.reader.flags(table.column(judged, what), what)
 
 
 def _at_average_vintage(spec: Specification, new: Features) -> Features:
@@ -116,7 +150,7 @@ def _at_average_vintage(spec: Specification, new: Features) -> Features:
 
 @dataclass(frozen=True, eq=False)
 class _MonitoredLoans:
-    """Loans at their `age`.
+    """Loans at their `age`, with their sampling `weight`.
 
     `rejection_chance` is the chance that an underwriter would have rejected each one.
     """
@@ -124,20 +158,28 @@ class _MonitoredLoans:
     hazards: Hazards
     loans: Loans
     age: Ints
+    weight: Floats
     rejection_chance: Floats
     stratum: Ints
 
-    def expected_draws(self, coef: Floats, gamma: Floats, rows: Ints) -> Floats:
-        """Return `expected`, with its mean from all the rows and its spread from a sample."""
-        centre = self.hazards.mode[None], gamma.mean(axis=0)[None]
-        mean = sum(self.expected(*centre, rows[b]) for b in self.hazards.blocks(len(rows)))
+    def expected_by_loan(self, gamma: Floats) -> Floats:
+        """Return `expected` at the hazards' mode, as (loan, period)."""
+        rows, centre = np.arange(len(self.age)), (self.hazards.mode[None], gamma[None])
+        return np.vstack(
+            [self.expected(*centre, rows[b])[0] for b in self.hazards.blocks(len(rows))]
+        )
+
+    def expected_draws(self, coef: Floats, gamma: Floats, rows: Ints, by_loan: Floats) -> Floats:
+        """Return the rows' total as (draw, period), centred on `by_loan`, spread as a sample's."""
         order = rows[np.argsort(self.age[rows], kind="stable")]
-        sample = order[systematic_sample(self.age[order].astype(float), _SAMPLE_LOANS)]
-        draws = np.vstack([self.expected(coef[b], gamma[b], sample) for b in blocks(len(coef), 12)])
-        return np.asarray(mean * draws / (draws.mean(axis=0) + 1e-300))
+        sample = order[systematic_sample((self.weight * self.age)[order], _SAMPLE_LOANS)]
+        draws = np.vstack(
+            [self.expected(coef[b], gamma[b], sample).sum(axis=1) for b in blocks(len(coef), 12)]
+        )
+        return np.asarray(self.weight[rows] @ by_loan[rows] * draws / (draws.mean(axis=0) + 1e-300))
 
     def expected(self, coef: Floats, gamma: Floats, rows: Ints) -> Floats:
-        """Return the summed hazards as (draw, period). `gamma` is that of being bad.
+        """Return the hazards while at risk, as (draw, loan, period). `gamma` is that of being bad.
 
         A reject's odds of going bad are exp(−γ) times an approval's, with the same timing.
         """
@@ -155,54 +197,7 @@ class _MonitoredLoans:
             )
         alive = (bad + good)[..., ::-1].cumsum(axis=-1)[..., ::-1]
         at_risk = np.arange(bad.shape[-1]) < self.age[rows, None]
-        return np.asarray((bad * at_risk / (alive + 1e-300)).sum(axis=1))
-
-
-def _read_loans(book: Table, data: Any, judged: Any) -> tuple[pd.DataFrame, Bools, Bools]:
-    """Return the rows that are loans, which of them were judged, and which are of a test cell."""
-    frame, reader = columns.as_frame(data), book.reader
-    optional = ("approved", "test_cell", "booked", "automatic", "counts")
-    absent: Any = {f: None for f in optional if getattr(book.roles, f) not in frame.columns}
-    roles, counted = replace(book.roles, **absent), ~columns.empty_rows(frame)
-    if judged is None and roles.automatic is None:
-        ruled = book.funnel.automatic[book.funnel.booked & book.approved]
-        if ruled.any() and not ruled.all():
-            raise DataError(
-                "A rule approved some of the book's loans, and no column of automatic= says which "
-                "of the new ones. Add it, or pass judged=: False if no underwriter picked them, "
-                "True if one did, or a column."
-            )
-        judged = not ruled.any()
-    if judged is None:
-        is_judged = ~read_flags(reader, frame, roles, "automatic", counted)
-    elif isinstance(judged, bool | np.bool_):
-        is_judged = np.full(len(frame), judged)
-    else:
-        what, is_judged = "the judged loans", counted.copy()
-        column = (
-            columns.column(frame, judged) if is_name(judged) else aligned(judged, frame.index, what)
-        )
-        is_judged[counted] = reader.flags(column[counted], what)
-    in_cell = read_flags(reader, frame, roles, "test_cell", counted)
-    if roles.approved is not None:
-        counted[counted] = read_decisions(reader, frame[counted], roles) | in_cell[counted]
-    rows = np.flatnonzero(read_flags(reader, frame, roles, "booked", counted, default=True))
-    if not len(rows):
-        raise DataError("The table has no loans. Pass a row for each loan that was made.")
-    rows = rows.repeat(sampling.read_counts(reader, frame.iloc[rows], roles.counts))
-    return frame.iloc[rows], is_judged[rows], in_cell[rows]
-
-
-def _read_history(book: Table, frame: pd.DataFrame, hazards: Hazards) -> Durations:
-    roles, reader = book.roles, book.reader
-    series, everyone = columns.column(frame, roles.outcome), np.ones(len(frame), dtype=bool)
-    codes, labels = reader.factorize(series)
-    known = {level: float(i) for i, level in enumerate(book.levels)}
-    outcome = np.array([*(known.get(str(reader.level(key)), -1) for key in labels), np.nan])[codes]
-    columns.refuse_unknown(series, outcome == -1, book.levels, "an outcome not seen in fitting")
-    columns.column(frame, roles.duration)
-    new_horizon(book, frame, hazards)
-    return read_durations(reader, frame, roles, everyone, outcome, hazards.bad)
+        return np.asarray(bad * at_risk / (alive + 1e-300))
 
 
 class Monitor(Result[MonitorDraws]):
@@ -212,7 +207,8 @@ class Monitor(Result[MonitorDraws]):
     ----------
     idata
         An ArviZ DataTree, by `group` and `age`. `observed_data` holds the `defaults` up to each
-        age, `predictions` holds draws of them, and `posterior` holds the number `expected`.
+        age, `predictions` holds draws of them, and `posterior` holds the number `expected`,
+        with the `dispersion`: the ratio of the count's variance to its mean.
     alarm
         Whether some row of `summary()` has more defaults than chance explains.
 
@@ -241,7 +237,7 @@ class Monitor(Result[MonitorDraws]):
         DataFrame
             The `loans`, their `defaults`, and the number `expected`, from `lower` to `upper`.
             `p_value` is the chance of as many defaults or more. The rows share a 5% chance of a
-            false `alarm`.
+            false `alarm`. With `weights=`, every count is weighted.
 
         Examples
         --------
@@ -251,7 +247,12 @@ class Monitor(Result[MonitorDraws]):
         table = self._by_age(prob).groupby("group", sort=False).last()
         table.insert(0, "loans", self.idata["observed_data"]["loans"].to_numpy())
         expected = self.idata["posterior"]["expected"].to_numpy()[0, ..., -1]
-        table["p_value"] = poisson.sf(table["defaults"].to_numpy() - 1, expected).mean(axis=0)
+        scale, seen = (
+            self.idata["posterior"]["dispersion"].to_numpy()[0],
+            table["defaults"].to_numpy(),
+        )
+        # This is Poisson's upper tail, for a count that need not be whole.
+        table["p_value"] = np.where(seen, gammainc(seen / scale, expected / scale).mean(axis=0), 1)
         return table.assign(alarm=table["p_value"] < _FALSE_ALARM_RATE / len(table))
 
     @reworded

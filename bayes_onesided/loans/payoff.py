@@ -13,9 +13,10 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.followup.fitting import Hazards
 from bayes_onesided.followup.hazards import Loans
-from bayes_onesided.loans.timing import hazards_of, new_horizon
+from bayes_onesided.loans.timing import hazards_of
 from bayes_onesided.questions.amounts import read_row_numbers
 from bayes_onesided.questions.payoffs import read_payoff
+from bayes_onesided.questions.tables import NewTable
 
 _FRACTION = "a fraction from 0 to 1, such as 0.12 for 12%"
 _LIMITS = {
@@ -74,9 +75,9 @@ class LoanPayoff:
         if table is book and may_approve is not None:
             needed = book.funnel.booked | may_approve[:, 1].any(axis=0)
         loans = (
-            hazards.design.of_book(influence.spec)
-            if table is book
-            else _new_loans(influence, hazards, table)
+            _new_loans(influence, hazards, table)
+            if isinstance(table, NewTable)
+            else hazards.design.of_book(influence.spec)
         )
         contract = Contract(*(self._read(f.name, table, needed) for f in fields(self)))
         if (longer := needed & (contract.term > loans.horizon)).any():
@@ -160,11 +161,8 @@ def _annuity(yearly: Floats, payments: Floats) -> Floats:
     return -np.expm1(-payments * np.log1p(monthly)) / monthly
 
 
-def _new_loans(influence: InfluenceFunctions, hazards: Hazards, table: Table) -> Loans:
+def _new_loans(influence: InfluenceFunctions, hazards: Hazards, table: NewTable) -> Loans:
     """Return new applicants as loans. A shadow that they lack is copied from the book's rows."""
-    book, frame = influence.spec.table, table.frame.copy(deep=False)
-    for name in (name for name in book.roles.shadow if name not in frame.columns):
-        frame[name] = book.frame[name].array[np.arange(len(frame)) % len(book)]
-    nobody = np.zeros(len(frame), dtype=bool)
-    horizon = new_horizon(book, frame, hazards)
-    return hazards.design.loans(influence.spec.features(frame), nobody, nobody, horizon)
+    horizon, nobody = table.horizon, np.zeros(len(table), dtype=bool)
+    features = influence.spec.features(table.completed(table.absent))
+    return hazards.design.loans(features, nobody, nobody, horizon)

@@ -1,12 +1,8 @@
 """What every call on loans over time needs of a fit."""
 
 import numpy as np
-import pandas as pd
 
-from bayes_onesided._util.arrays import Bools, Floats, Ints
-from bayes_onesided.data import columns
-from bayes_onesided.data.durations import read_horizon
-from bayes_onesided.data.table import Table
+from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided.errors import DataError
 from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.followup.fitting import Hazards
@@ -21,19 +17,6 @@ def hazards_of(influence: InfluenceFunctions | None, what: str) -> Hazards:
             "duration= and horizon=."
         )
     return influence.model.follow_up.hazards
-
-
-def new_horizon(book: Table, frame: pd.DataFrame, hazards: Hazards) -> Ints:
-    """Return the horizons of loans that are not in the book."""
-    everyone: Bools = np.ones(len(frame), dtype=bool)
-    horizon = read_horizon(book.reader, frame, book.roles, everyone)
-    if (longer := horizon > len(hazards.defaults_to_come)).any():
-        raise DataError(
-            f"Column {book.roles.horizon!r} (the horizon) has "
-            f"{columns.describe_first_cell(frame[book.roles.horizon], longer)}, but no loan in the "
-            f"fitted table goes beyond {len(hazards.defaults_to_come)}. Leave out the longer loans."
-        )
-    return horizon
 
 
 def systematic_sample(weight: Floats, count: int) -> Ints:

@@ -1,4 +1,4 @@
-"""Predictions for single applicants, who may lack the shadows."""
+"""Predictions for single applicants, who may lack the shadows or the horizon."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,12 +10,12 @@ import pandas as pd
 from bayes_onesided._util.arrays import Bools, Floats, Ints, linear_predictor
 from bayes_onesided._util.checks import Answer
 from bayes_onesided._util.parallel import single_threaded
-from bayes_onesided.data import columns
 from bayes_onesided.evaluation.projections import fit_projections
 from bayes_onesided.evaluation.support import overlap_doubts
 from bayes_onesided.inference import predictions
 from bayes_onesided.prediction.unseen import UnseenLaw
 from bayes_onesided.questions.population.drift import out_of_range
+from bayes_onesided.questions.tables import NewTable, read_new_table
 from bayes_onesided.questions.terms import WEAK_PRECISION, shared_terms
 from bayes_onesided.regression.links import LOGIT
 
@@ -31,39 +31,30 @@ class Predicted(Answer):
 def predict(law: UnseenLaw, data: Any, given: str) -> Predicted:
     """Compute the record behind `Fit.predict`."""
     influence = law.influence
-    posterior, book = influence.posterior, influence.spec.table
-    frame = predictions.checked_rows(posterior, data, given)
-    absent = [
-        name
-        for name in book.roles.shadow
-        if name not in frame.columns
-        or (columns.blanks(frame[name]).all() and not columns.blanks(book.frame[name]).any())
-    ]
-    automatic = np.zeros(len(frame), dtype=bool)
-    if data is None:
-        automatic = book.funnel.automatic[book.first_entries]
-    elif book.funnel.automatic.any() and book.roles.automatic in frame.columns:
-        automatic = book.reader.flags(frame[book.roles.automatic], "the automatic decisions")
-    frame = frame.drop(columns=absent, errors="ignore")
-    if absent:
-        predict_block = _averaged_over_shadows(law, frame, given, automatic)
+    posterior, spec, book = influence.posterior, influence.spec, influence.spec.table
+    table = None if data is None else read_new_table(data, book, "table")
+    frame = book.user_frame if table is None else table.frame
+    predictions.require_predictable(posterior, len(frame), given)
+    if table is None:
+        rows, automatic = spec.rows[book.first_entries], book.funnel.automatic[book.first_entries]
+        predict_block, doubts = _with_all_columns(law, frame, rows, given, automatic), []
     else:
-        rows = (
-            influence.spec.rows[book.first_entries]
-            if data is None
-            else influence.spec.features(frame)
+        automatic = table.automatic if book.funnel.automatic.any() else table.funnel.automatic
+        predict_block = (
+            _averaged_over_absent(law, table, given, automatic)
+            if table.absent
+            else _with_all_columns(law, frame, spec.features(frame), given, automatic)
         )
-        predict_block = _with_all_shadows(law, frame, rows, given, automatic)
-    doubts = () if given == "approved" else tuple(overlap_doubts(influence))
+        doubts = [*table.notes, *out_of_range(spec, frame)]
     return Predicted(
         fit=posterior.fingerprint,
         estimator=law.estimator,
-        doubts=(*(() if data is None else out_of_range(influence.spec, frame)), *doubts),
+        doubts=(*doubts, *(() if given == "approved" else overlap_doubts(influence))),
         prediction=predictions.predict_by_blocks(posterior, frame, given, predict_block),
     )
 
 
-def _with_all_shadows(
+def _with_all_columns(
     law: UnseenLaw, frame: pd.DataFrame, rows: Any, given: str, automatic: Bools
 ) -> _BlockPredictor:
     new_levels = predictions.new_level_effects(law.influence.posterior, frame)
@@ -77,11 +68,11 @@ def _with_all_shadows(
     return predict_block
 
 
-def _averaged_over_shadows(
-    law: UnseenLaw, frame: pd.DataFrame, given: str, automatic: Bools
+def _averaged_over_absent(
+    law: UnseenLaw, table: NewTable, given: str, automatic: Bools
 ) -> _BlockPredictor:
-    """Average over the absent shadows, by regressing each draw's predictions for the book."""
-    influence, model, terms = law.influence, law.model, shared_terms(law.influence, frame)
+    """Average over the absent columns, by regressing each draw's predictions for the book."""
+    influence, model, terms = law.influence, law.model, shared_terms(law.influence, table)
     sides = list(dict.fromkeys(["all", given]))
     law.outcomes(model.rows[:1], slice(1))
 
@@ -100,6 +91,7 @@ def _averaged_over_shadows(
         )
     # A rule that decided a row knew nothing of its outcome, whichever way it went.
     unselected = automatic | (not model.likelihood.judged)
+    frame = table.completed(table.absent)
     new_levels = [e for e in predictions.new_level_effects(influence.posterior, frame) if e[0] == 0]
 
     def predict_block(block: slice) -> tuple[Floats, Floats]:

@@ -1,12 +1,15 @@
 """The outcome model's terms that can be worked out both for the book and for new applicants."""
 
+from collections.abc import Hashable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from bayes_onesided._util.arrays import Floats, Stack
+from bayes_onesided._util.arrays import Bools, Floats, Stack
+from bayes_onesided.data.design import Design
 from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.questions.tables import NewTable
 
 WEAK_PRECISION = 10.0**-2  # the prior precision of a coefficient that has to follow a cut-off
 
@@ -22,21 +25,21 @@ class SharedTerms(NamedTuple):
     precision: Floats
 
 
-def shared_terms(influence: InfluenceFunctions, frame: pd.DataFrame) -> SharedTerms:
-    """Return the terms of the covariates, and of those shadows that the frame has."""
-    spec = influence.spec
-    book, design = spec.table, spec.designs.shadow
-    absent = [n for n in book.frame.columns if n not in frame and n not in book.roles.covariates]
-    # Absent shadows' terms are left out below. An absent period keeps the book's mix of periods.
-    filler = book.frame[absent].iloc[np.random.default_rng(0).integers(len(book), size=len(frame))]
-    new = spec.features(pd.concat([frame, filler.set_axis(frame.index)], axis=1))
-    present = tuple(t for t in design.terms if all(p.encoder.factor.column in frame for p in t))
-    present_labels = type(design)(present, intercept=False).labels
-    keep = np.array([label in present_labels for label in design.labels], dtype=bool)
-    precision = influence.model.mean_precision[
-        np.r_[np.ones(len(new.covariates), dtype=bool), keep]
-    ]
-    rows = spec.rows
-    return SharedTerms(
-        [rows.covariates, rows.shadow[keep]], [new.covariates, new.shadow[keep]], precision
+def shared_terms(influence: InfluenceFunctions, table: NewTable) -> SharedTerms:
+    """Return the terms of those modelled columns that the new table has."""
+    spec, absent = influence.spec, table.absent
+    # Absent columns' terms are left out below. An absent period keeps the book's mix of periods.
+    new = spec.features(table.completed([*absent, table.roles.period]))
+    keep = [_without_columns(design, absent) for design in spec.designs[:2]]
+    book_terms, new_terms = (
+        [m if mask.all() else m[mask] for m, mask in zip(rows.outcome_terms, keep, strict=True)]
+        for rows in (spec.rows, new)
     )
+    return SharedTerms(book_terms, new_terms, influence.model.mean_precision[np.concatenate(keep)])
+
+
+def _without_columns(design: Design, names: list[Hashable]) -> Bools:
+    """Mark the matrix columns that read none of the named columns."""
+    terms = tuple(t for t in design.terms if not any(f.encoder.factor.column in names for f in t))
+    kept = set(replace(design, terms=terms).labels)
+    return np.array([label in kept for label in design.labels], dtype=bool)

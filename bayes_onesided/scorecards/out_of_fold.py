@@ -117,7 +117,9 @@ def out_of_fold(
     target, classifies = np.zeros(len(frame)), is_classifier(estimator)
     target[known] = _training_target(frame[roles.outcome][known], event, classifies)
     weight = sampling.read_weights(READER, frame, roles.weights)
-    unit = pd.factorize(sampling.read_clusters(READER, frame, roles.cluster, weight))[0]
+    unit = pd.factorize(sampling.read_clusters(READER, frame, roles.cluster))[0]
+    if roles.cluster is not None:
+        sampling.require_usable_clusters(READER, frame[roles.cluster], unit, weight)
     if not isinstance(folds, int | np.integer) or not 2 <= folds <= unit.max() + 1:
         raise ValueError(
             f"folds must be a whole number from 2 to {unit.max() + 1:,}; got {folds!r}."

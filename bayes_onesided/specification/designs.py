@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.parallel import thread_map
+from bayes_onesided.data import columns
 from bayes_onesided.data.design import Design, Factor, Term, default_terms, learn_design
 from bayes_onesided.data.design.encoders import Encoder, RandomWalk, learn_encoder
 from bayes_onesided.data.design.matrix import refuse_many_terms
@@ -55,7 +56,7 @@ def learn_designs(
     encoders: dict[Factor, Encoder] = {}
     if defaults in (without_shadow, terms.approval) or not skip_reason:
         factors = list(dict.fromkeys(f for term in defaults + with_shadow for f in term))
-        encoder_for = partial(learn_encoder, table.frame, table.reader)
+        encoder_for = partial(_encoder, table)
         encoders = dict(zip(factors, thread_map(encoder_for, zip(factors)), strict=True))
         encoders |= screen(table, encoders)
     period_terms: tuple[Term, ...] = ()
@@ -91,6 +92,15 @@ def learn_designs(
         approval = outcome if shared else _with_learned_columns(approval, learned)
     built = outcome, shadow, approval
     return Designs(*(pair[0] for pair in built)), tuple(pair[1] for pair in built), learned
+
+
+def _encoder(table: Table, factor: Factor) -> Encoder:
+    """Learn an encoder. Risk is far from linear in a horizon, so even a few of them get a curve."""
+    is_horizon = factor == Factor(table.roles.horizon, "default")
+    if is_horizon and not columns.is_categorical(table.frame[factor.column]):
+        curve = learn_encoder(table.frame, table.reader, replace(factor, kind="smooth"))
+        return replace(curve, factor=factor)
+    return learn_encoder(table.frame, table.reader, factor)
 
 
 type _DesignAndMatrix = tuple[Design, Floats]

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
+from tests.influence.test_books import OPTIONS, book, rule
 
 import bayes_onesided as bo
 from bayes_onesided.report.analyses import analysis_sections
 from bayes_onesided.report.blocks import Style
 from tests.families.cases import CASES
-from tests.influence.test_books import OPTIONS, book, rule
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
 

@@ -33,7 +33,7 @@ def read_on_both(
     alike. Give `what` for an argument that may know more of the outcome than the model does.
     """
     table = population.table
-    with _explaining_absent_shadows(population, what or "the payoff"):
+    with _explaining_absent_columns(population, what or "the payoff"):
         new = read(argument, table)
     if _may_be_in_book(population, argument):
         with suppress(DataError, KeyError, AttributeError):
@@ -66,7 +66,7 @@ def read_groups_on_both(population: Population, by: Any) -> tuple[Ints, Ints, li
     Within each group the book is weighted up or down to the group's share of the population.
     """
     table, book = population.table, population.table.book
-    with _explaining_absent_shadows(population, "by="):
+    with _explaining_absent_columns(population, "by="):
         new, labels = read_groups(by, table)
     if by is None:
         return np.zeros(len(book), dtype=int), new, labels, population.ratio
@@ -109,14 +109,15 @@ def _may_be_in_book(population: Population, argument: Any) -> bool:
 
 
 @contextmanager
-def _explaining_absent_shadows(population: Population, what: str) -> Iterator[None]:
+def _explaining_absent_columns(population: Population, what: str) -> Iterator[None]:
     try:
         yield
     except (DataError, KeyError, AttributeError) as error:
         cause = str(error).partition(". ")[0]
         if wanted := [name for name in population.table.absent if repr(name) in cause]:
+            role = "shadow" if wanted[0] in population.table.roles.shadow else "horizon"
             raise DataError(
-                f"The population has no values for the shadow {wanted[0]!r}, which {what} needs. "
+                f"The population has no values for the {role} {wanted[0]!r}, which {what} needs. "
                 "Add that column, or use only what is known of the new applicants."
             ) from error
         raise

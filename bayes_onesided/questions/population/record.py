@@ -43,8 +43,8 @@ def read_population(influence: InfluenceFunctions, data: Any) -> Population | No
     if data is None:
         return None
     spec, rng = influence.spec, influence.posterior.rng("population")
-    table = read_new_table(data, spec.table)
-    terms = shared_terms(influence, table.frame)
+    table = read_new_table(data, spec.table, "population")
+    terms = shared_terms(influence, table)
     with single_threaded():
         ratio = _density_ratio(terms, spec.table.weight, table.weight, rng)
     return Population(
