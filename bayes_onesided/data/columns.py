@@ -47,15 +47,29 @@ def in_pandas(data: Any) -> Any:
             data = data.with_columns(column) if hasattr(data, "columns") else column
     data = data.to_pandas() if hasattr(type(data), "to_pandas") else data
     if isinstance(data, pd.Series):
-        if str(data.dtype) != "string_view[pyarrow]":
-            return data
-        cells = pa.array(pa.array(data.array).to_pylist(), pa.large_string())
-        return pd.Series(pd.arrays.ArrowExtensionArray(cells), data.index, name=data.name)
+        return _computable(data)
     for i, dtype in enumerate(data.dtypes if isinstance(data, pd.DataFrame) else ()):
-        if str(dtype) == "string_view[pyarrow]":
-            data = data.copy(deep=False)
-            data.isetitem(i, in_pandas(data.iloc[:, i]))
+        if types.is_extension_array_dtype(dtype):
+            series = data.iloc[:, i]
+            if (computable := _computable(series)) is not series:
+                data = data.copy(deep=False)
+                data.isetitem(i, computable)
     return data
+
+
+def _computable(series: pd.Series) -> pd.Series:
+    """Return a column with plain strings for Arrow's views, and a gap for each NaN.
+
+    Arrow and nullable floats can hold a NaN that `isna` does not count as missing.
+    """
+    if str(series.dtype) == "string_view[pyarrow]":
+        cells = pa.array(pa.array(series.array).to_pylist(), pa.large_string())
+        return pd.Series(pd.arrays.ArrowExtensionArray(cells), series.index, name=series.name)
+    if types.is_extension_array_dtype(series.dtype) and series.dtype.kind == "f":
+        values = series.to_numpy(dtype=float, na_value=np.nan)
+        if (np.isnan(values) > series.isna().to_numpy()).any():
+            return pd.Series(values, series.index, name=series.name)
+    return series
 
 
 def as_names(argument: Any) -> tuple[Hashable, ...]:

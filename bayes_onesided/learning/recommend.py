@@ -27,6 +27,7 @@ from bayes_onesided.learning.rivals import Regret, Rivals, find_rivals
 from bayes_onesided.learning.tree.axes import TrainingSample
 from bayes_onesided.learning.tree.rules import Tree
 from bayes_onesided.questions.arguments import Arguments, Groups, PerTable
+from bayes_onesided.questions.policies import stated_policy
 from bayes_onesided.questions.policy_words import describe_eligibility
 from bayes_onesided.questions.question import Question
 
@@ -133,6 +134,10 @@ def _read_eligible(arguments: Arguments, eligible: Any) -> tuple[Eligibility | N
     if eligible is None:
         return None, np.ones(len(table))
     by_past_decision = arguments.decisions(eligible, "eligible")[0]
+    if (if_rejected := by_past_decision[1])[table.approved].all():
+        # Every approval passed a knock-out that was in force, and not because it was approved.
+        stated = stated_policy(eligible, table, "eligible")
+        by_past_decision = stated if (stated == if_rejected).all() else by_past_decision
     if not (
         np.array_equal(*by_past_decision)
         and np.isin(by_past_decision, (0, 1)).all()

@@ -51,9 +51,9 @@ def section(review: Review, style: Style) -> Iterator[Section]:
 
 
 def range_words(review: Review) -> str:
-    """Describe the plausible range of selection by what it implies for the rejected."""
+    """Describe the range that is plausible for the outcomes of the rejected."""
     assert review.stress is not None
-    measure, means = _rejected_measure(review, review.stress.rejected_means)
+    measure, means = _rejected_measure(review, review.stress.rejected_range)
     low, high = (_format_rejected_measure(review, x) for x in (means.min(), means.max()))
     return f"{measure} could be anywhere from {low} to {high}"
 

@@ -9,7 +9,7 @@ from bayes_onesided._util.arrays import Floats, zero_crossings
 from bayes_onesided._util.checks import Check
 from bayes_onesided.diagnostics.direction import covariate_selection
 from bayes_onesided.estimation.totals import add_up
-from bayes_onesided.evaluation.totals import point_values
+from bayes_onesided.evaluation.totals import draw_totals, point_values
 from bayes_onesided.evaluation.values import ValueDraws, mean_outcomes
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.evidence.shadow import Shadow
@@ -33,12 +33,14 @@ class Stress:
     """The rejects' mean outcome, (γ,), and the policies' `gains`, (γ, policy), along a `grid` of γ.
 
     `centre` is the posterior median of γ. If groups have a γ each, they move through their ranges
-    together, and the grid is their mean.
+    together, and the grid is their mean. `rejected_range` spans those means and the fit's own 90%
+    interval, which has the doubt that γ does not explain, as about those whom a rule rejected.
     """
 
     grid: Floats
     centre: float
     rejected_means: Floats
+    rejected_range: Floats
     gains: Floats
 
     def tipping(self, margin: Floats) -> float | None:
@@ -102,6 +104,8 @@ def stress(values: ValueDraws, checks: Mapping[str, Check]) -> Stress | None:
             mean_outcomes(add_up(pseudo, mean_question.ledger).clipped())[0, 0, -1]
         )
         policy_values.append(point_values(pseudo, values.question))
+    totals = draw_totals(influence, mean_question.ledger, "debiased").clipped()
+    ends = [*rejected_means, *np.quantile(mean_outcomes(totals)[:, 0, -1], [0.05, 0.95])]
     grid, centre = (
         path.mean(axis=1),
         float(np.median(influence.posterior.draws.selection, axis=0).mean()),
@@ -110,5 +114,6 @@ def stress(values: ValueDraws, checks: Mapping[str, Check]) -> Stress | None:
         grid,
         centre,
         np.array(rejected_means),
+        np.array([min(ends), max(ends)]),
         np.array(policy_values) - np.array(policy_values)[:, [values.question.baseline_position]],
     )

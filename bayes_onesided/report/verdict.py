@@ -199,7 +199,8 @@ def _policy_case(review: Review, i: int, table: pd.DataFrame) -> Case:
         else:
             stands = "beats" if row["gain"] > 0 else "fails to beat"
             case.notes.append(
-                f"It {stands} {case.against} over the whole plausible range: {range_description}."
+                f"It {stands} {case.against} over the whole plausible range of selection, though "
+                f"{range_description}."
             )
     if misleading_checks(review.checks):
         (case.faults if case.caveats else case.notes).append(evidence.misleading_words(review))

@@ -114,8 +114,8 @@ def train(
     # One thread gives the same trees on every machine, and is no slower on so few columns.
     with threadpool_limits(1, "openmp"):
         learner = fit_copy(learner, inputs, target.values[rows], weight, "boost=")
-    if regressor is None:
-        learner = trees.as_array(learner)
+        if regressor is None:
+            learner = trees.as_array(learner, inputs)
     return BoostedModel(coef, features, learner, target.binary)
 
 

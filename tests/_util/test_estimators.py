@@ -4,13 +4,21 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.ensemble import RandomForestRegressor, VotingRegressor
-from sklearn.linear_model import Ridge
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.ensemble import AdaBoostRegressor, RandomForestRegressor, VotingRegressor
+from sklearn.feature_selection import RFECV
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import (
+    FixedThresholdClassifier,
+    GridSearchCV,
+    KFold,
+    TunedThresholdClassifierCV,
+)
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from bayes_onesided._util.estimators import fit_copy
 from bayes_onesided._util.seeds import seeded_copy
@@ -30,6 +38,10 @@ WRAPPERS = {
     "search": lambda model: GridSearchCV(model, {}, cv=2),
     "search over a pipeline": lambda model: GridSearchCV(piped(piped(model)), {}, cv=2),
     "pipeline of a search": lambda model: piped(GridSearchCV(piped(model), {}, cv=2)),
+    "placeholder": lambda model: GridSearchCV(
+        Pipeline([("model", "passthrough")]), {"model": [model]}, scoring=["r2"], refit="r2", cv=2
+    ),
+    "elimination": lambda model: RFECV(model, min_features_to_select=2, cv=2, scoring="r2"),
     "vote": lambda model: VotingRegressor([("one", piped(model)), ("two", model)]),
 }
 
@@ -51,6 +63,33 @@ def test_weights_reach_the_model(wrap, routing):
 def test_a_model_that_takes_no_weights_is_named(wrap):
     with pytest.raises(TypeError, match=r"KNeighborsRegressor.*weight"):
         fit_copy(wrap(KNeighborsRegressor()), X, Y, WEIGHT, "boost=")
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        OneVsRestClassifier,
+        FixedThresholdClassifier,
+        lambda model: TunedThresholdClassifierCV(model, cv=2, thresholds=3),
+        lambda model: CalibratedClassifierCV(model, cv=2),
+    ],
+)
+def test_weights_reach_a_wrapped_classifier(wrap):
+    bad, given = Y > 0, wrap(make_pipeline(StandardScaler(), LogisticRegression()))
+    chances = fit_copy(given, X, bad, WEIGHT, "estimator=").predict_proba(X)[:, 1]
+    assert WEIGHT @ chances == pytest.approx(WEIGHT @ bad, rel=0.01)
+
+
+def test_weights_reach_a_wrapper_that_has_no_routing():
+    given = GridSearchCV(piped(AdaBoostRegressor(piped(Ridge()), random_state=0)), {}, cv=2)
+    expected = AdaBoostRegressor(Ridge(), random_state=0).fit(X, Y, WEIGHT).predict(X)
+    np.testing.assert_allclose(fit_copy(given, X, Y, WEIGHT, "boost=").predict(X), expected)
+
+
+def test_a_search_is_scored_with_the_weights():
+    search = GridSearchCV(Ridge(), {}, cv=[np.split(np.arange(200), 2)], scoring="r2")
+    expected = Ridge().fit(X[:100], Y[:100], WEIGHT[:100]).score(X[100:], Y[100:], WEIGHT[100:])
+    assert fit_copy(search, X, Y, WEIGHT, "boost=").best_score_ == pytest.approx(expected)
 
 
 def test_splitters_and_candidates_are_seeded_in_the_copy_alone():

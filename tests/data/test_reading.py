@@ -8,6 +8,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import bayes_onesided as bo
@@ -312,3 +313,15 @@ def test_a_giant_cluster_is_refused_and_a_large_one_named(model, loans):
         model(cluster=np.where(loans.index < 16, loans.index, -1))
     with pytest.warns(bo.ReliabilityWarning, match="25% of the applicants in one cluster"):
         model(cluster=np.where(loans.index < 600, loans.index, -1))
+
+
+@pytest.mark.parametrize("kind", [pa.float64(), pa.float32()])
+def test_an_arrow_nan_is_a_gap(loans, loan_roles, kind):
+    cells = pa.array(loans["repaid"].to_numpy(), from_pandas=False).cast(kind)
+    outcome = pd.Series(pd.arrays.ArrowExtensionArray(cells), name="repaid")
+    arrow, roles = loans.assign(repaid=outcome), loan_roles | {"approved": None}
+    for table, given in ((arrow, "repaid"), (loans.drop(columns="repaid"), outcome)):
+        read = bo.OneSidedModel(table, **roles | {"outcome": given})._spec.table
+        np.testing.assert_array_equal(read.approved, loans["approved"])
+        assert len(read.levels) == 2
+    assert not arrow["repaid"].isna().any()
