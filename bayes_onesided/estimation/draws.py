@@ -131,8 +131,8 @@ class GroupDraws(NuisanceDraws):
 
     `approval` has the coefficients b of the balance at each draw's γ. They were solved for at the
     `pivots`, which are positions among the draws, in order of γ. `law`, `automatic` and
-    `follow_up` are as in `Predictors`, and `links` are those of the automatic means. The targets
-    are `events` if each is 0 or 1. The last three fields choose the estimator.
+    `follow_up` are as in `Predictors`, and `links` are those of the automatic means. The last two
+    fields choose the estimator.
     """
 
     form: ApprovalForm
@@ -145,7 +145,6 @@ class GroupDraws(NuisanceDraws):
     events: bool
     weighted: bool = True
     cell_weight: float = 0.0
-    allows_for_rare_events: bool = False
 
     def only(self, draws: Index) -> Self:
         return NuisanceDraws.only(self, draws)._with_coefficients(lambda coef: coef.take(draws))

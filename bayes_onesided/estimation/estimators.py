@@ -1,14 +1,18 @@
 """The four estimators. They read the same draws, and differ only in ψ."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.parallel import single_threaded
 from bayes_onesided._util.seeds import effective_count
 from bayes_onesided.estimation.draws import GroupDraws, JoinedDraws, NuisanceDraws
+from bayes_onesided.estimation.events import defined_event, level_events
+from bayes_onesided.estimation.rare_events import Event, EventNoise
 from bayes_onesided.estimation.solve import draw_nuisance
 from bayes_onesided.evidence.balance import ApprovalForm
 from bayes_onesided.inference.bootstrap import Bootstrap
@@ -28,6 +32,7 @@ class InfluenceFunctions:
         self.posterior, self.spec, self.model = posterior, posterior.spec, posterior.regressions
         self.evidence, self.bootstrap = posterior.evidence, posterior.bootstrap
         self._solved: dict[str, list[GroupDraws]] = {}
+        self._level_noise: dict[str, list[EventNoise]] = {}
 
     def under(self, priors: Priors, *, power: float = 1.0) -> "InfluenceFunctions":
         return InfluenceFunctions(self.posterior.under(priors, power=power))
@@ -53,10 +58,7 @@ class InfluenceFunctions:
             raise ValueError(f"estimator must be one of {ESTIMATORS}; got {estimator!r}.")
         if estimator == "plugin":
             groups = self.group_draws("debiased")
-            return [
-                replace(group, weighted=False, cell_weight=0.0, allows_for_rare_events=False)
-                for group in groups
-            ]
+            return [replace(group, weighted=False, cell_weight=0.0) for group in groups]
         if estimator not in self._solved:
             posterior, form = self.posterior, self.evidence[0].form
             if estimator == "eif":
@@ -69,12 +71,31 @@ class InfluenceFunctions:
                 for e in self.evidence
             ]
             self._solved[estimator] = [
-                replace(group, cell_weight=cell_weight, allows_for_rare_events=estimator != "eif")
+                replace(group, cell_weight=cell_weight)
                 for group, cell_weight in zip(
                     self._solve(posterior, form), cell_weights, strict=True
                 )
             ]
         return self._solved[estimator]
+
+    def event_noise(self, estimator: str, event: Floats | None = None) -> list[EventNoise]:
+        """Return the allowance for rare events: for the outcome's levels, or a ledger's `event`.
+
+        The paper's estimator and the plug-in have none, and nor has an outcome that is a number.
+        """
+        if estimator in ("eif", "plugin") or not (self.spec.table.levels or event is not None):
+            return []
+        if event is not None:
+            return self._noise([defined_event(self.draws(estimator), event)])
+        if estimator not in self._level_noise:
+            events = level_events(self.spec, self.draws(estimator))
+            self._level_noise[estimator] = self._noise(events)
+        return self._level_noise[estimator]
+
+    def _noise(self, events: Iterable[Event]) -> list[EventNoise]:
+        rows, weights, rng = self.model.rows, self.bootstrap.weights, self.posterior.rng("events")
+        with single_threaded():
+            return [EventNoise.draw(event, rows, weights, rng) for event in events]
 
     def point_estimate(
         self, selection: ArrayLike, form: ApprovalForm | None = None

@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Floats, Ints
-from bayes_onesided.estimation import rare_events
+from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided.influence.pseudo_outcomes import PseudoOutcomes
 
 UNBOUNDED = 1e100
@@ -68,8 +67,7 @@ class Totals(NamedTuple):
     the least and the most that the outcome's range allows, and its number of offers. `imbalance` is
     zero in expectation, unless a policy or an amount knows of something outside the model that
     drove approval. `imbalance_scale`, the rejects' amounts without their signs, is in the same
-    units. `everyone` is the size of the group, whatever the policy. `rare_event_sums` has one draw,
-    and two more axes: the side, and the sums that `rare_events.missing_spread` reads.
+    units. `everyone` is the size of the group, whatever the policy.
     """
 
     everyone: Floats
@@ -83,7 +81,6 @@ class Totals(NamedTuple):
     rejected_offers: Floats
     imbalance: Floats
     imbalance_scale: Floats
-    rare_event_sums: Floats
 
     @property
     def weight(self) -> Floats:
@@ -95,16 +92,39 @@ class Totals(NamedTuple):
         return Totals(*(part.sum(axis=1, keepdims=True) for part in self))
 
     def clipped(self) -> "Totals":
-        """Allow for rare events, and clip each draw to its range. Do it after merging groups."""
-        approved, rejected = (
-            rare_events.missing_spread(self.rare_event_sums[..., i, :], len(self.approved), i)
-            for i in (0, 1)
-        )
+        """Clip each draw to its range. Totals add up only before this, so do it last."""
         return self._replace(
-            approved=np.clip(self.approved + approved, self.approved_min, self.approved_max),
-            rejected=np.clip(self.rejected + rejected, self.rejected_min, self.rejected_max),
-            rare_event_sums=0 * self.rare_event_sums,
+            approved=np.clip(self.approved, self.approved_min, self.approved_max),
+            rejected=np.clip(self.rejected, self.rejected_min, self.rejected_max),
         )
+
+    def over(self, baseline: "Totals", adds: Bools, removes: Bools) -> Floats:
+        """Return these totals less a baseline's, on both sides together, clipped to their range.
+
+        `adds` and `removes` say whether a policy approves anyone whom the baseline does not, and
+        the reverse. They have a leading axis of sides, and broadcast to (group, policy, quantity).
+        On a side where a policy does only one, its gain is the value of those rows, and is clipped
+        as that value is. Where it does both, the range is too wide to matter.
+        """
+        gain = np.zeros(())
+        for side, name in enumerate(("approved", "rejected")):
+            ends = [[getattr(t, name + end) for t in (self, baseline)] for end in ("_min", "_max")]
+            if_worst, if_best = (
+                np.where(
+                    np.maximum(*np.abs(np.broadcast_arrays(a, b))) < UNBOUNDED**0.5, a - b, np.nan
+                )
+                for a, b in ends
+            )
+            crossing = np.where(adds[side] & removes[side], np.nan, 0.0)
+            lowest = np.where(removes[side], if_best, if_worst) + crossing
+            highest = np.where(removes[side], if_worst, if_best) + crossing
+            difference = getattr(self, name) - getattr(baseline, name)
+            gain = gain + np.fmin(np.fmax(difference, lowest), highest)  # They pass over a NaN.
+        return gain
+
+    def policy(self, position: int) -> "Totals":
+        """Return the totals of one policy."""
+        return Totals(self.everyone, *(total[:, :, [position]] for total in self[1:]))
 
 
 class Entry(NamedTuple):
@@ -120,7 +140,7 @@ class Entry(NamedTuple):
 
 
 def entries(
-    ledger: Ledger, psi: PseudoOutcomes, approved: Floats, turned_down: Floats
+    ledger: Ledger, psi: PseudoOutcomes, approved: Floats, judged_reject: Floats
 ) -> Iterator[Entry]:
     """Yield the terms of every total, always in the same order.
 
@@ -141,7 +161,7 @@ def entries(
         yield Entry(name, side, constant, loans)
         yield from (Entry(name, side, *pair) for pair in zip(slopes, targets, strict=True))
     yield Entry("imbalance", 1, size, psi.imbalance)
-    yield Entry("imbalance_scale", 1, size, turned_down)
+    yield Entry("imbalance_scale", 1, size, judged_reject)
 
 
 def zero_totals(draws: int, groups: int, ledger: Ledger) -> dict[str, Floats]:
@@ -152,10 +172,7 @@ def zero_totals(draws: int, groups: int, ledger: Ledger) -> dict[str, Floats]:
         "approved_offers": (policies, 1),
         "rejected_offers": (policies, 1),
     }
-    totals = {name: np.zeros((draws, groups, *shape)) for name, shape in shapes.items()}
-    return totals | {
-        "rare_event_sums": np.zeros((1, groups, policies, quantities, 2, len(rare_events.POWERS)))
-    }
+    return {name: np.zeros((draws, groups, *shape)) for name, shape in shapes.items()}
 
 
 def decisions_by_amounts(ledger: Ledger, side: int | None, amount: Floats) -> Floats:

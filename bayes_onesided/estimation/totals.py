@@ -5,11 +5,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from bayes_onesided._util.arrays import Floats, Ints, Stack, blocks, linear_predictor
 from bayes_onesided._util.parallel import parallel_map, single_threaded
-from bayes_onesided.estimation import rare_events
 from bayes_onesided.estimation.draws import GroupDraws, JoinedDraws, NuisanceDraws
 from bayes_onesided.estimation.ledger import (
     Entry,
@@ -25,7 +23,6 @@ LINEARISED_FROM = 20_000  # With more rows, ψ is taken to be linear in the coef
 _BLOCK_ROWS = 2048
 _BATCH_CELLS = 65_536
 _BLOCK_POLICIES = 64
-_RARE_EVENT_BLOCK_ROWS = 65_536
 _POORLY_KNOWN_SD = 0.5  # With a posterior SD over this in its predictor, a row is not linearised.
 _WELL_KNOWN_SD = 0.1  # With an SD under this, a sample of such rows gives their gradient well.
 
@@ -52,15 +49,6 @@ def add_up(nuisance: NuisanceDraws, ledger: Ledger, label: str | None = None) ->
         return Totals(everyone[0], *(np.concatenate(parts, axis=2) for parts in others))
     totals = zero_totals(len(nuisance), ledger.groups, ledger)
     with single_threaded():
-        sums = totals["rare_event_sums"]
-        if (
-            isinstance(nuisance, GroupDraws)
-            and nuisance.allows_for_rare_events
-            and len(nuisance) > 1
-        ):
-            parts = list(blocks(len(nuisance.rows), _RARE_EVENT_BLOCK_ROWS))
-            blocked = ((nuisance.on(b), nuisance.fitted_means[:, b], ledger.on(b)) for b in parts)
-            sums = sum(parallel_map(_rare_event_sums, blocked, count=len(parts)), sums)
         if isinstance(nuisance, GroupDraws) and (
             len(nuisance.rows) > LINEARISED_FROM or len(nuisance) == 1
         ):
@@ -77,32 +65,7 @@ def add_up(nuisance: NuisanceDraws, ledger: Ledger, label: str | None = None) ->
         for present, part in parallel_map(_block_totals, tasks, label=label, count=len(pieces)):
             for name, values in part.items():
                 totals[name][:, present] += values
-    return Totals(**totals | {"rare_event_sums": sums})
-
-
-def _rare_event_sums(nuisance: GroupDraws, fitted_means: Floats, ledger: Ledger) -> Floats:
-    """Return `rare_events.sums` over the outcomes that were seen, on each side."""
-    rows, sides = nuisance.rows, []
-    weight = np.where(
-        rows.approved,
-        1 / rows.seen_chance,
-        1 + nuisance.cell_weight * (1 / (rows.cell_chance + 1e-9) - 1),
-    )
-    weight *= rows.weight * (rows.booking if ledger.loans else 1.0)
-    pairs = zip(rows.targets, fitted_means, strict=True)
-    moments = [rare_events.moments(y, mean, event=nuisance.events) for y, mean in pairs]
-    moments[0][2:] *= rows.outcomes.risk_passed  # Only that much of the risk could show yet.
-    if ledger.event is not None:
-        chance = expit(ledger.event[1] + ledger.event[2] * fitted_means[0])
-        moments.append(rare_events.moments(ledger.event[0], chance, event=True))
-    for side, among in enumerate((rows.approved, 1 - rows.approved)):
-        seen = np.flatnonzero(among * rows.seen)
-        effects, of_rows = ledger.amounts[:, 1:, seen] * weight[seen], np.array(moments)[..., seen]
-        decisions = ledger.decisions[:, side, seen]
-        sides.append(
-            rare_events.sums(decisions, effects, of_rows, ledger.group[seen], ledger.groups)
-        )
-    return np.stack(sides, axis=-2)[None]
+    return Totals(**totals)
 
 
 def draw_batches(nuisance: NuisanceDraws) -> Iterator[slice]:

@@ -25,9 +25,11 @@ from bayes_onesided.evaluation.hindsight import hindsight_doubts
 from bayes_onesided.evaluation.totals import draw_totals, reweighted_book
 from bayes_onesided.evaluation.values import never_judged_share, referral_doubts
 from bayes_onesided.questions.arguments import Arguments, Groups
+from bayes_onesided.questions.ledgers import PAYOFF, PopulationLedger
 from bayes_onesided.questions.policies import STATUS_QUO
 from bayes_onesided.questions.policy_words import describe_eligibility
 from bayes_onesided.questions.population.record import Population
+from bayes_onesided.questions.referrals import APPROVE, COST, REFER, actions_of
 from bayes_onesided.questions.rounding import format_exactly, roundest_between
 from bayes_onesided.questions.scores import CreditScore, read_score
 
@@ -106,18 +108,22 @@ def cutoffs(
         """Add up (draw, band, ...) over the bands that each cut-off approves."""
         return np.insert(by_band.cumsum(axis=1), 0, 0.0, axis=1)[:, reached]
 
-    overall = totals.merged().clipped()
-    totals = Totals(*(cumulated(total[:, :, :1]) for total in totals)).clipped()
-    by_cutoff = _figures(totals, 0, overall.weight)
-    approved_part = overall._replace(
-        rejected=0 * overall.rejected, rejected_offers=0 * overall.rejected_offers
-    )
+    overall, base = totals.merged(), [policy for policy in named if policy != "eligible"][-1]
+    totals = Totals(*(cumulated(total[:, :, :1]) for total in totals))
+    by_cutoff = _figures(totals.clipped(), overall.weight)
+    policy_totals = {policy: overall.policy(i) for i, policy in enumerate(named)}
+    past = policy_totals[STATUS_QUO]
+    no_rejects = {name: 0 * x for name, x in past._asdict().items() if name.startswith("rejected")}
+    policy_totals[STATUS_QUO] = past._replace(**no_rejects)
     by_policy = {
-        policy: _figures(approved_part if policy == STATUS_QUO else overall, i, overall.weight)
-        for i, policy in enumerate(named)
+        policy: _figures(of_policy.clipped(), overall.weight)
+        for policy, of_policy in policy_totals.items()
         if policy != "eligible"
     }
-    by_cutoff["gain"] = by_cutoff["value"] - by_policy[base := list(by_policy)[-1]]["value"]
+    adds, removes, approves = _changes_by_band(ledger, None if base == STATUS_QUO else -1)
+    beyond = approves.sum(axis=1, keepdims=True) - cumulated(approves)
+    flags = (x[..., None, None] > 0.5 for x in (cumulated(adds), cumulated(removes) + beyond))
+    by_cutoff["gain"] = totals.over(policy_totals[base], *flags)[:, :, 0, PAYOFF] / overall.weight
 
     unsupported_weight, eligible_weight = cumulated(
         np.stack(_unsupported_by_band(influence, ledger, estimator))
@@ -161,6 +167,25 @@ def cutoffs(
     )
 
 
+def _changes_by_band(ledger: Ledger, baseline: int | None) -> Floats:
+    """Count the rows that eligibility adds to a baseline, that it removes, and that it approves.
+
+    Each count is (side, band). A referral may end either way, and None is the status quo.
+    """
+    counts = np.zeros((3, 2, ledger.groups))
+    for rows in (ledger, *([ledger.new] if isinstance(ledger, PopulationLedger) else [])):
+        actions = actions_of(rows)
+        approved = np.array([[1], [0]]) if baseline is None else actions[baseline, APPROVE]
+        referred = baseline is not None and actions[baseline, REFER:COST].any()
+        eligible = actions[0, APPROVE]
+        for count, marked in zip(
+            counts, (eligible > approved, eligible < approved, approved > 0), strict=True
+        ):
+            marked = np.broadcast_to(marked | referred, eligible.shape)
+            count += [np.bincount(rows.group, side, ledger.groups) for side in marked]
+    return counts
+
+
 def _unsupported_by_band(
     influence: InfluenceFunctions, ledger: Ledger, estimator: str
 ) -> tuple[Floats, Floats]:
@@ -193,12 +218,11 @@ def _percentile_limits(risk: Floats, weight: Floats) -> Floats:
     return np.unique([roundest_between(float(start), float(end)) for start, end in ends])
 
 
-def _figures(totals: Totals, policy: int, weight: Floats) -> dict[str, Floats]:
-    count, _, payoff, bad = np.moveaxis((totals.approved + totals.rejected)[:, :, policy], -1, 0)
+def _figures(totals: Totals, weight: Floats) -> dict[str, Floats]:
+    count, _, payoff, bad = np.moveaxis((totals.approved + totals.rejected)[:, :, 0], -1, 0)
     return {
         "value": payoff / weight,
-        "approval_rate": (totals.approved_offers + totals.rejected_offers)[:, :, policy, 0]
-        / weight,
+        "approval_rate": (totals.approved_offers + totals.rejected_offers)[:, :, 0, 0] / weight,
         "bad_rate": np.clip(ratio(bad, count), 0, 1),
     }
 

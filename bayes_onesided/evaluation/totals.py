@@ -13,6 +13,7 @@ from bayes_onesided._util.parallel import single_threaded
 from bayes_onesided.estimation.draws import NuisanceDraws
 from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.estimation.ledger import Ledger, Totals
+from bayes_onesided.estimation.rare_events import noise_totals
 from bayes_onesided.estimation.totals import add_up
 from bayes_onesided.evaluation.population import (
     population_corrections,
@@ -27,7 +28,7 @@ from bayes_onesided.questions.ledgers import (
     underwriters_of,
 )
 from bayes_onesided.questions.question import Question
-from bayes_onesided.questions.referrals import COST, REFER, actions_of
+from bayes_onesided.questions.referrals import APPROVE, COST, REFER, actions_of
 
 
 def reweighted_book(pseudo: NuisanceDraws, ledger: Ledger) -> tuple[NuisanceDraws, Ledger]:
@@ -93,7 +94,29 @@ def draw_totals(influence: InfluenceFunctions, ledger: Ledger, estimator: str) -
     pseudo, label = influence.draws(estimator), influence.posterior.progress_label("Evaluating")
     if influence.model.link.kind == "log":
         ledger = map_ledgers(ledger, lambda old: replace(old, extremes=old.extremes.clip(0)))
-    return totals_of(pseudo, ledger, label)
+    totals, (book, book_ledger) = totals_of(pseudo, ledger, label), reweighted_book(pseudo, ledger)
+    noise = influence.event_noise(estimator, ledger.event)
+    with single_threaded():
+        for approved, rejected in noise_totals(noise, book_ledger, book.rows.weight):
+            totals = totals._replace(
+                approved=totals.approved + approved, rejected=totals.rejected + rejected
+            )
+    return totals
+
+
+def gains(totals: Totals, ledger: Ledger, baseline: int) -> Floats:
+    """Return each policy's gain per applicant as (draw, group, policy), from unclipped totals."""
+    ledgers = [ledger, *([ledger.new] if isinstance(ledger, PopulationLedger) else [])]
+    changes = [actions - actions[baseline] for actions in map(actions_of, ledgers)]
+    adds = np.any([(change[:, APPROVE] > 0).any(axis=-1) for change in changes], axis=0)
+    removes = np.any([(change[:, APPROVE] < 0).any(axis=-1) for change in changes], axis=0)
+    # A referral may end either way.
+    refers = np.any([change[:, REFER:COST].any(axis=(1, 2, 3)) for change in changes], axis=0)[
+        :, None
+    ]
+    adds, removes = ((flags | refers).T[..., None] for flags in (adds, removes))
+    gain = totals.over(totals.policy(baseline), adds, removes)
+    return gain[..., PAYOFF] / totals.weight[..., None]
 
 
 def point_values(pseudo: NuisanceDraws, question: Question) -> Floats:

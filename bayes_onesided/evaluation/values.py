@@ -18,6 +18,7 @@ from bayes_onesided.evaluation.hindsight import hindsight_doubts
 from bayes_onesided.evaluation.totals import (
     approval_rates,
     draw_totals,
+    gains,
     per_applicant,
     referral_totals,
     reweighted_book,
@@ -96,7 +97,7 @@ def evaluate(
         totals=unclipped,
         at_random=totals_of(influence.missing_at_random, question.ledger).clipped(),
         overlap=overlap,
-        idata=labelled_draws(influence, question, estimator, totals),
+        idata=labelled_draws(influence, question, estimator, unclipped),
         population=population_of(question.ledger),
     )
 
@@ -119,9 +120,10 @@ def evaluate_with_checks(
 
 
 def labelled_draws(
-    influence: InfluenceFunctions, question: Question, estimator: str, totals: Totals
+    influence: InfluenceFunctions, question: Question, estimator: str, unclipped: Totals
 ) -> xr.DataTree:
     """Return the draws of each policy's figures, with the γ behind them."""
+    totals = unclipped.clipped()
     posterior, pseudo, value = (
         influence.posterior,
         influence.draws(estimator),
@@ -129,7 +131,7 @@ def labelled_draws(
     )
     figures = {
         "value": value,
-        "gain": value - value[..., [question.baseline_position]],
+        "gain": gains(unclipped, question.ledger, question.baseline_position),
         "approval_rate": approval_rates(totals),
         "approved_outcome": ratio(per_applicant(totals, OUTCOME), per_applicant(totals, COUNT)),
     }

@@ -17,7 +17,7 @@ from bayes_onesided._util.display import (
 from bayes_onesided._util.parallel import parallel_map
 from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.estimation.ledger import Totals
-from bayes_onesided.evaluation.totals import approval_rates, per_applicant
+from bayes_onesided.evaluation.totals import approval_rates, gains, per_applicant
 from bayes_onesided.evaluation.values import evaluate
 from bayes_onesided.learning.learners import Learner
 from bayes_onesided.learning.tree.axes import TrainingSample
@@ -125,14 +125,12 @@ def learned_value(
     later folds.
     """
     values = evaluate(influence, question, estimator)
-    all_folds = values.totals.merged().clipped()
-    later_folds = Totals(*(field[:, 1:] for field in values.totals)).clipped()
+    all_folds = values.totals.merged()
+    later_folds = Totals(*(field[:, 1:] for field in values.totals))
 
     def value_gain_and_rate(totals: Totals) -> Floats:
-        value = per_applicant(totals)
-        return np.stack(
-            [value, value - value[..., [question.baseline_position]], approval_rates(totals)]
-        )
+        gain = gains(totals, question.ledger, question.baseline_position)
+        return np.stack([per_applicant(totals.clipped()), gain, approval_rates(totals)])
 
     # Only the held-out row leaves out the first fold.
     figure_draws = np.where(

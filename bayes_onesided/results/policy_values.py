@@ -11,7 +11,7 @@ from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.disparity import disparity
 from bayes_onesided.evaluation.forecast import forecast
 from bayes_onesided.evaluation.swap_sets import swap_sets
-from bayes_onesided.evaluation.totals import per_applicant
+from bayes_onesided.evaluation.totals import gains, per_applicant
 from bayes_onesided.evaluation.values import ValueDraws
 from bayes_onesided.questions.policy_words import baseline_phrase
 from bayes_onesided.results.disparity import Disparity
@@ -119,10 +119,10 @@ class PolicyValues(WithDrift[ValueDraws]):
         >>> bool(values.compare("everyone")["mean"] < 0)
         True
         """
-        value, b = self._draws["value"], self._question.baseline if b is None else b
-        difference = value.isel(policy=self._position(a), drop=True) - value.isel(
-            policy=self._position(b), drop=True
-        )
+        record, b = self._record, self._question.baseline if b is None else b
+        over_b = gains(record.totals, self._question.ledger, self._position(b))
+        by_policy = self._question.labelled(over_b, record.influence.posterior)
+        difference = by_policy.isel(policy=self._position(a), drop=True)
         table = intervals(difference.rename(f"{a} − {b}"), prob)
         table["p_better"] = (difference > 0).mean(SAMPLE_DIMS).to_numpy()
         table["expected_loss"] = (-difference).clip(min=0).mean(SAMPLE_DIMS).to_numpy()

@@ -19,6 +19,7 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.estimation.draws import NuisanceDraws
 from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.estimation.ledger import seen_amounts
+from bayes_onesided.estimation.rare_events import EventNoise, noise_by_row
 from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.bad_counts import bad_levels, with_bad_count
 from bayes_onesided.evaluation.hindsight import hindsight_doubts
@@ -137,7 +138,7 @@ def score_metrics(
     rankings = [Ranking.of(values, table.weight, bands) for values in safety]
     riskier_half = np.array([values < np.median(values) for values in safety], dtype=float)
 
-    pseudo = influence.draws(estimator)
+    pseudo, noise = influence.draws(estimator), influence.event_noise(estimator, ledger.event)
     draw_indices = evenly_spaced(len(pseudo), max(_MIN_DRAWS, _MAX_DRAWS_TIMES_ROWS // len(table)))
     measure_batch = _BatchMetrics(
         rankings,
@@ -148,7 +149,8 @@ def score_metrics(
         np.r_[riskier_half, 1 - riskier_half],
     )
     tasks = [
-        (pseudo.only(draw_indices[batch]),) for batch in blocks(len(draw_indices), _DRAWS_PER_TASK)
+        (pseudo.only(draws), [event.only(draws) for event in noise])
+        for draws in (draw_indices[b] for b in blocks(len(draw_indices), _DRAWS_PER_TASK))
     ]
     with single_threaded():
         batch_metrics = list(
@@ -219,7 +221,7 @@ class _BatchMetrics:
     observed_bad: Floats
     score_halves: Floats
 
-    def __call__(self, pseudo: NuisanceDraws) -> dict[str, Floats]:
+    def __call__(self, pseudo: NuisanceDraws, noise: list[EventNoise]) -> dict[str, Floats]:
         rows = pseudo.rows
         weight = pseudo.weights[:, rows.resampling_unit] * rows.weight
         bad, imbalance = weight * self.bad_terms[0], np.empty(weight.shape)
@@ -231,6 +233,7 @@ class _BatchMetrics:
                 self.bad_terms[1:], pseudo_values.approved, pseudo_values.rejected, strict=True
             ):
                 bad[:, block] += slope * weight[:, block] * (approved_part + rejected_part)
+        bad += noise_by_row(noise, np.outer(self.bad_terms[1:], rows.weight), loans=False)
         metrics = {
             "imbalance": (weight * imbalance) @ self.score_halves.T,
             "size": (weight * rows.judged_reject) @ self.score_halves.T,

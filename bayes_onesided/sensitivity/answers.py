@@ -187,11 +187,13 @@ class Study:
         """Return the draws under one setting, with how they were made."""
         influence, how = setting(self)
         posterior, question, rejected_mean = influence.posterior, self.question, np.nan
-        totals = draw_totals(influence, question.ledger, self.estimator).clipped()
+        totals = draw_totals(influence, question.ledger, self.estimator)
         idata = labelled_draws(influence, question, self.estimator, totals)
         draws = idata["posterior"].to_dataset()
         if not self.has_policies:
-            mean = labelled_means(influence, question, totals).sel(applicants=["all", "rejected"])
+            mean = labelled_means(influence, question, totals.clipped()).sel(
+                applicants=["all", "rejected"]
+            )
             draws = xr.Dataset({"mean": mean, "selection_debiased": draws["selection_debiased"]})
             rejected_mean = mean.sel(applicants="rejected").mean().item()
         elif influence.spec.selection_priors.fixed and self.estimator == "debiased":

@@ -17,6 +17,7 @@ from sklearn.tree import DecisionTreeClassifier
 import bayes_onesided as bo
 from bayes_onesided._util.seeds import shuffle_into_folds
 from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.rare_events import noise_by_row
 from bayes_onesided.estimation.rows import drawn_payoffs, mean_payoffs
 from bayes_onesided.evaluation.totals import per_applicant
 from bayes_onesided.learning.features import Feature
@@ -78,7 +79,8 @@ def test_row_payoffs_add_up_to_the_draws_of_a_value(fit):
     weights, terms = map(np.vstack, zip(*drawn_payoffs(pseudo, amounts), strict=True))
     payoffs = terms / weights
     value = per_applicant(fit.evaluate({"all": 1}, payoff=payoff)._record.totals)[:, 0, 1]
-    np.testing.assert_allclose(np.average(payoffs, 1, weights), value, atol=1e-6)
+    noise = noise_by_row(fit._influence.event_noise("debiased"), amounts[1:], loans=True)
+    np.testing.assert_allclose(np.average(payoffs + noise / weights, 1, weights), value, atol=1e-6)
     np.testing.assert_allclose(
         mean_payoffs(pseudo, amounts, len(pseudo)), payoffs.mean(axis=0), atol=1e-6
     )
