@@ -25,7 +25,6 @@ from bayes_onesided.evaluation.selection import selection_estimates
 from bayes_onesided.evaluation.values import evaluate_with_checks, mean
 from bayes_onesided.families import Family
 from bayes_onesided.inference import predictions
-from bayes_onesided.inference.additions import Additions
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.inference.sampling import adopt_trace
 from bayes_onesided.learning import recommend
@@ -96,8 +95,7 @@ class Fit(Displayed):
         ...     idata = pm.sample()
         >>> own = bo.Fit.from_idata(model, idata)  # doctest: +SKIP
         """
-        additions = Additions.of(model._spec, vars(model).get("pymc_model"))
-        posterior = adopt_trace(model._spec, additions, idata, as_seed(random_seed))
+        posterior = adopt_trace(model._spec, model._additions(), idata, as_seed(random_seed))
         warn(posterior.doubts, posterior.spec.words)
         return cls(posterior)
 

@@ -187,7 +187,7 @@ class OneSidedModel(Displayed):
             spec = specify(table, terms, family, identify, priors, Boost.of(boost))
             self._spec = replace(spec, wording=wording)
             require_visible_rule(self._spec)
-        self._wording = self._spec.words
+        self._wording, self._built_variables = self._spec.words, frozenset[str]()
         warn((*guesses, *self._spec.doubts), self._wording)
 
     @property
@@ -205,7 +205,13 @@ class OneSidedModel(Displayed):
         """
         from bayes_onesided.inference import pymc_model
 
-        return pymc_model.build(pymc_model.Named(self._spec, *regress_and_scan(self._spec)))
+        model = pymc_model.build(pymc_model.Named(self._spec, *regress_and_scan(self._spec)))
+        self._built_variables = frozenset(model.named_vars)
+        return model
+
+    def _additions(self) -> Additions:
+        """Return what the user has added to `pymc_model`, without making it."""
+        return Additions.of(self._spec, vars(self).get("pymc_model"), self._built_variables)
 
     @reworded
     def prior_predictive(
@@ -275,7 +281,7 @@ class OneSidedModel(Displayed):
         """
         with using_executor(executor):
             spec, seed = self._spec, as_seed(random_seed)
-            additions = Additions.of(spec, vars(self).get("pymc_model"))
+            additions = self._additions()
             run = Run(
                 method=method,
                 chains=chains,

@@ -30,9 +30,9 @@ def fit_copy(estimator: Any, inputs: Any, target: Any, weight: Floats | None, op
     if weight is not None:
         for part in components(copy):
             _fill_placeholders(part)
-        _require_weights(copy, option)
         parts, options = list(components(copy)), {"sample_weight": weight}
         routed = any(map(_needs_routing, parts)) and all(map(_supports_routing, parts))
+        _require_weights(copy, option, routed)
     with config_context(enable_metadata_routing=routed):
         if routed:
             for part in components(copy):
@@ -65,10 +65,15 @@ def _fill_placeholders(search: Any) -> None:
             search.estimator.set_params(**{name: clone(tried[0])})
 
 
-def _require_weights(estimator: Any, option: str) -> None:
+def _require_weights(estimator: Any, option: str, routed: bool) -> None:
     """Refuse a model that cannot take weights."""
     if isinstance(estimator, Pipeline):
-        return _require_weights(estimator.steps[-1][1], option)
+        return _require_weights(estimator.steps[-1][1], option, routed)
+    if not routed and _needs_routing(estimator):
+        raise TypeError(
+            f"The {type(estimator).__name__} in {option} takes sample_weight only by metadata "
+            "routing, which another part of that model does not support. Replace one of the two."
+        )
     members = [member for _, member in getattr(estimator, "estimators", ())]
     if hasattr(estimator, "fit") and not has_fit_parameter(estimator, "sample_weight"):
         parameters = signature(estimator.fit).parameters.values()
@@ -81,7 +86,7 @@ def _require_weights(estimator: Any, option: str) -> None:
     tried = (x for grid in _grids(estimator) for name in grid for x in _candidates(estimator, name))
     for member in (*members, *tried):
         if hasattr(member, "predict"):
-            _require_weights(member, option)
+            _require_weights(member, option, routed)
     return None
 
 

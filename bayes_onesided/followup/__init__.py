@@ -13,7 +13,6 @@ from bayes_onesided.specification.parameters import CoefficientPrior
 from bayes_onesided.specification.spec import Specification
 
 # What any follow-up may add to the PyMC model.
-FOLLOW_UP_TERMS = CAUSES
 FOLLOW_UP_COEFFICIENTS = tuple(f"{name}_coef" for name in CAUSES)
 
 

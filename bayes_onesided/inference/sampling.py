@@ -43,7 +43,7 @@ def sample(
             spec, nuts.sample_with_additions(spec, additions.model, run, draws), run
         )
         evidence, run = additions.evidence_behind(spec, evidence, drawn, run)
-        return assemble(spec, regressions, evidence, drawn, run)
+        return assemble(spec, regressions, evidence, drawn, run, additions=additions)
     if additions and additions.terms:
         evidence = with_added(evidence, [additions.curve(spec)])
     if run.method == "nuts":
@@ -64,10 +64,10 @@ def adopt_trace(
     draws, run = traces.read(spec, trace, Run(method="nuts", chains=0, seed=seed))
     regressions, evidence = regress_and_scan(spec)
     additions = additions.sampled_in(trace)
-    traces.require_same_model(spec, regressions, trace, draws, moved=bool(additions.terms))
+    traces.require_same_model(spec, regressions, trace, draws, [t.name for t in additions.terms])
     evidence, run = additions.evidence_behind(spec, evidence, draws, run)
     stretch = not trace["posterior"].attrs.get("corrected")
-    return assemble(spec, regressions, evidence, draws, run, stretch=stretch)
+    return assemble(spec, regressions, evidence, draws, run, stretch=stretch, additions=additions)
 
 
 def refit(posterior: Posterior, spec: Specification, method: str | None = None) -> Posterior:
@@ -96,11 +96,13 @@ def assemble(
     run: Run,
     *,
     stretch: bool = True,
+    additions: Additions | None = None,
 ) -> Posterior:
     """Give the draws their bootstrap weights and, with `stretch`, the sandwich's covariance."""
     rows, unstretched, rng = spec.rows, None, spec.rng(run.seed, "bootstrap")
     if stretch and sandwich.is_needed(spec):
-        coef = sandwich.stretched(regressions, draws.coef, spec.rng(run.seed, "sandwich"))
+        added = additions.on_coefficients(spec, draws, run) if additions else None
+        coef = sandwich.stretched(regressions, draws.coef, spec.rng(run.seed, "sandwich"), added)
         draws, unstretched = replace(draws, coef=coef), draws.coef
     bootstrap = Bootstrap.draw(
         rows.resampling_unit, rows.weight, len(draws), regressions.clustered, rng

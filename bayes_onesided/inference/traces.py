@@ -1,5 +1,6 @@
 """A sampler's trace of the PyMC model, read and checked."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -61,9 +62,9 @@ def read(spec: Specification, trace: xr.DataTree, run: Run) -> tuple[Draws, Run]
 
 
 def require_same_model(
-    spec: Specification, model: Regressions, trace: xr.DataTree, draws: Draws, *, moved: bool
+    spec: Specification, model: Regressions, trace: xr.DataTree, draws: Draws, added: Sequence[str]
 ) -> None:
-    """Refuse a trace of another table or model. The user's own terms may have `moved` the draws."""
+    """Refuse a trace of another table or model. `added` names the user's own terms."""
     expected = {str(name): values.data for name, values in observed_data(spec).items()}
     expected |= {"row": spec.rows.approved[spec.modelled_rows], "table_summary": spec.checksums}
     in_trace = {
@@ -71,7 +72,7 @@ def require_same_model(
         for group in ("constant_data", "observed_data")
         if group in trace
         for name, values in trace[group].data_vars.items()
-        if name in expected
+        if name in expected and name not in added
     }
     same = all(
         values.shape == expected[name].shape and np.allclose(values, expected[name], rtol=1e-7)
@@ -81,7 +82,7 @@ def require_same_model(
     for dim, labels in spec.parameters.coords.items():
         if dim in named.coords and named[dim].dtype.kind not in "iu":
             same &= list(map(str, named[dim].data.tolist())) == list(map(str, labels))
-    if same and "table_summary" not in in_trace and not moved:
+    if same and "table_summary" not in in_trace and not added:
         gap = draws.coef.mean(axis=0) - np.r_[model.outcome.point, model.approval.point]
         whitened = gap @ block_diag(model.outcome.cholesky, model.approval.cholesky)
         same = bool(whitened @ whitened - len(gap) < _MAX_SQUARED_DISTANCE)
