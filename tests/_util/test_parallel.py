@@ -128,8 +128,8 @@ def test_kernels_run_with_nowhere_to_cache_them(tmp_path):
     blocked = tmp_path / "__pycache__"
     blocked.touch()
     (tmp_path / "script.py").write_text(
-        "from bayes_onesided._util.parallel import kernel\n"
-        "@kernel\n"
+        "from bayes_onesided._util.parallel import numba_kernel\n"
+        "@numba_kernel\n"
         "def double(x): return 2 * x\n"
         "print(double(21), double.stats.cache_path)"
     )

@@ -4,9 +4,9 @@ import warnings
 
 import numpy as np
 import pytest
-from tests.influence.test_books import OPTIONS, book
 
 import bayes_onesided as bo
+from tests.estimation.test_books import OPTIONS, book
 
 TABLE, ROLES, _ = book(OPTIONS, 3000)
 IN_CELL, REJECT = TABLE.cell.idxmax(), (~TABLE.approved & ~TABLE.cell).idxmax()

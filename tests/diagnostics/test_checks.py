@@ -62,7 +62,7 @@ def test_a_user_who_never_diagnoses_is_told_the_cause(name, cause):
 def test_an_irrelevant_shadow_leaves_selection_near_its_prior():
     fit = fitted("irrelevant shadow")
     draws = fit.mean().idata["posterior"]["selection_debiased"]
-    z_values = fit._posterior.spec.selection.score(draws)
+    z_values = fit._posterior.spec.selection_prior.to_standard_normal(draws)
     assert abs(z_values.mean()) < 0.75
     assert 0.7 < z_values.std() < 1.4
 

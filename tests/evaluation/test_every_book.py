@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
-from tests.influence.test_books import OPTIONS, book, rule
 
 import bayes_onesided as bo
 from bayes_onesided.report.analyses import analysis_sections
 from bayes_onesided.report.blocks import Style
+from tests.estimation.test_books import OPTIONS, book, rule
 from tests.families.cases import CASES
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
@@ -66,5 +66,5 @@ def test_every_call_finds_the_truth(family, quick_fit, tmp_path):
         sections = list(analysis_sections(review, Style(0.9, 1000, "€")))
         assert len(sections) == 4 and "The expected loss on them is €" in sections[2].blocks[0]
         review.others = [values._record]
-        with pytest.raises(TypeError, match="no section for a record of Values"):
+        with pytest.raises(TypeError, match="no section for a record of ValueDraws"):
             list(analysis_sections(review, Style(0.9)))

@@ -4,9 +4,9 @@ import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
-from tests.influence.test_books import OPTIONS, book
 
 import bayes_onesided as bo
+from tests.estimation.test_books import OPTIONS, book
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::bayes_onesided.ReliabilityWarning", "ignore::FutureWarning"

@@ -6,14 +6,14 @@ import pytest
 from scipy.special import expit, softmax
 
 import bayes_onesided as bo
-from bayes_onesided.nuisance.regressions import _outcome_terms
+from bayes_onesided.nuisance.regressions import _outcome_log_likelihood
 from bayes_onesided.regression.log_likelihood import LogLikelihood
 
 
 def test_the_gradient_and_curvature_match_finite_differences():
     world = bo.datasets.simulate("strong", 200, random_seed=0)
     spec = bo.OneSidedModel(world.data, **world.roles)._spec
-    surface = LogLikelihood(partial(_outcome_terms, spec.likelihood), spec.rows)
+    surface = LogLikelihood(partial(_outcome_log_likelihood, spec.likelihood), spec.rows)
     point = np.random.default_rng(0).normal(0, 0.2, spec.likelihood.outcome_span.stop)
     _, gradient, curvature = surface.expand(point)
     for i, step in enumerate(1e-5 * np.eye(len(point))):

@@ -11,11 +11,11 @@ import preliz as pz
 import pymc as pm
 import pytest
 from scipy import stats
-from tests.influence.test_books import OPTIONS, book
 
 import bayes_onesided as bo
 from bayes_onesided.inference import nuts, pymc_model, reusable, sampling, traces
 from bayes_onesided.inference.posterior import Run
+from tests.estimation.test_books import OPTIONS, book
 
 PAYOFF, SLOWLY = {0: 0, 1: 1}, {"mode": "FAST_COMPILE"}
 

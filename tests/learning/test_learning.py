@@ -247,7 +247,7 @@ def test_displays_keep_labels_as_text(fit):
     gain = np.where(fit._posterior.spec.table.frame["branch"] == "<b>$1$", 1.0, -1.0)
     policy = fit.learn(payoff={0: gain, 1: gain}, features="branch", draws=0)
     assert "&lt;b&gt;$1$" in policy._repr_html_()
-    assert r"'<b>\$1\$'" in [text.get_text() for text in policy.plot().descriptions]
+    assert r"'<b>\$1\$'" in [text.get_text() for text in policy.plot().texts]
     with pytest.raises(AttributeError, match="draws=0"):
         _ = policy.regret
     plt.close("all")

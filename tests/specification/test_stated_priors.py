@@ -24,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarni
 def test_a_mixture_has_the_mixed_distribution_function(mixture):
     belief, x = bo.Priors(selection=mixture()).selection, np.linspace(-0.5, 3, 15)
     exact = 0.3 * stats.norm.cdf(x, 0, 0.2) + 0.7 * stats.norm.cdf(x, 1.5, 0.5)
-    assert stats.norm.cdf(belief.score(x)) == pytest.approx(exact, abs=0.002)
+    assert stats.norm.cdf(belief.to_standard_normal(x)) == pytest.approx(exact, abs=0.002)
 
 
 def test_the_data_choose_between_a_sceptic_and_an_enthusiast(quick_fit):
