@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from bayes_onesided._util.arrays import Floats, ratio
 from bayes_onesided._util.checks import Answer, require_positive
 from bayes_onesided._util.display import SAMPLE_DIMS, data_tree
-from bayes_onesided.evaluation.batches import BAD, LOANS, PROFIT, simulate_batches
+from bayes_onesided.evaluation.batches import simulate_batches
+from bayes_onesided.evaluation.loan_endings import BAD, LOANS, PROFIT
 from bayes_onesided.evaluation.values import ValueDraws
 
-_VARIABLES = ("value", "gain", "loans", "bad_loans")
+_VARIABLES = ("value", "gain", "loans", "bad_loans", "bad_rate")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,6 +43,7 @@ def forecast(
             profit - profit[..., [question.baseline_position]],
             totals[..., LOANS],
             totals[..., BAD],
+            _bad_rate(totals[..., BAD], totals[..., LOANS]),
         )
         named = {name: (dims, figure) for name, figure in zip(_VARIABLES, figures, strict=True)}
         return xr.Dataset(named, {"policy": question.names})
@@ -62,3 +65,9 @@ def forecast(
             stresses, simulate_batches(values, volume, stresses, bad), strict=True
         )
     ]
+
+
+def _bad_rate(bad: Floats, loans: Floats) -> Floats:
+    """Return each batch's rate, as (chain, draw, policy). One with no loan has the overall rate."""
+    overall = ratio(bad.sum(axis=(0, 1)), loans.sum(axis=(0, 1)))
+    return np.where(loans > 0, ratio(bad, loans), overall)

@@ -13,6 +13,7 @@ from bayes_onesided.evaluation.totals import (
 )
 from bayes_onesided.evaluation.values import (
     ValueDraws,
+    bad_rate,
 )
 from bayes_onesided.questions.ledgers import (
     COUNT,
@@ -27,13 +28,14 @@ class SwapSets(NamedTuple):
     """Draws of each set's mean `outcome`, and figures with one entry for each set and group.
 
     `applicants` and `share` are of the applicants in the set, and `payoff` is their mean if
-    approved.
+    approved. `bad_rate` has draws too, if the outcome has two levels.
     """
 
     outcome: xr.DataArray
     applicants: Floats
     share: Floats
     payoff: Floats
+    bad_rate: xr.DataArray | None
 
 
 def swap_sets(values: ValueDraws, position: int) -> SwapSets:
@@ -59,8 +61,14 @@ def swap_sets(values: ValueDraws, position: int) -> SwapSets:
     counts = (at_random.approved_offers + at_random.rejected_offers)[0, ..., 0]
     outcome, payoff = (ratio(sums[..., q], sums[..., COUNT]) for q in (OUTCOME, PAYOFF))
     payoff[..., -1] *= 1 if question.all_have_payoff else np.nan
+
+    def labelled(draws: Floats) -> xr.DataArray:
+        return by_set.labelled(draws, influence.posterior).rename(policy="set")
+
+    table = influence.spec.table
     return SwapSets(
-        outcome=by_set.labelled(outcome, influence.posterior).rename(policy="set"),
+        outcome=labelled(outcome),
+        bad_rate=labelled(bad_rate(table, question, outcome)) if len(table.levels) == 2 else None,
         applicants=counts.T.ravel() * applicants / len(ledger.group),
         share=(counts / at_random.weight[0, :, None]).T.ravel(),
         payoff=payoff.mean(axis=0).T.ravel(),

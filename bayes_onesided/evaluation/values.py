@@ -10,9 +10,11 @@ from bayes_onesided._util.arrays import Floats, ratio
 from bayes_onesided._util.checks import Answer, Doubt
 from bayes_onesided._util.display import SAMPLE_DIMS, data_tree
 from bayes_onesided.data import columns
+from bayes_onesided.data.table import Table
 from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.estimation.ledger import Ledger, Totals
 from bayes_onesided.evaluation import support
+from bayes_onesided.evaluation.bad_counts import bad_levels
 from bayes_onesided.evaluation.groups import small_group_doubts
 from bayes_onesided.evaluation.hindsight import hindsight_doubts
 from bayes_onesided.evaluation.totals import (
@@ -28,6 +30,7 @@ from bayes_onesided.questions.arguments import extreme_targets
 from bayes_onesided.questions.ledgers import (
     COUNT,
     OUTCOME,
+    PAYOFF,
     map_ledgers,
     population_of,
     underwriters_of,
@@ -135,6 +138,8 @@ def labelled_draws(
         "approval_rate": approval_rates(totals),
         "approved_outcome": ratio(per_applicant(totals, OUTCOME), per_applicant(totals, COUNT)),
     }
+    if len(influence.spec.table.levels) == 2:
+        figures["bad_rate"] = bad_rate(influence.spec.table, question, figures["approved_outcome"])
     if underwriters_of(question.ledger):
         referred = referral_totals(pseudo, question.ledger, REFER)
         figures["referral_rate"] = (referred / totals.weight[..., None]).clip(0, 1)
@@ -143,6 +148,13 @@ def labelled_draws(
     stats = xr.Dataset({"converged": (SAMPLE_DIMS, posterior.by_chain(pseudo.converged.copy()))})
     draws.attrs = {"estimator": estimator, "baseline": question.baseline}
     return data_tree(posterior=draws, sample_stats=stats)
+
+
+def bad_rate(table: Table, question: Question, mean_outcome: Floats) -> Floats:
+    """Restate the mean of an outcome with two levels as the share that is at the bad one."""
+    is_bad = bad_levels(table, question.ledger.amounts[PAYOFF], None)
+    good, bad = np.array(table.level_values)[np.argsort(is_bad)]
+    return np.asarray(np.clip((mean_outcome - good) / (bad - good), 0, 1))
 
 
 def mean(influence: InfluenceFunctions, question: Question, estimator: str) -> MeanDraws:

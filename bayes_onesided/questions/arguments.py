@@ -25,6 +25,7 @@ from bayes_onesided.questions.policies import (
     status_quo,
 )
 from bayes_onesided.questions.population.reading import (
+    at_population_size,
     read_groups_on_both,
     read_on_both,
     read_payoff_on_both,
@@ -125,15 +126,18 @@ class Arguments:
         may_approve = reduce(
             np.maximum, (action for policy in policies for action in policy[0][:COST])
         )[None]
+        amounts: PerTable
         if hasattr(payoff, "_terms"):  # A LoanPayoff works its amounts out from the fit.
             needed = None if self.population else may_approve
-            return [payoff._terms(self.influence, table, needed) for table in self.tables]
-        if self.population:
-            amounts: PerTable = read_payoff_on_both(self.population, payoff)
+            amounts = [payoff._terms(self.influence, table, needed) for table in self.tables]
         else:
-            amounts = [read_payoff(payoff, self.book, decisions=may_approve)]
-        self.doubts.extend(ambiguous_keys(payoff, self.book))
-        return amounts
+            amounts = (
+                read_payoff_on_both(self.population, payoff)
+                if self.population
+                else [read_payoff(payoff, self.book, decisions=may_approve)]
+            )
+            self.doubts.extend(ambiguous_keys(payoff, self.book))
+        return at_population_size(self.population, *amounts) if self.population else amounts
 
     def groups(self, by: Any) -> Groups:
         if self.population:

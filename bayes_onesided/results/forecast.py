@@ -17,7 +17,8 @@ class Forecast(Result[ForecastDraws]):
     ----------
     idata
         An ArviZ DataTree. `predictions` holds the batch's total `value`, `gain`, `loans` and
-        `bad_loans` by `policy`. `posterior` holds the same for the average batch, in the long run.
+        `bad_loans`, and its `bad_rate`, by `policy`. `posterior` holds the same for the average
+        batch, in the long run.
 
     Examples
     --------
@@ -42,9 +43,9 @@ class Forecast(Result[ForecastDraws]):
         Returns
         -------
         DataFrame
-            `mean`, `sd`, `lower` and `upper` describe the profit. `gain`, `loans` and `bad_loans`
-            each have their own range. `p_better` is the chance of beating the baseline in this
-            batch.
+            `mean`, `sd`, `lower` and `upper` describe the profit. `gain`, `loans`, `bad_loans` and
+            `bad_rate` each have their own range. `p_better` is the chance of beating the baseline
+            in this batch.
 
         Examples
         --------
@@ -54,7 +55,7 @@ class Forecast(Result[ForecastDraws]):
         """
         draws = self.idata["predictions"].to_dataset()
         return gain_table(draws, prob).join(
-            intervals_side_by_side(draws, ["loans", "bad_loans"], prob)
+            intervals_side_by_side(draws, ["loans", "bad_loans", "bad_rate"], prob)
         )
 
     @reworded
@@ -102,6 +103,6 @@ class Forecast(Result[ForecastDraws]):
         return f"on {volume:,.0f} applications{stressed}"
 
     def _display(self) -> tuple[str, pd.DataFrame]:
-        table = self.summary().drop(columns="sd").filter(regex="^(?!.*loans_)")
+        table = self.summary().drop(columns="sd").filter(regex="^(?!.*loans_|bad_rate)")
         title = f"Profit, and gain over {baseline_phrase(self._record.baseline)}, {self._batch()}"
         return f"{title}, with 90% ranges for one batch", table

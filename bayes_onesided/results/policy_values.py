@@ -6,7 +6,14 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.checks import warn
-from bayes_onesided._util.display import SAMPLE_DIMS, Axes, gain_table, intervals, reworded
+from bayes_onesided._util.display import (
+    SAMPLE_DIMS,
+    Axes,
+    gain_table,
+    intervals,
+    intervals_side_by_side,
+    reworded,
+)
 from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.disparity import disparity
 from bayes_onesided.evaluation.forecast import forecast
@@ -20,6 +27,7 @@ from bayes_onesided.results.forecast import Forecast
 from bayes_onesided.results.groups import name_group_level, title_legend
 
 RECOMMEND_PROBABILITY = 0.9  # the chance of a gain from which a policy is recommended
+_BAD_RATE = ["bad_rate", "bad_rate_lower", "bad_rate_upper"]
 
 
 class PolicyValues(WithDrift[ValueDraws]):
@@ -29,7 +37,7 @@ class PolicyValues(WithDrift[ValueDraws]):
     ----------
     idata
         An ArviZ DataTree. `posterior` holds `value`, `gain` over the baseline, `approval_rate`,
-        `approved_outcome` and any `referral_rate` by `policy` (and `group`), and
+        `approved_outcome`, and any `bad_rate` and `referral_rate`, by `policy` (and `group`), and
         `selection_debiased`, the γ behind each draw. `sample_stats` says in which draws the
         approval model `converged`.
 
@@ -53,6 +61,7 @@ class PolicyValues(WithDrift[ValueDraws]):
         baseline's, with its own interval, and `p_better` the probability that the gain is positive.
         `missing_at_random` is the usual estimate, which takes γ to be 0. If a `bo.Strategy` refers
         anybody there is a `referral_rate`, and `approval_rate` includes the approved referrals.
+        An outcome with two levels gives the `bad_rate` of the policy's loans, with its interval.
 
         `unsupported` is the share of a policy's approvals that go to rejected applicants whose
         past chance of approval was under 2%. From 1% on, `flag` says so, and for a bounded
@@ -85,6 +94,8 @@ class PolicyValues(WithDrift[ValueDraws]):
         }
         for name, values in figures.items():
             table[name] = values.to_numpy().ravel()
+        if "bad_rate" in draws:
+            table[_BAD_RATE] = intervals_side_by_side(draws, ["bad_rate"], prob).to_numpy()
         flagged = table["unsupported"] >= support.NOTABLE_SHARE
         if flagged.any():
             table["worst_case"] = label(overlap.worst).to_numpy().ravel()
@@ -137,7 +148,8 @@ class PolicyValues(WithDrift[ValueDraws]):
         """Return who a policy moves in and out, against the baseline.
 
         Each of the four sets has its `count` of applicants, their `share`, the `mean` of their
-        outcome with its interval, and their mean `payoff` if approved.
+        outcome with its interval, and their mean `payoff` if approved. An outcome with two levels
+        also gives their `bad_rate`, with its interval.
 
         Parameters
         ----------
@@ -161,15 +173,18 @@ class PolicyValues(WithDrift[ValueDraws]):
         table = intervals(sets.outcome, prob)
         table.insert(0, "count", sets.applicants)
         table.insert(1, "share", sets.share)
-        return name_group_level(table.assign(payoff=sets.payoff), self._question.by)
+        table["payoff"] = sets.payoff
+        if sets.bad_rate is not None:
+            table[_BAD_RATE] = intervals(sets.bad_rate, prob)[["mean", "lower", "upper"]].to_numpy()
+        return name_group_level(table, self._question.by)
 
     @reworded
     def forecast(self, volume: float, *, stress: float = 1, bad: Any = None) -> Forecast:
         """Return what each policy will bring in one batch of applications, such as a quarter's.
 
         A value's interval is for the long run. One batch also has the luck of who applies and who
-        defaults. Every policy decides the same applicants, who are independent of each other and
-        like those of the book or of `population=`. Any groups of `by=` are taken together.
+        defaults. Every policy decides the same applicants, who are like those of the book or of
+        `population=`, and come in clusters if those do. Any groups of `by=` are taken together.
 
         Parameters
         ----------
@@ -233,7 +248,7 @@ class PolicyValues(WithDrift[ValueDraws]):
         Parameters
         ----------
         var
-            `"value"`, `"gain"`, `"approval_rate"` or `"approved_outcome"`.
+            `"value"`, `"gain"`, `"approval_rate"`, `"approved_outcome"` or any `"bad_rate"`.
         prob
             The mass of the equal-tailed intervals.
         ax
@@ -256,6 +271,7 @@ class PolicyValues(WithDrift[ValueDraws]):
             "gain": f"Gain per applicant over {baseline_phrase(self._question.baseline)}",
             "approval_rate": "Share of applicants approved",
             "approved_outcome": f"Mean of {outcome} among those approved",
+            **({"bad_rate": "Bad rate among the approved"} if "bad_rate" in self._draws else {}),
         }
         if var not in labels:
             raise ValueError(f"var must be one of {list(labels)}; got {var!r}.")
@@ -279,7 +295,8 @@ class PolicyValues(WithDrift[ValueDraws]):
         return self._question.names.index(str(name))
 
     def _display(self) -> tuple[str, pd.DataFrame]:
-        table = self.summary().drop(columns=["sd", "gain_lower", "gain_upper", "approved_outcome"])
+        hidden = ["sd", "gain_lower", "gain_upper", "approved_outcome", *_BAD_RATE]
+        table = self.summary().drop(columns=hidden, errors="ignore")
         shown = table if "flag" in table else table.drop(columns="unsupported")
         gains = f", and gain over {baseline_phrase(self._question.baseline)}" * bool(
             self._question.baseline_position

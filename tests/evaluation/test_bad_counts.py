@@ -27,3 +27,16 @@ def test_score_metrics_find_the_bad_level(column, labels, event, loans, loan_rol
     fit = quick_fit(table, 20, **loan_roles | {"outcome": column, "event": event})
     metrics = fit.score_metrics("tenure", higher_is_better=True)
     assert metrics.bad == f"{column} = {labels[1]}" and metrics.summary()["auc"].item() > 0.7
+
+
+def test_a_bad_rate_has_one_name_and_one_value(loans, loan_fit):
+    payoff = {1: 0.2, 0: -1.0}
+    values = loan_fit.evaluate(lambda d: d.tenure >= 6, payoff=payoff, baseline=0)
+    curve = loan_fit.cutoffs("tenure", higher_is_better=True, payoff=payoff, at=[6]).summary()
+    names = ["bad_rate", "bad_rate_lower", "bad_rate_upper"]
+    for row in (
+        values.summary().loc["policy"],
+        values.swap_set("policy").loc["swapped in"],
+        values.forecast(10**9).summary().loc["policy"],
+    ):
+        assert list(row[names]) == pytest.approx(list(curve[names].iloc[0]), abs=0.002)

@@ -60,6 +60,20 @@ def read_payoff_on_both(population: Population, payoff: Any) -> BookAndNew:
     return amounts[:, : len(book)], amounts[:, len(book) :]
 
 
+def at_population_size(population: Population, book: Floats, new: Floats) -> BookAndNew:
+    """Scale each term of the book's payoff, (term, row), to its mean size among the new applicants.
+
+    The book's residuals correct the total for those applicants, so they must be in their money.
+    """
+    table = population.table
+    weights = table.book.weight * population.ratio, table.weight
+    book_size, new_size = (
+        np.average(np.abs(np.nan_to_num(amounts)), axis=1, weights=weight)
+        for amounts, weight in zip((book, new), weights, strict=True)
+    )
+    return book * np.nan_to_num(ratio(new_size, book_size), nan=1.0)[:, None], new
+
+
 def read_groups_on_both(population: Population, by: Any) -> tuple[Ints, Ints, list[Any], Floats]:
     """Return the groups of both tables, their labels, and the weights of the book's rows.
 
