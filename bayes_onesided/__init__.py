@@ -7,6 +7,7 @@ from bayes_onesided.errors import DataError, ReliabilityWarning
 
 if TYPE_CHECKING:
     from bayes_onesided import datasets, families, frequentist, improve, sensitivity
+    from bayes_onesided.data.loan_dates import follow_up
     from bayes_onesided.fit import Fit, load
     from bayes_onesided.learning.learned import LearnedPolicy
     from bayes_onesided.loans.payoff import LoanPayoff
@@ -32,6 +33,7 @@ __all__ = [
     "Strategy",
     "datasets",
     "families",
+    "follow_up",
     "frequentist",
     "improve",
     "load",
@@ -49,6 +51,7 @@ _HOMES = {
     "PolicyValues": "results.policy_values",
     "Priors": "specification.priors",
     "Strategy": "questions.policies",
+    "follow_up": "data.loan_dates",
     "load": "fit",
     "out_of_fold": "scorecards.out_of_fold",
 }

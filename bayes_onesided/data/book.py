@@ -239,12 +239,8 @@ def _require_outcomes(
             f"{who}, first at row {columns.first_row(seen_outcomes.index, gaps)}. Dropping them, "
             f"or recoding them as rejected or repaid, biases the answer. {' '.join(remedies)}"
         )
-    if roles.duration is not None and reader.distinct(seen_outcomes) < 2:
-        raise DataError(
-            f"With duration=, column {roles.outcome!r} must show loans that ended in both ways, "
-            "good and bad. Fill it in for each loan that was repaid, defaulted or reached its "
-            "horizon, and leave it empty where the loan still runs."
-        )
+    if roles.duration is not None:  # A loan's age may tell what its empty outcome does not.
+        return
     if not (seen & approved).any():
         raise DataError(
             f"No approved applicant has a booked and matured loan, so column {roles.outcome!r} has "

@@ -26,6 +26,7 @@ def table_doubts(table: Table, encoders: Iterable[Encoder]) -> tuple[Doubt, ...]
     encoders = list(encoders)
     revealing = dict(_revealing_columns(table))
     messages = [*_outcome_messages(table), *_sampling_messages(table), *_approval_messages(table)]
+    messages += _period_messages(table)
     if revealing:
         descriptions = " and ".join(f"{name!r} is {state}" for name, state in revealing.items())
         messages.append(
@@ -163,6 +164,17 @@ def _approval_messages(table: Table) -> Iterator[str]:
                 f"approved_as has {columns.listing(absent)}, which column {roles.approved!r} does "
                 "not. Check the spelling, since every other label counts as rejected."
             )
+
+
+def _period_messages(table: Table) -> Iterator[str]:
+    if table.period is not None and (stray := table.period.stray).any():
+        series, labels = table.frame[table.roles.period], table.period.labels
+        yield (
+            f"Column {series.name!r} (the period) is far from the rest in "
+            f"{columns.row_count(stray)}, first {columns.describe_first_cell(series, stray)}. "
+            f"They count in the nearer of {labels[0]} and {labels[-1]}. If that is a placeholder, "
+            "put the real date in its place."
+        )
 
 
 def _sampling_messages(table: Table) -> Iterator[str]:

@@ -1,43 +1,56 @@
 """Reading how long each loan was followed, and whether it defaulted, was repaid or still runs."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api import types
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
-from bayes_onesided.data import columns
+from bayes_onesided.data import columns, dates, time_units
 from bayes_onesided.data.reader import Reader
 from bayes_onesided.data.roles import Roles
 from bayes_onesided.errors import DataError
 
 # The longest horizon, in periods. A longer one is probably counted in days.
 MAX_HORIZON = 600
+# Calendar months differ from their mean length by up to this share of one, however many are added.
+_CALENDAR_SLACK = 0.1
+# Loans end on their anniversaries if this share of at least so many did. Chance gives a fifth.
+_NEARLY_ALL, _MIN_ENDED = 0.9, 10
 
 
 class Durations(NamedTuple):
-    """The follow-up of each loan, in whole periods. Every array has one entry for each row.
+    """The follow-up of each loan. Every array has one entry for each row.
 
     Attributes
     ----------
     age
-        The loan's age when it was last seen, capped at its horizon.
+        The loan's age in whole periods when it was last seen, capped at its horizon.
     horizon
         The age up to which a default counts.
+    exposure
+        The same age, with the fraction of a period for which a running loan has been at risk since.
     defaulted, repaid, running
         Whether at that age it defaulted, was repaid early, or was still running (censored). A loan
         that is none of these reached its horizon, and is good.
+    late
+        Whether it defaulted after its horizon, and so is good.
     bad
         The position of the outcome's level that means a default.
+    months_in_period
+        The length of a period, if the table's dates or time spans show it.
     """
 
     age: Ints
     horizon: Ints
+    exposure: Floats
     defaulted: Bools
     repaid: Bools
     running: Bools
+    late: Bools
     bad: int
+    months_in_period: float | None
 
 
 def require_consistent_options(roles: Roles) -> None:
@@ -61,43 +74,27 @@ def require_consistent_options(roles: Roles) -> None:
         )
 
 
-def require_two_levels(reader: Reader, ended: pd.Series) -> None:
-    """Refuse the outcomes of ended loans if they have more than two values."""
-    codes, labels = reader.factorize(ended)
-    level = pd.Series([reader.level(label) for label in labels]).to_numpy()[codes]
-    if len(by_frequency := pd.Series(level).value_counts().index) > 2:
-        raise DataError(
-            f"With duration=, column {ended.name!r} (the outcome) must have two values, but it has "
-            f"{len(by_frequency):,}, such as "
-            f"{columns.describe_first_cell(ended, level == by_frequency[-1])}. Record each loan "
-            "that ended as good or bad, and leave the cell empty where the loan still runs."
-        )
-
-
-def bad_level(reader: Reader, roles: Roles, levels: Sequence[str]) -> int:
-    """Return the position of the level that `bad=` names, or of the one that is not the event."""
-    if roles.bad is None:
-        return 0
-    key = str(reader.level(roles.bad))
-    names = levels if key in levels or roles.event is None else ("0", "1")
-    if key not in names:
-        raise DataError(
-            f"bad={roles.bad!r} is not a value of column {roles.outcome!r}. Use one of "
-            f"{columns.listing(list(levels))}."
-        )
-    return list(names).index(key)
-
-
 def read_durations(
-    reader: Reader, frame: pd.DataFrame, roles: Roles, loans: Bools, outcome: Floats, bad: int
+    reader: Reader,
+    frame: pd.DataFrame,
+    roles: Roles,
+    loans: Bools,
+    outcome: Floats,
+    bad: int,
+    opened: Floats | None = None,
 ) -> Durations:
     """Read the follow-up of the rows that `loans` marks.
 
-    `outcome` is a level's position, or NaN where the loan has not ended. The duration of a loan
-    that ended is rounded up to a whole period, and that of a running loan is rounded down.
+    `outcome` is a level's position, or NaN where the loan has not ended. `opened` is the day of
+    each row's period, or NaN, if the table has dates. The duration of a loan that ended is rounded
+    up to a whole period, and a running loan's keeps its fraction.
     """
     series = frame[roles.duration]
-    duration = _numbers_on_loans(reader, series, loans, "the duration")
+    if is_span := types.infer_dtype(series) in ("timedelta64", "timedelta"):
+        days = pd.to_timedelta(series).astype("timedelta64[s]") / pd.Timedelta(days=1)
+    duration = _numbers_on_loans(
+        reader, days / dates.DAYS_IN_MONTH if is_span else series, loans, "the duration"
+    )
     if (negative := duration < 0).any():
         raise DataError(
             f"Column {series.name!r} (the duration) is negative in {columns.row_count(negative)}, "
@@ -105,15 +102,53 @@ def read_durations(
             "loan to its end, or to the day on which the data were cut."
         )
     duration, horizon = np.nan_to_num(duration).round(6), read_horizon(reader, frame, roles, loans)
-    ended = loans & ~np.isnan(outcome)
-    age = np.where(ended, np.ceil(duration).clip(1), np.floor(duration))
+    ended, is_bad, unit = loans & ~np.isnan(outcome), loans & (outcome == bad), None
+    if reader.edition > 2:
+        unit = 1.0 if is_span else time_units.months_in_period(duration, loans & ~ended, opened)
+        time_units.require_one_unit(series, duration, horizon, loans, unit, roles)
+        duration = _by_anniversaries(duration, ended, is_bad, opened if unit in (1, None) else None)
+    else:
+        duration = np.where(ended, duration, np.floor(duration))
+    exposure = np.where(ended, np.ceil(duration).clip(1), duration)
     return Durations(
-        age=np.minimum(age, horizon).astype(int),
+        age=np.minimum(exposure, horizon).astype(int),
         horizon=horizon,
-        defaulted=ended & (outcome == bad) & (age <= horizon),
-        repaid=ended & (outcome != bad) & (age < horizon),
-        running=loans & ~ended & (age < horizon),
+        exposure=np.minimum(exposure, horizon),
+        defaulted=is_bad & (exposure <= horizon),
+        repaid=ended & ~is_bad & (exposure < horizon),
+        running=loans & ~ended & (exposure < horizon),
+        late=is_bad & (exposure > horizon),
         bad=bad,
+        months_in_period=unit,
+    )
+
+
+def _by_anniversaries(
+    duration: Floats, ended: Bools, is_bad: Bools, opened: Floats | None
+) -> Floats:
+    """Return whole periods, if defaults are dated only on the anniversaries of their loans.
+
+    A running loan has then not been at risk since its last one. Otherwise the durations stand.
+    Days divided by 30.44 miss an anniversary by a day or two, which the `opened` days can undo.
+    """
+    telling = is_bad if is_bad.sum() >= _MIN_ENDED else ended
+
+    def share_whole(values: Floats, tolerance: float = 1e-6) -> float:
+        return float(np.mean(np.abs(values - values.round())[telling] < tolerance))
+
+    if not telling.any():
+        return duration
+    if share_whole(duration) >= _NEARLY_ALL:
+        return np.where(ended, duration, np.floor(duration))
+    if telling.sum() < _MIN_ENDED or share_whole(duration, _CALENDAR_SLACK) < _NEARLY_ALL:
+        return duration
+    if opened is not None:
+        start = np.nan_to_num(opened)
+        months = dates.months_between(start, start + (duration * dates.DAYS_IN_MONTH).round())
+        if share_whole(months) >= _NEARLY_ALL:
+            return np.where(ended, months, np.floor(months))
+    return np.where(
+        ended, np.ceil(duration - _CALENDAR_SLACK), np.floor(duration + _CALENDAR_SLACK)
     )
 
 
@@ -158,10 +193,13 @@ def _numbers_on_loans(reader: Reader, series: pd.Series, loans: Bools, what: str
         raise DataError(
             f"Column {series.name!r} ({what}) holds dates or spans of time, such as "
             f"{columns.describe_first_cell(series, loans)}. Give a number of periods, such as "
-            "months."
+            "months. bo.follow_up works out durations from dates."
         )
     values = np.full(len(series), np.nan)
     values[loans] = reader.numbers(reader.without_special_codes(series[loans]))
-    remedy = "Every loan needs one, whether it has ended or still runs."
+    remedy = (
+        "Every loan needs one, whether it has ended or still runs. If they were made after the "
+        "day on which the data were cut, leave out the applications that came after it."
+    )
     columns.refuse_gaps(series, loans & np.isnan(values), remedy, what)
     return values

@@ -1,5 +1,6 @@
 """Reading the outcome's column, which holds an event, named levels or an amount."""
 
+import re
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
@@ -12,6 +13,8 @@ from bayes_onesided.data.reader import READER, Reader
 from bayes_onesided.errors import DataError
 
 EVENT_LEVELS: Mapping[Hashable, float] = {0: 0.0, 1: 1.0}
+_BAD_WORD_STEMS = ("bad", "default", "delinq", "charge", "writ", "arrear", "fraud", "loss")
+_NEGATIONS = {"no", "non", "not", "never", "without", "free"}
 
 
 class Outcome(NamedTuple):
@@ -50,6 +53,13 @@ def read_outcome(
         values, names = _read_event(reader, seen, event)
         return Outcome(values, names, (0.0, 1.0)) if detect_event else Outcome(values)
     return Outcome(_read_amounts(reader, seen))
+
+
+def sounds_bad(level: str, column: Hashable) -> bool:
+    """Tell whether a level is named like a default or, if it is "1" or yes, its column is."""
+    name = str(column) if level == "1" else level
+    words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    return any(word.startswith(_BAD_WORD_STEMS) for word in words) and not words & _NEGATIONS
 
 
 def read_full_outcome(series: pd.Series, event: Hashable | None) -> Floats:

@@ -4,10 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
-from bayes_onesided._util.arrays import Floats, Ints
-from bayes_onesided.data import columns
+from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided.data import columns, dates
 from bayes_onesided.data.reader import Reader
 from bayes_onesided.errors import DataError
 
@@ -16,8 +15,12 @@ _MAX_NUMERIC_PERIODS = 240
 _CONTINUOUS_TIME_BANDS = 60
 # Dates that span fewer months than this are cut into days.
 _MIN_MONTHS = 4
-_YEAR_FIRST = r"\d{4}([-/]\d\d([-/]\d\d([ T].*)?)?|-?[Qq][1-4])"
-_DATES = ("datetime64", "datetime", "date", "period")
+# A time is a stray if it lies this many interquartile ranges, and for a date at least a year,
+# from the middle half of the rows.
+_STRAY_RANGES = 8
+# Numbers that spell a date, but do not rise with time: 012025, 31012025, and 2023.1 with 2023.11.
+_YEAR_LAST = r"(?:0?[1-9]|1[0-2]|\d{3,4})(?:19[5-9]|20\d)\d"
+_YEAR_DOT_MONTH = r"\d{4}\.(?:[1-9]|1[0-2])"
 
 
 class Clock(NamedTuple):
@@ -35,11 +38,12 @@ class Clock(NamedTuple):
             return cls(
                 "label", tuple(str(reader.label(category)) for category in series.dtype.categories)
             )
-        cells = pd.Series(series[~columns.blanks(series)].drop_duplicates().tolist())
-        written_as_dates = cells.astype(str).str.strip().str.fullmatch(_YEAR_FIRST).all()
-        if types.infer_dtype(cells) in _DATES or written_as_dates:
+        if dates.holds_dates(series):
             return cls("date")
+        cells = pd.Series(series[~columns.blanks(series)].drop_duplicates().tolist())
         if pd.to_numeric(cells.astype(object), errors="coerce").notna().all():
+            if reader.edition > 2:
+                _refuse_dates_as_numbers(series, cells.astype(str).str.strip())
             return cls("number")
         raise DataError(
             f"Column {series.name!r} (the period) has labels whose order is not known, such as "
@@ -53,12 +57,13 @@ class Clock(NamedTuple):
         columns.refuse_gaps(series, columns.blanks(series), "Give every row one.", "the period")
         if self.kind == "label":
             return self._label_times(reader, series)
+        if self.kind == "date":
+            return dates.read_dates(series, "the period").first
         codes, cells = pd.factorize(series)
-        read = _days_since_epoch if self.kind == "date" else float
-        times = np.array([_read_or_nan(read, cell) for cell in cells.tolist()])[codes]
+        times = np.array([_number_or_nan(cell) for cell in cells.tolist()])[codes]
         if (unreadable := ~np.isfinite(times)).any():
             raise DataError(
-                f"Column {series.name!r} (the period) must hold {self.kind}s, but has "
+                f"Column {series.name!r} (the period) must hold numbers, but has "
                 f"{columns.describe_first_cell(series, unreadable)}. Correct it."
             )
         return times
@@ -96,6 +101,11 @@ class Period(NamedTuple):
     time_index
         Each period's place on an evenly spaced time axis. For dates it counts the months, or days,
         that had no applications too.
+    stray
+        A mask of the rows whose time lies far from all the rest, as a placeholder's does. They
+        count in the first or the last period.
+    days
+        For dates, each row's day since 1970, or NaN if it is a stray.
     """
 
     codes: Ints
@@ -103,6 +113,8 @@ class Period(NamedTuple):
     starts: Floats
     time_index: Floats
     clock: Clock
+    stray: Bools
+    days: Floats | None = None
 
 
 def read_period(reader: Reader, series: pd.Series) -> Period:
@@ -113,14 +125,25 @@ def read_period(reader: Reader, series: pd.Series) -> Period:
     """
     clock = Clock.of(reader, series)
     times = clock.times(reader, series)
+    stray = _strays(times, clock) & (reader.edition > 2)
+    times = times.clip(times[~stray].min(), times[~stray].max())
     if clock.kind == "date":
         days = times.astype("datetime64[D]")
         months = days.astype("datetime64[M]")
         cut = months if np.ptp(months.astype(int)) + 1 >= _MIN_MONTHS else days
         periods, codes = np.unique(cut, return_inverse=True)
         starts, places = periods.astype("datetime64[D]").astype(float), periods.astype(float)
-        return Period(codes, tuple(map(str, periods)), starts, places, clock)
-    starts, first_rows = np.unique(times, return_index=True)
+        return Period(
+            codes,
+            tuple(map(str, periods)),
+            starts,
+            places,
+            clock,
+            stray,
+            np.where(stray, np.nan, times),
+        )
+    starts, first_rows = np.unique(times[~stray], return_index=True)
+    first_rows = np.flatnonzero(~stray)[first_rows]
     if len(starts) > _MAX_NUMERIC_PERIODS:
         band_starts = np.unique(
             np.searchsorted(
@@ -130,20 +153,37 @@ def read_period(reader: Reader, series: pd.Series) -> Period:
         starts, first_rows = starts[band_starts], first_rows[band_starts]
     labels = (x if isinstance(x, int | float) else str(x) for x in series.iloc[first_rows].tolist())
     codes = np.searchsorted(starts, times, side="right") - 1
-    return Period(codes, tuple(labels), starts, np.arange(len(starts), dtype=float), clock)
+    return Period(codes, tuple(labels), starts, np.arange(len(starts), dtype=float), clock, stray)
 
 
-def _days_since_epoch(cell: Any) -> float:
-    """Return a date as days since 1970, or NaN for a bare number."""
-    if isinstance(cell, int | float):
-        return np.nan
-    stamp = cell.start_time if isinstance(cell, pd.Period) else pd.Timestamp(cell)
-    return float(stamp.toordinal() - pd.Timestamp(0).toordinal())
+def _strays(times: Floats, clock: Clock) -> Bools:
+    low, high = np.quantile(times, [0.25, 0.75])
+    # Numbers such as 202412 jump at each new year, and a few of them are only ranked anyway.
+    if clock.kind != "date" and len(np.unique(times)) <= _MAX_NUMERIC_PERIODS:
+        return np.zeros(len(times), dtype=bool)
+    reach = max(_STRAY_RANGES * (high - low), 365.0 if clock.kind == "date" else 0.01 * abs(high))
+    # Rows that trail off step by step are a thin history, so a stray must lie beyond a gap.
+    distinct = np.unique(times)
+    stretch = np.r_[0, np.diff(distinct) > reach / 2].cumsum()
+    near = stretch[(low - reach <= distinct) & (distinct <= high + reach)]
+    return np.asarray(~np.isin(stretch, near)[np.searchsorted(distinct, times)])
 
 
-def _read_or_nan(read: Any, cell: Any) -> float:
-    """Return `read(cell)` as a float, or NaN if the cell cannot be read."""
+def _refuse_dates_as_numbers(series: pd.Series, cells: pd.Series) -> None:
+    year_last = cells.str.removesuffix(".0").str.fullmatch(_YEAR_LAST).all()
+    year_first = cells.str.fullmatch(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])\d*(?:\.0)?").all()
+    dotted = cells.str.fullmatch(_YEAR_DOT_MONTH).all() and cells.str.contains(r"\.1\d$").any()
+    if (year_last and not year_first) or (dotted and cells.str.contains(r"\.[2-9]$").any()):
+        raise DataError(
+            f"Column {series.name!r} (the period) has dates that would fall out of order as "
+            f"numbers, such as {columns.describe_first_cell(series, ~columns.blanks(series))}. "
+            "Convert the text with pd.to_datetime(column, format=...), where '%m%Y' reads 012025 "
+            "and '%Y.%m' reads 2025.1."
+        )
+
+
+def _number_or_nan(cell: Any) -> float:
     try:
-        return float(read(cell.strip() if isinstance(cell, str) else cell))
+        return float(cell)
     except (TypeError, ValueError):
         return np.nan

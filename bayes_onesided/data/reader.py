@@ -288,5 +288,5 @@ READER = replace(
         *("f", "0.00", "reject", "rejection", "decline", "declined", "deny", "denied", "denial"),
         *("refuse", "refused", "not approved"),
     ),
-    edition=2,
+    edition=3,
 )

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
-from bayes_onesided.data import alignment, columns, durations, sampling
+from bayes_onesided.data import alignment, columns, durations, loan_outcome, sampling
 from bayes_onesided.data.book import (
     Funnel,
     read_cell,
@@ -50,6 +50,8 @@ class Table:
     durations
         The loans' follow-up, if `duration=` was given. The outcome is then that at the horizon, in
         the `frame` too, and a running loan's is not seen.
+    recorded_outcome
+        With `duration=`, the outcome's column as the user gave it.
     rules
         Descriptions of the automatic decisions that were detected, as opposed to declared.
     """
@@ -68,6 +70,7 @@ class Table:
     total_weight: float
     funnel: Funnel
     durations: Durations | None = None
+    recorded_outcome: pd.Series | None = None
     rules: tuple[str, ...] = ()
 
     def __len__(self) -> int:
@@ -89,6 +92,14 @@ class Table:
     def user_frame(self) -> pd.DataFrame:
         """The included rows of the user's table, once each whatever their counts."""
         return self.frame if len(self.repeats) == len(self) else self.frame.iloc[self.first_entries]
+
+    @property
+    def recorded_frame(self) -> pd.DataFrame:
+        """The `user_frame` with the outcomes as given, so that it reads the same again."""
+        frame = self.user_frame.copy(deep=False)
+        if self.recorded_outcome is not None:
+            frame[self.roles.outcome] = self.recorded_outcome.array[self.first_entries]
+        return frame
 
     def column(self, argument: Any, what: str) -> pd.Series:
         """Return a column, given by name or by its values, with one entry for each applicant.
@@ -194,22 +205,24 @@ def read_table(
     cell = read_cell(reader, frame, roles)
     approved = _read_approval(reader, frame, roles, cell)
     funnel = read_funnel(reader, frame, roles, approved, cell)
-    seen = frame[roles.outcome][funnel.seen]
-    if roles.duration is not None:
-        durations.require_two_levels(reader, seen)
-    values, names, level_values = read_outcome(
-        reader, seen, roles.event, levels, detect_event=detect_event
-    )
-    outcome = np.full(len(frame), np.nan)
-    outcome[funnel.seen] = values
-    follow_up = None
-    if roles.duration is not None:
-        bad = durations.bad_level(reader, roles, names)
-        follow_up = durations.read_durations(reader, frame, roles, funnel.booked, outcome, bad)
+    seen, outcome = frame[roles.outcome][funnel.seen], np.full(len(frame), np.nan)
+    follow_up, recorded = None, None
+    if roles.duration is None:
+        outcome[funnel.seen], names, level_values = read_outcome(
+            reader, seen, roles.event, levels, detect_event=detect_event
+        )
+    else:
+        ended, roles, bad = loan_outcome.read_loan_outcome(reader, seen, roles, levels)
+        outcome[funnel.seen], names, level_values = ended
+        recorded = frame[roles.outcome]
+        follow_up = _read_follow_up(reader, frame, roles, funnel.booked, outcome, bad)
         funnel = funnel._replace(seen=funnel.booked & ~follow_up.running)
+        loan_outcome.require_something_to_learn(roles, follow_up, funnel.seen & approved)
         outlived = funnel.seen & ~follow_up.defaulted & (outcome != 1 - bad)
-        good = seen.iloc[int(np.argmax(values != bad))]
-        frame[roles.outcome], outcome[outlived] = frame[roles.outcome].mask(outlived, good), 1 - bad
+        frame[roles.outcome] = loan_outcome.with_good(
+            recorded, outlived, outcome == 1 - bad, names[1 - bad]
+        )
+        outcome[outlived] = 1 - bad
     for name in roles.shadow:
         if reader.distinct(frame[name][funnel.seen]) < 2:
             raise DataError(
@@ -236,7 +249,21 @@ def read_table(
         total_weight=float(weight.sum()),
         funnel=funnel,
         durations=follow_up,
+        recorded_outcome=recorded,
     )
+
+
+def _read_follow_up(
+    reader: Reader, frame: pd.DataFrame, roles: Roles, loans: Bools, outcome: Floats, bad: int
+) -> Durations:
+    """Read the durations, and check them against the periods if there are any."""
+    if roles.period is None:
+        return durations.read_durations(reader, frame, roles, loans, outcome, bad)
+    period = read_period(reader, frame[roles.period])
+    follow_up = durations.read_durations(reader, frame, roles, loans, outcome, bad, period.days)
+    if reader.edition > 2:
+        loan_outcome.require_running_loans(roles, follow_up, loans & ~period.stray, period)
+    return follow_up
 
 
 def _rows_with_content(user_frame: pd.DataFrame, frame: pd.DataFrame, roles: Roles) -> Bools:

@@ -1,6 +1,5 @@
 """Counting bad outcomes with a ledger, the rejected applicants' included."""
 
-import re
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, ratio
 from bayes_onesided.data import columns
+from bayes_onesided.data.outcome import sounds_bad
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.estimation.estimators import InfluenceFunctions
@@ -16,9 +16,6 @@ from bayes_onesided.estimation.ledger import Ledger, seen_amounts
 from bayes_onesided.questions.ledgers import PAYOFF, map_ledgers
 from bayes_onesided.regression.links import LOGIT
 from bayes_onesided.regression.newton import newton
-
-_BAD_WORD_STEMS = ("bad", "default", "delinq", "charge", "writ", "arrear", "fraud", "loss")
-_NEGATIONS = {"no", "non", "not", "never", "without", "free"}
 
 
 def with_bad_count(influence: InfluenceFunctions, ledger: Ledger, bad: Any) -> Ledger:
@@ -78,9 +75,7 @@ def bad_levels(table: Table, payoff: Floats | None, bad: Any) -> Bools:
             return earned < 0
         if not np.ptp(earned):
             event = table.levels[np.argmax(table.level_values)]
-            name = str(table.roles.outcome) if event == "1" else event
-            words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
-            is_bad = any(w.startswith(_BAD_WORD_STEMS) for w in words) and not words & _NEGATIONS
+            is_bad = sounds_bad(event, table.roles.outcome)
             earned = np.array(table.level_values) * (-1 if is_bad else 1)
         return earned == earned.min()
     stated = list(bad) if isinstance(bad, list | tuple | set) else [bad]

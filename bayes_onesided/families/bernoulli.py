@@ -26,7 +26,9 @@ class Bernoulli(Family):
         return EVENT_LEVELS
 
     def calibrate(self, y: Floats) -> Calibration:
-        return Calibration([Predictor("log_odds", centre=logit(y.mean()))])
+        # A young book may show only one level so far.
+        share = np.clip(y.sum(), 0.5, len(y) - 0.5) / len(y)
+        return Calibration([Predictor("log_odds", centre=logit(share))])
 
     def law(self, inputs: Sequence[Tensor], constants: Mapping[str, Tensor]) -> Law:
         return _BernoulliLaw(inputs[0], expit(inputs[0]))

@@ -17,6 +17,7 @@ from bayes_onesided.prediction import donors
 from bayes_onesided.prediction.unseen import UnseenLaw
 from bayes_onesided.regression.links import Link
 from bayes_onesided.specification.likelihood import Rows
+from bayes_onesided.specification.spec import Specification
 
 _MAX_CELLS = 200_000_000
 
@@ -101,12 +102,18 @@ def _with_cluster_effects(
     return moved
 
 
+def level_names(spec: Specification) -> list[Any]:
+    """Return what to write for each level of the outcome, if no cell shows how it is spelled."""
+    has_labels = spec.table.roles.event is not None or not spec.family.levels
+    return list(spec.table.levels if has_labels else spec.family.levels or ())
+
+
 def _completed_table(influence: InfluenceFunctions, unseen: Ints, values: Floats) -> pd.DataFrame:
     """Write the outcomes into a copy of the table, spelled and typed as the seen ones are."""
     table, name = influence.spec.table, influence.spec.table.roles.outcome
     series, filled = table.frame[name].copy(), list(values)
     if table.levels:
-        spelled = list(influence.spec.family.levels or ())
+        spelled = level_names(influence.spec)
         for level in np.unique(table.outcome[table.funnel.seen]).astype(int):
             spelled[level] = series.iloc[int(np.argmax(table.outcome == level))]
         filled = [spelled[int(value)] for value in values]

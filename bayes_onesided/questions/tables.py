@@ -1,6 +1,7 @@
 """The one reader of tables other than the book, behind `population=`, `predict` and `monitor`."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -15,6 +16,7 @@ from bayes_onesided.data.book import Funnel, read_decisions, read_flags
 from bayes_onesided.data.durations import read_durations, read_horizon, stated_horizons
 from bayes_onesided.data.roles import ONE_COLUMN, Roles
 from bayes_onesided.data.table import Table
+from bayes_onesided.data.time_units import require_same_unit
 from bayes_onesided.errors import DataError
 from bayes_onesided.specification.horizon import with_drawn_horizons
 
@@ -125,6 +127,7 @@ def read_new_table(data: Any, book: Table, kind: Kind) -> NewTable:
         "total_weight": float(weight.sum()),
         "funnel": Funnel(nobody, nobody, np.zeros(len(frame)), nobody, nobody),
         "durations": None,
+        "recorded_outcome": None,
     }
     book_fields = {field.name: getattr(book, field.name) for field in fields(Table)}
     table = NewTable(**book_fields | new_fields, book=book, present=roles, notes=notes)
@@ -214,7 +217,11 @@ def _with_follow_up(table: NewTable) -> NewTable:
     assert table.book.durations is not None
     outcome, everyone = _read_levels(table), np.ones(len(table), dtype=bool)
     columns.column(frame, roles.duration)
-    durations = read_durations(reader, frame, roles, everyone, outcome, table.book.durations.bad)
+    bad, opened = table.book.durations.bad, None
+    with suppress(DataError):  # New loans need no period, but dates can check their durations.
+        opened = table.period.days if table.period else None
+    durations = read_durations(reader, frame, roles, everyone, outcome, bad, opened)
+    require_same_unit(roles, table.book.durations.months_in_period, durations.months_in_period)
     cell = read_flags(reader, frame, table.present, "test_cell")
     return replace(
         table,

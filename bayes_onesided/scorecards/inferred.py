@@ -17,6 +17,7 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.estimation.rows import running_chances
 from bayes_onesided.evaluation.support import overlap_doubts
+from bayes_onesided.prediction.imputation import level_names
 from bayes_onesided.prediction.unseen import UnseenLaw
 from bayes_onesided.specification.likelihood import Rows
 from bayes_onesided.specification.spec import Specification
@@ -78,7 +79,7 @@ def inferred_sample(
 def level_labels(spec: Specification) -> pd.Series:
     """Return each level under its commonest spelling in the user's table."""
     table, labels = spec.table, []
-    for level, name in enumerate(spec.family.levels or table.levels):
+    for level, name in enumerate(level_names(spec)):
         cells = table.frame[table.roles.outcome][table.outcome == level]
         labels.append(columns.as_python(cells.value_counts().index[0]) if len(cells) else name)
     return pd.Series(labels)

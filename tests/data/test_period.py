@@ -27,6 +27,11 @@ def spec_of(book, **columns):
     [
         lambda month: month.dt.strftime("%Y-%m"),
         lambda month: month.dt.date,
+        lambda month: month.dt.strftime("%b-%Y"),
+        lambda month: month.dt.strftime(" 1 %B %Y"),
+        lambda month: month.dt.strftime("%d%b%Y:00:00:00").str.upper(),
+        lambda month: month.dt.strftime("13/%m/%Y"),
+        lambda month: month.dt.strftime("%m/13/%Y 10:30"),
         lambda month: month.dt.to_period("M"),
         lambda month: (month + pd.Timedelta(days=20, hours=23)).dt.tz_localize("Asia/Tokyo"),
         lambda month: month.dt.year * 100 + month.dt.month,
@@ -44,6 +49,11 @@ def test_every_way_to_write_a_month_gives_the_same_terms(book, written):
     ("written", "message"),
     [
         (lambda month: month.dt.strftime("%b"), "order is not known.*row 0.*ordered=True"),
+        (lambda month: month.dt.strftime("%b-%y"), "order is not known"),
+        (lambda month: month.dt.strftime("01/%m/%Y"), "day or the month first"),
+        (lambda month: month.dt.strftime("%m%Y"), "out of order as numbers"),
+        (lambda month: month.dt.strftime("%d%m%Y").astype(int), "out of order as numbers"),
+        (lambda month: month.dt.strftime("%Y.%-m").astype(float), "out of order as numbers"),
         (lambda month: month.mask(month.index == 7), "'month'.*empty.*row 7"),
         (lambda m: m.astype(str).mask(m.index == 7, "2024-13-01"), "must hold dates.*row 7"),
     ],
@@ -51,6 +61,14 @@ def test_every_way_to_write_a_month_gives_the_same_terms(book, written):
 def test_a_period_that_cannot_be_read_is_refused(book, written, message):
     with pytest.raises(bo.DataError, match=message):
         spec_of(book, month=written(book.data["month"]))
+
+
+@pytest.mark.parametrize("placeholder", ["1900-01-01", "2099-12-31"])
+def test_a_stray_date_is_named_and_leaves_the_walk_alone(book, placeholder):
+    month = book.data["month"].mask(book.data.index == 7, pd.Timestamp(placeholder))
+    with pytest.warns(bo.ReliabilityWarning, match=f"far from the rest.*{placeholder}.*row 7"):
+        stray = spec_of(book, month=month)
+    assert stray.designs.covariates.labels == spec_of(book).designs.covariates.labels
 
 
 def test_a_move_is_dated_and_a_drift_in_who_applies_is_none(book):

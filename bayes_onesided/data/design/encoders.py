@@ -202,11 +202,10 @@ class RandomWalk:
 
     @classmethod
     def over(cls, column: Hashable, period: Period) -> "RandomWalk":
-        """Space the steps evenly in time, each at the start of a period."""
-        first, last = period.time_index[0], period.time_index[-1]
-        even_times = np.linspace(first, last + 1, MAX_WALK_SEGMENTS + 1)[1:-1]
-        first_periods = np.unique(np.searchsorted(period.time_index, even_times))
-        first_periods = first_periods[first_periods < len(period.time_index)]
+        """Space the steps evenly over the periods that have rows, each at the start of one."""
+        count = len(period.labels)
+        first_periods = np.unique(np.ceil(np.linspace(0, count, MAX_WALK_SEGMENTS + 1)[1:-1]))
+        first_periods = first_periods[first_periods < count].astype(int)
         labels = tuple(str(period.labels[i]) for i in first_periods)
         return cls(
             Factor(column, "walk"),
