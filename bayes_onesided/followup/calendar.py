@@ -31,12 +31,9 @@ def shock_basis(period: Period | None, durations: Durations) -> Floats:
     last, is for new loans, and lives in the average economy of the book's past.
     """
     periods, vintages = int(durations.horizon.max()), len(period.labels) if period else 1
-    if period is None or not durations.running.any():
+    if period is None or not (dated := durations.running & ~period.stray).any():
         return np.empty((vintages, periods, 0))
-    place, age = (
-        period.time_index[period.codes[durations.running]],
-        durations.age[durations.running],
-    )
+    place, age = period.time_index[period.codes[dated]], durations.exposure[dated]
     if not (np.ptp(place) and np.ptp(age)) or np.corrcoef(place, age)[0, 1] > -_MIN_CORRELATION:
         return np.empty((vintages, periods, 0))
     oldest = np.polyval(np.polyfit(place, age, 1), period.time_index)

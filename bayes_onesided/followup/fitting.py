@@ -11,18 +11,31 @@ from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks, linear_pred
 from bayes_onesided._util.parallel import thread_map
 from bayes_onesided.data.durations import Durations
 from bayes_onesided.followup import calendar
-from bayes_onesided.followup.hazards import Cause, History, Loans, Paths, fit_cause, pilot_mode
-from bayes_onesided.specification.likelihood import Features, Rows
+from bayes_onesided.followup.hazards import (
+    BLOCK_CELLS,
+    AgeTerms,
+    Cause,
+    History,
+    Loans,
+    Paths,
+    fit_cause,
+    pilot_mode,
+)
+from bayes_onesided.followup.timing_terms import TimingTerms, choose_timing_terms
+from bayes_onesided.specification.likelihood import Features
 from bayes_onesided.specification.parameters import CoefficientPrior
 from bayes_onesided.specification.spec import Specification
+from bayes_onesided.specification.targets import subsample_rows
 
 CAUSES = ("default_hazard", "repayment_hazard")
 _AGE_STEPS = 10  # in the baseline hazard's random walk over age
 _AGE_BY_RISK_STEPS = 3  # in the walk by which the baseline differs with risk
-_RISK_BANDS = 5  # Loans in one band share a baseline, which keeps the likelihood's table small.
+_TIMING_STEPS = 4  # in the walk by which a term's effect varies with age
+_RISK_BANDS = 5  # Loans in one band share a baseline.
 _AGE_BY_RISK_SCALE = 0.5  # That interaction is expected to be smaller than the baseline itself.
+_REPAYMENT_LOANS = 80_000  # Repayment moves a bad rate so little that a sample is enough.
+_TIE = 1e-9  # A loan on the edge of a band stays below it, however its risk was rounded.
 _LOAN_TERMS = ("automatic", "automatic test cell", "log horizon")  # each with a prior SD of 1
-_BLOCK_CELLS = 150_000  # loans times periods that are held in memory at once
 
 
 class LoanDesign(NamedTuple):
@@ -36,6 +49,7 @@ class LoanDesign(NamedTuple):
     median_horizon: float
     risk_coef: Floats | None = None
     band_edges: Floats = np.empty(0)
+    timing: TimingTerms = TimingTerms()
 
     def loans(
         self,
@@ -57,6 +71,7 @@ class LoanDesign(NamedTuple):
         )
         return Loans(
             terms,
+            self.timing.of(terms),
             vintage * (len(self.band_edges) + 1) + np.searchsorted(self.band_edges, risk),
             horizon,
         )
@@ -76,13 +91,14 @@ class LoanDesign(NamedTuple):
 class Hazards:
     """The two causes, and the book's expected `defaults_to_come` at each age.
 
-    `bad` is the outcome of a default, 0 or 1.
+    `bad` is the outcome of a default, 0 or 1. `fitted` are the rows behind the causes' histories.
     """
 
     default: Cause
     repayment: Cause
     design: LoanDesign
     bad: int
+    fitted: Ints
     defaults_to_come: Floats
 
     @property
@@ -117,117 +133,133 @@ class Hazards:
         Repayment matters only by cutting lives short, so its coefficients of the columns are left
         out.
         """
-        count = len(self.mode)
-        return np.r_[: len(self.default.labels) + 1, count - self.repayment.basis.shape[2] : count]
+        count, of_age = len(self.mode), self.repayment.age_terms.basis.shape[2]
+        return np.r_[: len(self.default.labels) + 1, count - of_age : count]
 
     def split(self, coef: Floats) -> list[Floats]:
         return np.split(coef, [len(self.default.labels)], axis=-1)
 
-    def paths(self, coef: Floats, loans: Loans, age: Ints | int = 0) -> Paths:
-        pairs = zip(self.causes, self.split(coef), strict=True)
-        default, repayment = (cause.rates(cause_coef, loans) for cause, cause_coef in pairs)
-        return Paths.of(default, repayment, loans.horizon, age)
+    def rates(self, coef: Floats, loans: Loans) -> tuple[Floats, Floats]:
+        """Return each cause's m as (draw, loan, period)."""
+        default, repayment = self.split(coef)
+        return self.default.rates(default, loans), self.repayment.rates(repayment, loans)
+
+    def paths(self, coef: Floats, loans: Loans, age: Floats | Ints | int = 0) -> Paths:
+        return Paths.of(*self.rates(coef, loans), loans.horizon, age)
 
     def blocks(self, count: int, draws: int = 1) -> list[slice]:
         """Cut loans into blocks whose paths are small."""
-        return list(blocks(count, max(1, _BLOCK_CELLS // draws // len(self.defaults_to_come))))
+        return list(blocks(count, max(1, BLOCK_CELLS // draws // len(self.defaults_to_come))))
 
 
 def fit_hazards(spec: Specification, durations: Durations, prior: CoefficientPrior) -> Hazards:
-    """Fit both causes.
+    """Fit both causes, to all loans but those of judged rejects, whose hazard depends on γ.
 
     Riskier loans default sooner, so a first fit sorts the loans into bands of risk, and the curve
-    over age may then differ with the band.
+    over age may then differ with the band. That fit also shows whose timing differs otherwise.
     """
     rows, periods = spec.rows, int(durations.horizon.max())
-    fitted = hazard_rows(rows)
-    age, defaulted, repaid = (
-        durations.age[fitted],
-        durations.defaulted[fitted],
-        durations.repaid[fitted],
+    fitted = np.flatnonzero(rows.booked * (1 - rows.judged_reject))
+    design = LoanDesign(
+        np.ones(len(_LOAN_TERMS), dtype=bool), float(np.median(durations.horizon[fitted]))
     )
-    weight, horizon = rows.weight[fitted], durations.horizon[fitted]
-    design = LoanDesign(np.ones(len(_LOAN_TERMS), dtype=bool), float(np.median(horizon)))
     design = design._replace(
         has_loan_term=np.ptp(design.of_book(spec).terms[-1][:, fitted], axis=1) > 0
     )
-    pieces = spec.designs.covariates.pieces + spec.designs.shadow.pieces
-    names = [name for name, varies in zip(_LOAN_TERMS, design.has_loan_term, strict=True) if varies]
-    groups = np.unique(np.r_[-1, prior.groups], return_inverse=True)[1][1:] - 1
+    terms = _Terms.of(spec, design, prior)
+    exposure, defaulted, repaid = durations.exposure, durations.defaulted, durations.repaid
+    weight = np.bincount(fitted, rows.weight[fitted], len(rows))
+    defaults = History(design.of_book(spec), exposure - defaulted, defaulted, weight)
+    walk = {"age": calendar.random_walk_basis(periods, _AGE_STEPS)[None, None]}
+    shocks = calendar.shock_basis(spec.table.period, durations)[:, None]
+    no_ramps, ramps = np.empty((periods, 0)), calendar.random_walk_basis(periods, _TIMING_STEPS)
 
-    def basis_and_prior(
-        history: History, time_terms: dict[str, Floats]
-    ) -> tuple[Floats, CoefficientPrior]:
-        sizes = [part.shape[-1] for part in time_terms.values()]
-        cohorts = np.broadcast_shapes(
-            shocks[:, None].shape[:-1],
-            *(t.shape[:-1] for t in time_terms.values()),
-            (len(design.band_edges) + 1, 1),
-        )
-        basis = np.concatenate(
-            [np.broadcast_to(t, (*cohorts, t.shape[-1])) for t in time_terms.values()], -1
-        )
-        new_groups = np.r_[
-            np.full(len(names), -1), groups.max() + 1 + np.arange(len(sizes)).repeat(sizes)
-        ]
-        level = np.log((weight @ history.ended + 0.5) / (weight @ history.survived + 1))
-        mean = np.r_[level, np.zeros(len(groups) + len(new_groups) - 1)]
-        full_prior = CoefficientPrior(
-            np.r_[groups, new_groups],
-            mean,
-            np.r_[prior.sd, np.ones(len(new_groups))],
-            prior.smooth_scale,
-        )
-        return basis.reshape(-1, periods, sum(sizes)), full_prior
-
-    def cause(name: str, history: History, time_terms: dict[str, Floats]) -> Cause:
-        basis, full_prior = basis_and_prior(history, time_terms)
-        labels = [label for piece in pieces for label in piece.labels] + names
-        labels += [f"{k}[{i + 1}]" for k, part in time_terms.items() for i in range(part.shape[-1])]
-        term_scales = np.ones(len(labels))
-        term_scales[: len(groups)] = np.concatenate([piece.units for piece in pieces])
-        fit = fit_cause(
-            history,
-            basis,
-            full_prior,
-            rows.resampling_unit[fitted],
-            int(rows.resampling_unit.max()) + 1,
-        )
-        return Cause(name, labels, term_scales, basis, history, *fit)
-
-    shocks, age_terms = (
-        calendar.shock_basis(spec.table.period, durations),
-        {"age": calendar.random_walk_basis(periods, _AGE_STEPS)},
-    )
-    defaults = History(design.of_book(spec).take(fitted), age - defaulted, defaulted, weight)
-    risk_coef = pilot_mode(defaults, *basis_and_prior(defaults, age_terms)).point[
-        : len(groups) + len(names)
-    ]
+    age_terms = AgeTerms(_basis(walk, len(shocks), 1), no_ramps)
+    pilot = pilot_mode(defaults, fitted, age_terms, terms.prior_with(walk, defaults))
+    risk_coef = pilot.point[: len(terms.labels)]
     risk = linear_predictor(risk_coef, defaults.loans.terms)
-    cuts = np.quantile(risk, np.arange(1, 2 * _RISK_BANDS) / (2 * _RISK_BANDS))
-    design = design._replace(risk_coef=risk_coef, band_edges=cuts[1::2])
+    cuts = np.quantile(risk[fitted], np.arange(1, 2 * _RISK_BANDS) / (2 * _RISK_BANDS))
+    design = design._replace(risk_coef=risk_coef, band_edges=cuts[1::2] + _TIE)
+    if spec.table.reader.edition > 2:  # A saved fit keeps the hazards under which it was drawn.
+        design = design._replace(timing=choose_timing_terms(defaults, risk, terms.plain, ramps))
     age_by_risk = (
         _AGE_BY_RISK_SCALE
         * (cuts[::2] - cuts[::2].mean())[:, None, None]
         * calendar.random_walk_basis(periods, _AGE_BY_RISK_STEPS)
     )
-    loans = defaults.loans._replace(cohort=design.of_book(spec).cohort[fitted])
-    survived_repayment = np.minimum(age - (defaulted | repaid), horizon - 1)
+    loans = design.of_book(spec)
+    fitted = fitted[np.argsort(loans.cohort[fitted], kind="stable")]
+    defaults = defaults._replace(loans=loans).take(fitted)
+    survived = np.minimum(exposure - (defaulted | repaid), durations.horizon - 1)
+    repayments = defaults._replace(survived=survived[fitted], ended=repaid[fitted])
+
+    sample = subsample_rows(np.arange(len(fitted)), _REPAYMENT_LOANS)
+
+    def cause(
+        name: str, history: History, unit: Ints, walks: dict[str, Floats], ramps: Floats
+    ) -> Cause:
+        age_terms = AgeTerms(_basis(walks, len(shocks), _RISK_BANDS), ramps)
+        walks = walks | {f"age by {terms.labels[i]}": ramps for i in design.timing.positions}
+        steps = [f"{k}[{i + 1}]" for k, part in walks.items() for i in range(part.shape[-1])]
+        fit = fit_cause(history, age_terms, terms.prior_with(walks, history), unit, units)
+        scales = np.r_[terms.scales, np.ones(len(steps))]
+        return Cause(name, terms.labels + steps, scales, age_terms, history, *fit)
+
+    unit, units = rows.resampling_unit[fitted], int(rows.resampling_unit.max()) + 1
     tasks = [
-        (
-            CAUSES[0],
-            defaults._replace(loans=loans),
-            age_terms | {"age by risk": age_by_risk, "shock": shocks[:, None]},
-        ),
-        (CAUSES[1], History(loans, survived_repayment, repaid, weight), age_terms),
+        (CAUSES[0], defaults, unit, walk | {"age by risk": age_by_risk, "shock": shocks}, ramps),
+        (CAUSES[1], repayments.take(sample), unit[sample], walk, no_ramps),
     ]
     default, repayment = thread_map(cause, tasks)
-    return Hazards(default, repayment, design, durations.bad, np.zeros(periods))
+    return Hazards(default, repayment, design, durations.bad, fitted, np.zeros(periods))
 
 
-def hazard_rows(rows: Rows) -> Ints:
-    """Return the loans that the hazards are fitted to: all but those of judged rejects.
+class _Terms(NamedTuple):
+    """The terms x of both hazards. The `plain` ones are no part of a spline or of a walk."""
 
-    A judged reject's hazard depends on γ.
-    """
-    return np.flatnonzero(rows.booked * (1 - rows.judged_reject))
+    labels: list[str]
+    scales: Floats
+    plain: Bools
+    prior: CoefficientPrior
+
+    @classmethod
+    def of(cls, spec: Specification, design: LoanDesign, prior: CoefficientPrior) -> "_Terms":
+        """Return the outcome's terms, whose `prior` is given, and then the loan's own."""
+        designs = spec.designs.covariates, spec.designs.shadow
+        pieces = [piece for part in designs for piece in part.pieces]
+        names = np.array(_LOAN_TERMS)[design.has_loan_term].tolist()
+        labels, ones = (
+            [label for piece in pieces for label in piece.labels] + names,
+            [1.0] * len(names),
+        )
+        timed = np.r_[
+            designs[0].period_columns, designs[1].period_columns, np.zeros(len(names), bool)
+        ]
+        plain = ~timed & [i > 0 and not label.startswith("s(") for i, label in enumerate(labels)]
+        groups = np.unique(np.r_[-1, prior.groups], return_inverse=True)[1][1:] - 1
+        prior = CoefficientPrior(
+            np.r_[groups, np.full(len(names), -1)],
+            np.zeros(len(labels)),
+            np.r_[prior.sd, ones],
+            prior.smooth_scale,
+        )
+        return cls(labels, np.concatenate([*(piece.units for piece in pieces), ones]), plain, prior)
+
+    def prior_with(self, walks: dict[str, Floats], history: History) -> CoefficientPrior:
+        """Add a learned scale for each walk's steps, and centre the intercept on the crude rate."""
+        sizes = [part.shape[-1] for part in walks.values() if part.shape[-1]]
+        groups = self.prior.groups.max() + 1 + np.arange(len(sizes)).repeat(sizes)
+        weight = history.weight
+        level = np.log((weight @ history.ended + 0.5) / (weight @ history.survived + 1))
+        return CoefficientPrior(
+            np.r_[self.prior.groups, groups],
+            np.r_[level, np.zeros(len(self.labels) + len(groups) - 1)],
+            np.r_[self.prior.sd, np.ones(len(groups))],
+            self.prior.smooth_scale,
+        )
+
+
+def _basis(walks: dict[str, Floats], vintages: int, bands: int) -> Floats:
+    """Join walks that broadcast to (vintage, band, period, step) as (cohort, period, term)."""
+    parts = [np.broadcast_to(w, (vintages, bands, *w.shape[-2:])) for w in walks.values()]
+    return np.concatenate(parts, axis=-1).reshape(vintages * bands, parts[0].shape[2], -1)

@@ -10,8 +10,8 @@ from scipy.special import expit, logit
 
 from bayes_onesided._util.arrays import Floats, Ints, Stack, blocks, gram, linear_predictor
 from bayes_onesided._util.display import SAMPLE_DIMS
-from bayes_onesided.followup.fitting import Hazards, fit_hazards, hazard_rows
-from bayes_onesided.followup.hazards import Cause, Loans, Paths
+from bayes_onesided.followup.fitting import Hazards, fit_hazards
+from bayes_onesided.followup.hazards import Loans, Paths, at_risk
 from bayes_onesided.followup.interface import Errors, FollowedRows, Influence
 from bayes_onesided.followup.matured import stage_chance
 from bayes_onesided.followup.pending import PendingOutcomes
@@ -32,19 +32,22 @@ def follow_running(spec: Specification, prior: CoefficientPrior) -> FollowedRows
     rows, durations = spec.rows, spec.table.durations
     assert durations is not None
     hazards = fit_hazards(spec, durations, prior)
-    running, loans = np.flatnonzero(durations.running), hazards.design.of_book(spec)
-    width = sum(c.basis.shape[2] for c in hazards.causes) + hazards.design.has_loan_term.sum() + 2
-    gradient: Any = np.zeros((int(width), len(rows)), dtype=np.float32)
+    loans, exposure = hazards.design.of_book(spec), durations.exposure
+    running = np.flatnonzero(durations.running)
+    width = len(hazards.influential) - sum(map(len, rows.outcome_terms)) + 1
+    gradient: Any = np.zeros((width, len(rows)), dtype=np.float32)
     bad_chance, risk_passed = np.zeros(len(rows)), np.ones(len(rows))
     defaults_to_come, sign = 0 * hazards.defaults_to_come, 2 * durations.bad - 1
     for block in (running[positions] for positions in hazards.blocks(len(running))):
-        block_loans, age = loans.take(block), durations.age[block]
-        paths = hazards.paths(hazards.mode, block_loans, age)
+        block = block[np.argsort(loans.cohort[block], kind="stable")]
+        block_loans = loans.take(block)
+        default, repayment = hazards.rates(hazards.mode, block_loans)
+        paths = Paths.of(default, repayment, block_loans.horizon, exposure[block])
         bad_chance[block] = chance = paths.bad.sum(axis=1).clip(1e-9, 1 - 1e-9)
-        gradient[:, block] = _bad_chance_gradient(hazards, block_loans, paths) * (
-            sign / (chance * (1 - chance))
-        )
-        risk_passed[block] = _risk_passed(hazards.default, block_loans, age)
+        of_chance = _bad_chance_gradient(hazards, block_loans, paths)
+        gradient[:, block] = of_chance * (sign / (chance * (1 - chance)))
+        lifetime = (default * at_risk(block_loans.horizon, default.shape[1])).sum(axis=1)
+        risk_passed[block] = (1 - paths.rates[0].sum(axis=1) / lifetime).clip(0)
         defaults_to_come += rows.weight[block] @ paths.bad
     log_odds = np.zeros(len(rows))
     log_odds[running] = sign * logit(bad_chance[running])
@@ -170,8 +173,8 @@ def _residual_correction(
     most ahead of them. Returns the correction as (row,), and its compact gradient as (term, row).
     """
     rows, period = spec.rows, spec.table.period
-    fitted = hazard_rows(rows)
-    residual, expected, basis_gradient = hazards.default.martingale_residuals()
+    fitted = hazards.fitted
+    residual, expected, age_gradient = hazards.default.martingale_residuals()
     vintage = period.codes[fitted] if period else np.zeros(len(fitted), dtype=int)
     past, future = (
         np.bincount(vintage, rows.weight[fitted] * x) for x in (expected, future_exposure[fitted])
@@ -180,10 +183,11 @@ def _residual_correction(
     scale = share_ahead * future.sum() / (share_ahead @ past + 1e-300)
     scale = sign * np.minimum(scale, _MAX_RESIDUAL_SCALE)[vintage]
     loan_terms = hazards.default.history.loans.terms[-1]
-    derivatives = [expected, *(loan_terms * expected), *basis_gradient]
+    derivatives = np.vstack([expected, loan_terms * expected, age_gradient], dtype=np.float32)
+    derivatives *= -scale
     gradient: Any = np.zeros((len(derivatives), len(rows)), dtype=np.float32)
     for term, derivative in zip(gradient, derivatives, strict=True):
-        term[fitted] = -scale * derivative
+        term[fitted] = derivative
     return np.bincount(fitted, scale * residual, len(rows)).astype(float), gradient
 
 
@@ -191,16 +195,6 @@ def _bad_chance_gradient(hazards: Hazards, loans: Loans, paths: Paths) -> Floats
     """Return the gradient of the chance of going bad, in the compact form of `PendingOutcomes`."""
     parts = []
     for cause, by_period in zip(hazards.causes, paths.log_rate_derivatives(), strict=True):
-        level, in_basis = by_period.sum(axis=1), np.empty((cause.basis.shape[2], len(by_period)))
-        for cohort in np.unique(loans.cohort):
-            members = loans.cohort == cohort
-            in_basis[:, members] = (by_period[members] @ cause.basis[cohort]).T
-        parts += [level[None], *[loans.terms[-1] * level] * (cause is hazards.default), in_basis]
+        level, of_age = by_period.sum(axis=1), cause.age_terms.sums(by_period, loans)
+        parts += [level[None], *[loans.terms[-1] * level] * (cause is hazards.default), of_age]
     return np.vstack(parts)
-
-
-def _risk_passed(default: Cause, loans: Loans, age: Ints) -> Floats:
-    """Return the share of each loan's hazard of default, up to its horizon, that lies behind it."""
-    baseline = np.exp(default.basis @ default.mode.point[-default.basis.shape[2] :])
-    cumulative = np.pad(baseline.cumsum(axis=1), ((0, 0), (1, 0)))
-    return cumulative[loans.cohort, age] / cumulative[loans.cohort, loans.horizon]

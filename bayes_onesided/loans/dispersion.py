@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided._util.seeds import effective_count
-from bayes_onesided.followup.fitting import Hazards, hazard_rows
+from bayes_onesided.followup.fitting import Hazards
 from bayes_onesided.specification.spec import Specification
 
 # The dispersion that the design implies counts as much as this many observed defaults.
@@ -63,7 +63,7 @@ def design_effect_of_book(spec: Specification, hazards: Hazards) -> float:
     """
     if spec.table.roles.cluster is None:
         return 1.0
-    fitted = hazard_rows(spec.rows)
+    fitted = hazards.fitted
     residuals = spec.table.weight[fitted] * hazards.default.martingale_residuals()[0]
     by_cluster = np.bincount(spec.table.cluster[fitted], residuals)
     return max(1.0, float(by_cluster @ by_cluster / (residuals @ residuals)))

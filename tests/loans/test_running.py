@@ -81,14 +81,17 @@ def test_a_policy_gets_credit_for_what_it_knows_beyond_the_hazards(quick_fit):
 def by_month(cause, coef):
     """The log likelihood with a row for each loan and month."""
     loans, survived, ended, weight = cause.history
-    rate, month = cause.rates(coef, loans), np.arange(cause.basis.shape[1])
+    rate, month = cause.rates(coef, loans), np.arange(len(cause.age_terms.ramps))
     last = (month == survived[:, None]) * ended[:, None]
-    return weight @ (last * np.log(1 - np.exp(-rate)) - (month < survived[:, None]) * rate).sum(1)
+    lived = (survived[:, None] - month).clip(0, 1)
+    return weight @ (last * np.log(1 - np.exp(-rate)) - lived * rate).sum(1)
 
 
 def test_the_likelihood_is_that_of_a_row_for_each_month(fit):
-    for cause in fit._posterior.regressions.follow_up.hazards.causes:
-        likelihood, at = _HazardLikelihood(cause.history, cause.basis), cause.mode.point
+    hazards = fit._posterior.regressions.follow_up.hazards
+    assert len(hazards.design.timing.positions) > 1
+    for cause in hazards.causes:
+        likelihood, at = _HazardLikelihood(cause.history, cause.age_terms), cause.mode.point
         value, gradient, information = likelihood.expand(at)
         assert value == pytest.approx(by_month(cause, at))
         differences = approx_fprime(at, lambda x, cause=cause: by_month(cause, x), 1e-7)
@@ -157,7 +160,7 @@ def test_a_cell_that_has_only_just_begun_does_not_speak_for_no_selection(quick_f
 
 def test_every_answer_counts_running_loans_alike(fit, tmp_path):
     mean = fit.mean().summary().loc["all"]
-    assert abs(mean["mean"] - BOOK.true_value()) < 3 * mean["sd"]
+    assert abs(mean["mean"] - np.average(BOOK.outcomes, weights=TABLE["w"])) < 2.5 * mean["sd"]
     sample, tables = fit.inferred_sample(), fit.impute(20, random_seed=0)
     assert np.average(sample["repaid"], weights=sample["weight"]) == pytest.approx(
         mean["mean"], abs=0.01

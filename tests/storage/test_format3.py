@@ -22,7 +22,13 @@ def test_a_fit_has_its_draws_and_gives_its_answers(name, tmp_path):
     bo.load(FILES / f"{name}.nc").save(tmp_path / "again.nc")
     for fit in (bo.load(FILES / f"{name}.nc"), bo.load(tmp_path / "again.nc")):
         means = {key: draws.mean().item() for key, draws in fit.idata["posterior"].items()}
-        assert means == pytest.approx(record["posterior"], rel=1e-4, abs=1e-6)
+        assert means.keys() == record["posterior"].keys()
+        for key, then in record["posterior"].items():
+            # The hazards of running.nc are worked out again on loading. When it was written,
+            # rounding chose the band of risk of two loans that lie exactly on an edge.
+            assert means[key] == pytest.approx(
+                then, rel=1e-3 if "hazard" in key else 1e-4, abs=1e-6
+            )
         assert repr(fit.priors).startswith(record["priors"].removesuffix(")"))
         assert fit.idata["observed_data"].sizes["applicant"] == record["applicants"]
         for question, now in answers(fit, pd.DataFrame(record["rows"])).items():
