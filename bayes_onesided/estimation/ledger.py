@@ -118,7 +118,15 @@ class Totals(NamedTuple):
             crossing = np.where(adds[side] & removes[side], np.nan, 0.0)
             lowest = np.where(removes[side], if_best, if_worst) + crossing
             highest = np.where(removes[side], if_worst, if_best) + crossing
-            difference = getattr(self, name) - getattr(baseline, name)
+            # A side on which a policy approves nobody has no range, and its total is known.
+            total, of_baseline = (
+                np.where(low == high, low, getattr(t, name))
+                for t, low, high in zip((self, baseline), *ends, strict=True)
+            )
+            difference = total - of_baseline
+            if side:  # Approvals that stand in for rejects add nothing where no reject changes.
+                unchanged = np.isclose(self.rejected_offers, baseline.rejected_offers, 1e-12, 0)
+                difference = np.where(unchanged & ~np.isnan(crossing), 0.0, difference)
             gain = gain + np.fmin(np.fmax(difference, lowest), highest)  # They pass over a NaN.
         return gain
 

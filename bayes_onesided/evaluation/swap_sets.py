@@ -59,7 +59,8 @@ def swap_sets(values: ValueDraws, position: int) -> SwapSets:
         totals_of(influence.missing_at_random, ledger),
     )
     counts = (at_random.approved_offers + at_random.rejected_offers)[0, ..., 0]
-    outcome, payoff = (ratio(sums[..., q], sums[..., COUNT]) for q in (OUTCOME, PAYOFF))
+    outcome = ratio(sums[..., OUTCOME], sums[..., COUNT])
+    payoff = ratio(sums[..., PAYOFF], (totals.approved_offers + totals.rejected_offers)[..., 0])
     payoff[..., -1] *= 1 if question.all_have_payoff else np.nan
 
     def labelled(draws: Floats) -> xr.DataArray:

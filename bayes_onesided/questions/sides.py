@@ -26,10 +26,11 @@ def both_sides(sides: Floats, table: Table, what: str, *, as_given: bool) -> Flo
     cannot be recovered is refused, unless the policy is to be taken `as_given`.
     """
     # Many tables call a lottery's loans approved, so those rows are used for neither side. A pilot
-    # that took everybody in a band, or well might have, is no lottery.
+    # that took everybody in a band, or well might have, is no lottery. Nor is it a sign of one that
+    # the few rejects whom a policy approves were all drawn.
     lottery = table.funnel.cell & (table.funnel.test_chance < 1)
     lottery &= (
-        table.funnel.test_chance[lottery].prod() < _LOTTERY_LEVEL
+        table.funnel.test_chance[lottery & (sides[1] > 0)].prod() < _LOTTERY_LEVEL
         and (~table.approved > lottery).any()
     )
     on_side = np.stack([table.approved, ~table.approved & ~lottery])

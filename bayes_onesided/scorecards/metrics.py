@@ -233,13 +233,13 @@ class _BatchMetrics:
                 self.bad_terms[1:], pseudo_values.approved, pseudo_values.rejected, strict=True
             ):
                 bad[:, block] += slope * weight[:, block] * (approved_part + rejected_part)
-        bad += noise_by_row(noise, np.outer(self.bad_terms[1:], rows.weight), loans=False)
+        allowance = noise_by_row(noise, np.outer(self.bad_terms[1:], rows.weight), loans=False)
         metrics = {
             "imbalance": (weight * imbalance) @ self.score_halves.T,
             "size": (weight * rows.judged_reject) @ self.score_halves.T,
         }
         populations = {
-            "": (weight, bad),
+            "": (weight, bad + allowance),
             "approved_": (weight * self.known, weight * self.observed_bad),
         }
         for prefix, weight_and_bad in populations.items():
@@ -250,8 +250,9 @@ class _BatchMetrics:
                 np.stack(auc, axis=1),
                 np.stack(ks, axis=1),
             )
-            metrics[f"{prefix}bad_sum"] = (weight_and_bad[1] / weight).sum(axis=0, keepdims=True)
             metrics[f"{prefix}bad_rate"] = _stack_padded(list(rates)).swapaxes(0, 1)
+        metrics["bad_sum"] = (bad / weight).sum(axis=0, keepdims=True)
+        metrics["approved_bad_sum"] = len(weight) * self.observed_bad[None]
         return metrics
 
 

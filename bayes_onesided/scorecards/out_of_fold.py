@@ -57,7 +57,8 @@ def out_of_fold(
         The outcome whose probability a classifier gives. It is needed unless the outcome is 0/1
         or yes/no.
     weights
-        Sampling weights, which are passed on as `sample_weight`.
+        Sampling weights, which are passed on as `sample_weight` with a mean of 1, so that their
+        scale does not change the estimator's penalty.
     cluster
         A column whose equal values stay in one fold, such as a customer's repeat applications.
     approved_as, test_cell, booked, matured
@@ -137,7 +138,7 @@ def out_of_fold(
                 )
             fold_estimator = seeded_copy(estimator, lambda: rng.integers(2**31))
             train_target = target[train].astype(int if classifies else float)
-            train_weight = None if roles.weights is None else weight[train]
+            train_weight = None if roles.weights is None else weight[train] / weight[train].mean()
             fold_estimator = fit_copy(
                 fold_estimator, inputs[train], train_target, train_weight, "estimator="
             )
