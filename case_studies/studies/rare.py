@@ -63,6 +63,27 @@ def few_defaults(rng: np.random.Generator) -> dict[str, Any]:
     return record
 
 
+def thin_slice(rng: np.random.Generator) -> dict[str, Any]:
+    """Value a slice of the approvals, fixed beforehand, in which 1.5 defaults are expected."""
+    table, whole = applicants(ROWS, rng), everybody()
+    table["ticket"], approved = rng.random(ROWS), whole[whole["approved"]]
+    share = 1.5 / (ROWS * whole["approved"].mean() * (1 - approved["repaid"].mean()))
+    known = table.assign(repaid=table["repaid"].where(table["approved"]))
+    fit = bo.OneSidedModel(known, outcome="repaid", approved="approved", covariates=["a", "b"]).fit(
+        method="laplace", draws=200, random_seed=rng, progressbar=False
+    )
+    policies = {
+        "slice": lambda d: d["approved"] & (d["ticket"] < share),
+        "the rest": lambda d: d["approved"] & (d["ticket"] >= share),
+    }
+    values = fit.evaluate(policies, payoff=PAYOFF)
+    value, gain = values.summary().loc["slice"], values.compare("status quo", "the rest")
+    truth = share * whole["approved"].mean() * approved["repaid"].map(PAYOFF).mean()
+    return {
+        k: row["lower"] <= truth <= row["upper"] for k, row in (("value", value), ("gain", gain))
+    }
+
+
 def main(arguments: list[str] | None = None) -> pd.DataFrame:
     with harness.study("rare", __doc__, arguments) as study:
         runs = study.run("few defaults", few_defaults, 200)
@@ -72,6 +93,8 @@ def main(arguments: list[str] | None = None) -> pd.DataFrame:
                 runs["none in the band"]
             ],
         } | {f"a cap of {cap:.1%} that passed is broken": runs[f"broke {cap}"] for cap in CAPS}
+        slices = study.run("thin slice", thin_slice, 400)
+        shares |= {f"a thin slice's {k} is covered": slices[k] for k in ("value", "gain")}
         rows = {k: {"books": v.count(), "share": harness.mean(v, 2)} for k, v in shares.items()}
         return study.publish(pd.DataFrame.from_dict(rows, orient="index"))
 

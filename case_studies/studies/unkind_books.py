@@ -85,6 +85,11 @@ class Book:
         """What to pass as `bad=`, where it cannot be left out."""
         return {"margin": _is_negative, "status": "lost"}.get(self.truth)
 
+    @property
+    def selection(self) -> float:
+        """The true γ. With `selection_by=` it is the shop's, and the web's is higher."""
+        return {"good": 1.0, "status": 0.5, "margin": 2.0}[self.truth]
+
     def is_bad(self, table: pd.DataFrame) -> pd.Series:
         return table["margin"] < 0 if self.truth == "margin" else ~table["good"]
 
@@ -106,8 +111,9 @@ class Book:
     def decided(self, table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
         """Add the underwriter's chance of approving, who decided, and the decision."""
         outcome, score = self.outcome(table), table["score"]
-        selection = {"good": 1.0, "status": 0.5, "margin": 2.0}[self.truth]
-        selection += 0.4 * selection * (table["channel"] == "web") * self.has("selection_by")
+        selection = self.selection * (
+            1 + 0.4 * (table["channel"] == "web") * self.has("selection_by")
+        )
         centre = {"good": 0.75, "status": 1.3, "margin": 0.0}[self.truth]
         judgement = expit(0.3 + 0.6 * score + selection * (outcome - centre))
         automatic = ((score < -1.4) | (score > 0.9)) & self.has("automatic")
