@@ -6,7 +6,8 @@ In each draw, a total for N applications is
 
 The expected amount is the estimator's, and the `shift` is that of `evaluation.stress`. The sum runs
 over m = min(N, 1,000) applicants whom every policy decides, and gives the luck of who applies and
-who defaults. d is the design effect of any clusters.
+who defaults. d is the design effect of any clusters. With `period=`, the `shift` also holds a swing
+of the batch's own time, from `evaluation.swings`.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,6 +22,7 @@ from bayes_onesided.estimation.ledger import Ledger
 from bayes_onesided.evaluation.bad_counts import with_bad_count
 from bayes_onesided.evaluation.loan_endings import BAD, LOANS, QUANTITIES, loan_endings
 from bayes_onesided.evaluation.stress import calibrated, under_stress
+from bayes_onesided.evaluation.swings import draw_swings
 from bayes_onesided.evaluation.totals import draw_totals
 from bayes_onesided.evaluation.values import ValueDraws
 from bayes_onesided.questions.ledgers import COUNT, OUTCOME
@@ -49,9 +51,14 @@ def simulate_batches(
         -(-_BATCHES // len(per_applicant)),
         int(np.clip(round(volume), 1, _MAX_SUMMED)),
     )
+    swings = draw_swings(
+        influence, volume, len(per_applicant) * repeats, influence.posterior.rng("swings")
+    )
+    swings = (swings - swings.mean()).reshape(-1, repeats, 1, 1)
     for stress in stresses:
         expected = per_applicant if stress == 1 else under_stress(endings, per_applicant, stress)
-        pool = endings.tilted(np.log(stress)).simulate_applicants(rng)
+        stressed = endings.tilted(np.log(stress))
+        pool = stressed.simulate_applicants(rng)
         pool = (pool - pool.mean(axis=0)).reshape(len(pool), -1)
         picks = rng.integers(
             len(pool), size=len(per_applicant) * repeats * simulated, dtype=np.int32
@@ -61,7 +68,10 @@ def simulate_batches(
         noise = (members @ pool).reshape(len(per_applicant), repeats, -1, 3) * np.sqrt(
             _design_effect(values, volume) * volume / simulated
         )
-        totals = volume * expected[:, None] + noise
+        totals = (
+            volume * (expected[:, None] + swings * stressed.total(stressed.outcome_slopes).T)
+            + noise
+        )
         totals[..., LOANS] = totals[..., LOANS].clip(0, volume)
         totals[..., BAD] = totals[..., BAD].clip(0, totals[..., LOANS])
         yield Batches(totals, volume * expected)

@@ -11,7 +11,13 @@ from bayes_onesided.estimation.draws import NuisanceDraws
 from bayes_onesided.estimation.ledger import Ledger
 from bayes_onesided.evaluation.fitted_means import project_process, with_first_level
 from bayes_onesided.evaluation.referrals import judged_projections
-from bayes_onesided.questions.ledgers import COUNT, PAYOFF, PopulationLedger, underwriters_of
+from bayes_onesided.questions.ledgers import (
+    COUNT,
+    OUTCOME,
+    PAYOFF,
+    PopulationLedger,
+    underwriters_of,
+)
 from bayes_onesided.questions.referrals import APPROVE, COST, REFER, actions_of
 
 PROFIT, LOANS, BAD = range(3)
@@ -26,8 +32,8 @@ class LoanEndings(NamedTuple):
     """A sample of applicants, and the ways in which their loans could end.
 
     `weight` sums to 1 over the rows, and `booking` is the chance that an offer is taken up.
-    `offers` and `costs` are (policy, row). `amounts` is (quantity, ending, row), and `chances` is
-    (ending, row).
+    `offers` and `costs` are (policy, row). `amounts` is (quantity, ending, row). `chances` is
+    (ending, row), and the `outcomes` of the endings broadcast to that.
     """
 
     weight: Floats
@@ -36,6 +42,7 @@ class LoanEndings(NamedTuple):
     costs: Floats
     amounts: Floats
     chances: Floats
+    outcomes: Floats
 
     def tilted(self, log_odds: Floats | float) -> "LoanEndings":
         """Return the same endings, with `log_odds` added to each row's log odds of a bad one."""
@@ -53,6 +60,12 @@ class LoanEndings(NamedTuple):
         return np.asarray(
             (self.amounts * self.chances * (self.amounts[BAD] - self.means[BAD])).sum(axis=1)
         )
+
+    @property
+    def outcome_slopes(self) -> Floats:
+        """The derivative of `means` in a tilt by exp(ε·y): their covariance with the outcome."""
+        centred = self.outcomes - (self.outcomes * self.chances).sum(axis=0)
+        return np.asarray((self.amounts * self.chances * centred).sum(axis=1))
 
     def total(self, per_loan: Floats) -> Floats:
         """Add up (..., row) over each policy's loans, per applicant, as (..., policy)."""
@@ -100,7 +113,10 @@ def loan_endings(
     if underwriters_of(ledger):
         offers, costs = offers + actions[:, REFER] * verdict, actions[:, COST]
     if ledger.event is None:
-        chances = with_first_level(means)
+        chances, outcomes = (
+            with_first_level(means),
+            np.r_[0, ledger.amounts[OUTCOME, 1:, 0]][:, None],
+        )
         amounts = np.concatenate([terms[:, :1], terms[:, :1] + terms[:, 1:]], axis=1)
     else:
         outcomes = _residual_outcomes(pseudo, means[0], rng)
@@ -108,7 +124,7 @@ def loan_endings(
         lost = amounts[PROFIT].ravel() < 0 if bad is None else bad(outcomes.ravel())
         amounts[BAD] = np.reshape(lost, outcomes.shape)
     chances = chances / chances.sum(axis=0)
-    return LoanEndings(weight / weight.sum(), booking, offers, costs, amounts, chances)
+    return LoanEndings(weight / weight.sum(), booking, offers, costs, amounts, chances, outcomes)
 
 
 def _of_book(pseudo: NuisanceDraws, ledger: Ledger, rng: np.random.Generator) -> _Applicants:
