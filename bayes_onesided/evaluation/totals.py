@@ -28,7 +28,7 @@ from bayes_onesided.questions.ledgers import (
     underwriters_of,
 )
 from bayes_onesided.questions.question import Question
-from bayes_onesided.questions.referrals import APPROVE, COST, REFER, actions_of
+from bayes_onesided.questions.referrals import APPROVE, COST, REFER, ReferralLedger, actions_of
 
 
 def reweighted_book(pseudo: NuisanceDraws, ledger: Ledger) -> tuple[NuisanceDraws, Ledger]:
@@ -101,6 +101,13 @@ def draw_totals(influence: InfluenceFunctions, ledger: Ledger, estimator: str) -
             totals = totals._replace(
                 approved=totals.approved + approved, rejected=totals.rejected + rejected
             )
+        if isinstance(ledger, ReferralLedger) and ledger.timing is not None:
+            valued = ledger.new if isinstance(ledger, PopulationLedger) else ledger
+            offers = actions_of(valued)[:, :COST].sum(axis=1)
+            coef = influence.posterior.follow_up_draws
+            approved, rejected = ledger.timing.totals(coef, offers, valued.group, ledger.groups)
+            totals.approved[..., PAYOFF] += approved
+            totals.rejected[..., PAYOFF] += rejected
     return totals
 
 

@@ -203,10 +203,18 @@ class Paths(NamedTuple):
         good = (alive - bad) * np.where(period == last, 1.0, -np.expm1(-repayment))
         return cls(bad, good, alive, (default, repayment))
 
-    def log_rate_derivatives(self) -> tuple[Floats, Floats]:
-        """Return the derivative of the chance of going bad in each period's log m, by cause."""
-        later = self.bad.sum(axis=-1, keepdims=True) - self.bad.cumsum(axis=-1)
-        return self.rates[0] * (self.alive - self.bad - later), -self.rates[1] * later
+    def log_rate_derivatives(self, if_bad: Any = 1.0, if_good: Any = 0.0) -> tuple[Floats, Floats]:
+        """Return the derivative of Σₜ (bad·`if_bad` + good·`if_good`) in each log m, by cause.
+
+        By default that sum is the chance of going bad.
+        """
+        bad, good = self.bad * if_bad, self.good * if_good
+        so_far = (bad + good).cumsum(axis=-1)
+        later, survived = so_far[..., -1:] - so_far, self.alive - self.bad
+        return (
+            self.rates[0] * (survived * if_bad - good - later),
+            self.rates[1] * ((survived - self.good) * if_good - later),
+        )
 
 
 def fit_cause(

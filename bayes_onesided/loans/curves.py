@@ -8,22 +8,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided._util.arrays import Floats, Ints, blocks, ratio
+from bayes_onesided._util.arrays import ratio
 from bayes_onesided._util.checks import Answer
 from bayes_onesided._util.display import SAMPLE_DIMS, Axes, Result, data_tree, intervals, reworded
 from bayes_onesided.estimation.estimators import InfluenceFunctions
-from bayes_onesided.evaluation.totals import per_applicant
 from bayes_onesided.evaluation.values import evaluate_with_checks
-from bayes_onesided.followup.fitting import Hazards
-from bayes_onesided.followup.hazards import Loans
-from bayes_onesided.loans.timing import hazards_of, systematic_sample
+from bayes_onesided.loans.default_timing import DefaultTiming
+from bayes_onesided.loans.timing import hazards_of
 from bayes_onesided.questions.arguments import Arguments
 from bayes_onesided.questions.ledgers import COUNT, PAYOFF
 from bayes_onesided.questions.policies import STATUS_QUO, Strategy
 from bayes_onesided.questions.question import Question
 from bayes_onesided.questions.referrals import COST, actions_of
 
-_TIMING_LOANS, _MIN_LOANS = 400, 30  # sampled for the timing: in all, and in each group
 _AGES_SHOWN = 6
 
 
@@ -39,8 +36,8 @@ class DefaultsByAge(Answer):
 def default_curve(influence: InfluenceFunctions, policy: Any, by: Any) -> DefaultsByAge:
     """Compute the record behind `Fit.default_curve`.
 
-    A curve ends at the policy's bad rate, as `evaluate` has it. The discrete-time hazards, in the
-    same draw, distribute that rate over the ages.
+    A curve ends at the policy's bad rate, as `evaluate` has it. The defaults that were seen count
+    at their own ages, and the hazards, in the same draw, distribute the rest.
     """
     hazards, posterior = hazards_of(influence, "A default curve"), influence.posterior
     table, durations = influence.spec.table, influence.spec.table.durations
@@ -52,30 +49,25 @@ def default_curve(influence: InfluenceFunctions, policy: Any, by: Any) -> Defaul
     question = Question.read(Arguments.of(influence), policies, bad_count, by)
     values = evaluate_with_checks(influence, question, "debiased")
     totals, ledger = values.totals.clipped(), question.ledger
-    lifetime = ratio(per_applicant(totals, PAYOFF), per_applicant(totals, COUNT))[..., -1]
-
-    if_approved, if_rejected = actions_of(ledger)[-1, :COST].sum(axis=0)
-    weight = table.weight * np.where(
-        table.approved,
-        if_approved * table.funnel.booked,
-        if_rejected * influence.model.rows.booking,
-    )
-    loans, periods = hazards.design.of_book(influence.spec), len(hazards.defaults_to_come)
-    order = np.lexsort((influence.model.rows.law_inputs[0], loans.cohort, loans.horizon))
-    curves, known = np.full((*lifetime.shape, periods), np.nan), np.zeros((ledger.groups, periods))
-    for group in np.flatnonzero(np.bincount(ledger.group, weight)):
-        members = order[ledger.group[order] == group]
-        sample = members[
-            systematic_sample(weight[members], max(_MIN_LOANS, _TIMING_LOANS // ledger.groups))
-        ]
-        curves[:, group] = lifetime[:, group, None] * _default_timing(
-            hazards, posterior.follow_up_draws, loans, sample
+    sides = actions_of(ledger)[-1, :COST].sum(axis=0) * table.weight
+    sides[0] *= table.approved & table.funnel.booked
+    sides[1] *= ~table.approved * influence.model.rows.booking
+    timing = DefaultTiming(influence, hazards)
+    loans = (totals.approved + totals.rejected)[:, :, -1, COUNT]
+    defaults = totals.approved[:, :, -1, PAYOFF], totals.rejected[:, :, -1, PAYOFF]
+    periods = len(hazards.defaults_to_come)
+    curves, known = np.full((*loans.shape, periods), np.nan), np.zeros((ledger.groups, periods))
+    followed = np.where(durations.running, durations.age, periods * table.funnel.booked)
+    for group in np.flatnonzero(np.bincount(ledger.group, sides.sum(axis=0))):
+        members = np.flatnonzero(ledger.group == group)
+        by_age = sum(
+            timing.cumulative(members, weight[members], total[:, group], ledger.groups)
+            for weight, total in zip(sides, defaults, strict=True)
         )
-        followed = np.where(durations.running, durations.age, periods * table.funnel.booked)[
-            members
-        ]
-        known[group] = np.bincount(followed, weight[members], periods + 1)[:0:-1].cumsum()[::-1]
-        known[group] /= weight[members].sum()
+        curves[:, group] = ratio(np.asarray(by_age), loans[:, group, None])
+        weight = sides[:, members].sum(axis=0)
+        known[group] = np.bincount(followed[members], weight, periods + 1)[:0:-1].cumsum()[::-1]
+        known[group] /= weight.sum()
 
     coords = {"age": np.arange(1, periods + 1), "group": question.groups or [0]}
     draws = xr.Dataset(
@@ -93,14 +85,6 @@ def default_curve(influence: InfluenceFunctions, policy: Any, by: Any) -> Defaul
         by=question.by,
         idata=data_tree(posterior=draws, constant_data=fixed),
     )
-
-
-def _default_timing(hazards: Hazards, coef: Floats, loans: Loans, sample: Ints) -> Floats:
-    """Return the share of a sample's defaults that come by each age, as (draw, age)."""
-    loans, size = loans.take(sample), max(1, 4000 // len(sample))
-    by_block = [hazards.paths(coef[b], loans).bad.sum(axis=1) for b in blocks(len(coef), size)]
-    total = np.concatenate(by_block).cumsum(axis=1)
-    return total / total[:, -1:]
 
 
 def brief_summary(summary: pd.DataFrame, by: Hashable | None) -> pd.DataFrame:

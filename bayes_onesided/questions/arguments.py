@@ -32,6 +32,7 @@ from bayes_onesided.questions.population.reading import (
 )
 from bayes_onesided.questions.population.record import Population, read_population
 from bayes_onesided.questions.referrals import APPROVE, COST, REFER, ReferralLedger, Underwriters
+from bayes_onesided.questions.timing import TimedAmounts
 
 type PerTable = Sequence[Floats]  # an array for the book, and one for any population
 
@@ -126,17 +127,17 @@ class Arguments:
         may_approve = reduce(
             np.maximum, (action for policy in policies for action in policy[0][:COST])
         )[None]
-        amounts: PerTable
-        if hasattr(payoff, "_terms"):  # A LoanPayoff works its amounts out from the fit.
-            needed = None if self.population else may_approve
-            amounts = [payoff._terms(self.influence, table, needed) for table in self.tables]
-        else:
-            amounts = (
-                read_payoff_on_both(self.population, payoff)
-                if self.population
-                else [read_payoff(payoff, self.book, decisions=may_approve)]
-            )
-            self.doubts.extend(ambiguous_keys(payoff, self.book))
+        if hasattr(payoff, "_amounts"):  # A LoanPayoff works its amounts out from the fit.
+            timed: TimedAmounts = payoff._amounts(self.influence, self.tables, may_approve)
+            if self.population:
+                timed[:] = at_population_size(self.population, *timed)
+            return timed
+        amounts: PerTable = (
+            read_payoff_on_both(self.population, payoff)
+            if self.population
+            else [read_payoff(payoff, self.book, decisions=may_approve)]
+        )
+        self.doubts.extend(ambiguous_keys(payoff, self.book))
         return at_population_size(self.population, *amounts) if self.population else amounts
 
     def groups(self, by: Any) -> Groups:
@@ -175,6 +176,7 @@ class Arguments:
                 group_count,
                 referrals=referrals,
                 underwriters=underwriters,
+                timing=payoff.doubt if isinstance(payoff, TimedAmounts) else None,
             )
             ledgers.append(ledger)
         if population is None:

@@ -25,6 +25,7 @@ from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.estimation.ledger import Ledger
 from bayes_onesided.questions.sides import column_ranks
 from bayes_onesided.questions.terms import SharedTerms
+from bayes_onesided.questions.timing import TimingDoubt
 from bayes_onesided.regression.links import Link
 
 APPROVE, REFER, COST = range(3)
@@ -129,10 +130,12 @@ class ReferralLedger(Ledger):
     """A ledger whose policies may also refer. Its `decisions` are those made at once.
 
     `referrals` is (policy, 2, side, row): the chance of a referral, and that times its cost.
+    `timing` is the doubt about a payoff that depends on when loans end.
     """
 
     referrals: Floats | None = None
     underwriters: Underwriters | None = None
+    timing: TimingDoubt | None = None
 
 
 def actions_of(ledger: Ledger) -> Floats:

@@ -12,7 +12,7 @@ from bayes_onesided.evidence.balance import Balanced
 from bayes_onesided.evidence.nodes import SOURCES
 from bayes_onesided.followup.hazards import _HazardLikelihood
 from bayes_onesided.followup.running import log_odds_terms
-from bayes_onesided.loans.payoff import Contract
+from bayes_onesided.loans.cash_flows import Contract
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
 
