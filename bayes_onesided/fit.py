@@ -29,6 +29,7 @@ from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.inference.sampling import adopt_trace
 from bayes_onesided.learning import recommend
 from bayes_onesided.learning.learned import LearnedPolicy
+from bayes_onesided.loans.backtest import backtest, rewind
 from bayes_onesided.loans.curves import DefaultCurve, default_curve
 from bayes_onesided.loans.monitor import Monitor, monitor
 from bayes_onesided.prediction.imputation import impute
@@ -665,17 +666,21 @@ class Fit(Displayed):
             return DefaultCurve(self._examiner.with_fit_doubts(record))
 
     @reworded
-    def monitor(self, loans: Any, *, judged: Any = None) -> Monitor:
+    def monitor(self, loans: Any, *, judged: Any = None, by: Any = None) -> Monitor:
         """Set new loans' defaults so far against what the fit expects. It needs `duration=`.
 
         Parameters
         ----------
         loans
             A table with the model's columns, the duration and the outcome. If it has the columns
-            of the decision too, rows that did not become loans are left out.
+            of the decision too, rows that did not become loans are left out. Rows that the model
+            cannot read, such as a new channel's, are set aside and counted apart.
         judged
             Whether an underwriter picked each loan: yes or no for all, or a column. By default
             the column of `automatic=` says, or else the loans were decided as the book's were.
+        by
+            Segments to watch too, as in `evaluate`. All the rows share one 5% chance of a false
+            alarm.
 
         Returns
         -------
@@ -687,7 +692,36 @@ class Fit(Displayed):
         >>> running.monitor(running_book.data).summary().index[0]
         'all'
         """
-        return Monitor(self._examiner.with_fit_doubts(monitor(self._influence, loans, judged)))
+        return Monitor(self._examiner.with_fit_doubts(monitor(self._influence, loans, judged, by)))
+
+    @reworded
+    def backtest(self, as_of: Any) -> Monitor:
+        """Refit on what was known on a day, and set that fit's forecasts against what followed.
+
+        It needs `duration=`, and dates in `period=`, on which the loans are taken to open. It
+        tests only loans that were made, and not what is said of rejected applicants.
+
+        Parameters
+        ----------
+        as_of
+            The last day that the earlier fit may know of. A month stands for its last day.
+
+        Returns
+        -------
+        Monitor
+            With the defaults since then, of the loans that were running and of those made later.
+
+        Examples
+        --------
+        >>> list(running.backtest("2025-03-31").summary().index)
+        ['all', 'running then', 'made later']
+        """
+        rewound = rewind(self._influence, as_of)
+        # That estimator's doubts are those that do not concern γ, which a back-test cannot test.
+        doubts = Examiner(rewound.influence).doubts("missing_at_random")
+        record = backtest(self._influence, rewound, doubts)
+        warn(record.doubts, self._wording)
+        return Monitor(record)
 
     @reworded
     def diagnose(

@@ -90,11 +90,7 @@ def read_durations(
     up to a whole period, and a running loan's keeps its fraction.
     """
     series = frame[roles.duration]
-    if is_span := types.infer_dtype(series) in ("timedelta64", "timedelta"):
-        days = pd.to_timedelta(series).astype("timedelta64[s]") / pd.Timedelta(days=1)
-    duration = _numbers_on_loans(
-        reader, days / dates.DAYS_IN_MONTH if is_span else series, loans, "the duration"
-    )
+    duration = _numbers_on_loans(reader, as_periods(series), loans, "the duration")
     if (negative := duration < 0).any():
         raise DataError(
             f"Column {series.name!r} (the duration) is negative in {columns.row_count(negative)}, "
@@ -104,7 +100,11 @@ def read_durations(
     duration, horizon = np.nan_to_num(duration).round(6), read_horizon(reader, frame, roles, loans)
     ended, is_bad, unit = loans & ~np.isnan(outcome), loans & (outcome == bad), None
     if reader.edition > 2:
-        unit = 1.0 if is_span else time_units.months_in_period(duration, loans & ~ended, opened)
+        unit = (
+            1.0
+            if _holds_spans(series)
+            else time_units.months_in_period(duration, loans & ~ended, opened)
+        )
         time_units.require_one_unit(series, duration, horizon, loans, unit, roles)
         duration = _by_anniversaries(duration, ended, is_bad, opened if unit in (1, None) else None)
     else:
@@ -121,6 +121,17 @@ def read_durations(
         bad=bad,
         months_in_period=unit,
     )
+
+
+def as_periods(series: pd.Series) -> pd.Series:
+    """Return a column of time spans in months, and any other as it is."""
+    if not _holds_spans(series):
+        return series
+    return pd.to_timedelta(series).astype("timedelta64[s]") / pd.Timedelta(days=dates.DAYS_IN_MONTH)
+
+
+def _holds_spans(series: pd.Series) -> bool:
+    return series.dtype.kind == "m" or types.infer_dtype(series) == "timedelta"
 
 
 def _by_anniversaries(

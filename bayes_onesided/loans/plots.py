@@ -36,17 +36,18 @@ def default_curves(table: pd.DataFrame, by: Hashable | None, prob: float, ax: Ax
     return _label_axes(ax, "Share of loans that have gone bad", None if by is None else text(by))
 
 
-def defaults_so_far(table: pd.DataFrame, prob: float, ax: Axes | None) -> Axes:
+def defaults_so_far(table: pd.DataFrame, by: Hashable | None, prob: float, ax: Axes | None) -> Axes:
     """Draw each group's `defaults`, over the number `expected` from `lower` to `upper`."""
     ax = axes(ax)
     for colour, (name, rows) in zip(COLOURS, table.groupby("group", sort=False), strict=False):
         age = rows.index.get_level_values("age")
+        label = text(str(name).capitalize() if by is None else name)
         ax.fill_between(age, rows["lower"], rows["upper"], color=colour, alpha=0.2, lw=0)
         ax.plot(age, rows["expected"], color=colour, linestyle="--", linewidth=1)
-        ax.plot(age, rows["defaults"], color=colour, marker=".", label=str(name).capitalize())
+        ax.plot(age, rows["defaults"], color=colour, marker=".", label=label)
     ax.plot([], [], color=GREY, linestyle="--", linewidth=1, label="Expected")
     ax.fill_between([], [], color=GREY, alpha=0.2, lw=0, label=f"{prob:.0%} range")
-    return _label_axes(ax, "Defaults so far", None)
+    return _label_axes(ax, "Defaults so far", None if by is None else text(by))
 
 
 def _label_axes(ax: Axes, ylabel: str, title: str | None) -> Axes:

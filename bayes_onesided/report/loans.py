@@ -4,7 +4,7 @@ from functools import partial
 
 from bayes_onesided._util.checks import percent
 from bayes_onesided.loans.curves import DefaultCurve, DefaultsByAge, brief_summary
-from bayes_onesided.loans.monitor import Monitor, MonitorDraws
+from bayes_onesided.loans.monitor import SET_ASIDE, Monitor, MonitorDraws
 from bayes_onesided.report.blocks import Grid, Picture, Section, Style, quoted
 
 
@@ -30,18 +30,35 @@ def new_loans(record: MonitorDraws, style: Style) -> Section:
     result = Monitor(record)
     rows = [
         [
-            str(name).capitalize(),
-            *(f"{count:,.0f}" for count in (r.loans, r.defaults, r.expected)),
-            f"{r.lower:,.0f} to {r.upper:,.0f}",
-            "Too many" if r.alarm else "No alarm",
+            f"{record.by}: {name}" if name in record.segments else str(name).capitalize(),
+            *(f"{count:,.0f}" for count in (r.loans, r.defaults)),
+            *(
+                ["", "", "The model cannot read them"]
+                if name == SET_ASIDE
+                else [
+                    f"{r.expected:,.0f}",
+                    f"{r.lower:,.0f} to {r.upper:,.0f}",
+                    "Too many" if r.alarm else "No alarm",
+                ]
+            ),
         ]
         for name, r in result.summary(prob=style.prob).iterrows()
     ]
-    opening = (
-        "More of the new loans have defaulted than chance explains."
-        if result.alarm
-        else "No more of the new loans have defaulted than chance explains."
-    ) + " They are parted by what the old process would most likely have decided."
+    more = "More" if result.alarm else "No more"
+    if record.as_of is None:
+        title, opening = (
+            "How the new loans are doing",
+            f"{more} of the new loans have defaulted than chance explains. They are parted by what "
+            "the old process would most likely have decided"
+            + (f", and by {quoted(record.by)}." if record.segments else "."),
+        )
+    else:
+        title, opening = (
+            f"A back-test from {record.as_of}",
+            f"The model was fitted again on what was known on that day. {more} loans defaulted "
+            "afterwards than that fit and chance explain. This tests only loans that were made, "
+            "and not what is said of rejected applicants.",
+        )
     header = ["Which loans", "Number", "Defaults", "Expected", f"{style.prob:.0%} range", "Verdict"]
     picture = Picture(partial(result.plot, prob=style.prob), "Defaults so far, by age.")
-    return Section("How the new loans are doing", [opening, Grid(header, rows), picture])
+    return Section(title, [opening, Grid(header, rows), picture])
