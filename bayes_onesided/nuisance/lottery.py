@@ -33,6 +33,9 @@ def effective_chances(
     expected, seen = (1 - rows.approved) * stated, (1 - rows.approved) * rows.seen
     if not seen.any():
         return 0 * stated, 0 * stated
+    # A table may keep every test loan and few of the other rejects, so both counts are weighted.
+    weight = rows.weight / np.average(rows.weight, weights=seen)
+    expected = expected * weight
     total = expected.sum() / (1 + np.count_nonzero(expected) // MAX_TREE_ROWS)
     stretch = small_tree(
         columns,
@@ -42,6 +45,6 @@ def effective_chances(
         min_weight_fraction_leaf=min(0.5, _MIN_LOANS / total),
     )[1]
     actual, due, loans = (
-        np.bincount(stretch, x)[stretch] for x in (seen, expected, seen * risk_passed)
+        np.bincount(stretch, x)[stretch] for x in (seen * weight, expected, seen * risk_passed)
     )
     return np.minimum(stated * actual / np.maximum(due, 1e-12), 1.0), loans * (stated > 0)

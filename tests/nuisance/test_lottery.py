@@ -120,3 +120,11 @@ def test_the_inferred_sample_names_a_telling_column_that_the_model_lacks(quick_f
     fit = quick_fit(table, 20, **ROLES | {"covariates": ["large"]}, **CELL)
     with pytest.warns(bo.ReliabilityWarning, match="know nothing of 'a',"):
         assert fit.inferred_sample().attrs["modelled"] == ["large"]
+
+
+def test_a_cell_has_its_stated_chance_when_the_other_rejects_are_sampled(quick_fit):
+    table = book(6000)
+    sampled = ~table.approved & ~table.cell
+    table = table.assign(w=np.where(sampled, 5, 1))[~sampled | (table.index % 5 == 0)]
+    rows = quick_fit(table, 4, **ROLES, **CELL, weights="w")._influence.model.rows
+    np.testing.assert_allclose(rows.cell_chance, 0.3, rtol=0.1)
