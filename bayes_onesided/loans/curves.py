@@ -10,7 +10,15 @@ import xarray as xr
 
 from bayes_onesided._util.arrays import ratio
 from bayes_onesided._util.checks import Answer
-from bayes_onesided._util.display import SAMPLE_DIMS, Axes, Result, data_tree, intervals, reworded
+from bayes_onesided._util.display import (
+    SAMPLE_DIMS,
+    Axes,
+    Result,
+    data_tree,
+    intervals,
+    intervals_side_by_side,
+    reworded,
+)
 from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.evaluation.values import evaluate_with_checks
 from bayes_onesided.loans.default_timing import DefaultTiming
@@ -128,14 +136,16 @@ class DefaultCurve(Result[DefaultsByAge]):
         DataFrame
             `mean`, `sd`, `lower` and `upper` describe the share that has gone bad. `known` is the
             share of the loans whose fate at that age has been seen. The rest is forecast.
+            `bad_rate` and its bounds repeat the share under the names that other summaries use.
 
         Examples
         --------
         >>> running.default_curve().summary()["mean"].is_monotonic_increasing
         True
         """
-        table = intervals(self.idata["posterior"].dataset["bad_rate"], prob)
-        return table.assign(known=self.idata["constant_data"]["known"].to_numpy().ravel())
+        draws, known = self.idata["posterior"].to_dataset(), self.idata["constant_data"]["known"]
+        table = intervals(draws["bad_rate"], prob).assign(known=known.to_numpy().ravel())
+        return table.join(intervals_side_by_side(draws, ["bad_rate"], prob))
 
     @reworded
     def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
@@ -163,4 +173,5 @@ class DefaultCurve(Result[DefaultsByAge]):
     def _display(self) -> tuple[str, pd.DataFrame]:
         when = "each age" if self._record.by is None else "their horizon"
         title = f"Share of {self._record.whose} that go bad by {when}, with 90% intervals"
-        return title, brief_summary(self.summary(), self._record.by).drop(columns="sd")
+        table = brief_summary(self.summary(), self._record.by)
+        return title, table[["mean", "lower", "upper", "known"]]

@@ -56,3 +56,4 @@ def test_the_dispersion_is_the_variance_over_the_mean():
 def test_a_referral_s_cost_is_no_part_of_a_default_curve(fit):
     free, costly = (fit.default_curve(bo.Strategy(refer=1, refer_cost=c)) for c in (0, 40))
     pd.testing.assert_frame_equal(free.summary(), costly.summary())
+    assert free.summary()["bad_rate"].equals(free.summary()["mean"])
