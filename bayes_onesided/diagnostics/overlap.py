@@ -8,7 +8,7 @@ from bayes_onesided._util.checks import Check, Verdict, grade, percent
 from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.evaluation.support import NOTABLE_SHARE, unsupported_rows
 from bayes_onesided.evidence.scan import Evidence
-from bayes_onesided.nuisance.regressions import ALMOST_NEVER
+from bayes_onesided.nuisance.extrapolation import ALMOST_NEVER
 
 _HEAVY_TAIL_K = 0.7  # This is the usual limit of Pareto k for importance weights.
 # The check warns if the effective sample size is under this share of the approved rows.
@@ -19,7 +19,7 @@ _MIN_DISTINCT_WEIGHTS = 30  # With fewer, there is no tail to fit.
 def overlap(influence: InfluenceFunctions) -> Check:
     """Measure the share of applicants like those who were almost never approved."""
     rows = influence.model.rows
-    chance = np.where(rows.judged, expit(rows.approval_logit), rows.approved)
+    chance = np.where(rows.in_approval_regression, expit(rows.approval_logit), rows.approved)
     share = float(np.average(unsupported_rows(influence), weights=rows.weight))
     edges = np.linspace(0, 1, 51)
     counts = {

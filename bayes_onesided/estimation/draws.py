@@ -61,24 +61,24 @@ class CoefficientDraws(NamedTuple):
 class Predictors[T]:
     """Something for each linear predictor, apart from the approval model's, that ψ depends on.
 
-    They are the `follow_up`'s own, the inputs of the outcome's `law`, each target's mean among
-    `automatic` rows, and the log odds of `booking` an offer. Any but the law's may be empty.
+    They are the `follow_up`'s own, the inputs of the outcome's `law`, each target's
+    `trend`, and the log odds of `booking` an offer. Any but the law's may be empty.
     """
 
     follow_up: Sequence[T]
     law: Sequence[T]
-    automatic: Sequence[T]
+    trend: Sequence[T]
     booking: Sequence[T]
 
     def __iter__(self) -> Iterator[T]:
-        return iter((*self.follow_up, *self.law, *self.automatic, *self.booking))
+        return iter((*self.follow_up, *self.law, *self.trend, *self.booking))
 
     def map[U](self, function: Callable[[T], U]) -> "Predictors[U]":
         return self.with_values([function(item) for item in self])
 
     def with_values[U](self, values: Sequence[U]) -> "Predictors[U]":
         """Lay out values, which are in the order of iteration, as these are laid out."""
-        ends = np.cumsum([0, *map(len, (self.follow_up, self.law, self.automatic, self.booking))])
+        ends = np.cumsum([0, *map(len, (self.follow_up, self.law, self.trend, self.booking))])
         return Predictors(*(values[part] for part in map(slice, ends[:-1], ends[1:])))
 
 
@@ -130,15 +130,15 @@ class GroupDraws(NuisanceDraws):
     """The draws for rows that share one γ.
 
     `approval` has the coefficients b of the balance at each draw's γ. They were solved for at the
-    `pivots`, which are positions among the draws, in order of γ. `law`, `automatic` and
-    `follow_up` are as in `Predictors`, and `links` are those of the automatic means. The last two
+    `pivots`, which are positions among the draws, in order of γ. `law`, `trend` and
+    `follow_up` are as in `Predictors`, and `links` are those of the trends. The last two
     fields choose the estimator.
     """
 
     form: ApprovalForm
     approval: CoefficientDraws
     law: Sequence[CoefficientDraws]
-    automatic: Sequence[CoefficientDraws]
+    trend: Sequence[CoefficientDraws]
     follow_up: Sequence[CoefficientDraws]
     links: Sequence[Link]
     pivots: Ints
@@ -164,7 +164,7 @@ class GroupDraws(NuisanceDraws):
             self,
             approval=change(self.approval),
             law=list(map(change, self.law)),
-            automatic=list(map(change, self.automatic)),
+            trend=list(map(change, self.trend)),
             follow_up=list(map(change, self.follow_up)),
         )
 
@@ -172,7 +172,7 @@ class GroupDraws(NuisanceDraws):
     def predictor_variance(self) -> Floats:
         """Each row's greatest posterior variance among its predictors of the outcome, roughly."""
         variance, draws = np.zeros(len(self.rows)), evenly_spaced(len(self), 6)
-        for coef in [*self.law, *self.automatic] if len(self) > 1 else ():
+        for coef in [*self.law, *self.trend] if len(self) > 1 else ():
             deviation = linear_predictor(coef.deviation[draws], coef.terms(self.rows))
             variance = np.maximum(variance, np.mean(deviation**2, axis=0))
         return variance
@@ -182,14 +182,14 @@ class GroupDraws(NuisanceDraws):
         rows, middle = self.rows, self.pivots[[len(self.pivots) // 2]]
         tilt = -self.selection[middle, None] * rows.judged_reject
         means = np.vstack(self.likelihood.law(rows.law_inputs[:, None]).tilted_outcomes(tilt))
-        for mean, link, coef in zip(means, self.links, self.automatic, strict=False):
-            automatic = link.mean(linear_predictor(coef.centre[middle], coef.terms(rows)))[0]
-            mean[:] = np.where(rows.judged, mean, automatic)
+        for mean, link, coef in zip(means, self.links, self.trend, strict=False):
+            trend = link.mean(linear_predictor(coef.centre[middle], coef.terms(rows)))[0]
+            mean[:] = np.where(rows.judged, mean + rows.trend_share * (trend - mean), trend)
         return means
 
     def predictors(self, loans: bool) -> Predictors[CoefficientDraws]:
         booking = [self.booking] if loans and self.booking else []
-        return Predictors(self.follow_up, self.law, self.automatic, booking)
+        return Predictors(self.follow_up, self.law, self.trend, booking)
 
     @np.errstate(all="ignore")
     def pseudo_outcomes(self, loans: bool = True, event: Floats | None = None) -> PseudoOutcomes:
@@ -230,8 +230,8 @@ class GroupDraws(NuisanceDraws):
         tilted, doubly_tilted = law.tilted_outcomes(-gamma), law.tilted_outcomes(-2 * gamma)
         unused = [None] * len(tilted)
         approved = law.tilted_outcomes(0 * gamma) if book.unseen else unused
-        automatic = map(Link.mean, self.links, linear.automatic) if book.automatic else unused
-        target_means = list(map(ConditionalMeans, approved, tilted, doubly_tilted, automatic))
+        trend = map(Link.mean, self.links, linear.trend) if book.needs_trend else unused
+        target_means = list(map(ConditionalMeans, approved, tilted, doubly_tilted, trend))
         booking = LOGIT.mean(linear.booking[0]) if linear.booking else None
 
         def psi(targets: Floats, odds: Floats) -> PseudoOutcomes:

@@ -1,4 +1,4 @@
-"""Solving the balance and the automatic rows' regression for each draw of the posterior."""
+"""Solving the balance and the trend for each draw of the posterior."""
 
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -78,7 +78,7 @@ def _chance_draws(
 def draw_nuisance(posterior: Posterior, evidence: Evidence, form: ApprovalForm) -> GroupDraws:
     """Return every draw's nuisance coefficients, for one group.
 
-    The balance and the automatic rows' means depend on γ. They are solved for at a few pivots,
+    The balance and the trend's coefficients depend on γ. They are solved for at a few pivots,
 
         coefficients = interpolated solution at the draw's γ + one-step change under its weights W
 
@@ -111,15 +111,15 @@ def draw_nuisance(posterior: Posterior, evidence: Evidence, form: ApprovalForm) 
             members = np.flatnonzero(nearest == i)
             steps[members] = bootstrap.one_step(mode, unit_gradients, steps[members], members)
         drawn.append(CoefficientDraws(centre, steps))
+    balance, trends = drawn[0], [d._replace(design=model.trend.fitted_terms) for d in drawn[1:]]
     coef = posterior.draws.coef
     law = CoefficientDraws(np.broadcast_to(mean := coef.mean(axis=0), coef.shape), coef - mean)
-    if posterior.run.user_terms:  # They shift the automatic means as they shifted the law.
+    if posterior.run.user_terms:  # They shift the trend as they shifted the law.
         shift = [mean[s] - model.outcome.point[s] for s in varying_spans(model.likelihood)]
-        pairs = zip(drawn[1:], model.target_means, strict=False)
-        drawn[1:] = [
-            CoefficientDraws(d.centre + mean_model.input_derivatives @ shift, d.deviation)
-            for d, mean_model in pairs
-        ]
+        for i, (trend, mean_model) in enumerate(zip(trends, model.target_means, strict=False)):
+            step = mean_model.input_derivatives @ shift
+            step = np.pad(step, (0, trend.centre.shape[1] - len(step)))
+            trends[i] = trend._replace(centre=trend.centre + step)
     follow_up = [
         CoefficientDraws(0 * deviation, deviation, design)
         for deviation, design in model.follow_up.predictors(posterior.follow_up_draws)
@@ -135,12 +135,12 @@ def draw_nuisance(posterior: Posterior, evidence: Evidence, form: ApprovalForm) 
         ],
         booking=booking,
         form=form,
-        approval=drawn[0],
+        approval=balance,
         law=[
             CoefficientDraws(law.centre[:, s], law.deviation[:, s])
             for s in model.likelihood.predictor_spans
         ],
-        automatic=drawn[1:],
+        trend=trends,
         follow_up=follow_up,
         links=model.links,
         pivots=pivots,
@@ -168,8 +168,9 @@ def _solve_along(
     grid: Floats,
     solutions: dict[Hashable, Floats],
 ) -> list[list[Solved]]:
-    """Return, at each γ, the balance and then each target's mean among automatic rows."""
+    """Return, at each γ, the balance and then each target's trend."""
     rows, solutions_along = model.rows, []
+    terms = model.trend.fitted_terms(rows) if book.needs_trend else []
     for selection in grid.tolist():
         at = Balanced(model, form, selection, solutions)
         solved = [
@@ -178,10 +179,8 @@ def _solve_along(
                 np.nan_to_num(unit_sums(at.basis, at.efficient_score, rows.resampling_unit)),
             )
         ]
-        for i, mean_model in enumerate(model.target_means if book.automatic else ()):
-            mode, gradient = at.regress_mean(i, mean_model, rows.outcome_terms, at.responses[i])
-            solved.append(
-                Solved(mode, unit_sums(rows.outcome_terms, gradient, rows.resampling_unit))
-            )
+        for i, mean_model in enumerate(model.target_means if book.needs_trend else ()):
+            mode, gradient = at.regress_mean(i, mean_model, terms, at.responses[i])
+            solved.append(Solved(mode, unit_sums(terms, gradient, rows.resampling_unit)))
         solutions_along.append(solved)
     return solutions_along

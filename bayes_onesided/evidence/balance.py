@@ -22,7 +22,8 @@ from bayes_onesided.influence.pseudo_outcomes import (
     PseudoOutcomes,
     pseudo_outcomes,
 )
-from bayes_onesided.nuisance.regressions import ALMOST_NEVER, FittedRows, MeanModel, Regressions
+from bayes_onesided.nuisance.extrapolation import ALMOST_NEVER
+from bayes_onesided.nuisance.regressions import FittedRows, MeanModel, Regressions
 from bayes_onesided.regression.newton import Mode, newton
 from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.likelihood import Likelihood
@@ -130,10 +131,10 @@ class Balanced:
 
     @cached_property
     def overlap(self) -> Floats:
-        """The overlap weight ω, which is 0 on automatic rows."""
+        """The overlap weight ω, which is 0 on automatic rows and overrides."""
         tilted, doubly_tilted = (self.law.log_mgf(multiple * self._tilt)[0] for multiple in (1, 2))
         rows = self.model.rows  # Where no loan has matured, there is nothing to balance.
-        followed = rows.judged * (rows.maturing >= ALMOST_NEVER)
+        followed = rows.in_approval_regression * (rows.maturing >= ALMOST_NEVER)
         return followed * formulas.overlap(rows.approval_logit, tilted, doubly_tilted)
 
     @cached_property
@@ -196,7 +197,7 @@ class Balanced:
     def pseudo_outcomes_at(self, targets: Floats, odds: Floats) -> PseudoOutcomes:
         """Return ψ of the judged rows, as if there were no test cell."""
         rows = self.model.rows
-        book = replace(BookTraits.of(rows), cell=False, automatic=False)
+        book = replace(BookTraits.of(rows), cell=False, automatic=False, extrapolated=False)
         return pseudo_outcomes(book, rows, targets, self.means, odds, self.overlap, None)
 
     def responses_at(self, targets: Floats, odds: Floats) -> Floats:
@@ -213,7 +214,7 @@ class Balanced:
     def response_weight(self) -> Floats:
         """About the inverse of each response's variance, times its sampling weight."""
         rows = self.model.rows
-        chance = expit(rows.approval_logit) * rows.seen_chance
+        chance = expit(rows.approval_logit) * rows.seen_chance * (1 - rows.override)
         return rows.weight * np.where(rows.judged, chance, rows.seen)
 
     def expectation[T](self, function: OfOutcome[T]) -> T:

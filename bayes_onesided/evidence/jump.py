@@ -5,6 +5,8 @@ from typing import Self
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats, linear_predictor
+from bayes_onesided.data.book import read_flags
+from bayes_onesided.data.table import Table
 from bayes_onesided.evidence.balance import Balanced
 from bayes_onesided.evidence.cell import Cell
 from bayes_onesided.evidence.source import Source, Statistic
@@ -12,6 +14,7 @@ from bayes_onesided.nuisance.regressions import Regressions
 from bayes_onesided.specification.spec import Specification
 
 _SOUND = 0.9  # the prior chance that risk is smooth, where a test cell can tell
+_APPROVALS_FOR_EVEN_ODDS = 500  # A guessed rule that approved this many is as likely real as not.
 
 
 class Jump(Source):
@@ -25,7 +28,8 @@ class Jump(Source):
     def of(cls, spec: Specification, model: Regressions) -> Self | None:
         if not (model.rows.seen > model.rows.judged).any():
             return None
-        return cls(prior_sound=_SOUND if Cell.of(spec, model) else 1.0)
+        sound = _SOUND if Cell.of(spec, model) else 1.0
+        return cls(prior_sound=sound * _chance_of_real_rule(spec.table))
 
     def description(self, spec: Specification) -> tuple[str, str]:
         course = spec.table.funnel
@@ -66,3 +70,17 @@ class Jump(Source):
 
         prior_variance = float(precision @ covariance**2)
         return Statistic(float(mode.point[-1]), at.influence(effect_on_step), prior_variance)
+
+
+def _chance_of_real_rule(table: Table) -> float:
+    """Return the prior chance that the automatic loans are a fair sample, if we guessed their rule.
+
+        1 − (n / all the automatic loans)·500/(n + 500)
+
+    for n loans that a guessed rule approved. So a few hundred of them cannot settle γ.
+    """
+    declared = read_flags(table.reader, table.frame, table.roles, "automatic")
+    loans = table.funnel.automatic & table.funnel.booked
+    guessed = int((loans & table.approved & ~declared).sum())
+    doubt = _APPROVALS_FOR_EVEN_ODDS / (guessed + _APPROVALS_FOR_EVEN_ODDS)
+    return 1 - doubt * guessed / int(loans.sum())

@@ -39,7 +39,9 @@ class Node(NamedTuple):
 
 def available_sources(spec: Specification, model: Regressions) -> tuple[Source, ...]:
     """Return the sources of evidence that the rows of a model have."""
-    candidates = (kind.of(spec, model) for kind in SOURCES if model.rows.judged.any())
+    candidates = (
+        kind.of(spec, model) for kind in SOURCES if model.rows.in_approval_regression.any()
+    )
     return tuple(source for source in candidates if source is not None)
 
 

@@ -15,7 +15,7 @@ from bayes_onesided.estimation.ledger import seen_amounts
 from bayes_onesided.evaluation import support
 from bayes_onesided.frequentist.methods import Estimators, PseudoOutcomeTerms
 from bayes_onesided.influence.formulas import augmented_ipw
-from bayes_onesided.nuisance.regressions import ALMOST_NEVER
+from bayes_onesided.nuisance.extrapolation import ALMOST_NEVER
 from bayes_onesided.questions.ledgers import PAYOFF
 from bayes_onesided.questions.question import Question
 

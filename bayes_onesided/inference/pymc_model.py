@@ -81,7 +81,7 @@ class Named:
             "row",
             approval_logit,
             outcome_logp * rows.in_outcome_regression,
-            *(rows.judged, rows.weight, rows.approved),
+            *(rows.in_approval_regression, rows.weight, rows.approved),
             logp=lambda value, *parameters: row_logp(value, *parameters[:-1]),
             dist=_draw_approval,
             observed=rows.approved,

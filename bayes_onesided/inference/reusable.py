@@ -20,7 +20,7 @@ from bayes_onesided.specification.spec import Specification
 # The rows that each of the two regressions is fitted to, and the fields that it reads.
 _REGRESSIONS = {
     "in_outcome_regression": ("covariates", "shadow", "judged", "encoded", "weight"),
-    "judged": ("approval", "shadow", "approved", "weight"),
+    "in_approval_regression": ("approval", "shadow", "approved", "weight"),
 }
 
 
@@ -98,8 +98,8 @@ class Reusable:
         data = self.data
         pm.Potential("outcomes", data["in_outcome_regression_weight"] * outcome_logp)
         if self.spec.likelihood.judged:
-            logp = approval_logp(data["judged_approved"], approval_logit)
-            pm.Potential("approvals", data["judged_weight"] * logp)
+            logp = approval_logp(data["in_approval_regression_approved"], approval_logit)
+            pm.Potential("approvals", data["in_approval_regression_weight"] * logp)
 
 
 def read(spec: Specification, data: dict[str, Floats], trace: Any) -> tuple[Floats, Floats]:

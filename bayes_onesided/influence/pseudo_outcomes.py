@@ -15,15 +15,23 @@ _LOANS_FOR_EQUAL_WEIGHT = 100  # With this many, a test cell's own estimate coun
 
 
 class ConditionalMeans(NamedTuple):
-    """A target's mean given x: among the `approved`, M(−γ), M(−2γ), and where a rule decided.
+    """A target's mean given x: among the `approved`, M(−γ), M(−2γ), and among everybody.
 
-    The first and the last are None if the book has no use for them.
+    The last, the `trend`, is that of `nuisance.extrapolation`. It and the first are None if the
+    book has no use for them.
     """
 
     approved: Any
     tilted: Floats
     doubly_tilted: Floats
-    automatic: Any
+    trend: Any
+
+    def drawn_to_trend(self, share: Floats) -> "ConditionalMeans":
+        """Move both tilted means a `share` of the way to the trend."""
+        return self._replace(
+            tilted=self.tilted + share * (self.trend - self.tilted),
+            doubly_tilted=self.doubly_tilted + share * (self.trend - self.doubly_tilted),
+        )
 
 
 class PseudoOutcomes(NamedTuple):
@@ -45,13 +53,14 @@ class PseudoOutcomes(NamedTuple):
 class BookTraits:
     """What holds for the whole table, and so for any block of its rows.
 
-    It has `size` rows. The flags say whether any row was `judged`, was `automatic`, was seen in a
-    test `cell`, or was approved and has an `unseen` outcome.
+    It has `size` rows. The flags say whether any row was `judged`, was `automatic`, was judged
+    but is `extrapolated`, was seen in a test `cell`, or was approved and has an `unseen` outcome.
     """
 
     size: int
     judged: bool
     automatic: bool
+    extrapolated: bool
     cell: bool
     unseen: bool
 
@@ -62,9 +71,15 @@ class BookTraits:
             size=len(rows),
             judged=bool(rows.judged.any()),
             automatic=not rows.judged.all(),
+            extrapolated=bool(rows.trend_share.any()),
             cell=bool(cell.any()),
             unseen=bool((rows.seen < rows.approved).any()),
         )
+
+    @property
+    def needs_trend(self) -> bool:
+        """Whether any row's mean comes from the regression that extrapolates."""
+        return self.automatic or self.extrapolated
 
 
 def weight_of_cell(loans: float) -> float:
@@ -109,8 +124,9 @@ def pseudo_outcomes(
 
     At κ = 1 their sum is the efficient influence function of Theorem 4.6, and at κ = 0 it is the
     model's imputation. An approval whose outcome is not seen is imputed and weighted for in the
-    same way. Where a rule decided, M is the mean among automatic rows. Wherever a test cell
-    reached, with chance s, the rejected part is shrunk towards the cell's own unbiased estimate:
+    same way. Where a rule decided, M is the trend, and it tends to that as a judged row's chance
+    of approval falls to 0. An override has no weight. Wherever a test cell reached, with chance s,
+    the rejected part is shrunk towards the cell's own unbiased estimate:
 
         rejected ← (1 − λ)·rejected + λ·(1 − A)·[M + seen·(Y − M)/s],    λ = `cell_weight`
 
@@ -127,10 +143,14 @@ def pseudo_outcomes(
     if book.unseen:  # Young loans count for themselves, so that each vintage balances too.
         not_followed = rows.judged * rows.approved - rows.approval_weight
         imbalance = imbalance + not_followed * formulas.rejection_odds(rows.approval_logit)
+    imbalance = imbalance * (1 - rows.override)
     weights = formulas.inverse_weights(
         odds, overlap, imbalance, seen_chance, unseen_chance, cell_chance, book.size
     )
-    seen_judged, seen_automatic = weighted * seen * rows.judged, weighted * seen * (1 - rows.judged)
+    seen_judged = weighted * seen * rows.in_approval_regression
+    seen_automatic = weighted * seen * (1 - rows.judged)
+    if book.extrapolated:
+        means = [mean.drawn_to_trend(rows.trend_share) for mean in means]
     unseen_loans, unseen_rejects = loans * (1 - seen), rejected * (1 - seen)
     take_up = 1.0 if booking is None else booking
     psi = PseudoOutcomes(loans, rejected * take_up, [], [], imbalance)
@@ -147,16 +167,16 @@ def pseudo_outcomes(
                 unseen_loans * rows.judged, seen_judged * weights.approvals, y, mean.approved
             )
         if book.automatic:
-            rejected_part += unseen_rejects * (1 - rows.judged) * mean.automatic
+            rejected_part += unseen_rejects * (1 - rows.judged) * mean.trend
             if book.unseen:
                 weight = seen_automatic * rows.approved * unseen_chance / seen_chance
                 approved_part += augmented_ipw(
-                    unseen_loans * (1 - rows.judged), weight, y, mean.automatic
+                    unseen_loans * (1 - rows.judged), weight, y, mean.trend
                 )
         if cell_weight:
             imputed = mean.tilted
             if book.automatic:
-                imputed = np.where(rows.judged, imputed, mean.automatic)
+                imputed = np.where(rows.judged, imputed, mean.trend)
             weight = rejected * seen / np.maximum(cell_chance, 1e-9)
             cell_estimate = augmented_ipw(rejected, weight, y, imputed)
             rejected_part += cell_weight * (cell_chance > 0) * (cell_estimate - rejected_part)

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from bayes_onesided._util.arrays import Floats, Stack, linear_predictor
+from bayes_onesided._util.arrays import Bools, Floats, Stack, linear_predictor
 from bayes_onesided.errors import DataError
 from bayes_onesided.families.jets import Jet
 from bayes_onesided.followup import follow_loans
 from bayes_onesided.followup.interface import FollowUp, LoanOutcomes
 from bayes_onesided.nuisance import lottery
+from bayes_onesided.nuisance.extrapolation import ALMOST_NEVER, Trend, trend_precision
 from bayes_onesided.regression.links import Link
 from bayes_onesided.regression.log_likelihood import LogLikelihood
 from bayes_onesided.regression.newton import Mode, ridged_cholesky
@@ -20,7 +21,6 @@ from bayes_onesided.regression.scales import typical_scales
 from bayes_onesided.specification.likelihood import Likelihood, Rows, approval_logp
 from bayes_onesided.specification.spec import Specification
 
-ALMOST_NEVER = 0.02  # Below this past chance of a seen outcome, a row counts as extrapolated.
 _LOANS_FOR_SUPPORT = 5  # This many test loans among like rows support them fully.
 _MIN_SEEN_CHANCE = 0.02  # So a seen approval stands for at most 50.
 _FINITE_STEP = 0.005
@@ -37,6 +37,7 @@ class FittedRows(Rows):
 
     `support` is how well the outcomes that were seen cover rows like it. It reaches 1 once such
     rows were not almost never approved and followed to the end, or a few were in the test cell.
+    `trend_share` is how far a judged row's mean comes from the trend, for want of approvals.
     """
 
     law_inputs: Floats
@@ -46,6 +47,7 @@ class FittedRows(Rows):
     maturing: Floats
     cell_chance: Floats
     support: Floats
+    trend_share: Floats
     outcomes: LoanOutcomes
 
     @property
@@ -56,7 +58,7 @@ class FittedRows(Rows):
     @property
     def approval_weight(self) -> Floats:
         """A/q for judged rows that were seen, which takes the place of A in the balance."""
-        return self.judged * self.approved * self.seen / self.seen_chance
+        return self.in_approval_regression * self.approved * self.seen / self.seen_chance
 
 
 class MeanModel(NamedTuple):
@@ -79,7 +81,8 @@ class Regressions:
 
     A target is the outcome itself or, for levels, the indicator of each level but the first. The
     outcome as a number is `outcome_terms` times (1, *targets). `target_means` say how to regress
-    each target's mean, and `outcome_mean` that number's, with the usual prior `mean_precision`.
+    each target's mean on the terms of the `trend`, to extrapolate it. `outcome_mean` says how to
+    regress that number's on the outcome's own terms, with the usual prior `mean_precision`.
     `outcome_centre` is the mean, among the seen rows, of what selection acts on.
     """
 
@@ -90,6 +93,7 @@ class Regressions:
     booking: Mode | None
     follow_up: FollowUp
     covariances: tuple[Floats, Floats]
+    trend: Trend
     target_means: list[MeanModel]
     outcome_mean: MeanModel
     outcome_terms: Floats
@@ -157,8 +161,11 @@ def fit_regressions(spec: Specification) -> Regressions:
             rows, tree_columns, rows.test_chance * seen_chance, followed.outcomes.risk_passed
         )
     # A rule's approval speaks only for other approvals, and a loan that is still young for nobody.
-    approval_chance = np.where(rows.judged * (1 - rows.approved), expit(logit), rows.approved)
+    approval_chance = np.maximum(rows.approved, rows.in_approval_regression * expit(logit))
     cell_loans = cell_loans * (followed.maturing >= ALMOST_NEVER)
+    loan_weight = rows.seen * np.where(rows.approved, 1, 1 / np.maximum(cell_chance, 1e-9))
+    stated = _has_stated_prior(spec)
+    trend = Trend.of(spec, rows, approval.point, loan_weight * rows.weight, stated)
     fitted = FittedRows(
         **vars(rows),
         law_inputs=_law_inputs(likelihood, outcome.point, rows.outcome_terms),
@@ -170,6 +177,7 @@ def fit_regressions(spec: Specification) -> Regressions:
         support=np.minimum(
             approval_chance * follow_up_share / ALMOST_NEVER + cell_loans / _LOANS_FOR_SUPPORT, 1.0
         ),
+        trend_share=rows.in_approval_regression * trend.share(rows),
         outcomes=followed.outcomes,
     )
     covariances = (
@@ -178,6 +186,9 @@ def fit_regressions(spec: Specification) -> Regressions:
     )
     (links, link), terms = _links(spec, fitted), spec.table.target_coefficients
     target_terms = np.eye(len(terms))[1:]
+    extrapolating = precision
+    if fitted.trend_share.any() or not rows.judged.all():
+        extrapolating = trend_precision(spec, trend, rows, link)
     return Regressions(
         likelihood=likelihood,
         rows=fitted,
@@ -186,8 +197,10 @@ def fit_regressions(spec: Specification) -> Regressions:
         booking=followed.take_up,
         follow_up=followed.follow_up,
         covariances=covariances,
+        trend=trend,
         target_means=[
-            _mean_model(spec, *pair, precision) for pair in zip(links, target_terms, strict=True)
+            _mean_model(spec, *pair, extrapolating)
+            for pair in zip(links, target_terms, strict=True)
         ],
         outcome_mean=_mean_model(spec, link, terms, precision),
         outcome_terms=terms,
@@ -229,7 +242,9 @@ def _outcome_log_likelihood(likelihood: Likelihood, coef: Floats, rows: Rows) ->
 def _approval_log_likelihood(coef: Floats, rows: Rows) -> tuple[Jet, Stack]:
     terms = np.vstack([rows.approval, rows.shadow])
     logit = Jet(coef @ terms, {0: 1.0})
-    return approval_logp(rows.approved, logit) * (rows.weight * rows.judged), [terms]
+    return approval_logp(rows.approved, logit) * (rows.weight * rows.in_approval_regression), [
+        terms
+    ]
 
 
 def _corrected_for_degrees_of_freedom(
@@ -258,10 +273,10 @@ def _corrected_for_degrees_of_freedom(
 
 
 def _typical_precision(spec: Specification, outcome: Mode) -> Floats:
-    """Return a prior precision for regressions of a mean, which reach far beyond the seen rows.
+    """Return a prior precision for regressions of a mean on the outcome's terms.
 
     Their curves get the typical scale. The scale that matches the posterior would let every one
-    of them bend out there.
+    of them bend where few rows were seen.
     """
     prior = spec.parameters.default_prior.subset(spec.likelihood.outcome_span)
     scales, covariance = prior.scales(outcome.prior_precision), outcome.covariance
@@ -278,13 +293,21 @@ def _mean_model(spec: Specification, link: Link, terms: Floats, precision: Float
     means = likelihood.law(inputs).tilted_outcomes(np.zeros((1, 1)))
     linear = link.linear(terms[0] + terms[1:] @ np.reshape(means, (len(terms) - 1, -1)))
     slopes, spans = (linear[:-1] - linear[-1]) / _FINITE_STEP, varying_spans(likelihood)
-    stated = np.any(
-        [np.isfinite(spec.parameters.stated_mean_and_sd[1][span]) for span in spans], axis=0
-    )
     mean = slopes @ [prior.mean[span] for span in spans]
     mean[0] += linear[-1]
     variance = slopes**2 @ [prior.sd[span] ** 2 for span in spans]
-    return MeanModel(link, mean * stated, np.where(stated, 1 / variance, precision), slopes)
+    stated, further_terms = _has_stated_prior(spec), (0, len(precision) - len(mean))
+    stated_mean, stated_precision = (
+        np.pad(stated * x, further_terms) for x in (mean, 1 / variance)
+    )
+    precision = np.where(stated_precision > 0, stated_precision, precision)
+    return MeanModel(link, stated_mean, precision, slopes)
+
+
+def _has_stated_prior(spec: Specification) -> Bools:
+    """Mark the outcome's terms on whose coefficient the user put a prior."""
+    sd = spec.parameters.stated_mean_and_sd[1]
+    return np.any([np.isfinite(sd[span]) for span in varying_spans(spec.likelihood)], axis=0)
 
 
 def _links(spec: Specification, rows: FittedRows) -> tuple[list[Link], Link]:

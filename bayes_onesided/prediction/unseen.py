@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks
+from bayes_onesided._util.arrays import Bools, Floats, Ints, blocks, linear_predictor
 from bayes_onesided._util.parallel import single_threaded
 from bayes_onesided.estimation.draws import Index
 from bayes_onesided.estimation.estimators import InfluenceFunctions
@@ -137,19 +137,25 @@ class UnseenLaw:
         self, kind: RowKind, rows: Features, draws: Index, effects: Effects = ()
     ) -> Floats:
         """Return the model's means before the correction. A judged reject's is tilted by −γ."""
+        if not kind.judged:
+            return self._trend(rows, draws, automatic_approval=bool(kind.approved))
         groups = self.influence.group_draws(self.estimator)
-        if kind.judged:
-            selection = np.stack(
-                [group_outcome.selection[draws] for group_outcome in groups], axis=1
-            )
-            tilt = -selection[:, rows.stratum] * (not kind.approved)
-            return np.array(self._applicants(rows, draws, effects).law.tilted_outcomes(tilt))
+        selection = np.stack([group.selection[draws] for group in groups], axis=1)
+        tilt = -selection[:, rows.stratum] * (not kind.approved)
+        means = np.array(self._applicants(rows, draws, effects).law.tilted_outcomes(tilt))
+        if not kind.approved and (share := self.model.trend.share(rows)).any():
+            means += share * (self._trend(rows, draws, automatic_approval=False) - means)
+        return means
+
+    def _trend(self, rows: Features, draws: Index, *, automatic_approval: bool) -> Floats:
+        groups = self.influence.group_draws(self.estimator)
+        terms = self.model.trend.terms(rows, automatic_approval)
         by_group = (
             (rows.stratum == group)
             * np.array(
                 [
-                    link.mean(drawn.take(draws).linear(rows))
-                    for link, drawn in zip(self.model.links, group_outcome.automatic, strict=True)
+                    link.mean(linear_predictor(drawn.centre[draws] + drawn.deviation[draws], terms))
+                    for link, drawn in zip(self.model.links, group_outcome.trend, strict=True)
                 ]
             )
             for group, group_outcome in enumerate(groups)

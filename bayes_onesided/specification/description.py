@@ -27,7 +27,8 @@ def describe(spec: Specification) -> dict[str, str]:
         "identify": f"{spec.identify}: " * _identify_matters(spec) + _describe_evidence(spec),
         **_selection_lines(spec),
         "other priors": f"coefficients Normal(0, {priors.coefficient_scale:g}), "
-        f"smooth scales HalfNormal({priors.smooth_scale:g})",
+        f"smooth scales HalfNormal({priors.smooth_scale:g}), "
+        f"extrapolation scale {priors.extrapolation_scale:g}",
     }
     if priors.coefficients:
         lines["named priors"] = "; ".join(f"{k}: {v!r}" for k, v in priors.coefficients.items())
@@ -141,6 +142,8 @@ def _describe_evidence(spec: Specification) -> str:
     other_sources = " and ".join(_other_evidence(spec))
     if not spec.likelihood.judged:
         return "no row was judged, so γ plays no part"
+    if not spec.rows.in_approval_regression.any():
+        return "only overrides were judged, so γ rests on its prior"
     if spec.identify == "bound":
         return (
             "the shadow may leak, and only bounds γ"
@@ -175,6 +178,12 @@ def _funnel_lines(spec: Specification) -> dict[str, str]:
         lines["automatic"] = (
             f"{roles.automatic}: " * (roles.automatic is not None) + f"{approvals:,} approved and "
             f"{funnel.automatic.sum() - approvals:,} rejected by rule"
+        )
+    if (overrides := spec.override).any():
+        lines["overrides"] = (
+            f"{(overrides & table.approved).sum():,} approved and "
+            f"{(overrides & ~table.approved).sum():,} rejected by hand inside a rule's zone. They "
+            "speak only for themselves"
         )
     if roles.test_cell is not None:
         common, seen_in_cell = roles.common_test_chance, (funnel.cell & funnel.seen).sum()

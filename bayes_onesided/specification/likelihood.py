@@ -58,6 +58,9 @@ class Rows(Features):
         What payoffs are linear in, as (target, row). It is 0 where not `seen`.
     judged
         1 unless a rule decided the row.
+    override
+        1 if the row was judged only because somebody picked it by hand from a rule's zone. It
+        speaks for itself, and for nobody else.
     offered
         1 if the row was approved or is in the test cell.
     test_chance
@@ -73,6 +76,7 @@ class Rows(Features):
     cluster: Ints
     seen: Floats
     judged: Floats
+    override: Floats
     offered: Floats
     booked: Floats
     test_chance: Floats
@@ -82,6 +86,16 @@ class Rows(Features):
     def in_outcome_regression(self) -> Floats:
         """1 where the outcome was seen and follows f₁, as all do but those of judged rejects."""
         return self.seen * (1 - self.judged * (1 - self.approved))
+
+    @property
+    def in_approval_regression(self) -> Floats:
+        """1 where the row was judged in the usual way, and so tells how underwriters decide."""
+        return self.judged - self.override
+
+    @property
+    def automatic_approval(self) -> Floats:
+        """1 where a rule approved."""
+        return (1 - self.judged) * self.approved
 
     @property
     def judged_reject(self) -> Floats:
@@ -257,7 +271,7 @@ class Likelihood:
         """Return each row's weighted log likelihood under each draw, as (draw, row)."""
         outcome = self.outcome_law(coef, rows).logp(rows.encoded) * rows.in_outcome_regression
         logit = self.approval_logit(coef, rows)
-        return row_logp(rows.approved, logit, outcome, rows.judged, rows.weight)
+        return row_logp(rows.approved, logit, outcome, rows.in_approval_regression, rows.weight)
 
     def _inputs(self, channels: Iterator[Tensor]) -> list[Tensor]:
         """Return each predictor's sum, taking its channels from the iterator.

@@ -39,6 +39,10 @@ class Priors:
         A mapping from a coefficient's name to a normal distribution, in the columns' own units.
         A name is as `az.summary(fit.idata)` shows it, such as `"outcome_coef[mean, age]"` or
         `"approval_coef[age]"`. A bare term, such as `"age"`, means the outcome's coefficient.
+    extrapolation_scale
+        How far outcomes may leave their trend where almost no loan was made: the SD of their log
+        odds at one SD of the rule's index beyond its edge. It grows with the distance. 0 trusts the
+        trend.
 
     Examples
     --------
@@ -54,6 +58,7 @@ class Priors:
     coefficient_scale: float = 2.5
     smooth_scale: float = 0.5
     coefficients: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    extrapolation_scale: float = 0.3
 
     def __post_init__(self) -> None:
         selection: Any = self.selection
@@ -79,6 +84,8 @@ class Priors:
         for name in ("coefficient_scale", "smooth_scale"):
             if not 0 < getattr(self, name) < np.inf:
                 raise ValueError(f"{name} must be positive; got {getattr(self, name)!r}.")
+        if not 0 <= (scale := self.extrapolation_scale) < np.inf:
+            raise ValueError(f"extrapolation_scale must be 0 or more; got {scale!r}.")
 
     @classmethod
     def from_odds_ratio(

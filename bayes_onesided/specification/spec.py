@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.display import row_labels
 from bayes_onesided._util.seeds import sampling_units
@@ -29,8 +29,10 @@ from bayes_onesided.specification.designs import Designs, Terms, learn_designs
 from bayes_onesided.specification.learned import Boost, LearnedColumns
 from bayes_onesided.specification.likelihood import Features, Likelihood, Rows
 from bayes_onesided.specification.maturity import follow_up_doubts
+from bayes_onesided.specification.overrides import as_unjudged, find_overrides
 from bayes_onesided.specification.parameters import Parameters, lay_out_parameters
 from bayes_onesided.specification.priors import Priors, oriented_prior
+from bayes_onesided.specification.zones import Zone, ZoneFinder
 
 # This limit bounds the time and memory that a fit takes.
 MAX_COEFFICIENTS = 4000
@@ -41,7 +43,8 @@ class Specification:
     """A model, checked and ready to fit.
 
     `matrices` are those of the three `designs` on the fitted table. `identify` and `wording` are
-    the arguments of `OneSidedModel`.
+    the arguments of `OneSidedModel`. `override_rows` are the positions of the judged rows that
+    somebody picked by hand from a rule's zone.
     """
 
     table: Table
@@ -53,6 +56,7 @@ class Specification:
     priors: Priors
     learned: LearnedColumns = field(default_factory=LearnedColumns)
     wording: str = "lending"
+    override_rows: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
 
     def __post_init__(self) -> None:
         if not isinstance(self.priors, Priors):
@@ -119,11 +123,29 @@ class Specification:
             cluster=table.cluster,
             seen=table.funnel.seen.astype(float),
             judged=(~table.funnel.automatic).astype(float),
+            override=self.override.astype(float),
             offered=(table.approved | table.funnel.cell).astype(float),
             booked=table.funnel.booked.astype(float),
             test_chance=table.funnel.test_chance,
             resampling_unit=sampling_units(table.cluster, self.rng(0, "units"), stratum),
         )
+
+    @property
+    def override(self) -> Bools:
+        """A mask of the `override_rows`."""
+        return np.isin(np.arange(len(self.table)), self.override_rows)
+
+    @cached_property
+    def zone_finder(self) -> ZoneFinder:
+        table = self.table
+        loans = table.funnel.booked if table.durations else table.funnel.seen
+        return ZoneFinder(self.designs.covariates, self.matrices[0], loans & table.approved)
+
+    @cached_property
+    def declined_zones(self) -> list[Zone]:
+        """The zones in which a rule rejects."""
+        declined = self.table.funnel.automatic & ~self.table.approved
+        return self.zone_finder.find(declined, ~declined)
 
     def linear_terms(self, rows: Features, *, timed: bool = True) -> Floats:
         """Return the outcome's terms without their splines, as (term, row). A tree needs no more.
@@ -393,6 +415,12 @@ def specify(
             f"The {family.name} family needs {count:,} coefficients for these terms, and the "
             f"limit is {MAX_COEFFICIENTS:,}. Use fewer terms, levels or bins."
         )
+    if (overrides := find_overrides(table, spec.zone_finder, spec.declined_zones)).any():
+        # Their decisions are no guide to how others were judged, so nothing is learned from them.
+        unjudged = as_unjudged(table, overrides)
+        designs, matrices, learned = learn_designs(unjudged, terms, boost or Boost())
+        spec = replace(spec, designs=designs, matrices=matrices, learned=learned)
+        spec = replace(spec, override_rows=np.flatnonzero(overrides))
     return spec.checked()
 
 

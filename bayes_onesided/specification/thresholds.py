@@ -22,6 +22,8 @@ _MIN_RULE_ROWS = 20
 # A rule needs this many opposite decisions just past its edge, or expected at its label. Chance
 # gives that about once in 65,000.
 _MIN_OPPOSITE_DECISIONS = 16
+# Along one column, rules and the runs that chance makes beside them alternate no more than this.
+_MAX_ALTERNATIONS = 8
 # The search for a step uses at most this many rows, to save time.
 _MAX_STEP_SEARCH_ROWS = 16_000
 # A step needs this many of each decision on each side. With fewer it is more like a rule.
@@ -91,30 +93,36 @@ def find_step(design: Design, matrix: Floats, approval: Target) -> ApprovalStep 
 
 
 def find_rules(table: Table) -> list[DetectedRule]:
-    """Return the rules in the modelled columns, largest first. Each explains some further rows."""
+    """Return the rules in the modelled columns, largest first. Each explains some further rows.
+
+    They are looked for among the judged rows, and must also hold of the automatic ones.
+    """
     candidates, judged = list[DetectedRule](), ~table.funnel.automatic
     for name in table.roles.modelled:
         series = table.frame[name]
         if series.dtype.kind in "biuf":
             values = series.to_numpy(dtype=float, na_value=np.nan)
-            candidates += _threshold_rules(name, np.where(judged, values, np.nan), table.approved)
+            candidates += _threshold_rules(name, values, table.approved, judged)
         else:
             candidates += _level_rules(name, table, judged)
-    rules, explained = [], np.zeros(len(table), dtype=bool)
-    for rule in sorted(candidates, key=lambda rule: -rule.rows.sum()):
-        if (rule.rows & ~explained).sum() >= _MIN_RULE_ROWS:
+    rules, explained = [], ~judged
+    for rule in sorted(candidates, key=lambda rule: -(rule.rows & judged).sum()):
+        holds = (table.approved[rule.rows] == rule.approved).all()
+        if holds and (rule.rows & ~explained).sum() >= _MIN_RULE_ROWS:
             rules.append(rule)
             explained |= rule.rows
     return rules
 
 
-def _threshold_rules(name: Hashable, values: Floats, approved: Bools) -> Iterator[DetectedRule]:
+def _threshold_rules(
+    name: Hashable, values: Floats, approved: Bools, judged: Bools
+) -> Iterator[DetectedRule]:
     """Yield a rule for each end of a column where decisions are all alike and change abruptly."""
-    present = ~np.isnan(values)
+    present = judged & ~np.isnan(values)
     for decision in (False, True):
         opposite = present & (approved != decision)
         for sign in (1.0, -1.0) if opposite.any() else ():
-            x = sign * values
+            x = np.where(judged, sign * values, np.nan)
             edge = x[opposite].min()
             if (count := int((beyond := x < edge).sum())) < _MIN_RULE_ROWS:
                 continue
@@ -122,11 +130,29 @@ def _threshold_rules(name: Hashable, values: Floats, approved: Bools) -> Iterato
             window = min(count, max(40, len(x) // 50), len(inside))
             near = (x >= edge) & (x <= np.partition(inside, window - 1)[window - 1])
             if opposite[near].mean() * window >= _MIN_OPPOSITE_DECISIONS:
+                if _gives_decision_away(values[present], approved[present]):
+                    return
                 limit = _shortest_number(x[beyond].max(), edge) * sign + 0.0
                 side, symbol = ("under", "<") if sign > 0 else ("over", ">")
                 text = f"{limit}".removesuffix(".0")
                 code = f"(data[{name!r}] {symbol} {text})"
-                yield DetectedRule(name, f"{name!r} {side} {text}", code, decision, beyond)
+                rows = sign * values < sign * limit
+                yield DetectedRule(name, f"{name!r} {side} {text}", code, decision, rows)
+
+
+def _gives_decision_away(values: Floats, approved: Bools) -> bool:
+    """Tell whether long runs of either decision alternate along a column.
+
+    No cut-off does that. It is the mark of a column that was worked out from the decisions, such as
+    an underwriter's approval rate on their other cases.
+    """
+    position = np.unique(values, return_inverse=True)[1]
+    sizes = np.bincount(position)
+    rates = np.bincount(position, approved) / sizes
+    starts = np.flatnonzero(np.diff(rates, prepend=-1))
+    long_runs = rates[starts][np.add.reduceat(sizes, starts) >= _MIN_RULE_ROWS]
+    alike = long_runs[np.isin(long_runs, (0, 1))]
+    return bool(np.count_nonzero(np.diff(alike)) > _MAX_ALTERNATIONS)
 
 
 def _shortest_number(low: float, high: float) -> float:
@@ -150,7 +176,7 @@ def _level_rules(name: Hashable, table: Table, judged: Bools) -> Iterator[Detect
             & (sizes >= _MIN_RULE_ROWS)
             & (expected >= _MIN_OPPOSITE_DECISIONS)
         ):
-            rows = present & (codes == code)
+            rows = codes == code
             label = table.frame[name].iloc[int(rows.argmax())]
             yield DetectedRule(
                 name, f"{name!r} of {label!r}", f"(data[{name!r}] == {label!r})", decision, rows

@@ -127,6 +127,7 @@ def priors(record: Record) -> Priors:
         leaking_shadow=record["leaking_shadow"],
         coefficient_scale=record["coefficient_scale"],
         smooth_scale=record["smooth_scale"],
+        extrapolation_scale=record.get("extrapolation_scale", Priors.extrapolation_scale),
         coefficients=belief(record.get("coefficients", ())),
     )
 

@@ -19,6 +19,7 @@ from bayes_onesided.evidence.added import AddedEvidence
 from bayes_onesided.families import Family
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.specification.learned import Boost, LearnedColumns, LearningInputs
+from bayes_onesided.specification.overrides import as_unjudged
 from bayes_onesided.specification.spec import Specification, read_table_and_family
 from bayes_onesided.storage import format1, frames, values
 from bayes_onesided.storage.format1 import Record
@@ -50,9 +51,10 @@ def read_contents(
     if rules := record.get("rules"):
         funnel = table.funnel._replace(automatic=contents["automatic"].data)
         table = replace(table, funnel=funnel, rules=rules)
-    learned = _read_learned(stored, table, contents)
+    overrides = contents["override"].data if "override" in contents else np.zeros(len(table), bool)
+    learned = _read_learned(stored, as_unjudged(table, overrides), contents)
     spec = format1.specification(stored, table, family, format1.priors(stored["priors"]), learned)
-    return record, replace(spec, wording=stored["wording"])
+    return record, replace(spec, wording=stored["wording"], override_rows=np.flatnonzero(overrides))
 
 
 def checksum(groups: Mapping[str, xr.Dataset]) -> str:

@@ -31,7 +31,9 @@ from bayes_onesided.storage.format1 import Record
 
 VERSION = 3
 
-_PRIORS = "selection leak leaking_shadow coefficient_scale smooth_scale coefficients"
+_PRIORS = (
+    "selection leak leaking_shadow coefficient_scale smooth_scale extrapolation_scale coefficients"
+)
 _GROUPS = ("contents", "draws", "posterior", "sample_stats", "own_variables")
 
 
@@ -61,6 +63,7 @@ def groups(posterior: Posterior) -> dict[str, xr.Dataset]:
         "table": ("table_byte", np.frombuffer(table, dtype=np.uint8)),
         "kept": ("source_row", spec.table.included),
         "automatic": ("applicant", spec.table.funnel.automatic),
+        "override": ("applicant", spec.override),
     }
     if spec.learned.values is not None:
         contents["learned"] = (("learned_column", "applicant"), spec.learned.values)

@@ -10,7 +10,7 @@ an option of the model, add it to the books. `test_lists.py` fails until that is
 
 import re
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -288,6 +288,13 @@ def sensitivity_to_priors(c):
     study = bo.sensitivity.priors(
         c.fit, alternatives, policies={"new": policy}, payoff=c.book.payoff
     )
+    return study.summary()[["mean", "lower", "upper", "gain"]]
+
+
+@call()
+def sensitivity_to_extrapolation(c):
+    doubted = {"doubted": replace(c.fit.priors, extrapolation_scale=1.0)}
+    study = bo.sensitivity.priors(c.fit, doubted, policies={"new": policy}, payoff=c.book.payoff)
     return study.summary()[["mean", "lower", "upper", "gain"]]
 
 

@@ -28,18 +28,14 @@ def test_the_draws_of_selection_reach_every_estimator(estimator, loan_fit):
     assert still["sd"] < 0.7 * before["sd"]
 
 
-@pytest.mark.parametrize("estimator", ["debiased", "plugin"])
-def test_the_spread_of_the_coefficients_reaches_those_whom_no_loan_covers(estimator, quick_fit):
+def test_the_spread_of_the_coefficients_reaches_the_imputed_outcomes(quick_fit):
     world = bo.datasets.simulate("binary", 1500, random_seed=0)
-    table = world.data.assign(
-        approved=lambda d: d.approved & (np.random.default_rng(0).logistic(size=1500) < 5 * d.a + 2)
-    )
     roles = world.roles | {"priors": bo.Priors(selection=1), "boost": False}
-    fit = quick_fit(table.assign(y=table.y.where(table.approved)), **roles)
+    fit = quick_fit(world.data, **roles)
     coef = fit._posterior.draws.coef
     still, wide = (
         with_draws(fit, coef=coef.mean(axis=0) + times * (coef - coef.mean(axis=0)))
-        .mean(by=table.a < -1.2, estimator=estimator)
+        .mean(by=world.data.a < -1.2, estimator="plugin")
         .summary()
         .loc[("rejected", True), "sd"]
         for times in (0, 1)

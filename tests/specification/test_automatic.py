@@ -20,16 +20,27 @@ def book(by_rule, rows=1500):
     return table.assign(y=(1.0 * y).where(approved), approved=approved, automatic=automatic)
 
 
-def test_a_rule_that_was_found_gives_the_answer_of_one_that_was_declared(quick_fit, tmp_path):
+def test_a_rule_that_was_found_is_modelled_but_does_not_settle_selection(quick_fit, tmp_path):
     table = book(lambda d, _: d.score > 0.5)
     table["automatic"] = table.score > table.score[~table.approved].max()
-    detected, declared = (
-        quick_fit(table, 20, **ROLES, **o) for o in ({}, {"automatic": "automatic"})
-    )
+    options = [{}, {"automatic": "automatic"}]
+    known = bo.Priors(selection=1.5)
+    detected, declared = (quick_fit(table, 20, **ROLES, **o, priors=known) for o in options)
     detected.save(tmp_path / "fit.nc")
     for fit in (detected, bo.load(tmp_path / "fit.nc")):
         pd.testing.assert_frame_equal(fit.mean().summary(), declared.mean().summary())
         assert "everybody with 'score' over" in repr(fit)
+    guessed_sd, declared_sd = (
+        quick_fit(table, **ROLES, **o).idata["posterior"]["selection"].std() for o in options
+    )
+    assert guessed_sd > 1.5 * declared_sd
+
+
+def test_a_column_worked_out_from_the_decisions_gives_no_rule():
+    table = book(lambda d, _: d.score > np.inf, 6000)
+    desks = table.approved.groupby(table.index % 10)
+    table["x"] = (desks.transform("sum") - table.approved) / 599 + table.index % 10 / 10
+    assert "rules found" not in repr(bo.OneSidedModel(table, **ROLES, boost=False))
 
 
 @pytest.mark.parametrize("boost", ["auto", False])
