@@ -1,8 +1,9 @@
 """Loans that are still running, on LendingClub's real loans of 2007 to 2011.
 
-`BO_DATA` names the folder that holds `lendingclub_timing.csv.gz`. The book is cut at four dates.
-Then loans are drawn with replacement and given ages at random, as in a book that doubles every
-two years, to measure coverage and the monitor's alarms.
+`BO_DATA` names the folder that holds `lendingclub_timing.csv.gz`. The book is cut at four dates,
+and read from dates and statuses too. Then loans are drawn with replacement and given ages at
+random, as in a book that doubles every two years, to measure coverage and the monitor's alarms.
+One scenario is simulated: two channels of equal risk, whose loans default at different ages.
 """
 
 import os
@@ -14,8 +15,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from scipy.stats import beta
 
 import bayes_onesided as bo
+from bayes_onesided.loans.cash_flows import Contract
 from case_studies.studies.harness import mean, rmse, study
 
 TERM, MONTHS, ROWS, VINTAGE = 36, 48, 10_000, 5000
@@ -78,6 +81,78 @@ def snapshots() -> pd.DataFrame:
                 check = fit.diagnose().loc["young book"]
                 rows[year, name] |= {"extrapolated": check["figure"], "verdict": check["verdict"]}
     return pd.DataFrame.from_dict(rows, orient="index").round(3)
+
+
+def warehouse() -> pd.DataFrame:
+    """Set the whole-month table's bad rate beside that from dates and statuses, cut in mid-month.
+
+    The table dates loans by their month alone. So each also gets a day of the month at random,
+    and ends on an anniversary, or on a random day of its last month.
+    """
+    rng, rows = np.random.default_rng(0), {}
+    for year in (2012, 2011, 2010):
+        table = cut_at(year)
+        last = (table["month"].dt.to_period("M") + table["end"]).dt.to_timestamp()
+        day, early = (pd.to_timedelta(rng.integers(0, 28, len(table)), "D") for _ in range(2))
+        ways = {
+            "months as text": (table["month"].dt.strftime("%b-%Y"), last.dt.strftime("%b-%Y")),
+            "anniversaries": (table["month"] + day, last + day),
+            "any day": (table["month"] + day, last + day - early),
+        }
+        status, tables = table["good"].map({1: "Paid", 0: "Charged off"}), {"whole months": table}
+        for name, (opened, closed) in ways.items():
+            read = bo.follow_up(
+                table,
+                opened=opened,
+                closed=closed,
+                status=status,
+                bad="Charged off",
+                good="Paid",
+                as_of=f"{year + 1}-01-15",
+            )
+            repaid = read["outcome"].map({"good": 1, "bad": 0}).where(table["approved"])
+            tables[name] = table.assign(duration=read["duration"], repaid=repaid)
+        rows[year] = {
+            name: 1
+            - fitted(t, 0, 500, period="month", **RUNNING).mean().summary()["mean"]["approved"]
+            for name, t in tables.items()
+        }
+    return pd.DataFrame.from_dict(rows, orient="index").round(4)
+
+
+def two_timings(rng: np.random.Generator) -> dict[str, Any]:
+    """Both channels' loans go bad with chance 0.12, and a third of all loans are mature."""
+    rows, term = 6000, 24
+    web, bad, approved = (rng.random(rows) < chance for chance in (0.3, 0.12, 0.9))
+    laws, age = {True: (1, 5), False: (3, 2)}, rng.integers(1, 35, rows)
+    share = np.where(web, rng.beta(*laws[True], rows), rng.beta(*laws[False], rows))
+    end = np.ceil(term * np.where(bad, share, rng.exponential(1.4, rows).clip(0, 1)))
+    table = pd.DataFrame({"web": web, "x": rng.normal(size=rows), "approved": approved})
+    table = table.assign(duration=np.minimum(end, age), repaid=np.where(end <= age, ~bad, np.nan))
+    roles = ROLES | RUNNING | {"covariates": ["x", "web"], "horizon": term}
+    fit = bo.OneSidedModel(table, **roles).fit(
+        method="laplace", draws=200, random_seed=rng, progressbar=False
+    )
+    curves, months = fit.default_curve(by="web").summary(), np.arange(term + 1)
+    values = fit.evaluate(
+        {}, payoff=bo.LoanPayoff(1000, 0.2, term, loss_given_default=0.9), by="web"
+    )
+    if_bad, if_good = Contract(*np.array([1000, 0.2, term, 0.9, 0, 0])).profits(term)
+    repaid, record = np.diff(np.r_[1 - np.exp(-months[:-1] / term / 1.4), 1]), {}
+    for is_web, name in ((True, "early"), (False, "late")):
+        curve = 0.12 * beta.cdf(months / term, *laws[is_web])
+        figures = {
+            "lifetime rate": (curves.loc[is_web, term], curve[term]),
+            "rate at 12": (curves.loc[is_web, 12], curve[12]),
+            "profit": (
+                values.summary().loc["status quo", is_web],
+                0.9 * (np.diff(curve) @ if_bad + 0.88 * repaid @ if_good),
+            ),
+        }
+        for figure, (row, truth) in figures.items():
+            record[f"{name} {figure} covers"] = row["lower"] <= truth <= row["upper"]
+            record[f"{name} {figure} less the truth"] = row["mean"] - truth
+    return record
 
 
 def payments() -> pd.DataFrame:
@@ -148,16 +223,25 @@ def alarms(rng: np.random.Generator) -> dict[str, Any]:
     worse = new.assign(
         good=new["good"].where(first > new["end"], 0), end=np.minimum(new["end"], first)
     )
+    cases = (
+        ("sound", new, None),
+        ("sound, by grade", new, "grade"),
+        ("half as high again", worse, None),
+    )
     return {
-        name: fit.monitor(at_ages(vintage, 12, vintage["approved"])).alarm
-        for name, vintage in (("sound", new), ("half as high again", worse))
+        name: fit.monitor(at_ages(vintage, 12, vintage["approved"]), by=by).alarm
+        for name, vintage, by in cases
     }
 
 
 def main(arguments: list[str] | None = None) -> None:
     with study("running", __doc__, arguments) as running:
         with warnings.catch_warnings(action="ignore", category=bo.ReliabilityWarning):
-            for name, table in (("snapshots", snapshots), ("payments", payments)):
+            for name, table in (
+                ("snapshots", snapshots),
+                ("warehouse", warehouse),
+                ("payments", payments),
+            ):
                 if running.wants(name):
                     running.publish(table(), name)
         for name, cell in (("random ages", False), ("young cell", True)):
@@ -166,6 +250,10 @@ def main(arguments: list[str] | None = None) -> None:
                 found = {c: (rmse if "error" in c else mean)(runs[c], 4) for c in runs}
                 found["duration= bias"] = mean(runs["duration= error"], 4)
                 running.publish(pd.Series(found).to_frame(f"{name}, {len(runs)} runs"), name)
+        if running.wants("two timings"):
+            runs = running.run("two timings", two_timings, 200)
+            summary = runs.apply(mean, digits=4).to_frame(f"two timings, {len(runs)} runs")
+            running.publish(summary, "two timings")
         if running.wants("alarms"):
             runs = running.run("alarms", alarms, 200)
             running.publish(runs.apply(mean).to_frame(f"alarms, {len(runs)} runs"), "alarms")
