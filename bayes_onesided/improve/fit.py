@@ -18,7 +18,7 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.improve.improvement import Improvement, improve
 from bayes_onesided.improve.posterior import map_weight_draws
 from bayes_onesided.improve.problem import Problem
-from bayes_onesided.improve.values import ValueFunctions, Values
+from bayes_onesided.improve.values import ValueFunctions, Values, extrapolation_factors
 
 # With fewer draws, no draw lies in a 5% tail.
 _MIN_DRAWS = 20
@@ -163,6 +163,8 @@ class ImprovementFit(Displayed):
         rows: list[tuple] = [
             (c.measure, time, c.figure, c.verdict, c.advice) for time, c in self._values.checks
         ]
+        overlap = self._problem.overlap.check
+        rows.append((overlap.measure, "all", overlap.figure, overlap.verdict, overlap.advice))
         rows += [(name, "all", np.nan, "untestable", advice) for name, advice in assumptions]
         table = pd.DataFrame(rows, columns=["check", "time", "figure", "verdict", "advice"])
         return Checks(table.set_index(["check", "time"]))
@@ -314,14 +316,16 @@ def fit(problem: Problem, *, draws: int, random_seed: Any, progressbar: bool) ->
     label = "Drawing" if progressbar else None
     batches = map_weight_draws(values.coefficients, values.log, draws, rng, label=label)
     value_functions = values.value_functions(batches)
+    if values.rough is not None:
+        value_functions = values.extrapolated(value_functions, extrapolation_factors(draws, rng))
     failed_checks = {
         c.measure: (time, c) for time, c in reversed(values.checks) if c.verdict != "ok"
     }
+    if problem.overlap.ruled_out.any() and problem.overlap.check.advice:
+        failed_checks.pop("mean weight", None)  # It has the same cause.
     prefix = "At step {}: " if len(log.steps) > 1 else ""
-    warn(
-        Doubt(prefix.format(time) + check.advice)
-        for time, check in reversed(failed_checks.values())
-    )
+    advice = [prefix.format(time) + c.advice for time, c in reversed(failed_checks.values())]
+    warn(Doubt(message) for message in [problem.overlap.check.advice, *advice] if message)
     return ImprovementFit(problem, values, value_functions, int(rng.integers(2**63)))
 
 

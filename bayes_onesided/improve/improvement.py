@@ -33,6 +33,7 @@ from bayes_onesided.improve.stepping import (
     largest_probable_step,
     safe_step,
 )
+from bayes_onesided.improve.values import extrapolation_factors
 
 # This leaves about 30 episodes in each half, which is the least effective sample size.
 _MIN_EPISODES = 60
@@ -106,7 +107,7 @@ class Improvement(Displayed):
         for t, time in enumerate(log.times):
             view, counts = log.observations(t), log.counts[log.steps[t].episode]
             choice = self._policy(t, view)
-            if view.discrete and problem.recipe.forms_strata(view):
+            if problem.recipe.is_table(view):
                 rows, group = view.distinct()
                 labels = view[rows].labels()
             else:
@@ -214,16 +215,21 @@ def improve(
             f"judge it on the other. Log at least {_MIN_EPISODES}."
         )
     low, high = _reward_range(log, problem.reward, reward_range)
-    training, held_out = (problem.values(half, rng) for half in log.split(0.5, rng))
+    first_half, second_half = log.split(0.5, rng)
+    training = problem.values(first_half, rng)
+    held_out = problem.judging_values(second_half, rng)
     policy = Policy(training.estimate, held_out.estimate)
     judge = Judge(held_out, policy, walk=method == "walk")
     batches = map_weight_draws(judge, held_out.log, draws, rng, label=label)
-    slopes, gains = zip(*batches, strict=True)
-    slope = np.concatenate(slopes)
+    slope, gain = map(np.concatenate, zip(*batches, strict=True))
+    if held_out.rough is not None:
+        slope_change, gain_change = judge.change_from(held_out.rough)
+        factors = extrapolation_factors(draws, rng)
+        slope, gain = slope + factors * slope_change, gain + factors[:, None] * gain_change
 
     if method == "walk":
-        steps, gain = STEP_GRID, np.concatenate(gains)
-        step, note = largest_probable_step(gain, probability), "a walk in steps of 0.05"
+        steps = judge.steps
+        step, note = largest_probable_step(steps, gain, probability), _describe_walk(judge)
     else:
         curvature_bound = curvature(high - low, len(log.steps))
         step = safe_step(
@@ -236,6 +242,11 @@ def improve(
             f"the bound, for rewards from {format_figure(low)} to {format_figure(high)} ({source})"
         )
     reason = _reason_to_decline(judge, policy)
+    if not (reason or np.isfinite(gain[:, :2]).all()):
+        reason = (
+            "The held-out episodes are too few to value even the smallest step. Log more, or use "
+            "fewer columns or shorter episodes."
+        )
     if not (reason or step):
         gain_probability = (gain[:, 1] > 0).mean() if method == "walk" else (slope > 0).mean()
         reason = (
@@ -243,6 +254,7 @@ def improve(
             f"short of {probability:g}. More episodes may settle it."
         )
     step = 0.0 if reason else step
+    gain[:, 0] = 0  # Changing nothing gains nothing, even where no other step has a value.
     posterior = xr.Dataset(
         {"slope": (SAMPLE_DIMS, slope[None]), "gain": ((*SAMPLE_DIMS, "step"), gain[None])},
         coords={"step": steps},
@@ -262,13 +274,21 @@ def improve(
     )
 
 
+def _describe_walk(judge: Judge) -> str:
+    note = f"a walk in steps of {judge.steps[1]:g}"
+    if (furthest := judge.steps[judge.supported].max(initial=0)) < 1:
+        note += f" (past {furthest:g} the weights rest on too few episodes)"
+    return note
+
+
 def _reason_to_decline(judge: Judge, policy: Policy) -> str:
     """Return why no step can be trusted, whatever the posterior shows, or "" if one can be."""
     _, consulted, agreed = judge.step_counts()
     if not consulted:
         pairs = zip(policy.training, policy.held_out, strict=True)
         if any(all(np.isfinite(s.coefficients.q).any() for s in pair) for pair in pairs):
-            return "No identified action beat the incumbent on the half used for learning."
+            reason = "No identified action beat the incumbent on the half used for learning."
+            return f"{reason} {judge.values.overlap.check.advice}".strip()
         return "No step is identified in both halves of the episodes: see diagnose()."
     if consulted - agreed < MIN_ROWS:
         return (

@@ -40,8 +40,8 @@ class ImprovementModel(Displayed):
         A column that counts repeats of each episode.
     features
         "table", "linear", "spline", "learned" or a scikit-learn transformer. By default,
-        discrete columns form a table if the log can fill it, and up to four continuous columns
-        get splines.
+        discrete columns form a table if the log can fill it. Otherwise continuous columns get
+        splines, with products and boosted trees where the log shows a need for them.
 
     Examples
     --------

@@ -51,6 +51,10 @@ class Setting(ABC):
         """Return the number of hidden states that any proxies must tell apart."""
         return getattr(self, "n_states", None) or 2
 
+    def _for_judge(self) -> Self:
+        """Return the setting with which to judge a policy."""
+        return self
+
     @abstractmethod
     def _views(self, log: Log, t: int) -> dict[str, View] | None:
         """Return the view that plays each role at step `t`, or None if Q is not identified."""
@@ -97,7 +101,11 @@ class WhiteBox(Setting):
     def _views(self, log: Log, t: int) -> dict[str, View]:
         incumbent_only = log.steps[t].seen.without(log.observed)
         both = {"both": incumbent_only + log.observations(t)}
-        return both | {"incumbent": incumbent_only} if self.method == "ratio" else both
+        sides = {"incumbent": incumbent_only, "learner": log.observations(t)}
+        return both | sides if self.method == "ratio" else both
+
+    def _for_judge(self) -> Self:
+        return replace(self, method="regression")
 
     def _estimator(self, cells: Cells, rng: np.random.Generator) -> Estimator:
         return DensityRatio(cells, rng) if self.method == "ratio" else Backdoor(cells)
@@ -199,7 +207,9 @@ class ObservationProxies(Setting):
         before, now = log.previous(t), log.observations(t)
         z = before.seen + _action_view(log, before.action) if self.last_action else before.seen
         _require_levels(self.n_states, z, now.only(unread))
-        return {"x": now.without(unread), "z": z.tagged("previous"), "w": now.only(unread)}
+        # Any function of a proxy is a proxy, and a long tail would hide the state from a line.
+        z, w = (v.normal_scores(unread, log.counts[before.episode]) for v in (z, now.only(unread)))
+        return {"x": now.without(unread), "z": z.tagged("previous"), "w": w}
 
     def _estimator(self, cells: Cells, rng: np.random.Generator) -> Estimator:
         return ActionBridge(cells, self.n_states, self.solver, rng)

@@ -17,6 +17,8 @@ from bayes_onesided.improve.values import ValueFunctions, Values
 DEFER = -1
 # The values of ε that the walk tries: 0, 0.05, …, 1.
 STEP_GRID = np.arange(21) / 20
+# The walk stops before the weights rest on fewer effective episodes than this, or than half of all.
+_MIN_EFFECTIVE_EPISODES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,7 @@ class Policy:
         advantage = q[0] - v[0, :, None]
         # A tie up to rounding, as when the incumbent already always takes the action, defers.
         usable = np.isfinite(self.held_out[t](view)[0][0]) & (advantage > 1e-9 * np.abs(q[0]))
+        usable &= ~self.training[t].overlap.out_of_range(view)
         return np.where(usable.any(axis=1), np.where(usable, advantage, 0).argmax(axis=1), DEFER)
 
 
@@ -67,31 +70,37 @@ class Judge:
     """Estimates a policy's gain on episodes that it was not learned from.
 
     It always gives the slope G of the gain at ε = 0. With `walk`, it also gives the gain at each ε
-    of `STEP_GRID`, by importance weighting.
+    of `steps`, by importance weighting. Unless given, those are `STEP_GRID`, or a twentieth of it
+    if episodes are too long for its first step, and `supported` marks the ones that leave enough
+    effective episodes.
     """
 
-    def __init__(self, values: Values, policy: Policy, *, walk: bool) -> None:
-        self.values, self.walk = values, walk
-        steps = list(enumerate(values.estimators))
+    def __init__(
+        self, values: Values, policy: Policy, *, walk: bool, steps: Floats | None = None
+    ) -> None:
+        self.values, self.policy, self.walk = values, policy, walk
+        estimators = list(enumerate(values.estimators))
         n_choices = values.log.n_actions + 1
         # These tables group rows by the policy's choice. Stratum 0 is deferral.
         self._choice_by_target_row = [
-            Basis.table(policy(t, e.target_observations) + 1, n_choices) for t, e in steps
+            Basis.table(policy(t, e.target_observations) + 1, n_choices) for t, e in estimators
         ]
         self._choice_by_cell = [
-            Basis.table(policy(t, e.cells.views["observed"]) + 1, n_choices) for t, e in steps
+            Basis.table(policy(t, e.cells.views["observed"]) + 1, n_choices) for t, e in estimators
         ]
         log = values.log
         self._choice = np.concatenate(
-            [self._choice_by_cell[t].strata[e.cells.cell_of_row] - 1 for t, e in steps]
+            [self._choice_by_cell[t].strata[e.cells.cell_of_row] - 1 for t, e in estimators]
         )
         self._episode = np.concatenate([step.episode for step in log.steps])
         self._agrees = self._choice == np.concatenate([step.action for step in log.steps])
         order = np.argsort(self._episode, kind="stable")
-        sizes = [e.propensities(e.cells.as_logged).shape[1] for _, e in steps]
-        propensity_index = np.concatenate([e.propensity_index + sum(sizes[:t]) for t, e in steps])
-        starts = np.cumsum([0, *(len(e.cells.action) for _, e in steps)])
-        cells = np.concatenate([e.cells.cell_of_row + starts[t] for t, e in steps])
+        sizes = [e.propensities(e.cells.as_logged).shape[1] for _, e in estimators]
+        propensity_index = np.concatenate(
+            [e.propensity_index + sum(sizes[:t]) for t, e in estimators]
+        )
+        starts = np.cumsum([0, *(len(e.cells.action) for _, e in estimators)])
+        cells = np.concatenate([e.cells.cell_of_row + starts[t] for t, e in estimators])
         self._rows = _HeldOutRows(
             ends=np.cumsum(np.bincount(self._episode)),
             consulted=(self._choice != DEFER)[order],
@@ -100,7 +109,41 @@ class Judge:
             cell=cells[order],
             reward=np.concatenate([step.reward for step in log.steps])[order],
         )
+        self.steps = STEP_GRID if steps is None else steps
+        self.supported = np.ones(len(self.steps), dtype=bool)
+        if walk and steps is None:
+            if not self._leaves_enough_episodes(STEP_GRID)[1]:
+                self.steps = STEP_GRID / 20
+            self.supported = self._leaves_enough_episodes(self.steps)
         self._later = self._later_gains() if walk else None
+
+    def _leaves_enough_episodes(self, steps: Floats) -> Bools:
+        """Mark the steps up to which the weights at the last decision keep enough episodes.
+
+        The effective number is Kish's, (Σ ρ)²/Σ ρ². A log that happens to lack the heaviest
+        weights overstates it. So it is held to n/Π E[w²], its value if each decision's factor w
+        were independent of the earlier ones.
+        """
+        log = self.values.log
+        counts, n = log.counts.astype(float), float(log.counts.sum())
+        rho, second_moment = np.ones((len(steps), len(counts))), np.ones(len(steps))
+        for t, step in enumerate(log.steps):
+            choice, propensity = self._choices_and_propensities(t)
+            ratio = np.where(choice == step.action, 1 / propensity, 1.0 * (choice == DEFER))
+            factor = 1 + steps[:, None] * (ratio - 1)
+            rho[:, step.episode] *= factor
+            rho /= np.maximum(rho.max(axis=1, keepdims=True), 1e-300)
+            mean, mean_square = (1 + (factor**k - 1) @ counts[step.episode] / n for k in (1, 2))
+            second_moment = np.minimum(second_moment * divide(mean_square, mean**2), n)
+        effective = np.minimum(divide((rho @ counts) ** 2, rho**2 @ counts), n / second_moment)
+        return np.logical_and.accumulate(effective >= min(_MIN_EFFECTIVE_EPISODES, n / 2))
+
+    def _choices_and_propensities(self, t: int) -> tuple[Ints, Floats]:
+        """Return the policy's choice and the logged action's probability in each row of a step."""
+        estimator = self.values.estimators[t]
+        cells = estimator.cells
+        propensity = estimator.propensities(cells.as_logged)[0, estimator.propensity_index]
+        return self._choice_by_cell[t].strata[cells.cell_of_row] - 1, propensity
 
     def step_counts(self) -> tuple[float, float, float]:
         """Return the numbers of all steps, those not deferred, and those where both agree."""
@@ -110,24 +153,31 @@ class Judge:
     def weight_moments(self) -> dict[str, WeightMoments]:
         """Return the moments of the weights behind each of the policy's actions, if known."""
         log, moments = self.values.log, {}
-        for t, estimator in enumerate(self.values.estimators):
-            cells, step = estimator.cells, log.steps[t]
-            propensity = estimator.propensities(cells.as_logged)[0, estimator.propensity_index]
+        for t, step in enumerate(log.steps):
+            choice, propensity = self._choices_and_propensities(t)
             counts = log.counts[step.episode]
-            choice = self._choice_by_cell[t].strata[cells.cell_of_row] - 1
             for action in np.unique(choice[(choice == step.action) & np.isfinite(propensity)]):
                 rows = choice == action
-                name = f"action {cells.action_levels[action]!r} at step {log.times[t]}"
+                name = f"action {log.action.levels[action]!r} at step {log.times[t]}"
                 moments[name] = WeightMoments.of(
                     step.action[rows] == action, propensity[rows], counts[rows]
                 )
         return moments
 
-    def __call__(self, weights: Floats) -> tuple[Floats, Floats | None]:
+    def __call__(self, weights: Floats) -> tuple[Floats, Floats]:
         """Return the slope G by draw and, on a walk, the gain by draw and step."""
         draws = [estimator.cells.reweight(weights) for estimator in self.values.estimators]
         slope = self._summed_advantage(draws) / weights.sum(axis=1)
-        return slope, self._gains(weights, draws) if self.walk else None
+        return slope, self._gains(weights, draws) if self.walk else np.empty((len(weights), 0))
+
+    def change_from(self, rival: Values) -> tuple[Floats, Floats]:
+        """Return the estimates of the slope and the gain, less those from other estimators."""
+        logged = self.values.log.counts[None].astype(float)
+        slope, gain = self(logged)
+        rival_slope, rival_gain = Judge(rival, self.policy, walk=self.walk, steps=self.steps)(
+            logged
+        )
+        return slope - rival_slope, gain - rival_gain
 
     def _summed_advantage(self, draws: list[CellDraws]) -> Floats:
         """Return Σ mass·(Q − V) over all steps and cells where the policy acts, for each draw."""
@@ -164,16 +214,16 @@ class Judge:
         """
         log, later_by_step = self.values.log, []
         # This is each episode's gain from the next step onwards, for each ε.
-        gain_ahead = np.zeros((len(STEP_GRID), len(log.counts)))
+        gain_ahead = np.zeros((len(self.steps), len(log.counts)))
         for t, estimator in reversed(list(enumerate(self.values.estimators))):
             cells = estimator.cells
             if (q := self._fitted_returns(t, cells.as_logged.returns_target)) is None:
                 return None
-            mass = np.repeat(cells.as_logged.mass, len(STEP_GRID), axis=0)
+            mass = np.repeat(cells.as_logged.mass, len(self.steps), axis=0)
             later = self._fitted_returns(t, RegressionTarget(mass, cells.means(gain_ahead)))
             assert later is not None
             change = (q.chosen + later.chosen) - (q.logged + later.logged)
-            gain_ahead[:, log.steps[t].episode] = (later.logged + STEP_GRID[:, None] * change)[
+            gain_ahead[:, log.steps[t].episode] = (later.logged + self.steps[:, None] * change)[
                 :, cells.cell_of_row
             ]
             later_by_step.append(later)
@@ -183,7 +233,8 @@ class Judge:
     def _gains(self, weights: Floats, draws: list[CellDraws]) -> Floats:
         """Return the mixed policy's value less the incumbent's, as (draw, ε).
 
-        The importance weights are self-normalised at each time step.
+        The importance weights are self-normalised at each time step. The gain is NaN at a step that
+        is not `supported`.
         """
         propensities = [
             e.propensities(step_draws)
@@ -199,14 +250,14 @@ class Judge:
             q = _FittedReturns(*(np.ascontiguousarray(np.hstack(side)) for side in sides))
             later = self._later
         weighted_reward, weight_change = _importance_sums(
-            weights, np.hstack(propensities), q, later, self._rows, len(draws)
+            weights, np.hstack(propensities), q, later, self._rows, self.steps, len(draws)
         )
         mass = weights.sum(axis=1)[:, None, None] + weight_change.cumsum(axis=1)
         # If no episode follows the policy throughout, the mass at ε = 1 is rounding error.
         value = divide(weighted_reward, np.where(mass > 1e-9 * mass[..., :1], mass, np.nan)).sum(
             axis=1
         )
-        return value - value[:, :1]
+        return np.where(self.supported, value - value[:, :1], np.nan)
 
 
 @numba_kernel
@@ -216,9 +267,10 @@ def _importance_sums(
     q: _FittedReturns,
     later: _FittedReturns,
     rows: _HeldOutRows,
+    steps: Floats,
     horizon: int,
 ) -> tuple[Floats, Floats]:
-    """Return the sums of per-decision importance sampling, for each ε of `STEP_GRID`.
+    """Return the sums of per-decision importance sampling, for each ε of `steps`.
 
         ρ_t = ρ_{t−1}·(1 − ε + ε·1{agrees}/p)    where the policy is consulted
 
@@ -231,9 +283,9 @@ def _importance_sums(
     (cell, ε). The results are the weighted reward and the change in total weight, both as (draw,
     number of steps taken, ε).
     """
-    weighted_reward = np.zeros((len(weights), horizon + 1, len(STEP_GRID)))
+    weighted_reward = np.zeros((len(weights), horizon + 1, len(steps)))
     weight_change = np.zeros_like(weighted_reward)
-    rho = np.empty(len(STEP_GRID))
+    rho = np.empty(len(steps))
     for draw in range(len(weights)):
         start = 0
         for episode, end in enumerate(rows.ends):
@@ -242,11 +294,11 @@ def _importance_sums(
                 t, reward, cell = row - start, rows.reward[row], rows.cell[row]
                 if q.logged.size:
                     logged, chosen = q.logged[draw, cell], q.chosen[draw, cell]
-                    for i in range(len(STEP_GRID)):
+                    for i in range(len(steps)):
                         q_logged = logged + later.logged[cell, i]
                         q_chosen = chosen + later.chosen[cell, i]
                         weighted_reward[draw, t, i] += rho[i] * (
-                            q_logged + STEP_GRID[i] * (q_chosen - q_logged)
+                            q_logged + steps[i] * (q_chosen - q_logged)
                         )
                 if rows.consulted[row]:
                     ratio_less_one = (
@@ -254,28 +306,28 @@ def _importance_sums(
                         if rows.agrees[row]
                         else -1.0
                     )
-                    for i in range(len(STEP_GRID)):
-                        change = rho[i] * STEP_GRID[i] * ratio_less_one
+                    for i in range(len(steps)):
+                        change = rho[i] * steps[i] * ratio_less_one
                         rho[i] += change
                         weight_change[draw, t + 1, i] += change
                 if q.logged.size:
                     reward -= q.logged[draw, cell]
-                    for i in range(len(STEP_GRID)):
+                    for i in range(len(steps)):
                         weighted_reward[draw, t + 1, i] += rho[i] * (reward - later.logged[cell, i])
                 else:
-                    for i in range(len(STEP_GRID)):
+                    for i in range(len(steps)):
                         weighted_reward[draw, t + 1, i] += rho[i] * reward
             start = end
     return weighted_reward, weight_change
 
 
-def largest_probable_step(gain: Floats, probability: float) -> float:
-    """Return the last ε of `STEP_GRID` before P(gain > 0) first falls below `probability`.
+def largest_probable_step(steps: Floats, gain: Floats, probability: float) -> float:
+    """Return the last of `steps` before P(gain > 0) first falls below `probability`.
 
-    `gain` is (draw, ε).
+    `gain` is (draw, ε). The walk also stops before a step at which any draw is not finite.
     """
-    passes = (gain[:, 1:] > 0).mean(axis=0) >= probability
-    return float(STEP_GRID[np.cumprod(passes).sum()])
+    passes = ((gain > 0).mean(axis=0) >= probability) & np.isfinite(gain).all(axis=0)
+    return float(steps[np.cumprod(passes[1:]).sum()])
 
 
 def curvature(reward_range: float, horizon: int) -> float:

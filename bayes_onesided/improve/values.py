@@ -1,7 +1,8 @@
 """Q and V at every step of a log, under any weights on its episodes."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -9,17 +10,19 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.checks import Check
-from bayes_onesided.improve.data.log import Log, LoggedStep
+from bayes_onesided.improve.data.log import Log
 from bayes_onesided.improve.data.views import View
 from bayes_onesided.improve.estimators.checks import rarity_checks
 from bayes_onesided.improve.estimators.estimator import Cells, Estimator
-from bayes_onesided.improve.estimators.features import FeatureMap, FeatureRecipe, no_features
-from bayes_onesided.improve.estimators.regression import Basis, RegressionTarget, row_products
+from bayes_onesided.improve.estimators.features import (
+    NO_FEATURES,
+    FeatureMap,
+    StepFeatures,
+)
+from bayes_onesided.improve.estimators.regression import Basis, RegressionTarget
 from bayes_onesided.improve.estimators.support import ActionSupport, never_logged
+from bayes_onesided.improve.overlap.actions import Overlap
 from bayes_onesided.improve.settings import Setting
-
-# This share of the episodes trains learned features, which leaves most of them to estimate Q.
-_FEATURE_TRAINING_SHARE = 1 / 3
 
 
 class Coefficients(NamedTuple):
@@ -37,44 +40,53 @@ class Coefficients(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ValueFunctions:
-    """One step's Q and V as functions of the observation."""
+    """Step `t`'s Q and V as functions of the observation."""
 
     features: FeatureMap
     coefficients: Coefficients
     support: list[ActionSupport]
+    overlap: Overlap
+    t: int
 
     def __call__(self, view: View) -> tuple[Floats, Floats]:
         """Return Q by draw, row and action, and V by draw and row."""
         basis = self.features(view)
         q = basis.predict(self.coefficients.q).mT
-        q[:, never_logged(self.support, view, basis)] = np.nan
+        unidentified = self.overlap.unidentified(self.t, view)
+        q[:, unidentified | never_logged(self.support, view, basis)] = np.nan
         return q, basis.predict(self.coefficients.v)
 
 
 class Values:
     """A setting's estimators of Q and V, one for each step of a log.
 
-    With learned features, `log` lacks the episodes on which the features were trained.
+    If a white box's features have trees, `rough` holds the same estimators with rough trees. The
+    change from those to these measures the error that the trees leave: see `extrapolation_factors`.
     """
 
-    def __init__(self, log: Log, setting: Setting, recipe: FeatureRecipe, rng: np.random.Generator):
-        feature_log = log
-        if recipe.features == "learned" and not log.tabular:
-            # Features that have seen these returns would make noise look like signal.
-            feature_log, log = log.split(_FEATURE_TRAINING_SHARE, rng)
-        self.log = log
+    def __init__(
+        self,
+        log: Log,
+        setting: Setting,
+        features: Mapping[str, StepFeatures],
+        overlap: Overlap,
+        rng: np.random.Generator,
+    ) -> None:
+        self.log, self.overlap, self.rough = log, overlap, None
+        if rough := {t: r for t, full in features.get("both", {}).items() if (r := full.rough())}:
+            self.rough = Values(log, setting, {**features, "both": rough}, overlap, deepcopy(rng))
         self.estimators = [
-            _step_estimator(log, feature_log, t, setting, recipe, rng)
-            for t in range(len(log.steps))
+            _estimator(log, t, setting, features, rng) for t in range(len(log.steps))
         ]
 
     def coefficients(self, weights: Floats) -> list[Coefficients]:
         """Recompute every stage at every step, for each draw of the weights."""
         steps = []
-        for estimator in self.estimators:
+        for estimator, ruled_out in zip(self.estimators, self.overlap.ruled_out, strict=True):
             draws = estimator.cells.reweight(weights)
             targets = estimator.targets(draws)
             steps.append(_regress(estimator.cells, draws.returns_target, estimator.basis, targets))
+            steps[-1].average_q[:, ruled_out] = np.nan
         return steps
 
     def value_functions(self, batches: Iterable[list[Coefficients]]) -> list[ValueFunctions]:
@@ -84,16 +96,34 @@ class Values:
                 estimator.cells.feature_maps["observed"],
                 Coefficients(*map(np.concatenate, zip(*step_batches, strict=True))),
                 estimator.cells.observed_support,
+                self.overlap,
+                t,
             )
-            for estimator, step_batches in zip(
-                self.estimators, zip(*batches, strict=True), strict=True
+            for t, (estimator, step_batches) in enumerate(
+                zip(self.estimators, zip(*batches, strict=True), strict=True)
             )
         ]
+
+    def extrapolated(self, steps: list[ValueFunctions], factors: Floats) -> list[ValueFunctions]:
+        """Move each draw of Q by its factor times the change from rough trees to full ones."""
+        if self.rough is None:
+            return steps
+        logged, moved = self.log.counts[None].astype(float), []
+        for step, full, rough in zip(
+            steps, self.coefficients(logged), self.rough.coefficients(logged), strict=True
+        ):
+            coefficients = (
+                drawn + np.multiply.outer(factors, np.nan_to_num(a - b)[0])
+                for drawn, a, b in zip(step.coefficients, full, rough, strict=True)
+            )
+            moved.append(replace(step, coefficients=Coefficients(*coefficients)))
+        return moved
 
     @cached_property
     def estimate(self) -> list[ValueFunctions]:
         """Q and V with the episodes weighted as logged."""
-        return self.value_functions([self.coefficients(self.log.counts[None].astype(float))])
+        steps = self.value_functions([self.coefficients(self.log.counts[None].astype(float))])
+        return self.extrapolated(steps, np.ones(1))
 
     def baselines(self) -> dict[str, list[ValueFunctions]]:
         """Return the naive estimate, and the one from the paper's formulas."""
@@ -116,6 +146,15 @@ class Values:
         return checks
 
 
+def extrapolation_factors(draws: int, rng: np.random.Generator) -> Floats:
+    """Return draws of the trees' remaining error, as a multiple of their last improvement.
+
+    Rough trees are taken to have twice the error of full ones, so Richardson extrapolation adds the
+    change between them once more. The true rate is unknown, so the multiple is Normal(1, 1).
+    """
+    return rng.normal(1, 1, draws)
+
+
 def _regress(
     cells: Cells, returns: RegressionTarget, basis: Basis, targets: Iterable[RegressionTarget]
 ) -> Coefficients:
@@ -125,40 +164,18 @@ def _regress(
     return Coefficients(np.stack(q, axis=1), v, np.stack(averages, axis=1), returns.mean())
 
 
-def _step_estimator(
+def _estimator(
     log: Log,
-    feature_log: Log,
     t: int,
     setting: Setting,
-    recipe: FeatureRecipe,
+    features: Mapping[str, StepFeatures],
     rng: np.random.Generator,
 ) -> Estimator:
-    """Return the estimator for step `t` of `log`, with feature maps fitted to `feature_log`."""
+    """Return the estimator for step `t`."""
+    views = {"observed": log.observations(t)}
     if not len(log.steps[t].episode):
-        return Estimator(
-            Cells(log, t, {"observed": log.observations(t)}, {"observed": no_features})
-        )
+        return Estimator(Cells(log, t, views, {"observed": NO_FEATURES}))
     roles = setting._views(log, t)
-    views = {"observed": log.observations(t)} | (roles or {})
-    feature_views = {"observed": feature_log.observations(t)} | (
-        setting._views(feature_log, t) or {}
-    )
-    step, feature_maps = feature_log.steps[t], {}
-    for role, view in feature_views.items():
-        network_targets = partial(_network_targets, step, log.n_actions, view, feature_views)
-        role_recipe = recipe.for_proxy(view, setting._n_states()) if role in ("z", "w") else recipe
-        feature_maps[role] = role_recipe.fit(
-            view, feature_log.counts[step.episode], network_targets, rng
-        )
-    cells = Cells(log, t, views, feature_maps)
+    views |= roles or {}
+    cells = Cells(log, t, views, {role: features[role][t] for role in views})
     return Estimator(cells) if roles is None else setting._estimator(cells, rng)
-
-
-def _network_targets(
-    step: LoggedStep, n_actions: int, input_view: View, views: Mapping[str, View]
-) -> Floats:
-    """Return what features of `input_view` should predict: returns, actions and the other views."""
-    taken = np.eye(n_actions)[step.action]
-    returns = step.returns[:, None] - step.returns.mean()
-    others = [view.without(input_view.names).clipped for view in views.values()]
-    return np.hstack([returns, taken[:, 1:], row_products(taken, returns), *others])

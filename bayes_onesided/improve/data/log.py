@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided._util.checks import Doubt
+from bayes_onesided._util.seeds import shuffle_into_folds
 from bayes_onesided.data import columns
 from bayes_onesided.data.reader import READER
 from bayes_onesided.errors import DataError
@@ -17,6 +18,8 @@ from bayes_onesided.improve.data.wild import reward_doubts
 # Each action at each step has regressions of its own, so both numbers are limited.
 MAX_ACTIONS = 100
 MAX_STEPS = 500
+# Learned features are cross-fitted over this many folds of episodes.
+FOLDS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +48,7 @@ class Log:
 
     `counts` is how often each episode occurred, and `times` is the user's number for each step.
     `observed` names the learner's columns. `doubts` are about how the table was read.
+    `fold` is each episode's fold for cross-fitting, which it keeps when the log is split.
     """
 
     counts: Ints
@@ -53,6 +57,7 @@ class Log:
     action: ViewVariable
     observed: tuple[Hashable, ...]
     doubts: tuple[Doubt, ...]
+    fold: Ints
 
     @property
     def n_actions(self) -> int:
@@ -88,7 +93,7 @@ class Log:
         present = counts > 0
         position = np.cumsum(present) - 1
         steps = (replace(s, episode=position[s.episode])[present[s.episode]] for s in self.steps)
-        return replace(self, counts=counts[present], steps=tuple(steps))
+        return replace(self, counts=counts[present], steps=tuple(steps), fold=self.fold[present])
 
 
 def read_log(
@@ -149,8 +154,15 @@ def read_log(
         )
     merged_counts = np.bincount(distinct_episode, counts).astype(np.int64)
     times = start + np.arange(len(steps))
+    fold = shuffle_into_folds(np.arange(len(merged_counts)), FOLDS, np.random.default_rng(0))
     return Log(
-        merged_counts, tuple(steps[::-1]), times, action_variable, tuple(observed), tuple(doubts)
+        merged_counts,
+        tuple(steps[::-1]),
+        times,
+        action_variable,
+        tuple(observed),
+        tuple(doubts),
+        fold,
     )
 
 

@@ -1,12 +1,13 @@
 """A view is the set of the user's columns that someone saw, held as one matrix."""
 
 import math
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
 from bayes_onesided._util.checks import Doubt
@@ -93,6 +94,11 @@ class View:
         values = [variable.read(columns.column(frame, variable.name)) for variable in variables]
         return cls(variables, np.column_stack([np.empty((len(frame), 0)), *values]))
 
+    @classmethod
+    def stacked(cls, views: Sequence["View"]) -> Self:
+        """Return the rows of several views of the same variables, end to end."""
+        return cls(views[0].variables, np.vstack([view.values for view in views]))
+
     def __len__(self) -> int:
         return len(self.values)
 
@@ -121,12 +127,40 @@ class View:
         clipped = [v.fence.clip(x) for v, x in zip(self.variables, self.values.T, strict=True)]
         return np.column_stack([np.empty((len(self), 0)), *clipped])
 
+    @property
+    def continuous(self) -> "View":
+        return self.only([variable.name for variable in self.variables if not variable.levels])
+
+    def numeric(self, *, every_level: bool = False) -> Floats:
+        """Return the clipped values, with indicators in place of each discrete variable.
+
+        The first level has none, unless `every_level` is asked for and there are more than two.
+        """
+        blocks = [
+            x[:, None] == np.arange(0 if every_level and len(v.levels) > 2 else 1, len(v.levels))
+            if v.levels
+            else x[:, None]
+            for v, x in zip(self.variables, self.clipped.T, strict=True)
+        ]
+        return np.hstack([np.empty((len(self), 0)), *blocks])
+
     def only(self, names: Collection[Hashable]) -> "View":
         positions = [i for i, name in enumerate(self.names) if name in names]
         return View(tuple(self.variables[i] for i in positions), self.values[:, positions])
 
     def without(self, names: Collection[Hashable]) -> "View":
         return self.only([name for name in self.names if name not in names])
+
+    def normal_scores(self, names: Collection[Hashable], counts: Ints) -> "View":
+        """Replace the named continuous columns by Φ⁻¹ of their mid-ranks among these rows."""
+        variables, values = list(self.variables), self.values.copy()
+        for i, variable in enumerate(self.variables):
+            if variable.name in names and not variable.levels:
+                rank = np.unique(values[:, i], return_inverse=True)[1]
+                share = np.bincount(rank, counts) / counts.sum()
+                variables[i] = ViewVariable(variable.name)
+                values[:, i] = ndtri(share.cumsum() - share / 2)[rank]
+        return View(tuple(variables), values)
 
     def tagged(self, tag: str) -> "View":
         """Rename the variables, to tell another step's values from this one's."""

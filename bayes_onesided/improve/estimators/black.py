@@ -13,6 +13,7 @@ from bayes_onesided.improve.estimators.canonical import (
 )
 from bayes_onesided.improve.estimators.checks import make_check
 from bayes_onesided.improve.estimators.estimator import CellDraws, Cells, Estimator
+from bayes_onesided.improve.estimators.products import Response, select_modifiers
 from bayes_onesided.improve.estimators.regression import (
     RegressionTarget,
     solve_normal_equations,
@@ -22,7 +23,6 @@ from bayes_onesided.improve.estimators.solvers import (
     SOLVERS,
     BridgeEquation,
     bridge_features,
-    effect_modifiers,
 )
 
 # A stratum is estimated only if its proxies pass the rank test at this conventional level.
@@ -33,6 +33,8 @@ _EXTRA_STATE_TEST_LEVEL = 0.005
 _MIN_STRENGTH = 10
 # A further direction needs this n·ρ² for each coefficient, since a weak one adds only noise.
 _MIN_STRENGTH_TO_ADD_STATE = 50
+# A proxy's coefficient varies with at most this many features of X, since each costs precision.
+_MAX_EFFECT_MODIFIERS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,7 @@ class _Arm:
     @property
     def strength(self) -> float:
         """n·ρ² of the last canonical direction in use, divided by its number of coefficients."""
-        return self.proxies.strength(self.rank) / effect_modifiers(self.outcome_equation.x).shape[1]
+        return self.proxies.strength(self.rank) / self.outcome_equation.modifiers.shape[1]
 
 
 class OutcomeBridge(Estimator):
@@ -195,14 +197,16 @@ def _make_arms(cells: Cells, n_states: int | None, rng: np.random.Generator) -> 
     all_z, all_w = cells.bases["z"].dense(), cells.bases["w"].dense()
     for stratum, rows in cells.bases["x"].groups.items():
         x, counts = cells.bases["x"].matrix[rows], cells.as_logged.mass[0, rows]
+        modifiers = _effect_modifiers(cells, rows, all_z[rows], all_w[rows])
         for action in np.unique(cells.action[rows]):
             taken = cells.action[rows] == action
             proxies = canonical_correlations(x, all_z[rows], all_w[rows], counts * taken)
-            rank = n_states or _supported_rank(proxies, effect_modifiers(x).shape[1])
+            rank = n_states or _supported_rank(proxies, modifiers.shape[1])
             z, w = proxies.z[:, : rank - 1], proxies.w[:, : rank - 1]
             outcome_equation, action_equation = (
                 BridgeEquation(
                     x[taken],
+                    modifiers[taken],
                     proxy[taken],
                     other_proxy[taken],
                     counts[taken],
@@ -211,7 +215,7 @@ def _make_arms(cells: Cells, n_states: int | None, rng: np.random.Generator) -> 
                 )
                 for role, proxy, other_proxy in (("w", w, z), ("z", z, w))
             )
-            features = bridge_features(x, w)
+            features = bridge_features(x, modifiers, w)
             yield _Arm(
                 int(action),
                 stratum,
@@ -223,6 +227,27 @@ def _make_arms(cells: Cells, n_states: int | None, rng: np.random.Generator) -> 
                 outcome_equation,
                 action_equation,
             )
+
+
+def _effect_modifiers(cells: Cells, rows: Ints, z: Floats, w: Floats) -> Floats:
+    """Return the features of X with which the proxies' coefficients vary, in one stratum's `rows`.
+
+    That is all of them if they are few. Otherwise it is those that change how the proxies predict
+    the action or the return.
+    """
+    x, action = cells.bases["x"].matrix[rows], cells.action[rows]
+    if x.shape[1] <= _MAX_EFFECT_MODIFIERS:
+        return x
+    counts, returns = cells.as_logged.mass[0, rows], cells.as_logged.returns[0, rows]
+    actions, responses = np.unique(action), []
+    for taken in action == actions[:, None]:
+        responses.append(Response(np.flatnonzero(taken), returns[taken], counts[taken]))
+        responses.append(Response(np.arange(len(x)), taken.astype(float), counts, binary=True))
+    proxies = canonical_correlations(x, z, w, counts)
+    leading = [*proxies.z.T[:1], *proxies.w.T[:1]]
+    # Of two actions, one says it all.
+    responses = responses[:3] if len(actions) == 2 else responses
+    return x[:, select_modifiers(x, leading, responses, _MAX_EFFECT_MODIFIERS)]
 
 
 def _supported_rank(proxies: CanonicalCorrelations, n_coefficients: int) -> int:

@@ -18,9 +18,7 @@ _DOMINANT_RETURN_SHARE = 0.9
 # Below this probability, a single row has a weight of over 100.
 _MIN_PROPENSITY = 0.01
 # The level is strict because a failure of this test stops any recommendation.
-_MEAN_WEIGHT_TEST_LEVEL = 0.001
-# A mean weight this close to 1 always passes, since probabilities may be rounded.
-_MEAN_WEIGHT_TOLERANCE = 0.05
+MEAN_WEIGHT_TEST_LEVEL = 0.001
 
 
 def make_check(
@@ -54,20 +52,31 @@ def rarity_checks(action: Ints, returns: Floats, counts: Ints, levels: tuple) ->
     return [make_check("rare returns", exceptions.min(), exceptions.min() >= MIN_ROWS, advice)]
 
 
+def rounding_error(probabilities: Floats) -> float:
+    """Return how far rounding may have moved probabilities, which keep at least two decimals."""
+    decimals = next(
+        (d for d in range(2, 6) if np.allclose(probabilities, probabilities.round(d), 0, 1e-7)), 6
+    )
+    return 0.5 * 10.0**-decimals
+
+
 class WeightMoments(NamedTuple):
     """The first two moments of the inverse-propensity weights 1{a}/p over `n` rows.
 
-    Their `mean` has expectation 1 if action a was possible in every row.
+    Their `mean` has expectation 1 if action a was possible in every row. The probabilities may be
+    off by `rounding`.
     """
 
     n: float
     mean: float
     mean_square: float
+    rounding: float
 
     @classmethod
     def of(cls, taken: Bools, propensity: Floats, counts: Floats | Ints) -> "WeightMoments":
         n, weighted = float(counts.sum()), counts[taken] / propensity[taken]
-        return cls(n, weighted.sum() / n, (weighted / propensity[taken]).sum() / n)
+        mean_square = (weighted / propensity[taken]).sum() / n
+        return cls(n, weighted.sum() / n, mean_square, rounding_error(propensity))
 
     @property
     def effective_size(self) -> float:
@@ -80,8 +89,8 @@ class WeightMoments(NamedTuple):
         The margin for sampling error has a Bonferroni correction for `n_tests`.
         """
         variance = max(self.mean_square / min(1, self.mean**2) - 1, 0)
-        margin = norm.isf(_MEAN_WEIGHT_TEST_LEVEL / 2 / n_tests) * np.sqrt(variance / self.n)
-        return abs(self.mean - 1) - max(_MEAN_WEIGHT_TOLERANCE, margin)
+        margin = norm.isf(MEAN_WEIGHT_TEST_LEVEL / 2 / n_tests) * np.sqrt(variance / self.n)
+        return abs(self.mean - 1) - max(self.rounding * self.mean_square, margin)
 
 
 def mean_weight_check(moments: Mapping[str, WeightMoments]) -> Check:

@@ -55,11 +55,17 @@ class Cells:
     ) -> None:
         self.step, self.counts, self.action_levels = log.steps[t], log.counts, log.action.levels
         keys = [column for view in views.values() for column in view.values.T]
+        cross_fitted = any(feature_map.cross_fitted for feature_map in feature_maps.values())
+        fold = log.fold[self.step.episode] if cross_fitted else None
+        keys += [] if fold is None else [fold]
         rows, self.cell_of_row = distinct(len(self.step.action), [self.step.action, *keys])
         self.action = self.step.action[rows]
         self.views = {role: view[rows] for role, view in views.items()}
         self.feature_maps = feature_maps
-        self.bases = {role: feature_maps[role](view) for role, view in self.views.items()}
+        self.bases = {
+            role: feature_maps[role](view, None if fold is None else fold[rows])
+            for role, view in self.views.items()
+        }
         self._mass_matrix = self.summing_matrix(np.ones(len(self.cell_of_row)))
         self._returns_matrix = self.summing_matrix(self.step.returns)
         self.as_logged = self.reweight(log.counts[None].astype(float))
@@ -136,7 +142,7 @@ class Estimator:
     """
 
     cells: Cells
-    points: View = field(init=False)
+    target_observations: View = field(init=False)
     basis: Basis = field(init=False)
 
     def __post_init__(self) -> None:

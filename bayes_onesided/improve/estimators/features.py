@@ -1,86 +1,116 @@
-"""Turn views into regression features: tables for discrete columns, curves for the others."""
+"""Choose a view's features: additive terms, then the products and trees that the log calls for."""
 
-import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
-from itertools import product
-from typing import Any
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Bools, Floats, Ints
-from bayes_onesided._util.seeds import seeded_copy
+from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided.data import columns
-from bayes_onesided.data.design.spline import spline_basis
 from bayes_onesided.errors import DataError
+from bayes_onesided.improve.data.log import Log
 from bayes_onesided.improve.data.views import MAX_DISCRETE_VALUES, View
+from bayes_onesided.improve.estimators.learned import LearnedColumns
+from bayes_onesided.improve.estimators.products import (
+    Product,
+    Response,
+    multiply,
+    rank_curves,
+    select_products,
+)
 from bayes_onesided.improve.estimators.regression import Basis
+from bayes_onesided.improve.estimators.responses import SearchRows
+from bayes_onesided.improve.estimators.terms import (
+    KNOT_QUANTILES,
+    MAX_FEATURES,
+    AdditiveTerms,
+    Curves,
+    FittedTransformer,
+    Standardised,
+    Transform,
+    common_wild_values,
+)
 
 FEATURE_KINDS = ("table", "linear", "spline", "learned")
-# The limits on a table's cells and a regression's features bound each draw's time and memory.
+# The limit on a table's cells bounds each draw's time and memory.
 MAX_CELLS = 2_000
-MAX_FEATURES = 300
 # Up to this many strata each get their own curves. More would leave too few rows for each.
 _MAX_STRATA_WITH_CURVES = 8
 # A proxy's table is kept small, since a bridge pays dearly for needless flexibility.
 _MAX_PROXY_CELLS = 64
-# These are Harrell's default quantiles for a natural cubic spline with five knots.
-_KNOT_QUANTILES = (0.05, 0.275, 0.5, 0.725, 0.95)
-# A network or a transformer is fitted to at most this many rows, to bound its time.
-_MAX_TRAINING_ROWS = 5_000
-# This many wild rows are enough to estimate a coefficient of their own.
-_MIN_ROWS_FOR_WILD_INDICATOR = 30
-
-type FeatureMap = Callable[[View], Basis]
-type Transform = Callable[[Floats], Floats]
+# This many columns always get curves. Further ones do while each coefficient keeps enough rows.
+_MIN_CURVES = 4
+_ROWS_PER_COEFFICIENT = 25
 
 
-def no_features(view: View) -> Basis:
-    return Basis.table(np.zeros(len(view), dtype=np.int64), 1)
+class _Interactions(NamedTuple):
+    """What the additive terms miss, found from all steps together.
+
+    `terms` are the additive terms of those pooled rows, and `factors` standardises their columns.
+    """
+
+    terms: AdditiveTerms
+    factors: Standardised
+    products: list[Product]
+    learned: LearnedColumns | None
+
+    def __call__(self, view: View, t: int, fold: Ints | None) -> Floats:
+        factors = self.factors(view.numeric())
+        products = multiply(factors, self.products)
+        if self.learned is None:
+            return products
+        raw = np.column_stack([factors, np.full(len(view), t)])
+        return np.hstack([products, self.learned(self.terms(view).beside(products), raw, fold)])
 
 
 @dataclass(frozen=True, eq=False)
-class _Features:
-    """Turns any rows of one view into a `Basis`.
+class FeatureMap:
+    """Turns any rows of one view, at step `t`, into a `Basis`."""
 
-    If `crossed`, the discrete columns form strata; otherwise each level adds an indicator.
-    `transform` makes the continuous columns' features. `wild_indicators` lists each pair of column
-    and side (−1 or 1) whose wild values get an indicator.
-    """
+    terms: AdditiveTerms
+    interactions: _Interactions | None = None
+    t: int = 0
 
-    crossed: bool
-    transform: Transform | None = None
-    wild_indicators: tuple[tuple[int, int], ...] = ()
+    @property
+    def cross_fitted(self) -> bool:
+        return self.interactions is not None and self.interactions.learned is not None
 
-    def __call__(self, view: View) -> Basis:
-        strata, size = np.zeros(len(view), dtype=np.int64), 1
-        blocks: list[Any] = [np.ones((len(view), 1))]
-        for variable, values in zip(view.variables, view.values.T, strict=True):
-            if (levels := len(variable.levels)) and self.crossed:
-                strata, size = strata * levels + values.astype(np.int64), size * levels
-            elif levels:
-                blocks.append(values[:, None] == np.arange(1, levels))
-        if self.transform is not None:
-            blocks.append(self.transform(_continuous_values(view)))
-        blocks += [
-            _is_wild(view, *column_and_side)[:, None] for column_and_side in self.wild_indicators
-        ]
-        matrix = np.hstack(blocks)
-        require_few_features(matrix.shape[1], view)
-        return Basis(strata, size, matrix)
+    def rough(self) -> "FeatureMap | None":
+        """Return the map with its trees grown on far fewer rows, or None if it has none such."""
+        if self.interactions is None or (learned := self.interactions.learned) is None:
+            return None
+        if not learned.rough_trees:
+            return None
+        rough = replace(learned, trees=learned.rough_trees, rough_trees=[])
+        return replace(self, interactions=self.interactions._replace(learned=rough))
+
+    def __call__(self, view: View, fold: Ints | None = None) -> Basis:
+        """Return the features. Rows that they were fitted to must come with their `fold`."""
+        basis = self.terms(view)
+        if self.interactions is None:
+            return basis
+        return basis.beside(self.interactions(view, self.t, fold))
+
+
+type StepFeatures = Mapping[int, FeatureMap]
+
+NO_FEATURES = FeatureMap(AdditiveTerms(crossed=False))
 
 
 @dataclass(frozen=True)
 class FeatureRecipe:
     """The user's `features` choice, with limits that suit the size of the log.
 
-    `max_cells` is the largest table that the log can fill. With more than `max_splines` continuous
-    columns, the default is linear.
+    `max_cells` is the largest table that the log can fill. `products` and `trees` say whether to
+    search for what the additive terms miss, and `curves` whether continuous columns may bend.
     """
 
     features: Any
     max_cells: int
-    max_splines: int = 4
+    curves: bool
+    products: bool
+    trees: bool
 
     @classmethod
     def of(cls, features: Any, episodes: int, n_actions: int) -> "FeatureRecipe":
@@ -91,7 +121,19 @@ class FeatureRecipe:
                 f"transformer; got {features!r}."
             )
         fillable_cells = MAX_CELLS if features == "table" else max(64, episodes // 25) // n_actions
-        return cls(features, int(np.clip(fillable_cells, 4, MAX_CELLS)))
+        max_cells = int(np.clip(fillable_cells, 4, MAX_CELLS))
+        search = features in (None, "learned")
+        return cls(features, max_cells, features != "linear", products=search, trees=search)
+
+    def for_judge(self) -> "FeatureRecipe":
+        """Return a recipe that searches for what the user's choice of features would miss."""
+        features = None if self.features in ("linear", "spline") else self.features
+        return replace(self, features=features, curves=True, products=True, trees=True)
+
+    def narrow(self, view: View) -> "FeatureRecipe":
+        """Return a recipe of few additive terms, such as each side of the density ratio needs."""
+        few = len(view.continuous.variables) <= _MIN_CURVES
+        return replace(self, curves=self.curves and few, products=False, trees=False)
 
     def for_proxy(self, view: View, n_states: int) -> "FeatureRecipe":
         """Return the recipe for a proxy, which stays linear if that can tell the states apart.
@@ -99,15 +141,20 @@ class FeatureRecipe:
         A bridge is an inverse problem, so needless flexibility costs it far more than it would
         cost a regression.
         """
-        linear_suffices = _continuous_values(view).shape[1] + 1 >= n_states
-        max_cells = min(self.max_cells, _MAX_PROXY_CELLS)
-        return FeatureRecipe(self.features, max_cells, 0 if linear_suffices else self.max_splines)
+        linear_suffices = len(view.continuous.variables) + 1 >= n_states
+        return FeatureRecipe(
+            self.features,
+            min(self.max_cells, _MAX_PROXY_CELLS),
+            curves=self.features == "spline" or (self.curves and not linear_suffices),
+            products=False,
+            trees=self.features == "learned",
+        )
 
     def forms_strata(self, view: View) -> bool:
         """Tell whether the view's discrete columns form strata."""
         cells = view.cells
         if self.features == "table" and not (view.discrete and cells <= self.max_cells):
-            continuous = [variable.name for variable in view.variables if not variable.levels]
+            continuous = view.continuous.names
             cause = f"{continuous[0]!r} is continuous" if continuous else f"they make {cells:,}"
             raise DataError(
                 f"A table of {columns.listing(list(view.names))} needs discrete columns (text, "
@@ -118,147 +165,93 @@ class FeatureRecipe:
         max_strata = self.max_cells if view.discrete else _MAX_STRATA_WITH_CURVES
         return self.features != "linear" and cells <= max_strata
 
-    def kind(self, view: View) -> Any:
-        """Return the treatment of the view's continuous columns."""
-        if self.features is not None:
-            return self.features
-        return "spline" if _continuous_values(view).shape[1] <= self.max_splines else "linear"
+    def is_table(self, view: View) -> bool:
+        return view.discrete and self.forms_strata(view)
 
     def describe(self, view: View) -> str:
+        if self.is_table(view):
+            return "a table"
+        kinds = "products and trees" if self.features == "learned" else "products"
+        search = f", with {kinds} where the log shows them" * self.products
         if view.discrete:
-            return "a table" if self.forms_strata(view) else "additive in the columns' levels"
-        return str(self.kind(view))
+            return f"additive in the columns' levels{search}"
+        return f"splines{search}" if self.products else str(self.features)
 
     def fit(
         self,
-        view: View,
-        counts: Ints,
-        network_targets: Callable[[], Floats],
+        log: Log,
+        views: Mapping[int, View],
+        responses: Callable[[SearchRows], list[Response]],
         rng: np.random.Generator,
-    ) -> FeatureMap:
-        """Fit a feature map to these rows. A network learns to predict `network_targets()`."""
-        crossed, kind = self.forms_strata(view), self.kind(view)
-        if view.discrete or not len(view):
-            return _Features(crossed)
-        values = _continuous_values(view)
-        columns_and_sides = product(range(len(view.variables)), (-1, 1))
-        wild_indicators = tuple(
-            p
-            for p in columns_and_sides
-            if counts[_is_wild(view, *p)].sum() >= _MIN_ROWS_FOR_WILD_INDICATOR
-        )
-        if kind == "linear":
-            return _Features(crossed, _Standardised(values, counts), wild_indicators)
-        if kind == "spline":
-            return _Features(crossed, _Splines(values, counts), wild_indicators)
-        rows = _training_rows(counts, rng)
-        if kind == "learned":
-            return _Features(
-                crossed, _Network(values[rows], network_targets()[rows], rng), wild_indicators
+    ) -> StepFeatures:
+        """Return a feature map for each step in `views`.
+
+        Each step has additive terms of its own. Which columns bend, and what else is needed to
+        predict the `responses`, is learned from all steps together.
+        """
+        example = next(iter(views.values()))
+        n_continuous = len(example.continuous.variables)
+        curved: Collection[int] = range(n_continuous * self.curves)
+        interactions = None
+        if (self.products or self.trees) and not self.is_table(example):
+            rows = SearchRows.of(log, views)
+            view, wanted = rows.view(views), responses(rows)
+            if (n_curves := self._affordable_curves(example, log)) < len(curved):
+                curved = self._most_curved(view, rows.counts, wanted, rng)[:n_curves].tolist()
+            terms = self._terms(view, rows.counts, curved, rng)
+            interactions = self._interactions(terms, view, rows, wanted)
+        return {
+            t: FeatureMap(
+                self._terms(view, log.counts[log.steps[t].episode], curved, rng), interactions, t
             )
-        return _Features(crossed, _Transformer(kind, values[rows], rng), wild_indicators)
+            for t, view in views.items()
+        }
 
-
-def require_few_features(width: int, view: View) -> None:
-    if width > MAX_FEATURES:
-        widest = max(view.variables, key=lambda variable: len(variable.levels))
-        many = len(widest.levels) > MAX_DISCRETE_VALUES
-        culprit = f" Column {widest.name!r} alone has {len(widest.levels)} levels." if many else ""
-        raise DataError(
-            f"Columns {columns.listing(list(view.names))} make {width:,} features, and the limit "
-            f"is {MAX_FEATURES}.{culprit} Use fewer columns or levels, or features='linear'."
+    def _terms(
+        self, view: View, counts: Ints, curved: Collection[int], rng: np.random.Generator
+    ) -> AdditiveTerms:
+        if view.discrete:
+            return AdditiveTerms(self.forms_strata(view))
+        values = view.continuous.clipped
+        transform: Transform = (
+            FittedTransformer(self.features, values, counts, rng)
+            if hasattr(self.features, "fit_transform")
+            else Curves(values, counts, curved)
         )
+        return AdditiveTerms(self.forms_strata(view), transform, common_wild_values(view, counts))
 
+    def _affordable_curves(self, view: View, log: Log) -> int:
+        """Return how many columns can have a spline, given each action's rows in a stratum."""
+        crossed = self.forms_strata(view)
+        rows = log.counts.sum() / log.n_actions / (view.cells if crossed else 1)
+        lines = 1 + (view.continuous if crossed else view)[np.arange(0)].numeric().shape[1]
+        bends = len(KNOT_QUANTILES) - 2
+        affordable = (min(rows / _ROWS_PER_COEFFICIENT, MAX_FEATURES / 2) - lines) // bends
+        return int(np.clip(affordable, _MIN_CURVES, None).clip(0, (MAX_FEATURES - lines) // bends))
 
-class _Standardised:
-    """Centres each column and scales it to a standard deviation of 1."""
+    def _most_curved(
+        self, view: View, counts: Ints, responses: list[Response], rng: np.random.Generator
+    ) -> Ints:
+        """Return the continuous columns, starting with those that most need a curve."""
+        values = view.continuous.clipped
+        curves = Curves(values, counts, range(values.shape[1]))
+        bends = [curves.bends(values, column) for column in range(values.shape[1])]
+        return rank_curves(self._terms(view, counts, (), rng)(view), bends, responses)
 
-    def __init__(self, values: Floats, counts: Ints | None = None) -> None:
-        self.centre = np.average(values, axis=0, weights=counts)
-        sd = np.sqrt(np.average((values - self.centre) ** 2, axis=0, weights=counts))
-        self.scale = np.where(np.ptp(values, axis=0) > 0, sd, 1)
-
-    def __call__(self, values: Floats) -> Floats:
-        return (values - self.centre) / self.scale
-
-
-class _Splines:
-    """A natural cubic spline in each column, straight beyond the outer knots."""
-
-    def __init__(self, values: Floats, counts: Ints) -> None:
-        self.knots = []
-        for x in values.T:
-            knots = np.unique(
-                np.quantile(x, _KNOT_QUANTILES, weights=counts, method="inverted_cdf")
-            )
-            if len(knots) == 1:
-                knots = np.append(knots, knots + (np.ptp(x) or 1))
-            self.knots.append(knots)
-
-    def __call__(self, values: Floats) -> Floats:
-        pairs = zip(self.knots, values.T, strict=True)
-        return np.hstack(
-            [spline_basis(x, knots, np.eye(len(knots))[:, 1:]).T for knots, x in pairs]
+    def _interactions(
+        self,
+        terms: AdditiveTerms,
+        view: View,
+        rows: SearchRows,
+        responses: list[Response],
+    ) -> _Interactions | None:
+        standardise = Standardised(view.numeric(), rows.counts)
+        basis, factors = terms(view), standardise(view.numeric())
+        products = select_products(basis, factors, responses) if self.products else []
+        learned = LearnedColumns.fit(
+            basis.beside(multiply(factors, products)),
+            np.column_stack([factors, rows.t]),
+            rows.fold,
+            responses,
         )
-
-
-class _Network:
-    """The last, narrow hidden layer of a small network that was trained to predict `targets`."""
-
-    def __init__(self, values: Floats, targets: Floats, rng: np.random.Generator) -> None:
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.neural_network import MLPRegressor
-
-        self.inputs = _Standardised(values)
-        network = MLPRegressor(
-            hidden_layer_sizes=(12, 4),
-            activation="tanh",
-            solver="lbfgs",
-            alpha=1.0,
-            max_iter=60,
-            random_state=rng.integers(2**32),
-        )
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # It stops early on purpose.
-            network.fit(self.inputs(values), _Standardised(targets)(targets))
-        self.layers = list(zip(network.coefs_, network.intercepts_, strict=True))[:-1]
-        self.outputs = _Standardised(self._hidden(values))
-
-    def _hidden(self, values: Floats) -> Floats:
-        values = self.inputs(values)
-        for slopes, intercepts in self.layers:
-            values = np.tanh(values @ slopes + intercepts)
-        return values
-
-    def __call__(self, values: Floats) -> Floats:
-        return self.outputs(self._hidden(values))
-
-
-class _Transformer:
-    """A fitted copy of the user's scikit-learn transformer, which gets standardised columns."""
-
-    def __init__(self, transformer: Any, values: Floats, rng: np.random.Generator) -> None:
-
-        self.inputs = _Standardised(values)
-        self.fitted = seeded_copy(transformer, lambda: rng.integers(2**32))
-        self.fitted.fit(self.inputs(values))
-
-    def __call__(self, values: Floats) -> Floats:
-        features = self.fitted.transform(self.inputs(values))
-        return np.asarray(features.toarray() if hasattr(features, "toarray") else features)
-
-
-def _continuous_values(view: View) -> Floats:
-    return view.only([variable.name for variable in view.variables if not variable.levels]).clipped
-
-
-def _is_wild(view: View, column: int, side: int) -> Bools:
-    """Mark the rows whose value in `column` is wild on `side`: −1 for below, and 1 for above."""
-    return view.variables[column].fence.side(view.values[:, column]) == side
-
-
-def _training_rows(counts: Ints, rng: np.random.Generator) -> Ints:
-    """Return each row as often as it occurred, or a random subsample if that would be too many."""
-    if counts.sum() <= _MAX_TRAINING_ROWS:
-        return np.repeat(np.arange(len(counts)), counts)
-    return rng.choice(len(counts), _MAX_TRAINING_ROWS, p=counts / counts.sum())
+        return _Interactions(terms, standardise, products, learned) if products or learned else None

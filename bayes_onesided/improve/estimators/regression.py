@@ -46,6 +46,8 @@ def weighted_moment(mass: Floats, left: Floats, right: Floats) -> Floats:
     `mass` is (draw, row), `left` is (row, i), `right` is (row, j), and the result is (draw, i, j).
     """
     shape = (left.shape[1], right.shape[1])
+    if len(mass) < min(shape):
+        return np.stack([(left.T * weights) @ right for weights in mass])
     total = np.zeros((len(mass), shape[0] * shape[1]))
     block_rows = max(1, MAX_BLOCK_ENTRIES // total.shape[1])
     for start in range(0, len(left), block_rows):
@@ -97,6 +99,13 @@ class Basis:
     def totals(self, values: Floats) -> Floats:
         """Sum each draw's values within strata."""
         return values @ self._stratum_indicators
+
+    def __getitem__(self, rows: Ints) -> "Basis":
+        return Basis(self.strata[rows], self.n_strata, self.matrix[rows])
+
+    def beside(self, features: Floats) -> "Basis":
+        """Return the basis with further features, which are (row, feature)."""
+        return Basis(self.strata, self.n_strata, np.hstack([self.matrix, features]))
 
     def crossed(self, other: "Basis") -> "Basis":
         """Return the interaction of two bases: all pairs of strata and products of features."""

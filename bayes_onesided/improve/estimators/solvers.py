@@ -18,21 +18,14 @@ from bayes_onesided.improve.estimators.regression import (
     weighted_moment,
 )
 
-# A wider x does not interact with the proxy, since the bridge would have too many coefficients.
-_MAX_EFFECT_MODIFIERS = 8
 # The generative solver averages this many resampled residuals, to cut its simulation error.
 _RESIDUAL_RESAMPLES = 32
 
 
-def effect_modifiers(x: Floats) -> Floats:
-    """Return the features that a proxy's coefficient varies with: all of x, unless it is wide."""
-    return x if x.shape[1] <= _MAX_EFFECT_MODIFIERS else x[:, :1]
-
-
-def bridge_features(x: Floats, proxy: Floats) -> Floats:
-    """Return x ⊗ (1, proxy); or, if x is wide, the two side by side."""
+def bridge_features(x: Floats, modifiers: Floats, proxy: Floats) -> Floats:
+    """Return x beside modifiers ⊗ proxy. The proxy may have a leading axis of draws."""
     broadcast_x = np.broadcast_to(x, (*proxy.shape[:-1], x.shape[1]))
-    return np.concatenate([broadcast_x, row_products(effect_modifiers(x), proxy)], axis=-1)
+    return np.concatenate([broadcast_x, row_products(modifiers, proxy)], axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +35,11 @@ class BridgeEquation:
     `x`, `proxy` and `other_proxy` are (row, feature). `proxy` is the bridge's argument, and
     `discrete` says whether it is discrete. `other_proxy` is conditioned on, so it makes the
     instruments. `counts` are the rows' logged counts, and `seed` sets the simulated residuals.
+    `modifiers` are the features of `x` with which a proxy's coefficients vary.
     """
 
     x: Floats
+    modifiers: Floats
     proxy: Floats
     other_proxy: Floats
     counts: Floats
@@ -53,11 +48,11 @@ class BridgeEquation:
 
     @cached_property
     def features(self) -> Floats:
-        return bridge_features(self.x, self.proxy)
+        return bridge_features(self.x, self.modifiers, self.proxy)
 
     @cached_property
     def instruments(self) -> Floats:
-        return bridge_features(self.x, self.other_proxy)
+        return bridge_features(self.x, self.modifiers, self.other_proxy)
 
     def expected_proxy(self, mass: Floats) -> Floats:
         """Return the first-stage fit of the proxy on the instruments, as (draw, row, feature)."""
@@ -122,13 +117,13 @@ def _second_stage(equation: BridgeEquation, y: RegressionTarget, noise: Floats |
     for start in range(0, len(expected), block_draws):
         block = slice(start, start + block_draws)
         if noise is None:
-            first = second = bridge_features(equation.x, expected[block])
+            first = second = bridge_features(equation.x, equation.modifiers, expected[block])
         else:
             # Each draw rotates the simulated residuals by the position of its heaviest row, so
             # that simulation error averages out over the draws and shows in the intervals.
             rows = np.arange(len(equation.x)) - y.mass[block].argmax(axis=1)[:, None]
             first, second = (
-                bridge_features(equation.x, expected[block] + residuals[rows])
+                bridge_features(equation.x, equation.modifiers, expected[block] + residuals[rows])
                 for residuals in noise
             )
         gram = (first * y.mass[block, :, None]).mT @ second

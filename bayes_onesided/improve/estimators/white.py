@@ -8,15 +8,15 @@ from scipy.special import expit
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.checks import Check
-from bayes_onesided.improve.estimators.checks import weight_checks
+from bayes_onesided.improve.estimators.checks import MIN_ROWS, weight_checks
 from bayes_onesided.improve.estimators.estimator import CellDraws, Cells, Estimator
-from bayes_onesided.improve.estimators.features import require_few_features
 from bayes_onesided.improve.estimators.regression import (
     Basis,
     RegressionTarget,
     WeightedLogit,
     divide,
 )
+from bayes_onesided.improve.estimators.terms import require_few_features
 
 # Each observation is paired with this many random incumbent views. The cost grows in proportion.
 _PARTNERS_PER_OBSERVATION = 8
@@ -49,10 +49,9 @@ class Backdoor(Estimator):
     def propensities(self, draws: CellDraws) -> Floats:
         propensities = np.empty_like(draws.mass)
         for action, (positive, negative) in enumerate(self._class_weights(draws)):
-            model, taken = self._propensity_models[action], self.cells.action == action
-            propensities[:, taken] = expit(
-                model.basis.predict(model.fit(positive, negative))[:, taken]
-            )
+            (model, floor), taken = self._propensity_models[action], self.cells.action == action
+            log_odds = model.basis[np.flatnonzero(taken)].predict(model.fit(positive, negative))
+            propensities[:, taken] = np.maximum(expit(log_odds), floor)
         return propensities
 
     def fitted_returns(self, target: RegressionTarget) -> Floats:
@@ -85,13 +84,15 @@ class Backdoor(Estimator):
             yield taken.mass, draws.mass - taken.mass
 
     @cached_property
-    def _propensity_models(self) -> list[WeightedLogit]:
-        """A logistic regression of each action against the rest."""
-        basis = self.cells.bases["both"]
-        return [
-            WeightedLogit(basis, positive, negative)
-            for positive, negative in self._class_weights(self.cells.as_logged)
-        ]
+    def _propensity_models(self) -> list[tuple[WeightedLogit, float]]:
+        """A logistic regression of each action against the rest, and a floor on its probability."""
+        basis, models = self.cells.bases["both"], []
+        for positive, negative in self._class_weights(self.cells.as_logged):
+            model = WeightedLogit(basis, positive, negative)
+            log_odds = basis.predict(model.fit(positive, negative))[0]
+            floor = _least_rate(log_odds, positive[0], negative[0]) if basis.width > 1 else 0.0
+            models.append((model, floor))
+        return models
 
     def _average(
         self, draws: CellDraws, coefficients: Floats, residual: Floats
@@ -100,6 +101,19 @@ class Backdoor(Estimator):
         return RegressionTarget(
             draws.mass, self.cells.bases["both"].predict(coefficients) + residual
         )
+
+
+def _least_rate(log_odds: Floats, positive: Floats, negative: Floats) -> float:
+    """Return an action's rate in the cells where it is least likely, out to its tenth row.
+
+    A logistic curve falls without end, but an incumbent who explores has a least chance. The log
+    cannot vouch for a probability below this rate, and one would give a single row a huge weight.
+    """
+    order = np.argsort(log_odds)
+    if not (enough := log_odds[order][positive[order].cumsum() >= MIN_ROWS]).size:
+        return 0.0
+    unlikely = log_odds <= enough[0] + 1e-9
+    return float(positive[unlikely].sum() / (positive + negative)[unlikely].sum())
 
 
 class DensityRatio(Backdoor):
@@ -133,10 +147,10 @@ class DensityRatio(Backdoor):
         self.target_observations = learner_view[learner_rows]
         self.basis = cells.feature_maps["observed"](self.target_observations)
 
-        width = cells.bases["incumbent"].width * cells.bases["observed"].width
+        width = cells.bases["incumbent"].width * cells.bases["learner"].width
         require_few_features(width, cells.views["both"])
         pair_bases = [
-            cells.feature_maps["incumbent"](a).crossed(cells.feature_maps["observed"](b))
+            cells.feature_maps["incumbent"](a).crossed(cells.feature_maps["learner"](b))
             for a, b in ((incumbent_view, learner_view), (shuffled_incumbent, shuffled_learner))
         ]
         stacked = Basis(
