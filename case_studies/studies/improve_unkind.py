@@ -131,29 +131,29 @@ def scenarios() -> dict[str, Cases | LongEpisodes]:
     idle = replace(pomdp("drift"), reward=np.array([[0.9, 0.9], [0.2, 0.2]]), horizon=30)
     long_episodes = {
         f"ward, {steps} steps, {box}": LongEpisodes(replace(ward, horizon=steps), box, 2_000, runs)
-        for steps, runs in ((5, 100), (30, 60), (100, 30))
+        for steps, runs in ((5, 40), (30, 25), (100, 10))
         for box in ("grey", "white")
     }
     return {
-        "tail, grey": Cases("tail", "grey", 1, 1, 6_000, 40),
-        "tail, 10 columns, white": Cases("tail", "white", 10, 10, 6_000, 20),
-        "band, grey": Cases("band", "grey", 2, 2, 6_000, 30),
-        "corner, white": Cases("corner", "white", 3, 3, 6_000, 30),
-        "slant, white": Cases("slant", "white", 3, 3, 6_000, 30),
-        "slant, 10 columns, grey": Cases("slant", "grey", 10, 10, 6_000, 20),
-        "unseen rule, grey": Cases("unseen rule", "grey", 1, 2, 6_000, 20),
-        "unseen rule, white": Cases("unseen rule", "white", 1, 2, 6_000, 20),
-        "tail, 5 steps, white": Cases("tail", "white", 1, 2, 2_000, 20, steps=5),
-        "curve, 10 columns": Cases("curve", "white", 0, 10, 10_000, 20),
-        "product, 2 columns": Cases("product", "white", 0, 2, 10_000, 30),
-        "product, 10 columns": Cases("product", "white", 0, 10, 10_000, 20),
-        "product, 5 steps": Cases("product", "white", 0, 2, 2_000, 20, steps=5),
-        "idle product, 10 columns": Cases("idle product", "white", 1, 10, 6_000, 20),
-        "steps, 5 columns": Cases("steps", "white", 0, 5, 10_000, 20),
-        "wave, 5 columns": Cases("wave", "white", 0, 5, 10_000, 20),
-        "fading, white": Cases("fading", "white", 1, 2, 4_000, 30),
+        "tail, grey": Cases("tail", "grey", 1, 1, 6_000, 8),
+        "tail, 10 columns, white": Cases("tail", "white", 10, 10, 6_000, 8),
+        "band, grey": Cases("band", "grey", 2, 2, 6_000, 8),
+        "corner, white": Cases("corner", "white", 3, 3, 6_000, 8),
+        "slant, white": Cases("slant", "white", 3, 3, 6_000, 8),
+        "slant, 10 columns, grey": Cases("slant", "grey", 10, 10, 6_000, 8),
+        "unseen rule, grey": Cases("unseen rule", "grey", 1, 2, 6_000, 8),
+        "unseen rule, white": Cases("unseen rule", "white", 1, 2, 6_000, 8),
+        "tail, 5 steps, white": Cases("tail", "white", 1, 2, 2_000, 8, steps=5),
+        "curve, 10 columns": Cases("curve", "white", 0, 10, 10_000, 8),
+        "product, 2 columns": Cases("product", "white", 0, 2, 10_000, 8),
+        "product, 10 columns": Cases("product", "white", 0, 10, 10_000, 8),
+        "product, 5 steps": Cases("product", "white", 0, 2, 2_000, 8, steps=5),
+        "idle product, 10 columns": Cases("idle product", "white", 1, 10, 6_000, 8),
+        "steps, 5 columns": Cases("steps", "white", 0, 5, 10_000, 8),
+        "wave, 5 columns": Cases("wave", "white", 0, 5, 10_000, 8),
+        "fading, white": Cases("fading", "white", 1, 2, 4_000, 8),
         **long_episodes,
-        "idle, 30 steps, grey": LongEpisodes(idle, "grey", 2_000, 40),
+        "idle, 30 steps, grey": LongEpisodes(idle, "grey", 2_000, 15),
     }
 
 
