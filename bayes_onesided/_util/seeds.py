@@ -47,6 +47,12 @@ def effective_count(unit: Ints, weight: Floats) -> float:
     return float(sizes.sum() ** 2 / (sizes @ sizes))
 
 
+def design_effect(cluster: Ints, residual: Floats) -> float:
+    """Return the variance of a sum of residuals over that for independent rows, or at least 1."""
+    by_cluster = np.bincount(cluster, residual)
+    return float(np.maximum(1.0, by_cluster @ by_cluster / (residual @ residual or 1.0)))
+
+
 def seeded_copy(estimator: Any, seed: Any) -> Any:
     """Return a copy of a scikit-learn estimator, with a `seed()` in each part that had none."""
     from sklearn.base import clone

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.parallel import single_threaded
-from bayes_onesided._util.seeds import effective_count
+from bayes_onesided._util.seeds import design_effect
 from bayes_onesided.estimation.draws import GroupDraws, JoinedDraws, NuisanceDraws
 from bayes_onesided.estimation.events import defined_event, level_events
 from bayes_onesided.estimation.rare_events import Event, EventNoise
@@ -119,15 +119,17 @@ class InfluenceFunctions:
 
     @property
     def _cell_weight(self) -> float:
-        """λ, from the effective number of test loans times the share of their risk passed."""
-        rows = self.model.rows
-        cell = rows.seen * (1 - rows.approved) > 0
-        weight = rows.weight[cell] / rows.cell_chance[cell]
-        if not cell.any():
+        """λ, from the effective number of test loans times the share of their risk passed.
+
+        That number is Kish's for their weights, over the design effect of their clusters.
+        """
+        rows, slopes = self.model.rows, self.model.outcome_terms[1:]
+        if not (cell := rows.seen * (1 - rows.approved) > 0).any():
             return 0.0
-        return weight_of_cell(
-            effective_count(rows.cluster[cell], weight) * rows.outcomes.risk_passed[cell].mean()
-        )
+        weight, outcome = rows.weight[cell] / rows.cell_chance[cell], slopes @ rows.targets[:, cell]
+        residual = weight * (outcome - np.average(outcome, weights=weight))
+        loans = weight.sum() ** 2 / (weight @ weight) / design_effect(rows.cluster[cell], residual)
+        return weight_of_cell(float(loans * rows.outcomes.risk_passed[cell].mean()))
 
     @property
     def _without_leak(self) -> ApprovalForm:

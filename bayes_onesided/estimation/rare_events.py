@@ -22,7 +22,7 @@ import numpy as np
 from scipy.sparse import csc_array
 
 from bayes_onesided._util.arrays import Floats, Ints, gram, group_sums
-from bayes_onesided._util.seeds import MAX_UNITS
+from bayes_onesided._util.seeds import MAX_UNITS, design_effect
 from bayes_onesided.estimation.ledger import Ledger
 from bayes_onesided.nuisance.regressions import FittedRows
 
@@ -75,11 +75,8 @@ class EventNoise:
         dispersion = np.maximum(1.0, weight @ residual**2 / (weight @ event.variance))
         variance = event.variance * dispersion
         # The model knows only the variance within rows, so the rest of a cluster's stays with W.
-        by_cluster = np.bincount(rows.cluster, weight * residual)
-        design_effect = np.maximum(
-            1.0, by_cluster @ by_cluster / (np.sum((weight * residual) ** 2) or 1.0)
-        )
-        deflation = (np.sqrt(1 - MODEL_SHARE / design_effect) - 1) * residual
+        share = MODEL_SHARE / design_effect(rows.cluster, weight * residual)
+        deflation = (np.sqrt(1 - share) - 1) * residual
         gamma, bundle = bundled_gamma(MODEL_SHARE * event.variance, len(weights), rng)
         scale = np.sqrt(MODEL_SHARE * variance)
 

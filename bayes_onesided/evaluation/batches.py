@@ -17,6 +17,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.seeds import design_effect
 from bayes_onesided.data.table import Table
 from bayes_onesided.estimation.ledger import Ledger
 from bayes_onesided.evaluation.bad_counts import with_bad_count
@@ -66,7 +67,7 @@ def simulate_batches(
         starts = np.arange(0, len(picks) + 1, simulated, dtype=np.int32)
         members = csr_array((np.ones(len(picks)), picks, starts), (len(starts) - 1, len(pool)))
         noise = (members @ pool).reshape(len(per_applicant), repeats, -1, 3) * np.sqrt(
-            _design_effect(values, volume) * volume / simulated
+            _batch_design_effect(values, volume) * volume / simulated
         )
         totals = (
             volume * (expected[:, None] + swings * stressed.total(stressed.outcome_slopes).T)
@@ -91,7 +92,7 @@ def _expected_per_applicant(values: ValueDraws, ledger: Ledger) -> Floats:
     return np.asarray(sums[..., QUANTITIES] / totals.weight[..., None])
 
 
-def _design_effect(values: ValueDraws, volume: float) -> float:
+def _batch_design_effect(values: ValueDraws, volume: float) -> float:
     """Return Kish's design effect, 1 + ρ·(m − 1), for applicants who come in clusters.
 
     ρ is the correlation of the book's outcomes within a cluster. m is the size of the average
@@ -106,9 +107,7 @@ def _design_effect(values: ValueDraws, volume: float) -> float:
         return 1.0
     outcome, weight = book.outcome[seen], book.weight[seen]
     residuals = weight * (outcome - np.average(outcome, weights=weight))
-    by_cluster = np.bincount(book.cluster[seen], residuals)
-    in_book = float(by_cluster @ by_cluster / (residuals @ residuals))
-    correlation = max(0.0, in_book - 1) / (size(book) - 1)
+    correlation = (design_effect(book.cluster[seen], residuals) - 1) / (size(book) - 1)
     new = values.population.table if values.population else None
     members = size(new if new is not None and new.present.cluster is not None else book)
     return float(1 + correlation * (np.clip(volume, 1, members) - 1))

@@ -12,6 +12,7 @@ from bayes_onesided._util.checks import Answer, require_positive
 from bayes_onesided._util.display import SAMPLE_DIMS, data_tree
 from bayes_onesided.evaluation.batches import simulate_batches
 from bayes_onesided.evaluation.loan_endings import BAD, LOANS, PROFIT
+from bayes_onesided.evaluation.totals import gains, per_applicant
 from bayes_onesided.evaluation.values import ValueDraws
 
 _VARIABLES = ("value", "gain", "loans", "bad_loans", "bad_rate")
@@ -34,13 +35,18 @@ def forecast(
     volume = require_positive(volume, "volume", "a number of applications")
     stresses = [require_positive(stress, "stress", "a factor on the odds") for stress in stresses]
     question, chains = values.question, values.idata["posterior"].sizes["chain"]
+    # A gain is clipped to its own range, and so is not quite a difference of clipped values.
+    overall, base = values.totals.merged(), question.baseline_position
+    value = per_applicant(overall.clipped())
+    clipping = volume * (gains(overall, question.ledger, base) - (value - value[..., [base]]))
 
     def labelled(totals: Any) -> xr.Dataset:
         totals = totals.reshape(chains, -1, *totals.shape[-2:])
         profit, dims = totals[..., PROFIT], (*SAMPLE_DIMS, "policy")
+        shift = np.repeat(clipping, profit[..., 0].size // len(clipping), axis=1)
         figures = (
             profit,
-            profit - profit[..., [question.baseline_position]],
+            profit - profit[..., [base]] + shift.reshape(profit.shape),
             totals[..., LOANS],
             totals[..., BAD],
             _bad_rate(totals[..., BAD], totals[..., LOANS]),

@@ -1,5 +1,7 @@
 """Laws that tie calls to each other. Sums and units are exact, and centres agree within error."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -80,6 +82,8 @@ def test_a_gain_is_the_value_of_the_difference_even_for_a_thin_slice(c):
 
     values = c.evaluate({"with": policy, "thin": thin}, baseline=without)
     assert_equal(draws(values, "gain", policy="with"), draws(values, "value", policy="thin"))
+    long_run = values.forecast(1, bad=c.book.bad)
+    assert_equal(draws(long_run, "gain", policy="with"), draws(long_run, "value", policy="thin"))
     row, alone = values.compare("with"), values.summary().loc["thin"]
     assert_equal(row[["mean", "lower", "upper"]], alone[["mean", "lower", "upper"]].astype(float))
 
@@ -277,3 +281,37 @@ def test_a_loan_payoff_follows_its_units(running):
         for k in (1, 5)
     )
     assert_equal(5 * first, second)
+
+
+def test_a_knock_out_that_was_in_force_may_be_kept_by_every_call():
+    c = case("returns")
+    options = {"payoff": c.book.payoff, "eligible": lambda d: d["score"] >= -1.4}
+    learned = c.fit.learn(**options, depth=1, draws=0, folds=2)
+    best = c.fit.cutoffs(**SCORE, **options).best()
+    assert not (learned(c.table) | best(c.table))[c.table["score"] < -1.4].any()
+
+
+def test_the_report_s_range_for_the_rejected_holds_their_interval():
+    c = case("running")
+    stated = re.search(r"could be anywhere from ([\d.]+)% to ([\d.]+)%", c["report"])
+    good = c["mean"].loc["rejected"]
+    assert float(stated[1]) - 1 <= 100 * (1 - good["upper"])
+    assert float(stated[2]) + 1 >= 100 * (1 - good["lower"])
+
+
+def test_new_loans_may_be_of_a_new_period(running):
+    later = running.others.assign(month=pd.Timestamp("2026-01-01"))
+    assert_equal(*(running.fit.monitor(t).summary()["expected"] for t in (later, running.others)))
+
+
+def test_a_term_added_to_the_pymc_model_has_one_effect_under_any_name():
+    import pymc as pm
+
+    c, fits = case("returns"), []
+    for name in ("audit", "outcome"):
+        model = bo.OneSidedModel(c.table, **c.book.roles)
+        with model.pymc_model as graph:
+            pm.Normal(name, graph["selection"], 0.01, observed=0.5)
+        fits.append(model.fit(method="laplace", draws=DRAWS, random_seed=0, progressbar=False))
+    assert_equal(*(fit.mean().summary() for fit in fits))
+    assert_near(draws(fits[0], "selection"), 0.5, 0.01, 5)

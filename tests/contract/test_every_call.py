@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import bayes_onesided as bo
@@ -30,6 +31,8 @@ def restyled(table, book):
     """Return the same rows with other labels, dtypes and weights' scale, and junk where unread."""
     rng, loan = np.random.default_rng(1), table["booked"]
     junk = rng.choice([0, 1, 7], len(table))
+    if table["y"].dtype == float:  # Some writers of Parquet keep NaN, which Arrow holds as a value.
+        table = table.assign(y=pd.arrays.ArrowExtensionArray(pa.array(table["y"].to_numpy())))
     return table.assign(
         weight=table["weight"] / 7,
         score=table["score"].astype("double[pyarrow]"),

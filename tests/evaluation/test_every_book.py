@@ -29,7 +29,7 @@ def test_every_call_finds_the_truth(family, quick_fit, tmp_path):
     rows, payoff = np.arange(len(table)), CASES[family].payoff
     table = table.assign(weight=1 + rows % 2, who=rows // 2, count=1 + (rows % 9 == 0))
     table = table.assign(z2=np.sin(rows), side=rows % 3, band=pd.qcut(table.a, 4))
-    quick_fit(table, 30, **roles | options, boost=False).save(tmp_path / "fit.nc")
+    quick_fit(table, 150, **roles | options, boost=False).save(tmp_path / "fit.nc")
     even = 0 if payoff else table.y.median()
     fit, good = bo.load(tmp_path / "fit.nc"), table.gain >= even
     numeric, payoff = not payoff, payoff or bo.Payoff(intercept=-even)

@@ -9,13 +9,12 @@ import pytest
 
 import bayes_onesided as bo
 from tests.storage.format2.write import answers
+from tests.storage.test_format2 import LOG_SDS_DIFFER, MEANS_DIFFER
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
 
 FILES = Path(__file__).parent / "format3"
 RECORD = json.loads((FILES / "said.json").read_text())
-# These have automatic zones, whose outcomes now follow the rule's index. Their γ must not move.
-EXTRAPOLATED = ("zones", "running")
 
 
 @pytest.mark.parametrize("name", RECORD)
@@ -36,8 +35,7 @@ def test_a_fit_has_its_draws_and_gives_its_answers(name, tmp_path):
         for question, now in answers(fit, pd.DataFrame(record["rows"])).items():
             then = pd.DataFrame(record["answers"][question])
             now = now.loc[then.index, then.columns]
-            if name in EXTRAPOLATED and question != "selection":
-                assert ((now["mean"] - then["mean"]).abs() <= 0.25 * then["sd"]).all(), question
-                np.testing.assert_allclose(now["sd"], then["sd"], rtol=0.1, err_msg=question)
-            else:
-                np.testing.assert_allclose(now, then, rtol=1e-4, atol=1e-6, err_msg=question)
+            # Rare events and extrapolation have been corrected since, and their noise is drawn
+            # anew. So the answers agree only as two runs would.
+            assert ((now["mean"] - then["mean"]).abs() <= MEANS_DIFFER * then["sd"]).all(), question
+            assert (np.log(now["sd"] / then["sd"]).abs() <= LOG_SDS_DIFFER).all(), question
