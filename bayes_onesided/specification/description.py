@@ -6,6 +6,9 @@ from bayes_onesided.data import columns
 from bayes_onesided.data.design import Design
 from bayes_onesided.data.design.encoders import Numeric, Piece, format_code
 from bayes_onesided.data.doubts import level_counts, never_approved
+from bayes_onesided.data.outcome import sounds_bad
+from bayes_onesided.data.table import Table
+from bayes_onesided.data.time_units import unit_name
 from bayes_onesided.families import Gaussian, LogNormal
 from bayes_onesided.specification.screen import MAX_SCREENED_SPLINES, MAX_UNSCREENED_COVARIATES
 from bayes_onesided.specification.spec import Specification
@@ -197,14 +200,7 @@ def _funnel_lines(spec: Specification) -> dict[str, str]:
             f"{roles.booked}: {funnel.booked.sum():,} of {(table.approved | funnel.cell).sum():,} "
             "offers"
         )
-    if (durations := table.durations) is not None:
-        horizon = f"in {roles.horizon}" if roles.horizon is not None else f"{durations.horizon[0]}"
-        lines["duration"] = (
-            f"{roles.duration}, with horizon {horizon}: of {funnel.booked.sum():,} loans, "
-            f"{durations.defaulted.sum():,} went bad (as {table.levels[durations.bad]!r}), "
-            f"{durations.repaid.sum():,} were repaid early and {durations.running.sum():,} still "
-            "run"
-        )
+    lines |= _duration_lines(table)
     if roles.matured is not None:
         lines["matured"] = (
             f"{roles.matured}: {funnel.seen.sum():,} of {funnel.booked.sum():,} loans"
@@ -265,3 +261,22 @@ def _describe_terms(design: Design, *shadow: Design) -> str:
         *design.learned,
     ]
     return " + ".join(filter(None, summands + [n for d in shadow for n in piece_names(d.pieces)]))
+
+
+def _duration_lines(table: Table) -> dict[str, str]:
+    if (durations := table.durations) is None:
+        return {}
+    roles, bad, unit = table.roles, table.levels[durations.bad], durations.months_in_period
+    name = f"{roles.duration} in {unit_name(unit)}" if unit and unit != 1 else roles.duration
+    horizon = f"in {roles.horizon}" if roles.horizon is not None else f"{durations.horizon[0]}"
+    lines = {
+        "duration": f"{name}, with horizon {horizon}: of {table.funnel.booked.sum():,} loans, "
+        f"{durations.defaulted.sum():,} went bad (as {bad!r}), {durations.repaid.sum():,} were "
+        f"repaid early and {durations.running.sum():,} still run"
+    }
+    if late := durations.late.sum():
+        lines["duration"] += f"; {late:,} defaulted past the horizon, and count as good"
+    if roles.bad is None:
+        reason = "by its name" if sounds_bad(bad, roles.outcome) else "since it is not the event"
+        lines["bad"] = f"{bad!r} is taken for a default, {reason}. If it is not one, pass bad="
+    return lines

@@ -40,7 +40,7 @@ _GROUPS = ("contents", "draws", "posterior", "sample_stats", "own_variables")
 def groups(posterior: Posterior) -> dict[str, xr.Dataset]:
     """Return the file's groups by name. The group "posterior" is there for other tools to read."""
     spec, draws, run = posterior.spec, posterior.draws, posterior.run
-    table, layout = frames.to_bytes(spec.table.user_frame)
+    table, layout = frames.to_bytes(spec.table.recorded_frame)
     record = {
         "chains": run.chains,
         "seed": run.seed,

@@ -277,6 +277,27 @@ def monitor(c):
     return table.assign(**table[counts] / table["loans"].max())
 
 
+@call("duration")
+def monitor_by_segment(c):
+    odd = c.others.assign(channel=c.others["channel"].mask(c.others["score"] > 1.2, "kiosk"))
+    table = c.fit.monitor(odd, by="channel").summary()
+    counts = table[["loans", "defaults"]] / table["loans"].max()
+    return counts, table["p_value"].dropna()
+
+
+@call("duration")
+def backtest(c):
+    table = c.fit.backtest("2024-05").summary().dropna()
+    counts = ["loans", "defaults", "expected", "lower", "upper"]
+    return table.assign(**table[counts] / table["loans"].max())
+
+
+@call("duration")
+def cash_flows(c):
+    payoff = bo.LoanPayoff("amount", 1.5, "term", loss_given_default=0.8, max_rate=2)
+    return c.fit.evaluate({"new": policy}, payoff=payoff, by="channel").summary()
+
+
 @call()
 def diagnose(c):
     return c.fit.diagnose(policies=policy, payoff=c.book.payoff)["figure"].dropna()

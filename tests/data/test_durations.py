@@ -114,3 +114,11 @@ def test_a_misspelled_event_does_not_make_the_only_level_bad():
     table = book(default=1e-9)
     with pytest.raises(bo.DataError, match="only the value 'paid'"):
         read(table.assign(good=table["good"].map({1: "paid"})), **ROLES, event="piad")
+
+
+def test_the_repr_counts_late_defaults_and_says_what_it_guessed(quick_fit, tmp_path):
+    table = book()
+    quick_fit(table, **DATED | {"horizon": 6}).save(tmp_path / "fit.nc")
+    text, late = repr(bo.load(tmp_path / "fit.nc")), (table["good"] == 0) & (table["months"] > 6)
+    assert f"{late.sum()} defaulted past the horizon" in text
+    assert "'0' is taken for a default, since it is not the event" in text
