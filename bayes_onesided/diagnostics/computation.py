@@ -13,6 +13,8 @@ def sampler(influence: InfluenceFunctions) -> Check:
     if (run := influence.posterior.run).fast:
         measure, value = "the fast path's misfit", run.stats.attrs["misfit"]
         advice = "The coefficients' posterior is close enough to normal for the fast path."
+        if run.corrected:
+            advice = "The coefficients' posterior is not normal, and the draws were corrected."
     else:
         measure, value = "smallest effective sample size", _smallest_ess(influence)
         advice = "No draw diverged, and nothing suggests that the chains disagree."

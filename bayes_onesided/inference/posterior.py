@@ -51,6 +51,11 @@ class Run:
         return "misfit" in self.stats.attrs
 
     @property
+    def corrected(self) -> bool:
+        """Tell whether slice sampling corrected the fast path's draws."""
+        return bool(self.stats.attrs.get("sliced"))
+
+    @property
     def problem_message(self) -> str:
         """The `problems` and their remedy, as one message."""
         problems = " and ".join(self.problems)
@@ -155,7 +160,7 @@ class Posterior:
         run, count = self.run, f"{len(self.draws):,}"
         if run.stored:
             return f"{count}, made by laplace from a file that was fitted by {run.method}"
-        return f"{count}, by {run.method}"
+        return f"{count}, by {run.method}" + ", corrected by slice sampling" * run.corrected
 
     @property
     def doubts(self) -> tuple[Doubt, ...]:

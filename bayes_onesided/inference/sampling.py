@@ -29,12 +29,15 @@ def sample(
     *,
     added: Sequence[AddedEvidence | None] = (),
     additions: Additions | None = None,
+    correct: bool = False,
 ) -> Posterior:
     """Fit the regressions, scan γ, draw from the model, and give each draw its weights.
 
     `added` is evidence on γ that is already a curve. `additions` are the user's terms in the PyMC
-    model.
+    model. With `correct`, or under the method "auto", a fast path that finds itself inaccurate
+    corrects its draws, and gives way to NUTS if that is not enough.
     """
+    correct = correct or run.method == "auto"
     run = replace(run, method=_method(spec, run, additions))
     draws = _checked(DEFAULT_DRAWS[run.method] if draws is None else draws, run.chains)
     regressions, evidence = regress_and_scan(spec, added)
@@ -46,14 +49,16 @@ def sample(
         return assemble(spec, regressions, evidence, drawn, run, additions=additions)
     if additions and additions.terms:
         evidence = with_added(evidence, [additions.curve(spec)])
-    if run.method == "nuts":
-        drawn, run = traces.read(spec, nuts.sample(spec, regressions, evidence, run, draws), run)
-    else:
-        rng = spec.rng(run.seed, "sampler")
+    if run.method == "laplace":
+        count, rng = draws * run.chains, spec.rng(run.seed, "sampler")
         with single_threaded():
-            fast = laplace.approximate(spec, regressions, evidence, draws * run.chains, rng)
-        stats = xr.Dataset(attrs={"misfit": fast.misfit})
-        drawn, run = fast.draws, replace(run, stats=stats, problems=fast.problems)
+            fast = laplace.approximate(spec, regressions, evidence, count, rng, correct=correct)
+        if not (correct and fast.problems):
+            stats = xr.Dataset(attrs={"misfit": fast.misfit, "sliced": int(fast.corrected)})
+            run = replace(run, stats=stats, problems=fast.problems)
+            return assemble(spec, regressions, evidence, fast.draws, run)
+        run = replace(run, method="nuts")
+    drawn, run = traces.read(spec, nuts.sample(spec, regressions, evidence, run, draws), run)
     return assemble(spec, regressions, evidence, drawn, run)
 
 
@@ -75,7 +80,8 @@ def refit(posterior: Posterior, spec: Specification, method: str | None = None) 
     old, method = posterior.run, method or posterior.run.method
     settings = old.settings if method == old.method else {}
     run = Run(method=method, chains=old.chains, seed=old.seed, settings=settings, progressbar=False)
-    return sample(spec, run, len(posterior.draws) // old.chains, added=posterior.added_evidence)
+    draws = len(posterior.draws) // old.chains
+    return sample(spec, run, draws, added=posterior.added_evidence, correct=old.corrected)
 
 
 def regress_and_scan(

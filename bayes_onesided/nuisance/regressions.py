@@ -129,8 +129,8 @@ def fit_regressions(spec: Specification) -> Regressions:
     )
     followed = follow_loans(spec, spec.parameters.default_prior.subset(first_predictor))
     rows = followed.rows
-    outcome_likelihood = LogLikelihood(partial(_outcome_log_likelihood, likelihood), rows)
-    approval_likelihood = LogLikelihood(_approval_log_likelihood, rows)
+    outcome_likelihood = LogLikelihood(partial(outcome_log_likelihood, likelihood), rows)
+    approval_likelihood = LogLikelihood(approval_log_likelihood, rows)
     outcome = outcome_likelihood.mode(prior.subset(likelihood.outcome_span))
     if (seen := int(rows.seen.sum())) <= len(outcome.point) and not outcome_likelihood.is_true_mode(
         outcome
@@ -224,7 +224,7 @@ def _law_inputs(likelihood: Likelihood, coef: Floats, terms: Stack) -> Floats:
     )
 
 
-def _outcome_log_likelihood(likelihood: Likelihood, coef: Floats, rows: Rows) -> tuple[Jet, Stack]:
+def outcome_log_likelihood(likelihood: Likelihood, coef: Floats, rows: Rows) -> tuple[Jet, Stack]:
     terms, ones = np.vstack(rows.outcome_terms), np.ones((1, len(rows)))
     matrices = [terms if p.varies else ones for p in likelihood.predictors]
     inputs = [
@@ -239,7 +239,7 @@ def _outcome_log_likelihood(likelihood: Likelihood, coef: Floats, rows: Rows) ->
     ), matrices
 
 
-def _approval_log_likelihood(coef: Floats, rows: Rows) -> tuple[Jet, Stack]:
+def approval_log_likelihood(coef: Floats, rows: Rows) -> tuple[Jet, Stack]:
     terms = np.vstack([rows.approval, rows.shadow])
     logit = Jet(coef @ terms, {0: 1.0})
     return approval_logp(rows.approved, logit) * (rows.weight * rows.in_approval_regression), [
