@@ -34,13 +34,14 @@ class Doubt:
     """A reason not to trust an answer, or only the values of some `policies` in it.
 
     `check` names the row of `Fit.diagnose` that raised it, if one did. A `mild` doubt is worth
-    knowing, but the interval already allows for it.
+    knowing, but the interval already allows for it. Doubts that share a `cause` warn once.
     """
 
     message: str
     policies: tuple[str, ...] = ()
     check: str = ""
     mild: bool = False
+    cause: str = ""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -52,11 +53,19 @@ class Answer:
     doubts: tuple[Doubt, ...]
 
 
+def distinct(doubts: Iterable[Doubt]) -> list[Doubt]:
+    """Return each doubt once, and only the first of those that share a cause."""
+    first: dict[Doubt | str, Doubt] = {}
+    for doubt in doubts:
+        first.setdefault(doubt.cause or doubt, doubt)
+    return list(first.values())
+
+
 def warn(doubts: Iterable[Doubt], words: Wording = LENDING) -> None:
     """Warn of each doubt, and once of all failed checks, at the user's line and not at ours."""
-    distinct = dict.fromkeys(doubts)
-    messages = [doubt.message for doubt in distinct if not doubt.check]
-    if failed := [doubt.message for doubt in distinct if doubt.check]:
+    doubts = distinct(doubts)
+    messages = [doubt.message for doubt in doubts if not doubt.check]
+    if failed := [doubt.message for doubt in doubts if doubt.check]:
         messages.append("\n".join([*failed, "See fit.diagnose() for all the checks."]))
     ours = (str(Path(__file__).parents[1] / "_")[:-1],)
     for message in messages:

@@ -4,9 +4,10 @@ import numpy as np
 import xarray as xr
 from scipy.special import expit
 
-from bayes_onesided._util.checks import Check, Verdict, grade, percent
+from bayes_onesided._util.checks import Check, Verdict, percent
 from bayes_onesided.estimation.estimators import InfluenceFunctions
-from bayes_onesided.evaluation.support import NOTABLE_SHARE, unsupported_rows
+from bayes_onesided.evaluation.extrapolated import who_is_extrapolated
+from bayes_onesided.evaluation.support import NOTABLE_SHARE, WARNING_SHARE, unsupported_rows
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.nuisance.extrapolation import ALMOST_NEVER
 
@@ -27,16 +28,17 @@ def overlap(influence: InfluenceFunctions) -> Check:
         for name, side in (("approved", rows.approved), ("rejected", 1 - rows.approved))
     }
     plot_data = xr.Dataset(counts, {"chance": edges[:-1]}, {"limit": ALMOST_NEVER})
-    verdict = grade(share, warn=NOTABLE_SHARE, fail=5 * NOTABLE_SHARE)
-    if verdict == "fail" and not rows.judged.all():  # The model knows of it, and allows for it.
-        verdict = "warn"
+    # The intervals allow for those who were rejected, but not for loans that are too young.
+    unallowed = unsupported_rows(influence) * rows.in_approval_regression * (rows.trend_share == 0)
+    verdict: Verdict = "warn" if share > NOTABLE_SHARE else "ok"
+    if np.average(unallowed, weights=rows.weight) > WARNING_SHARE:
+        verdict = "fail"
     advice = "Nearly every kind of applicant had some chance of approval."
     if verdict != "ok":
         advice = (
-            f"{percent(share)} of applicants were rejected by a rule, or had under a "
-            f"{ALMOST_NEVER:.0%} chance of a loan that has matured, and no test cell covers them. "
-            "Their outcomes are extrapolated. Keep "
-            "them out of new policies, or read the worst-case bounds in the values' summary()."
+            f"The outcomes of {percent(share)} of applicants are extrapolated, and no test cell "
+            f"covers them. {who_is_extrapolated(influence)} Keep them out of new policies, or read "
+            "the worst-case bounds in the values' summary()."
         )
     return Check("share of applicants almost never approved", share, verdict, advice, plot_data)
 

@@ -21,6 +21,7 @@ from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.estimation.ledger import Ledger, Totals
 from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.bad_counts import with_bad_count
+from bayes_onesided.evaluation.extrapolated import who_is_extrapolated
 from bayes_onesided.evaluation.hindsight import hindsight_doubts
 from bayes_onesided.evaluation.totals import draw_totals, reweighted_book
 from bayes_onesided.evaluation.values import never_judged_share, referral_doubts
@@ -38,10 +39,14 @@ _DEFAULT_CUTOFFS, _MAX_CUTOFFS = 100, 1000
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CutoffDraws(Answer):
-    """Draws of each cut-off's figures on a `score`, for the book or for a `population`."""
+    """Draws of each cut-off's figures on a `score`, for the book or for a `population`.
+
+    `extrapolated` is a sentence that names those whose outcomes are, if any cut-off takes them.
+    """
 
     idata: xr.DataTree
     score: CreditScore
+    extrapolated: str
     population: Population | None = None
 
 
@@ -163,6 +168,7 @@ def cutoffs(
         doubts=doubts,
         idata=idata,
         score=ranking,
+        extrapolated=who_is_extrapolated(influence) if unsupported.max() > 0 else "",
         population=arguments.population,
     )
 

@@ -16,7 +16,7 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.estimation.ledger import Totals, seen_amounts
 from bayes_onesided.evaluation.bad_counts import with_bad_count
-from bayes_onesided.evaluation.support import overlap_doubts
+from bayes_onesided.evaluation.extrapolated import overlap_doubts
 from bayes_onesided.evaluation.totals import approval_rates, draw_totals, totals_of
 from bayes_onesided.evaluation.values import ValueDraws
 from bayes_onesided.questions.ledgers import COUNT, map_ledgers, with_policies

@@ -1,12 +1,10 @@
 """Where a policy's value rests on extrapolation, or on information that the model lacks."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints, ratio
-from bayes_onesided._util.checks import Doubt
 from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.estimation.ledger import UNBOUNDED, Ledger, Totals
 from bayes_onesided.estimation.totals import add_up
@@ -14,6 +12,7 @@ from bayes_onesided.evaluation.totals import reweighted_book
 from bayes_onesided.questions.ledgers import COUNT, PAYOFF
 
 NOTABLE_SHARE = 0.01  # of a policy's approvals
+WARNING_SHARE = 0.05  # Under this share of an answer's rows, extrapolation is flagged but no more.
 # An imbalance must be both significant and large, since many policies and groups are tested.
 _STANDARD_ERRORS = 4.0
 _NOTABLE_IMBALANCE = 0.03  # of the rejected part's size
@@ -36,17 +35,6 @@ def unsupported_rows(influence: InfluenceFunctions) -> Bools:
     """Mark the applicants whose outcome is unseen, as are those of nearly all similar rows."""
     rows = influence.model.rows
     return (rows.support < 1) & (rows.seen == 0)
-
-
-def overlap_doubts(influence: InfluenceFunctions) -> Iterator[Doubt]:
-    """Doubt an answer about all applicants, if many of them are `unsupported_rows`."""
-    share = np.average(unsupported_rows(influence), weights=influence.spec.table.weight)
-    if share >= 5 * NOTABLE_SHARE:
-        yield Doubt(
-            f"Poor overlap: {share:.0%} of the applicants are like those whose outcomes were "
-            "almost never seen, so theirs are extrapolated from the model's columns. A test cell "
-            "would measure the rejects among them: see fit.plan_test()."
-        )
 
 
 def overlap(

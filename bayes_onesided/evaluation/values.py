@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from bayes_onesided._util.arrays import Floats, ratio
-from bayes_onesided._util.checks import Answer, Doubt
+from bayes_onesided._util.checks import Answer, Doubt, percent
 from bayes_onesided._util.display import SAMPLE_DIMS, data_tree
 from bayes_onesided.data import columns
 from bayes_onesided.data.table import Table
@@ -15,6 +15,7 @@ from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.estimation.ledger import Ledger, Totals
 from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.bad_counts import bad_levels
+from bayes_onesided.evaluation.extrapolated import overlap_doubt, who_is_extrapolated
 from bayes_onesided.evaluation.groups import small_group_doubts
 from bayes_onesided.evaluation.hindsight import hindsight_doubts
 from bayes_onesided.evaluation.totals import (
@@ -88,8 +89,13 @@ def evaluate(
     totals = unclipped.clipped()
     overlap = support.overlap(influence, question.ledger, estimator, per_applicant(totals))
     never_judged = never_judged_share(influence, question.ledger, totals)
-    doubts = [] if estimator == "missing_at_random" else [*policy_doubts(question, totals, overlap)]
-    doubts += referral_doubts(question.names, never_judged)
+    doubts = list(referral_doubts(question.names, never_judged))
+    if estimator != "missing_at_random":
+        extrapolation = _extrapolation_doubts(influence, question, per_applicant(totals), overlap)
+        doubts = [
+            *_outside_information_doubts(question, totals),
+            *_joined([*extrapolation, *doubts]),
+        ]
     overlap = overlap._replace(share=np.maximum(overlap.share, never_judged))
     return ValueDraws(
         fit=posterior.fingerprint,
@@ -226,17 +232,16 @@ def never_judged_share(influence: InfluenceFunctions, ledger: Ledger, totals: To
 def referral_doubts(policies: list[str], share: Floats) -> Iterator[Doubt]:
     flagged = share.max(axis=0) >= support.NOTABLE_SHARE
     if names := [name for name, is_flagged in zip(policies, flagged, strict=True) if is_flagged]:
-        yield Doubt(
-            f"Poor overlap: the referrals of {columns.listing(names)} include applicants of a kind "
+        yield overlap_doubt(
+            f"the referrals of {columns.listing(names)} include applicants of a kind "
             "that underwriters almost never judged, so their verdicts and outcomes are "
             "extrapolated. A test cell cannot show whom underwriters would take: refer some of "
             "those applicants at random first.",
             tuple(names),
-            mild=True,
         )
 
 
-def policy_doubts(question: Question, totals: Totals, overlap: support.Overlap) -> Iterator[Doubt]:
+def _outside_information_doubts(question: Question, totals: Totals) -> Iterator[Doubt]:
     if names := support.outside_information(question.names, totals):
         yield Doubt(
             f"The values of {columns.listing(names)} may be biased: among those they would "
@@ -246,14 +251,34 @@ def policy_doubts(question: Question, totals: Totals, overlap: support.Overlap) 
             "the approval column, pass it as a function. See also fit.diagnose().",
             tuple(names),
         )
-    poor_overlap = overlap.share.max(axis=0) >= 5 * support.NOTABLE_SHARE
-    if names := [
-        name for name, is_flagged in zip(question.names, poor_overlap, strict=True) if is_flagged
-    ]:
-        yield Doubt(
-            f"Poor overlap: over 5% of the approvals of {columns.listing(names)} go to "
-            "applicants like those the past rule almost never approved, so their outcomes "
-            "are extrapolated. See the worst-case bounds in summary().",
-            tuple(names),
-            mild=True,
-        )
+
+
+def _extrapolation_doubts(
+    influence: InfluenceFunctions, question: Question, values: Floats, overlap: support.Overlap
+) -> Iterator[Doubt]:
+    """Name the policies with many extrapolated approvals, whose bounds pass their intervals."""
+    low, high = np.quantile(values, [0.05, 0.95], axis=0)
+    harmless = (low <= overlap.worst) & (overlap.best <= high)
+    share = np.where(harmless, 0.0, overlap.share).max(axis=0)
+    if not len(flagged := np.flatnonzero(share >= support.WARNING_SHARE)):
+        return
+    names = [question.names[i] for i in flagged]
+    decisions = reweighted_book(influence.missing_at_random, question.ledger)[1].decisions[flagged]
+    if_approved, if_rejected = decisions.any(axis=0)
+    approved = np.where(influence.model.rows.approved, if_approved, if_rejected)
+    how_many = "up to " * bool(np.ptp(overlap.share[:, flagged])) + percent(share.max())
+    whose = f"the approvals of {columns.listing(names)}"
+    yield overlap_doubt(
+        f"the outcomes of {how_many} of {whose}{' in a group' * (len(overlap.share) > 1)} are "
+        f"extrapolated. {who_is_extrapolated(influence, approved)} For worst-case bounds, see "
+        "the summary of fit.evaluate().",
+        tuple(names),
+    )
+
+
+def _joined(doubts: list[Doubt]) -> list[Doubt]:
+    """Make one doubt of those about overlap, so that none is lost when one cause warns once."""
+    if len(doubts) < 2:
+        return doubts
+    policies = tuple(dict.fromkeys(name for doubt in doubts for name in doubt.policies))
+    return [replace(doubts[0], message=" ".join(d.message for d in doubts), policies=policies)]

@@ -11,8 +11,8 @@ from bayes_onesided._util.checks import Answer
 from bayes_onesided.errors import DataError
 from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.estimation.rows import running_chances
+from bayes_onesided.evaluation.extrapolated import overlap_doubts
 from bayes_onesided.evaluation.fitted_means import with_first_level
-from bayes_onesided.evaluation.support import overlap_doubts
 from bayes_onesided.prediction import donors
 from bayes_onesided.prediction.unseen import UnseenLaw
 from bayes_onesided.regression.links import Link

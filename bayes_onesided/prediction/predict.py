@@ -10,8 +10,8 @@ import pandas as pd
 from bayes_onesided._util.arrays import Bools, Floats, Ints, linear_predictor
 from bayes_onesided._util.checks import Answer
 from bayes_onesided._util.parallel import single_threaded
+from bayes_onesided.evaluation.extrapolated import overlap_doubts
 from bayes_onesided.evaluation.projections import fit_projections
-from bayes_onesided.evaluation.support import overlap_doubts
 from bayes_onesided.inference import predictions
 from bayes_onesided.prediction.unseen import UnseenLaw
 from bayes_onesided.questions.population.drift import out_of_range
@@ -35,6 +35,7 @@ def predict(law: UnseenLaw, data: Any, given: str) -> Predicted:
     table = None if data is None else read_new_table(data, book, "table")
     frame = book.user_frame if table is None else table.frame
     predictions.require_predictable(posterior, len(frame), given)
+    new = None if table is None or table.absent else spec.features(frame)
     if table is None:
         rows, automatic = spec.rows[book.first_entries], book.funnel.automatic[book.first_entries]
         predict_block, doubts = _with_all_columns(law, frame, rows, given, automatic), []
@@ -43,13 +44,13 @@ def predict(law: UnseenLaw, data: Any, given: str) -> Predicted:
         predict_block = (
             _averaged_over_absent(law, table, given, automatic)
             if table.absent
-            else _with_all_columns(law, frame, spec.features(frame), given, automatic)
+            else _with_all_columns(law, frame, new, given, automatic)
         )
         doubts = [*table.notes, *out_of_range(spec, frame)]
     return Predicted(
         fit=posterior.fingerprint,
         estimator=law.estimator,
-        doubts=(*doubts, *(() if given == "approved" else overlap_doubts(influence))),
+        doubts=(*doubts, *(() if given == "approved" else overlap_doubts(influence, new))),
         prediction=predictions.predict_by_blocks(posterior, frame, given, predict_block),
     )
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_onesided._util.checks import Answer, Check, Doubt
+from bayes_onesided._util.checks import Answer, Check, Doubt, distinct
 from bayes_onesided.diagnostics.leaks import standardised_shadows
 from bayes_onesided.diagnostics.periods import approval_changes
 from bayes_onesided.diagnostics.suite import Examiner
@@ -77,7 +77,7 @@ class Review:
             *self.studies,
             *self.others,
         )
-        return list(dict.fromkeys([*(d for r in records if r for d in r.doubts), *self.fit_doubts]))
+        return distinct([*(d for r in records if r for d in r.doubts), *self.fit_doubts])
 
 
 def periods(review: Review, labels: Sequence[Any], separator: str) -> str:

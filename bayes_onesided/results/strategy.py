@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_onesided._util.checks import Doubt, warn
+from bayes_onesided._util.checks import warn
 from bayes_onesided._util.display import (
     SAMPLE_DIMS,
     Axes,
@@ -21,6 +21,7 @@ from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
 from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.cutoffs import CutoffDraws, variable_name
+from bayes_onesided.evaluation.extrapolated import overlap_doubt
 from bayes_onesided.questions.policies import STATUS_QUO
 from bayes_onesided.questions.policy_words import baseline_phrase
 from bayes_onesided.questions.rounding import format_exactly
@@ -68,6 +69,7 @@ class StrategyCurve(WithDrift[CutoffDraws]):
         self.idata, self._score = record.idata, record.score
         self._draws = self.idata["posterior"].to_dataset()
         self._unsupported = self.idata["constant_data"].dataset["unsupported"]
+        self._extrapolated = record.extrapolated
 
     @reworded
     def summary(self, *, prob: float = 0.9) -> pd.DataFrame:
@@ -153,13 +155,12 @@ class StrategyCurve(WithDrift[CutoffDraws]):
         position = int(np.where(allowed, draws["value"].mean(SAMPLE_DIMS), -np.inf).argmax())
         chosen = Cutoff(self._score, draws.isel(cutoff=position), caps)
         share = self._unsupported[position].item()
-        if share >= 5 * support.NOTABLE_SHARE:
+        if share >= support.WARNING_SHARE:
             message = (
-                f"Poor overlap: {share:.0%} of this cut-off's approvals go to applicants like "
-                "those the past rule almost never approved, so their outcomes are extrapolated. "
-                "For worst-case bounds, pass it to fit.evaluate()."
+                f"the outcomes of {share:.0%} of this cut-off's approvals are extrapolated. "
+                f"{self._extrapolated} For worst-case bounds, pass it to fit.evaluate()."
             )
-            warn([Doubt(message)], self._wording)
+            warn([overlap_doubt(message)], self._wording)
         return chosen
 
     @reworded

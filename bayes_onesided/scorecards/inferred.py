@@ -16,7 +16,7 @@ from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.estimation.rows import running_chances
-from bayes_onesided.evaluation.support import overlap_doubts
+from bayes_onesided.evaluation.extrapolated import overlap_doubts
 from bayes_onesided.prediction.imputation import level_names
 from bayes_onesided.prediction.unseen import UnseenLaw
 from bayes_onesided.specification.likelihood import Rows

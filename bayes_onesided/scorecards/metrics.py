@@ -22,6 +22,7 @@ from bayes_onesided.estimation.ledger import seen_amounts
 from bayes_onesided.estimation.rare_events import EventNoise, noise_by_row
 from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.bad_counts import bad_levels, with_bad_count
+from bayes_onesided.evaluation.extrapolated import overlap_doubts
 from bayes_onesided.evaluation.hindsight import hindsight_doubts
 from bayes_onesided.questions.functions import call_policy
 from bayes_onesided.questions.question import Question
@@ -192,7 +193,7 @@ def score_metrics(
         *_imbalance_doubts(
             scores.names, unbalanced.reshape(2, -1).any(axis=0) & (estimator != "missing_at_random")
         ),
-        *support.overlap_doubts(influence),
+        *overlap_doubts(influence),
     )
     idata = data_tree(
         posterior=draws,

@@ -16,7 +16,6 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.estimation.ledger import Ledger
 from bayes_onesided.evaluation.hindsight import hindsight_doubts
-from bayes_onesided.evaluation.support import overlap_doubts
 from bayes_onesided.evaluation.totals import draw_totals, per_applicant, reweighted_book
 from bayes_onesided.prediction.unseen import UnseenLaw
 from bayes_onesided.questions.arguments import Arguments, Groups
@@ -175,7 +174,6 @@ def plan_test(influence: InfluenceFunctions, request: PlanRequest) -> PlanRecord
         estimator="debiased",
         doubts=(
             *question.doubts,
-            *overlap_doubts(influence),
             *hindsight_doubts(
                 influence, question.names[1:], [policy_ledger.decisions[1, 0]], "policy"
             ),
