@@ -106,7 +106,9 @@ def read_durations(
             else time_units.months_in_period(duration, loans & ~ended, opened)
         )
         time_units.require_one_unit(series, duration, horizon, loans, unit, roles)
-        duration = _by_anniversaries(duration, ended, is_bad, opened if unit in (1, None) else None)
+        duration = loans * _by_anniversaries(
+            duration, ended, is_bad, opened if unit in (1, None) else None
+        )
     else:
         duration = np.where(ended, duration, np.floor(duration))
     exposure = np.where(ended, np.ceil(duration).clip(1), duration)
@@ -140,6 +142,8 @@ def _by_anniversaries(
     """Return whole periods, if defaults are dated only on the anniversaries of their loans.
 
     A running loan has then not been at risk since its last one. Otherwise the durations stand.
+    If loans ended at age 0, as in a difference of calendar months, that age is a part of the first
+    period, and a loan that runs at it has had their share of that period's risk.
     Days divided by 30.44 miss an anniversary by a day or two, which the `opened` days can undo.
     """
     telling = is_bad if is_bad.sum() >= _MIN_ENDED else ended
@@ -150,7 +154,11 @@ def _by_anniversaries(
     if not telling.any():
         return duration
     if share_whole(duration) >= _NEARLY_ALL:
-        return np.where(ended, duration, np.floor(duration))
+        whole, first = np.floor(duration), duration[telling & (duration <= 1)]
+        # Beside fractions, an age of exactly 0 is a loan that has not been at risk at all.
+        begun = duration > 0 if (duration % 1)[~ended].any() else True
+        share_at_zero = begun * np.sum(first == 0) / (len(first) + 1)
+        return np.where(ended, duration, np.maximum(whole, share_at_zero))
     if telling.sum() < _MIN_ENDED or share_whole(duration, _CALENDAR_SLACK) < _NEARLY_ALL:
         return duration
     if opened is not None:

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_onesided._util.arrays import Bools, Floats
+from bayes_onesided._util.arrays import Bools
 from bayes_onesided._util.checks import Doubt, warn
 from bayes_onesided.data import columns, dates
 from bayes_onesided.data.alignment import aligned, is_name
 from bayes_onesided.data.dates import Dates
 from bayes_onesided.data.durations import MAX_HORIZON
+from bayes_onesided.data.exposure import exposure
 from bayes_onesided.data.reader import READER
 from bayes_onesided.errors import DataError
 
-# So many dates show a habit, such as charging loans off at the end of the month.
-_MIN_DATES = 20
-_MAX_QUIET_DAYS = 62  # A book whose last date is further than this before `as_of` looks stale.
+# A book looks stale if it was quiet for this long before `as_of`, after so many closings.
+_MAX_QUIET_DAYS, _MIN_CLOSINGS = 62, 20
 
 
 def follow_up(
@@ -107,20 +107,28 @@ def follow_up(
             )
     # A loan with a closing date and no status may have ended too.
     unlisted |= loans & columns.blanks(statuses) & ~columns.blanks(closing)
-    loans, ended = start.first <= cut, end.first <= cut
+    loans = start.first <= cut
+    ended = loans & (end.first <= cut)
     if not loans.any():
         raise DataError(
             f"No loan in column {opening.name!r} (the opening date) was open by "
             f"as_of={dates.written(cut)!r}. Give the last day that the table covers."
         )
-    duration = np.full(len(frame), np.nan)
-    duration[loans] = _durations(start.take(loans), end.take(loans), is_bad[loans], cut)
-    warn(
-        [
-            *_status_doubts(statuses, closing, unlisted),
-            *_stale_doubts(start, end, loans & ~ended, cut),
-        ]
+    doubts = [*_status_doubts(statuses, closing, unlisted)]
+    doubts += _stale_doubts(start, end, loans & ~ended, cut)
+    duration, closed_by_cut = np.full(len(frame), np.nan), ended.sum()
+    duration[loans], ended[loans], last_day = exposure(
+        start.take(loans), end.take(loans), is_bad[loans], cut
     )
+    if hidden := closed_by_cut - ended.sum():
+        doubts.append(
+            Doubt(
+                f"Column {closing.name!r} dates defaults only once a month, so those since "
+                f"{dates.written(last_day)} do not all show yet. The loans are followed to that "
+                f"day, and the {hidden:,} that closed since count as running."
+            )
+        )
+    warn(doubts)
     outcome = pd.Series(np.where(is_bad, "bad", "good"), frame.index).where(ended)
     return pd.DataFrame({"duration": duration, "outcome": outcome.array}, frame.index)
 
@@ -162,32 +170,6 @@ def _require_possible_dates(
         )
 
 
-def _durations(start: Dates, end: Dates, is_bad: Bools, cut: float) -> Floats:
-    """Return the months from each loan's start to its end, or to the `cut` if that came first."""
-    opened, ended = start.first, end.first <= cut
-    if (end.last == end.first).any():  # Beside exact days, a month stands for its middle.
-        opened = np.floor((start.first + start.last) / 2)
-    duration = dates.months_between(opened, np.where(ended, end.first, cut))
-    batch_day = _batch_day(end.first[is_bad & ended])
-    if batch_day is not None and (dates.day_of_month(opened) != batch_day).any():
-        # A loan was at risk only on those days, so its exposure is the number that it has seen.
-        duration[~ended] = _batches_by(cut, batch_day) - _batches_by(opened[~ended], batch_day)
-    return duration.clip(0)
-
-
-def _batch_day(default_days: Floats) -> int | None:
-    """Return the day of the month, from 0, on which nearly all defaults are dated, if any."""
-    day = np.where(dates.is_month_end(default_days), 30, dates.day_of_month(default_days))
-    counts = np.bincount(day.astype(int), minlength=1)
-    return int(counts.argmax()) if counts.max() >= max(_MIN_DATES, 0.9 * len(day)) else None
-
-
-def _batches_by(days: Any, batch_day: int) -> Floats:
-    """Count the months since 1970 whose batch day has come."""
-    has_come = (dates.day_of_month(days) >= batch_day) | dates.is_month_end(days)
-    return np.asarray(dates.month_of(days) + has_come, dtype=float)
-
-
 def _status_doubts(statuses: pd.Series, closing: pd.Series, unlisted: Bools) -> Iterator[Doubt]:
     if not unlisted.any():
         return
@@ -211,7 +193,7 @@ def _stale_doubts(start: Dates, end: Dates, running: Bools, cut: float) -> Itera
     """Doubt an `as_of` long after the table's last date, if loans were closing until then."""
     last = np.nanmax(np.r_[start.last, end.last])
     closed_lately = (end.last > last - (cut - last)).sum()
-    if running.any() and cut - last > _MAX_QUIET_DAYS and closed_lately >= _MIN_DATES:
+    if running.any() and cut - last > _MAX_QUIET_DAYS and closed_lately >= _MIN_CLOSINGS:
         yield Doubt(
             f"No loan opened or closed after {dates.written(last)}, but as_of is "
             f"{dates.written(cut)}. The running loans count as sound for all that time, which "

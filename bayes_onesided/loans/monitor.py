@@ -36,7 +36,7 @@ _SIDES = ("would have been approved", "would have been rejected")
 _FALSE_ALARM_RATE = 0.05  # of sound vintages, at most, over all the rows together
 # Enough for the spread of the expectations: loans in all the groups and in each, and draws.
 _SAMPLE_LOANS, _MIN_SAMPLE_LOANS, _MAX_DRAWS = 600, 20, 1000
-_MAX_DRAWN = 6
+_MAX_DRAWN = 4
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -247,7 +247,7 @@ class Monitor(Result[MonitorDraws]):
     def plot(self, *, prob: float = 0.9, ax: Axes | None = None) -> Axes:
         """Draw each group's defaults by age, over the range that was expected of it.
 
-        With `by=` it draws the segments: of more than six, those that are furthest over.
+        With `by=` it draws the segments: of more than four, those that are furthest over.
 
         Parameters
         ----------

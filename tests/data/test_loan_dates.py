@@ -87,3 +87,27 @@ def test_charge_offs_at_the_month_s_end_give_a_loan_one_chance_at_each():
         np.testing.assert_array_equal(duration[~is_bad], batches[~is_bad])
     with pytest.warns(bo.ReliabilityWarning, match="No loan opened or closed after 2024-04-30"):
         bo.follow_up(table, **OPTIONS)
+
+
+@pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
+@pytest.mark.parametrize("as_of", ["2025-08-31", "2025-08-10"])
+@pytest.mark.parametrize("dating", ["by day", "by month", "at the last working day"])
+def test_the_newest_loans_exposure_matches_their_defaults_however_those_are_dated(dating, as_of):
+    """The hazard is constant, so the first period's crude rate is alike in old loans and new."""
+    rng, rows = np.random.default_rng(0), 100_000
+    opened = pd.Series(
+        pd.Timestamp("2025-05-01") + pd.to_timedelta(rng.integers(100, size=rows), "D")
+    )
+    closed = opened + pd.to_timedelta(rng.exponential(20 * 30.4, rows), "D")
+    if dating == "at the last working day":
+        closed = closed.clip(upper="2026-01-01").dt.normalize() + pd.offsets.BMonthEnd()
+    closed = closed.where(closed.dt.normalize() <= as_of)
+    table = pd.DataFrame({"opened": opened, "status": np.where(closed.isna(), "Current", "Fraud")})
+    table["closed"] = closed.dt.to_period("M") if dating == "by month" else closed
+    read = bo.follow_up(table, **OPTIONS | {"as_of": as_of}).assign(approved=table.index > 0)
+    roles = {name: name for name in ("outcome", "duration", "approved")}
+    durations = bo.OneSidedModel(read, **roles, horizon=2)._spec.table.durations
+    early, first_period = durations.defaulted & (durations.age == 1), durations.exposure.clip(max=1)
+    old = (opened < "2025-06-01").to_numpy()
+    rates = [early[rows].sum() / first_period[rows].sum() for rows in (old, ~old)]
+    assert rates[1] == pytest.approx(rates[0], rel=0.08)

@@ -117,7 +117,7 @@ def test_the_monitor_finds_the_segment_that_went_bad(young):
     table = watch.summary()
     assert table["alarm"].iloc[-5:].tolist() == [False, False, False, True, False]
     np.testing.assert_allclose(table.iloc[-5:, :3].sum(), table.iloc[0, :3].astype(float))
-    assert len(watch.plot().collections) == 6
+    assert len(watch.plot().collections) == 5
 
 
 def test_the_monitor_counts_apart_the_loans_that_it_cannot_read(young):
