@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from bayes_onesided.model import OneSidedModel
     from bayes_onesided.questions.payoffs import Payoff
     from bayes_onesided.questions.policies import Strategy
+    from bayes_onesided.questions.rule import Rule
     from bayes_onesided.results.policy_values import PolicyValues
     from bayes_onesided.scorecards.out_of_fold import out_of_fold
     from bayes_onesided.specification.priors import Priors
@@ -30,6 +31,7 @@ __all__ = [
     "PolicyValues",
     "Priors",
     "ReliabilityWarning",
+    "Rule",
     "Strategy",
     "datasets",
     "families",
@@ -50,6 +52,7 @@ _HOMES = {
     "Payoff": "questions.payoffs",
     "PolicyValues": "results.policy_values",
     "Priors": "specification.priors",
+    "Rule": "questions.rule",
     "Strategy": "questions.policies",
     "follow_up": "data.loan_dates",
     "load": "fit",

@@ -19,7 +19,8 @@ from bayes_onesided.learning.learners import ClassifierRule, DecisionRule
 from bayes_onesided.learning.rivals import Regret
 from bayes_onesided.learning.tree import json_format
 from bayes_onesided.learning.tree.rules import Condition, Node, Split, Tree
-from bayes_onesided.questions.scores import eligible_rows
+from bayes_onesided.questions.export import export
+from bayes_onesided.questions.scores import eligible_rows, if_eligible
 
 if TYPE_CHECKING:
     from bayes_onesided.plots.tree import Box
@@ -62,7 +63,8 @@ class Eligibility(NamedTuple):
         if self.column is None:
             raise TypeError(
                 "JSON holds no code, so it cannot hold this policy's eligible=. Put that in a "
-                "column of the table, and learn the rule again with the column's name."
+                "column of the table, and learn the rule again with the column's name. If it is a "
+                "bo.Rule, to_sql() can hold it."
             )
         return Tree(Split(Condition(self.column, missing=False, at_most=0.5), False, tree.root))
 
@@ -248,6 +250,30 @@ class LearnedPolicy(Result[LearnedPolicyRecord]):
         tree = self._require_tree("JSON form")
         return json_format.dumps(self._eligibility.guarding(tree) if self._eligibility else tree)
 
+    @reworded
+    def to_sql(self, dialect: str | None = None) -> str:
+        """Return a `CASE` expression that gives `'approve'` or `'reject'`, as the tree does.
+
+        It gives NULL for a row that Python would refuse, such as one with a new level. Any
+        `eligible=` must be a `bo.Rule` or a column's name.
+
+        Parameters
+        ----------
+        dialect
+            As in `Rule.to_sql`.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> rule = fit.learn(payoff={1: 0.15, 0: -0.6}, depth=1, draws=0)
+        >>> rule.to_sql("duckdb").startswith("CASE")
+        True
+        """
+        return export(self, dialect)
+
     @classmethod
     def from_json(cls, text: str | bytes) -> "LearnedPolicy":
         """Read what `to_json` gave. No fit is needed, and nothing in the text is run as code.
@@ -269,6 +295,12 @@ class LearnedPolicy(Result[LearnedPolicyRecord]):
         True
         """
         return cls(LearnedPolicyRecord(json_format.loads(text)))
+
+    def _sql_decision(self, writer: Any) -> Any:
+        from bayes_onesided.learning.tree.sql_format import tree_decision
+
+        decision = tree_decision(self._require_tree("SQL form"), writer)
+        return if_eligible(self._eligibility and self._eligibility.eligible, decision, writer)
 
     def _approving_share(self, rules: list[DecisionRule], frame: pd.DataFrame) -> Floats:
         """Return the share of the rules that approve each row. Ineligible rows get 0."""

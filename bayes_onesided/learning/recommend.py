@@ -150,7 +150,10 @@ def _read_eligible(arguments: Arguments, eligible: Any) -> tuple[Eligibility | N
     column = Feature.of(table.frame[eligible], table.reader) if isinstance(eligible, str) else None
     stored_eligible = eligible if callable(eligible) else deepcopy(eligible)
     return Eligibility(
-        stored_eligible, describe_eligibility(table, by_past_decision), table.reader, column
+        stored_eligible,
+        describe_eligibility(eligible, table, by_past_decision),
+        table.reader,
+        column,
     ), by_past_decision[0]
 
 

@@ -23,6 +23,7 @@ from bayes_onesided.questions.policies import (
     Strategy,
     read_policy,
     status_quo,
+    unpacked,
 )
 from bayes_onesided.questions.population.reading import (
     at_population_size,
@@ -97,7 +98,7 @@ class Arguments:
 
     def actions(self, policy: Any, name: str) -> PerTable:
         """Return (action, side, row) for a policy or a `Strategy`."""
-        if not isinstance(policy, Strategy):
+        if not isinstance(policy := unpacked(policy), Strategy):
             return [decisions[None] for decisions in self.decisions(policy, name)]
         what = f"the refer_cost of {name!r}"
         costs = self.read(policy.refer_cost, partial(read_row_numbers, what=what))

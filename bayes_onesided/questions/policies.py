@@ -14,7 +14,10 @@ from bayes_onesided.data import columns
 from bayes_onesided.data.table import Table
 from bayes_onesided.errors import DataError
 from bayes_onesided.questions.amounts import read_row_numbers
+from bayes_onesided.questions.export import APPROVED, REFERRED, REJECTED, export, sql_condition
 from bayes_onesided.questions.functions import call_policy
+from bayes_onesided.questions.rule import Rule
+from bayes_onesided.questions.scores import ScoreRange
 from bayes_onesided.questions.sides import both_sides
 from bayes_onesided.questions.tables import NewTable
 
@@ -41,8 +44,8 @@ class Strategy:
     Examples
     --------
     >>> wider = bo.Strategy(
-    ...     approve=lambda d: d["bureau_score"] >= 720,
-    ...     refer=lambda d: d["bureau_score"] >= 600,
+    ...     approve=bo.Rule("bureau_score >= 720"),
+    ...     refer=bo.Rule("bureau_score >= 600"),
     ...     refer_cost=0.01,
     ... )
     >>> "referral_rate" in fit.evaluate({"wider": wider}, payoff={1: 0.2, 0: -1.0}).summary()
@@ -52,6 +55,41 @@ class Strategy:
     approve: Any = False
     refer: Any = False
     refer_cost: Any = 0
+
+    def to_sql(self, dialect: str | None = None) -> str:
+        """Return a `CASE` expression that gives `'approve'`, `'refer'` or `'reject'`.
+
+        `approve` and `refer` must each be a `bo.Rule`, a yes/no column's name, a learned tree, a
+        cut-off, True or False.
+
+        Parameters
+        ----------
+        dialect
+            As in `Rule.to_sql`.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> band = bo.Strategy(approve=bo.Rule("score >= 720"), refer=bo.Rule("score >= 600"))
+        >>> "'refer'" in band.to_sql("postgres")
+        True
+        """
+        return export(self, dialect)
+
+    def _sql_decision(self, writer: Any) -> Any:
+        stages = {"approve=": self.approve, "refer=": self.refer}
+        for part, policy in stages.items():
+            _require_yes_or_no(unpacked(policy), f"the {part} of a strategy")
+        approve, refer = (sql_condition(policy, writer, part) for part, policy in stages.items())
+        return writer.choose(approve, APPROVED, writer.choose(refer, REFERRED, REJECTED))
+
+
+def unpacked(policy: Any) -> Any:
+    """Return the plain policy or the `Strategy` behind a chosen cut-off, and any other as it is."""
+    return policy._as_policy() if hasattr(policy, "_as_policy") else policy
 
 
 def read_policy(
@@ -69,10 +107,17 @@ def stated_policy(
 ) -> Floats:
     """Return (side, row) as `read_policy` does, but only each row's actual side is sure."""
     what, approval = f"policy {name!r}", table.roles.approved
-    if isinstance(policy, Strategy):
+    _require_yes_or_no(policy := unpacked(policy), what)
+    if isinstance(policy, ScoreRange):
+        policy = policy.on(table)
+    if isinstance(policy, Rule) and policy._reads(table.roles.outcome):
         raise DataError(
-            f"A bo.Strategy cannot be {what}, which must say yes or no by itself. Give a column, "
-            "a Series, an array or a function of the table."
+            f"Column {table.roles.outcome!r} is the outcome, which nobody knows when they decide, "
+            f"so it cannot be used by {what}."
+        )
+    if isinstance(policy, str) and policy not in table.frame.columns and {*"<=>"} & {*policy}:
+        raise DataError(
+            f"The table has no column {policy!r}. For a condition, write bo.Rule({policy!r})."
         )
     column_name = policy if isinstance(policy, str) else getattr(policy, "name", None)
     if approval is not None and column_name == approval and not callable(policy):
@@ -96,6 +141,14 @@ def stated_policy(
             "If it is a score, compare it with a cut-off."
         )
     return np.broadcast_to(decisions, (2, len(table)))
+
+
+def _require_yes_or_no(policy: Any, what: str) -> None:
+    if isinstance(policy, Strategy):
+        raise DataError(
+            f"A bo.Strategy cannot be {what}, which must say yes or no by itself. Give a bo.Rule, "
+            "a column, a Series, an array or a function of the table."
+        )
 
 
 def status_quo(table: Table) -> Floats:

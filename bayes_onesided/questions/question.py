@@ -19,11 +19,11 @@ from bayes_onesided.questions.groups import group_name
 from bayes_onesided.questions.ledgers import PopulationLedger, map_ledgers
 from bayes_onesided.questions.payoffs import outcome_as_payoff
 from bayes_onesided.questions.policies import BASELINE, STATUS_QUO
-from bayes_onesided.questions.policy_words import stated_description
+from bayes_onesided.questions.policy_words import StatedWords, stated_words
 from bayes_onesided.questions.referrals import COST
 
 _MAX_DECISIONS = 100_000_000
-_FREE_REFERRALS = Doubt(
+FREE_REFERRALS = Doubt(
     "The status quo is charged nothing for its own referrals, so a gain over it is too low by what "
     "they cost. Pass the strategy in force, with its refer_cost, as baseline=.",
     mild=True,
@@ -44,7 +44,9 @@ class Question:
     by: Hashable | None = None
     groups: list[Any] = field(default_factory=list)
     baseline_position: int = 0
-    descriptions: dict[str, str] = field(default_factory=dict)  # each policy's own description
+    descriptions: dict[str, StatedWords] = field(
+        default_factory=dict
+    )  # each policy's own description
     all_have_payoff: bool = True  # whether those whom no policy approves have a payoff too
     doubts: tuple[Doubt, ...] = ()  # about the arguments
 
@@ -74,12 +76,12 @@ class Question:
                 f"The name {STATUS_QUO!r} is kept for past decisions. Rename that policy."
             )
         if base == STATUS_QUO and any(actions[0][COST:].any() for actions in by_name.values()):
-            arguments.doubts.append(_FREE_REFERRALS)
+            arguments.doubts.append(FREE_REFERRALS)
         amounts = arguments.payoff(payoff, list(by_name.values()))
         return replace(
             cls._from_actions(arguments, by_name, amounts, by),
             baseline_position=list(by_name).index(base),
-            descriptions={name: stated_description(policy) for name, policy in named.items()},
+            descriptions={name: stated_words(policy) for name, policy in named.items()},
             all_have_payoff=not np.isnan(amounts[0]).any(),
         )
 

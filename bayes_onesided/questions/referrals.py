@@ -40,7 +40,8 @@ class Underwriters(NamedTuple):
     `ruled` marks the latter as (side, row), and `weight` is w for each side. Rows that share a
     `leaf` had similar chances of being judged. `never_judged` marks the ruled rows in leaves where
     almost nobody was judged. `chance` is p(x) at the posterior's centre. `terms`, `links` and
-    `seed` are for the regressions that give the fitted means.
+    `seed` are for the regressions that give the fitted means. `fixed_stand_ins` take the place of
+    `stand_ins`, for a ledger whose policies are only parts of others.
     """
 
     judged: Bools
@@ -52,6 +53,7 @@ class Underwriters(NamedTuple):
     terms: SharedTerms
     links: list[Link]
     seed: int
+    fixed_stand_ins: Floats | None = None
 
     @classmethod
     def of(cls, influence: InfluenceFunctions, terms: SharedTerms | None) -> "Underwriters":
@@ -61,8 +63,8 @@ class Underwriters(NamedTuple):
         if not (rows.approval_weight.any() and rows.judged_reject.any()):
             raise DataError(
                 "A bo.Strategy refers applicants, but the table has no judged approvals and "
-                "rejections to show what underwriters would do. Leave out refer=, or see that "
-                "automatic= marks only the rows that a rule decided."
+                "rejections to show what underwriters would do. Leave out refer= and refer_cost=, "
+                "or see that automatic= marks only the rows that a rule decided."
             )
         ruled = np.stack([rows.approved > 0, rows.approved == 0]) & ~judged
         leaf = _decider_leaves(influence, ruled[0] + 2 * ruled[1], rng)
@@ -84,17 +86,20 @@ class Underwriters(NamedTuple):
             seed=int(rng.integers(2**63)),
         )
 
+    def stand_ins(self, refer: Floats) -> Floats:
+        """Return r·J·w as (policy, row), where the policy refers some ruled rows of the leaf."""
+        used = [
+            [np.bincount(self.leaf, r != 0) > 0 for r in policy] for policy in refer * self.ruled
+        ]
+        return np.asarray((refer * self.weight * np.array(used)[..., self.leaf]).sum(axis=1))
+
     def decisions(self, refer: Floats) -> tuple[Floats, Floats]:
         """Restate referrals as decisions on ψ, and on the fitted means.
 
         `refer` and both results are (policy, side, row). In the module's formula, `by_judged` is
         r·J·w, `on_ruled` is r·(1 − J), and `by_pseudo_outcome` is r·(1 − J)·b.
         """
-        # Judged rows stand in only where the policy refers some of the ruled rows like them.
-        used = [
-            [np.bincount(self.leaf, r != 0) > 0 for r in policy] for policy in refer * self.ruled
-        ]
-        by_judged = (refer * self.weight * np.array(used)[..., self.leaf]).sum(axis=1)
+        by_judged = self.stand_ins(refer) if self.fixed_stand_ins is None else self.fixed_stand_ins
         on_ruled = (refer * self.ruled).sum(axis=1)
         by_pseudo_outcome = on_ruled * self.never_judged * self.chance
         return (

@@ -1,55 +1,46 @@
-"""A policy is put in words from its decisions, and never shown as code."""
+"""A policy is described by what it says of itself, and nothing is guessed from its decisions."""
 
-import numpy as np
 import pytest
 
 import bayes_onesided as bo
-from bayes_onesided.questions.policies import read_policy
-from bayes_onesided.questions.policy_words import describe_policy, stated_description
+from bayes_onesided.questions.arguments import Arguments
+from bayes_onesided.questions.policy_words import describe_policy, stated_words
 
 
 @pytest.fixture(scope="module")
 def table(loans, loan_roles):
-    data = loans.assign(debt=(loans["tenure"] * 7 % 1).round(2).where(loans.index % 9 > 0))
-    data["customer"] = [f"Person {i}" for i in range(len(data))]
-    data["tags"] = [[i] for i in range(len(data))]
+    data = loans.assign(large=loans["amount"] >= 5000)
     return bo.OneSidedModel(data, **loan_roles, boost=False)._spec.table
 
 
 def described(d):
-    """Approve as a formula says."""
-    return np.sin(d["income"]) > 0
+    """Approve the larger loans."""
+    return d["amount"] >= 5000
 
 
 @pytest.mark.parametrize(
     ("policy", "words"),
     [
+        (0, "Reject everyone."),
+        (1, "Approve everyone."),
         (0.25, "Approve 25% of applicants, at random."),
-        (lambda d: d["amount"] >= 5000, "Approve if amount is at least 5,000."),
-        (lambda d: d["debt"] < 0.5, "Approve if debt is under 0.5."),
-        (lambda d: ~(d["debt"] <= 0.5), "Approve if debt is over 0.5 or is missing."),
+        (bo.Rule("amount>=5000 and home<>'x'"), "Approve if “amount>=5000 and home<>'x'”."),
+        ("large", "Approve if the column “large” says so."),
+        (described, "Approve the larger loans."),
+        (lambda d: d.index % 4 == 0, "Approve 25% of applicants, whom the analyst has picked."),
         (
-            lambda d: (d["amount"] <= 3000) & (d["home"] != "other"),
-            "Approve if amount is at most 3,000 and home is one of “own”, “rent”.",
+            bo.Strategy(approve=described, refer=bo.Rule("tenure > 6"), refer_cost=25),
+            "Approve the larger loans. Of the others, refer to an underwriter if “tenure > 6”. "
+            "A referral costs 25.",
         ),
-        (
-            lambda d: (d["amount"] > 3000) | (d["debt"] >= 0.9) | d["debt"].isna(),
-            "Approve if amount is over 3,000 or debt is at least 0.9 or is missing.",
-        ),
-        (
-            lambda d: (d["approved"] == 1) | (d["amount"] <= 2000),
-            "Approve if they were approved in the past, or if they were turned down in the past "
-            "and amount is at most 2,000.",
-        ),
-        (described, "Approve as a formula says."),
-        (lambda d: np.sin(d["income"]) > 0, "% of applicants, whom the analyst has picked."),
     ],
 )
-def test_the_words_follow_the_decisions(table, policy, words):
-    actions = read_policy(policy, table, "p")[None]
-    assert describe_policy(table, actions, stated_description(policy)).endswith(words)
+def test_a_policy_speaks_for_itself(table, policy, words):
+    actions = Arguments(table).actions(policy, "p")[0]
+    assert describe_policy(table, actions, stated_words(policy)) == words
 
 
-def test_the_words_never_name_an_applicant(table):
-    actions = read_policy(lambda d: ~d["customer"].isin(["Person 3", "Person 9"]), table, "p")[None]
-    assert "Person" not in describe_policy(table, actions, "")
+def test_a_function_is_never_worded_by_a_column_that_goes_with_it(table):
+    actions = Arguments(table).actions(policy := lambda d: d["amount"] >= 5000, "p")[0]
+    words = describe_policy(table, actions, stated_words(policy))
+    assert "large" not in words and "amount" not in words

@@ -1,6 +1,6 @@
 """How far new applicants are from the fitted ones, column by column."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +58,38 @@ def drift_table(spec: Specification, new: Table) -> pd.DataFrame:
     names = ["book_mean", "population_mean", "shift", "psi", "outside"]
     index = pd.Index(list(rows), name="column", tupleize_cols=False)
     return pd.DataFrame(list(rows.values()), index, names)
+
+
+def drift_within(spec: Specification, before: Bools, after: Bools) -> pd.DataFrame:
+    """Compare two parts of the book in each of the model's columns, as `score_drift` does."""
+    pairs = _column_pairs(spec, spec.table.frame)
+    parts = (pair._replace(old=pair.old[before], new=pair.new[after]) for pair in pairs)
+    return _means_and_index(parts, spec.table.weight[before], spec.table.weight[after])
+
+
+def score_drift(
+    scores: Mapping[str, tuple[Floats, Floats]], old_weight: Floats, new_weight: Floats
+) -> pd.DataFrame:
+    """Return each score's mean `before` and `after`, and its population stability index, `psi`."""
+    pairs = (_ColumnPair(name, True, *values) for name, values in scores.items())
+    return _means_and_index(pairs, old_weight, new_weight)
+
+
+def _means_and_index(
+    pairs: Iterable[_ColumnPair], old_weight: Floats, new_weight: Floats
+) -> pd.DataFrame:
+    rows = {}
+    for pair in pairs:
+        if np.isnan(pair.old).all():  # It has no bands but known and missing.
+            pair = _ColumnPair(pair.name, False, np.isnan(pair.old) * 1.0, np.isnan(pair.new) * 1.0)
+        means = [
+            _moments(values, weight)[0] if pair.numeric else np.nan
+            for values, weight in ((pair.old, old_weight), (pair.new, new_weight))
+        ]
+        index = _stability_index(*_band_codes(pair, old_weight), old_weight, new_weight)
+        rows[pair.name] = [*means, index]
+    names = pd.Index(list(rows), tupleize_cols=False)
+    return pd.DataFrame(list(rows.values()), names, ["before", "after", "psi"], dtype=float)
 
 
 def out_of_range(spec: Specification, frame: pd.DataFrame) -> Iterator[Doubt]:
