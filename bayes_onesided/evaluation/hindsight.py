@@ -37,27 +37,36 @@ def hindsight_doubts(
     outcome, cluster, judged = slopes @ rows.targets[:, seen], rows.cluster[seen], rows.judged[seen]
     quantile = _ranks(mean) / len(seen)
     controls = [np.ones(len(seen)), mean, quantile, quantile**2, quantile**3, judged, judged * mean]
-    if not _partially_correlated(ranks, outcome, controls, cluster).any():
+    # The model's own mean is in sample, so what an honest score adds to it points the wrong way.
+    direction = _correlation_signs(ranks, outcome, controls[:1], cluster, 0.0)
+    if not (direction * _correlation_signs(ranks, outcome, controls, cluster) > 0).any():
         return
     terms = np.vstack([*rows[seen].outcome_terms, judged, mean]).T
     trees = _cross_fitted_trees(terms, outcome, cluster)
-    correlated = _partially_correlated(ranks, outcome, [*controls, trees, _ranks(trees)], cluster)
+    controls += [trees, _ranks(trees)]
+    correlated = direction * _correlation_signs(ranks, outcome, controls, cluster) > 0
     if flagged := [
         names[i] for i, is_correlated in zip(varied, correlated, strict=True) if is_correlated
     ]:
         yield Doubt(
             f"The {kind} {columns.listing(flagged)} knows the seen outcomes far better than the "
             "model's columns can explain. If it was trained on this book, these in-sample figures "
-            "are too good: score the rows with bo.out_of_fold(). If it draws on columns that the "
+            "are too good: score the rows with fit.out_of_fold(). If it draws on columns that the "
             "model lacks, add them to the covariates.",
             tuple(flagged) if kind == "policy" else (),
         )
 
 
-def _partially_correlated(
-    values: Floats, outcome: Floats, controls: list[Floats], cluster: Ints
+def _correlation_signs(
+    values: Floats,
+    outcome: Floats,
+    controls: list[Floats],
+    cluster: Ints,
+    least: float = _MIN_CORRELATION,
 ) -> Floats:
-    """Mark the `values` whose partial correlation with the outcome is large and significant.
+    """Return the sign of each partial correlation with the outcome, or 0 unless it is clear.
+
+    To be clear it must be significant, and at `least` so large.
 
     `values` is (candidate, row). The correlation is the mean product of the standardised residuals
     on the `controls`, and its standard error is cluster-robust.
@@ -69,7 +78,8 @@ def _partially_correlated(
     products = (residuals[:, 1:] * residuals[:, :1]).T
     correlation = products.mean(axis=1)
     error = [np.linalg.norm(np.bincount(cluster, p - p.mean())) / len(p) for p in products]
-    return np.abs(correlation) > np.maximum(_MIN_CORRELATION, _STANDARD_ERRORS * np.array(error))
+    clear = np.abs(correlation) > np.maximum(least, _STANDARD_ERRORS * np.array(error))
+    return np.sign(correlation) * clear
 
 
 def _ranks(values: Floats) -> Floats:

@@ -19,7 +19,6 @@ from bayes_onesided.estimation.rows import running_chances
 from bayes_onesided.evaluation.extrapolated import overlap_doubts
 from bayes_onesided.prediction.imputation import level_names
 from bayes_onesided.prediction.unseen import UnseenLaw
-from bayes_onesided.specification.likelihood import Rows
 from bayes_onesided.specification.spec import Specification
 
 # In standard errors. It is high because every numeric column outside the model is tested.
@@ -43,25 +42,15 @@ def inferred_sample(
     whose outcome was seen therefore has one row. This does the work of `Fit.inferred_sample`.
     """
     table = influence.spec.table
-    if not table.levels:
-        raise DataError(
-            f"Column {table.roles.outcome!r} is a number, so it has no levels to spread an unknown "
-            "outcome over. Use fit.impute() for completed tables."
-        )
+    require_levels(table)
     if weight in table.frame.columns:
         raise DataError(
             f"The table already has a column {weight!r}. Name the new one with weight=, such as "
             "weight='sample_weight'."
         )
-    user_rows, chances = table.first_entries, UnseenLaw(influence, estimator).level_chances()
-    seen, levels = table.funnel.seen[user_rows], np.arange(len(table.levels))
-    predictor_doubts = tuple(_omitted_predictor_doubts(table, influence.model.rows, chances))
-    posterior = influence.posterior
-    running, chance_draws = running_chances(
-        posterior, evenly_spaced(len(posterior.draws), _RUNNING_LOAN_DRAWS)
-    )
-    chances[-2:, running] = 1 - chance_draws.mean(axis=0), chance_draws.mean(axis=0)
-    chances = np.where(seen, table.outcome[user_rows] == levels[:, None], chances[:, user_rows])
+    user_rows, fitted = table.first_entries, UnseenLaw(influence, estimator).level_chances()
+    predictor_doubts = omitted_predictor_doubts(influence, fitted, list(table.frame.columns))
+    chances = inferred_chances(influence, fitted)
     row, level = np.nonzero(chances.T)
     applicant_weight = table.weight[user_rows] * table.repeats * table.total_weight / len(table)
     sample = table.user_frame.iloc[row].copy()
@@ -69,11 +58,33 @@ def inferred_sample(
     sample[weight] = applicant_weight[row] * chances[level, row]
     sample.attrs["modelled"] = list(table.roles.modelled)
     return InferredSample(
-        fit=posterior.fingerprint,
+        fit=influence.posterior.fingerprint,
         estimator=estimator,
         doubts=(*overlap_doubts(influence), *predictor_doubts),
         sample=sample,
     )
+
+
+def require_levels(table: Table) -> None:
+    if not table.levels:
+        raise DataError(
+            f"Column {table.roles.outcome!r} is a number, so it has no levels to spread an unknown "
+            "outcome over. Use fit.impute() for completed tables."
+        )
+
+
+def inferred_chances(influence: InfluenceFunctions, fitted: Floats) -> Floats:
+    """Return each level's chance as (level, user's row), given all that was seen of the row.
+
+    `fitted` are the chances that `UnseenLaw` gives.
+    """
+    table, posterior, chances = influence.spec.table, influence.posterior, fitted.copy()
+    running, chance_draws = running_chances(
+        posterior, evenly_spaced(len(posterior.draws), _RUNNING_LOAN_DRAWS)
+    )
+    chances[-2:, running] = 1 - chance_draws.mean(axis=0), chance_draws.mean(axis=0)
+    seen_level = table.outcome == np.arange(len(table.levels))[:, None]
+    return np.where(table.funnel.seen, seen_level, chances)[:, table.first_entries]
 
 
 def level_labels(spec: Specification) -> pd.Series:
@@ -85,16 +96,19 @@ def level_labels(spec: Specification) -> pd.Series:
     return pd.Series(labels)
 
 
-def _omitted_predictor_doubts(table: Table, rows: Rows, chances: Floats) -> Iterator[Doubt]:
-    """Yield a doubt that names the numeric columns outside the model that predict its residuals.
+def omitted_predictor_doubts(
+    influence: InfluenceFunctions, chances: Floats, candidates: list[Hashable]
+) -> Iterator[Doubt]:
+    """Yield a doubt that names the numeric `candidates` outside the model that predict residuals.
 
     Each column is tested on the seen rows by z = Σ u / √Σ u², where u is a cluster's weighted sum
     of the residual times the column's centred rank. `chances` is (level, row).
     """
+    table, rows = influence.spec.table, influence.model.rows
     seen, roles = rows.seen > 0, [*table.roles.modelled, *vars(table.roles).values()]
     residual = (np.arange(1, len(chances)) @ (rows.targets - chances[1:]) * table.weight)[seen]
     names = []
-    for name, series in table.frame.select_dtypes(["number", "bool"]).items():
+    for name, series in table.frame[candidates].select_dtypes(["number", "bool"]).items():
         if name not in roles:
             ranks = series[seen].rank().to_numpy(dtype=float, na_value=np.nan)
             contributions = np.nan_to_num(ranks - (np.isfinite(ranks).sum() + 1) / 2) * residual

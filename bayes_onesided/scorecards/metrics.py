@@ -51,9 +51,13 @@ class CreditScores:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ScoreMetricsRecord(Answer):
-    """The record behind `ScoreMetrics`. `bad` says in words which outcomes were counted as bad."""
+    """The record behind `ScoreMetrics`. `bad` says in words which outcomes were counted as bad.
+
+    `scores` has each score's values by name.
+    """
 
     bad: str
+    scores: dict[str, Floats]
     idata: xr.DataTree
 
 
@@ -124,7 +128,7 @@ def score_metrics(
     if not isinstance(bands, int | np.integer) or not 2 <= bands <= MAX_BANDS:
         raise ValueError(f"bands must be a whole number from 2 to {MAX_BANDS}; got {bands!r}.")
     posterior, table = influence.posterior, influence.spec.table
-    bad, meaning = _read_bad(influence, bad)
+    bad, meaning = read_bad(influence, bad)
     ledger = with_bad_count(influence, Question.mean(table).ledger, bad)
     rows = influence.model.rows  # A running loan counts here, by its chance of going bad.
     targets = rows.targets if ledger.event is None else np.vstack([rows.targets, ledger.event[0]])
@@ -200,7 +204,12 @@ def score_metrics(
         constant_data=_describe_bands(table, scores, rankings).assign_coords(coords),
     )
     return ScoreMetricsRecord(
-        fit=posterior.fingerprint, estimator=estimator, doubts=doubts, bad=meaning, idata=idata
+        fit=posterior.fingerprint,
+        estimator=estimator,
+        doubts=doubts,
+        bad=meaning,
+        scores=dict(zip(scores.names, scores.values, strict=True)),
+        idata=idata,
     )
 
 
@@ -289,7 +298,7 @@ def _describe_bands(table: Table, scores: CreditScores, rankings: list[Ranking])
     return xr.Dataset({n: (("score", "band"), v) for n, v in zip(names, stacked, strict=True)})
 
 
-def _read_bad(influence: InfluenceFunctions, bad: Any) -> tuple[Any, str]:
+def read_bad(influence: InfluenceFunctions, bad: Any) -> tuple[Any, str]:
     """Return the bad outcomes in the form that `with_bad_count` takes, and in words."""
     table = influence.spec.table
     name = table.roles.outcome

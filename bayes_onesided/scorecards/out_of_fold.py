@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.arrays import Floats, Ints
 from bayes_onesided._util.parallel import progress_bar
 from bayes_onesided._util.seeds import seeded_copy, shuffle_into_folds
 from bayes_onesided.data import columns, sampling
@@ -38,7 +38,8 @@ def out_of_fold(
 
     A score that was trained on the book's own outcomes makes any policy built on it look better
     than it is. Here all rows, the rejected too, are shuffled into folds, and each fold is scored
-    by a copy of the estimator that was trained on the known outcomes in the others.
+    by a copy of the estimator that was trained on the known outcomes in the others. To train on
+    inferred rejects too, or with `duration=`, use `Fit.out_of_fold`.
 
     Parameters
     ----------
@@ -88,13 +89,7 @@ def out_of_fold(
 
     from bayes_onesided._util.estimators import fit_copy
 
-    if isinstance(estimator, type) or not all(hasattr(estimator, n) for n in ("fit", "get_params")):
-        raise TypeError(
-            "estimator must be a scikit-learn estimator, such as LogisticRegression(); got "
-            f"{estimator!r}."
-        )
-    if not (names := columns.as_names(features)):
-        raise DataError("features= is empty. Name the columns to train on.")
+    names = read_recipe(estimator, features)
     loan_roles = {"test_cell": test_cell, "booked": booked, "matured": matured}
     stated_roles = Roles.of(
         outcome=outcome,
@@ -118,16 +113,20 @@ def out_of_fold(
     target, classifies = np.zeros(len(frame)), is_classifier(estimator)
     target[known] = _training_target(frame[roles.outcome][known], event, classifies)
     weight = sampling.read_weights(READER, frame, roles.weights)
+    if "modelled" in getattr(data, "attrs", ()) or _has_split_rows(
+        frame[list(names)], target, weight
+    ):
+        raise DataError(
+            "This table is an inferred sample. Its inferred outcomes come from a fit that saw "
+            "every fold, so scores from it would flatter even pure noise. Use "
+            "fit.out_of_fold(estimator, features=...), which fits again without each fold."
+        )
     unit = pd.factorize(sampling.read_clusters(READER, frame, roles.cluster))[0]
     if roles.cluster is not None:
         sampling.require_usable_clusters(READER, frame[roles.cluster], unit, weight)
-    if not isinstance(folds, int | np.integer) or not 2 <= folds <= unit.max() + 1:
-        raise ValueError(
-            f"folds must be a whole number from 2 to {unit.max() + 1:,}; got {folds!r}."
-        )
 
     rng, inputs = np.random.default_rng(random_seed), frame[list(names)]
-    fold, score = shuffle_into_folds(unit, folds, rng), np.empty(len(frame))
+    fold, score = draw_folds(unit, folds, rng), np.empty(len(frame))
     with progress_bar(folds, "Training") as bar:
         for k in range(folds):
             train = known & (fold != k)
@@ -145,6 +144,40 @@ def out_of_fold(
             score[fold == k] = _predict_scores(fold_estimator, inputs[fold == k], classifies)
             bar.update()
     return pd.Series(score, frame.index, name="score")
+
+
+def read_recipe(estimator: Any, features: Any) -> tuple[Hashable, ...]:
+    """Check the user's estimator, and return the names of the features."""
+    if isinstance(estimator, type) or not all(hasattr(estimator, n) for n in ("fit", "get_params")):
+        raise TypeError(
+            "estimator must be a scikit-learn estimator, such as LogisticRegression(); got "
+            f"{estimator!r}."
+        )
+    if not (names := columns.as_names(features)):
+        raise DataError("features= is empty. Name the columns to train on.")
+    return names
+
+
+def draw_folds(unit: Ints, folds: int, rng: np.random.Generator) -> Ints:
+    """Return each row's fold, after checking the user's number of them."""
+    if not isinstance(folds, int | np.integer) or not 2 <= folds <= unit.max() + 1:
+        raise ValueError(
+            f"folds must be a whole number from 2 to {unit.max() + 1:,}; got {folds!r}."
+        )
+    return shuffle_into_folds(unit, folds, rng)
+
+
+def _has_split_rows(inputs: pd.DataFrame, target: Floats, weight: Floats) -> bool:
+    """Tell an inferred sample that has lost its mark, as in a CSV file, by its pairs of rows.
+
+    Those have the same features and different outcomes, and their weights add up to 1.
+    """
+    first = np.flatnonzero(np.isclose(weight[1:] + weight[:-1], 1) & (target[1:] != target[:-1]))
+    first = first[weight[first] != weight[first + 1]]
+    left, right = (
+        inputs.iloc[rows].astype(str).fillna("").to_numpy() for rows in (first, first + 1)
+    )
+    return bool((left == right).all(axis=1).sum() > 0.01 * len(inputs))
 
 
 def _training_target(seen: pd.Series, event: Hashable | None, classifies: bool) -> Floats:
