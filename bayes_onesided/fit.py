@@ -20,7 +20,7 @@ from bayes_onesided._util.seeds import as_seed
 from bayes_onesided.diagnostics.suite import Examiner, checks_table
 from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.estimation.idata import as_idata, plain_summary
-from bayes_onesided.evaluation.cutoffs import cutoffs
+from bayes_onesided.evaluation.cutoffs import CutoffOptions, cutoffs
 from bayes_onesided.evaluation.selection import selection_estimates
 from bayes_onesided.evaluation.values import evaluate_with_checks, mean
 from bayes_onesided.families import Family
@@ -38,10 +38,12 @@ from bayes_onesided.prediction.unseen import UnseenLaw
 from bayes_onesided.questions.arguments import Arguments
 from bayes_onesided.questions.question import Question, read_question
 from bayes_onesided.report.review import review
+from bayes_onesided.results.cutoff import Cutoff
 from bayes_onesided.results.mean_outcome import MeanOutcome
 from bayes_onesided.results.policy_values import PolicyValues
 from bayes_onesided.results.selection import Selection, describe_selection
 from bayes_onesided.results.strategy import StrategyCurve
+from bayes_onesided.scorecards.cross_fitting import cross_fitted_scores
 from bayes_onesided.scorecards.inferred import inferred_sample
 from bayes_onesided.scorecards.metrics import read_scores, score_metrics
 from bayes_onesided.scorecards.planning.plan import PlanRequest, plan_test
@@ -219,9 +221,9 @@ class Fit(Displayed):
         Parameters
         ----------
         policies
-            A mapping from names to policies. A policy is a constant, a column name, an array, a
-            Series (aligned by index), or a function of the table, and gives booleans or
-            probabilities. A function gets a pandas table without the outcome. It may use the
+            A mapping from names to policies. A policy is a `bo.Rule`, a constant, a column name,
+            an array, a Series (aligned by index), or a function of the table, and gives booleans
+            or probabilities. A function gets a pandas table without the outcome. It may use the
             approval column, so it is called a few times, with that column set each way. A
             `bo.Strategy` can also refer applicants to an underwriter.
         payoff
@@ -257,7 +259,7 @@ class Fit(Displayed):
         Examples
         --------
         >>> payoff = {1: "profit_if_repaid", 0: "profit_if_default"}
-        >>> values = fit.evaluate({"new": lambda d: d["new_score"] >= 650}, payoff=payoff)
+        >>> values = fit.evaluate({"new": bo.Rule("new_score >= 650")}, payoff=payoff)
         >>> list(values.summary().index)
         ['status quo', 'new']
         """
@@ -407,6 +409,7 @@ class Fit(Displayed):
         bad: Any = None,
         at: Sequence[float] | None = None,
         eligible: Any = None,
+        refer_cost: Any = None,
         baseline: Any = None,
         population: Any = None,
         estimator: str = "debiased",
@@ -429,9 +432,13 @@ class Fit(Displayed):
             money on the average loan, or a number whose payoff is negative.
         at
             The cut-offs to try. The default is a round number near each percentile of the score,
-            or each of its values if there are at most 100.
+            or each of its values if there are at most 100. With `refer_cost` the default is 40
+            cut-offs, and the limit 100.
         eligible
             A policy, such as the knock-out rules, that stays in force at every cut-off.
+        refer_cost
+            What a referral costs, as in `bo.Strategy`. If it is given, even as 0, every pair of
+            cut-offs is valued: the stricter approves, and the other refers to the underwriters.
         baseline, population, estimator, executor
             As in `evaluate`.
 
@@ -447,18 +454,10 @@ class Fit(Displayed):
         True
         """
         with using_executor(executor):
-            record = cutoffs(
-                self._influence,
-                self._arguments(baseline, population),
-                score,
-                higher_is_better=higher_is_better,
-                payoff=payoff,
-                bad=bad,
-                at=at,
-                eligible=eligible,
-                baseline=baseline,
-                estimator=estimator,
+            options = CutoffOptions(
+                higher_is_better, payoff, bad, at, eligible, refer_cost, baseline, estimator
             )
+            record = cutoffs(self._influence, self._arguments(baseline, population), score, options)
             return StrategyCurve(self._examiner.with_fit_doubts(record))
 
     @reworded
@@ -488,8 +487,8 @@ class Fit(Displayed):
         -------
         DataFrame
             Your columns and index, with the outcome filled in under its commonest spelling. Each
-            applicant's weights add up to 1, times any sampling weight and count. Keep rows with
-            the same index in one fold when you cross-validate.
+            applicant's weights add up to 1, times any sampling weight and count. Do not
+            cross-validate on it, since every inferred outcome knows every fold: use `out_of_fold`.
 
         Examples
         --------
@@ -500,6 +499,59 @@ class Fit(Displayed):
         with using_executor(executor):
             record = inferred_sample(self._influence, weight, estimator)
             return self._examiner.with_fit_doubts(record).sample
+
+    @reworded
+    def out_of_fold(
+        self,
+        estimator: Any,
+        *,
+        features: Any,
+        bad: Any = None,
+        folds: int = 5,
+        random_seed: int | np.random.Generator | None = None,
+        executor: Executor | None = None,
+    ) -> pd.Series:
+        """Return honest scores from a scorecard that is trained with inferred rejects.
+
+        For each fold, the model is fitted again without it, by the fast path. A copy of the
+        estimator is trained on that fit's `inferred_sample`, and scores the fold. Clusters stay
+        whole. Judge the card by these scores, and train it on all of `inferred_sample` for use.
+
+        Parameters
+        ----------
+        estimator
+            A scikit-learn classifier or pipeline that takes sample weights and gives
+            probabilities. It is copied, not changed.
+        features
+            The columns to train on, which should be among the covariates and shadows.
+        bad
+            The outcome's bad levels, as in `score_metrics`.
+        folds
+            The number of folds, and so of refits.
+        random_seed
+            Sets the folds, and any `random_state` that the estimator leaves unset. The default
+            follows from the fit's own seed.
+        executor
+            Runs the refits' blocks of work.
+
+        Returns
+        -------
+        Series
+            Each row's chance of going bad, so higher is worse. Its name is `chance_of_bad`.
+
+        Examples
+        --------
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> risk = fit.out_of_fold(LogisticRegression(), features=["debt_to_income"], folds=2)
+        >>> len(risk), bool(risk.between(0, 1).all())
+        (3000, True)
+        """
+        with using_executor(executor):
+            seed = self._posterior.rng("out of fold") if random_seed is None else random_seed
+            record = cross_fitted_scores(
+                self._influence, estimator, features, bad, folds, np.random.default_rng(seed)
+            )
+            return self._examiner.with_fit_doubts(record).scores
 
     @reworded
     def impute(
@@ -552,7 +604,7 @@ class Fit(Displayed):
         scores
             A list of columns, or a mapping from each name to a column, a Series, an array or a
             function of the table. A score that drove past approvals must also be a covariate. One
-            that was trained on this book must come from `bo.out_of_fold`.
+            that was trained on this book must come from `out_of_fold`.
         higher_is_better
             Whether a higher score means a safer applicant, for all scores or by name.
         bad
@@ -785,7 +837,7 @@ class Fit(Displayed):
         *,
         values: PolicyValues | None = None,
         policy: LearnedPolicy | None = None,
-        cutoffs: StrategyCurve | None = None,
+        cutoffs: StrategyCurve | Cutoff | None = None,
         sensitivity: Sequence[Comparison] | None = None,
         include: Sequence[Any] = (),
         volume: float | None = None,
@@ -797,7 +849,8 @@ class Fit(Displayed):
     ) -> Path:
         """Write one HTML page with the recommendation, values, sensitivity, checks and assumptions.
 
-        The page needs no network and runs no script. It holds no applicant's row.
+        The page needs no network and runs no script. It holds no applicant's row. With `duration=`
+        and dates, its appendix refits once for a back-test, unless you `include` one.
 
         Parameters
         ----------
@@ -806,8 +859,11 @@ class Fit(Displayed):
         values
             From this fit's `evaluate`. Without it, the recommendation concerns `policy` or, failing
             that, the page describes the mean outcome. Gains are over the `baseline=` of that call.
-        policy, cutoffs
-            From `learn` and `cutoffs`. Each adds a section.
+        policy
+            From `learn`. It adds a section.
+        cutoffs
+            What `best` chose from `cutoffs`. The recommendation then concerns that choice and its
+            limits, and any `values` are only shown beside it. A whole curve just adds a section.
         sensitivity
             Results of `bo.sensitivity` to show. By default the curves over γ and over a leak are
             computed, with no refit; `[]` skips them.
@@ -852,7 +908,7 @@ class Fit(Displayed):
                 self._examiner,
                 record_of(values, PolicyValues, "values", "fit.evaluate"),
                 record_of(policy, LearnedPolicy, "policy", "fit.learn"),
-                record_of(cutoffs, StrategyCurve, "cutoffs", "fit.cutoffs"),
+                record_of(cutoffs, (StrategyCurve, Cutoff), "cutoffs", "fit.cutoffs or its best"),
                 studies
                 and [record_of(s, Comparison, "sensitivity", "bo.sensitivity") for s in studies],
                 [record_of(r, Result, "include", "a call on this fit") for r in others],

@@ -158,7 +158,9 @@ def _as_html(body: Mapping[str, str] | pd.DataFrame) -> str:
     return f"<table>{''.join(rows)}</table>"
 
 
-def record_of(result: Result | None, kind: type, argument: str, maker: str) -> Any:
+def record_of(
+    result: Result | None, kind: type | tuple[type, ...], argument: str, maker: str
+) -> Any:
     """Return the record behind a result that the user hands back as an `argument`."""
     if result is not None and not isinstance(result, kind):
         raise TypeError(f"{argument}= takes what {maker} returns, not a {type(result).__name__}.")

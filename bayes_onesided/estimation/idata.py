@@ -56,13 +56,26 @@ def plain_summary(posterior: Posterior, prob: float) -> pd.DataFrame:
     """Return a row for each γ and for each coefficient that is no part of a curve."""
     parameters, tables = posterior.spec.parameters, []
     for name, draws in posterior.dataset.drop_vars("smooth_scale", errors="ignore").items():
-        table = intervals(draws, prob)
-        if draws.ndim > 2:
-            parts = (label if isinstance(label, tuple) else (label,) for label in table.index)
-            table.index = pd.Index([f"{name}[{', '.join(map(str, part))}]" for part in parts])
-        variable = parameters.variables.get(str(name))
+        table, variable = _named_intervals(draws, prob), parameters.variables.get(str(name))
         tables.append(table[parameters.group[np.ravel(variable.index)] < 0] if variable else table)
     return pd.concat(tables)
+
+
+def every_term(posterior: Posterior, prob: float) -> pd.DataFrame:
+    """Return a row for every coefficient and scale, the follow-up's and the user's included."""
+    follow_up = posterior.by_chain(posterior.follow_up_draws)
+    draws = posterior.dataset.merge(posterior.regressions.follow_up.labelled_draws(follow_up))
+    draws = draws.merge(posterior.run.extras, join="left")
+    return pd.concat([_named_intervals(variable, prob) for variable in draws.values()])
+
+
+def _named_intervals(draws: xr.DataArray, prob: float) -> pd.DataFrame:
+    """Return `intervals`, with rows named as ArviZ names them."""
+    table = intervals(draws, prob)
+    if draws.ndim > 2:
+        parts = (label if isinstance(label, tuple) else (label,) for label in table.index)
+        table.index = pd.Index([f"{draws.name}[{', '.join(map(str, part))}]" for part in parts])
+    return table
 
 
 def _log_likelihood(posterior: Posterior, coef: Floats) -> xr.Dataset:

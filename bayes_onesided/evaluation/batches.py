@@ -56,9 +56,11 @@ def simulate_batches(
         influence, volume, len(per_applicant) * repeats, influence.posterior.rng("swings")
     )
     swings = (swings - swings.mean()).reshape(-1, repeats, 1, 1)
+    start = rng.bit_generator.state
     for stress in stresses:
         expected = per_applicant if stress == 1 else under_stress(endings, per_applicant, stress)
         stressed = endings.tilted(np.log(stress))
+        rng.bit_generator.state = start  # Each stress gets the numbers that it would get alone.
         pool = stressed.simulate_applicants(rng)
         pool = (pool - pool.mean(axis=0)).reshape(len(pool), -1)
         picks = rng.integers(

@@ -49,6 +49,10 @@ def reweighted_book(pseudo: NuisanceDraws, ledger: Ledger) -> tuple[NuisanceDraw
 
 def totals_of(pseudo: NuisanceDraws, ledger: Ledger, label: str | None = None) -> Totals:
     """Return `add_up`'s totals with any referrals, for the new applicants if there are any."""
+    return with_valid_bounds(_summed(pseudo, ledger, label), ledger)
+
+
+def _summed(pseudo: NuisanceDraws, ledger: Ledger, label: str | None) -> Totals:
     totals, underwriters = add_up(*reweighted_book(pseudo, ledger), label), underwriters_of(ledger)
     if isinstance(ledger, PopulationLedger):
         corrections, size = population_corrections(pseudo, ledger), population_sizes(pseudo, ledger)
@@ -63,7 +67,7 @@ def totals_of(pseudo: NuisanceDraws, ledger: Ledger, label: str | None = None) -
         cost = referral_totals(pseudo, ledger, COST)
         for total in (totals.approved, totals.approved_min, totals.approved_max):
             total[..., PAYOFF] -= cost
-    return _with_valid_bounds(totals._replace(everyone=size))
+    return totals._replace(everyone=size)
 
 
 def referral_totals(pseudo: NuisanceDraws, ledger: Ledger, action: int) -> Floats:
@@ -73,8 +77,13 @@ def referral_totals(pseudo: NuisanceDraws, ledger: Ledger, action: int) -> Float
     return book_referral_totals(pseudo, ledger, action)
 
 
-def _with_valid_bounds(totals: Totals) -> Totals:
-    """Put each pair of bounds in order, and clip the offers to between nobody and everyone."""
+def with_valid_bounds(totals: Totals, ledger: Ledger) -> Totals:
+    """Put each pair of bounds in order, and clip the offers to between nobody and everyone.
+
+    Only the corrections for referrals and for a population can make that necessary.
+    """
+    if not (isinstance(ledger, PopulationLedger) or underwriters_of(ledger)):
+        return totals
     approved_bounds = np.sort([totals.approved_min, totals.approved_max], axis=0)
     rejected_bounds = np.sort([totals.rejected_min, totals.rejected_max], axis=0)
     offers = np.clip(totals.approved_offers + totals.rejected_offers, 0, totals.everyone)
@@ -91,10 +100,15 @@ def _with_valid_bounds(totals: Totals) -> Totals:
 
 def draw_totals(influence: InfluenceFunctions, ledger: Ledger, estimator: str) -> Totals:
     """Return the ledger's totals in each draw, not yet clipped to their range."""
+    return with_valid_bounds(additive_totals(influence, ledger, estimator), ledger)
+
+
+def additive_totals(influence: InfluenceFunctions, ledger: Ledger, estimator: str) -> Totals:
+    """Return `draw_totals` before `with_valid_bounds`, so that they add up over groups exactly."""
     pseudo, label = influence.draws(estimator), influence.posterior.progress_label("Evaluating")
     if influence.model.link.kind == "log":
         ledger = map_ledgers(ledger, lambda old: replace(old, extremes=old.extremes.clip(0)))
-    totals, (book, book_ledger) = totals_of(pseudo, ledger, label), reweighted_book(pseudo, ledger)
+    totals, (book, book_ledger) = _summed(pseudo, ledger, label), reweighted_book(pseudo, ledger)
     noise = influence.event_noise(estimator, ledger.event)
     with single_threaded():
         for approved, rejected in noise_totals(noise, book_ledger, book.rows.weight):

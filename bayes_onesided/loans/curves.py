@@ -25,7 +25,7 @@ from bayes_onesided.loans.default_timing import DefaultTiming
 from bayes_onesided.loans.timing import hazards_of
 from bayes_onesided.questions.arguments import Arguments
 from bayes_onesided.questions.ledgers import COUNT, PAYOFF
-from bayes_onesided.questions.policies import STATUS_QUO, Strategy
+from bayes_onesided.questions.policies import STATUS_QUO, Strategy, unpacked
 from bayes_onesided.questions.question import Question
 from bayes_onesided.questions.referrals import COST, actions_of
 
@@ -51,7 +51,8 @@ def default_curve(influence: InfluenceFunctions, policy: Any, by: Any) -> Defaul
     table, durations = influence.spec.table, influence.spec.table.durations
     assert durations is not None
     bad_count = {level: int(i == durations.bad) for i, level in enumerate(table.levels)}
-    if isinstance(policy, Strategy):  # The payoff here counts defaults, and a cost is money.
+    # The payoff here counts defaults, and a cost is money.
+    if isinstance(policy := unpacked(policy), Strategy):
         policy = replace(policy, refer_cost=0)
     policies = {} if policy is None else {"policy": policy}
     question = Question.read(Arguments.of(influence), policies, bad_count, by)

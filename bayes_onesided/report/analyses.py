@@ -19,6 +19,7 @@ from bayes_onesided.report.blocks import (
     Style,
     amount,
     format_chance,
+    period_words,
     quoted,
 )
 from bayes_onesided.report.review import Review
@@ -46,15 +47,20 @@ def analysis_sections(review: Review, style: Style) -> Iterator[Section]:
     for name, record in records.items():
         if record and record.population:
             yield _drift_section(record.population, name)
+    unit = period_words(review.posterior.spec.table)
+    makers = _SECTIONS | {
+        DefaultsByAge: partial(loans.curves, unit=unit),
+        MonitorDraws: partial(loans.new_loans, unit=unit),
+    }
     for other in review.others:
-        if type(other) not in _SECTIONS:
+        if type(other) not in makers:
             raise TypeError(
                 "include= takes what fit.score_metrics, fit.plan_test, fit.default_curve, "
                 "fit.monitor and values.disparity return. "
                 f"The report has no section for a record of {type(other).__name__}. Pass values, "
                 "a policy, cut-offs and sensitivity studies under their own names."
             )
-        yield _SECTIONS[type(other)](other, style)
+        yield makers[type(other)](other, style)
 
 
 def _drift_section(population: Population, name: str) -> Section:
@@ -203,6 +209,4 @@ _SECTIONS: dict[type, Callable[[Any, Style], Section]] = {
     ScoreMetricsRecord: _scores_section,
     PlanRecord: _plan_section,
     Disparities: _fairness_section,
-    DefaultsByAge: loans.curves,
-    MonitorDraws: loans.new_loans,
 }

@@ -7,16 +7,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.checks import require_positive
 from bayes_onesided._util.display import format_figure, tail_quantiles
 from bayes_onesided._util.wording import Wording
+from bayes_onesided.data.table import Table
+from bayes_onesided.data.time_units import unit_name
+
+PRICES = (
+    "Take-up and defaults are those at the prices and terms on record, and other prices would "
+    "change both."
+)
 
 
 class Grid(NamedTuple):
-    """A table. The first cell of each row is its name."""
+    """A table. The first cell of each row is its name. A `dense` one is in small type."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    dense: bool = False
 
 
 class Picture(NamedTuple):
@@ -118,6 +127,14 @@ def format_span(lower: float, upper: float, error: float) -> str:
     return f"{amount(lower, error)} to {amount(upper, error)}"
 
 
+def rate_cell(draws: Floats, style: Style) -> str:
+    """Write a rate's mean, with its interval below it."""
+    if not np.isfinite(draws).all():
+        return "–"
+    low, high = np.quantile(draws, tail_quantiles(style.prob))
+    return f"{draws.mean():.1%}\n{low:.1%} to {high:.1%}"
+
+
 def format_chance(probability: float) -> str:
     """Write a probability without claiming certainty."""
     return (
@@ -127,6 +144,17 @@ def format_chance(probability: float) -> str:
         if probability < 0.01
         else f"{probability:.0%}"
     )
+
+
+def period_words(table: Table) -> str:
+    """Return the unit of the loans' ages, in the plural.
+
+    Where no dates show it, it is named after the user's column.
+    """
+    if table.durations and table.durations.months_in_period:
+        return unit_name(table.durations.months_in_period)
+    name = table.roles.duration
+    return "months" if "month" in str(name).lower() else f"units of {quoted(name)}"
 
 
 def quoted(name: Any) -> str:

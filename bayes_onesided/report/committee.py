@@ -7,21 +7,25 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided._util.display import gain_table, tail_quantiles
+from bayes_onesided._util.display import gain_table
 from bayes_onesided.data import columns
+from bayes_onesided.evaluation.cutoffs import PROPOSAL
 from bayes_onesided.questions.ledgers import PAYOFF
 from bayes_onesided.questions.policies import BASELINE, STATUS_QUO
 from bayes_onesided.questions.policy_words import describe_policy
 from bayes_onesided.questions.question import Question
 from bayes_onesided.questions.referrals import actions_of
 from bayes_onesided.report.blocks import (
+    PRICES,
     Grid,
     Picture,
     Section,
     Style,
     amount,
     format_chance,
+    period_words,
     quoted,
+    rate_cell,
 )
 from bayes_onesided.report.review import TODAY, Review
 from bayes_onesided.report.verdict import PolicyVerdict
@@ -44,7 +48,7 @@ def sections(review: Review, verdicts: dict[str, PolicyVerdict], style: Style) -
         figures = [f"{rate:.1%}" for rate in rates.loc[name]]
         figures[1:] = figures[1:] if i else [""] * (len(figures) - 1)
         figures += [
-            _rate_cell(swaps.bad_rate[:, i], style),
+            rate_cell(swaps.bad_rate[:, i], style),
             _money_cell(table, name, "mean", style),
         ]
         if name not in verdicts:
@@ -55,18 +59,18 @@ def sections(review: Review, verdicts: dict[str, PolicyVerdict], style: Style) -
         )
         moved_in = (
             _count_cell(swaps.share_in[:, i], style),
-            _rate_cell(swaps.bad_rate_in[:, i], style),
+            rate_cell(swaps.bad_rate_in[:, i], style),
         )
         moved_out = (
             _count_cell(swaps.share_out[:, i], style),
-            _rate_cell(swaps.bad_rate_out[:, i], style),
+            rate_cell(swaps.bad_rate_out[:, i], style),
         )
-        swap_rows.append([name, *moved_in, *moved_out])
+        swap_rows.append([title, *moved_in, *moved_out])
     header = ["Policy", *(name.replace("_", " ").capitalize() for name in rates), "Bad rate"]
     header += ["Profit", f"Gain over {against}", "Verdict"]
     note = (
         f"Profit and gain are {style.per}, in the long run. Under each estimate is its "
-        f"{style.interval}. {_bad_loan_sentence(review)}"
+        f"{style.interval}. {_bad_loan_sentence(review)} {PRICES}"
         + " Past decisions are charged nothing for their referrals."
         * ("referral_rate" in table)
     )
@@ -94,7 +98,7 @@ def sections(review: Review, verdicts: dict[str, PolicyVerdict], style: Style) -
     if question.baseline_position:
         blocks.append(f"{titles[question.baseline]}: {in_words(question.baseline)}")
     for position, (name, verdict) in enumerate(verdicts.items()):
-        blocks.append(f"{quoted(name)}: {in_words(name)}")
+        blocks.append(f"{titles[name] if review.choice else quoted(name)}: {in_words(name)}")
         blocks += [verdict.sentences] if 0 < position < _MAX_EXPLAINED else []
     yield Section("What the payoff and each policy are", blocks)
 
@@ -105,6 +109,8 @@ def _titles(review: Review, question: Question) -> dict[str, str]:
     if review.against(base) == TODAY:
         show_name = base not in (STATUS_QUO, BASELINE) and base.lower() != TODAY
         titles[base] = "Today" + f" ({base})" * show_name
+    if review.choice:
+        titles[PROPOSAL] = PROPOSAL.capitalize()
     return titles | {name: name for name in question.names if name not in titles}
 
 
@@ -169,37 +175,37 @@ def _money_cell(
     return "\n".join(lines)
 
 
-def _rate_cell(draws: Floats, style: Style) -> str:
-    if not np.isfinite(draws).all():
-        return "–"
-    low, high = np.quantile(draws, tail_quantiles(style.prob))
-    return f"{draws.mean():.1%}\n{low:.1%} to {high:.1%}"
-
-
 def _count_cell(shares: Floats, style: Style) -> str:
     share = max(0.0, float(shares.mean()))
     return f"{share:.1%}" + (f"\n{share * style.volume:,.0f} applicants" if style.volume else "")
 
 
-def _level_words(review: Review, level: str) -> str:
-    """Write a level of the outcome as the user's table spells it."""
+def _recorded_as(review: Review, level: str) -> str:
+    """Say how the user's table records a level of the outcome."""
     table = review.posterior.spec.table
+    if len(table.levels) == 2 and set(table.levels) == {"0", "1"}:
+        return f"{'not ' * (level == '0')}marked {quoted(table.roles.outcome)}"
     has_level = table.outcome == table.levels.index(level)
     label = columns.as_python(table.frame[table.roles.outcome].iloc[has_level.argmax()])
     label = (f"{label:g}" if isinstance(label, float) else str(label)) if has_level.any() else level
-    return f"{quoted(table.roles.outcome)} is {label.strip()}"
+    return f"recorded as {quoted(label.strip())}"
 
 
 def _bad_loan_sentence(review: Review) -> str:
     assert review.swaps is not None
-    bad = review.swaps.bad
-    losing = "its outcome loses money" + " on average" * bool(review.posterior.spec.table.levels)
-    when = " by its horizon" * bool(review.posterior.spec.table.durations)
-    return f"A loan is bad if {losing if bad is None else _level_words(review, bad)}{when}."
+    table, levels = review.posterior.spec.table, review.swaps.bad_levels
+    if table.durations and levels == [table.levels[table.durations.bad]]:
+        first, *others = np.unique(table.durations.horizon[table.funnel.booked])
+        term = f"{first:g}{f' to {others[-1]:g}' if others else ''} {period_words(table)}"
+        return f"A bad loan is one that defaults within {'its term of ' * bool(others)}{term}."
+    if levels:
+        return f"A bad loan is one that is {' or '.join(_recorded_as(review, x) for x in levels)}."
+    stated = review.choice is not None and review.choice.curve.bad is not None
+    return f"A bad loan is one that {'the analyst counts as bad' if stated else 'loses money'}."
 
 
 def _payoff_sentence(review: Review, style: Style) -> str:
-    assert review.overall is not None
+    assert review.overall is not None and review.swaps is not None
     table, question = review.posterior.spec.table, review.overall.question
     rows = table.funnel.booked | question.all_have_payoff
     terms = question.ledger.amounts[PAYOFF][:, rows]
@@ -211,9 +217,10 @@ def _payoff_sentence(review: Review, style: Style) -> str:
 
     if table.levels:
         earned = zip(table.levels, [terms[0], *(terms[0] + terms[1:])], strict=True)
-        words = "; ".join(
-            f"{describe_amounts(x)} if {_level_words(review, level)}" for level, x in earned
-        )
+        fates = {level: f"is {_recorded_as(review, level)}" for level in table.levels}
+        if review.swaps.bad is not None:
+            fates = dict.fromkeys(fates, "is good") | {review.swaps.bad: "goes bad"}
+        words = ", and ".join(f"{describe_amounts(x)} if it {fates[level]}" for level, x in earned)
     else:
         words = (
             f"{describe_amounts(terms[1], False)} times {quoted(table.roles.outcome)}, "

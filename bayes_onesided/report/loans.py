@@ -1,6 +1,7 @@
 """Sections on loans over time: default curves, and new loans against what was expected."""
 
 from functools import partial
+from typing import Any
 
 from bayes_onesided._util.checks import percent
 from bayes_onesided.loans.curves import DefaultCurve, DefaultsByAge, brief_summary
@@ -8,10 +9,13 @@ from bayes_onesided.loans.monitor import SET_ASIDE, Monitor, MonitorDraws
 from bayes_onesided.report.blocks import Grid, Picture, Section, Style, quoted
 
 
-def curves(record: DefaultsByAge, style: Style) -> Section:
+def curves(record: DefaultsByAge, style: Style, unit: str) -> Section:
+    """Lay out default curves, whose ages are in the `unit`, such as "months"."""
     result = DefaultCurve(record)
     table = brief_summary(result.summary(prob=style.prob), record.by)
-    first_header = "Age, in periods" if record.by is None else f"{record.by}, at the horizon"
+    first_header = (
+        f"Age, in {unit}" if record.by is None else f"{record.by}, at the end of the term"
+    )
     rows = [
         [str(name), f"{r['mean']:.1%}", f"{r.lower:.1%} to {r.upper:.1%}", percent(r.known)]
         for name, r in table.dropna().iterrows()
@@ -21,12 +25,12 @@ def curves(record: DefaultsByAge, style: Style) -> Section:
         "running or was never made, its fate is forecast from older loans like it."
     )
     grid = Grid([first_header, "Gone bad", style.interval, "Loans whose fate is known"], rows)
-    picture = Picture(partial(result.plot, prob=style.prob), "Defaults by the age of the loan.")
+    picture = Picture(partial(_by_age, result, style, unit), "Defaults by the age of the loan.")
     by = "" if record.by is None else f", by {quoted(record.by)}"
     return Section(f"When loans go bad{by}", [opening, grid, picture])
 
 
-def new_loans(record: MonitorDraws, style: Style) -> Section:
+def new_loans(record: MonitorDraws, style: Style, unit: str) -> Section:
     result = Monitor(record)
     rows = [
         [
@@ -60,5 +64,12 @@ def new_loans(record: MonitorDraws, style: Style) -> Section:
             "and not what is said of rejected applicants.",
         )
     header = ["Which loans", "Number", "Defaults", "Expected", f"{style.prob:.0%} range", "Verdict"]
-    picture = Picture(partial(result.plot, prob=style.prob), "Defaults so far, by age.")
+    picture = Picture(partial(_by_age, result, style, unit), "Defaults so far, by age.")
     return Section(title, [opening, Grid(header, rows), picture])
+
+
+def _by_age(result: DefaultCurve | Monitor, style: Style, unit: str) -> Any:
+    """Draw a result whose horizontal axis is the loans' age."""
+    ax = result.plot(prob=style.prob)
+    ax.set_xlabel(f"Age of the loan, in {unit}".replace("$", r"\$"))
+    return ax

@@ -5,7 +5,15 @@ from typing import Any
 
 from bayes_onesided import __version__
 from bayes_onesided._util.wording import Wording
-from bayes_onesided.report import analyses, committee, evidence, sections, verdict
+from bayes_onesided.report import (
+    analyses,
+    appendix,
+    committee,
+    evidence,
+    proposal,
+    sections,
+    verdict,
+)
 from bayes_onesided.report.blocks import Style, amount
 from bayes_onesided.report.review import Review, periods
 from bayes_onesided.specification.description import describe
@@ -15,7 +23,8 @@ def render(review: Review, title: str | None, style: Style) -> str:
     """Return the page."""
     posterior, values, table = review.posterior, review.overall, review.posterior.spec.table
     verdicts = verdict.policy_verdicts(review, style)
-    names = values.question.names if values else ()
+    names = [name for asked in (values, review.values) if asked for name in asked.question.names]
+    comparisons = list(committee.sections(review, verdicts, style))
     makers = (
         evidence.section,
         sections.by_group,
@@ -29,7 +38,9 @@ def render(review: Review, title: str | None, style: Style) -> str:
         subtitle=_subtitle(review),
         verdict=verdict.overall_verdict(review, verdicts, style),
         results=[
-            *committee.sections(review, verdicts, style),
+            *comparisons[:1],
+            *proposal.sections(review, style),
+            *comparisons[1:],
             *(section for make in makers for section in make(review, style)),
         ],
         warnings=list(dict.fromkeys(doubt.message for doubt in review.doubts)),
@@ -41,10 +52,12 @@ def render(review: Review, title: str | None, style: Style) -> str:
         checks=sections.shown_checks(review),
         pictures=sections.check_pictures(review.checks),
         assumptions=sections.assumptions(posterior.spec),
+        validation=list(appendix.sections(review, style)),
         model=describe(posterior.spec)
         | {
             "draws": f"{posterior.origin}, seed {posterior.run.seed}",
             "estimator": values.estimator if values else "debiased",
+            "package": f"bayes-onesided {__version__}",
         },
     )
 

@@ -13,16 +13,20 @@ from bayes_onesided.diagnostics.suite import Examiner
 from bayes_onesided.errors import DataError
 from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.evaluation import values as values_module
-from bayes_onesided.evaluation.cutoffs import CutoffDraws
+from bayes_onesided.evaluation.cutoffs import PROPOSAL, CutoffDraws
 from bayes_onesided.evaluation.forecast import ForecastDraws, forecast
+from bayes_onesided.evaluation.limits import Choice
 from bayes_onesided.evaluation.selection import SelectionEstimates, selection_estimates
 from bayes_onesided.evaluation.values import MeanDraws, ValueDraws, evaluate
 from bayes_onesided.inference.posterior import Posterior
 from bayes_onesided.learning.learned import LearnedPolicyRecord
+from bayes_onesided.loans.monitor import MonitorDraws
 from bayes_onesided.questions.policies import STATUS_QUO
+from bayes_onesided.questions.policy_words import stated_words
 from bayes_onesided.questions.question import Question
 from bayes_onesided.report.plausible import Stress, stress
 from bayes_onesided.report.swaps import Swaps, swaps
+from bayes_onesided.report.validation import Drift, default_backtest, drifts, is_backtest
 from bayes_onesided.sensitivity.answers import Findings, Study
 from bayes_onesided.sensitivity.assumptions import leak_curve, selection_curve
 
@@ -35,7 +39,9 @@ _DEFAULT_VOLUME = 1000  # A batch has this many applications if the user gives n
 class Review:
     """All that a report shows.
 
-    `overall` is `values` without their groups, and there are `means` only if there are no values.
+    `overall` is what the recommendation concerns: the `choice` of a cut-off or, failing that, the
+    `values` without their groups. Beside a choice, those are the `alternatives`. There are `means`
+    only if there is neither. A back-test that could not be made is a sentence.
     `others` are the records given as `include=`. `readings` hold what each source says of γ, and
     `fit_doubts` are the doubts about the fit itself. `stress` has the gains over the plausible
     range of γ. `outlooks` are forecasts for one batch, as it is and with raised odds of going bad.
@@ -48,6 +54,10 @@ class Review:
     means: MeanDraws | None
     policy: LearnedPolicyRecord | None
     cutoffs: CutoffDraws | None
+    choice: Choice | None
+    alternatives: tuple[ValueDraws, Swaps] | None
+    backtests: Sequence[MonitorDraws | str]
+    drifts: Sequence[Drift]
     studies: Sequence[Findings]
     checks: dict[str, Check]
     others: Sequence[Answer]
@@ -70,6 +80,7 @@ class Review:
         records = (
             self.posterior.spec,
             self.posterior,
+            self.overall if self.choice else None,
             self.values,
             self.means,
             learned,
@@ -91,7 +102,7 @@ def review(
     examiner: Examiner,
     values: ValueDraws | None,
     policy: LearnedPolicyRecord | None,
-    cutoffs: CutoffDraws | None,
+    cutoffs: CutoffDraws | Choice | None,
     studies: Sequence[Findings] | None,
     others: Sequence[Answer],
     volume: float | None,
@@ -108,26 +119,37 @@ def review(
                 "One of the results comes from another fit, so this fit's checks would not apply "
                 "to it. Make it again with this fit."
             )
-    table = influence.spec.table
-    if values is None:
-        mean = values_module.mean(influence, Question.mean(table), "debiased")
-    elif values.question.by is not None:
+    table, alternatives = influence.spec.table, None
+    choice, curve = (cutoffs, cutoffs.curve) if isinstance(cutoffs, Choice) else (None, cutoffs)
+    bad = choice.curve.bad if choice else None
+    if values and values.question.by is not None:
         overall = evaluate(influence, values.question.ungrouped(), values.estimator)
+        overall = replace(overall, doubts=values.doubts)
+    if choice:
+        alternatives = (overall, swaps(overall, bad)) if overall else None
+        overall = _proposal_values(influence, choice)
+    elif values is None:
+        mean = values_module.mean(influence, Question.mean(table), "debiased")
     checks = examiner.all(overall.question if overall else None)
-    swap_sets, outlooks = swaps(overall) if overall else None, []
+    swap_sets, outlooks = swaps(overall, bad) if overall else None, []
     if overall and swap_sets:
         stresses = dict.fromkeys([1, odds] if np.nansum(swap_sets.bad_rate) else [1])
-        outlooks = forecast(overall, volume or _DEFAULT_VOLUME, list(stresses))
+        outlooks = forecast(overall, volume or _DEFAULT_VOLUME, list(stresses), bad)
+    backtests = [r for r in others if isinstance(r, MonitorDraws) and is_backtest(r)]
     return Review(
         posterior=influence.posterior,
         values=values,
         overall=overall,
         means=mean,
         policy=policy,
-        cutoffs=cutoffs,
+        cutoffs=curve,
+        choice=choice,
+        alternatives=alternatives,
+        backtests=backtests or [default_backtest(influence)],
+        drifts=drifts(influence, curve, others),
         studies=_default_studies(influence, overall) if studies is None else studies,
         checks=checks,
-        others=others,
+        others=[record for record in others if not is_backtest(record)],
         readings=selection_estimates(influence),
         fit_doubts=examiner.doubts("debiased") + examiner.misfit_doubts(),
         swaps=swap_sets,
@@ -135,6 +157,16 @@ def review(
         outlooks=outlooks,
         changes=None if table.period is None else approval_changes(influence.spec),
     )
+
+
+def _proposal_values(influence: InfluenceFunctions, choice: Choice) -> ValueDraws:
+    """Value a chosen cut-off as `Fit.evaluate` would, with all that its curve was asked with."""
+    curve = choice.curve
+    question = curve.ladder.question(
+        curve.order[choice.position], PROPOSAL, stated_words(choice.policy)
+    )
+    values = evaluate(influence, question, curve.estimator)
+    return replace(values, doubts=(*values.doubts, *curve.doubts))
 
 
 def _default_studies(influence: InfluenceFunctions, values: ValueDraws | None) -> list[Findings]:

@@ -10,9 +10,10 @@ import pandas as pd
 from bayes_onesided._util.checks import Check, percent
 from bayes_onesided.learning.held_out import HELD_OUT
 from bayes_onesided.learning.learned import MAX_LEAVES_DRAWN, LearnedPolicy
-from bayes_onesided.questions.policy_words import baseline_phrase, stated_description
+from bayes_onesided.questions.policy_words import baseline_phrase, stated_words
 from bayes_onesided.questions.rounding import format_exactly
 from bayes_onesided.report.blocks import (
+    PRICES,
     Grid,
     Picture,
     Section,
@@ -123,7 +124,7 @@ def learned(review: Review, style: Style) -> Iterator[Section]:
         if 1 < len(rules) <= MAX_LEAVES_DRAWN:
             blocks.append(Picture(policy.plot, "The rule as a tree."))
     else:
-        blocks.append(stated_description(policy))
+        blocks.append(stated_words(policy).approve)
     if review.policy.assessment:
         baseline = policy.value.idata["posterior"].attrs["baseline"]
         blocks += [
@@ -132,41 +133,45 @@ def learned(review: Review, style: Style) -> Iterator[Section]:
             f"Amounts are {style.per}, and gains are over {review.against(baseline)}.",
             _value_grid(policy.value.summary(prob=prob), baseline, style),
         ]
+    if review.overall:
+        blocks.append("This rule is shown for comparison, and took no part in the recommendation.")
     yield Section("The learned rule", blocks)
 
 
 def cutoffs(review: Review, style: Style) -> Iterator[Section]:
     prob = style.prob
-    if review.cutoffs is None:
+    if review.cutoffs is None or review.choice:
         return
     curve = StrategyCurve(review.cutoffs)
     table = curve.summary(prob=prob)
-    best = int(table["value"].to_numpy().argmax())
-    shown_rows = np.unique(
-        [*np.linspace(0, len(table) - 1, _CUTOFF_ROWS).round().astype(int), best]
-    )
+    ranked, paired = np.argsort(-table["value"].to_numpy()), review.cutoffs.dim == "pair"
+    best, spaced = ranked[0], np.linspace(0, len(table) - 1, _CUTOFF_ROWS).round().astype(int)
+    shown_rows = ranked[:_CUTOFF_ROWS] if paired else np.unique([*spaced, best])
+    rate_names = list(table.filter(["approval_rate", "referral_rate", "bad_rate"]))
     rows, error = [], (table["value_upper"] - table["value_lower"]).iloc[best] / 4
     for cutoff, row in table.iloc[shown_rows].iterrows():
         ends = style.between(row["value_lower"], row["value_upper"], error)
         value = style.money(row["value"], error), ends
-        rates = (
-            percent(row[name]) if pd.notna(row[name]) else "–"
-            for name in ("approval_rate", "bad_rate")
-        )
-        rows.append([format_exactly(cutoff), *value, format_chance(row["p_better"]), *rates])
+        rates = (percent(row[name]) if pd.notna(row[name]) else "–" for name in rate_names)
+        points = ", ".join(map(format_exactly, np.ravel(cutoff).tolist()))
+        rows.append([points, *value, format_chance(row["p_better"]), *rates])
     header = [
-        "Cut-off",
+        "Cut-offs to approve, and to refer" if paired else "Cut-off",
         "Value",
         f"{prob:.0%} interval",
         "Chance of a gain",
         "Approved",
+        *["Referred"] * paired,
         "Bad rate",
     ]
-    rule = review.cutoffs.score.rule(format_exactly(table.index[best]))
     plot = Picture(
         partial(curve.plot, prob=prob), "What each cut-off would earn, approve and risk."
     )
-    opening = f"{quoted(rule)} has the highest expected payoff. Picking the peak flatters it."
+    opening = (
+        f"These are {'the most profitable pairs of' if paired else 'some'} cut-offs on "
+        f"{quoted(review.cutoffs.score.name)}. They are for comparison: none has been held to any "
+        "limit, and none is recommended."
+    )
     against = review.against(curve.idata["posterior"].attrs["baseline"])
     terms = f"{review.cutoffs.score.eligibility} Amounts are {style.per}, and gains over {against}."
     yield Section("Cut-offs", [opening, terms.strip(), Grid(header, rows), plot])
@@ -281,6 +286,7 @@ def assumptions(spec: Specification) -> list[str]:
         "Applicants of a kind that was never approved follow the trend of those who were.",
         "Future applicants are like those in the table, and a new policy does not change who "
         "applies or how they behave.",
+        PRICES,
     ]
 
 

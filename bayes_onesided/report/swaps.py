@@ -1,6 +1,7 @@
 """The figures that a credit committee asks for first: who is approved, swapped, and bad."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,8 +12,6 @@ from bayes_onesided.evaluation.values import ValueDraws
 from bayes_onesided.questions.ledgers import COUNT, PAYOFF, with_policies
 from bayes_onesided.questions.referrals import joint_approvals
 
-_DRAWS = 400  # The rates are shown to a tenth of a percent, so more draws would add little.
-
 
 @dataclass(frozen=True, eq=False)
 class Swaps:
@@ -20,11 +19,12 @@ class Swaps:
 
     The swap-in set is approved by the policy alone, and the swap-out set by the baseline alone.
     Shares are of all applicants. `gain_is_observed`, (policy,), is true if the gain turns on no
-    outcome of the rejected. `bad` is the level that counts as bad, or None unless the outcome has
-    two levels.
+    outcome of the rejected. `bad_levels` are the levels that count as bad, and `bad` is that level
+    if the outcome has only two.
     """
 
     gain_is_observed: Bools
+    bad_levels: list[str]
     bad: str | None
     bad_rate: Floats
     share_in: Floats
@@ -33,12 +33,15 @@ class Swaps:
     bad_rate_out: Floats
 
 
-def swaps(values: ValueDraws) -> Swaps:
-    """Return each policy's bad rate and swap sets, for a question without groups."""
-    influence, ledger = values.influence.thinned(_DRAWS), values.question.ledger
-    table, base, bad = influence.spec.table, [values.question.baseline_position], None
-    if len(table.levels) == 2:
-        bad = table.levels[bad_levels(table, ledger.amounts[PAYOFF], None).argmax()]
+def swaps(values: ValueDraws, bad: Any = None) -> Swaps:
+    """Return each policy's bad rate and swap sets, for a question without groups.
+
+    `bad` is the user's argument.
+    """
+    influence, ledger = values.influence, values.question.ledger
+    table, base, levels = influence.spec.table, [values.question.baseline_position], []
+    if table.levels:
+        levels = np.array(table.levels)[bad_levels(table, ledger.amounts[PAYOFF], bad)].tolist()
     joint_ledger = with_policies(
         ledger, lambda actions: np.r_[actions, joint_approvals(actions, actions[base])]
     )
@@ -58,7 +61,8 @@ def swaps(values: ValueDraws) -> Swaps:
 
     return Swaps(
         gain_is_observed=(reject_decisions == reject_decisions[base]).all(axis=1),
-        bad=bad,
+        bad_levels=levels,
+        bad=levels[0] if len(table.levels) == 2 else None,
         bad_rate=bad_rate(sums),
         share_in=offers - common_offers,
         bad_rate_in=bad_rate(sums - common_sums),

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import pandas as pd
 
 from bayes_onesided._util.checks import percent
-from bayes_onesided.evaluation.support import NOTABLE_SHARE
+from bayes_onesided.evaluation.cutoffs import PROPOSAL
+from bayes_onesided.evaluation.support import NOTABLE_SHARE, WARNING_SHARE
 from bayes_onesided.learning.held_out import HELD_OUT
 from bayes_onesided.questions.policies import STATUS_QUO
-from bayes_onesided.report import evidence
+from bayes_onesided.report import evidence, proposal
 from bayes_onesided.report.blocks import Style, amount, format_chance, format_span, quoted
 from bayes_onesided.report.plausible import misleading_checks
 from bayes_onesided.report.review import TODAY, Review, periods
@@ -19,7 +20,7 @@ from bayes_onesided.results.policy_values import RECOMMEND_PROBABILITY, PolicyVa
 _COMPUTATION = ("sampler", "debiasing steps")
 # A gain must survive its extrapolated loans going this fraction of the way to their worst case.
 _WORST_CASE_FRACTION = 0.25
-_LEARNED = "the learned rule"
+_LEARNED, _PROPOSED, _ADOPT = "the learned rule", "the proposal", "Adopt"
 
 
 class PolicyVerdict(NamedTuple):
@@ -81,11 +82,14 @@ def judge(case: Case, style: Style) -> PolicyVerdict:
     if case.caveats:
         headline = f"{opening} looks best, but that rests on an assumption."
         return PolicyVerdict("unsure", "Rests on an assumption", headline, sentences)
-    return PolicyVerdict("good", "Adopt", f"Adopt {name}.", sentences)
+    return PolicyVerdict("good", _ADOPT, f"Adopt {name}.", sentences)
 
 
 def policy_verdicts(review: Review, style: Style) -> dict[str, PolicyVerdict]:
-    """Return a verdict for each policy of the values, the one to recommend first."""
+    """Return a verdict for each policy of the values, the one to recommend first.
+
+    Only that one can be labelled for adoption.
+    """
     if review.overall is None:
         return {}
     table, question = PolicyValues(review.overall).summary(prob=style.prob), review.overall.question
@@ -97,9 +101,40 @@ def policy_verdicts(review: Review, style: Style) -> dict[str, PolicyVerdict]:
         for i, name in enumerate(table.index)
         if i not in (0, question.baseline_position)
     }
-    gain = table["gain"]
-    order = sorted(verdicts, key=lambda name: (verdicts[name].label != "Adopt", -gain[name]))
+    if review.choice and not withheld:
+        return {PROPOSAL: _within_limits(review, verdicts[PROPOSAL], table)}
+    gain, better = table["gain"], f"Better than {review.against(question.baseline)}"
+    order = sorted(verdicts, key=lambda name: (verdicts[name].label != _ADOPT, -gain[name]))
+    for name in (name for name in order[1:] if verdicts[name].label == _ADOPT):
+        verdicts[name] = verdicts[name]._replace(label=better)
     return {name: verdicts[name] for name in order}
+
+
+def _within_limits(review: Review, by_gain: PolicyVerdict, table: pd.DataFrame) -> PolicyVerdict:
+    """Return the verdict on a chosen cut-off. A baseline that breaks a limit cannot be kept."""
+    choice, values = review.choice, review.overall
+    assert choice is not None and values is not None and review.swaps is not None
+    (tone, label, headline, sentences), rule = by_gain, proposal.rule_words(choice)
+    baseline, limits = values.question.baseline, [proposal.limits_sentence(choice)]
+    if unmet := proposal.unmet_limits(choice, values, review.swaps, baseline):
+        against = review.against(baseline)
+        limits.append(
+            f"{'The strategy in force' if against == TODAY else 'The status quo'} cannot be "
+            f"counted on for {proposal.limit_words(unmet)}, so keeping it is not recommended."
+        )
+        if tone != "bad" and label != _ADOPT:
+            # What matters is then whether it meets the limits, and not whether it gains.
+            tone, label, headline = "good", _ADOPT, f"Adopt {_PROPOSED}, to meet the limits."
+            if table["unsupported"][PROPOSAL] >= WARNING_SHARE or (
+                misleading_checks(review.checks) and not review.swaps.gain_is_observed[-1]
+            ):
+                tone, label = "unsure", "Rests on an assumption"
+                headline = "The proposal meets the limits, but that rests on an assumption."
+    if label == _ADOPT:
+        headline, opening = f"{headline[:-1]}: {rule}.", []
+    else:
+        opening = [f"The proposal is this: {rule}."]
+    return PolicyVerdict(tone, label, headline, [*opening, sentences[0], *limits, *sentences[1:]])
 
 
 def overall_verdict(
@@ -116,6 +151,8 @@ def overall_verdict(
         )
     if withheld := _withheld_verdict(review, baseline):
         return withheld
+    if review.choice:
+        return verdicts[PROPOSAL]
     (name, best), *others = verdicts.items()
     opening = f"{quoted(name)} comes nearest. " if best.headline.startswith("Keep") else ""
     sentences = [opening + best.sentences[0], *best.sentences[1:]]
@@ -132,7 +169,8 @@ def _withheld_verdict(review: Review, baseline: str) -> PolicyVerdict | None:
         "Past decisions blend the strategies before and after that, so a policy can beat them and "
         "still lose to the strategy in force, or the reverse. The gains below are over the blend.",
         "For a verdict, the analyst should state the strategy in force, as in "
-        "fit.evaluate(policies, payoff=..., baseline=bo.Strategy(approve=..., refer=...)).",
+        f"fit.{'cutoffs(score' if review.choice else 'evaluate(policies'}, payoff=..., "
+        "baseline=bo.Strategy(approve=..., refer=...)).",
     ]
     headline = f"No verdict: approvals changed in {periods(review, review.changes, ' and ')}."
     return PolicyVerdict("unsure", "No verdict", headline, sentences)
@@ -145,7 +183,7 @@ def _runner_up_sentences(
     value, names = review.overall.idata["posterior"].dataset["value"], review.overall.question.names
     second = max(others, key=lambda other: value.sel(policy=other).mean().item())
     p_second_better = float((value.sel(policy=second) > value.sel(policy=name)).mean())
-    if p_second_better > 0.5 and verdicts[second].label != "Adopt":
+    if p_second_better > 0.5 and not verdicts[second].label.startswith("Better"):
         yield f"{quoted(second)} may earn more still, but its case is weaker; see below."
         return
     sentence = (
@@ -161,10 +199,12 @@ def _runner_up_sentences(
 
 def _policy_case(review: Review, i: int, table: pd.DataFrame) -> Case:
     """Gather the faults, caveats and notes of the policy in row `i` of the summary."""
-    assert review.overall is not None and review.values is not None and review.swaps is not None
+    assert review.overall is not None and review.swaps is not None
     name, row, baseline = table.index[i], table.iloc[i], review.overall.question.baseline
-    case = Case(quoted(name), row, [], [], [], review.against(baseline))
-    if any({name, baseline} & {*d.policies} and not d.mild for d in review.values.doubts):
+    case = Case(
+        _PROPOSED if review.choice else quoted(name), row, [], [], [], review.against(baseline)
+    )
+    if any({name, baseline} & {*d.policies} and not d.mild for d in review.overall.doubts):
         case.faults.append(
             "Its gain may be biased: it seems to know something about past decisions or outcomes "
             "that the model does not. The warnings in the appendix say what to do."

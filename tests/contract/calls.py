@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LogisticRegression
 
 import bayes_onesided as bo
 from case_studies.studies.unkind_books import BOOKS, Book
@@ -79,6 +80,22 @@ class Case:
         return self.fit.cutoffs(
             **SCORE, payoff=self.book.payoff, bad=self.book.bad, at=[-9, -0.5, 1]
         )
+
+    @cached_property
+    def bands(self):
+        return self.fit.cutoffs(
+            **SCORE,
+            payoff=self.book.payoff,
+            bad=self.book.bad,
+            at=[-1.5, -0.5, 1],
+            eligible=bo.Rule("accounts <> 3"),
+            refer_cost=20,
+            baseline=strategy(20),
+        )
+
+    @cached_property
+    def band(self):
+        return self.bands.best(min_approval_rate=0.35, max_referral_rate=0.4, max_bad_rate=0.9)
 
     @cached_property
     def metrics(self):
@@ -210,6 +227,12 @@ def cutoffs(c):
 
 
 @call()
+def cutoffs_with_a_band(c):
+    decisions = c.band.decide(c.others).value_counts().sort_index()
+    return c.bands.summary(), c.band.summary()[["mean", "lower", "upper"]], decisions
+
+
+@call()
 def cutoffs_population(c):
     return c.fit.cutoffs(
         "new_score",
@@ -251,6 +274,12 @@ def impute(c):
 def inferred_sample(c):
     sample = c.fit.inferred_sample(weight="share", estimator="debiased")
     return (sample["share"] / sample["share"].mean()).to_numpy()
+
+
+@call(has_levels)
+def out_of_fold(c):
+    card, features = LogisticRegression(), ["score", "tenure"]
+    return c.fit.out_of_fold(card, features=features, bad=c.book.bad, folds=2).to_numpy()
 
 
 @call()
@@ -350,3 +379,10 @@ def report(c):
             title="Committee",
         )
         return page_text(path)
+
+
+@call()
+def report_of_a_band(c):
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "page.html"
+        return page_text(c.fit.report(path, cutoffs=c.band, sensitivity=[], stress=1))

@@ -60,7 +60,7 @@ def public_calls():
     for module in (bo, bo.sensitivity, bo.frequentist):
         functions = {name: getattr(module, name) for name in module.__all__}
         yield from ((name, f) for name, f in functions.items() if inspect.isfunction(f))
-    yield from ((kind.__name__, kind) for kind in (bo.Strategy, bo.LoanPayoff))
+    yield from ((kind.__name__, kind) for kind in (bo.Strategy, bo.Rule, bo.LoanPayoff))
 
 
 def calls_in_the_suite():

@@ -147,7 +147,7 @@ def leaky_fit(quick_fit):
 @pytest.fixture(scope="module")
 def leaky(leaky_fit, tmp_path_factory):
     fit, data = leaky_fit
-    policies = {"everyone": 1, "tighter": lambda d: d["approved"] & (d["z"] > -1)}
+    policies = {"everyone": 1, "tighter": bo.Rule("approved AND z > -1")}
     values = fit.evaluate(policies, payoff={1: 400, 0: -600})
     path = tmp_path_factory.mktemp("leaky") / "page.html"
     options = {"sensitivity": [], "volume": 20_000, "currency": "<i>€"}
@@ -160,7 +160,7 @@ def test_a_doubt_about_selection_clouds_only_the_policy_that_depends_on_it(leaky
     assert "Adopt “tighter”." in page.text
     assert "Not reliable" in page.text
     assert "The choice tips if the bad rate among the rejected is above" in page.text
-    assert "Approve if they were approved in the past and z is at least -1." in page.text
+    assert "“tighter”: Approve if “approved AND z > -1”." in page.text
 
 
 def test_after_a_failed_check_a_policy_that_barely_survives_is_not_adopted(leaky_fit):
