@@ -21,7 +21,7 @@ from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.bad_counts import with_bad_count
 from bayes_onesided.evaluation.extrapolated import overlap_doubt, who_is_extrapolated
 from bayes_onesided.evaluation.hindsight import hindsight_doubts
-from bayes_onesided.evaluation.ladder import Cells, Ladder, Pairs
+from bayes_onesided.evaluation.ladder import LadderCells, Ladder, Pairs
 from bayes_onesided.evaluation.totals import (
     additive_totals,
     referral_totals,
@@ -242,7 +242,7 @@ def _read(
 
 
 def _extrapolated_shares(
-    influence: InfluenceFunctions, ledger: Ledger, cells: Cells, pairs: Pairs, offers: Floats
+    influence: InfluenceFunctions, ledger: Ledger, cells: LadderCells, pairs: Pairs, offers: Floats
 ) -> tuple[Floats, Floats]:
     """Return each pair's share of approvals without support, and of referrals never judged."""
     pseudo, book = reweighted_book(influence.missing_at_random, ledger)

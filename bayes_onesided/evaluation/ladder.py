@@ -43,7 +43,7 @@ class Pairs(NamedTuple):
         return Pairs(self.approved[rows], self.referred[rows])
 
 
-class Cells(NamedTuple):
+class LadderCells(NamedTuple):
     """The groups of a ladder's ledger, in the order of their `band`.
 
     The ledger's first policy approves the eligible, and that at `referring` refers them, if any
@@ -100,7 +100,7 @@ class Ladder:
             return Pairs(np.arange(self.cutoff_count), np.arange(self.cutoff_count))
         return Pairs(*np.triu_indices(self.cutoff_count))
 
-    def ledger(self, others: Sequence[PerTable]) -> tuple[Ledger, Cells]:
+    def ledger(self, others: Sequence[PerTable]) -> tuple[Ledger, LadderCells]:
         """Return the ledger by cell. Its policies after the first start with the `others`."""
         policies = [self.approving, *others, *([self.referring] if self.referring else [])]
         ledger: Ledger = self.arguments.ledger(policies, self.payoff, Groups(self.bands, []))
@@ -121,7 +121,7 @@ class Ladder:
             new = replace(ledger.new, group=in_population, groups=len(present))
             ledger = replace(ledger, new=new)
         referring = len(policies) - 1 if self.referring else None
-        return ledger, Cells(band, referring, np.reshape(ends, (2, 2, -1))[sides] - 1)
+        return ledger, LadderCells(band, referring, np.reshape(ends, (2, 2, -1))[sides] - 1)
 
     def question(self, position: int, name: str, words: StatedWords) -> Question:
         """Return the question that `evaluate` would ask of one of the `pairs`."""
@@ -142,7 +142,9 @@ class Ladder:
             all_have_payoff=not np.isnan(self.payoff[0]).any(),
         )
 
-    def changes(self, cells: Cells, ledger: Ledger, baseline: int | None) -> tuple[Bools, Bools]:
+    def changes(
+        self, cells: LadderCells, ledger: Ledger, baseline: int | None
+    ) -> tuple[Bools, Bools]:
         """Return whether each pair adds to a baseline's approvals, and whether it removes any.
 
         Each is (side, pair), for `Totals.over`. A changed referral may end either way, and a

@@ -38,20 +38,21 @@ class SwapSets(NamedTuple):
     bad_rate: xr.DataArray | None
 
 
+def four_sets(baseline: Floats, policy: Floats) -> Floats:
+    """Return the actions that approve those kept in, swapped out, swapped in and kept out."""
+    everyone = approve_everyone(policy)
+    old, new = (joint_approvals(actions, everyone) for actions in (baseline, policy))
+    both = joint_approvals(old, new)
+    return np.stack([both, old - both, new - both, everyone - old - new + both])
+
+
 def swap_sets(values: ValueDraws, position: int) -> SwapSets:
     """Compute the four swap sets of the policy at `position`."""
     influence, question = values.influence, values.question
     applicants = (values.population or influence.spec).table.total_weight
 
-    def sets(actions: Floats) -> Floats:
-        old, new = (
-            joint_approvals(actions[i], approve_everyone(actions[i]))
-            for i in (question.baseline_position, position)
-        )
-        both = joint_approvals(old, new)
-        return np.stack([both, old - both, new - both, approve_everyone(old) - old - new + both])
-
-    ledger = with_policies(question.ledger, sets)
+    base = question.baseline_position
+    ledger = with_policies(question.ledger, lambda actions: four_sets(*actions[[base, position]]))
     by_set = replace(question, names=["kept in", "swapped out", "swapped in", "kept out"])
     totals = draw_totals(influence, ledger, values.estimator).clipped()
     sums, at_random = (

@@ -7,10 +7,10 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, ratio
 from bayes_onesided.evaluation.bad_counts import bad_levels, with_bad_count
+from bayes_onesided.evaluation.swap_sets import four_sets
 from bayes_onesided.evaluation.totals import approval_rates, draw_totals, reweighted_book
 from bayes_onesided.evaluation.values import ValueDraws
 from bayes_onesided.questions.ledgers import COUNT, PAYOFF, with_policies
-from bayes_onesided.questions.referrals import joint_approvals
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,15 +42,18 @@ def swaps(values: ValueDraws, bad: Any = None) -> Swaps:
     table, base, levels = influence.spec.table, [values.question.baseline_position], []
     if table.levels:
         levels = np.array(table.levels)[bad_levels(table, ledger.amounts[PAYOFF], bad)].tolist()
-    joint_ledger = with_policies(
-        ledger, lambda actions: np.r_[actions, joint_approvals(actions, actions[base])]
-    )
+
+    def with_swap_sets(actions: Floats) -> Floats:
+        sets = np.stack([four_sets(actions[base[0]], policy)[1:3] for policy in actions], axis=1)
+        return np.concatenate([actions, *sets])
+
+    joint_ledger = with_policies(ledger, with_swap_sets)
     unclipped = draw_totals(
         influence, with_bad_count(influence, joint_ledger, bad), values.estimator
     )
     totals = unclipped.clipped()
-    sums, common_sums = np.split((totals.approved + totals.rejected)[:, 0], 2, axis=1)
-    offers, common_offers = np.split(approval_rates(totals)[:, 0], 2, axis=1)
+    sums, sums_out, sums_in = np.split((totals.approved + totals.rejected)[:, 0], 3, axis=1)
+    _, share_out, share_in = np.split(approval_rates(totals)[:, 0], 3, axis=1)
     reject_decisions = reweighted_book(influence.missing_at_random, ledger)[1].decisions[
         :, 1, ~table.approved
     ]
@@ -64,8 +67,8 @@ def swaps(values: ValueDraws, bad: Any = None) -> Swaps:
         bad_levels=levels,
         bad=levels[0] if len(table.levels) == 2 else None,
         bad_rate=bad_rate(sums),
-        share_in=offers - common_offers,
-        bad_rate_in=bad_rate(sums - common_sums),
-        share_out=offers[:, base] - common_offers,
-        bad_rate_out=bad_rate(sums[:, base] - common_sums),
+        share_in=share_in,
+        bad_rate_in=bad_rate(sums_in),
+        share_out=share_out,
+        bad_rate_out=bad_rate(sums_out),
     )

@@ -184,7 +184,7 @@ def check_a_tree(seed):
     return expected
 
 
-@pytest.mark.parametrize(("check", "cases"), [(check_a_rule, 24), (check_a_tree, 10)])
+@pytest.mark.parametrize(("check", "cases"), [(check_a_rule, 24), (check_a_tree, 14)])
 def test_python_and_both_databases_agree(check, cases):
     shares = pd.Series(np.concatenate([check(seed) for seed in range(cases)])).value_counts(True)
     assert len(shares) == 3 and shares.min() > 0.05

@@ -22,7 +22,7 @@ ASKED = {"payoff": {1: "profit_if_repaid", 0: "profit_if_default"}, "baseline": 
 
 @pytest.fixture(scope="module")
 def fit(quick_fit):
-    book = bo.datasets.simulate_book("zones", 2400, test_chance=0.1, horizon=24, random_seed=0)
+    book = bo.datasets.simulate_book("zones", 3000, test_chance=0.1, horizon=24, random_seed=0)
     return quick_fit(book.data, 30, **book.roles, boost=False)
 
 
