@@ -21,7 +21,7 @@ from bayes_onesided.evaluation import support
 from bayes_onesided.evaluation.bad_counts import with_bad_count
 from bayes_onesided.evaluation.extrapolated import overlap_doubt, who_is_extrapolated
 from bayes_onesided.evaluation.hindsight import hindsight_doubts
-from bayes_onesided.evaluation.ladder import LadderCells, Ladder, Pairs
+from bayes_onesided.evaluation.ladder import Ladder, LadderCells, Pairs
 from bayes_onesided.evaluation.totals import (
     additive_totals,
     referral_totals,
