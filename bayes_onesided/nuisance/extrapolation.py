@@ -5,8 +5,8 @@
 A lender's rule ranks risk, so each rule's index carries the trend: a line with a wide prior, and a
 gentle curve that straightens beyond the edge. The outcome's other terms only adjust it. They are
 shrunk hard, and beyond an edge they stay within the range that loans had. The last sum is the doubt
-about a row that lies d SDs of the index beyond the edge. Its ε have standard normal priors and are
-coefficients like any other, so the doubt fades as test loans inform them.
+about a row that lies d beyond the edge, in SDs of the index among the loans. Its ε have standard
+normal priors and are coefficients like any other, so the doubt fades as test loans inform them.
 """
 
 from dataclasses import dataclass
@@ -27,19 +27,20 @@ from bayes_onesided.specification.zones import Zone, varies_among
 ALMOST_NEVER = 0.02  # Below this past chance of a seen outcome, a row counts as extrapolated.
 _MIN_UNLIKELY_ROWS = 20  # Fewer judged rows with almost no chance are not worth a regression.
 _KNOT_QUANTILES = (0.2, 0.4, 0.6, 0.8)  # of an index among the loans
-_HINGE_SD = 0.2  # the prior SD of the change of slope at a knot
+_HINGE_SD = 0.15  # the prior SD of the change of slope at a knot, per SD among the loans
+_MIN_SPREAD = 1 / 3  # An index on which a few loans differ does not make every distance huge.
 _ADJUSTMENT_SCALE = 0.15  # the scale of the half-normal prior on another term's size
 _RANGE_QUANTILES = (0.01, 0.99)  # of a term among the loans
 _MAX_QUANTILE_ROWS = 20_000
-_EDGE_DOUBT = 0.4  # s₀/s₁
-_KNOCK_OUT_DISTANCE = 3.0
+_EDGE_DOUBT = 0.5  # s₀/s₁
+_KNOCK_OUT_DISTANCE = 4.0
 # One unit of log odds is about this many SDs of the logistic variable behind them.
 _SDS_PER_LOG_ODDS = np.sqrt(3) / np.pi
 _NO_EFFECT = 1e-5  # the prior SD of a term that is left out
 
 
 class Index(NamedTuple):
-    """A rule's index, as `weights` on the covariates' terms, with its `edge`.
+    """A rule's index, as `weights` on the covariates' terms, with its `edge` and `unit`.
 
     Its curve has a hinge at each of the `knots`. `slopes` are those of the hinges' least squares
     lines among the loans.
@@ -47,16 +48,19 @@ class Index(NamedTuple):
 
     weights: Floats
     edge: float
+    unit: float
     knots: Floats
     slopes: Floats
 
     @classmethod
-    def of(cls, weights: Floats, edge: float, loan_covariates: Floats) -> "Index":
+    def of(cls, weights: Floats, zone: Zone, loan_covariates: Floats) -> "Index":
         index = weights @ loan_covariates
         knots = np.unique(np.quantile(index, _KNOT_QUANTILES, method="nearest"))
         knots, centred = knots[(index.min() < knots) & (knots < index.max())], index - index.mean()
         hinges = np.maximum(index - knots[:, None], 0)
-        return cls(weights, edge, knots, hinges @ centred / (centred @ centred + 1e-12))
+        return cls(
+            weights, zone.edge, _unit(zone), knots, hinges @ centred / (centred @ centred + 1e-12)
+        )
 
     @property
     def line(self) -> int | None:
@@ -70,13 +74,13 @@ class Index(NamedTuple):
             hinge = max(index − knot, 0) − slope·(d − 1 + exp(−d))
 
         at a distance d beyond the edge. So the curve leaves the edge with its local slope, which
-        gives way to its mean slope among the loans over about one SD.
+        gives way to its mean slope among the loans over about one SD of the table's index.
         """
         index = self.weights @ covariates
         distance = np.maximum(self.edge - index, 0)
         hinges = np.maximum(index - self.knots[:, None], 0)
         hinges -= np.outer(self.slopes, distance + np.expm1(-distance))
-        return [*[index] * (self.line is None), *hinges]
+        return [*[index] * (self.line is None), *hinges / self.unit]
 
 
 class Judgement(NamedTuple):
@@ -106,7 +110,7 @@ class Judgement(NamedTuple):
 
     def distance(self, rows: Features) -> Floats:
         """Return how far rows lie beyond the edge. It is above 0 for all with almost no chance."""
-        gap = self.zone.edge - self.zone.index_of(rows.covariates) if self.zone else 0.0
+        gap = _beyond(self.zone, rows) if self.zone else 0.0
         return np.maximum(gap, 1e-9) * (self.chance(rows) < ALMOST_NEVER)
 
 
@@ -145,7 +149,7 @@ class Trend:
         covariates, indices = terms[: len(rows.covariates)], list[Index]()
         for zone in ranking:
             if (weights := zone.weights * ~stated[: len(covariates)]).any():
-                indices.append(Index.of(weights, zone.edge, covariates))
+                indices.append(Index.of(weights, zone, covariates))
         weight: Any = loan_weight[loans]
         limits = np.quantile(terms, _RANGE_QUANTILES, axis=1, weights=weight, method="inverted_cdf")
         indicator = ((terms == terms.min(1)[:, None]) | (terms == terms.max(1)[:, None])).all(
@@ -184,11 +188,20 @@ class Trend:
         """Return how far each row lies beyond each edge, or 0, as (zone, row)."""
         distances = np.zeros((len(self.zones) + bool(self.judgement), len(rows)))
         for distance, zone in zip(distances, self.zones, strict=False):
-            gap = np.maximum(zone.edge - zone.index_of(rows.covariates), 0)
+            gap = _beyond(zone, rows)
             distance[:] = _KNOCK_OUT_DISTANCE * (gap > 0) if zone.knock_out else gap
         if self.judgement:  # In a rule's zone nobody was judged, and the chance means nothing.
             distances[-1] = self.judgement.distance(rows) * ~distances.any(axis=0)
         return distances
+
+
+def _unit(zone: Zone) -> float:
+    """Return the SD of an index among the loans, which is the span that its trend was seen on."""
+    return max(zone.spread, _MIN_SPREAD)
+
+
+def _beyond(zone: Zone, rows: Features) -> Floats:
+    return np.maximum(zone.edge - zone.index_of(rows.covariates), 0) / _unit(zone)
 
 
 def trend_precision(spec: Specification, trend: Trend, rows: Rows, link: Link) -> Floats:

@@ -41,8 +41,8 @@ class Priors:
         `"approval_coef[age]"`. A bare term, such as `"age"`, means the outcome's coefficient.
     extrapolation_scale
         How far outcomes may leave their trend where almost no loan was made: the SD of their log
-        odds at one SD of the rule's index beyond its edge. It grows with the distance. 0 trusts the
-        trend.
+        odds for each SD, among the loans, by which a rule's index lies beyond its edge. 0 trusts
+        the trend.
 
     Examples
     --------
@@ -58,7 +58,7 @@ class Priors:
     coefficient_scale: float = 2.5
     smooth_scale: float = 0.5
     coefficients: Mapping[str, Any] = field(default_factory=dict, hash=False)
-    extrapolation_scale: float = 0.3
+    extrapolation_scale: float = 0.2
 
     def __post_init__(self) -> None:
         selection: Any = self.selection

@@ -29,13 +29,18 @@ class Zone(NamedTuple):
     """The rows whose index, `weights`·terms, is under the `edge`.
 
     The index has an SD of 1 over the table. `columns` are those that it reads, weightiest first.
-    A `knock_out` has an index that is the same in all the approved loans, so it shows no trend.
+    `spread` is its SD among the approved loans.
     """
 
     weights: Floats
     edge: float
     columns: tuple[Hashable, ...]
-    knock_out: bool = False
+    spread: float = 1.0
+
+    @property
+    def knock_out(self) -> bool:
+        """Whether the index is the same in all the loans, so that it shows no trend."""
+        return self.spread < 1e-9
 
     def index_of(self, terms: Floats) -> Floats:
         used = np.flatnonzero(self.weights)
@@ -125,7 +130,7 @@ class ZoneFinder:
         index = Zone(weights, 0.0, columns).index_of(self.terms)
         unit, order = index.std() or 1.0, np.argsort(index)
         edge = _best_edge(index[order], (1.0 * marked - others)[order])[0]
-        return Zone(weights / unit, edge / unit, columns, bool(np.ptp(index[self.loans]) < 1e-9))
+        return Zone(weights / unit, edge / unit, columns, float(index[self.loans].std() / unit))
 
     def _varying_axes(self) -> Bools:
         return np.abs(self.axes) @ varies_among(self.terms, self.loans) > 0

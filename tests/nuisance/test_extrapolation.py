@@ -37,12 +37,12 @@ def test_the_doubt_is_what_the_priors_state_and_the_trend_holds_the_truth(judged
     roles = ROLES | ({} if judged else {"automatic": "automatic"})
     trusted, doubted = (
         quick_fit(table, 300, **roles, priors=bo.Priors(selection=0, extrapolation_scale=scale))
-        for scale in (0, 0.5)
+        for scale in (0, 0.3)
     )
     scores = np.array([-1.5, -2.0])
-    distance = -scores - judged * 0.15 * logit(0.98)
+    distance = (-scores - judged * 0.15 * logit(0.98)) / table.score[table.approved].std()
     added = log_odds(doubted, scores).var(axis=0) - log_odds(trusted, scores).var(axis=0)
-    np.testing.assert_allclose(np.sqrt(added), 0.5 * np.hypot(0.4, distance), rtol=0.25)
+    np.testing.assert_allclose(np.sqrt(added), 0.3 * np.hypot(0.5, distance), rtol=0.25)
     drawn = log_odds(trusted, scores)
     assert (np.abs(drawn.mean(axis=0) - (1 + 0.8 * scores)) < 2 * drawn.std(axis=0)).all()
     far = (table.score < -1.5).rename("far")
@@ -55,7 +55,7 @@ def test_a_knock_out_gets_the_risk_of_like_applicants_and_adds_its_doubt(quick_f
     fit = quick_fit(table, 400, **ROLES, automatic="automatic")
     difference = log_odds(fit, [0.5, -2.0], True) - log_odds(fit, [0.5, -2.0], False)
     np.testing.assert_allclose(difference.mean(axis=0), 0, atol=0.1)
-    np.testing.assert_allclose(difference.std(axis=0), 0.3 * np.hypot(0.4, 3), rtol=0.1)
+    np.testing.assert_allclose(difference.std(axis=0), 0.2 * np.hypot(0.5, 4), rtol=0.1)
 
 
 def test_three_lucky_loans_do_not_speak_for_the_rejects_who_share_their_column(quick_fit):
