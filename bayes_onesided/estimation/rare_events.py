@@ -76,7 +76,9 @@ class EventNoise:
         variance = event.variance * dispersion
         # The model knows only the variance within rows, so the rest of a cluster's stays with W.
         share = MODEL_SHARE / design_effect(rows.cluster, weight * residual)
-        deflation = (np.sqrt(1 - share) - 1) * residual
+        # The few test loans among a rule's rejects also steer the regression that extrapolates to
+        # them. They keep all of W, so that their own estimate and that one move together.
+        deflation = (np.sqrt(1 - share) - 1) * np.maximum(rows.approved, rows.judged) * residual
         gamma, bundle = bundled_gamma(MODEL_SHARE * event.variance, len(weights), rng)
         scale = np.sqrt(MODEL_SHARE * variance)
 
