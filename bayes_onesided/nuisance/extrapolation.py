@@ -9,7 +9,7 @@ about a row that lies d beyond the edge, in SDs of the index among the loans. It
 normal priors and are coefficients like any other, so the doubt fades as test loans inform them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +31,7 @@ _HINGE_SD = 0.15  # the prior SD of the change of slope at a knot, per SD among 
 _MIN_SPREAD = 1 / 3  # An index on which a few loans differ does not make every distance huge.
 _ADJUSTMENT_SCALE = 0.15  # the scale of the half-normal prior on another term's size
 _RANGE_QUANTILES = (0.01, 0.99)  # of a term among the loans
+_MIN_UNEXPLAINED = 0.5  # of a number's variance, for its terms to be held to that range
 _MAX_QUANTILE_ROWS = 20_000
 _EDGE_DOUBT = 0.5  # s₀/s₁
 _KNOCK_OUT_DISTANCE = 4.0
@@ -160,6 +161,12 @@ class Trend:
         limits[:, unlimited] = [[-np.inf], [np.inf]]
         varied = np.concatenate([varies_among(m, loan_weight > 0) for m in rows.outcome_terms])
         return cls(zones, judgement, indices, limits[..., None], varied * (1.0 + indicator))
+
+    def suited_to(self, link: Link) -> "Trend":
+        """Lift the limits if the terms explain most of a number, and so do more than adjust."""
+        if link.kind != "identity" or link.dispersion >= _MIN_UNEXPLAINED:
+            return self
+        return replace(self, limits=np.full_like(self.limits, np.inf) * [[[-1]], [[1]]])
 
     def share(self, rows: Features) -> Floats:
         """Return how far a judged reject's mean is the trend's: 0 at a chance of 2%, and 1 at 0."""

@@ -188,6 +188,7 @@ def fit_regressions(spec: Specification) -> Regressions:
     target_terms = np.eye(len(terms))[1:]
     extrapolating = precision
     if fitted.trend_share.any() or not rows.judged.all():
+        trend = trend.suited_to(link)
         extrapolating = trend_precision(spec, trend, rows, link)
     return Regressions(
         likelihood=likelihood,

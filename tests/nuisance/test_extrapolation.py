@@ -86,3 +86,14 @@ def test_the_scale_is_checked_shown_saved_and_studied(quick_fit, tmp_path):
     study = bo.sensitivity.priors(fit, {"usual": bo.Priors()}).summary()
     wide, usual = (study["upper"] - study["lower"]).xs("rejected", level=-1)
     assert wide > 1.5 * usual
+
+
+def test_a_column_that_nearly_determines_a_number_is_followed_past_the_loans(quick_fit):
+    table = book(lambda d, _: d.score > 0, 2000)
+    rng = np.random.default_rng(1)
+    table["income"] = table.score + 0.4 * rng.standard_normal(len(table))
+    truth = table.income + 0.2 * rng.standard_normal(len(table))
+    roles = ROLES | {"covariates": ["score", "income"], "automatic": "automatic"}
+    fit = quick_fit(table.assign(y=truth.where(table.approved)), 400, **roles)
+    rejects = fit.mean().summary().loc["rejected", "mean"]
+    assert rejects == pytest.approx(truth[~table.approved].mean(), abs=0.1)
