@@ -57,7 +57,9 @@ print(f"Effect of catheterising: {effect.mean():.2f} days (sd {effect.std():.2f}
 # %% [markdown]
 # ## With proxies
 #
-# `n_states=2` with linear features allows for one hidden dimension of illness.
+# `n_states=2` with linear features allows for one hidden dimension of illness. The warnings name
+# about 1% of the patients, among whom none was catheterised, and a diagnosis with a single case.
+# The average effect leans on the linear model there.
 
 # %%
 effects = {

@@ -119,7 +119,7 @@ class Proxies:
 
 @dataclass(frozen=True)
 class Interaction:
-    """The action does nothing, and the white box's model of the incumbent lacks a term."""
+    """The action does nothing, and the incumbent reads a product of two columns."""
 
     n: int
     runs: int
@@ -167,16 +167,16 @@ def scenarios() -> dict[str, Scenario]:
         "drift, actions": Episodes(drift, actions, 20_000, 150),
         "idle, white": Episodes(idle, white, 2_000, 150),
         "idle, grey": Episodes(idle, grey, 2_000, 150),
-        "idle, white, wrong incumbent": Interaction(3_000, 150),
+        "idle, white, wrong incumbent": Interaction(3_000, 20),
         "continuous reading, grey": Episodes(smooth, grey, 2_000, 60),
-        "continuous reading, readings": Episodes(smooth, readings, 5_000, 30),
+        "continuous reading, readings": Episodes(smooth, readings, 5_000, 12),
         "continuous reading, grey, learned": Episodes(smooth, grey, 2_000, 15, "learned"),
-        "continuous views, white": Episodes(scored, white, 2_000, 100),
-        "continuous views, ratio": Episodes(scored, replace(white, method="ratio"), 1_000, 20),
+        "continuous views, white": Episodes(scored, white, 2_000, 40),
+        "continuous views, ratio": Episodes(scored, replace(white, method="ratio"), 1_000, 8),
         "normal proxies, game": Proxies("game", 2_000, 80),
         "normal proxies, generative": Proxies("generative", 2_000, 320),
         "normal proxies, two_stage": Proxies("two_stage", 2_000, 80),
-        "normal proxies, two_stage, learned": Proxies("two_stage", 2_000, 30, "learned"),
+        "normal proxies, two_stage, learned": Proxies("two_stage", 2_000, 12, "learned"),
     }
 
 

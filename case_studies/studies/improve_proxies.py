@@ -100,12 +100,12 @@ def _score(name: str, draws: np.ndarray, truth: float) -> dict[str, float]:
 def scenarios() -> dict[str, Ward]:
     laws = {"plain": 1, "skewed": 1, "contraindicated": 1, "modified": 3, "product": 10}
     table = {
-        f"{proxies}, {law}": Ward(proxies, law, covariates, 6_000, 5)
+        f"{proxies}, {law}": Ward(proxies, law, covariates, 6_000, 4)
         for proxies in ("readings", "actions")
         for law, covariates in laws.items()
         if (proxies, law) != ("actions", "skewed")
     }
-    table["readings, scrambled, learned"] = Ward("readings", "scrambled", 1, 6_000, 5, "learned")
+    table["readings, scrambled, learned"] = Ward("readings", "scrambled", 1, 6_000, 4, "learned")
     return table
 
 

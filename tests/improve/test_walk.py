@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 from bayes_onesided.improve import WhiteBox
+from bayes_onesided.improve.estimators.features import FeatureRecipe
 from tests.improve.helpers import fitted, mean
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.errors.ReliabilityWarning")
@@ -49,7 +50,9 @@ def population(treats, earns, horizon):
     ids=["the incumbent is not additive", "the reward is not additive"],
 )
 @pytest.mark.parametrize("horizon", [1, 3])
-def test_one_wrong_model_leaves_the_gain_exact(treats, earns, horizon):
+def test_one_wrong_model_leaves_the_gain_exact(treats, earns, horizon, monkeypatch):
+    # The judge would otherwise fit a table, and have no wrong model.
+    monkeypatch.setattr(FeatureRecipe, "for_judge", lambda recipe: recipe)
     steps, gains = population(treats, earns, horizon)
     fit = fitted(steps, WhiteBox(["u", "v"]), observed=[], features="linear", draws=20)
     better = fit.improve()

@@ -7,6 +7,7 @@ import numpy as np
 from bayes_onesided._util.arrays import Bools, Floats
 from bayes_onesided._util.checks import Check
 from bayes_onesided._util.display import format_figure
+from bayes_onesided.data import columns
 from bayes_onesided.improve.data.log import Log
 from bayes_onesided.improve.data.views import View, distinct
 from bayes_onesided.improve.estimators.checks import make_check
@@ -35,7 +36,7 @@ class Overlap:
     """
 
     def __init__(self, log: Log, recipe: FeatureRecipe, *, white: bool, grey: bool) -> None:
-        rows, self._levels = PooledRows.of(log), log.action.levels
+        rows, levels = PooledRows.of(log), log.action.levels
         is_table = recipe.for_judge().is_table(log.observations(0))
         has_hidden_columns = white and len(rows.seen.variables) > len(rows.observed.variables)
         search_hidden = has_hidden_columns and not recipe.for_judge().is_table(log.steps[0].seen)
@@ -68,8 +69,9 @@ class Overlap:
         self._findings = []
         for a, region in enumerate(self._regions):
             self.ruled_out[t[barred[a] | region.ruled_out(rows.observed) | suspects[a]], a] = True
-            finding = _finding(rows, region, barred[a] & ~settled[a], self._levels[a])
-            self._findings.append(_suspicion(self._levels[a]) if suspects[a] else finding)
+            self._findings.append(_finding(rows, region, barred[a] & ~settled[a], levels[a]))
+        if suspects.any():
+            self._findings = [_suspicion([levels[a] for a in np.flatnonzero(suspects)])]
         self._suspects = suspects
 
     def unidentified(self, t: int, view: View) -> Bools:
@@ -113,11 +115,11 @@ def _finding(rows: PooledRows, region: Region, barred: Bools, action: Any) -> tu
     )
 
 
-def _suspicion(action: Any) -> tuple[float, str]:
+def _suspicion(actions: list[Any]) -> tuple[float, str]:
     return 1.0, (
-        "The probabilities show that the incumbent could not take every action in some states, "
-        f"and {action!r} may be one that it never takes there, so the policy never takes it. Add "
-        "what the incumbent went by to `observed`, or check the probabilities."
+        "The probabilities show that some action was impossible in some states. It may be "
+        f"{columns.listing(actions)}, which the policy therefore never takes. Add what the "
+        "incumbent went by to `observed`, or check the probabilities."
     )
 
 
