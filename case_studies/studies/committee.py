@@ -55,6 +55,7 @@ def profits(table: pd.DataFrame, verdict: Any) -> np.ndarray:
 class Lender:
     source: str
     rows: int = ROWS
+    draws: int = 300
 
     def fit(self, rng: np.random.Generator) -> bo.Fit:
         table = population(self.source).sample(self.rows, replace=True, random_state=rng)
@@ -76,7 +77,7 @@ class Lender:
         model = bo.OneSidedModel(
             book, outcome="repaid", covariates=covariates, period="month", boost=False, **roles
         )
-        return model.fit(method="laplace", draws=300, random_seed=rng, progressbar=False)
+        return model.fit(method="laplace", draws=self.draws, random_seed=rng, progressbar=False)
 
     def __call__(self, rng: np.random.Generator) -> dict[str, Any]:
         whole = population(self.source)
