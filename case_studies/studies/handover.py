@@ -23,7 +23,7 @@ ROWS, NOISE, MAX_REFERRALS = 6000, [f"x{i}" for i in range(30)], 0.3
 
 
 def noise(rng: np.random.Generator) -> dict[str, Any]:
-    """Half the loans have matured, and a lottery took a tenth of the rejects."""
+    """Half the loans have matured, and a lottery took a tenth of the rejects. Terms are linear."""
     table, bad = pd.DataFrame(rng.normal(size=(ROWS, 30)), columns=NOISE), rng.random(ROWS) < 0.12
     approved = rng.random(ROWS) < expit(0.3 - 0.7 * bad)
     cell = ~approved & (rng.random(ROWS) < 0.1)
@@ -38,6 +38,8 @@ def noise(rng: np.random.Generator) -> dict[str, Any]:
         test_chance=0.1,
         matured="matured",
         boost=False,
+        outcome_formula=" + ".join(NOISE),
+        approval_formula=" + ".join(NOISE),
     )
     fit = model.fit(method="laplace", draws=100, random_seed=rng, progressbar=False)
     scores = {"risk": fit.out_of_fold(LogisticRegression(), features=NOISE)}
@@ -60,7 +62,7 @@ class Card:
         book = Book(self.source, "zones", automatic=True, cell=True)
         fit, features = book.fit(book.draw(rng), rng), [*list(book.whole)[:6], "z"]
         risk, sample = (
-            fit.out_of_fold(LogisticRegression(), features=features),
+            fit.out_of_fold(LogisticRegression(), features=features, folds=3),
             fit.inferred_sample(),
         )
         card = LogisticRegression().fit(sample[features], sample["y"] == 0, sample["weight"])
