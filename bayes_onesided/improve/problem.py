@@ -14,7 +14,7 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.improve.data.log import Log, read_times
 from bayes_onesided.improve.data.views import View
 from bayes_onesided.improve.estimators.features import FeatureRecipe, StepFeatures
-from bayes_onesided.improve.overlap.actions import Overlap
+from bayes_onesided.improve.overlap.actions import Positivity
 from bayes_onesided.improve.roles import backdoor_features, features_by_role
 from bayes_onesided.improve.settings import GreyBox, Setting, WhiteBox
 from bayes_onesided.improve.values import Values
@@ -64,9 +64,9 @@ class Problem:
         return backdoor_features(self.log, self.setting, self.recipe)
 
     @cached_property
-    def overlap(self) -> Overlap:
+    def overlap(self) -> Positivity:
         white, grey = (isinstance(self.setting, kind) for kind in (WhiteBox, GreyBox))
-        return Overlap(self.log, self.recipe, white=white, grey=grey)
+        return Positivity(self.log, self.recipe, white=white, grey=grey)
 
     @cached_property
     def observations(self) -> View:

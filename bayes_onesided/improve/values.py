@@ -21,7 +21,7 @@ from bayes_onesided.improve.estimators.features import (
 )
 from bayes_onesided.improve.estimators.regression import Basis, RegressionTarget
 from bayes_onesided.improve.estimators.support import ActionSupport, never_logged
-from bayes_onesided.improve.overlap.actions import Overlap
+from bayes_onesided.improve.overlap.actions import Positivity
 from bayes_onesided.improve.settings import Setting
 
 
@@ -45,7 +45,7 @@ class ValueFunctions:
     features: FeatureMap
     coefficients: Coefficients
     support: list[ActionSupport]
-    overlap: Overlap
+    overlap: Positivity
     t: int
 
     def __call__(self, view: View) -> tuple[Floats, Floats]:
@@ -69,7 +69,7 @@ class Values:
         log: Log,
         setting: Setting,
         features: Mapping[str, StepFeatures],
-        overlap: Overlap,
+        overlap: Positivity,
         rng: np.random.Generator,
     ) -> None:
         self.log, self.overlap, self.rough = log, overlap, None

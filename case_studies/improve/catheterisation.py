@@ -58,7 +58,7 @@ print(f"Effect of catheterising: {effect.mean():.2f} days (sd {effect.std():.2f}
 # ## With proxies
 #
 # `n_states=2` with linear features allows for one hidden dimension of illness. The warnings name
-# about 1% of the patients, among whom none was catheterised, and a diagnosis with a single case.
+# about 1% of the patients, of whom hardly any were catheterised, and a diagnosis with only one.
 # The average effect leans on the linear model there.
 
 # %%

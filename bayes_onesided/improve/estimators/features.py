@@ -11,7 +11,7 @@ from bayes_onesided.data import columns
 from bayes_onesided.errors import DataError
 from bayes_onesided.improve.data.log import Log
 from bayes_onesided.improve.data.views import MAX_DISCRETE_VALUES, View
-from bayes_onesided.improve.estimators.learned import LearnedColumns
+from bayes_onesided.improve.estimators.learned import BoostedColumns
 from bayes_onesided.improve.estimators.products import (
     Product,
     Response,
@@ -27,7 +27,7 @@ from bayes_onesided.improve.estimators.terms import (
     AdditiveTerms,
     Curves,
     FittedTransformer,
-    Standardised,
+    Standardiser,
     Transform,
     common_wild_values,
 )
@@ -51,9 +51,9 @@ class _Interactions(NamedTuple):
     """
 
     terms: AdditiveTerms
-    factors: Standardised
+    factors: Standardiser
     products: list[Product]
-    learned: LearnedColumns | None
+    learned: BoostedColumns | None
 
     def __call__(self, view: View, t: int, fold: Ints | None) -> Floats:
         factors = self.factors(view.numeric())
@@ -245,10 +245,10 @@ class FeatureRecipe:
         rows: SearchRows,
         responses: list[Response],
     ) -> _Interactions | None:
-        standardise = Standardised(view.numeric(), rows.counts)
+        standardise = Standardiser(view.numeric(), rows.counts)
         basis, factors = terms(view), standardise(view.numeric())
         products = select_products(basis, factors, responses) if self.products else []
-        learned = LearnedColumns.fit(
+        learned = BoostedColumns.fit(
             basis.beside(multiply(factors, products)),
             np.column_stack([factors, rows.t]),
             rows.fold,

@@ -29,7 +29,7 @@ _BOOSTING = {
 
 
 @dataclass(frozen=True, eq=False)
-class LearnedColumns:
+class BoostedColumns:
     """Cross-fitted trees (Chernozhukov et al., 2018) for the residuals of regressions on a basis.
 
     They read the raw columns and each regression's linear predictor, so they can follow a step in
@@ -45,7 +45,7 @@ class LearnedColumns:
     @classmethod
     def fit(
         cls, basis: Basis, raw: Floats, fold: Ints, responses: Sequence[Response]
-    ) -> "LearnedColumns | None":
+    ) -> "BoostedColumns | None":
         """Return the columns that help out of fold, or None. `raw` is (row, column).
 
         Each response is first regressed on the columns that were kept for those before it.

@@ -78,7 +78,7 @@ def require_few_features(width: int, view: View) -> None:
         )
 
 
-class Standardised:
+class Standardiser:
     """Centres each column and scales it to a standard deviation of 1."""
 
     def __init__(self, values: Floats, counts: Floats | Ints | None = None) -> None:
@@ -95,7 +95,7 @@ class Curves:
     """A natural cubic spline in each of the `curved` columns, and a line in each other one."""
 
     def __init__(self, values: Floats, counts: Ints, curved: Collection[int]) -> None:
-        self.lines, self.knots = Standardised(values, counts), {}
+        self.lines, self.knots = Standardiser(values, counts), {}
         for column in curved:
             x = values[:, column]
             knots = np.unique(np.quantile(x, KNOT_QUANTILES, weights=counts, method="inverted_cdf"))
@@ -119,7 +119,7 @@ class FittedTransformer:
         self, transformer: Any, values: Floats, counts: Ints, rng: np.random.Generator
     ) -> None:
         values = values[_training_rows(counts, rng)]
-        self.inputs = Standardised(values)
+        self.inputs = Standardiser(values)
         self.fitted = seeded_copy(transformer, lambda: rng.integers(2**32))
         self.fitted.fit(self.inputs(values))
 

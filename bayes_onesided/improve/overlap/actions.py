@@ -23,7 +23,7 @@ from bayes_onesided.improve.overlap.barred import (
 from bayes_onesided.improve.overlap.region import Region
 
 
-class Overlap:
+class Positivity:
     """Says for which observations the log cannot value an action.
 
     That is so in a gap of the learner's observations. It is also so wherever they are like those of

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats
 from bayes_onesided.improve.data.views import View
-from bayes_onesided.improve.estimators.terms import Standardised
+from bayes_onesided.improve.estimators.terms import Standardiser
 from bayes_onesided.improve.overlap.gaps import (
     GAP_TEST_LEVEL,
     Gap,
@@ -21,14 +21,14 @@ from bayes_onesided.improve.overlap.rule_scores import RuleScores
 class Region:
     """The part of a view's space that lacks one action: its `gaps`, and some leaves of a tree."""
 
-    standardise: Standardised
+    standardise: Standardiser
     scores: RuleScores | None = None
     gaps: tuple[Gap, ...] = ()
     tree: Any = None
 
     @classmethod
     def empty(cls, view: View, counts: Floats) -> "Region":
-        return cls(Standardised(view.numeric(every_level=True), counts))
+        return cls(Standardiser(view.numeric(every_level=True), counts))
 
     @classmethod
     def search(
