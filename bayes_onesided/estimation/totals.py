@@ -148,8 +148,14 @@ class _PivotDraws(NamedTuple):
             1 * (offsets[-1, :, 0] > 0) if self.linear_in_selection else np.array([pivot])
         )
         rows, anchor, parts = draws.rows, draws.anchor(), draws.predictors(ledger.loans)
-        terms = [[*draws.form.terms(rows), anchor[:1]], *(part.terms(rows) for part in parts)]
-        linear = [linear_predictor(p.centre, terms[j]) + offsets[j] for j, p in enumerate(parts, 1)]
+        # With no probe but the centre, a predictor that is 0 there needs none of its terms.
+        of_parts = [p.terms(rows) if offsets.shape[1] > 1 or p.centre.any() else [] for p in parts]
+        terms = [[*draws.form.terms(rows), anchor[:1]], *of_parts]
+        linear = [
+            offsets[j]
+            + (linear_predictor(p.centre, terms[j]) if len(terms[j]) else np.zeros(len(rows)))
+            for j, p in enumerate(parts, 1)
+        ]
         psi = draws.pseudo_outcomes_at(anchor, offsets[0], parts.with_values(linear), ledger.event)
         row_entries = entries(ledger, psi, rows.approved, rows.judged_reject)
         return [*terms, [np.ones((1, len(rows)))]], row_entries

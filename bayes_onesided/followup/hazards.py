@@ -26,6 +26,7 @@ from bayes_onesided._util.arrays import (
     blocks,
     gram,
     group_sums,
+    hessian_dtype,
     linear_predictor,
     weighted_sums,
 )
@@ -251,6 +252,7 @@ class _HazardLikelihood:
         # Σ m and Σ z·m over each cohort's loans, and what the information needs of each loan.
         by_cohort = np.zeros((len(basis), 1 + count, len(ramps)))
         z_squares, cross = np.zeros((count**2, len(ramps))), np.zeros(())
+        of_age, kind = np.zeros(()), hessian_dtype(len(expected))
         for block, part, exposure in self.exposures(coef):
             z = np.vstack([np.ones(len(exposure)), part.timing_terms[:count]])
             expected[block], periods = exposure.sum(axis=1), exposure.shape[1]
@@ -258,12 +260,12 @@ class _HazardLikelihood:
                 by_cohort[cohort, :, :periods] += z[:, run] @ exposure[run]
             z_squares[:, :periods] += _products(z[1:], z[1:]) @ exposure
             sums = self.age_terms.sums(exposure, part)
-            cross = cross + np.vstack([terms @ sums.T for terms in part.terms])
+            of_age, sums = of_age + sums.sum(axis=1), sums.astype(kind, copy=False)
+            cross = cross + (np.vstack(part.terms, dtype=kind) @ sums.T).astype(float)
         rate, derivative = self.event_terms(coef)
         value = self.event_weight @ np.log(-np.expm1(-rate)) - expected.sum()
         gradient = weighted_sums(self.events, self.event_weight * derivative)
-        # The first of the terms is the intercept, so the first row of `cross` is a gradient.
-        gradient -= np.r_[weighted_sums(loans.terms, expected), cross[0]]
+        gradient -= np.r_[weighted_sums(loans.terms, expected), of_age]
 
         def information() -> Floats:
             flat = basis.reshape(-1, basis.shape[2])
@@ -273,8 +275,8 @@ class _HazardLikelihood:
             squares = z_squares.reshape(count, count, len(ramps))
             theta = np.einsum("yzt,tq,tr->yqzr", squares, ramps, ramps)
             theta = theta.reshape(len(theta_alpha), len(theta_alpha))
-            of_age = np.block([[alpha, theta_alpha.T], [theta_alpha, theta]])
-            matrix = np.block([[gram(loans.terms, expected), cross], [cross.T, of_age]])
+            in_age = np.block([[alpha, theta_alpha.T], [theta_alpha, theta]])
+            matrix = np.block([[gram(loans.terms, expected), cross], [cross.T, in_age]])
             curvature = derivative * (rate + derivative - 1).clip(0)
             return matrix + gram(self.events, self.event_weight * curvature)
 

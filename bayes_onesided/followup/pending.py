@@ -3,16 +3,58 @@
 The balance and ψ are not linear in the outcome, so its chance is never put in its place there.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import expit
 
-from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.arrays import Floats, Ints, Stack, weighted_sums
 from bayes_onesided.followup.interface import Influence, OfOutcome
 from bayes_onesided.specification.likelihood import Rows
+
+
+@dataclass(frozen=True, eq=False)
+class CompactGradient:
+    """Each row's gradient in `Hazards.influential`, stored only for the loans that have one.
+
+    `level` is the entry for the level of the default hazard, and times the outcome's terms it gives
+    the entries for those. A row's other entries are `rest[position]`, where the last is all zeros.
+    Slicing the rows leaves `rest` where it is.
+    """
+
+    level: Floats
+    position: Ints
+    rest: Floats
+
+    @classmethod
+    def of(cls, loans: Ints, blocks: Iterable[Floats], shape: tuple[int, int]) -> "CompactGradient":
+        """Gather blocks of (entry, loan), the level first. The whole has `shape` (entry, row)."""
+        (width, rows), start = shape, 0
+        level, position = np.zeros(rows), np.full(rows, len(loans))
+        rest: Any = np.zeros((len(loans) + 1, width - 1), dtype=np.float32)
+        for block in blocks:
+            span = slice(start, start := start + block.shape[1])
+            level[loans[span]], rest[span] = block[0], block[1:].T
+        position[loans] = np.arange(len(loans))
+        return cls(level, position, rest)
+
+    def __getitem__(self, key: Any) -> "CompactGradient":
+        return CompactGradient(self.level[key], self.position[key], self.rest)
+
+    def expanded(self, rows: Rows) -> Stack:
+        """Return the whole gradient, as (term, row)."""
+        return [*(terms * self.level for terms in rows.outcome_terms), self.rest[self.position].T]
+
+    def summed(self, rows: Rows, weight: Floats) -> Floats:
+        """Return Σ weight·gradient over the rows."""
+        if len(weight) < len(self.rest):
+            of_rest = weight.astype(self.rest.dtype) @ self.rest[self.position]
+        else:
+            by_position = np.bincount(self.position, weight, len(self.rest))
+            of_rest = by_position.astype(self.rest.dtype) @ self.rest
+        return np.r_[weighted_sums(rows.outcome_terms, weight * self.level), of_rest]
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,18 +63,15 @@ class PendingOutcomes:
 
     A loan that is `running` has `log_odds` of ending in an outcome of 1, if it was approved.
     `residual_correction` is what a loan's martingale residual adds to its outcome in ψ.
-
-    Each has a gradient in the hazards' coefficients, as (term, row), in a compact form. Its first
-    entry is for the level of the default hazard, and times the outcome's terms it gives the
-    entries for those. The others are for the rest of `Hazards.influential`, in order.
+    Each has a gradient in the hazards' coefficients.
     """
 
     running: Floats
     log_odds: Floats
     risk_passed: Floats
-    log_odds_gradient: Floats
+    log_odds_gradient: CompactGradient
     residual_correction: Floats
-    correction_gradient: Floats
+    correction_gradient: CompactGradient
 
     def __getitem__(self, key: Any) -> Self:
         return type(self)(*(getattr(self, field.name)[key] for field in fields(self)))

@@ -14,8 +14,7 @@ from bayes_onesided.followup.fitting import Hazards, fit_hazards
 from bayes_onesided.followup.hazards import Loans, Paths, at_risk
 from bayes_onesided.followup.interface import Errors, FollowedRows, Influence
 from bayes_onesided.followup.matured import stage_chance
-from bayes_onesided.followup.pending import PendingOutcomes
-from bayes_onesided.regression.log_likelihood import task_blocks
+from bayes_onesided.followup.pending import CompactGradient, PendingOutcomes
 from bayes_onesided.regression.newton import Mode
 from bayes_onesided.regression.small_tree import small_tree
 from bayes_onesided.specification.likelihood import Rows
@@ -34,24 +33,27 @@ def follow_running(spec: Specification, prior: CoefficientPrior) -> FollowedRows
     hazards = fit_hazards(spec, durations, prior)
     loans, exposure = hazards.design.of_book(spec), durations.exposure
     running = np.flatnonzero(durations.running)
-    width = len(hazards.influential) - sum(map(len, rows.outcome_terms)) + 1
-    gradient: Any = np.zeros((width, len(rows)), dtype=np.float32)
+    running = running[np.argsort(loans.cohort[running], kind="stable")]
     bad_chance, risk_passed = np.zeros(len(rows)), np.ones(len(rows))
     defaults_to_come, sign = 0 * hazards.defaults_to_come, 2 * durations.bad - 1
-    for block in (running[positions] for positions in hazards.blocks(len(running))):
-        block = block[np.argsort(loans.cohort[block], kind="stable")]
+
+    def follow(block: Ints) -> Floats:
+        """Fill in the figures of a block of running loans, and return their gradient."""
         block_loans = loans.take(block)
         default, repayment = hazards.rates(hazards.mode, block_loans)
         paths = Paths.of(default, repayment, block_loans.horizon, exposure[block])
         bad_chance[block] = chance = paths.bad.sum(axis=1).clip(1e-9, 1 - 1e-9)
-        of_chance = _bad_chance_gradient(hazards, block_loans, paths)
-        gradient[:, block] = of_chance * (sign / (chance * (1 - chance)))
         lifetime = (default * at_risk(block_loans.horizon, default.shape[1])).sum(axis=1)
         risk_passed[block] = (1 - paths.rates[0].sum(axis=1) / lifetime).clip(0)
-        defaults_to_come += rows.weight[block] @ paths.bad
+        defaults_to_come[:] += rows.weight[block] @ paths.bad
+        return _bad_chance_gradient(hazards, block_loans, paths) * (sign / (chance * (1 - chance)))
+
+    width = len(hazards.influential) - sum(map(len, rows.outcome_terms)) + 1
+    by_block = (follow(running[positions]) for positions in hazards.blocks(len(running)))
+    gradient = CompactGradient.of(running, by_block, (width, len(rows)))
     log_odds = np.zeros(len(rows))
     log_odds[running] = sign * logit(bad_chance[running])
-    future_exposure = sign * gradient[0] * bad_chance * (1 - bad_chance)
+    future_exposure = sign * gradient.level * bad_chance * (1 - bad_chance)
     correction = _residual_correction(spec, hazards, future_exposure, sign)
     outcomes = PendingOutcomes(
         durations.running.astype(float), log_odds, risk_passed, gradient, *correction
@@ -80,11 +82,9 @@ class Running:
         By the delta method that is the unit's influence on the hazards' coefficients, times the
         total's gradient in them.
         """
-        derivative, compact = influence.derivative, rows.outcomes.log_odds_gradient
-        assert derivative is not None
-        gradient = [terms @ (derivative * compact[0]) for terms in rows.outcome_terms]
-        gradient.append(compact[1:] @ derivative.astype(compact.dtype))
-        errors = self.hazards.influence[:, self.hazards.influential] @ np.concatenate(gradient)
+        assert influence.derivative is not None
+        gradient = rows.outcomes.log_odds_gradient.summed(rows, influence.derivative)
+        errors = self.hazards.influence[:, self.hazards.influential] @ gradient
         by_unit, by_prior = np.split(errors, [self.hazards.units])
         by_unit = by_unit + np.bincount(rows.resampling_unit, influence.by_row, len(by_unit))
         return Errors(by_unit, np.arange(len(by_unit)), float(by_prior @ by_prior))
@@ -98,7 +98,9 @@ class Running:
         derivative of the law's gradient with respect to the hazards' coefficients.
         """
         bernoulli, jacobian = np.zeros(()), np.zeros(())
-        for block in (rows[positions] for positions in task_blocks(len(rows))):
+        if not len(running := np.flatnonzero(rows.outcomes.running)):
+            return np.zeros_like(law.covariance)
+        for block in (rows[running[positions]] for positions in blocks(len(running))):
             terms = np.vstack([*block.outcome_terms, 1 - block.judged])[: len(law.point)]
             variance = block.in_outcome_regression * block.targets[0] * (1 - block.targets[0])
             bernoulli = bernoulli + gram([terms], block.weight**2 * variance)
@@ -151,26 +153,22 @@ class Running:
 
 def log_odds_terms(rows: Any) -> Stack:
     """Return the gradient of each loan's log odds in `Hazards.influential`, as (term, row)."""
-    return _expanded(rows, rows.outcomes.log_odds_gradient)
+    return list(rows.outcomes.log_odds_gradient.expanded(rows))
 
 
 def _correction_terms(rows: Any) -> Stack:
-    return _expanded(rows, rows.outcomes.correction_gradient)
-
-
-def _expanded(rows: Rows, compact: Floats) -> Stack:
-    return [*(terms * compact[0] for terms in rows.outcome_terms), compact[1:]]
+    return list(rows.outcomes.correction_gradient.expanded(rows))
 
 
 def _residual_correction(
     spec: Specification, hazards: Hazards, future_exposure: Floats, sign: int
-) -> tuple[Floats, Floats]:
+) -> tuple[Floats, CompactGradient]:
     """Scale each loan's martingale residual so that it stands for the residuals still to come.
 
     A policy may know what the hazards do not. If its loans default 1 + ε times as often as the
     hazards say, their residuals add up to ε·Σ m, and the forecast lacks ε·Σ `future_exposure`.
     So each residual is scaled by the ratio of those sums, and most in the vintages that have the
-    most ahead of them. Returns the correction as (row,), and its compact gradient as (term, row).
+    most ahead of them. Returns the correction as (row,), and its gradient.
     """
     rows, period = spec.rows, spec.table.period
     fitted = hazards.fitted
@@ -183,16 +181,17 @@ def _residual_correction(
     scale = share_ahead * future.sum() / (share_ahead @ past + 1e-300)
     scale = sign * np.minimum(scale, _MAX_RESIDUAL_SCALE)[vintage]
     loan_terms = hazards.default.history.loans.terms[-1]
-    derivatives = np.vstack([expected, loan_terms * expected, age_gradient], dtype=np.float32)
-    derivatives *= -scale
-    gradient: Any = np.zeros((len(derivatives), len(rows)), dtype=np.float32)
-    for term, derivative in zip(gradient, derivatives, strict=True):
-        term[fitted] = derivative
+    by_block = (
+        -scale[b] * np.vstack([expected[b], loan_terms[:, b] * expected[b], age_gradient[:, b]])
+        for b in blocks(len(fitted))
+    )
+    shape = 1 + len(loan_terms) + len(age_gradient), len(rows)
+    gradient = CompactGradient.of(fitted, by_block, shape)
     return np.bincount(fitted, scale * residual, len(rows)).astype(float), gradient
 
 
 def _bad_chance_gradient(hazards: Hazards, loans: Loans, paths: Paths) -> Floats:
-    """Return the gradient of the chance of going bad, in the compact form of `PendingOutcomes`."""
+    """Return the gradient of the chance of going bad, in the order of a `CompactGradient`."""
     parts = []
     for cause, by_period in zip(hazards.causes, paths.log_rate_derivatives(), strict=True):
         level, of_age = by_period.sum(axis=1), cause.age_terms.sums(by_period, loans)
