@@ -211,11 +211,12 @@ class GroupDraws(NuisanceDraws):
     ) -> PseudoOutcomes:
         """Return ψ, given the value of every linear predictor as (draw, row).
 
-            o = exp(−b·B − offset)·(1 − step)
+            o = exp(−b·B − offset)·clip(1 − step, 0, 3)
 
         are the odds of rejection, where b is the balance's solution at the draw's γ and `step` is
-        the draw's deviation from b·B. The overlap weight is taken at the regressions' modes, and
-        the conditional means at the draw's own coefficients.
+        the draw's deviation from b·B, so that 1 − step is exp(−step) to first order. The `anchor`
+        is K(−γ | u, z̄), and `event` is a ledger's. The overlap weight is taken at the regressions'
+        modes, and the conditional means at the draw's own coefficients.
         """
         rows, gamma, book = self.rows, self.selection[:, None], self.book
         at_mode = self.likelihood.law(rows.law_inputs[:, None])
@@ -229,9 +230,9 @@ class GroupDraws(NuisanceDraws):
         law = self.likelihood.law(linear.law)
         tilted, doubly_tilted = law.tilted_outcomes(-gamma), law.tilted_outcomes(-2 * gamma)
         unused = [None] * len(tilted)
-        approved = law.tilted_outcomes(0 * gamma) if book.unseen else unused
+        untilted = law.tilted_outcomes(0 * gamma) if book.unseen else unused
         trend = map(Link.mean, self.links, linear.trend) if book.needs_trend else unused
-        target_means = list(map(ConditionalMeans, approved, tilted, doubly_tilted, trend))
+        target_means = list(map(ConditionalMeans, untilted, tilted, doubly_tilted, trend))
         booking = LOGIT.mean(linear.booking[0]) if linear.booking else None
 
         def psi(targets: Floats, odds: Floats) -> PseudoOutcomes:

@@ -78,11 +78,13 @@ def _chance_draws(
 def draw_nuisance(posterior: Posterior, evidence: Evidence, form: ApprovalForm) -> GroupDraws:
     """Return every draw's nuisance coefficients, for one group.
 
-    The balance and the trend's coefficients depend on γ. They are solved for at a few pivots,
+    The balance and the trend's coefficients depend on γ. They are solved for at the γ of a few
+    draws, the pivots, and then
 
         coefficients = interpolated solution at the draw's γ + one-step change under its weights W
 
-    and the step is that of the nearest pivot. The outcome's law has the posterior's own draws.
+    The step is that of the nearest pivot, and includes a fresh draw of the prior's mean. The
+    outcome's law has the posterior's own draws. `form` says which terms are balanced.
     """
     model, bootstrap, book = (
         evidence.model,
@@ -94,6 +96,7 @@ def draw_nuisance(posterior: Posterior, evidence: Evidence, form: ApprovalForm) 
     rng = rng.spawn(evidence.group + 1)[-1]
     pivots = _pivots(selection, evidence.default_sd)
     grid, middle = selection[pivots], len(pivots) // 2
+    # Solve outwards from the middle, each from the last. A pivot gives [balance, *trends].
     sides = [
         (model, book, form, side, evidence.starts(side[0]))
         for side in (grid[:middle][::-1], grid[middle:])

@@ -45,7 +45,8 @@ def solve_balance(
 
     `basis` is B as (term, row), and P is the prior's `precision`. `approved` and `rejected` are the
     rows' weights, with the overlap weight included. The equations are the gradient of the concave
-    function −Σ (approved·o + rejected·b·B), so they have one solution.
+    function −Σ (approved·o + rejected·b·B) − ½·(b − mean)ᵀP(b − mean), so they have one solution.
+    `offset` is the rest of logit φ, chiefly γY, and the `tolerance` is as in `newton`.
     """
     rejected_sums = weighted_sums(basis, rejected)
 

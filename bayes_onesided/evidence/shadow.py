@@ -49,19 +49,21 @@ class Shadow(Source):
 
         S is the efficient score and h the shadow's effect on the tilted mean. Solving for b removes
         the part of h that B explains, so a row's influence is S times the residual of h on B.
+        That influence is given as a function of the row's outcome, which may still be to come.
         """
+        # With the shadow's own terms in B, nothing would be left to test.
         at = replace(at, form=replace(at.form, shadows=False)) if at.form.shadows else at
         rows, direction = at.model.rows, at.shadow_direction
         projection = at.mode.solve(weighted_sums(at.basis, at.information_weight * direction))
         residual = rows.weight * (direction - linear_predictor(projection, at.basis))
 
-        def efficient_score(targets: Floats, odds: Floats) -> Floats:
+        def row_influence(targets: Floats, odds: Floats) -> Floats:
             imbalance = formulas.imbalance(odds, rows.approval_weight, rows.judged_reject)
             return formulas.efficient_score(imbalance, at.overlap, residual)
 
         total = float(at.efficient_score @ direction)
         prior_variance = float(at.mode.prior_precision @ projection**2)
-        return Statistic(total, at.influence(efficient_score), prior_variance, independent=True)
+        return Statistic(total, at.influence(row_influence), prior_variance, independent=True)
 
     def if_unsound(self, selection: Floats, t: Floats) -> Floats:
         """Return ρ·log Φ(sign(γ)·t). A shadow that leaks overstates γ, so it still bounds it."""

@@ -14,14 +14,15 @@ def couple_weights(
 ) -> tuple[Floats, Bootstrap]:
     """Reorder the draws' weights so that the highest γ gets those that would raise γ the most.
 
-    Neither margin changes. This coupling by ranks only gives γ and W the correlation that they
-    would have if γ were solved for under each draw's weights. `selection` is (draw, group).
+    Neither's distribution changes. This coupling by ranks only gives γ and W the correlation that
+    they would have if γ were solved for under each draw's weights. `selection` is (draw, group).
 
     Each group's weights are reordered within its own units. If some cluster spans groups, that
-    cannot be done, and each group's γs are reordered instead.
+    cannot be done, and each group's γs are reordered instead. The bootstrap's `noise`, for the part
+    of γ that no unit explains, goes with the weights. Returns γ and the bootstrap, once coupled.
     """
     units = [np.unique(group.model.rows.resampling_unit) for group in evidence]
-    if sum(map(len, units)) > bootstrap.weights.shape[1]:
+    if sum(map(len, units)) > bootstrap.weights.shape[1]:  # Some unit is in two groups.
         return couple_selection(evidence, selection, bootstrap), bootstrap
     weights, noise = bootstrap.weights.copy(), bootstrap.noise.copy()
     for group, members in zip(evidence, units, strict=True):

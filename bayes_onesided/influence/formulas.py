@@ -63,7 +63,7 @@ def augmented_ipw(missing: Any, weight: Any, outcome: Floats, imputed: Floats) -
 
     `missing` marks the rows whose outcome is imputed by m. `weight` is the number of such rows for
     which a seen row stands, and is 0 for an unseen one. With missing = 1 − A, weight = A·o and the
-    `efficient_imputation`, this plus A·Y is the efficient influence function of Theorem 4.6.
+    `efficient_imputation`, this plus A·Y is the ψ of Theorem 4.6.
     """
     return missing * imputed + weight * (outcome - imputed)
 

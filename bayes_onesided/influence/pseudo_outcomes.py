@@ -117,22 +117,22 @@ def pseudo_outcomes(
     """Return ψ for each target Y, by augmented inverse probability weighting.
 
     With M the tilted mean, o the `odds` of rejection, m the efficient imputation and κ the
-    trimming factor, the paper's book has
+    trimming factor in `inverse_weights`, a book with no rule, no cell and no unseen approval has
 
         approved = A·Y
         rejected = (1 − A)·M + κ·A·o·(Y − M) + κ·(A·o − (1 − A))·(M − m)
 
-    At κ = 1 their sum is the efficient influence function of Theorem 4.6, and at κ = 0 it is the
-    model's imputation. An approval whose outcome is not seen is imputed and weighted for in the
-    same way. Where a rule decided, M is the trend, and it tends to that as a judged row's chance
-    of approval falls to 0. An override has no weight. Wherever a test cell reached, with chance s,
-    the rejected part is shrunk towards the cell's own unbiased estimate:
+    At κ = 1 their sum is the ψ in Theorem 4.6's efficient influence function, and at κ = 0 it is
+    the model's imputation. An approval whose outcome is not seen is imputed and weighted for in the
+    same way. Where a rule decided, M is the trend, and it tends to that as a judged row's chance of
+    approval falls to 0. An override has no weight. Wherever a test cell reached, with chance s, the
+    rejected part is shrunk towards the cell's own unbiased estimate:
 
         rejected ← (1 − λ)·rejected + λ·(1 − A)·[M + seen·(Y − M)/s],    λ = `cell_weight`
 
     `targets` are (target, row), and the other arrays broadcast to (draw, row). With `booking`, the
-    chance that an offer is taken up, only such offers count. Without `weighted`, all the weights
-    are 0, which gives the plug-in estimator.
+    chance that an offer is taken up, only such offers count. Without `weighted` and with no
+    `cell_weight`, no row stands for another, which gives the plug-in. Y is 0 where it is unseen.
     """
     rejected, seen_chance = 1 - rows.approved, rows.seen_chance if book.unseen else np.ones(1)
     seen = rows.seen if book.cell else rows.seen * rows.approved
@@ -140,7 +140,9 @@ def pseudo_outcomes(
     loans = rows.approved if booking is None else rows.approved * rows.booked
     unseen_chance = np.maximum((1.0 if booking is None else rows.booking) - seen_chance, 0.0)
     imbalance = formulas.imbalance(odds, rows.approval_weight, rows.judged_reject)
-    if book.unseen:  # Young loans count for themselves, so that each vintage balances too.
+    # An unseen approval takes its mean odds back from the seen ones that stood for it, so that
+    # each vintage balances on its own.
+    if book.unseen:
         not_followed = rows.judged * rows.approved - rows.approval_weight
         imbalance = imbalance + not_followed * formulas.rejection_odds(rows.approval_logit)
     imbalance = imbalance * (1 - rows.override)

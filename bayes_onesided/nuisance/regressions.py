@@ -121,13 +121,17 @@ class Regressions:
 
 
 def fit_regressions(spec: Specification) -> Regressions:
-    """Fit the outcome's law among the approved, the chance of approval, and the follow-up."""
-    likelihood, prior, first_predictor = (
+    """Fit the outcome's law among the approved, the chance of approval, and the follow-up.
+
+    Then give each row its fitted values, its chance of being seen in a test cell, and its support.
+    Last, set up the regressions of a mean, which the jump and the extrapolation will fit at each γ.
+    """
+    likelihood, prior, first_span = (
         spec.likelihood,
         spec.parameters.prior,
         varying_spans(spec.likelihood)[0],
     )
-    followed = follow_loans(spec, spec.parameters.default_prior.subset(first_predictor))
+    followed = follow_loans(spec, spec.parameters.default_prior.subset(first_span))
     rows = followed.rows
     outcome_likelihood = LogLikelihood(partial(outcome_log_likelihood, likelihood), rows)
     approval_likelihood = LogLikelihood(approval_log_likelihood, rows)
@@ -147,20 +151,21 @@ def fit_regressions(spec: Specification) -> Regressions:
             outcome_likelihood.sandwich(outcome, clustered),
             approval_likelihood.sandwich(approval, clustered),
         )
-    precision = _typical_precision(spec, outcome)[first_predictor]
+    precision = _typical_precision(spec, outcome)[first_span]
     outcome = _corrected_for_degrees_of_freedom(likelihood, outcome_likelihood, outcome)
     seen_chance = np.maximum(followed.booking * followed.maturing, _MIN_SEEN_CHANCE)
     logit = linear_predictor(approval.point, (rows.approval, rows.shadow))
     cell_chance = cell_loans = np.zeros(len(rows))
     follow_up_share = followed.follow_up.follow_up_share(spec, rows, followed)
-    if (rows.offered > rows.approved).any():
+    if (rows.offered > rows.approved).any():  # Some rejects got offers, so there is a test cell.
         rows = replace(
             rows, test_chance=lottery.stated_chances(rows, tree_columns := spec.linear_terms(rows))
         )
         cell_chance, cell_loans = lottery.effective_chances(
             rows, tree_columns, rows.test_chance * seen_chance, followed.outcomes.risk_passed
         )
-    # A rule's approval speaks only for other approvals, and a loan that is still young for nobody.
+    # An approved row counts as having had chance 1. Test loans that cannot have matured yet give
+    # no support.
     approval_chance = np.maximum(rows.approved, rows.in_approval_regression * expit(logit))
     cell_loans = cell_loans * (followed.maturing >= ALMOST_NEVER)
     loan_weight = rows.seen * np.where(rows.approved, 1, 1 / np.maximum(cell_chance, 1e-9))
@@ -185,11 +190,11 @@ def fit_regressions(spec: Specification) -> Regressions:
         covariances[1],
     )
     (links, link), terms = _links(spec, fitted), spec.table.target_coefficients
-    target_terms = np.eye(len(terms))[1:]
-    extrapolating = precision
+    target_terms = np.eye(len(terms))[1:]  # Each target is a combination of (1, *targets).
+    extrapolating_precision = precision
     if fitted.trend_share.any() or not rows.judged.all():
         trend = trend.suited_to(link)
-        extrapolating = trend_precision(spec, trend, rows, link)
+        extrapolating_precision = trend_precision(spec, trend, rows, link)
     return Regressions(
         likelihood=likelihood,
         rows=fitted,
@@ -200,7 +205,7 @@ def fit_regressions(spec: Specification) -> Regressions:
         covariances=covariances,
         trend=trend,
         target_means=[
-            _mean_model(spec, *pair, extrapolating)
+            _mean_model(spec, *pair, extrapolating_precision)
             for pair in zip(links, target_terms, strict=True)
         ],
         outcome_mean=_mean_model(spec, link, terms, precision),

@@ -76,12 +76,15 @@ def test_a_small_population_has_its_own_sampling_error(quick_fit):
     assert values.summary().loc["policy", "sd"] == pytest.approx((others.x > 0).sem(), rel=0.15)
 
 
-def test_selection_and_the_weights_move_together_as_between_samples(quick_fit):
-    # The weighted approvals' error is undone by γ, which leaves that of the cell alone.
-    table = book(0, 4000, judged=-2.5, ruled=0)
-    fit, cell = quick_fit(table, 500, **ROLES, **LINES, **CELL), table.y[table.cell]
-    sd = fit.mean(estimator="eif").summary().loc["rejected", "sd"]
-    assert sd == pytest.approx(cell.sem(), rel=0.25)
+def test_a_draw_s_selection_is_the_one_that_its_weights_would_give(quick_fit):
+    table = book(0, 3000, ruled=0)
+    posterior = quick_fit(table, 100, **ROLES, **LINES, **CELL)._posterior
+    weights = posterior.bootstrap.weights[:, posterior.spec.rows.resampling_unit]
+    approved, cell = (
+        logit(weights[:, rows] @ table.y[rows] / weights[:, rows].sum(axis=1))
+        for rows in (table.approved, table.cell)
+    )
+    assert np.corrcoef(approved - cell, posterior.draws.selection[:, 0])[0, 1] > 0.9
 
 
 def test_clusters_widen_the_coefficients_as_repeating_each_row_would_not_narrow_them(quick_fit):
