@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayes_onesided._util.checks import percent
+from bayes_onesided.data.table import Table
 from bayes_onesided.evaluation.disparity import Disparities
 from bayes_onesided.loans.curves import DefaultsByAge
 from bayes_onesided.loans.monitor import MonitorDraws
@@ -19,9 +20,9 @@ from bayes_onesided.report.blocks import (
     Style,
     amount,
     format_chance,
-    period_words,
     quoted,
 )
+from bayes_onesided.report.outcomes import bad_loan_sentence, period_words
 from bayes_onesided.report.review import Review
 from bayes_onesided.results.disparity import Disparity
 from bayes_onesided.scorecards.metrics import ScoreMetricsRecord
@@ -49,6 +50,7 @@ def analysis_sections(review: Review, style: Style) -> Iterator[Section]:
             yield _drift_section(record.population, name)
     unit = period_words(review.posterior.spec.table)
     makers = _SECTIONS | {
+        ScoreMetricsRecord: partial(_scores_section, book=review.posterior.spec.table),
         DefaultsByAge: partial(loans.curves, unit=unit),
         MonitorDraws: partial(loans.new_loans, unit=unit),
     }
@@ -85,7 +87,7 @@ def _drift_section(population: Population, name: str) -> Section:
     return Section(f"The applicants behind the {name}", [opening, Grid(header, rows)])
 
 
-def _scores_section(record: ScoreMetricsRecord, style: Style) -> Section:
+def _scores_section(record: ScoreMetricsRecord, style: Style, book: Table) -> Section:
     result = ScoreMetrics(record)
     table = result.summary(prob=style.prob)
     header = [
@@ -108,8 +110,8 @@ def _scores_section(record: ScoreMetricsRecord, style: Style) -> Section:
     ]
     blocks: list[Any] = [
         "A score will decide every applicant, so it is judged here on all of them, the rejected "
-        "included. The usual figures use only approved loans, which the past process picked. A "
-        f"bad outcome is {record.bad}.",
+        "included. The usual figures use only approved loans, which the past process picked. "
+        + bad_loan_sentence(book, record.bad_levels),
         Grid(header, rows),
     ]
     if len(table) > 1:
@@ -206,7 +208,6 @@ def _format_decimal(value: float, digits: int = 3) -> str:
 
 
 _SECTIONS: dict[type, Callable[[Any, Style], Section]] = {
-    ScoreMetricsRecord: _scores_section,
     PlanRecord: _plan_section,
     Disparities: _fairness_section,
 }

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from bayes_onesided.estimation.idata import every_term
 from bayes_onesided.report import loans
-from bayes_onesided.report.blocks import Grid, Section, Style, amount, format_span, period_words
+from bayes_onesided.report.blocks import Grid, Section, Style, amount, format_span
+from bayes_onesided.report.outcomes import period_words
 from bayes_onesided.report.review import Review, periods
 from bayes_onesided.report.validation import Drift
 

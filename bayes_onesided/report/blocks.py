@@ -11,8 +11,6 @@ from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.checks import require_positive
 from bayes_onesided._util.display import format_figure, tail_quantiles
 from bayes_onesided._util.wording import Wording
-from bayes_onesided.data.table import Table
-from bayes_onesided.data.time_units import unit_name
 
 PRICES = (
     "Take-up and defaults are those at the prices and terms on record, and other prices would "
@@ -144,17 +142,6 @@ def format_chance(probability: float) -> str:
         if probability < 0.01
         else f"{probability:.0%}"
     )
-
-
-def period_words(table: Table) -> str:
-    """Return the unit of the loans' ages, in the plural.
-
-    Where no dates show it, it is named after the user's column.
-    """
-    if table.durations and table.durations.months_in_period:
-        return unit_name(table.durations.months_in_period)
-    name = table.roles.duration
-    return "months" if "month" in str(name).lower() else f"units of {quoted(name)}"
 
 
 def quoted(name: Any) -> str:

@@ -8,7 +8,6 @@ import pandas as pd
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.display import gain_table
-from bayes_onesided.data import columns
 from bayes_onesided.evaluation.cutoffs import PROPOSAL
 from bayes_onesided.questions.ledgers import PAYOFF
 from bayes_onesided.questions.policies import BASELINE, STATUS_QUO
@@ -23,10 +22,10 @@ from bayes_onesided.report.blocks import (
     Style,
     amount,
     format_chance,
-    period_words,
     quoted,
     rate_cell,
 )
+from bayes_onesided.report.outcomes import bad_loan_sentence, recorded_as
 from bayes_onesided.report.review import TODAY, Review
 from bayes_onesided.report.verdict import PolicyVerdict
 from bayes_onesided.results.forecast import Forecast
@@ -180,28 +179,12 @@ def _count_cell(shares: Floats, style: Style) -> str:
     return f"{share:.1%}" + (f"\n{share * style.volume:,.0f} applicants" if style.volume else "")
 
 
-def _recorded_as(review: Review, level: str) -> str:
-    """Say how the user's table records a level of the outcome."""
-    table = review.posterior.spec.table
-    if len(table.levels) == 2 and set(table.levels) == {"0", "1"}:
-        return f"{'not ' * (level == '0')}marked {quoted(table.roles.outcome)}"
-    has_level = table.outcome == table.levels.index(level)
-    label = columns.as_python(table.frame[table.roles.outcome].iloc[has_level.argmax()])
-    label = (f"{label:g}" if isinstance(label, float) else str(label)) if has_level.any() else level
-    return f"recorded as {quoted(label.strip())}"
-
-
 def _bad_loan_sentence(review: Review) -> str:
     assert review.swaps is not None
     table, levels = review.posterior.spec.table, review.swaps.bad_levels
-    if table.durations and levels == [table.levels[table.durations.bad]]:
-        first, *others = np.unique(table.durations.horizon[table.funnel.booked])
-        term = f"{first:g}{f' to {others[-1]:g}' if others else ''} {period_words(table)}"
-        return f"A bad loan is one that defaults within {'its term of ' * bool(others)}{term}."
-    if levels:
-        return f"A bad loan is one that is {' or '.join(_recorded_as(review, x) for x in levels)}."
-    stated = review.choice is not None and review.choice.curve.bad is not None
-    return f"A bad loan is one that {'the analyst counts as bad' if stated else 'loses money'}."
+    if levels or (review.choice and review.choice.curve.bad is not None):
+        return bad_loan_sentence(table, levels)
+    return "A bad loan is one that loses money."
 
 
 def _payoff_sentence(review: Review, style: Style) -> str:
@@ -217,7 +200,7 @@ def _payoff_sentence(review: Review, style: Style) -> str:
 
     if table.levels:
         earned = zip(table.levels, [terms[0], *(terms[0] + terms[1:])], strict=True)
-        fates = {level: f"is {_recorded_as(review, level)}" for level in table.levels}
+        fates = {level: f"is {recorded_as(table, level)}" for level in table.levels}
         if review.swaps.bad is not None:
             fates = dict.fromkeys(fates, "is good") | {review.swaps.bad: "goes bad"}
         words = ", and ".join(f"{describe_amounts(x)} if it {fates[level]}" for level, x in earned)

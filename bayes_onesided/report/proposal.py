@@ -91,7 +91,7 @@ def sections(review: Review, style: Style) -> Iterator[Section]:
         header = ["Limit", "Proposal", "Chance that it holds", against.capitalize()]
         blocks.append(Grid([*header, "Chance that it holds", "Binds"], rows))
     blocks += [
-        "The figures come from the applications that chose it, which flatters them a little.",
+        "The figures come from the applications that chose it, which tends to flatter them.",
         Picture(partial(Cutoff(choice).plot, prob=style.prob), "What each candidate would gain."),
     ]
     yield Section("The limits" if choice.limits else "How the proposal was chosen", blocks)

@@ -203,8 +203,9 @@ def study_section(findings: Findings, prob: float) -> Section:
         diagnoses = PowerScaling(findings).summary()["diagnosis"]
         diagnoses = diagnoses.replace("✓", "little sensitivity to the prior")
         blocks.append([f"{name}: {diagnosis}" for name, diagnosis in diagnoses.items()])
-    plot = partial(study.plot, var=var, prob=prob)
-    return Section(title, [*blocks, Picture(plot, "How the answer moves.")])
+    plot, sizes = partial(study.plot, var=var, prob=prob), findings.idata["posterior"].sizes
+    caption = f"How the answer moves, by {sizes['chain'] * sizes['draw']:,} draws."
+    return Section(title, [*blocks, Picture(plot, caption)])
 
 
 def tipping_sentences(curve: Findings) -> list[str]:

@@ -53,10 +53,11 @@ class CreditScores:
 class ScoreMetricsRecord(Answer):
     """The record behind `ScoreMetrics`. `bad` says in words which outcomes were counted as bad.
 
-    `scores` has each score's values by name.
+    `bad_levels` are those, if the outcome has levels. `scores` has each score's values by name.
     """
 
     bad: str
+    bad_levels: list[str]
     scores: dict[str, Floats]
     idata: xr.DataTree
 
@@ -208,6 +209,7 @@ def score_metrics(
         estimator=estimator,
         doubts=doubts,
         bad=meaning,
+        bad_levels=bad if table.levels else [],
         scores=dict(zip(scores.names, scores.values, strict=True)),
         idata=idata,
     )
