@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from bayes_onesided.scorecards.out_of_fold import out_of_fold
     from bayes_onesided.specification.priors import Priors
 
-__version__ = "0.1.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "DataError",

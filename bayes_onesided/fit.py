@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import cached_property
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
@@ -936,7 +936,7 @@ class Fit(Displayed):
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     fit.save(f"{folder}/fit.nc")
         """
-        storage.save(self._posterior, path)
+        storage.save(self._influence, path)
 
     def _arguments(self, baseline: Any, population: Any = None) -> Arguments:
         """Return the reader for a call that measures gains."""
@@ -971,7 +971,8 @@ def load(
     Returns
     -------
     Fit
-        It gives the same answers as the fit that was saved.
+        It gives the same answers as the fit that was saved. If a later release has moved them, a
+        warning says by how much.
 
     Examples
     --------
@@ -982,4 +983,7 @@ def load(
     >>> loaded.priors == fit.priors
     True
     """
-    return Fit(storage.load(path, families, boost))
+    posterior, header = storage.load(path, families, boost)
+    fit = Fit(posterior)
+    warn(storage.moved_answers(header, fit._influence, repr(fspath(path))), fit._wording)
+    return fit

@@ -15,31 +15,38 @@ import xarray as xr
 
 from bayes_onesided._util.files import checked_destination, write_atomically
 from bayes_onesided.errors import DataError
+from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.inference.posterior import Posterior
-from bayes_onesided.storage import format1, format2, format3
+from bayes_onesided.storage import format1, format2, format3, reference
 
 FORMAT = "bayes-onesided fit"
 _READERS = {1: format1.read_fit, 2: format2.read_fit, 3: format3.read_fit}
 
 
-def save(posterior: Posterior, path: str | os.PathLike[str]) -> None:
+def save(influence: InfluenceFunctions, path: str | os.PathLike[str]) -> None:
     """Write the newest format. A failure leaves any old file whole."""
     target = checked_destination(path)
-    header = xr.Dataset(attrs={"format": FORMAT, "format_version": format3.VERSION})
-    tree = xr.DataTree.from_dict({"/": header, **format3.groups(posterior)})
+    kind = {"format": FORMAT, "format_version": format3.VERSION}
+    header = xr.Dataset(attrs=kind | reference.attributes(influence))
+    tree = xr.DataTree.from_dict({"/": header, **format3.groups(influence.posterior)})
     write_atomically(target, tree.to_netcdf(engine="h5netcdf"))
 
 
-def load(path: str | os.PathLike[str], families: Sequence[Any], boost: Any = None) -> Posterior:
-    """Read a file of any format. `families` and `boost` are the user's code that it lacks."""
-    posterior = _read(path, families)
-    if boost is None:
-        return posterior
-    learned = posterior.spec.learned.with_regressor(boost)
-    return replace(posterior, spec=replace(posterior.spec, learned=learned))
+def load(
+    path: str | os.PathLike[str], families: Sequence[Any], boost: Any = None
+) -> tuple[Posterior, dict]:
+    """Return the posterior and the header of a file of any format.
+
+    `families` and `boost` are the user's code that it lacks.
+    """
+    posterior, header = _read(path, families)
+    if boost is not None:
+        learned = posterior.spec.learned.with_regressor(boost)
+        posterior = replace(posterior, spec=replace(posterior.spec, learned=learned))
+    return posterior, header
 
 
-def _read(path: str | os.PathLike[str], families: Sequence[Any]) -> Posterior:
+def _read(path: str | os.PathLike[str], families: Sequence[Any]) -> tuple[Posterior, dict]:
     name, source = repr(os.fspath(path)), Path(path).expanduser()
     if not source.is_file():
         raise FileNotFoundError(f"There is no file {name}.")
@@ -57,7 +64,7 @@ def _read(path: str | os.PathLike[str], families: Sequence[Any]) -> Posterior:
             f"{format3.VERSION}. Upgrade bayes-onesided."
         )
     try:
-        return _READERS[version](tree, families)
+        return _READERS[version](tree, families), tree.attrs
     except (DataError, MemoryError):
         raise
     except Exception as error:

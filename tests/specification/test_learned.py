@@ -107,7 +107,7 @@ def test_a_loaded_fit_asks_for_the_users_own_regressor(small, quick_fit, tmp_pat
     pd.testing.assert_frame_equal(bare.mean().summary(), fit.mean().summary())
     with pytest.raises(bo.DataError, match=r"bo.load\(path, boost=DecisionTreeRegressor"):
         bare.predict(small[:5])
-    whole = bo.Fit(storage.load(path, (), regressor))
+    whole = bo.load(path, boost=regressor)
     pd.testing.assert_frame_equal(predicted(whole, small[:5]), predicted(fit, small[:5]))
     with pytest.raises(bo.DataError, match="Pass its DecisionTreeRegressor"):
         storage.load(path, (), KNeighborsRegressor())
