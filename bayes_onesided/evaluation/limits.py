@@ -13,6 +13,8 @@ from bayes_onesided.evaluation.cutoffs import CutoffDraws
 from bayes_onesided.questions.policies import Strategy
 from bayes_onesided.questions.scores import ScoreRange
 
+_ROUNDING = 1e-12  # Sums of weights are not exact, so a rate of 1 may pass 1.
+
 
 class Limit(NamedTuple):
     """A cap or a floor on a rate. `option` is its name in `best`, such as "max_bad_rate"."""
@@ -34,10 +36,13 @@ class Limit(NamedTuple):
         rate = f"{'an' if self.figure[0] == 'a' else 'a'} {self.figure.replace('_', ' ')}"
         return f"{rate} of at {'most' if self.is_cap else 'least'} {100 * self.share:g}%"
 
+    def excess(self, rates: Floats) -> Floats:
+        """Return how far rates lie beyond the limit."""
+        return rates - self.share if self.is_cap else self.share - rates
+
     def chance(self, draws: Floats) -> Floats:
         """Return the share of the draws, along the first axis, in which the limit holds."""
-        slack = self.share - draws if self.is_cap else draws - self.share
-        return np.asarray((slack >= -1e-12).mean(axis=0))  # Sums of weights are not exact.
+        return np.asarray((self.excess(draws) <= _ROUNDING).mean(axis=0))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -45,7 +50,7 @@ class Choice(Answer):
     """The candidate at a `position` of a `curve`, which was the best of those `allowed`.
 
     Those meet each of the `limits` with the `probability`. The `binding` limits are those that
-    kept out a better candidate.
+    kept out a better candidate. `optimism` is how far the search is expected to flatter its gain.
     """
 
     curve: CutoffDraws
@@ -54,6 +59,7 @@ class Choice(Answer):
     probability: float
     allowed: Bools
     binding: tuple[Limit, ...]
+    optimism: float
 
     @property
     def draws(self) -> xr.Dataset:
@@ -102,8 +108,28 @@ def choose(curve: CutoffDraws, stated: dict[str, Any], probability: float) -> Ch
         limits=limits,
         probability=probability,
         allowed=allowed,
+        optimism=_optimism(curve, limits, probability),
         binding=tuple(limit for limit, kept in zip(limits, nearest, strict=True) if kept.any()),
     )
+
+
+def _optimism(curve: CutoffDraws, limits: tuple[Limit, ...], probability: float) -> float:
+    """Return the bootstrap's estimate of the winner's curse, which is Efron's optimism.
+
+        optimism = the mean over the draws d of gain_d(j_d) − mean gain(j_d)
+
+    j_d is the candidate that would be chosen if draw d were the estimate. Each limit then keeps the
+    margin of safety that it has around the mean.
+    """
+    gain = _by_candidate(curve, "gain")
+    allowed = np.ones(gain.shape, dtype=bool)
+    for limit in limits:
+        excess = np.nan_to_num(limit.excess(_by_candidate(curve, limit.figure)), nan=1)
+        margin = np.quantile(excess, probability, axis=0) - excess.mean(axis=0)
+        allowed &= excess + margin <= _ROUNDING
+    chosen = np.where(allowed, _by_candidate(curve, "value"), -np.inf).argmax(axis=1)
+    errors = (gain - gain.mean(axis=0))[np.arange(len(gain)), chosen]
+    return max(0.0, float(np.mean(errors * allowed.any(axis=1))))
 
 
 def _by_candidate(curve: CutoffDraws, figure: str) -> Floats:

@@ -29,7 +29,6 @@ from bayes_onesided.report.outcomes import bad_loan_sentence, recorded_as
 from bayes_onesided.report.review import TODAY, Review
 from bayes_onesided.report.verdict import PolicyVerdict
 from bayes_onesided.results.forecast import Forecast
-from bayes_onesided.results.policy_values import PolicyValues
 
 _MAX_EXPLAINED = 12  # To keep the page short, no more policies get their reasons or a plot.
 
@@ -38,7 +37,7 @@ def sections(review: Review, verdicts: dict[str, PolicyVerdict], style: Style) -
     """Yield the sections that compare the policies, if the review has any."""
     if review.overall is None or (swaps := review.swaps) is None:
         return
-    question, table = review.overall.question, PolicyValues(review.overall).summary(prob=style.prob)
+    question, table = review.overall.question, review.summary(style.prob)
     against, titles = review.against(question.baseline), _titles(review, question)
     rates = table.filter(["approval_rate", "referral_rate"])
     rows, swap_rows = [], []
@@ -121,6 +120,8 @@ def _batch_section(review: Review, titles: dict[str, str], style: Style) -> Sect
         name: title for name, title in titles.items() if name == base or name != STATUS_QUO
     }
     long_run = gain_table(unstressed.idata["posterior"].to_dataset(), style.prob)
+    if review.choice:
+        long_run.loc[PROPOSAL, "gain_lower"] -= review.choice.optimism * unstressed.volume
 
     def grid(table: pd.DataFrame, long_run: pd.DataFrame | None = None) -> Grid:
         header, rows = ["Policy", "Loans", "Bad loans", "Profit", "Gain", "Chance of a gain"], []

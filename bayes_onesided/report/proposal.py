@@ -69,10 +69,11 @@ def sections(review: Review, style: Style) -> Iterator[Section]:
         f"Of {len(choice.allowed):,} {candidates}, the proposal has the highest expected profit"
     )
     blocks: list = [f"{opening}."]
+    error = choice.draws["gain"].std().item()
     if choice.limits:
         mean_gain = gains.mean(("chain", "draw")).to_numpy()
         forgone = mean_gain.max() - mean_gain[choice.position]
-        cost = style.money(forgone, choice.draws["gain"].std().item() / 2)
+        cost = style.money(forgone, error)
         blocks = [
             f"{opening} among the {choice.allowed.sum():,} that meet the limits."
             + f" The limits cost about {cost} {style.per}." * bool(choice.binding)
@@ -90,8 +91,10 @@ def sections(review: Review, style: Style) -> Iterator[Section]:
             rows[-1].append("Yes" if limit in choice.binding else "No")
         header = ["Limit", "Proposal", "Chance that it holds", against.capitalize()]
         blocks.append(Grid([*header, "Chance that it holds", "Binds"], rows))
+    flattery = style.money(choice.optimism, error)
     blocks += [
-        "The figures come from the applications that chose it, which tends to flatter them.",
+        f"Picking the best of many flatters its gain, here by about {flattery} {style.per}. The "
+        "low end of the gain's long-run interval has been lowered by that much.",
         Picture(partial(Cutoff(choice).plot, prob=style.prob), "What each candidate would gain."),
     ]
     yield Section("The limits" if choice.limits else "How the proposal was chosen", blocks)

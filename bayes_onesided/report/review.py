@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from bayes_onesided._util.checks import Answer, Check, Doubt, distinct
 from bayes_onesided.diagnostics.leaks import standardised_shadows
@@ -27,6 +28,7 @@ from bayes_onesided.questions.question import Question
 from bayes_onesided.report.plausible import Stress, stress
 from bayes_onesided.report.swaps import Swaps, swaps
 from bayes_onesided.report.validation import Drift, default_backtest, drifts, is_backtest
+from bayes_onesided.results.policy_values import PolicyValues
 from bayes_onesided.sensitivity.answers import Findings, Study
 from bayes_onesided.sensitivity.assumptions import leak_curve, selection_curve
 
@@ -67,6 +69,16 @@ class Review:
     stress: Stress | None
     outlooks: list[ForecastDraws]
     changes: Sequence[Any] | None
+
+    def summary(self, prob: float) -> pd.DataFrame:
+        """Return the summary of `overall`, in which a choice's gain allows for the search."""
+        assert self.overall is not None
+        table = PolicyValues(self.overall).summary(prob=prob)
+        if self.choice:
+            optimism = self.choice.optimism
+            table.loc[PROPOSAL, "gain_lower"] -= optimism
+            table.loc[PROPOSAL, "p_better"] = (self.choice.draws["gain"] > optimism).mean().item()
+        return table
 
     def against(self, baseline: str) -> str:
         """Return what the page calls a record's baseline."""

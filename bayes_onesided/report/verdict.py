@@ -15,7 +15,7 @@ from bayes_onesided.report.blocks import Style, amount, format_chance, format_sp
 from bayes_onesided.report.plausible import misleading_checks
 from bayes_onesided.report.review import TODAY, Review, periods
 from bayes_onesided.results.mean_outcome import MeanOutcome
-from bayes_onesided.results.policy_values import RECOMMEND_PROBABILITY, PolicyValues
+from bayes_onesided.results.policy_values import RECOMMEND_PROBABILITY
 
 _COMPUTATION = ("sampler", "debiasing steps")
 # A gain must survive its extrapolated loans going this fraction of the way to their worst case.
@@ -92,7 +92,7 @@ def policy_verdicts(review: Review, style: Style) -> dict[str, PolicyVerdict]:
     """
     if review.overall is None:
         return {}
-    table, question = PolicyValues(review.overall).summary(prob=style.prob), review.overall.question
+    table, question = review.summary(style.prob), review.overall.question
     withheld = _withheld_verdict(review, question.baseline)
     verdicts = {
         name: withheld._replace(sentences=[])

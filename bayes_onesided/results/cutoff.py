@@ -53,6 +53,9 @@ class Cutoff(Result[Choice]):
         The worst score that is referred, or None if nobody is.
     binding
         The names of the limits that kept out a better choice, such as `("max_bad_rate",)`.
+    optimism
+        How far being chosen among many is expected to flatter the gain per applicant. `summary`
+        takes it off the gain's lower bound. Every other figure is as `Fit.evaluate` gives it.
 
     Examples
     --------
@@ -69,6 +72,7 @@ class Cutoff(Result[Choice]):
         self.cutoff: float = self._approved.worst
         self.refer_cutoff: float | None = self._referred.worst if self._referred else None
         self.binding: tuple[str, ...] = tuple(limit.option for limit in record.binding)
+        self.optimism: float = record.optimism
 
     def __call__(self, data: Any) -> pd.Series:
         """Say whom to approve at once. For the referrals too, see `decide`.
@@ -158,8 +162,9 @@ class Cutoff(Result[Choice]):
         Returns
         -------
         DataFrame
-            A row for each figure. With limits it has `cap` and `p_within_cap`, or `floor` and
-            `p_within_floor`, and says whether a limit on that figure `binds`.
+            A row for each figure. The gain's lower bound allows for the search, by the `optimism`.
+            With limits it has `cap` and `p_within_cap`, or `floor` and `p_within_floor`, and
+            says whether a limit on that figure `binds`.
 
         Examples
         --------
@@ -169,6 +174,7 @@ class Cutoff(Result[Choice]):
         """
         draws, choice = self._draws, self._record
         table = pd.concat([intervals(draws[name], prob) for name in LABELS if name in draws])
+        table.loc["gain", "lower"] -= choice.optimism
         for past in dict.fromkeys([STATUS_QUO, draws.attrs["baseline"]]):
             names = {name: variable_name(past, name) for name in table.index}
             means = {name: draws[key].mean().item() for name, key in names.items() if key in draws}

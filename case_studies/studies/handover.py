@@ -111,6 +111,10 @@ class Band:
             gain = best.summary().loc["gain"]
             record |= {
                 f"{name}: gain covers": gain["lower"] < value - today < gain["upper"],
+                f"{name}: covers with no allowance": (
+                    gain["lower"] + best.optimism < value - today < gain["upper"]
+                ),
+                f"{name}: allowance": best.optimism,
                 f"{name}: optimism": gain["mean"] - (value - today),
                 f"{name}: SD": gain["sd"],
                 f"{name}: breaks the cap": bad_rate > cap,

@@ -140,3 +140,14 @@ def test_a_score_that_is_no_column_is_never_taken_for_one(fit, book):
     assert in_sql(named, table := risk.to_frame("risk")) == [named.decide(table).tolist()] * 2
     with pytest.raises(TypeError, match="eligible= is a function"):
         fit.cutoffs("income", **options, eligible=lambda d: d["amount"] > 0).best().to_sql()
+
+
+def test_the_gain_s_lower_bound_allows_for_the_search(fit, curve):
+    best, gain = curve.best(), curve.idata["posterior"]["gain"].to_numpy().reshape(80, -1)
+    value = curve.idata["posterior"]["value"].to_numpy().reshape(80, -1)
+    errors = [g[v.argmax()] - gain[:, v.argmax()].mean() for g, v in zip(gain, value, strict=True)]
+    assert best.optimism == pytest.approx(np.mean(errors)) and best.optimism > 0
+    plain = curve.summary().loc[(best.cutoff, best.refer_cutoff or best.cutoff), "gain_lower"]
+    assert best.summary().loc["gain", "lower"] == pytest.approx(plain - best.optimism)
+    alone = fit.cutoffs("new_score", higher_is_better=True, payoff=PAYOFF, at=[650])
+    assert alone.best().optimism == pytest.approx(0, abs=1e-9)
