@@ -44,6 +44,7 @@ class Cutoff(Result[Choice]):
     """A policy that approves by a cut-off on a score, and may refer a band short of it.
 
     Made by `StrategyCurve.best`. Pass it to `Fit.evaluate`, or to `Fit.report` as `cutoffs=`.
+    It keeps the fit's rows for that report, so hand on its `to_sql()`, and not the object.
 
     Attributes
     ----------

@@ -369,7 +369,7 @@ def report(c):
         path = c.fit.report(
             Path(folder) / "page.html",
             values=c.values,
-            cutoffs=c.curve,
+            cutoffs=c.band if c.book.has("cluster") else c.curve,
             policy=c.learned if c.book.has("selection_by") else None,
             sensitivity=[],
             include=include,
@@ -379,10 +379,3 @@ def report(c):
             title="Committee",
         )
         return page_text(path)
-
-
-@call()
-def report_of_a_band(c):
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "page.html"
-        return page_text(c.fit.report(path, cutoffs=c.band, sensitivity=[], stress=1))
