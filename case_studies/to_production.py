@@ -209,7 +209,7 @@ truth = {
 best.summary()[["mean", "lower", "upper"]].assign(truth=pd.Series(truth))
 
 # %% [markdown]
-# Most of the gain comes from past rejects, so it rests on the lottery's few hundred loans. Their
+# What is said of past rejects rests on the lottery's few hundred loans, and their
 # luck is the estimate's luck. A lender never sees the second of these bad rates.
 
 # %%

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from bayes_onesided.estimation.idata import every_term
+from bayes_onesided.loans.monitor import Monitor
 from bayes_onesided.report import loans
 from bayes_onesided.report.blocks import Grid, Section, Style, amount, format_span
 from bayes_onesided.report.outcomes import period_words
@@ -16,8 +17,11 @@ def sections(review: Review, style: Style) -> Iterator[Section]:
             yield Section("Back-test", [backtest])
             continue
         title, blocks = loans.new_loans(backtest, style, period_words(review.posterior.spec.table))
-        doubts = [doubt.message for doubt in backtest.doubts]
-        yield Section(title, [*blocks, *([doubts] if doubts else [])])
+        notes = [doubt.message for doubt in backtest.doubts]
+        overall = Monitor(backtest).summary(prob=style.prob).loc["all"]
+        if overall["defaults"] < overall["lower"]:
+            notes.insert(0, "Defaults fell short of their range, so that fit was too gloomy.")
+        yield Section(title, [*blocks, *([notes] if notes else [])])
     yield Section("Drift in the scores and columns", [*_drift_blocks(review)])
     rows = [
         [str(name), amount(r["mean"], r["sd"]), format_span(r["lower"], r["upper"], r["sd"])]

@@ -120,8 +120,6 @@ def _batch_section(review: Review, titles: dict[str, str], style: Style) -> Sect
         name: title for name, title in titles.items() if name == base or name != STATUS_QUO
     }
     long_run = gain_table(unstressed.idata["posterior"].to_dataset(), style.prob)
-    if review.choice:
-        long_run.loc[PROPOSAL, "gain_lower"] -= review.choice.optimism * unstressed.volume
 
     def grid(table: pd.DataFrame, long_run: pd.DataFrame | None = None) -> Grid:
         header, rows = ["Policy", "Loans", "Bad loans", "Profit", "Gain", "Chance of a gain"], []
