@@ -88,7 +88,8 @@ class EventNoise:
         gradient += gamma @ group_sums([terms], scale, bundle, gamma.shape[1])
         precision = gram([terms], variance) + _PLENTIFUL_EVENTS * np.eye(len(terms))
         fitted = np.linalg.solve(precision, gradient.T).T
-        return cls(event, weights, unit, deflation, gamma, bundle, scale, fitted, terms * variance)
+        terms *= variance
+        return cls(event, weights, unit, deflation, gamma, bundle, scale, fitted, terms)
 
     def only(self, draws: slice | Ints) -> "EventNoise":
         return replace(
@@ -167,10 +168,11 @@ def _terms_in_events(rows: FittedRows, variance: Floats) -> Floats:
     """
     cell = (1 - rows.approved) / np.maximum(rows.cell_chance, 1e-9)
     terms = np.vstack([*rows.outcome_terms, 1 - rows.judged, cell, cell * rows.judged])
-    terms *= rows.weight
-    squares = terms**2
-    second, fourth = squares @ variance, squares**2 @ variance
-    return terms * np.sqrt(second / np.maximum(fourth, 1e-300))[:, None]
+    for term in terms:  # One at a time, so that a long table's terms are not copied.
+        term *= rows.weight
+        squares = term**2
+        term *= np.sqrt(squares @ variance / max(float(squares**2 @ variance), 1e-300))
+    return terms
 
 
 def _product(noise: Floats, column: Ints, loading: Floats, effects: Floats) -> Floats:
