@@ -124,7 +124,7 @@ class Cutoffs:
         policies = {band: itemgetter(band) for band in BANDS}
         values = evaluate(fit._influence, Question.ask(model._spec.table, policies, payoff))
         record: dict[str, Any] = {}
-        for band in BANDS:
+        for band in (band for band in BANDS if book[band].any()):
             draws, truth = (
                 values.idata["posterior"].sel(policy=band),
                 whole["y"][whole[band]].mean(),
@@ -197,7 +197,7 @@ def summarise(runs: pd.DataFrame) -> pd.DataFrame:
 def main(arguments: list[str] | None = None) -> pd.DataFrame:
     with harness.study("cutoffs", __doc__, arguments) as study:
         tables = {
-            name: summarise(study.run(name, scenario, 48))
+            name: summarise(study.run(name, scenario, 32 if scenario.first_seed else 48))
             for name, scenario in SCENARIOS.items()
             if study.wants(name)
         }
