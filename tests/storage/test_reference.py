@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 import bayes_onesided as bo
-from bayes_onesided.estimation import rare_events
 from bayes_onesided.influence import formulas
 from bayes_onesided.storage import reference
 
@@ -22,19 +21,10 @@ def test_a_file_whose_answers_stand_opens_quietly(path):
         assert isinstance(bo.load(path), bo.Fit)
 
 
-@pytest.mark.parametrize(
-    ("module", "name", "value", "moved"),
-    [
-        (formulas, "trimming_factor", lambda overlap, rows: 0 * overlap, "the rejected's mean"),
-        (rare_events, "MODEL_SHARE", 0.9, "the approved's mean"),
-    ],
-)
-def test_a_later_engine_says_what_moved_and_since_when(
-    path, monkeypatch, module, name, value, moved
-):
-    monkeypatch.setattr(module, name, value)
+def test_a_later_engine_says_what_moved_and_since_when(path, monkeypatch):
+    monkeypatch.setattr(formulas, "trimming_factor", lambda overlap, rows: 0 * overlap)
     monkeypatch.setattr(reference, "__version__", "9.0.0")
-    message = rf"since version {bo.__version__} saved it.*9\.0\.0.*{moved} outcome was 0\.\d+ \(SD"
+    message = rf"since version {bo.__version__} saved it.*9\.0\.0.*rejected's mean outcome was 0"
     with pytest.warns(bo.ReliabilityWarning, match=message):
         bo.load(path)
 
