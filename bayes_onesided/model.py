@@ -47,6 +47,10 @@ class OneSidedModel(Displayed):
         Columns that may have driven approval.
     shadow
         Columns that predict the outcome but played no part in approval.
+    instrument
+        A column that moved approval and has no other tie to the outcome, such as the underwriter
+        who took the case, an interviewer or a random incentive. It may be labels or a number, and
+        empty where a rule decided. New applicants do not need it.
     event
         The level that counts as 1, for two labels such as good and bad.
     family
@@ -128,6 +132,7 @@ class OneSidedModel(Displayed):
         approved: Any = None,
         covariates: Sequence[Hashable] = (),
         shadow: Sequence[Hashable] = (),
+        instrument: Any = None,
         event: Hashable | None = None,
         family: Family | None = None,
         outcome_formula: str | None = None,
@@ -157,6 +162,7 @@ class OneSidedModel(Displayed):
             approved=approved,
             covariates=covariates,
             shadow=shadow,
+            instrument=instrument,
             event=event,
             weights=weights,
             cluster=cluster,

@@ -38,6 +38,7 @@ ONE_COLUMN = {
     "matured": Role("the matured loans", partial=True),
     "selection_by": Role("the groups of selection_by", shared=True),
     "period": Role("the period"),
+    "instrument": Role("the instrument", partial=True),
     "duration": Role("the duration", partial=True),
     "horizon": Role("the horizon", shared=True, partial=True),
 }
@@ -73,6 +74,7 @@ class Roles:
     horizon: Hashable | None = None
     common_horizon: float | None = None
     bad: Hashable | None = None
+    instrument: Hashable | None = None
 
     @classmethod
     def of(cls, *, covariates: Any, shadow: Any, approved_as: Any, **other_roles: Any) -> "Roles":

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtri
 
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided.data.durations import MAX_HORIZON
@@ -37,6 +37,8 @@ def simulate_book(
     shadow: bool = False,
     cutoffs: Sequence[float] = (),
     horizon: int | None = None,
+    underwriters: int = 0,
+    leniency: float = 0.8,
     random_seed: int | np.random.Generator | None = None,
 ) -> Simulation:
     """Make up a lender's book of applications, and keep the truth behind it.
@@ -73,6 +75,11 @@ def simulate_book(
     horizon
         A term in months, over which loans default or are repaid. It adds `month`, and `duration`
         in place of `matured`, and the outcome is known only where a loan has ended.
+    underwriters
+        How many underwriters share the judged applications, at random. Above 0, it adds the column
+        `underwriter`, as the instrument. It is empty where a rule decided.
+    leniency
+        The SD, among the underwriters, of their log odds of approving the same application.
     random_seed
         The same seed gives the same applicants, whatever the other options.
 
@@ -93,7 +100,16 @@ def simulate_book(
     True
     """
     lender = _Lender(
-        process, float(selection), test_chance, take_up, young, shadow, tuple(cutoffs), horizon
+        process,
+        float(selection),
+        test_chance,
+        take_up,
+        young,
+        shadow,
+        tuple(cutoffs),
+        horizon,
+        underwriters,
+        leniency,
     )
     if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
         raise ValueError(f"n must be a whole number of applications, at least 1; got {n!r}.")
@@ -120,6 +136,8 @@ class _Lender:
     shadow: bool
     cutoffs: tuple[float, ...]
     horizon: int | None
+    underwriters: int
+    leniency: float
 
     def __post_init__(self) -> None:
         if self.process not in _ZONES:
@@ -135,6 +153,15 @@ class _Lender:
             raise ValueError(
                 f"horizon must be from 2 to {MAX_HORIZON} months; got {self.horizon!r}."
             )
+        if self.underwriters and (
+            self.process == "cutoff" or self.underwriters not in range(2, _POPULATION_SIZE)
+        ):
+            raise ValueError(
+                "underwriters must be a whole number from 2, with the process 'zones' or "
+                f"'underwriter'; got {self.underwriters!r} with {self.process!r}."
+            )
+        if not 0 <= self.leniency < np.inf:
+            raise ValueError(f"leniency must be 0 or more; got {self.leniency!r}.")
         for name, barred in (("test_chance", 1), ("take_up", 0), ("young", 1)):
             if not 0 <= (share := getattr(self, name)) <= 1 or share == barred:
                 raise ValueError(
@@ -152,6 +179,7 @@ class _Lender:
             (self.young > 0 and not self.horizon, {"matured": "matured"}),
             (bool(self.horizon), {"duration": "duration", "horizon": self.horizon}),
             (bool(self.cutoffs or self.horizon), {"period": "month"}),
+            (bool(self.underwriters), {"instrument": "underwriter"}),
         ]
         roles = {"outcome": "repaid", "approved": "approved", "covariates": list(_COVARIATES)}
         return roles | {
@@ -170,8 +198,13 @@ class _Lender:
             (score - 670) / 60,
             (book["debt_to_income"].to_numpy() - 0.3) / 0.12,
         )
+        underwriter, leniency = self._assigned(n, rng)
         approved_if_judged = judgement_draw < expit(
-            0.2 + 0.5 * standard_score - 0.3 * standard_debt + self.selection * (repaid - 0.8)
+            0.2
+            + 0.5 * standard_score
+            - 0.3 * standard_debt
+            + self.selection * (repaid - 0.8)
+            + leniency
         )
         months = np.interp(
             age_draw, [0, self.young, 1], [0, _MONTHS_TO_MATURE, _BOOK_MONTHS]
@@ -189,6 +222,8 @@ class _Lender:
             del book["phone_tenure"]
         if self.process != "underwriter":
             book["automatic"] = automatic
+        if self.underwriters:
+            book["underwriter"] = underwriter.mask(automatic)
         book["approved"] = approved
         if self.test_chance > 0:
             book["test_cell"] = ~approved & (lottery_draw < self.test_chance)
@@ -207,6 +242,17 @@ class _Lender:
         elif self.young > 0:
             book["months_ago"], book["matured"] = months, months >= _MONTHS_TO_MATURE
         return book.assign(repaid=repaid.astype(int), **{IF_REFERRED: approved_if_judged})
+
+    def _assigned(self, n: int, rng: np.random.Generator) -> tuple[pd.Series, Floats]:
+        """Return each application's underwriter, and what they add to its log odds of approval.
+
+        Their leniencies are evenly spaced normal quantiles, and so are the same in every book.
+        """
+        count = int(self.underwriters) or 1
+        scores = ndtri((np.arange(count) + 0.5) / count)
+        desk = rng.spawn(1)[0].integers(count, size=n) if self.underwriters else np.zeros(n, int)
+        names = pd.Categorical.from_codes(desk, pd.Index([f"U{i + 1}" for i in range(count)]))
+        return pd.Series(names), self.leniency * scores[desk] / (scores.std() or 1.0)
 
 
 def _applicants(n: int, rng: np.random.Generator) -> tuple[pd.DataFrame, Floats]:

@@ -17,7 +17,7 @@ def conflict(influence: InfluenceFunctions, evidence: Evidence) -> Check:
     sources = [] if evidence.prior.fixed else evidence.table_sources
     safer_sources = {source: sources[i + 1 :] for i, source in enumerate(sources[:-1])}
     if not safer_sources:
-        advice = "It takes two of a test cell, automatic decisions and a shadow to compare."
+        advice = "It takes two of a test cell, automatic decisions, an instrument and a shadow."
         return Check(_MEASURE, np.nan, "untestable", advice)
     disagreement = {
         source: abs(evidence.conflict(source, safer)) for source, safer in safer_sources.items()

@@ -56,7 +56,7 @@ def covariate_selection(model: Regressions, included: Floats) -> float:
 
         γ ≈ (mean fitted outcome of the approved − that of the rejected) / Var(Y | seen)
 
-    `included`, (row,), is 1 for the rows to use.
+    `included`, (row,), is 1 for the rows to use. An instrument is held at its mean.
     """
     rows, weight = model.rows, model.rows.weight * included
     seen_weight, decision_weights = (
@@ -65,12 +65,18 @@ def covariate_selection(model: Regressions, included: Floats) -> float:
     )
     if not all(side_weight.any() for side_weight in (seen_weight, *decision_weights)):
         return 0.0
-    fitted = model.likelihood.law(rows.anchor_inputs[:, None]).tilted_mean(np.zeros((1, 1)))[0]
+    likelihood, inputs, approval = model.likelihood, rows.anchor_inputs.copy(), rows.approval
+    if likelihood.instrumented:
+        approval, last = approval[:-1], len(rows.covariates) - 1
+        for i in (i for i, predictor in enumerate(likelihood.predictors) if predictor.varies):
+            coef = model.outcome.point[likelihood.predictor_spans[i]]
+            inputs[i] -= coef[last] * rows.covariates[last]
+    fitted = likelihood.law(inputs[:, None]).tilted_mean(np.zeros((1, 1)))[0]
     gap = np.subtract(
         *(np.average(fitted, weights=side_weight) for side_weight in decision_weights)
     )
     # The sign is clear if the seen outcomes are significantly correlated with the approval index.
-    approval_index = linear_predictor(model.approval.point[: len(rows.approval)], [rows.approval])
+    approval_index = linear_predictor(model.approval.point, [approval])
     x, y = (v - np.average(v, weights=seen_weight) for v in (approval_index, rows.encoded[0]))
     cluster_sums = np.bincount(rows.cluster, seen_weight * x * y)
     if (

@@ -18,6 +18,7 @@ from bayes_onesided.diagnostics.computation import balance_convergence, sampler
 from bayes_onesided.diagnostics.conflict import conflict
 from bayes_onesided.diagnostics.direction import direction
 from bayes_onesided.diagnostics.groups import heterogeneity_doubts, uninformed_group_doubts
+from bayes_onesided.diagnostics.instrument import instrument_balance, instrument_strength
 from bayes_onesided.diagnostics.outcome import outcome_fit
 from bayes_onesided.diagnostics.overlap import overlap, weight_concentration
 from bayes_onesided.diagnostics.periods import stability
@@ -46,11 +47,14 @@ def checks(
 ) -> dict[str, partial[Check]]:
     """Return each row of `Fit.diagnose`, ready to run. A check of γ reports its worst group."""
     by_group = partial(_worst_group, influence)
-    table, time_checks = influence.spec.table, {}
+    table, further_checks = influence.spec.table, {}
+    if influence.spec.instrument:
+        further_checks["instrument strength"] = partial(instrument_strength, influence)
+        further_checks["instrument balance"] = partial(instrument_balance, influence)
     if table.period:
-        time_checks["stable approval"] = partial(stability, influence.spec)
+        further_checks["stable approval"] = partial(stability, influence.spec)
     if table.durations:
-        time_checks["young book"] = partial(young_book, influence)
+        further_checks["young book"] = partial(young_book, influence)
     return {
         "sampler": partial(sampler, influence),
         "debiasing steps": partial(balance_convergence, influence, estimator=estimator),
@@ -66,7 +70,7 @@ def checks(
         "weights": partial(by_group, weight_concentration),
         "outcome fit": partial(outcome_fit, influence),
         "estimator gap": partial(estimator_gap, influence, question=question),
-    } | time_checks
+    } | further_checks
 
 
 class Examiner:
@@ -136,6 +140,7 @@ class Examiner:
         weak_shadow = self.check("shadow relevance").verdict == "fail"
         names = ["shadow relevance" if weak_shadow else "prior", "shadow assumption", "one root"]
         names += ["plausibility"] * (odds_ratio(self.influence)[1] == "fail")
+        names += ["instrument balance"] * self.influence.spec.instrumented
         results = {
             n: self.check(n, estimator=estimator)
             for n in [*names, "sources agree", "direction", "undeclared rule", "debiasing steps"]

@@ -8,6 +8,7 @@ import numpy as np
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided.evidence.balance import ApprovalForm, Balanced
 from bayes_onesided.evidence.cell import Cell
+from bayes_onesided.evidence.instrument import Instrument
 from bayes_onesided.evidence.jump import Jump
 from bayes_onesided.evidence.shadow import Shadow
 from bayes_onesided.evidence.source import Source
@@ -15,7 +16,7 @@ from bayes_onesided.nuisance.regressions import Regressions
 from bayes_onesided.specification.spec import Specification
 
 # Each assumes less than those before it, and so is believed before them.
-SOURCES: list[type[Source]] = [Shadow, Jump, Cell]
+SOURCES: list[type[Source]] = [Shadow, Instrument, Jump, Cell]
 _MAX_CORRELATION = 0.95  # Nearer to 1, a statistic's residual would be mostly noise in r.
 
 

@@ -147,11 +147,13 @@ class Evidence:
     def conflict(self, source: Source, others: Sequence[Source]) -> float:
         """Return a source's t at the median γ of some other sources, as a z-score.
 
-        It is divided by √(1 + (sd·dt/dγ)²), where sd is that of γ given the others.
+        It is divided by √(k + (sd·dt/dγ)²), where sd is that of γ given the others, and k is the
+        source's `inflation`.
         """
         density = self.posterior_given(others)
         t, slope = (part.item() for part in self.statistic(source, np.array([density.median])))
-        scale = np.sqrt(self.power * source.tempering / (1 + (density.sd * slope) ** 2))
+        variance = source.inflation(self.default_sd * slope) + (density.sd * slope) ** 2
+        scale = np.sqrt(self.power * source.tempering / variance)
         return float(source.conflicting_part(density.median, t) * scale)
 
     @cached_property
@@ -170,23 +172,27 @@ class Evidence:
             influence = −v·Σ ρ·(dt/dγ)·(the unit's part in t)
             v = 1/(prior precision + Σ ρ·(dt/dγ)²)
 
-        The sums are over the sources, and ρ here includes the chance that the source is sound. This
-        treats γ as the weighted least squares solution of t = 0.
+        The sums are over the sources, and ρ here is multiplied by the chance that the source is
+        sound, and divided by its `inflation`. This treats γ as the weighted least squares solution
+        of t = 0.
         """
         quantiles, influence, precision = self.density.quantile([0.2, 0.8]), [], 0.0
+        from_doubts = 0.0  # the part of the precision whose error is no unit's
         for source in (s for s in self.sources if s.name in self._curves):
             slope = np.diff(self.statistic(source, quantiles)[0]).item() / max(
                 np.ptp(quantiles), 1e-300
             )
-            weight = self.power * source.tempering * self.chance_sound(source)
+            inflation = source.inflation(self.default_sd * slope)
+            weight = self.power * source.tempering * self.chance_sound(source) / inflation
             unit_errors = sum(self._nearest(at).unit_errors[source.name] for at in quantiles) / 2
             influence.append(-weight * slope * unit_errors)
             precision += weight * slope**2
+            from_doubts += weight * slope**2 * (1 - 1 / inflation)
         prior_precision = (
             self.posterior_given([s for s in self.sources if s not in self.table_sources]).sd ** -2
         )
         variance = 1 / (prior_precision + precision)
-        residual_variance = max(
+        residual_variance = from_doubts * variance**2 + max(
             prior_precision * variance**2, self.density.sd**2 - precision * variance**2
         )
         return np.multiply(variance, sum(influence, np.zeros(1))), float(np.sqrt(residual_variance))

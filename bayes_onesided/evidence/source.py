@@ -1,7 +1,7 @@
 """What the scan needs to know of a source of evidence on γ."""
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -10,6 +10,8 @@ from bayes_onesided.evidence.balance import Balanced
 from bayes_onesided.followup.interface import Influence
 from bayes_onesided.nuisance.regressions import Regressions
 from bayes_onesided.specification.spec import Specification
+
+SOUND_IF_TESTED = 0.9  # the prior chance of an assumption that a safer source can test
 
 
 class Statistic(NamedTuple):
@@ -31,7 +33,8 @@ class Source:
 
     `advice` says what to do if it conflicts with a source that assumes less. `tempering` is ρ, the
     power to which its evidence is raised. `prior_sound` is the prior chance that its assumption
-    holds.
+    holds. `doubt` is τ/σ₀, where τ is the SD of the gap between the γ that it measures and
+    everybody's, and σ₀ is the default prior's SD.
     """
 
     name: ClassVar[str]
@@ -39,6 +42,7 @@ class Source:
 
     tempering: float = 1.0
     prior_sound: float = 1.0
+    doubt: float = 0.0
 
     @classmethod
     def of(cls, spec: Specification, model: Regressions) -> Self | None:
@@ -56,12 +60,18 @@ class Source:
     def if_sound(self, selection: Floats, t: Floats, slope: Floats) -> Floats:
         """Return the log evidence on γ if the source's assumption holds, for arrays over γ.
 
-            −ρt²/2 + ½·log(1 + ρ·slope²),    slope = σ₀·dt/dγ
+            −ρt²/2k − ½·log k + ½·log(1 + ρ·slope²),    slope = σ₀·dt/dγ
 
-        The first term is the normal quasi-likelihood of t, and σ₀ is the default prior's SD. The
-        second is a Jacobian: each root of t gets the same mass however steep t is there.
+        The first two terms are the normal quasi-likelihood of t, with k its `inflation`. The last
+        is a Jacobian: each root of t gets the same mass however steep t is there.
         """
-        return (np.log1p(self.tempering * slope**2) - self.tempering * t**2) / 2
+        inflation = self.inflation(slope)
+        jacobian = np.log1p(self.tempering * slope**2)
+        return (jacobian - self.tempering * t**2 / inflation - np.log(inflation)) / 2
+
+    def inflation(self, slope: Any) -> Any:
+        """Return k = 1 + ρ·(τ·dt/dγ)², by which the doubt multiplies the variance of t."""
+        return 1 + self.tempering * (self.doubt * slope) ** 2
 
     def if_unsound(self, selection: Floats, t: Floats) -> Floats:
         """Return the log evidence that is left if the assumption fails. By default none is."""

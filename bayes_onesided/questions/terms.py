@@ -31,6 +31,7 @@ def shared_terms(influence: InfluenceFunctions, table: NewTable) -> SharedTerms:
     # Absent columns' terms are left out below. An absent period keeps the book's mix of periods.
     new = spec.features(table.completed([*absent, table.roles.period]))
     keep = [_without_columns(design, absent) for design in spec.designs[:2]]
+    keep[0][-1] &= not spec.instrumented
     book_terms, new_terms = (
         [m if mask.all() else m[mask] for m, mask in zip(rows.outcome_terms, keep, strict=True)]
         for rows in (spec.rows, new)

@@ -17,6 +17,7 @@ _FAULTS = {
     "one root": "the shadow does not point to one answer",
     "plausibility": "it implies outcomes that are hard to believe",
     "undeclared rule": "a rule that was not declared seems to have decided some applications",
+    "instrument balance": "cases do not seem to have been shared out at random",
 }
 
 

@@ -11,6 +11,7 @@ from bayes_onesided.diagnostics.direction import covariate_selection
 from bayes_onesided.estimation.totals import add_up
 from bayes_onesided.evaluation.totals import draw_totals, point_values
 from bayes_onesided.evaluation.values import ValueDraws, mean_outcomes
+from bayes_onesided.evidence.instrument import Instrument
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.evidence.shadow import Shadow
 from bayes_onesided.questions.question import Question
@@ -23,6 +24,7 @@ MISLEADING = (
     "one root",
     "plausibility",
     "undeclared rule",
+    "instrument balance",
 )
 _GRID_POINTS = 7  # The gains are interpolated between this many values of γ.
 _STRONG_SELECTION = 0.75  # In default prior SDs. For two levels it is an odds ratio of 4.5.
@@ -52,15 +54,16 @@ class Stress:
 def misleading_checks(checks: Mapping[str, Check]) -> list[str]:
     """Name the checks that say the evidence on γ misleads."""
     doubted = {"direction": ("warn", "fail")}
-    return [name for name in MISLEADING if checks[name].verdict in doubted.get(name, ("fail",))]
+    made = (name for name in MISLEADING if name in checks)
+    return [name for name in made if checks[name].verdict in doubted.get(name, ("fail",))]
 
 
 def plausible_range(evidence: Evidence, checks: Mapping[str, Check]) -> tuple[float, float]:
     """Return γ's 90% posterior interval, widened as far as its evidence is open to doubt.
 
-    A lone shadow or a fixed γ may be wrong without any check showing it. The range then also covers
-    γ = 0, and selection as strong as the covariates'. After a failed check it also covers what each
-    source other than the shadow says alone or, if there is none, 0 and strong selection.
+    A lone shadow, an instrument or a fixed γ may be wrong without any check showing it. The range
+    then also covers γ = 0, and selection as strong as the covariates'. After a failed check it also
+    covers what each other source says alone or, if there is none, 0 and strong selection.
     """
     ends, model, fixed = (
         [*evidence.density.quantile([0.05, 0.95])],
@@ -68,9 +71,12 @@ def plausible_range(evidence: Evidence, checks: Mapping[str, Check]) -> tuple[fl
         evidence.prior.fixed,
     )
     safer_sources = (
-        [] if fixed else [s for s in evidence.table_sources if s is not evidence.find(Shadow)]
+        []
+        if fixed
+        else [s for s in evidence.table_sources if not isinstance(s, Shadow | Instrument)]
     )
-    if evidence.rests_on_one_assumption or fixed:
+    untested_instrument = evidence.find(Instrument) and not safer_sources
+    if evidence.rests_on_one_assumption or untested_instrument or fixed:
         ends += [0.0, covariate_selection(model, model.rows.judged)]
     if misleading_checks(checks):
         ends += [

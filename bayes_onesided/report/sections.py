@@ -268,6 +268,11 @@ def assumptions(spec: Specification) -> list[str]:
         leaks = "Any leak of the shadow exaggerates γ, so γ lies between 0 and the shadow's answer."
         both = f"One of two things holds. Either: {sound} Or: {leaks}"
         lines.append(both if spec.weighs_shadow else leaks if spec.identify == "bound" else sound)
+    if spec.instrumented:
+        lines.append(
+            f"The instrument ({quoted(roles.instrument)}) was as good as random given the "
+            "covariates, and changed nothing but the chance of approval."
+        )
     role_assumptions = {
         "automatic": "A rule on the covariates made the automatic decisions.",
         "test_cell": "The test cell was drawn at random, with the stated chances.",

@@ -47,7 +47,7 @@ def describe(spec: Specification) -> dict[str, str]:
             f"{columns.listing(list(roles.approved_as))}; rejected are "
             f"{columns.listing(rejected_labels)}"
         )
-    lines |= _funnel_lines(spec)
+    lines |= _funnel_lines(spec) | _instrument_lines(spec)
     if roles.counts is not None:
         lines["counts"] = f"{roles.counts}, in {len(table.repeats):,} rows"
     if roles.weights is not None:
@@ -132,6 +132,7 @@ def _other_evidence(spec: Specification) -> list[str]:
     present = {
         "the test cell": (funnel.seen & funnel.cell & ~(funnel.automatic & approvals)).any(),
         "the jump at automatic decisions": approvals,
+        "the instrument": spec.instrumented,
     }
     return [name for name, has in present.items() if has]
 
@@ -206,6 +207,15 @@ def _funnel_lines(spec: Specification) -> dict[str, str]:
             f"{roles.matured}: {funnel.seen.sum():,} of {funnel.booked.sum():,} loans"
         )
     return lines
+
+
+def _instrument_lines(spec: Specification) -> dict[str, str]:
+    if (term := spec.instrument) is None:
+        return {}
+    reading = f"the leniency of {term.labels:,} labels" if term.labels else "a number"
+    use = f"doubt τ = {spec.instrument_doubt:.2g}" if term.usable else "too weak to use"
+    name = spec.table.roles.instrument
+    return {"instrument": f"{name}, as {reading}; F = {term.strength:,.0f} for approval; {use}"}
 
 
 def _learned_lines(spec: Specification) -> dict[str, str]:

@@ -185,6 +185,8 @@ class Likelihood:
     shifted
         Whether outcomes under a rule have a separate intercept. They need one if there are judged
         rows too, since nobody picked a rule's loans for their outcome.
+    instrumented
+        Whether the last column of the covariate matrix, and of the approval's, is an instrument.
     """
 
     family: Family
@@ -194,6 +196,7 @@ class Likelihood:
     outcome_centre: float | None
     judged: bool = True
     shifted: bool = False
+    instrumented: bool = False
 
     @cached_property
     def predictor_spans(self) -> list[slice]:

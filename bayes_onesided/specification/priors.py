@@ -43,6 +43,10 @@ class Priors:
         How far outcomes may leave their trend where almost no loan was made: the SD of their log
         odds for each SD, among the loans, by which a rule's index lies beyond its edge. 0 trusts
         the trend.
+    instrument_doubt
+        τ, the SD of the gap between everybody's γ and that of the marginal cases, which is all
+        that an instrument measures. The default is a quarter of the default prior's SD, so 0.5 for
+        two levels. 0 says that one γ holds for everybody.
 
     Examples
     --------
@@ -59,6 +63,7 @@ class Priors:
     smooth_scale: float = 0.5
     coefficients: Mapping[str, Any] = field(default_factory=dict, hash=False)
     extrapolation_scale: float = 0.2
+    instrument_doubt: float | None = None
 
     def __post_init__(self) -> None:
         selection: Any = self.selection
@@ -86,6 +91,8 @@ class Priors:
                 raise ValueError(f"{name} must be positive; got {getattr(self, name)!r}.")
         if not 0 <= (scale := self.extrapolation_scale) < np.inf:
             raise ValueError(f"extrapolation_scale must be 0 or more; got {scale!r}.")
+        if (doubt := self.instrument_doubt) is not None and not 0 <= doubt < np.inf:
+            raise ValueError(f"instrument_doubt must be 0 or more; got {doubt!r}.")
 
     @classmethod
     def from_odds_ratio(

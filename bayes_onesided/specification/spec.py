@@ -26,6 +26,12 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.families import Bernoulli, Calibration, Family, Gaussian
 from bayes_onesided.specification.beliefs import Belief, Beliefs
 from bayes_onesided.specification.designs import Designs, Terms, learn_designs
+from bayes_onesided.specification.instrument import (
+    InstrumentTerm,
+    learn_instrument,
+    with_instrument,
+    with_instrument_values,
+)
 from bayes_onesided.specification.learned import Boost, LearnedColumns
 from bayes_onesided.specification.likelihood import Features, Likelihood, Rows
 from bayes_onesided.specification.maturity import follow_up_doubts
@@ -36,6 +42,7 @@ from bayes_onesided.specification.zones import Zone, ZoneFinder
 
 # This limit bounds the time and memory that a fit takes.
 MAX_COEFFICIENTS = 4000
+_INSTRUMENT_DOUBT = 0.25  # the default τ, in default prior SDs of γ
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +51,8 @@ class Specification:
 
     `matrices` are those of the three `designs` on the fitted table. `identify` and `wording` are
     the arguments of `OneSidedModel`. `override_rows` are the positions of the judged rows that
-    somebody picked by hand from a rule's zone.
+    somebody picked by hand from a rule's zone. An `instrument` that is usable is the last term of
+    the covariates and of approval.
     """
 
     table: Table
@@ -57,6 +65,7 @@ class Specification:
     learned: LearnedColumns = field(default_factory=LearnedColumns)
     wording: str = "lending"
     override_rows: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
+    instrument: InstrumentTerm | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.priors, Priors):
@@ -98,7 +107,8 @@ class Specification:
     def words(self) -> Wording:
         """The wording, which leaves the user's own names as they are."""
         table = self.table
-        return Wording.of(self.wording, [*table.roles.modelled, table.roles.outcome, *table.levels])
+        names = [*table.roles.modelled, table.roles.outcome, table.roles.instrument]
+        return Wording.of(self.wording, [*names, *table.levels])
 
     @cached_property
     def doubts(self) -> tuple[Doubt, ...]:
@@ -131,6 +141,17 @@ class Specification:
         )
 
     @property
+    def instrumented(self) -> bool:
+        """Whether the last term of the covariates, and of approval, is an instrument."""
+        return bool(self.instrument and self.instrument.usable)
+
+    @property
+    def instrument_doubt(self) -> float:
+        """τ, in the units of γ."""
+        stated = self.priors.instrument_doubt
+        return _INSTRUMENT_DOUBT * self.default_selection_sd if stated is None else stated
+
+    @property
     def override(self) -> Bools:
         """A mask of the `override_rows`."""
         return np.isin(np.arange(len(self.table)), self.override_rows)
@@ -150,12 +171,13 @@ class Specification:
     def linear_terms(self, rows: Features, *, timed: bool = True) -> Floats:
         """Return the outcome's terms without their splines, as (term, row). A tree needs no more.
 
-        Unless `timed`, the random walk over periods is left out too.
+        An instrument is left out and, unless `timed`, so is the random walk over periods.
         """
+        instrument = self.designs.covariates.learned[-1] if self.instrumented else None
         return np.vstack(
             [
                 terms[
-                    np.array([not x.startswith("s(") for x in d.labels], bool)
+                    np.array([not x.startswith("s(") and x != instrument for x in d.labels], bool)
                     & (timed | ~d.period_columns)
                 ]
                 for d, terms in zip(self.designs[:2], rows.outcome_terms, strict=True)
@@ -201,8 +223,10 @@ class Specification:
         return table.approved.tobytes() + changes.tobytes()
 
     def features(self, frame: pd.DataFrame) -> Features:
-        """Return the matrices for new rows."""
+        """Return the matrices for new rows, on which an instrument is at its mean."""
         learned = self.learned.for_new_rows(frame)
+        if self.instrumented:
+            learned = with_instrument_values(learned, np.zeros(len(frame)))
         covariates, shadow, approval = (
             design.matrix(frame, self.table.reader, learned) for design in self.designs
         )
@@ -220,6 +244,7 @@ class Specification:
             float(self._selected_on.mean()) if self.identify == "formula" else None,
             judged=not funnel.automatic.all(),
             shifted=bool((funnel.seen & funnel.automatic).any() and not funnel.automatic.all()),
+            instrumented=self.instrumented,
         )
 
     @cached_property
@@ -421,6 +446,11 @@ def specify(
         designs, matrices, learned = learn_designs(unjudged, terms, boost or Boost())
         spec = replace(spec, designs=designs, matrices=matrices, learned=learned)
         spec = replace(spec, override_rows=np.flatnonzero(overrides))
+    if table.roles.instrument is not None:
+        term = learn_instrument(as_unjudged(table, overrides), designs.approval, matrices[2])
+        if term.usable:
+            designs, matrices = with_instrument(designs, matrices, table, term)
+        spec = replace(spec, designs=designs, matrices=matrices, instrument=term)
     return spec.checked()
 
 

@@ -30,6 +30,7 @@ from bayes_onesided.inference.posterior import Posterior, Run
 from bayes_onesided.inference.sampling import sample
 from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.designs import Designs
+from bayes_onesided.specification.instrument import InstrumentTerm, with_instrument_values
 from bayes_onesided.specification.learned import LearnedColumns
 from bayes_onesided.specification.priors import Priors
 from bayes_onesided.specification.spec import Specification, read_table_and_family
@@ -66,16 +67,22 @@ def read_fit(tree: xr.DataTree, families: Sequence[Any]) -> Posterior:
 
 
 def specification(
-    stored: Record, table: Table, family: Family, priors: Priors, learned: LearnedColumns
+    stored: Record,
+    table: Table,
+    family: Family,
+    priors: Priors,
+    learned: LearnedColumns,
+    instrument: InstrumentTerm | None = None,
 ) -> Specification:
     """Rebuild the model from its `stored` record, without learning anything again."""
     designs = Designs(*map(read_design, stored["designs"]))
+    ready_made = learned.values
+    if instrument and instrument.usable:
+        ready_made = with_instrument_values(ready_made, instrument.values)
     return Specification(
         table=table,
         designs=designs,
-        matrices=tuple(
-            design.matrix(table.frame, table.reader, learned.values) for design in designs
-        ),
+        matrices=tuple(design.matrix(table.frame, table.reader, ready_made) for design in designs),
         family=family,
         calibration=Calibration(
             [_predictor(predictor) for predictor in stored["predictors"]],
@@ -84,6 +91,7 @@ def specification(
         identify=stored["identify"],
         priors=priors,
         learned=learned,
+        instrument=instrument,
     )
 
 
@@ -128,6 +136,7 @@ def priors(record: Record) -> Priors:
         coefficient_scale=record["coefficient_scale"],
         smooth_scale=record["smooth_scale"],
         extrapolation_scale=record.get("extrapolation_scale", Priors.extrapolation_scale),
+        instrument_doubt=record.get("instrument_doubt"),
         coefficients=belief(record.get("coefficients", ())),
     )
 

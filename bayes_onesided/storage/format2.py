@@ -18,6 +18,7 @@ from bayes_onesided.errors import DataError
 from bayes_onesided.evidence.added import AddedEvidence
 from bayes_onesided.families import Family
 from bayes_onesided.inference.posterior import Posterior
+from bayes_onesided.specification.instrument import InstrumentTerm
 from bayes_onesided.specification.learned import Boost, LearnedColumns, LearningInputs
 from bayes_onesided.specification.overrides import as_unjudged
 from bayes_onesided.specification.spec import Specification, read_table_and_family
@@ -53,7 +54,10 @@ def read_contents(
         table = replace(table, funnel=funnel, rules=rules)
     overrides = contents["override"].data if "override" in contents else np.zeros(len(table), bool)
     learned = _read_learned(stored, as_unjudged(table, overrides), contents)
-    spec = format1.specification(stored, table, family, format1.priors(stored["priors"]), learned)
+    term = stored.get("instrument")
+    instrument = term and InstrumentTerm(contents["instrument"].data, **term)
+    priors = format1.priors(stored["priors"])
+    spec = format1.specification(stored, table, family, priors, learned, instrument)
     return record, replace(spec, wording=stored["wording"], override_rows=np.flatnonzero(overrides))
 
 

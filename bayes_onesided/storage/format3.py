@@ -32,7 +32,8 @@ from bayes_onesided.storage.format1 import Record
 VERSION = 3
 
 _PRIORS = (
-    "selection leak leaking_shadow coefficient_scale smooth_scale extrapolation_scale coefficients"
+    "selection leak leaking_shadow coefficient_scale smooth_scale extrapolation_scale coefficients "
+    "instrument_doubt"
 )
 _GROUPS = ("contents", "draws", "posterior", "sample_stats", "own_variables")
 
@@ -67,6 +68,8 @@ def groups(posterior: Posterior) -> dict[str, xr.Dataset]:
     }
     if spec.learned.values is not None:
         contents["learned"] = (("learned_column", "applicant"), spec.learned.values)
+    if spec.instrument:
+        contents["instrument"] = ("applicant", spec.instrument.values)
     for name, array in spec.learned.arrays().items():
         contents[f"learned_{name}"] = ([f"{name}_axis{i}" for i in range(array.ndim)], array)
     arrays = {
@@ -155,6 +158,7 @@ def _specification_record(spec: Specification) -> Record:
         "predictors": tuple(_attributes(p, "name centre unit varies link") for p in predictors),
         "constants": dict(spec.calibration.constants),
         "designs": tuple(map(_design_record, spec.designs)),
+        "instrument": spec.instrument and _attributes(spec.instrument, "strength labels"),
         "learned": _attributes(spec.learned, "reason names centres units")
         | {"setting": spec.learned.boost.setting, "own": spec.learned.boost.regressor_name}
         | {"design": spec.learned.source and _design_record(spec.learned.source.design)},

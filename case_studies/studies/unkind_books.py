@@ -18,6 +18,7 @@ import bayes_onesided as bo
 
 CELL, MONTHS, BRANCHES = 0.25, 36, 60
 STATUSES = {"lost": 0, "late": 1, "paid": 2}
+DESKS = {"north": -1.0, "east": -0.3, "south": 0.3, "west": 1.0}  # each one's leniency
 
 
 def applicants(rows: int, rng: np.random.Generator, branches: int = 0) -> pd.DataFrame:
@@ -115,8 +116,12 @@ class Book:
             1 + 0.4 * (table["channel"] == "web") * self.has("selection_by")
         )
         centre = {"good": 0.75, "status": 1.3, "margin": 0.0}[self.truth]
-        judgement = expit(0.3 + 0.6 * score + selection * (outcome - centre))
-        automatic = ((score < -1.4) | (score > 0.9)) & self.has("automatic")
+        automatic, leniency = ((score < -1.4) | (score > 0.9)) & self.has("automatic"), 0.0
+        if self.has("instrument"):
+            desk = rng.spawn(1)[0].integers(len(DESKS), size=len(table))
+            table = table.assign(desk=pd.Series(np.array(list(DESKS))[desk]).mask(automatic))
+            leniency = np.array(list(DESKS.values()))[desk]
+        judgement = expit(0.3 + 0.6 * score + leniency + selection * (outcome - centre))
         approved = (score > 0).where(automatic, rng.random(len(table)) < judgement)
         return table.assign(judgement=judgement, automatic=automatic, approved=approved)
 
@@ -170,6 +175,7 @@ _NEARLY_ALL = _CELL | {
     "approved": "decision",
     "approved_as": "Accept",
     "shadow": ["tenure"],
+    "instrument": "desk",
     "identify": "shadow",
     "outcome_formula": "score + channel + accounts + term + tenure",
     "approval_formula": "score + channel + accounts + term",

@@ -18,6 +18,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarni
 SELECTION = 1.2
 ROLES = {"outcome": "y", "approved": "approved", "covariates": ["a"], "boost": False}
 EVERY = {"shadow": ["z"], "automatic": "auto", "test_cell": "cell", "test_chance": 0.2}
+EVERY |= {"instrument": "nudge"}
 
 
 def book(seed, rows=4000):
@@ -25,10 +26,11 @@ def book(seed, rows=4000):
     rng = np.random.default_rng(seed)
     a, z = rng.normal(size=(2, rows))
     y = rng.random(rows) < expit(0.4 + 0.5 * a + 1.3 * z)
-    approved = (a > 0.6) | (rng.random(rows) < expit(-0.5 + 0.5 * a + SELECTION * y))
-    cell = ~approved & (rng.random(rows) < 0.2)
+    judgement, lottery, nudge = *rng.random((2, rows)), rng.normal(size=rows)
+    approved = (a > 0.6) | (judgement < expit(-0.5 + 0.5 * a + nudge + SELECTION * y))
+    cell = ~approved & (lottery < 0.2)
     table = pd.DataFrame({"a": a, "z": z, "approved": approved, "auto": a > 0.6, "cell": cell})
-    return table.assign(y=np.where(approved | cell, y, np.nan))
+    return table.assign(y=np.where(approved | cell, y, np.nan), nudge=nudge)
 
 
 @cache

@@ -17,7 +17,7 @@ from bayes_onesided.loans.cash_flows import Contract
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
 
 OPTIONS = {"test_chance": 0.15, "take_up": 0.85, "young": 0.5, "horizon": 24, "shadow": True}
-BOOK = bo.datasets.simulate_book("zones", 2900, **OPTIONS, random_seed=0)
+BOOK = bo.datasets.simulate_book("zones", 2900, **OPTIONS, underwriters=4, random_seed=0)
 TABLE = BOOK.data.assign(w=np.random.default_rng(0).uniform(0.5, 1.5, 2900))
 ROLES = BOOK.roles | {"weights": "w", "covariates": ["bureau_score", "new_score"]}
 LOAN = int(TABLE["duration"].first_valid_index())
