@@ -93,7 +93,7 @@ def test_a_row_s_leniency_does_not_give_its_decision_away():
 
 
 def test_staff_codes_untidy_labels_and_clusters_of_desks_give_the_same_term():
-    table = book(1500)
+    table = book(1500, desks=12)
     untidy = table["desk"].where(table.index % 2 == 0, " " + table["desk"].str.upper())
     for roles in ({"instrument": "code"}, {"instrument": untidy}, {"cluster": "desk"}):
         np.testing.assert_allclose(term(table, **roles).values, term(table).values)
