@@ -36,7 +36,7 @@ def instrument_strength(influence: InfluenceFunctions) -> Check:
         f"The instrument {name!r} moves approval, from {low} under {words[0]} "
         f"{'labels' if term.labels else 'values'} to {high} under {words[1]}."
     )
-    verdict = "ok" if term.strength > 2 * WEAK_F else "warn"
+    verdict = grade(term.strength, warn=2 * WEAK_F, fail=0)
     weak = " That is a weak effect for a table of this size, so it counts for little."
     return Check(measure, term.strength, verdict, advice + weak * (verdict == "warn"))
 
@@ -51,7 +51,7 @@ def instrument_balance(influence: InfluenceFunctions) -> Check:
     term, name, rows = spec.instrument, spec.table.roles.instrument, spec.rows
     assert term is not None
     design, weight = spec.designs.covariates, rows.weight * rows.in_approval_regression
-    tests = {}
+    tests = dict[str, tuple[float, float]]()
     for label, column in linear_columns(design, rows.covariates, design.width).items():
         if term.usable and label not in design.learned and np.ptp(column[weight > 0]):
             centred = column - np.average(column, weights=weight)
@@ -59,7 +59,8 @@ def instrument_balance(influence: InfluenceFunctions) -> Check:
             errors = products - weight * products.sum() / weight.sum()
             variance = errors @ errors * design_effect(rows.cluster, errors)
             correlation = products.sum() / np.sqrt(weight @ centred**2 * weight.sum())
-            tests[label] = abs(products.sum()) / np.sqrt(variance + 1e-300), abs(correlation)
+            z = products.sum() / np.sqrt(variance + 1e-300)
+            tests[label] = float(abs(z)), float(abs(correlation))
     if not tests:
         return Check(measure, np.nan, "untestable", "It takes a usable instrument and a covariate.")
     tied = {k: r for k, (z, r) in tests.items() if 2 * len(tests) * ndtr(-z) < _FALSE_ALARM_RATE}
@@ -68,7 +69,7 @@ def instrument_balance(influence: InfluenceFunctions) -> Check:
             f"The instrument {name!r} is as balanced on the covariates as a random one would be. "
             "Sorting by what was not recorded cannot be tested."
         )
-        return Check(measure, float(max(r for _, r in tests.values())), "ok", advice)
+        return Check(measure, max(r for _, r in tests.values()), "ok", advice)
     worst = max(tied, key=tied.__getitem__)
     advice = (
         f"The instrument {name!r} goes with {worst!r} (a correlation of {tied[worst]:.2f}), so it "
@@ -77,4 +78,4 @@ def instrument_balance(influence: InfluenceFunctions) -> Check:
         "filled in after the decision. If so, leave instrument= out."
     )
     verdict = grade(tied[worst], warn=0, fail=_SORTED_CORRELATION if term.labels else np.inf)
-    return Check(measure, float(tied[worst]), verdict, advice)
+    return Check(measure, tied[worst], verdict, advice)

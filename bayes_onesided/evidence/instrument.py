@@ -7,7 +7,6 @@ import numpy as np
 from bayes_onesided.evidence import everybody
 from bayes_onesided.evidence.balance import Balanced
 from bayes_onesided.evidence.cell import Cell
-from bayes_onesided.evidence.jump import Jump
 from bayes_onesided.evidence.source import SOUND_IF_TESTED, Source, Statistic
 from bayes_onesided.nuisance.regressions import Regressions
 from bayes_onesided.specification.instrument import WEAK_F
@@ -36,10 +35,9 @@ class Instrument(Source):
         strength = spec.instrument.strength * _variation(model.rows) / _variation(spec.rows)
         if strength <= WEAK_F:
             return None
-        tested = Cell.of(spec, model) or Jump.of(spec, model)
         return cls(
             tempering=1 - WEAK_F / strength,
-            prior_sound=SOUND_IF_TESTED if tested else 1.0,
+            prior_sound=SOUND_IF_TESTED if Cell.of(spec, model) else 1.0,
             doubt=spec.instrument_doubt / spec.default_selection_sd,
         )
 
