@@ -142,7 +142,6 @@ class GroupDraws(NuisanceDraws):
     follow_up: Sequence[CoefficientDraws]
     links: Sequence[Link]
     pivots: Ints
-    events: bool
     weighted: bool = True
     cell_weight: float = 0.0
 

@@ -147,7 +147,6 @@ def draw_nuisance(posterior: Posterior, evidence: Evidence, form: ApprovalForm) 
         follow_up=follow_up,
         links=model.links,
         pivots=pivots,
-        events=bool(posterior.spec.table.levels),
     )
 
 

@@ -33,7 +33,9 @@ def add_up(nuisance: NuisanceDraws, ledger: Ledger, label: str | None = None) ->
         total = Σ W·w·π·(c·loans + Σ a·ψ)
 
     The sum is over the rows. W is the draw's bootstrap weight, w the sampling weight, π the
-    policy's decision, and c and a are the ledger's amounts. On a long table the sum is linearised.
+    policy's decision. A loan brings the ledger's constant c, plus a slope a times each target, such
+    as repayment. Each total is (draw, group of `by=`, policy, quantity), and is not yet divided by
+    Σ W·w. On a long table, or for a lone draw, the sum is linearised. `label` is a progress bar's.
     """
     if isinstance(nuisance, JoinedDraws):
         by_group = [add_up(part, ledger.on(members), label) for members, part in nuisance.split()]

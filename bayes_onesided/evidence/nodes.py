@@ -56,8 +56,9 @@ def node_at(
 ) -> Node:
     """Return each source's statistic at a γ, over its sandwich standard error.
 
-    Statistics that rest on the same weighted approvals are correlated. So each is replaced by its
-    standardised residual on those of the sources that assume less, as in Gram–Schmidt:
+    Statistics that rest on the same weighted approvals are correlated. So each that is not marked
+    `independent` is replaced by its standardised residual on those of the sources that assume less,
+    as in Gram–Schmidt. `sources` run from the most assumptions to the fewest, and `selection` is γ.
 
         t ← (t − r·t_other) / √(1 − r²),    r their correlation
     """

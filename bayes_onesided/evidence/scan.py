@@ -174,7 +174,8 @@ class Evidence:
 
         The sums are over the sources, and ρ here is multiplied by the chance that the source is
         sound, and divided by its `inflation`. This treats γ as the weighted least squares solution
-        of t = 0.
+        of t = 0. dt/dγ is the secant across the middle of the posterior, and the prior includes any
+        evidence from outside the table. The variance left is the posterior's less the units' part.
         """
         quantiles, influence, precision = self.density.quantile([0.2, 0.8]), [], 0.0
         from_doubts = 0.0  # the part of the precision whose error is no unit's
