@@ -262,7 +262,8 @@ class OneSidedModel(Displayed):
         ----------
         method
             `"nuts"`, or `"laplace"` for the fast path, which warns when NUTS is needed. `"auto"`
-            takes NUTS up to 20,000 rows, or if you give its options, and else the fast path.
+            takes NUTS up to 20,000 rows, or if you give its options, and else the fast path,
+            whose draws it corrects if they are inaccurate.
         draws, chains
             `draws` are for each chain: by default 1,000 with NUTS and 500 on the fast path.
         random_seed
