@@ -158,10 +158,10 @@ class Speed:
 
 def main(arguments: list[str] | None = None) -> pd.DataFrame:
     with harness.study("handover", __doc__, arguments) as study:
-        trials: dict[str, tuple[Any, int]] = {"noise": (noise, 50)}
-        trials |= {f"card, {source}": (Card(source), 50) for source in TABLES}
-        trials |= {f"band, {source}": (Band(source), 100) for source in TABLES}
-        trials |= {f"speed, {rows}": (Speed(rows), 2) for rows in (6000, 100_000)}
+        trials: dict[str, tuple[Any, int]] = {"noise": (noise, 30)}
+        trials |= {f"card, {source}": (Card(source), 12) for source in TABLES}
+        trials |= {f"band, {source}": (Band(source), 60) for source in TABLES}
+        trials |= {f"speed, {rows}": (Speed(rows), 1) for rows in (6000, 100_000)}
         table = {
             name: study.run(name, trial, runs).apply(harness.mean, digits=4)
             for name, (trial, runs) in trials.items()
