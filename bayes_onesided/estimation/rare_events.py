@@ -1,9 +1,10 @@
 """The allowance for rare events, as noise on each row that was seen.
 
 The bootstrap gives a row the noise (W − 1)·r, where r is its residual. That has no variance where
-no default was seen. So a share τ = ½ of the variance is taken from the model instead:
+no default was seen. So the model adds a share τ = ½ of its own variance, and the bootstrap gives
+up a quarter of its:
 
-    noise = √(1 − τ)·(W − 1)·r + (G − τ·v),    G ~ Gamma(shape τ·v)
+    noise = √¾·(W − 1)·r + (G − τ·v),    G ~ Gamma(shape τ·v)
 
 v = M(1 − M) is the model's variance of the row's event. G has the skew of a count of events, and
 the event is the rarer level. This module gives δ, that noise less the bootstrap's own. A total
@@ -27,6 +28,9 @@ from bayes_onesided.estimation.ledger import Ledger
 from bayes_onesided.nuisance.regressions import FittedRows
 
 MODEL_SHARE = 0.5  # τ. With less, a slice that lacks its one or two expected events is too sure.
+# With this cut, one event that was seen has the lower 5% bound that Jeffreys' prior gives it, 0.18.
+# A larger cut leaves a slice with one unlucky default too sure that its rate is high.
+BOOTSTRAP_CUT = 0.25
 _PLENTIFUL_EVENTS = 20.0  # With about this many, the bootstrap alone has its nominal coverage.
 _MIN_BUNDLES = 32  # of rows with a like variance
 
@@ -75,7 +79,7 @@ class EventNoise:
         dispersion = np.maximum(1.0, weight @ residual**2 / (weight @ event.variance))
         variance = event.variance * dispersion
         # The model knows only the variance within rows, so the rest of a cluster's stays with W.
-        share = MODEL_SHARE / design_effect(rows.cluster, weight * residual)
+        share = BOOTSTRAP_CUT / design_effect(rows.cluster, weight * residual)
         # The few test loans among a rule's rejects also steer the regression that extrapolates to
         # them. They keep all of W, so that their own estimate and that one move together.
         deflation = (np.sqrt(1 - share) - 1) * np.maximum(rows.approved, rows.judged) * residual
