@@ -133,12 +133,12 @@ def noise_totals(noises: Sequence[EventNoise], ledger: Ledger, weight: Floats) -
 
 
 def noise_by_row(noises: Sequence[EventNoise], slopes: Floats, loans: bool) -> Floats | float:
-    """Return what the noise adds to W·Σ a·ψ as (draw, row), for slopes a as (target, row)."""
+    """Return what the noise adds to W·Σ a·ψ as (side, draw, row), for slopes as (target, row)."""
     added: Floats | float = 0.0
     for noise in noises:
-        seen, by_row = noise.event.seen, np.zeros((len(noise.weights), slopes.shape[-1]))
-        effect = (slopes[..., seen] * noise.event.effect[loans]).sum(axis=(0, 1))
-        by_row[:, seen] = noise.by_row() * effect
+        seen, by_row = noise.event.seen, np.zeros((2, len(noise.weights), slopes.shape[-1]))
+        effect = (slopes[..., seen] * noise.event.effect[loans]).sum(axis=1)
+        by_row[..., seen] = noise.by_row() * effect[:, None]
         added = added + by_row
     return added
 

@@ -236,7 +236,8 @@ class _BatchMetrics:
     def __call__(self, pseudo: NuisanceDraws, noise: list[EventNoise]) -> dict[str, Floats]:
         rows = pseudo.rows
         weight = pseudo.weights[:, rows.resampling_unit] * rows.weight
-        bad, imbalance = weight * self.bad_terms[0], np.empty(weight.shape)
+        by_side = weight * np.stack([rows.approved, 1 - rows.approved])[:, None]
+        bad, imbalance = by_side * self.bad_terms[0], np.empty(weight.shape)
         for block in blocks(len(rows), 4096):
             event = None if self.event is None else self.event[:, block]
             pseudo_values = pseudo.on(block).pseudo_outcomes(False, event)
@@ -244,14 +245,15 @@ class _BatchMetrics:
             for slope, approved_part, rejected_part in zip(
                 self.bad_terms[1:], pseudo_values.approved, pseudo_values.rejected, strict=True
             ):
-                bad[:, block] += slope * weight[:, block] * (approved_part + rejected_part)
+                bad[0, :, block] += slope * weight[:, block] * approved_part
+                bad[1, :, block] += slope * weight[:, block] * rejected_part
         allowance = noise_by_row(noise, np.outer(self.bad_terms[1:], rows.weight), loans=False)
         metrics = {
             "imbalance": (weight * imbalance) @ self.score_halves.T,
             "size": (weight * rows.judged_reject) @ self.score_halves.T,
         }
         populations = {
-            "": (weight, bad + allowance),
+            "": (by_side, bad + allowance),
             "approved_": (weight * self.known, weight * self.observed_bad),
         }
         for prefix, weight_and_bad in populations.items():
@@ -263,7 +265,7 @@ class _BatchMetrics:
                 np.stack(ks, axis=1),
             )
             metrics[f"{prefix}bad_rate"] = _stack_padded(list(rates)).swapaxes(0, 1)
-        metrics["bad_sum"] = (bad / weight).sum(axis=0, keepdims=True)
+        metrics["bad_sum"] = (bad.sum(axis=0) / weight).sum(axis=0, keepdims=True)
         metrics["approved_bad_sum"] = len(weight) * self.observed_bad[None]
         return metrics
 

@@ -34,7 +34,7 @@ class Ranking(NamedTuple):
 
     def by_band(self, by_score: Floats) -> Floats:
         """Sum the result of `by_score` within each band, to give (draw, band)."""
-        return np.add.reduceat(by_score, self.band_starts, axis=1)
+        return np.add.reduceat(by_score, self.band_starts, axis=-1)
 
 
 class Separation(NamedTuple):
@@ -53,11 +53,16 @@ def separation(ranking: Ranking, weight: Floats, bad: Floats) -> Separation:
 
         AUC = Σ_{i≠j} g_i·b_j·(1[s_i > s_j] + ½·1[s_i = s_j]) / Σ_{i≠j} g_i·b_j
         KS  = max_s |F_bad(s) − F_good(s)|
+
+    A leading axis may split both between past approvals and past rejections. In a band, each side's
+    bad part is then clipped to its range, as a policy's is.
     """
-    good = weight - bad
-    self_pairs = np.einsum("ij,ij->i", good, bad)
-    good, bad = ranking.by_score(good), ranking.by_score(bad)
-    good_by_band, bad_by_band = ranking.by_band(good), ranking.by_band(bad)
+    weight, bad = (part.reshape(-1, *part.shape[-2:]) for part in (weight, bad))
+    self_pairs = np.einsum("ij,ij->i", (weight - bad).sum(axis=0), bad.sum(axis=0))
+    weight, bad = (np.stack([ranking.by_score(side) for side in part]) for part in (weight, bad))
+    band_weight = ranking.by_band(weight)
+    band_bad = ranking.by_band(bad).clip(0, band_weight)
+    good, bad = (weight - bad).sum(axis=0), bad.sum(axis=0)
     cumulative_good, cumulative_bad = good.cumsum(axis=1), bad.cumsum(axis=1)
     all_good, all_bad = cumulative_good[:, -1:], cumulative_bad[:, -1:]
     concordant = np.einsum("ij,ij->i", good, cumulative_bad) - np.einsum("ij,ij->i", good, bad) / 2
@@ -66,7 +71,7 @@ def separation(ranking: Ranking, weight: Floats, bad: Floats) -> Separation:
     return Separation(
         ratio(concordant - self_pairs / 2, pairs - self_pairs).clip(0, 1),
         ratio(largest_gap, pairs).clip(0, 1),
-        ratio(bad_by_band, good_by_band + bad_by_band).clip(0, 1),
+        ratio(band_bad.sum(axis=0), band_weight.sum(axis=0)),
     )
 
 

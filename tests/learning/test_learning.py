@@ -79,7 +79,9 @@ def test_row_payoffs_add_up_to_the_draws_of_a_value(fit):
     weights, terms = map(np.vstack, zip(*drawn_payoffs(pseudo, amounts), strict=True))
     payoffs = terms / weights
     value = per_applicant(fit.evaluate({"all": 1}, payoff=payoff)._record.totals)[:, 0, 1]
-    noise = noise_by_row(fit._influence.event_noise("debiased"), amounts[1:], loans=True)
+    noise = noise_by_row(fit._influence.event_noise("debiased"), amounts[1:], loans=True).sum(
+        axis=0
+    )
     np.testing.assert_allclose(np.average(payoffs + noise / weights, 1, weights), value, atol=1e-6)
     np.testing.assert_allclose(
         mean_payoffs(pseudo, amounts, len(pseudo)), payoffs.mean(axis=0), atol=1e-6
