@@ -182,8 +182,8 @@ def _residual_outcomes(pseudo: NuisanceDraws, means: Floats, rng: np.random.Gene
     seen: Ints = np.sort(rng.permutation(np.flatnonzero(pseudo.rows.seen))[:_MAX_ROWS])
     seen_means = pseudo.on(seen).fitted_means[0]
     order, neighbours = np.argsort(seen_means), min(_NEIGHBOURS, len(seen))
-    first = np.clip(
-        np.searchsorted(seen_means[order], means) - neighbours // 2, 0, len(seen) - neighbours
-    )
+    # Against midpoints, rounding cannot put a seen row on either side of its own mean.
+    nearest = np.searchsorted((seen_means[order[1:]] + seen_means[order[:-1]]) / 2, means)
+    first = np.clip(nearest - neighbours // 2, 0, len(seen) - neighbours)
     donors = order[first + rng.integers(neighbours, size=(_OUTCOMES_PER_ROW, len(means)))]
     return np.asarray(means + (pseudo.rows.targets[0, seen] - seen_means)[donors])

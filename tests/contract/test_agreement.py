@@ -178,7 +178,11 @@ def test_a_study_under_the_fit_s_own_priors_gives_the_fit_s_answer(c):
 def test_the_report_prints_the_notebook_s_figures(c):
     row, page = c.values.summary().loc["new"], c["report"]
     printed = [float(x.replace(",", "")) for x in pd.Series([page]).str.findall(r"€([\d,.]*\d)")[0]]
-    for figure in (row["mean"], row["gain"], row["gain_lower"], row["gain_upper"]):
+    headline = [row["mean"]]
+    if c.book.has("cluster"):  # That page recommends a band, and gives other policies' gains.
+        choice = c.band.summary()
+        headline = [choice.loc["value", "mean"], *choice.loc["gain", ["mean", "lower", "upper"]]]
+    for figure in (*headline, row["gain"], row["gain_lower"], row["gain_upper"]):
         sizes = abs(figure) * np.array([[1], [2000]])
         assert (np.abs(sizes - printed) <= 0.5 * row["sd"] * np.array([[1], [2000]]) / 5).any(), (
             figure
