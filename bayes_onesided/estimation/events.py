@@ -13,6 +13,8 @@ from bayes_onesided.estimation.rare_events import Event
 from bayes_onesided.followup.matured import FinalOutcomes
 from bayes_onesided.specification.spec import Specification
 
+_BANDS = 10
+
 
 def level_events(spec: Specification, nuisance: NuisanceDraws) -> Iterator[Event]:
     """Split an outcome with levels into uncorrelated events, as a continuation-ratio model does.
@@ -48,7 +50,7 @@ def level_events(spec: Specification, nuisance: NuisanceDraws) -> Iterator[Event
         effect = {loans: psi_at(k, loans) - later[loans] for loans in counted}
         later = {loans: later[loans] + hazard * effect[loans] for loans in counted}
         residual = outcomes[k] - hazard * outcomes[k:].sum(axis=0)
-        variance = at_risk * hazard * (1 - hazard) * rows.outcomes.risk_passed[seen]
+        variance = _floored(at_risk * hazard * (1 - hazard)) * rows.outcomes.risk_passed[seen]
         yield _towards_rarer(Event(seen, residual, variance, effect), hazard)
 
 
@@ -62,8 +64,17 @@ def defined_event(nuisance: NuisanceDraws, event: Floats) -> Event:
         for loans in ((True, False) if nuisance.booking else (True,))
     }
     return _towards_rarer(
-        Event(seen, event[0, seen] - chance, chance * (1 - chance), effect), chance
+        Event(seen, event[0, seen] - chance, _floored(chance * (1 - chance)), effect), chance
     )
+
+
+def _floored(variance: Floats) -> Floats:
+    """Give every tenth of the seen rows, as in a calibration band, the variance of one event.
+
+    The model's chance in its safest tail rests on no event there, and may be far too low. With the
+    model's share of a half, such a band then has the half event of Jeffreys' prior.
+    """
+    return np.maximum(variance, min(_BANDS / len(variance), 0.25))
 
 
 def _towards_rarer(event: Event, chance: Floats) -> Event:

@@ -2,9 +2,9 @@
 
 The bootstrap gives a row the noise (W − 1)·r, where r is its residual. That has no variance where
 no default was seen. So the model adds a share τ = ½ of its own variance, and the bootstrap gives
-up a quarter of its:
+up a share κ of its. κ is ¼ for a rare event, and rises to τ at even chances, which have no skew:
 
-    noise = √¾·(W − 1)·r + (G − τ·v),    G ~ Gamma(shape τ·v)
+    noise = √(1 − κ)·(W − 1)·r + (G − τ·v),    G ~ Gamma(shape τ·v),    κ = ¼ + v
 
 v = M(1 − M) is the model's variance of the row's event. G has the skew of a count of events, and
 the event is the rarer level. This module gives δ, that noise less the bootstrap's own. A total
@@ -78,8 +78,9 @@ class EventNoise:
         # A running loan's residual is scaled up to stand for its future, and so is its variance.
         dispersion = np.maximum(1.0, weight @ residual**2 / (weight @ event.variance))
         variance = event.variance * dispersion
+        cut = BOOTSTRAP_CUT + (MODEL_SHARE - BOOTSTRAP_CUT) * 4 * event.variance
         # The model knows only the variance within rows, so the rest of a cluster's stays with W.
-        share = BOOTSTRAP_CUT / design_effect(rows.cluster, weight * residual)
+        share = cut / design_effect(rows.cluster, weight * residual)
         # The few test loans among a rule's rejects also steer the regression that extrapolates to
         # them. They keep all of W, so that their own estimate and that one move together.
         deflation = (np.sqrt(1 - share) - 1) * np.maximum(rows.approved, rows.judged) * residual

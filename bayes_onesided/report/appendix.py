@@ -23,12 +23,14 @@ def sections(review: Review, style: Style) -> Iterator[Section]:
             notes.insert(0, "Defaults fell short of their range, so that fit was too gloomy.")
         yield Section(title, [*blocks, *([notes] if notes else [])])
     yield Section("Drift in the scores and columns", [*_drift_blocks(review)])
+    terms = every_term(review.posterior, style.prob)
+    terms.index = terms.index.astype(str).str.replace(r"^(\w+)_coef\[", r"\1 [", regex=True)
     rows = [
         [str(name), amount(r["mean"], r["sd"]), format_span(r["lower"], r["upper"], r["sd"])]
-        for name, r in every_term(review.posterior, style.prob).iterrows()
+        for name, r in terms.iterrows()
     ]
     note = (
-        "These are all the model's coefficients, named as in fit.idata. Those of a curve s(...) "
+        "These are all the model's coefficients, as fit.idata holds them. Those of a curve s(...) "
         "and of the periods have meaning only together. The estimates above correct this model "
         "by the loans' own outcomes, so they do not follow from the coefficients alone."
     )

@@ -104,7 +104,7 @@ def mroz(resamples: int) -> pd.DataFrame:
 
 SCENARIOS = {
     "5 underwriters": (Simulated(5), 150),
-    "300 underwriters": (Simulated(300), 150),
+    "300 underwriters": (Simulated(300), 600),
     "equal strictness": (Simulated(20, 0.0), 40),
     "real loans": (real_loans, 24),
 }

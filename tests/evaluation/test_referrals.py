@@ -1,6 +1,7 @@
 """Baselines, referrals and one batch, against a lender whose every verdict and outcome is known."""
 
 import re
+from html import unescape
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,7 @@ def people(rows, seed, shift=0.0):
 
 
 def strategy(low, high=600, cost=COST):
-    approve, refer = (lambda d: d["score"] >= high), (lambda d: d["score"] >= low)
+    approve, refer = bo.Rule(f"score >= {high}"), bo.Rule(f"score >= {low}")
     return bo.Strategy(approve=approve, refer=refer, refer_cost=cost)
 
 
@@ -230,24 +231,26 @@ def test_a_learned_rule_approves_nobody_who_is_not_eligible(fit, book):
     assert bo.LearnedPolicy.from_json(rule.to_json())(book).equals(rule(book))
     by_function = fit.learn(eligible=lambda d: d["debt"] < 0.8, **options)
     assert by_function(book).equals(rule(book))
-    assert "eligible if debt is at most 0.8" in repr(by_function)
+    assert "the 80% of applicants who pass the analyst's knock-out rules" in repr(by_function)
+    by_rule = fit.learn(eligible=bo.Rule("debt <= 0.8"), **options)
+    assert "eligible if “debt <= 0.8”" in repr(by_rule)
     with pytest.raises(TypeError, match="column's name"):
         by_function.to_json()
 
 
 def test_the_page_is_against_today_and_in_words(fit, values, tmp_path):
     curve = fit.cutoffs(
-        "score", higher_is_better=True, payoff=PAYOFF, eligible=lambda d: d["debt"] < 0.8
+        "score", higher_is_better=True, payoff=PAYOFF, eligible=bo.Rule("debt <= 0.8")
     )
     path = fit.report(tmp_path / "page.html", values=values, cutoffs=curve, sensitivity=[])
-    text = " ".join(re.sub("<[^>]+>", " ", path.read_text(encoding="utf-8")).split())
+    text = " ".join(unescape(re.sub("<[^>]+>", " ", path.read_text(encoding="utf-8"))).split())
     for words in (
         "Gain over today",
-        "Today: Approve if score is at least 600. Of the others, refer to an underwriter if score "
-        "is at least 470. A referral costs 4.",
+        "Today: Approve if “score >= 600”. Of the others, refer to an underwriter if "
+        "“score >= 470”. A referral costs 4.",
         "The next 1,000 applications",
         "odds of going bad were 1.5 times",
-        "An applicant is eligible if debt is at most 0.8",
+        "An applicant is eligible if “debt <= 0.8”",
         "gains over past decisions",
     ):
         assert words in text
