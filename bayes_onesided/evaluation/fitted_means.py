@@ -48,12 +48,15 @@ def project_process(
     The approval process is that of the `judged` rows or, by default, the whole one with its
     cut-offs.
     """
-    booked = bool(ledger.loans and pseudo.booking)
+    booked, outcome_targets = bool(ledger.loans and pseudo.booking), len(links)
     links = [*links, *[LOGIT] * (ledger.event is not None)]
     among = np.ones(len(pseudo.rows)) if judged is None else judged.astype(float)
     approval = np.full(len(terms.precision), WEAK_PRECISION) if judged is None else terms.precision
     forms = [(LOGIT, approval)]
     forms += [(link, terms.precision) for link in [*[LOGIT] * booked, *links, *links]]
+    # An event's regressions draw their noise last, so that asking for it moves no other figure.
+    of_event = [False] * (1 + booked) + [i >= outcome_targets for i in range(len(links))] * 2
+    order = np.argsort(of_event, kind="stable")
 
     def targets(draws: Ints, rows: Ints | slice) -> list[tuple[Floats, Floats]]:
         subset, counted = pseudo.only(draws).on(rows), among[rows]
@@ -61,14 +64,18 @@ def project_process(
         (approved_loans, *approvals), (rejected_loans, *rejections) = counted * stacked_parts(
             subset.pseudo_outcomes(ledger.loans, event)
         )
-        return [
+        pairs = [
             (counted * subset.rows.approved, counted),
             *[(approved_loans + rejected_loans, counted)] * booked,
             *((target, approved_loans) for target in approvals),
             *((target, rejected_loans) for target in rejections),
         ]
+        return [pairs[i] for i in order]
 
-    return fit_projections(targets, forms, terms.book, pseudo.rows, Bootstrap(pseudo.weights), rng)
+    fitted = fit_projections(
+        targets, [forms[i] for i in order], terms.book, pseudo.rows, Bootstrap(pseudo.weights), rng
+    )
+    return [fitted[i] for i in np.argsort(order)]
 
 
 class FittedMeans(NamedTuple):
