@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from bayes_onesided._util.wording import Wording
 from bayes_onesided.estimation.idata import every_term
 from bayes_onesided.loans.monitor import Monitor
 from bayes_onesided.report import loans
@@ -24,7 +25,8 @@ def sections(review: Review, style: Style) -> Iterator[Section]:
         yield Section(title, [*blocks, *([notes] if notes else [])])
     yield Section("Drift in the scores and columns", [*_drift_blocks(review)])
     terms = every_term(review.posterior, style.prob)
-    terms.index = terms.index.astype(str).str.replace(r"^(\w+)_coef\[", r"\1 [", regex=True)
+    approval = Wording(review.posterior.spec.wording).reword("approval")
+    terms.index = terms.index.astype(str).str.replace("approval_coef", f"{approval}_coef")
     rows = [
         [str(name), amount(r["mean"], r["sd"]), format_span(r["lower"], r["upper"], r["sd"])]
         for name, r in terms.iterrows()
