@@ -15,7 +15,7 @@ from bayes_onesided import storage
 from bayes_onesided._util.checks import require_positive, warn
 from bayes_onesided._util.display import Axes, Displayed, Result, record_of, reworded
 from bayes_onesided._util.files import checked_destination, write_atomically
-from bayes_onesided._util.parallel import using_executor
+from bayes_onesided._util.parallel import single_threaded, using_executor
 from bayes_onesided._util.seeds import as_seed
 from bayes_onesided.diagnostics.suite import Examiner, checks_table
 from bayes_onesided.estimation.estimators import InfluenceFunctions
@@ -431,9 +431,9 @@ class Fit(Displayed):
             outcome, a function of it. The default is the worse of two levels, the levels that lose
             money on the average loan, or a number whose payoff is negative.
         at
-            The cut-offs to try. The default is a round number near each percentile of the score,
-            or each of its values if there are at most 100. With `refer_cost` the default is 40
-            cut-offs, and the limit 100.
+            The cut-offs to try. The default is a round number near each percentile of the score, or
+            each of its values if there are at most 100. The limit is 1,000 cut-offs. With
+            `refer_cost` the default is 40, and the limit 100.
         eligible
             A policy, such as the knock-out rules, that stays in force at every cut-off.
         refer_cost
@@ -560,8 +560,9 @@ class Fit(Displayed):
         """Return completed copies of the table, to analyse apart and pool by Rubin's rules.
 
         Each copy fills the missing outcomes from its own draw of the posterior, and leaves the seen
-        outcomes as they are. A number is lent by seen rows like the missing one, so floors,
-        ceilings, grids and each group's spread are kept. So are differences between clusters.
+        outcomes as they are. A missing number is taken from a similar row whose outcome was seen,
+        so floors, ceilings, grids and each group's spread are kept. So are differences between
+        clusters.
 
         Parameters
         ----------
@@ -983,7 +984,8 @@ def load(
     >>> loaded.priors == fit.priors
     True
     """
-    posterior, header = storage.load(path, families, boost)
-    fit = Fit(posterior)
-    warn(storage.moved_answers(header, fit._influence, repr(fspath(path))), fit._wording)
+    with single_threaded():
+        posterior, header = storage.load(path, families, boost)
+        fit = Fit(posterior)
+        warn(storage.moved_answers(header, fit._influence, repr(fspath(path))), fit._wording)
     return fit

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from concurrent.futures import Executor
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from bayes_onesided._util.checks import Doubt, warn
 from bayes_onesided._util.display import Displayed, reworded
-from bayes_onesided._util.parallel import using_executor
+from bayes_onesided._util.parallel import single_threaded, using_executor
 from bayes_onesided._util.seeds import as_seed
 from bayes_onesided._util.wording import Wording
 from bayes_onesided.data.reader import READER
@@ -180,7 +179,7 @@ class OneSidedModel(Displayed):
             selection_by=selection_by,
         )
         self._wording = Wording.of(wording, getattr(data, "columns", ()))
-        with self._wording.rewording_errors():
+        with self._wording.rewording_errors(), single_threaded():
             table, family = read_table_and_family(
                 data, roles, family, READER.with_special_codes(special, roles.modelled)
             )
@@ -190,8 +189,7 @@ class OneSidedModel(Displayed):
             if table.roles.horizon not in roles.modelled:
                 terms = with_horizon_term(terms, table)
             priors = Priors() if priors is None else priors
-            spec = specify(table, terms, family, identify, priors, Boost.of(boost))
-            self._spec = replace(spec, wording=wording)
+            self._spec = specify(table, terms, family, identify, priors, Boost.of(boost), wording)
             require_visible_rule(self._spec)
         self._wording, self._built_variables = self._spec.words, frozenset[str]()
         warn((*guesses, *self._spec.doubts), self._wording)

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
 from itertools import islice
 from threading import Lock, current_thread
@@ -18,6 +18,7 @@ from tqdm import tqdm
 
 _IN_FLIGHT = 64
 _OUR_THREADS = "bayes-onesided"  # Work that is spread from one of them stays on it.
+_MAX_ROWS_SIDE_BY_SIDE = 200_000
 _limiting_blas = Lock()
 CURRENT_EXECUTOR: ContextVar[Executor | None] = ContextVar(
     "runner", default=None
@@ -41,7 +42,10 @@ def progress_bar(total: int | None, label: str | None) -> tqdm:
 
 @contextmanager
 def using_executor(executor: Any) -> Iterator[None]:
-    """Send the tasks of every `parallel_map` to the user's executor, if they gave one."""
+    """Send the tasks of every `parallel_map` to the user's executor, if they gave one.
+
+    BLAS is held to one thread meanwhile, since its idle threads spin and would slow the tasks.
+    """
     if executor is not None and (isinstance(executor, type) or not hasattr(executor, "submit")):
         raise TypeError(
             "executor must be a concurrent.futures.Executor, such as ThreadPoolExecutor(4) or a "
@@ -49,7 +53,8 @@ def using_executor(executor: Any) -> Iterator[None]:
         )
     token = CURRENT_EXECUTOR.set(CURRENT_EXECUTOR.get() if executor is None else executor)
     try:
-        yield
+        with single_threaded():
+            yield
     finally:
         CURRENT_EXECUTOR.reset(token)
 
@@ -75,6 +80,28 @@ def thread_map[T](
     return _results(function, tasks := list(tasks), None, label, len(tasks))
 
 
+def side_by_side(*parts: Callable[[], Any], rows: int) -> list[Any]:
+    """Return the results of unlike parts of one job on a table of so many `rows`.
+
+        Give the slowest first. Each part may spread its own work. On a long table that fills the
+        cores,
+    so the parts then run in turn, and only one holds memory at a time.
+    """
+    if _confined() or rows > _MAX_ROWS_SIDE_BY_SIDE:
+        return [part() for part in parts]
+    with ExitStack() as stack:
+        stack.enter_context(single_threaded())
+        threads = ThreadPoolExecutor(cores())
+        stack.callback(threads.shutdown, wait=False, cancel_futures=True)
+        futures = [threads.submit(copy_context().run, part) for part in parts]
+        return [future.result() for future in futures]
+
+
+def _confined() -> bool:
+    """Tell whether work must stay on this thread, since the other cores are absent or busy."""
+    return cores() == 1 or current_thread().name.startswith(_OUR_THREADS)
+
+
 def _results[T](
     function: Callable[..., T],
     tasks: Tasks,
@@ -86,7 +113,7 @@ def _results[T](
         bar = stack.enter_context(progress_bar(count, label))
         ahead = _IN_FLIGHT
         if executor is None:
-            if count == 1 or cores() == 1 or current_thread().name.startswith(_OUR_THREADS):
+            if count == 1 or _confined():
                 for task in tasks:
                     yield function(*task)
                     bar.update()

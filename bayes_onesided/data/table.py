@@ -199,7 +199,9 @@ def read_table(
     )
     rows = np.flatnonzero(included).repeat(repeats)
     included[included], repeats = repeats > 0, repeats[repeats > 0]
-    frame = frame.copy() if included.all() and len(rows) == len(included) else frame.take(rows)
+    whole = included.all() and len(rows) == len(included)
+    # `set_axis` gives a copy, which pandas 3 puts off until either table is changed.
+    frame = frame.set_axis(frame.index) if whole else frame.take(rows)
     if frame.empty:
         raise DataError("The table has no rows. Pass one row for every applicant.")
     cell = read_cell(reader, frame, roles)

@@ -5,31 +5,37 @@ import numpy as np
 from bayes_onesided._util.checks import Check
 from bayes_onesided._util.display import format_figure
 from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.ledger import Totals
 from bayes_onesided.estimation.totals import LINEARISED_FROM
-from bayes_onesided.evaluation.totals import draw_totals, per_applicant
+from bayes_onesided.evaluation.totals import draw_totals, mean_totals, per_applicant, point_values
 from bayes_onesided.questions.question import Question
 
-# A median and a rough SD need few draws, and fewer are affordable on a long table.
+# A rough SD needs few draws, and fewer are affordable on a long table.
 _MAX_DRAWS, _MAX_DRAWS_IF_LONG = 250, 100
 
 
-def estimator_gap(influence: InfluenceFunctions, question: Question | None) -> Check:
-    """Compare the `plugin` and `debiased` medians, for the question's policies or for the mean.
+def estimator_gap(
+    influence: InfluenceFunctions, question: Question | None, totals: Totals | None = None
+) -> Check:
+    """Compare `plugin` with `debiased`, for the question's policies or for the mean.
 
-    The figure is the largest |plugin − debiased| / SD, where the SD is half of the debiased draws'
-    central 68% interval.
+    The figure is the largest |plugin − debiased| / SD. Both are taken at the centre of the draws,
+    and the SD is half of the debiased draws' central 68% interval. `totals` are those draws, if the
+    question has been answered already.
     """
     table = influence.spec.table
     quantities = question or Question.mean(table)
-    influence = influence.thinned(
-        _MAX_DRAWS_IF_LONG if len(table) > LINEARISED_FROM else _MAX_DRAWS
-    )
+    if question is None:
+        totals = mean_totals(influence, "debiased")
+    elif totals is None:
+        few = influence.thinned(_MAX_DRAWS_IF_LONG if len(table) > LINEARISED_FROM else _MAX_DRAWS)
+        totals = draw_totals(few, question.ledger, "debiased")
+    draws = per_applicant(totals.clipped())[:, 0]
+    sd = np.subtract(*np.quantile(draws, [0.84, 0.16], axis=0)) / 2
     plugin, debiased = (
-        per_applicant(draw_totals(influence, quantities.ledger, estimator).clipped())[:, 0]
+        point_values(influence.draws(estimator).centred(), quantities)
         for estimator in ("plugin", "debiased")
     )
-    sd = np.subtract(*np.quantile(debiased, [0.84, 0.16], axis=0)) / 2
-    plugin, debiased = np.median(plugin, axis=0), np.median(debiased, axis=0)
     gaps = np.abs(plugin - debiased) / np.where(sd > 0, sd, np.inf)
     worst, measure = int(np.argmax(gaps)), "gap between plugin and debiased, in posterior SDs"
     if gaps[worst] <= 1:

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from bayes_onesided._util.arrays import Floats, Ints, group_sums
+from bayes_onesided._util.arrays import Floats, Ints, gram, group_sums, take_rows
 from bayes_onesided._util.checks import Check
+from bayes_onesided._util.memo import memoised
 from bayes_onesided.data import columns
 from bayes_onesided.specification.boosting import prior_sds
 from bayes_onesided.specification.spec import Specification
@@ -18,6 +19,7 @@ _MIN_ROWS = 50  # Each side of a change needs this many, for z to be about norma
 _MAX_ROWS = 60_000  # A longer table is subsampled, to bound the time.
 
 
+@memoised
 def approval_changes(spec: Specification) -> list[Any]:
     """Return the labels of the periods at which approval changed for like applicants.
 
@@ -42,11 +44,8 @@ def approval_changes(spec: Specification) -> list[Any]:
         varied = [target for target in targets if target.varies(segment)]
         if not (tests := len(varied) * (len(np.unique(codes[segment])) - 1)):
             return []
-        by_target = [
-            _shift_statistics(matrix[:, segment], sd, t, segment, codes[segment], cluster[segment])
-            for t in varied
-        ]
-        z = np.max(by_target, axis=0)
+        terms = take_rows(matrix, segment)
+        z = _shift_statistics(terms, sd, varied, segment, codes[segment], cluster[segment])
         return [int(z.argmax())] if z.max() > -ndtri(_FALSE_ALARM_RATE / 2 / tests) else []
 
     def all_changes(start: int, stop: int) -> list[int]:
@@ -64,9 +63,9 @@ def approval_changes(spec: Specification) -> list[Any]:
 
 
 def _shift_statistics(
-    matrix: Floats, sd: Floats, target: Target, rows: Ints, codes: Ints, cluster: Ints
+    matrix: Floats, sd: Floats, targets: list[Target], rows: Ints, codes: Ints, cluster: Ints
 ) -> Floats:
-    """Return |z| for a shift from each period on, or 0 where the shift is too small to matter.
+    """Return the targets' greatest |z| for a shift from each period on, or 0 for a slight shift.
 
         z = Σ r·s / √Σ (r·s)²
 
@@ -75,21 +74,22 @@ def _shift_statistics(
     measure (Shah and Peters, 2020). A drift in who applies counts only if both regressions are
     wrong. `matrix` is (term, row), and `sd` holds the terms' prior SDs.
     """
-    weight, cluster = target.weight[rows], np.unique(cluster, return_inverse=True)[1]
-    decision_residual = target.values[rows] - target.mean(
-        fit_additive(matrix, sd, target, rows)[0] @ matrix
-    )
-    later_sums = group_sums([matrix], weight, codes, int(codes.max()) + 1)[::-1].cumsum(axis=0)[
-        ::-1
+    weight, cluster = targets[0].weight[rows], np.unique(cluster, return_inverse=True)[1]
+    decision_residuals = [
+        weight * (t.values[rows] - t.mean(fit_additive(matrix, sd, t, rows)[0] @ matrix))
+        for t in targets
     ]
-    slopes = np.linalg.solve((matrix * weight) @ matrix.T + np.diag(sd**-2), later_sums.T).T
-    z = np.zeros(codes.max() + 1)
-    for period in np.unique(codes):
-        if _MIN_ROWS <= (codes >= period).sum() <= len(codes) - _MIN_ROWS:
-            period_residual = (codes >= period) - slopes[period] @ matrix
-            cluster_sums = np.bincount(cluster, weight * decision_residual * period_residual)
-            if abs(cluster_sums.sum()) > _MIN_SHIFT * (weight @ period_residual**2):
-                z[period] = abs(cluster_sums.sum()) / np.sqrt(cluster_sums @ cluster_sums)
+    later_counts = np.bincount(codes)[::-1].cumsum()[::-1]
+    later_sums = group_sums([matrix], weight, codes, len(later_counts))[::-1].cumsum(axis=0)[::-1]
+    slopes = np.linalg.solve(gram([matrix], weight) + np.diag(sd**-2), later_sums.T).T
+    periods, z = np.unique(codes), np.zeros(len(later_counts))
+    periods = periods[np.minimum(later_counts, len(codes) - later_counts)[periods] >= _MIN_ROWS]
+    for period, fitted in zip(periods, slopes[periods] @ matrix, strict=True):
+        period_residual = (codes >= period) - fitted
+        for residual in decision_residuals:
+            sums = np.bincount(cluster, residual * period_residual)
+            if abs(sums.sum()) > _MIN_SHIFT * (weight @ period_residual**2):
+                z[period] = max(z[period], abs(sums.sum()) / np.sqrt(sums @ sums))
     return z
 
 

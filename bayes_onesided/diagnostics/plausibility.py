@@ -7,24 +7,25 @@ from bayes_onesided._util.checks import Check, Verdict, grade
 from bayes_onesided._util.display import format_figure
 from bayes_onesided.diagnostics.leaks import explaining_leaks
 from bayes_onesided.estimation.estimators import InfluenceFunctions
-from bayes_onesided.evaluation.values import as_mean_draws, evaluate
+from bayes_onesided.evaluation.totals import mean_totals, totals_of
+from bayes_onesided.evaluation.values import labelled_means, mean_outcomes
 from bayes_onesided.evidence.scan import Evidence
 from bayes_onesided.questions.question import Question
-from bayes_onesided.results.mean_outcome import MeanOutcome
 
 
 def plausibility(influence: InfluenceFunctions, estimator: str = "debiased") -> Check:
     """Grade the odds ratio that γ implies, and give the rejects' mean at γ and at 0."""
     spec = influence.spec
     ratio, verdict = odds_ratio(influence)
-    mean = MeanOutcome(as_mean_draws(evaluate(influence, Question.mean(spec.table), estimator)))
-    table = mean.summary()
-    rejected = table.loc["rejected"]
+    question, totals = Question.mean(spec.table), mean_totals(influence, estimator)
+    at_random = mean_outcomes(totals_of(influence.missing_at_random, question.ledger).clipped())[
+        0, 0
+    ]
+    _, approved, rejected = np.nanmean(mean_outcomes(totals)[:, 0], axis=0)
     advice = (
         f"The fit puts the mean of {spec.table.outcome_name} among the rejected at "
-        f"{format_figure(rejected['mean'])}, against "
-        f"{format_figure(rejected['missing_at_random'])} if outcomes were missing at random and "
-        f"{format_figure(table.loc['approved', 'mean'])} among the approved."
+        f"{format_figure(rejected)}, against {format_figure(at_random[-1])} if outcomes were "
+        f"missing at random and {format_figure(approved)} among the approved."
     )
     if verdict != "ok":
         advice = (
@@ -36,14 +37,17 @@ def plausibility(influence: InfluenceFunctions, estimator: str = "debiased") -> 
         leak_sizes = " and ".join(f"{leak:.2g} per SD of {name!r}" for name, leak in leaks.items())
         advice += f" A leak into approval of δ = {leak_sizes} would explain all of γ."
     if verdict != "ok":
-        advice += (
-            " Unless you know that selection was so strong, suspect the shadow: add what the "
-            "decision used to the covariates, and run bo.sensitivity.shadow_leak."
+        advice += " Unless you know that selection was so strong, " + (
+            "suspect the shadow: add what the decision used to the covariates, and run "
+            "bo.sensitivity.shadow_leak."
+            if spec.table.roles.shadow
+            else "see in fit.selection() which evidence says so, and add what the decision used "
+            "to the covariates."
         )
     plot_data = xr.Dataset(
         {
-            "mean": mean.idata["posterior"]["mean"],
-            "at_random": ("applicants", table["missing_at_random"].to_numpy()),
+            "mean": labelled_means(influence, question, totals),
+            "at_random": ("applicants", at_random),
         },
         attrs={"outcome": spec.table.outcome_name},
     )

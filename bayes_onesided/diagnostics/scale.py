@@ -9,11 +9,10 @@ import numpy as np
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.display import format_figure
 from bayes_onesided.estimation.estimators import InfluenceFunctions
-from bayes_onesided.evaluation.totals import draw_totals, per_applicant
+from bayes_onesided.evaluation.totals import mean_totals, per_applicant
 from bayes_onesided.families import Gaussian, LogNormal
 from bayes_onesided.inference.posterior import Run
 from bayes_onesided.inference.sampling import sample
-from bayes_onesided.questions.question import Question
 from bayes_onesided.specification.priors import oriented_prior
 
 _MIN_SKEWNESS = 1.0  # With less skew the two scales differ little, so the refit is skipped.
@@ -77,6 +76,6 @@ def _refit_on_other_scale(influence: InfluenceFunctions) -> InfluenceFunctions:
 
 def _mean_outcome_and_sd(influence: InfluenceFunctions) -> tuple[float, float]:
     """Return the mean outcome's posterior median, and half of its central 68% interval."""
-    totals = draw_totals(influence, Question.mean(influence.spec.table).ledger, "debiased")
-    low, middle, high = np.quantile(per_applicant(totals.clipped())[:, 0, 1], [0.16, 0.5, 0.84])
+    totals = mean_totals(influence, "debiased")
+    low, middle, high = np.quantile(per_applicant(totals)[:, 0, 1], [0.16, 0.5, 0.84])
     return float(middle), float(high - low) / 2

@@ -34,6 +34,7 @@ from bayes_onesided.diagnostics.rules import undeclared_rule
 from bayes_onesided.diagnostics.running import young_book
 from bayes_onesided.diagnostics.scale import scale_doubts
 from bayes_onesided.estimation.estimators import InfluenceFunctions
+from bayes_onesided.estimation.ledger import Totals
 from bayes_onesided.families import Gaussian
 from bayes_onesided.questions.question import Question
 
@@ -43,7 +44,10 @@ _STATED_PRIOR_DOUBT = Doubt(RESTS_ON_PRIOR, mild=True)
 
 
 def checks(
-    influence: InfluenceFunctions, question: Question | None, estimator: str
+    influence: InfluenceFunctions,
+    question: Question | None,
+    estimator: str,
+    totals: Totals | None = None,
 ) -> dict[str, partial[Check]]:
     """Return each row of `Fit.diagnose`, ready to run. A check of γ reports its worst group."""
     by_group = partial(_worst_group, influence)
@@ -69,7 +73,7 @@ def checks(
         "undeclared rule": partial(undeclared_rule, influence),
         "weights": partial(by_group, weight_concentration),
         "outcome fit": partial(outcome_fit, influence),
-        "estimator gap": partial(estimator_gap, influence, question=question),
+        "estimator gap": partial(estimator_gap, influence, question=question, totals=totals),
     } | further_checks
 
 
@@ -89,18 +93,23 @@ class Examiner:
         estimator: str = "debiased",
     ) -> Check:
         """Return one check by name."""
-        run = checks(self.influence, question, estimator)[name]
+        return self._result(name, checks(self.influence, question, estimator)[name])
+
+    def all(self, question: Question | None, totals: Totals | None = None) -> dict[str, Check]:
+        """Return every check by name.
+
+        The question must have no groups. `totals` are its debiased draws, if the caller has them.
+        """
+        self.influence.draws("debiased")
+        runs = checks(self.influence, question, "debiased", totals)
+        return {name: self._result(name, run) for name, run in runs.items()}
+
+    def _result(self, name: str, run: partial[Check]) -> Check:
         if run.keywords.get("question"):
             return run()
         if (key := (name, run.keywords.get("estimator"))) not in self._cached_checks:
             self._cached_checks[key] = run()
         return self._cached_checks[key]
-
-    def all(self, question: Question | None) -> dict[str, Check]:
-        """Return every check by name. The question must have no groups."""
-        self.influence.draws("debiased")
-        names = checks(self.influence, question, "debiased")
-        return {name: self.check(name, question) for name in names}
 
     def with_fit_doubts[A: Answer](self, record: A, question: Question | None = None) -> A:
         """Add the doubts about the fit to a record's own, and warn of them all.

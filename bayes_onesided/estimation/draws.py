@@ -6,13 +6,22 @@ An array of ψ for all draws and rows would not fit in memory. So only the coeff
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from operator import attrgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Bools, Floats, Ints, Stack, evenly_spaced, linear_predictor
+from bayes_onesided._util.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    Stack,
+    blocks,
+    evenly_spaced,
+    linear_predictor,
+)
+from bayes_onesided._util.parallel import thread_map
 from bayes_onesided.evidence.balance import ApprovalForm
 from bayes_onesided.influence import formulas
 from bayes_onesided.influence.pseudo_outcomes import (
@@ -115,6 +124,10 @@ class NuisanceDraws(ABC):
             booking=self.booking and self.booking.take(draws),
         )
 
+    @abstractmethod
+    def centred(self) -> Self:
+        """Return one draw, in the middle of each group's γ, with nothing drawn but that."""
+
     @cached_property
     @abstractmethod
     def fitted_means(self) -> Floats:
@@ -149,7 +162,6 @@ class GroupDraws(NuisanceDraws):
         return NuisanceDraws.only(self, draws)._with_coefficients(lambda coef: coef.take(draws))
 
     def centred(self) -> Self:
-        """Return one draw, at the middle pivot, with nothing drawn but its γ."""
         middle = self.only(self.pivots[[len(self.pivots) // 2]])
         return replace(
             middle._with_coefficients(CoefficientDraws.at_centre),
@@ -170,21 +182,34 @@ class GroupDraws(NuisanceDraws):
     @cached_property
     def predictor_variance(self) -> Floats:
         """Each row's greatest posterior variance among its predictors of the outcome, roughly."""
-        variance, draws = np.zeros(len(self.rows)), evenly_spaced(len(self), 6)
-        for coef in [*self.law, *self.trend] if len(self) > 1 else ():
-            deviation = linear_predictor(coef.deviation[draws], coef.terms(self.rows))
-            variance = np.maximum(variance, np.mean(deviation**2, axis=0))
-        return variance
+        few = self.only(evenly_spaced(len(self), 6))
+
+        def of_block(rows: FittedRows) -> Floats:
+            coefs = [*few.law, *few.trend] if len(self) > 1 else []
+            deviations = (linear_predictor(coef.deviation, coef.terms(rows)) for coef in coefs)
+            return reduce(
+                np.maximum, (np.mean(x**2, axis=0) for x in deviations), np.zeros(len(rows))
+            )
+
+        return self._by_blocks(of_block)
 
     @cached_property
     def fitted_means(self) -> Floats:
-        rows, middle = self.rows, self.pivots[[len(self.pivots) // 2]]
-        tilt = -self.selection[middle, None] * rows.judged_reject
-        means = np.vstack(self.likelihood.law(rows.law_inputs[:, None]).tilted_outcomes(tilt))
-        for mean, link, coef in zip(means, self.links, self.trend, strict=False):
-            trend = link.mean(linear_predictor(coef.centre[middle], coef.terms(rows)))[0]
-            mean[:] = np.where(rows.judged, mean + rows.trend_share * (trend - mean), trend)
-        return means
+        middle = self.pivots[[len(self.pivots) // 2]]
+
+        def of_block(rows: FittedRows) -> Floats:
+            tilt = -self.selection[middle, None] * rows.judged_reject
+            means = np.vstack(self.likelihood.law(rows.law_inputs[:, None]).tilted_outcomes(tilt))
+            for mean, link, coef in zip(means, self.links, self.trend, strict=False):
+                trend = link.mean(linear_predictor(coef.centre[middle], coef.terms(rows)))[0]
+                mean[:] = np.where(rows.judged, mean + rows.trend_share * (trend - mean), trend)
+            return means
+
+        return self._by_blocks(of_block)
+
+    def _by_blocks(self, function: Callable[[FittedRows], Floats]) -> Floats:
+        parts = [self.rows[block] for block in blocks(len(self.rows), 32_768)] or [self.rows]
+        return np.concatenate(list(thread_map(function, zip(parts))), axis=-1)
 
     def predictors(self, loans: bool) -> Predictors[CoefficientDraws]:
         booking = [self.booking] if loans and self.booking else []
@@ -249,7 +274,7 @@ class JoinedDraws(NuisanceDraws):
     groups: Sequence[GroupDraws]
 
     @classmethod
-    def of(cls, groups: Sequence[GroupDraws], rows: FittedRows) -> "JoinedDraws":
+    def of(cls, groups: Sequence[GroupDraws], rows: FittedRows) -> Self:
         first = groups[0]
         return cls(
             likelihood=first.likelihood,
@@ -265,6 +290,10 @@ class JoinedDraws(NuisanceDraws):
     def only(self, draws: Index) -> Self:
         groups = [group.only(draws) for group in self.groups]
         return replace(NuisanceDraws.only(self, draws), groups=groups)
+
+    def centred(self) -> Self:
+        groups = [replace(group, weights=self.weights).centred() for group in self.groups]
+        return self.of(groups, self.rows)
 
     def split(self) -> Iterator[tuple[Ints, GroupDraws]]:
         """Yield the positions of each group's rows, and its draws on them."""

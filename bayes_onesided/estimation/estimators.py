@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.memo import memoised
 from bayes_onesided._util.parallel import single_threaded
 from bayes_onesided._util.seeds import design_effect
 from bayes_onesided.estimation.draws import GroupDraws, JoinedDraws, NuisanceDraws
@@ -31,8 +32,6 @@ class InfluenceFunctions:
     def __init__(self, posterior: Posterior) -> None:
         self.posterior, self.spec, self.model = posterior, posterior.spec, posterior.regressions
         self.evidence, self.bootstrap = posterior.evidence, posterior.bootstrap
-        self._solved: dict[str, list[GroupDraws]] = {}
-        self._level_noise: dict[str, list[EventNoise]] = {}
 
     def under(self, priors: Priors, *, power: float = 1.0) -> "InfluenceFunctions":
         return InfluenceFunctions(self.posterior.under(priors, power=power))
@@ -49,9 +48,11 @@ class InfluenceFunctions:
         """The rules that seem to have decided rows which were not declared automatic."""
         return find_rules(self.spec.table)
 
+    @memoised
     def draws(self, estimator: str) -> NuisanceDraws:
         return self._joined(self.group_draws(estimator))
 
+    @memoised
     def group_draws(self, estimator: str) -> list[GroupDraws]:
         """Return an estimator's draws for each group that has a γ of its own."""
         if estimator not in ESTIMATORS:
@@ -59,24 +60,17 @@ class InfluenceFunctions:
         if estimator == "plugin":
             groups = self.group_draws("debiased")
             return [replace(group, weighted=False, cell_weight=0.0) for group in groups]
-        if estimator not in self._solved:
-            posterior, form = self.posterior, self.evidence[0].form
-            if estimator == "eif":
-                form = replace(form, shadows=False)
-            elif estimator == "missing_at_random":
-                draws = replace(posterior.draws, selection=0 * posterior.draws.selection)
-                posterior, form = replace(posterior, draws=draws), self._without_leak
-            cell_weights = [
-                self._cell_weight * (estimator == "debiased" and not e.prior.fixed)
-                for e in self.evidence
-            ]
-            self._solved[estimator] = [
-                replace(group, cell_weight=cell_weight)
-                for group, cell_weight in zip(
-                    self._solve(posterior, form), cell_weights, strict=True
-                )
-            ]
-        return self._solved[estimator]
+        posterior, form = self.posterior, self.evidence[0].form
+        if estimator == "eif":
+            form = replace(form, shadows=False)
+        elif estimator == "missing_at_random":
+            draws = replace(posterior.draws, selection=0 * posterior.draws.selection)
+            posterior, form = replace(posterior, draws=draws), self._without_leak
+        cell_weight = self._cell_weight * (estimator == "debiased")
+        return [
+            replace(group, cell_weight=0.0 if evidence.prior.fixed else cell_weight)
+            for group, evidence in zip(self._solve(posterior, form), self.evidence, strict=True)
+        ]
 
     def event_noise(self, estimator: str, event: Floats | None = None) -> list[EventNoise]:
         """Return the allowance for rare events: for the outcome's levels, or a ledger's `event`.
@@ -87,10 +81,11 @@ class InfluenceFunctions:
             return []
         if event is not None:
             return self._noise([defined_event(self.draws(estimator), event)])
-        if estimator not in self._level_noise:
-            events = level_events(self.spec, self.draws(estimator))
-            self._level_noise[estimator] = self._noise(events)
-        return self._level_noise[estimator]
+        return self._level_noise(estimator)
+
+    @memoised
+    def _level_noise(self, estimator: str) -> list[EventNoise]:
+        return self._noise(level_events(self.spec, self.draws(estimator)))
 
     def _noise(self, events: Iterable[Event]) -> list[EventNoise]:
         rows, weights, rng = self.model.rows, self.bootstrap.weights, self.posterior.rng("events")

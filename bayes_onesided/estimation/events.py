@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.arrays import Floats, blocks
+from bayes_onesided._util.parallel import thread_map
 from bayes_onesided.estimation.draws import GroupDraws, JoinedDraws, NuisanceDraws
 from bayes_onesided.estimation.rare_events import Event
 from bayes_onesided.followup.matured import FinalOutcomes
 from bayes_onesided.specification.spec import Specification
 
-_BANDS = 10
+_BANDS = 10  # the usual number in a calibration table
 
 
 def level_events(spec: Specification, nuisance: NuisanceDraws) -> Iterator[Event]:
@@ -33,25 +34,36 @@ def level_events(spec: Specification, nuisance: NuisanceDraws) -> Iterator[Event
     chances, outcomes = chances[order], outcomes[order]
     encoded = spec.family.encode(order.astype(float), spec.calibration.constants)[0]
 
-    def psi_at(position: int, loans: bool) -> Floats:
-        at_level = replace(
-            rows,
-            targets=np.outer(np.eye(levels)[1:, order[position]], rows.seen),
-            encoded=np.full((1, len(rows)), encoded[position]),
-            outcomes=FinalOutcomes(rows.outcomes.risk_passed),
-        )
-        return _parts(replace(centre, rows=at_level), loans, None)[..., seen]
-
     counted = (True, False) if nuisance.booking else (True,)
-    later = {loans: psi_at(levels - 1, loans) for loans in counted}  # E[ψ | Y > k]
+
+    def at_each_level(block: slice) -> Floats:
+        part, parts = rows[seen[block]], []
+        part = replace(part, outcomes=FinalOutcomes(part.outcomes.risk_passed))
+        for level, code in zip(order, encoded, strict=True):
+            targets, codes = (
+                np.outer(np.eye(levels)[1:, level], part.seen),
+                np.full((1, len(part)), code),
+            )
+            at_level = replace(centre, rows=replace(part, targets=targets, encoded=codes))
+            parts.append([_parts(at_level, loans, None) for loans in counted])
+        return np.array(parts)
+
+    # ψ as (level, way of counting, side, target, row)
+    psi = np.concatenate(list(thread_map(at_each_level, zip(blocks(len(seen), 32_768)))), axis=-1)
+    later = psi[-1]  # E[ψ | Y > k]
     for k in reversed(range(levels - 1)):
         at_risk = chances[k:].sum(axis=0)
         hazard = chances[k] / at_risk
-        effect = {loans: psi_at(k, loans) - later[loans] for loans in counted}
-        later = {loans: later[loans] + hazard * effect[loans] for loans in counted}
+        effect = psi[k] - later
+        later = later + hazard * effect
         residual = outcomes[k] - hazard * outcomes[k:].sum(axis=0)
-        variance = _floored(at_risk * hazard * (1 - hazard)) * rows.outcomes.risk_passed[seen]
-        yield _towards_rarer(Event(seen, residual, variance, effect), hazard)
+        variance = (
+            _at_least_one_event_a_band(at_risk * hazard * (1 - hazard))
+            * rows.outcomes.risk_passed[seen]
+        )
+        yield _towards_rarer(
+            Event(seen, residual, variance, dict(zip(counted, effect, strict=True))), hazard
+        )
 
 
 def defined_event(nuisance: NuisanceDraws, event: Floats) -> Event:
@@ -64,11 +76,14 @@ def defined_event(nuisance: NuisanceDraws, event: Floats) -> Event:
         for loans in ((True, False) if nuisance.booking else (True,))
     }
     return _towards_rarer(
-        Event(seen, event[0, seen] - chance, _floored(chance * (1 - chance)), effect), chance
+        Event(
+            seen, event[0, seen] - chance, _at_least_one_event_a_band(chance * (1 - chance)), effect
+        ),
+        chance,
     )
 
 
-def _floored(variance: Floats) -> Floats:
+def _at_least_one_event_a_band(variance: Floats) -> Floats:
     """Give every tenth of the seen rows, as in a calibration band, the variance of one event.
 
     The model's chance in its safest tail rests on no event there, and may be far too low. With the

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided._util.arrays import Bools, Floats, Ints, take_rows
 from bayes_onesided.influence.pseudo_outcomes import PseudoOutcomes
 
 UNBOUNDED = 1e100
@@ -35,8 +35,8 @@ class Ledger:
     def on(self, rows: slice | Ints) -> "Ledger":
         return replace(
             self,
-            decisions=self.decisions[..., rows],
-            amounts=self.amounts[..., rows],
+            decisions=take_rows(self.decisions, rows),
+            amounts=take_rows(self.amounts, rows),
             group=self.group[rows],
             event=None if self.event is None else self.event[:, rows],
         )

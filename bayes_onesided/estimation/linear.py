@@ -6,7 +6,8 @@ the centre of the draws, and with sums over the rows,
     Σ W·f(θ) ≈ Σ W·f(centre) + Σⱼ (θⱼ − centre)·Σ xⱼ·∂f/∂ℓⱼ
 
 This is worked out at a few pivots along γ, and interpolated between them. The derivatives are
-finite differences. The last sum is the smaller part, so it is taken over a sample of the rows.
+finite differences. The last sum is the smaller part, so it is taken over a sample of the rows, and
+at fewer pivots.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,12 +17,21 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 from scipy.sparse import csc_array
 
-from bayes_onesided._util.arrays import Floats, Ints, Stack, blocks, weighted_sums
+from bayes_onesided._util.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    Stack,
+    blocks,
+    sparse_product,
+    weighted_sums,
+)
 from bayes_onesided._util.parallel import parallel_map
-from bayes_onesided.estimation.ledger import Entry, Ledger, decisions_by_amounts, zero_totals
+from bayes_onesided.estimation.ledger import Entry, Ledger, zero_totals
 
-_BLOCK_ROWS = 32_768  # rows
-_MIN_GRADIENT_ROWS = 2048  # rows of a piece
+_PIECE_ROWS = 16_384  # in one task
+_PROBED_ROWS = 8192  # at a time, to bound the memory of their terms
+_MIN_SAMPLE_ROWS, _MIN_SAMPLE_SHARE = 2048, 1 / 16  # of each group's rows, for the gradients
 FINITE_STEP = 1e-4
 
 # How a sum enters (by unit, alike in every draw, or through the predictor with that number), its
@@ -35,23 +45,26 @@ class Summand(Protocol):
     def on(self, rows: slice | Ints) -> Self: ...
 
     def at(
-        self, pivot: int, ledger: Ledger, offsets: Floats
+        self, pivots: Ints, ledger: Ledger, offsets: Floats
     ) -> tuple[list[Stack], Iterator[Entry]]:
         """Return each predictor's x, and the entries with `offsets` added to the predictors.
 
-        `offsets` is (predictor, probe, 1), and the first probe is the centre.
+        `offsets` is (predictor, probe, 1), and the first probe is the centre. There is either one
+        pivot or one probe, and the entries run over whichever there are more of.
         """
 
 
 class Perturbations(NamedTuple):
     """How draws differ: W as (draw, unit), and each θⱼ − centre as (draw, term).
 
-    `pivot_weights` are the weights of linear interpolation in γ, as (draw, pivot).
+    `pivot_weights` are the weights of linear interpolation in γ, as (draw, pivot), and
+    `gradient_weights` are those for the gradients. They are 0 at a pivot that has no gradient.
     """
 
     weights: Floats
     deviations: Sequence[Floats]
     pivot_weights: Floats
+    gradient_weights: Floats
 
 
 def linear_sum(
@@ -68,43 +81,62 @@ def linear_sum(
     Each row has a sampling `weight` and a bootstrap `unit`. It enters the sample that gives the
     gradients with its `sampling_chance`.
     """
-    (count, units), pieces = draws.weights.shape, list(_pieces(ledger))
-    pivot_weights = np.c_[draws.pivot_weights, np.ones(count)]
-    weights = draws.weights.astype(float, order="F" if ledger.groups > 1 else "C")
-    multipliers = [
-        ("by unit", weights),
-        ("alike", pivot_weights[:, -1:]),
-        *enumerate(draws.deviations),
-    ]
-    sizes = units * (count > 1), draws.pivot_weights.shape[1], len(draws.deviations)
+    (count, units), pieces = draws.weights.shape, list(_pieces(ledger, weight != 0))
+    least = np.maximum(_MIN_SAMPLE_ROWS / np.bincount(ledger.group).clip(1), _MIN_SAMPLE_SHARE)
+    layout = _Layout(
+        units * (count > 1),
+        draws.pivot_weights.shape[1],
+        np.flatnonzero(draws.gradient_weights.any(axis=0)),
+        len(draws.deviations),
+    )
     tasks = (
-        (summand.on(rows), ledger.on(rows), weight[rows], unit[rows], sampling_chance[rows], *sizes)
-        for _, rows in pieces
+        (
+            *(summand.on(rows), ledger.on(rows), weight[rows], unit[rows]),
+            np.clip(sampling_chance[rows], min(least[group], 1.0), 1.0),
+            layout,
+        )
+        for group, rows in pieces
     )
     results = parallel_map(_sums, tasks, label=label, count=len(pieces))
-    totals = zero_totals(count, ledger.groups, ledger)
+    totals, ones = zero_totals(count, ledger.groups, ledger), np.ones((count, 1))
+    weights = np.asfortranarray(draws.weights) if ledger.groups > 1 else draws.weights
+    multipliers: list[tuple[str | int, Floats, Floats]] = [
+        ("by unit", weights, draws.pivot_weights),
+        ("alike", ones, draws.pivot_weights),
+        *((j, change, draws.gradient_weights) for j, change in enumerate(draws.deviations)),
+    ]
     for group, parts in groupby(zip(pieces, results, strict=True), lambda pair: pair[0][0]):
         sums = _merged(pair for _, part in parts for pair in part.items())
-        for how, multiplier in multipliers:
-            if not (keys := [key for key in sums if key[0] == how]):
-                continue
-            joined = np.vstack([sums[key] for key in keys]).T
-            present = joined.any(axis=1) if ledger.groups > 1 else slice(None)
-            products = multiplier.T[present].T @ joined[present]
-            for _, pivot, name in keys:
-                total = totals[name][:, group]
-                columns, products = np.split(products, [total[0].size], axis=1)
-                total += (pivot_weights[:, pivot, None] * columns).reshape(total.shape)
+        for how, multiplier, shares in multipliers:
+            for pivot, share in enumerate(np.c_[ones, shares].T, -1):
+                if names := [key[2] for key in sums if key[:2] == (how, pivot)]:
+                    joined = np.vstack([sums[how, pivot, name] for name in names])
+                    near = np.flatnonzero(share)
+                    products = share[near, None] * sparse_product(multiplier, joined.T, near)
+                    for name in names:
+                        total = totals[name][:, group]
+                        columns, products = np.split(products, [total[0].size], axis=1)
+                        total[near] += columns.reshape(-1, *total.shape[1:])
     return totals
 
 
-def _pieces(ledger: Ledger) -> Iterator[tuple[int, slice | Ints]]:
-    if ledger.groups == 1:
-        yield from ((0, block) for block in blocks(len(ledger.group), _BLOCK_ROWS))
+class _Layout(NamedTuple):
+    """How many of each thing the draws have. Without `units`, there is only the centre."""
+
+    units: int
+    pivots: int
+    gradient_pivots: Ints
+    predictors: int
+
+
+def _pieces(ledger: Ledger, counted: Bools) -> Iterator[tuple[int, slice | Ints]]:
+    """Cut each group's `counted` rows into tasks. Slices, where they will do, copy nothing."""
+    if ledger.groups == 1 and counted.mean() > 0.5:
+        yield from ((0, block) for block in blocks(len(ledger.group), _PIECE_ROWS))
         return
-    order = np.argsort(ledger.group, kind="stable")
-    for group, rows in enumerate(np.split(order, np.cumsum(np.bincount(ledger.group))[:-1])):
-        yield from ((group, rows[block]) for block in blocks(len(rows), _BLOCK_ROWS))
+    order = np.flatnonzero(counted)[np.argsort(ledger.group[counted], kind="stable")]
+    for group, rows in enumerate(np.split(order, np.bincount(ledger.group[order]).cumsum()[:-1])):
+        yield from ((group, rows[block]) for block in blocks(len(rows), _PIECE_ROWS))
 
 
 def _merged[K](pairs: Iterable[tuple[K, Floats]]) -> dict[K, Floats]:
@@ -122,40 +154,32 @@ def _sums(
     weight: Floats,
     unit: Ints,
     sampling_chance: Floats,
-    units: int,
-    pivots: int,
-    predictors: int,
+    layout: _Layout,
 ) -> dict[_Key, Floats]:
-    """Return the sums of one piece of the rows. Without `units`, there is only the centre."""
-    count, offsets = len(unit), FINITE_STEP * np.eye(predictors + 1)[1:, :, None]
-    sums: list[tuple[_Key, Floats]] = []
-    members = {
-        side: _members(ledger.approvals(side), unit, units) for side in (None, 0, 1) if units
-    }
-    for pivot in range(pivots):
-        by_row = []
-        for name, side, amount, factor in summand.at(pivot, ledger, offsets[:, :1])[1]:
-            if pivot and factor.ndim == 1:
-                continue
-            at = pivot if factor.ndim > 1 else -1
-            if not units:
-                summed = ledger.approvals(side) * (weight * factor) @ amount.T
-                sums.append((("alike", at, name), summed.reshape(-1, 1)))
-            else:
-                by_row.append(((at, name, side), amount * (weight * factor)))
-        for (at, name, side), values in _merged(by_row).items():
-            summed = (members[side] @ values.T).reshape(units, -1)
-            sums.append((("by unit", at, name), summed.T))
-    if units:
-        sampling_chance = np.clip(sampling_chance, min(1.0, _MIN_GRADIENT_ROWS / count), 1.0)
-        sampled = np.flatnonzero(np.random.default_rng(count).random(count) < sampling_chance)
-        sample = (
-            summand.on(sampled),
-            ledger.on(sampled),
-            weight[sampled] / sampling_chance[sampled] / FINITE_STEP,
-            offsets,
+    """Return the sums of one piece of the rows, each as (policy × quantity, unit or term)."""
+    count, units = len(unit), layout.units
+    offsets = FINITE_STEP * np.eye(layout.predictors + 1)[1:, :, None]
+    at_centre = _merged(
+        ((pivot, name, side), amount * (weight * of_pivot))
+        for name, side, amount, factor in summand.at(
+            np.arange(layout.pivots), ledger, offsets[:, :1]
+        )[1]
+        for pivot, of_pivot in (enumerate(factor) if factor.ndim > 1 else [(-1, factor)])
+    )
+    if not units:
+        return _merged(
+            (("alike", pivot, name), (ledger.approvals(side) @ values.T).reshape(-1, 1))
+            for (pivot, name, side), values in at_centre.items()
         )
-        sums += (pair for pivot in range(pivots) for pair in _gradients(pivot, *sample))
+    members = {side: _members(ledger.approvals(side), unit, units) for side in (None, 0, 1)}
+    sums: list[tuple[_Key, Floats]] = [
+        (("by unit", pivot, name), (members[side] @ values.T).reshape(units, -1).T)
+        for (pivot, name, side), values in at_centre.items()
+    ]
+    sampled = np.flatnonzero(np.random.default_rng(count).random(count) < sampling_chance)
+    for rows in (sampled[block] for block in blocks(len(sampled), _PROBED_ROWS)):
+        sample = summand.on(rows), ledger.on(rows), weight[rows] / sampling_chance[rows], offsets
+        sums += (pair for pivot in layout.gradient_pivots for pair in _gradients(pivot, *sample))
     return _merged(sums)
 
 
@@ -170,17 +194,24 @@ def _members(decisions: Floats, unit: Ints, units: int) -> csc_array:
 def _gradients(
     pivot: int, summand: Summand, ledger: Ledger, weight: Floats, offsets: Floats
 ) -> Iterator[tuple[_Key, Floats]]:
-    """Yield Σ weight·xⱼ·(f at probe j − f at the centre), for each predictor and total."""
-    terms, row_entries = summand.at(pivot, ledger, offsets)
+    """Yield Σ weight·xⱼ·∂f/∂ℓⱼ, for each predictor and total."""
+    terms, row_entries = summand.at(np.array([pivot]), ledger, offsets)
     changes = _merged(
-        ((j, name, side), amount * (weight * change))
+        ((j, name, side), amount * (weight / FINITE_STEP * change))
         for name, side, amount, factor in row_entries
         if factor.ndim > 1
         for j, change in enumerate(factor[1:] - factor[0])
         if change.any()
     )
+    approving = [ledger.approvals(side).any(axis=1) for side in (0, 1)]
     for (j, name, side), change in changes.items():
-        yield (
-            (j, pivot, name),
-            weighted_sums(terms[j], decisions_by_amounts(ledger, side, change).T).T,
+        assert side is not None
+        decisions, policies, quantities = (
+            ledger.approvals(side),
+            approving[side],
+            change.any(axis=1),
         )
+        by_row = (decisions[policies, None] * change[quantities]).reshape(-1, len(weight))
+        gradient = np.zeros((len(decisions) * len(change), sum(map(len, terms[j]))))
+        gradient[np.outer(policies, quantities).ravel()] = weighted_sums(terms[j], by_row.T).T
+        yield (j, pivot, name), gradient

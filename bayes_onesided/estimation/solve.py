@@ -1,13 +1,22 @@
 """Solving the balance and the trend for each draw of the posterior."""
 
 from collections.abc import Hashable
+from functools import reduce
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 from scipy.special import ndtr
 
-from bayes_onesided._util.arrays import Floats, Ints, linear_predictor
+from bayes_onesided._util.arrays import (
+    LONG_BLOCK,
+    Floats,
+    Ints,
+    Stack,
+    group_sums,
+    linear_predictor,
+)
 from bayes_onesided._util.parallel import parallel_map
 from bayes_onesided.estimation.draws import (
     CoefficientDraws,
@@ -97,8 +106,10 @@ def draw_nuisance(posterior: Posterior, evidence: Evidence, form: ApprovalForm) 
     pivots = _pivots(selection, evidence.default_sd)
     grid, middle = selection[pivots], len(pivots) // 2
     # Solve outwards from the middle, each from the last. A pivot gives [balance, *trends].
+    # One walk along a long table fills the cores by itself, and two would double the memory.
+    middle *= len(model.rows) <= 2 * LONG_BLOCK
     sides = [
-        (model, book, form, side, evidence.starts(side[0]))
+        (model, book, form, side, evidence.starts(side[0]), len(selection) > 1)
         for side in (grid[:middle][::-1], grid[middle:])
         if len(side)
     ]
@@ -169,20 +180,31 @@ def _solve_along(
     form: ApprovalForm,
     grid: Floats,
     solutions: dict[Hashable, Floats],
+    resampled: bool,
 ) -> list[list[Solved]]:
-    """Return, at each γ, the balance and then each target's trend."""
+    """Return, at each γ, the balance and then each target's trend.
+
+    Unless the rows will be `resampled`, the units' gradients are of no use, and are left at 0.
+    """
     rows, solutions_along = model.rows, []
-    terms = model.trend.fitted_terms(rows) if book.needs_trend else []
+    parts = model.trend.weighted_terms(rows, rows.response_weight) if book.needs_trend else []
+    unit, units = rows.resampling_unit, int(rows.resampling_unit.max()) + 1
+
+    def by_unit(terms: Stack, gradient: Floats, at: slice | Ints = slice(None)) -> Floats:
+        if not resampled:
+            return np.zeros((units, sum(map(len, terms))))
+        return group_sums(terms, gradient, unit[at], units)
+
     for selection in grid.tolist():
         at = Balanced(model, form, selection, solutions)
-        solved = [
-            Solved(
-                at.mode,
-                np.nan_to_num(unit_sums(at.basis, at.efficient_score, rows.resampling_unit)),
-            )
-        ]
+        score = at.by_blocks(attrgetter("efficient_score"))
+        solved = [Solved(at.mode, np.nan_to_num(by_unit(at.basis, score)))]
         for i, mean_model in enumerate(model.target_means if book.needs_trend else ()):
-            mode, gradient = at.regress_mean(i, mean_model, terms, at.responses[i])
-            solved.append(Solved(mode, unit_sums(terms, gradient, rows.resampling_unit)))
+            mode, gradients = at.regress_mean(i, mean_model, parts, at.responses.by_row[i])
+            by_part = (
+                by_unit(part.terms, gradient, part.rows)
+                for part, gradient in zip(parts, gradients, strict=True)
+            )
+            solved.append(Solved(mode, reduce(np.add, by_part)))
         solutions_along.append(solved)
     return solutions_along

@@ -24,7 +24,9 @@ _BLOCK_ROWS = 2048
 _BATCH_CELLS = 65_536
 _BLOCK_POLICIES = 64
 _POORLY_KNOWN_SD = 0.5  # With a posterior SD over this in its predictor, a row is not linearised.
-_WELL_KNOWN_SD = 0.1  # With an SD under this, a sample of such rows gives their gradient well.
+# A row with a smaller SD enters the gradients' sample with chance (SD/this)². The sample then adds
+# at most this squared, or 4%, to a total's variance, and far less for a yes/no outcome.
+_WELL_KNOWN_SD = 0.2
 
 
 def add_up(nuisance: NuisanceDraws, ledger: Ledger, label: str | None = None) -> Totals:
@@ -120,14 +122,21 @@ def _linearised_totals(
         deviations.append(
             FINITE_STEP * (selection[:, None] - selection[pivots]) / np.diff(selection[pair])
         )
-    shares = [np.interp(selection, selection[pivots], corner) for corner in np.eye(len(pivots))]
+    grid = selection[pivots]
+    of_gradients = np.arange(len(grid))[1::2] if len(grid) > 1 else np.arange(1)
+    shares = (_interpolation(selection, grid, at) for at in (np.arange(len(grid)), of_gradients))
     draws, chance = (
-        Perturbations(nuisance.weights, deviations, np.transpose(shares)),
+        Perturbations(nuisance.weights, deviations, *shares),
         variance / _WELL_KNOWN_SD**2,
     )
-    return linear_sum(
-        summand, ledger, draws, weight, rows.resampling_unit, chance, label
-    ), poorly_known
+    totals = linear_sum(summand, ledger, draws, weight, rows.resampling_unit, chance, label)
+    return totals, poorly_known
+
+
+def _interpolation(selection: Floats, grid: Floats, used: Ints) -> Floats:
+    """Return each draw's weights on the `used` points of a grid of γ, as (draw, point)."""
+    corners = np.eye(len(grid))[:, used]
+    return np.transpose([np.interp(selection, grid[used], corner) for corner in corners])
 
 
 class _PivotDraws(NamedTuple):
@@ -144,10 +153,10 @@ class _PivotDraws(NamedTuple):
         return _PivotDraws(self.pivots.on(rows), self.linear_in_selection)
 
     def at(
-        self, pivot: int, ledger: Ledger, offsets: Floats
+        self, pivots: Ints, ledger: Ledger, offsets: Floats
     ) -> tuple[list[Stack], Iterator[Entry]]:
         draws = self.pivots.only(
-            1 * (offsets[-1, :, 0] > 0) if self.linear_in_selection else np.array([pivot])
+            1 * (offsets[-1, :, 0] > 0) if self.linear_in_selection else pivots
         )
         rows, anchor, parts = draws.rows, draws.anchor(), draws.predictors(ledger.loans)
         # With no probe but the centre, a predictor that is 0 there needs none of its terms.

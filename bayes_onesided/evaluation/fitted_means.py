@@ -1,16 +1,16 @@
 """Fitted means of what any applicant would bring, if approved and if rejected in the past."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Bools, Floats, Ints, Stack, linear_predictor
+from bayes_onesided._util.arrays import Floats, Ints, Stack, linear_predictor, take_rows
 from bayes_onesided.estimation.draws import NuisanceDraws
 from bayes_onesided.estimation.ledger import Entry, Ledger, entries
 from bayes_onesided.estimation.linear import Perturbations, linear_sum
-from bayes_onesided.estimation.rows import stacked_parts
-from bayes_onesided.evaluation.projections import Projection, fit_projections
+from bayes_onesided.evaluation.projections import Pairs, Projection, fit_projections
 from bayes_onesided.inference.bootstrap import Bootstrap
 from bayes_onesided.influence.pseudo_outcomes import PseudoOutcomes
 from bayes_onesided.questions.terms import WEAK_PRECISION, SharedTerms
@@ -37,45 +37,48 @@ class WeightedRows(NamedTuple):
 
 def project_process(
     pseudo: NuisanceDraws,
-    ledger: Ledger,
+    loans: bool,
+    event: Floats | None,
     terms: SharedTerms,
-    links: list[Link],
+    links: Sequence[Link],
     rng: np.random.Generator,
-    judged: Bools | None = None,
+    *,
+    judged: bool = False,
 ) -> list[Projection]:
-    """Regress approval, take-up if it matters, and each target's mean on each side, in that order.
+    """Regress approval, take-up if it matters, and each target's mean on both sides in turn.
 
-    The approval process is that of the `judged` rows or, by default, the whole one with its
-    cut-offs.
+    `loans` and `event` are a ledger's. An event is the last target, so asking for it moves no other
+    regression's draws. The approval process is that of the `judged` rows or, by default, the whole
+    one with its cut-offs.
     """
-    booked, outcome_targets = bool(ledger.loans and pseudo.booking), len(links)
-    links = [*links, *[LOGIT] * (ledger.event is not None)]
-    among = np.ones(len(pseudo.rows)) if judged is None else judged.astype(float)
-    approval = np.full(len(terms.precision), WEAK_PRECISION) if judged is None else terms.precision
-    forms = [(LOGIT, approval)]
-    forms += [(link, terms.precision) for link in [*[LOGIT] * booked, *links, *links]]
-    # An event's regressions draw their noise last, so that asking for it moves no other figure.
-    of_event = [False] * (1 + booked) + [i >= outcome_targets for i in range(len(links))] * 2
-    order = np.argsort(of_event, kind="stable")
+    booked = bool(loans and pseudo.booking)
+    approval, book_terms = np.full(len(terms.precision), WEAK_PRECISION), terms.book
+    if judged:
+        members, approval = np.flatnonzero(pseudo.rows.judged), terms.precision
+        pseudo, book_terms = pseudo.on(members), [take_rows(m, members) for m in book_terms]
+        event = None if event is None else event[:, members]
+    forms = [(LOGIT, approval), *[(LOGIT, terms.precision)] * booked]
+    for link in [*links, *[LOGIT] * (event is not None)]:
+        forms += [(link, terms.precision)] * 2
 
-    def targets(draws: Ints, rows: Ints | slice) -> list[tuple[Floats, Floats]]:
-        subset, counted = pseudo.only(draws).on(rows), among[rows]
-        event = None if ledger.event is None else ledger.event[:, rows]
-        (approved_loans, *approvals), (rejected_loans, *rejections) = counted * stacked_parts(
-            subset.pseudo_outcomes(ledger.loans, event)
-        )
-        pairs = [
-            (counted * subset.rows.approved, counted),
-            *[(approved_loans + rejected_loans, counted)] * booked,
-            *((target, approved_loans) for target in approvals),
-            *((target, rejected_loans) for target in rejections),
-        ]
-        return [pairs[i] for i in order]
+    def targets(draws: NuisanceDraws, rows: Ints | slice) -> Pairs:
+        subset = draws.on(rows)
+        psi = subset.pseudo_outcomes(loans, None if event is None else event[:, rows])
+        everyone, counts = np.ones(len(subset.rows)), (psi.approved_loans, psi.rejected_loans)
+        pairs = [(subset.rows.approved, everyone), *[(np.add(*counts), everyone)] * booked]
+        for sides in zip(psi.approved, psi.rejected, strict=True):
+            pairs += zip(sides, counts, strict=True)
+        return pairs
 
-    fitted = fit_projections(
-        targets, [forms[i] for i in order], terms.book, pseudo.rows, Bootstrap(pseudo.weights), rng
+    return fit_projections(
+        lambda draws, rows: targets(pseudo.only(draws), rows),
+        forms,
+        book_terms,
+        pseudo.rows,
+        Bootstrap(pseudo.weights),
+        rng,
+        partial(targets, pseudo.centred() if len(pseudo) > 1 else pseudo),
     )
-    return [fitted[i] for i in np.argsort(order)]
 
 
 class FittedMeans(NamedTuple):
@@ -85,18 +88,24 @@ class FittedMeans(NamedTuple):
     terms: Stack
 
     def summed(self, ledger: Ledger, rows: WeightedRows) -> dict[str, Floats]:
-        """Return the ledger's totals by name, with the fitted means in the place of ψ."""
-        moves, shares = (
-            [projection.deviation for projection in self.projections],
+        """Return the ledger's totals by name, with the fitted means in the place of ψ.
+
+        Rows that no policy approves are passed over, so they do not count among `everyone`.
+        """
+        deviations = [projection.deviation for projection in self.projections]
+        shares, weight = (
             np.ones((len(rows.weights), 1)),
+            rows.weight * ledger.decisions.any(axis=(0, 1)),
         )
-        draws = Perturbations(rows.weights, moves, shares)
-        return linear_sum(self, ledger, draws, rows.weight, rows.unit, np.ones(len(rows.unit)))
+        draws = Perturbations(rows.weights, deviations, shares, shares)
+        return linear_sum(self, ledger, draws, weight, rows.unit, np.ones(len(rows.unit)))
 
     def on(self, rows: slice | Ints) -> "FittedMeans":
-        return FittedMeans(self.projections, [matrix[:, rows] for matrix in self.terms])
+        return FittedMeans(self.projections, [take_rows(matrix, rows) for matrix in self.terms])
 
-    def at(self, pivot: int, ledger: Ledger, nudges: Floats) -> tuple[list[Stack], Iterator[Entry]]:
+    def at(
+        self, pivots: Ints, ledger: Ledger, nudges: Floats
+    ) -> tuple[list[Stack], Iterator[Entry]]:
         """Return each regression's terms, and the ledger's entries at shifted linear predictors.
 
         With p the chance of approval, b that of take-up, and m₁ and m₀ a target's means on the two
@@ -110,8 +119,8 @@ class FittedMeans(NamedTuple):
         booking = means.pop(0) if len(means) > 2 * targets else 1.0
         approved_loans, rejected_loans = approval * booking, (1 - approval) * booking
         amounts = (
-            [approved_loans * m for m in means[:targets]],
-            [rejected_loans * m for m in means[targets:]],
+            [approved_loans * m for m in means[::2]],
+            [rejected_loans * m for m in means[1::2]],
         )
         pseudo_values = PseudoOutcomes(approved_loans, rejected_loans, *amounts, zeros)
         return [self.terms] * len(self.projections), entries(ledger, pseudo_values, approval, zeros)

@@ -158,7 +158,11 @@ def _of_population(
         np.argsort(pseudo.selection.reshape(len(pseudo), -1).sum(1))[[len(pseudo) // 2]]
     )
     with single_threaded():
-        processes = [project_process(middle, ledger, population.terms, population.links, rng)]
+        processes = [
+            project_process(
+                middle, ledger.loans, ledger.event, population.terms, population.links, rng
+            )
+        ]
         if ledger.underwriters:
             processes.append(judged_projections(middle, ledger, ledger.underwriters))
     fitted = [
@@ -173,7 +177,7 @@ def _of_population(
         booking=np.tile(booking, 2),
         actions=actions.reshape(*actions.shape[:2], -1),
         terms=np.tile(ledger.new.amounts[..., sample][QUANTITIES], 2),
-        means=np.hstack(np.split(np.array(means), 2)),
+        means=np.hstack([means[::2], means[1::2]]),
     )
 
 

@@ -35,7 +35,7 @@ def population_corrections(
     )
     new_rows, population = _new_rows(pseudo, ledger), ledger.population
     terms, rng = population.terms, np.random.default_rng([population.seed, 1])
-    projections = project_process(pseudo, ledger, terms, population.links, rng)
+    projections = project_process(pseudo, ledger.loans, ledger.event, terms, population.links, rng)
     yield 1, FittedMeans(projections, terms.new).summed(ledger.new, new_rows)
     yield -1, FittedMeans(projections, terms.book).summed(ledger, book_rows)
     if not (underwriters := ledger.underwriters):

@@ -1,6 +1,7 @@
 """Regressions that project each draw's view of the book on a set of terms."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -21,12 +22,13 @@ from bayes_onesided.regression.links import Link
 from bayes_onesided.regression.newton import Mode, newton
 
 # Every row is evaluated in a few draws and every draw on a sample, which keeps the cost small.
-_CENTRE_DRAWS, _SAMPLE_ROWS = 12, 3000
+_CENTRE_DRAWS, _SAMPLE_ROWS = 12, 2048
 _BLOCK_CELLS = 100_000  # draws × rows in one task, to bound its memory
 
 # Takes some draws and some of the book's rows. For each regression it gives an amount and a count,
 # as (draw, row) or (row,). The regression is of the mean amount per count.
-type Targets = Callable[[Ints, Ints | slice], Sequence[tuple[Floats, Floats]]]
+type Targets = Callable[[Ints, Ints | slice], Pairs]
+type Pairs = Sequence[tuple[Floats, Floats]]
 
 
 class Projection(NamedTuple):
@@ -44,11 +46,12 @@ def fit_projections(
     rows: FittedRows,
     bootstrap: Bootstrap,
     rng: np.random.Generator | None,
+    typical: Callable[[Ints | slice], Pairs] | None = None,
 ) -> list[Projection]:
     """Fit a regression in every draw, for each link and prior precision in `forms`.
 
-    The centre β is the mode on every row, with the targets averaged over a few draws. Each draw
-    then takes one step of Newton's method from it:
+    The centre β is the mode on every row, with the `typical` targets or else their mean over a few
+    draws. Each draw then takes one step of Newton's method from it:
 
         β_draw = β + H⁻¹·(the change in the gradient)
 
@@ -57,14 +60,14 @@ def fit_projections(
     the prior's noise.
     """
     count = len(bootstrap.weights)
-    centre_draws = evenly_spaced(count, _CENTRE_DRAWS)
+    typical = typical or partial(targets, evenly_spaced(count, _CENTRE_DRAWS))
     sample = np.sort(np.random.default_rng(0).permutation(len(rows))[:_SAMPLE_ROWS])
 
     def centre(block: slice) -> Floats:
-        pairs = targets(centre_draws, block)
+        pairs = typical(block)
         return np.array([[np.atleast_2d(array).mean(axis=0) for array in pair] for pair in pairs])
 
-    centres = np.concatenate(list(thread_map(centre, zip(blocks(len(rows), 4096)))), axis=2)
+    centres = np.concatenate(list(thread_map(centre, zip(blocks(len(rows))))), axis=2)
     tasks = [(*form, terms, rows, *pair) for form, pair in zip(forms, centres, strict=True)]
     modes, row_gradients, fitted = zip(*thread_map(_fit_centre, tasks), strict=True)
     if count == 1:
@@ -78,10 +81,12 @@ def fit_projections(
     )
 
     def gradient_changes(batch: slice) -> Floats:
-        pairs = zip(targets(np.arange(count)[batch], sample), fitted, strict=True)
+        pairs = zip(
+            targets(np.arange(count)[batch], sample), fitted, centres[..., sample], strict=True
+        )
         residuals = (
-            np.broadcast_to(a - n * m[sample], (batch.stop - batch.start, len(sample)))
-            for (a, n), m in pairs
+            np.broadcast_to(a - a0 - (n - n0) * m[sample], (batch.stop - batch.start, len(sample)))
+            for (a, n), m, (a0, n0) in pairs
         )
         return np.stack(
             [weighted_sums(sample_terms, (weight * residual).T).T for residual in residuals]
@@ -92,7 +97,7 @@ def fit_projections(
     )
     projections = []
     for (link, _), mode, gradient, change in zip(forms, modes, row_gradients, changes, strict=True):
-        change = (change - change[centre_draws].mean(axis=0)) / (link.unit * link.dispersion)
+        change = change / (link.unit * link.dispersion)
         noise = rng.standard_normal(change.shape) if rng else 0 * change
         steps = bootstrap.one_step(mode, unit_sums(terms, gradient, rows.resampling_unit), noise)
         projections.append(Projection(link, mode.point, steps + mode.solve(change.T).T))

@@ -10,19 +10,39 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.memo import memoised
 from bayes_onesided.estimation.draws import NuisanceDraws
 from bayes_onesided.estimation.ledger import Ledger
 from bayes_onesided.evaluation.fitted_means import FittedMeans, WeightedRows, project_process
 from bayes_onesided.evaluation.projections import Projection
 from bayes_onesided.questions.referrals import REFER, Underwriters, actions_of
+from bayes_onesided.questions.terms import SharedTerms
+from bayes_onesided.regression.links import Link
 
 
 def judged_projections(
     pseudo: NuisanceDraws, ledger: Ledger, underwriters: Underwriters
 ) -> list[Projection]:
     """Regress the verdict, and the outcome given the verdict, on the terms of the judged rows."""
-    terms, rng = underwriters.terms, np.random.default_rng(underwriters.seed)
-    return project_process(pseudo, ledger, terms, underwriters.links, rng, underwriters.judged)
+    terms, links, seed = underwriters.terms, underwriters.links, underwriters.seed
+    if ledger.event is None and not terms.new:
+        return _book_projections(pseudo, ledger.loans, tuple(terms.precision), tuple(links), seed)
+    rng = np.random.default_rng(seed)
+    return project_process(pseudo, ledger.loans, ledger.event, terms, links, rng, judged=True)
+
+
+@memoised
+def _book_projections(
+    pseudo: NuisanceDraws,
+    loans: bool,
+    precision: tuple[float, ...],
+    links: tuple[Link, ...],
+    seed: int,
+) -> list[Projection]:
+    """Return the regressions on the book's own terms, which are the same for every question."""
+    terms = SharedTerms(pseudo.rows.outcome_terms, [], np.array(precision))
+    rng = np.random.default_rng(seed)
+    return project_process(pseudo, loans, None, terms, links, rng, judged=True)
 
 
 def referral_corrections(

@@ -5,11 +5,13 @@ add terms from `evaluation.referrals`, and `population=` adds terms from `evalua
 """
 
 from dataclasses import fields, replace
+from functools import partial
 
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats
-from bayes_onesided._util.parallel import single_threaded
+from bayes_onesided._util.memo import memoised
+from bayes_onesided._util.parallel import side_by_side, single_threaded
 from bayes_onesided.estimation.draws import NuisanceDraws
 from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.estimation.ledger import Ledger, Totals
@@ -103,15 +105,26 @@ def draw_totals(influence: InfluenceFunctions, ledger: Ledger, estimator: str) -
     return with_valid_bounds(additive_totals(influence, ledger, estimator), ledger)
 
 
+@memoised
+def mean_totals(influence: InfluenceFunctions, estimator: str) -> Totals:
+    """Return the clipped totals of `Question.mean`, which the checks, a report and `save` share."""
+    return draw_totals(influence, Question.mean(influence.spec.table).ledger, estimator).clipped()
+
+
 def additive_totals(influence: InfluenceFunctions, ledger: Ledger, estimator: str) -> Totals:
     """Return `draw_totals` before `with_valid_bounds`, so that they add up over groups exactly."""
     pseudo, label = influence.draws(estimator), influence.posterior.progress_label("Evaluating")
     if influence.model.link.kind == "log":
         ledger = map_ledgers(ledger, lambda old: replace(old, extremes=old.extremes.clip(0)))
-    totals, (book, book_ledger) = _summed(pseudo, ledger, label), reweighted_book(pseudo, ledger)
-    noise = influence.event_noise(estimator, ledger.event)
+    totals, noise = side_by_side(
+        partial(_summed, pseudo, ledger, label),
+        partial(influence.event_noise, estimator, ledger.event),
+        rows=len(pseudo.rows),
+    )
+    book, book_ledger = reweighted_book(pseudo, ledger)
     with single_threaded():
-        for approved, rejected in noise_totals(noise, book_ledger, book.rows.weight):
+        for of_event in noise:
+            approved, rejected = noise_totals(of_event, book_ledger, book.rows.weight)
             totals = totals._replace(
                 approved=totals.approved + approved, rejected=totals.rejected + rejected
             )

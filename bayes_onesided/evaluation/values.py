@@ -165,12 +165,7 @@ def bad_rate(table: Table, question: Question, mean_outcome: Floats) -> Floats:
 
 def mean(influence: InfluenceFunctions, question: Question, estimator: str) -> MeanDraws:
     """Answer `Question.mean`."""
-    return as_mean_draws(evaluate_with_checks(influence, question, estimator))
-
-
-def as_mean_draws(values: ValueDraws) -> MeanDraws:
-    """Restate the values of `Question.mean` as mean outcomes."""
-    influence, question = values.influence, values.question
+    values = evaluate_with_checks(influence, question, estimator)
     mean_by_side = labelled_means(influence, question, values.totals.clipped())
     draws = values.idata["posterior"].dataset[["selection_debiased"]].drop_attrs()
     return MeanDraws(

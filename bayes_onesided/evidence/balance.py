@@ -5,15 +5,24 @@
 b is chosen so that the approved, weighted by their odds of rejection, resemble the rejected.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, ndtri
+from scipy.special import ndtri
 
-from bayes_onesided._util.arrays import Floats, Stack, gram, linear_predictor, weighted_sums
+from bayes_onesided._util.arrays import (
+    LONG_BLOCK,
+    Floats,
+    Stack,
+    blocks,
+    gram,
+    linear_predictor,
+    weighted_sums,
+)
+from bayes_onesided._util.parallel import thread_map
 from bayes_onesided.followup.interface import Influence, OfOutcome
 from bayes_onesided.influence import formulas
 from bayes_onesided.influence.pseudo_outcomes import (
@@ -24,7 +33,8 @@ from bayes_onesided.influence.pseudo_outcomes import (
 )
 from bayes_onesided.nuisance.extrapolation import ALMOST_NEVER
 from bayes_onesided.nuisance.regressions import FittedRows, MeanModel, Regressions
-from bayes_onesided.regression.newton import Mode, newton
+from bayes_onesided.regression.links import WeightedTerms
+from bayes_onesided.regression.newton import Expansion, Mode, added_up, newton
 from bayes_onesided.specification.beliefs import Belief
 from bayes_onesided.specification.likelihood import Likelihood
 
@@ -48,17 +58,21 @@ def solve_balance(
     function −Σ (approved·o + rejected·b·B) − ½·(b − mean)ᵀP(b − mean), so they have one solution.
     `offset` is the rest of logit φ, chiefly γY, and the `tolerance` is as in `newton`.
     """
-    rejected_sums = weighted_sums(basis, rejected)
 
-    def expand(coef: Floats) -> tuple[float, Floats, Any]:
-        weighted = approved * formulas.rejection_odds(linear_predictor(coef, basis) + offset)
-        gradient = weighted_sums(basis, weighted) - rejected_sums
-        return (
-            float(-weighted.sum() - rejected_sums @ coef),
-            gradient,
-            lambda: gram(basis, weighted),
-        )
+    def of_block(rows: slice) -> Expansion:
+        terms = [matrix[:, rows] for matrix in basis]
+        rejected_sums = weighted_sums(terms, rejected[rows])
 
+        def expand(coef: Floats) -> tuple[float, Floats, Any]:
+            odds = formulas.rejection_odds(linear_predictor(coef, terms) + offset[rows])
+            weighted = approved[rows] * odds
+            gradient = weighted_sums(terms, weighted) - rejected_sums
+            value = float(-weighted.sum() - rejected_sums @ coef)
+            return value, gradient, partial(gram, terms, weighted)
+
+        return expand
+
+    expand = added_up([of_block(rows) for rows in blocks(len(offset), LONG_BLOCK)])
     return newton(expand, start, np.asarray(precision), tolerance, mean)
 
 
@@ -118,13 +132,36 @@ class Balanced:
     """The balanced approval model at one γ, with arrays of shape (row,).
 
     It is large, so it is not kept. Each Newton search starts from its entry in `solutions`, and
-    leaves its own solution there.
+    leaves its own solution there. If it is on a block of the rows, `whole` is that on all of them.
     """
 
     model: Regressions
     form: ApprovalForm
     selection: float
     solutions: dict[Hashable, Floats] = field(default_factory=dict)
+    whole: "Balanced | None" = None
+
+    def by_blocks(self, function: Callable[["Balanced"], Floats | Influence]) -> Any:
+        """Return `function(self)`, whose arrays end in the rows, with little memory on the way."""
+        _ = self.mode, self._judged_book  # The blocks share these, so they are worked out first.
+        return self._joined(function)
+
+    def _joined(self, function: Callable[["Balanced"], Floats | Influence]) -> Any:
+        rows = self.model.rows
+        if len(rows) <= LONG_BLOCK:
+            return function(self)
+
+        def of_block(block: slice) -> Any:
+            with np.errstate(all="ignore"):
+                return function(
+                    replace(self, model=replace(self.model, rows=rows[block]), whole=self)
+                )
+
+        parts = list(thread_map(of_block, zip(blocks(len(rows), LONG_BLOCK))))
+        if isinstance(parts[0], Influence):
+            known = (x for x in zip(*parts, strict=True) if x[0] is not None)
+            return Influence(*(np.concatenate(x, axis=-1) for x in known))
+        return np.concatenate(parts, axis=-1)
 
     @cached_property
     def law(self) -> Any:
@@ -133,6 +170,9 @@ class Balanced:
     @cached_property
     def overlap(self) -> Floats:
         """The overlap weight ω, which is 0 on automatic rows and overrides."""
+        return self._joined(Balanced._overlap)
+
+    def _overlap(self) -> Floats:
         tilted, doubly_tilted = (self.law.log_mgf(multiple * self._tilt)[0] for multiple in (1, 2))
         rows = self.model.rows  # Where no loan has matured, there is nothing to balance.
         followed = rows.in_approval_regression * (rows.maturing >= ALMOST_NEVER)
@@ -149,14 +189,17 @@ class Balanced:
     @cached_property
     def mode(self) -> Mode:
         """The solution b of the balancing equations."""
+        if self.whole:
+            return self.whole.mode
         model, form, rows = self.model, self.form, self.model.rows
         precision = form.arrange(
             model, model.approval.prior_precision, (form.leak_sd or 1) ** -2, 1.0
         )
         mean = form.arrange(model, model.approval.prior_mean, 0, 0)
         start = self.solutions.get(form, form.arrange(model, model.approval.point, 0, 0))
-        weight = rows.weight * self.overlap
-        sides = weight * rows.approval_weight, weight * rows.judged_reject
+        sides = rows.approval_weight * rows.weight, rows.judged_reject * rows.weight
+        for side in sides:
+            side *= self.overlap
         mode = solve_balance(
             self.basis, self._offset, *sides, start, precision, self._tolerance, mean
         )
@@ -198,7 +241,7 @@ class Balanced:
     def pseudo_outcomes_at(self, targets: Floats, odds: Floats) -> PseudoOutcomes:
         """Return ψ of the judged rows, as if there were no test cell."""
         rows = self.model.rows
-        book = replace(BookTraits.of(rows), cell=False, automatic=False, extrapolated=False)
+        book = (self.whole or self)._judged_book
         return pseudo_outcomes(book, rows, targets, self.means, odds, self.overlap, None)
 
     def responses_at(self, targets: Floats, odds: Floats) -> Floats:
@@ -207,16 +250,9 @@ class Balanced:
         return np.where(self.model.rows.judged, np.add(psi.approved, psi.rejected), targets)
 
     @cached_property
-    def responses(self) -> Floats:
-        """`responses_at` the rows' own outcomes."""
-        return self.expectation(self.responses_at)
-
-    @cached_property
-    def response_weight(self) -> Floats:
-        """About the inverse of each response's variance, times its sampling weight."""
-        rows = self.model.rows
-        chance = expit(rows.approval_logit) * rows.seen_chance * (1 - rows.override)
-        return rows.weight * np.where(rows.judged, chance, rows.seen)
+    def responses(self) -> Influence:
+        """`responses_at` the rows' own outcomes, known or to come."""
+        return self.by_blocks(lambda part: part.influence(part.responses_at))
 
     def expectation[T](self, function: OfOutcome[T]) -> T:
         """Return `function(targets, odds)` at the rows' own outcomes, known or to come."""
@@ -229,22 +265,27 @@ class Balanced:
         return rows.outcomes.influence(function, rows, self.odds, self.selection)
 
     def regress_mean(
-        self, name: Hashable, mean_model: MeanModel, terms: Stack, target: Floats
-    ) -> tuple[Mode, Floats]:
-        """Regress a response on the terms. Return the mode, and each row's part of the gradient.
+        self, name: Hashable, mean_model: MeanModel, parts: Sequence[WeightedTerms], target: Floats
+    ) -> tuple[Mode, list[Floats]]:
+        """Regress a response on terms that come in `parts`, each with its rows' weights.
 
-        That part is the derivative of the row's quasi-likelihood in its linear predictor.
+        Return the mode and, for each part, the derivative of each row's quasi-likelihood in its
+        linear predictor.
         """
-        weight, link = self.response_weight, mean_model.link
-        expand, start = (
-            link.expansion(terms, target, weight),
-            self.solutions.get(name, mean_model.prior_mean),
-        )
-        mode = newton(
-            expand, start, mean_model.prior_precision, self._tolerance, mean_model.prior_mean
-        )
+        link, prior_mean, precision, _ = mean_model
+        start = self.solutions.get(name)
+        mode = link.regress(parts, target, precision, self._tolerance, prior_mean, start)
         self.solutions[name] = mode.point
-        return mode, weight * link.gradient(linear_predictor(mode.point, terms), target)
+        return mode, [
+            w * link.gradient(linear_predictor(mode.point, terms), target[rows])
+            for rows, terms, w in parts
+        ]
+
+    @cached_property
+    def _judged_book(self) -> BookTraits:
+        return replace(
+            BookTraits.of(self.model.rows), cell=False, automatic=False, extrapolated=False
+        )
 
     @property
     def _tolerance(self) -> float:
@@ -255,6 +296,6 @@ class Balanced:
     def _tilt(self) -> Floats:
         return np.full((1, 1), -self.selection)
 
-    @cached_property
+    @property
     def _offset(self) -> Floats:
         return self.form.offset(self.model.rows, self.basis[-1], -self._tilt)[0]

@@ -7,6 +7,7 @@ import numpy as np
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided.evidence.balance import Balanced
 from bayes_onesided.evidence.source import Source, Statistic
+from bayes_onesided.followup.interface import Influence
 from bayes_onesided.influence.formulas import augmented_ipw
 from bayes_onesided.nuisance.regressions import Regressions
 from bayes_onesided.specification.spec import Specification
@@ -36,15 +37,19 @@ class Cell(Source):
         The first is from the weighted approvals, and the second from the test cell alone, in which
         a reject is seen with chance s. The sum is over the rows that the cell could reach.
         """
-        rows, slopes = at.model.rows, at.model.outcome_terms[1:]
-        tilted = slopes @ np.array([mean.tilted for mean in at.means])
-        inverse_chance = rows.seen * rows.judged_reject / np.maximum(rows.cell_chance, 1e-9)
-        weight = rows.weight * rows.judged * (rows.cell_chance > 0)
-
-        def difference(targets: Floats, odds: Floats) -> Floats:
-            from_approvals = slopes @ np.array(at.pseudo_outcomes_at(targets, odds).rejected)
-            from_cell = augmented_ipw(rows.judged_reject, inverse_chance, slopes @ targets, tilted)
-            return np.asarray(weight * (from_approvals - from_cell))
-
-        influence = at.influence(difference)
+        influence = at.by_blocks(_differences)
         return Statistic(float(influence.by_row.sum()), influence)
+
+
+def _differences(at: Balanced) -> Influence:
+    rows, slopes = at.model.rows, at.model.outcome_terms[1:]
+    tilted = slopes @ np.array([mean.tilted for mean in at.means])
+    inverse_chance = rows.seen * rows.judged_reject / np.maximum(rows.cell_chance, 1e-9)
+    weight = rows.weight * rows.judged * (rows.cell_chance > 0)
+
+    def difference(targets: Floats, odds: Floats) -> Floats:
+        from_approvals = slopes @ np.array(at.pseudo_outcomes_at(targets, odds).rejected)
+        from_cell = augmented_ipw(rows.judged_reject, inverse_chance, slopes @ targets, tilted)
+        return np.asarray(weight * (from_approvals - from_cell))
+
+    return at.influence(difference)

@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Floats, linear_predictor
+from bayes_onesided._util.arrays import linear_predictor
 from bayes_onesided.evidence.balance import Balanced
 from bayes_onesided.evidence.source import Statistic
+from bayes_onesided.followup.interface import Influence
+from bayes_onesided.regression.links import WeightedTerms
 
 
 def coefficient(at: Balanced, position: int) -> Statistic:
@@ -22,14 +24,16 @@ def coefficient(at: Balanced, position: int) -> Statistic:
     with_step = mean_model._replace(
         prior_mean=np.append(mean_model.prior_mean, 0), prior_precision=precision
     )
-    mode, _ = at.regress_mean("everybody", with_step, terms, constant + slopes @ at.responses)
+    response, derivative = constant + slopes @ at.responses.by_row, at.responses.derivative
+    everybody = WeightedTerms(slice(None), terms, model.rows.response_weight)
+    mode, (gradient,) = at.regress_mean("everybody", with_step, [everybody], response)
     covariance = mode.solve(np.eye(len(precision))[position])  # with each coefficient
-    fitted = linear_predictor(mode.point, terms)
-    leverage = at.response_weight * linear_predictor(covariance, terms)
-
-    def effect(targets: Floats, odds: Floats) -> Floats:
-        response = constant + slopes @ at.responses_at(targets, odds)
-        return leverage * mean_model.link.gradient(fitted, response)
-
+    leverage, link = linear_predictor(covariance, terms), mean_model.link
+    if derivative is not None:
+        derivative = (
+            leverage * everybody.weight * (slopes @ derivative) / (link.unit * link.dispersion)
+        )
     prior_variance = float(precision @ covariance**2)
-    return Statistic(float(mode.point[position]), at.influence(effect), prior_variance)
+    return Statistic(
+        float(mode.point[position]), Influence(leverage * gradient, derivative), prior_variance
+    )

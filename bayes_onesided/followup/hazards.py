@@ -28,6 +28,7 @@ from bayes_onesided._util.arrays import (
     group_sums,
     hessian_dtype,
     linear_predictor,
+    take_rows,
     weighted_sums,
 )
 from bayes_onesided.regression.newton import Mode, newton_with_scales
@@ -48,7 +49,7 @@ class Loans(NamedTuple):
     horizon: Ints
 
     def take(self, rows: slice | Ints) -> "Loans":
-        terms = [m[:, rows] for m in self.terms]
+        terms = [take_rows(m, rows) for m in self.terms]
         return Loans(terms, self.timing_terms[:, rows], self.cohort[rows], self.horizon[rows])
 
     def runs(self) -> Iterator[tuple[int, slice]]:

@@ -24,7 +24,7 @@ def follow_matured(spec: Specification, prior: CoefficientPrior) -> FollowedRows
     rows = spec.rows
     booking, take_up = stage_chance(rows, "booked", "offered", prior)
     maturing, _ = stage_chance(rows, "seen", "booked", prior)
-    outcomes = FinalOutcomes(np.ones(len(rows)))
+    outcomes = FinalOutcomes(np.broadcast_to(1.0, len(rows)))
     return FollowedRows(rows, booking, maturing, take_up, outcomes, Matured())
 
 
@@ -36,7 +36,7 @@ def stage_chance(
     `event` and `among` name fields of the rows. There is no regression if nobody dropped out.
     """
     if (getattr(rows, event) == getattr(rows, among)).all():
-        return np.ones(len(rows)), None
+        return np.broadcast_to(1.0, len(rows)), None
     mode = LogLikelihood(partial(_stage_log_likelihood, event, among), rows).mode(prior)
     return LOGIT.mean(linear_predictor(mode.point, rows.outcome_terms)), mode
 

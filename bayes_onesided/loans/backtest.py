@@ -58,7 +58,7 @@ def rewind(influence: InfluenceFunctions, as_of: Any) -> Rewound:
     try:
         earlier, family = read_table_and_family(frame, roles, spec.family, table.reader)
         settings = spec.terms, family, spec.identify, spec.priors, spec.learned.boost
-        spec = replace(specify(with_rules(earlier), *settings), wording=spec.wording)
+        spec = specify(with_rules(earlier), *settings, wording=spec.wording)
     except DataError as error:
         raise DataError(f"The book cannot be fitted as it stood on {day}. {error}") from error
     return Rewound(InfluenceFunctions(refit(influence.posterior, spec, "laplace")), applied, day)

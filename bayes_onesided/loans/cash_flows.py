@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.parallel import thread_map
 from bayes_onesided.data.durations import Durations
 from bayes_onesided.followup.fitting import Hazards
 from bayes_onesided.followup.hazards import Loans, Paths
@@ -65,12 +66,12 @@ class CashFlows(NamedTuple):
         chance of going bad. So a finished loan brings just what it paid, and δ has mean 0 if the
         hazards are right.
         """
-        profit = np.empty((2, len(self.loans.horizon)))
-        for block in self.hazards.blocks(profit.shape[1]):
+
+        def of_block(block: slice) -> Floats:
             rows = np.arange(block.start, block.stop)
-            rates, profit[:, block], (if_bad, if_good) = self._of(rows)
+            rates, profit, (if_bad, if_good) = self._of(rows)
             if durations is None:
-                continue
+                return profit
             at_end = np.arange(len(rows)), durations.age[block].clip(1) - 1
             seen = np.where(durations.defaulted[block], if_bad[at_end], if_good[at_end])
             running = durations.running[block]
@@ -83,8 +84,11 @@ class CashFlows(NamedTuple):
             seen[running] = (paths.bad * if_bad[running] + paths.good * if_good[running]).sum(
                 axis=1
             )
-            profit[:, block] += np.where(running | (durations.age[block] > 0), seen, 0.0)
-        return profit
+            return profit + np.where(running | (durations.age[block] > 0), seen, 0.0)
+
+        return np.hstack(
+            list(thread_map(of_block, zip(self.hazards.blocks(len(self.loans.horizon)))))
+        )
 
     def gradient(self, rows: Ints, age: Floats) -> Floats:
         """Return the gradient of δ in the hazards' coefficients, as (coefficient, row).
@@ -92,16 +96,18 @@ class CashFlows(NamedTuple):
         The loans run from their `age`. It is the part of the doubt about their profit that is not
         the doubt about whether they go bad.
         """
-        gradients = [np.empty((len(self.hazards.mode), 0))]
-        for block in self.hazards.blocks(len(rows)):
+
+        def of_block(block: slice) -> Floats:
             loans, (rates, _, excess) = self.loans.take(rows[block]), self._of(rows[block])
             paths, parts = Paths.of(*rates, loans.horizon, age[block]), []
             derivatives = paths.log_rate_derivatives(*excess)
             for cause, by_period in zip(self.hazards.causes, derivatives, strict=True):
                 parts += [terms * by_period.sum(axis=1) for terms in loans.terms]
                 parts.append(cause.age_terms.sums(by_period, loans))
-            gradients.append(np.vstack(parts))
-        return np.hstack(gradients)
+            return np.vstack(parts)
+
+        gradients = thread_map(of_block, zip(self.hazards.blocks(len(rows))))
+        return np.hstack([np.empty((len(self.hazards.mode), 0)), *gradients])
 
     def _of(self, rows: Ints) -> tuple[tuple[Floats, Floats], Floats, list[Floats]]:
         """Return the rates, the two mean profits, and each period's profits less those means."""
@@ -109,8 +115,10 @@ class CashFlows(NamedTuple):
         rates = self.hazards.rates(self.hazards.mode, loans)
         paths = Paths.of(*rates, loans.horizon)
         month = np.ceil((np.arange(paths.bad.shape[1]) + 0.5) * self.months).astype(int)
-        flows = Contract(*(column[rows, None] for column in self.contract)).profits(month[-1])
-        profits = [flow[:, month - 1] for flow in flows]
+        terms = (column[rows, None] for column in self.contract)
+        # Loans mostly share a rate or a term, whose annuities are then worked out once.
+        flows = Contract(*(x if np.ptp(x) else x[:1] for x in terms)).profits(month[-1])
+        profits = [np.broadcast_to(flow[:, month - 1], paths.bad.shape) for flow in flows]
         means = [
             (chance * profit).sum(axis=1) / (chance.sum(axis=1) + 1e-300)
             for chance, profit in zip((paths.bad, paths.good), profits, strict=True)

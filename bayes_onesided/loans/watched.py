@@ -75,17 +75,20 @@ class Watched:
 
         A reject's odds of going bad are exp(−γ) times an approval's, with the same timing.
         """
-        paths = hazards.paths(coef, self.loans.take(rows))
-        bad, good, periods = paths.bad, paths.good, paths.bad.shape[-1]
-        if (rejection_chance := self.rejection_chance[rows, None]).any():
-            chance = bad.sum(axis=-1, keepdims=True)
-            tilt = np.exp(-gamma[:, self.stratum[rows], None])
+        loans = self.loans.take(rows)
+        hazard = -np.expm1(-hazards.default.rates(hazards.split(coef)[0], loans))
+        if len(tilted := np.flatnonzero(self.rejection_chance[rows])):
+            paths = hazards.paths(coef, loans.take(tilted))
+            rejection_chance = self.rejection_chance[rows[tilted], None]
+            chance = paths.bad.sum(axis=-1, keepdims=True)
+            tilt = np.exp(-gamma[:, self.stratum[rows[tilted]], None])
             share = rejection_chance / (1 + chance * (tilt - 1))
-            bad = bad * (1 - rejection_chance + share * tilt)
-            good = good * (1 - rejection_chance + share)
-        alive = (bad + good)[..., ::-1].cumsum(axis=-1)[..., ::-1]
-        watched = at_risk(self.exit[rows], periods) - at_risk(self.entry[rows], periods)
-        return np.asarray(bad * watched / (alive + 1e-300))
+            bad = paths.bad * (1 - rejection_chance + share * tilt)
+            good = paths.good * (1 - rejection_chance + share)
+            hazard[:, tilted] = bad / ((bad + good)[..., ::-1].cumsum(axis=-1)[..., ::-1] + 1e-300)
+        periods, last = hazard.shape[-1], np.minimum(self.exit[rows], loans.horizon)
+        watched = at_risk(last, periods) - at_risk(np.minimum(self.entry[rows], last), periods)
+        return np.asarray(hazard * watched)
 
 
 def watch_new_loans(

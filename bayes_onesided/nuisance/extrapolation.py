@@ -15,9 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from bayes_onesided._util.arrays import Bools, Floats, Stack, linear_predictor
-from bayes_onesided.regression.links import Link
-from bayes_onesided.regression.newton import newton
+from bayes_onesided._util.arrays import LONG_BLOCK, Bools, Floats, Stack, blocks, linear_predictor
+from bayes_onesided.regression.links import Link, WeightedTerms
 from bayes_onesided.regression.scales import typical_scales
 from bayes_onesided.specification.likelihood import Features, Rows
 from bayes_onesided.specification.spec import Specification
@@ -177,6 +176,24 @@ class Trend:
     def fitted_terms(self, rows: Rows) -> Stack:
         return self.terms(rows, rows.automatic_approval > 0)
 
+    def weighted_terms(self, rows: Rows, weight: Floats) -> list[WeightedTerms]:
+        """Return `fitted_terms` in two parts, so that no copy is made of a long table's design.
+
+        The second has the few rows with weight that lie beyond an edge, where terms are clipped.
+        """
+        beyond, further = [], []
+        for part in (rows[block] for block in blocks(len(rows), LONG_BLOCK)):
+            distances = self._distances(part) * (part.automatic_approval == 0)
+            beyond.append(distances.any(axis=0))
+            further.append(self._further_terms(part, distances).astype(rows.covariates.dtype))
+        clipped = np.flatnonzero(weight * (outside := np.concatenate(beyond)))
+        inside = WeightedTerms(
+            slice(None), [*rows.outcome_terms, np.hstack(further)], weight * ~outside
+        )
+        if not len(clipped):
+            return [inside]
+        return [inside, WeightedTerms(clipped, self.fitted_terms(rows[clipped]), weight[clipped])]
+
     def terms(self, rows: Features, automatic_approval: Any) -> Stack:
         """Return the outcome's terms, then each index's, and then the two of each zone's doubt.
 
@@ -187,9 +204,12 @@ class Trend:
         if len(beyond := np.flatnonzero(distances.any(axis=0))):
             outcome_terms = [stacked := np.vstack(outcome_terms)]
             stacked[:, beyond] = stacked[:, beyond].clip(*self.limits)
+        return [*outcome_terms, self._further_terms(rows, distances)]
+
+    def _further_terms(self, rows: Features, distances: Floats) -> Floats:
         further = [term for index in self.indices for term in index.terms(rows.covariates)]
         further += [*(_EDGE_DOUBT * (distances > 0)), *distances]
-        return [*outcome_terms, np.reshape(further, (len(further), len(rows)))]
+        return np.reshape(further, (len(further), len(rows)))
 
     def _distances(self, rows: Features) -> Floats:
         """Return how far each row lies beyond each edge, or 0, as (zone, row)."""
@@ -220,12 +240,12 @@ def trend_precision(spec: Specification, trend: Trend, rows: Rows, link: Link) -
     sd, groups = _prior_sd(spec, trend, link)
     coefficients = spec.table.target_coefficients
     sd, groups = np.append(sd, spec.priors.coefficient_scale), np.append(groups, -1)
-    expand = link.expansion(
-        [*trend.fitted_terms(rows), rows.judged[None]],
-        coefficients[0] + coefficients[1:] @ rows.targets,
-        rows.weight * rows.in_outcome_regression * (1 - rows.override),
+    outcome = coefficients[0] + coefficients[1:] @ rows.targets
+    parts = trend.weighted_terms(
+        rows, rows.weight * rows.in_outcome_regression * (1 - rows.override)
     )
-    mode = newton(expand, 0 * sd, sd**-2, tolerance=1.0)
+    parts = [part._replace(terms=[*part.terms, rows.judged[None, part.rows]]) for part in parts]
+    mode = link.regress(parts, outcome, sd**-2, tolerance=1.0)
     # In units of the prior SDs, with the likelihood taken as quadratic about that mode.
     information, scales = mode.information * sd * sd[:, None], np.ones(groups.max() + 2)
     natural_mean = (information + np.eye(len(sd))) @ (mode.point / sd)

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from bayes_onesided._util.arrays import Bools, Floats, Stack, linear_predictor
+from bayes_onesided._util.parallel import side_by_side
 from bayes_onesided.errors import DataError
 from bayes_onesided.families.jets import Jet
 from bayes_onesided.followup import follow_loans
@@ -59,6 +60,12 @@ class FittedRows(Rows):
     def approval_weight(self) -> Floats:
         """A/q for judged rows that were seen, which takes the place of A in the balance."""
         return self.in_approval_regression * self.approved * self.seen / self.seen_chance
+
+    @property
+    def response_weight(self) -> Floats:
+        """Each row's sampling weight, over about the variance of its ψ or its outcome."""
+        chance = expit(self.approval_logit) * self.seen_chance * (1 - self.override)
+        return self.weight * np.where(self.judged, chance, self.seen)
 
 
 class MeanModel(NamedTuple):
@@ -131,11 +138,20 @@ def fit_regressions(spec: Specification) -> Regressions:
         spec.parameters.prior,
         varying_spans(spec.likelihood)[0],
     )
-    followed = follow_loans(spec, spec.parameters.default_prior.subset(first_span))
+    approval_likelihood = LogLikelihood(approval_log_likelihood, spec.rows)
+    followed, approval = side_by_side(
+        partial(follow_loans, spec, spec.parameters.default_prior.subset(first_span)),
+        partial(approval_likelihood.mode, prior.subset(likelihood.approval_span)),
+        rows=len(spec.rows),
+    )
     rows = followed.rows
     outcome_likelihood = LogLikelihood(partial(outcome_log_likelihood, likelihood), rows)
-    approval_likelihood = LogLikelihood(approval_log_likelihood, rows)
-    outcome = outcome_likelihood.mode(prior.subset(likelihood.outcome_span))
+    follow_up_share, outcome, _ = side_by_side(
+        partial(followed.follow_up.follow_up_share, spec, rows, followed),
+        partial(outcome_likelihood.mode, prior.subset(likelihood.outcome_span)),
+        lambda: spec.declined_zones,
+        rows=len(rows),
+    )
     if (seen := int(rows.seen.sum())) <= len(outcome.point) and not outcome_likelihood.is_true_mode(
         outcome
     ):
@@ -144,7 +160,6 @@ def fit_regressions(spec: Specification) -> Regressions:
             f"{len(outcome.point)} terms can fit them exactly, which leaves its spread unknown. "
             "Use fewer covariates, or give straight lines in outcome_formula=."
         )
-    approval = approval_likelihood.mode(prior.subset(likelihood.approval_span))
     covariances = outcome.covariance, approval.covariance
     if (clustered := spec.table.roles.cluster is not None) or spec.table.roles.weights is not None:
         covariances = (
@@ -156,7 +171,6 @@ def fit_regressions(spec: Specification) -> Regressions:
     seen_chance = np.maximum(followed.booking * followed.maturing, _MIN_SEEN_CHANCE)
     logit = linear_predictor(approval.point, (rows.approval, rows.shadow))
     cell_chance = cell_loans = np.zeros(len(rows))
-    follow_up_share = followed.follow_up.follow_up_share(spec, rows, followed)
     if (rows.offered > rows.approved).any():  # Some rejects got offers, so there is a test cell.
         rows = replace(
             rows, test_chance=lottery.stated_chances(rows, tree_columns := spec.linear_terms(rows))

@@ -20,6 +20,7 @@ import numpy as np
 from scipy.special import expit
 
 from bayes_onesided._util.arrays import Bools, Floats, Ints
+from bayes_onesided._util.memo import memoised
 from bayes_onesided.errors import DataError
 from bayes_onesided.estimation.estimators import InfluenceFunctions
 from bayes_onesided.estimation.ledger import Ledger
@@ -59,7 +60,7 @@ class Underwriters(NamedTuple):
     def of(cls, influence: InfluenceFunctions, terms: SharedTerms | None) -> "Underwriters":
         """Group the book's rows into leaves. `terms` are those shared with any population."""
         model, rows = influence.model, influence.model.rows
-        judged, rng = rows.judged > 0, influence.posterior.rng("referrals")
+        judged = rows.judged > 0
         if not (rows.approval_weight.any() and rows.judged_reject.any()):
             raise DataError(
                 "A bo.Strategy refers applicants, but the table has no judged approvals and "
@@ -67,7 +68,7 @@ class Underwriters(NamedTuple):
                 "or see that automatic= marks only the rows that a rule decided."
             )
         ruled = np.stack([rows.approved > 0, rows.approved == 0]) & ~judged
-        leaf = _decider_leaves(influence, ruled[0] + 2 * ruled[1], rng)
+        leaf = _decider_leaves(influence)
         judged_weight, *ruled_weights = (
             np.bincount(leaf, rows.weight * kind) for kind in (judged, *ruled)
         )
@@ -83,7 +84,7 @@ class Underwriters(NamedTuple):
             chance=expit(rows.approval_logit),
             terms=terms or SharedTerms(rows.outcome_terms, [], model.mean_precision),
             links=model.links,
-            seed=int(rng.integers(2**63)),
+            seed=int(influence.posterior.rng("verdicts").integers(2**63)),
         )
 
     def stand_ins(self, refer: Floats) -> Floats:
@@ -111,11 +112,17 @@ class Underwriters(NamedTuple):
         )
 
 
-def _decider_leaves(influence: InfluenceFunctions, decider: Ints, rng: np.random.Generator) -> Ints:
+@memoised
+def _decider_leaves(influence: InfluenceFunctions) -> Ints:
     """Return each row's leaf in a tree that predicts who decided it from the covariates."""
     from sklearn.tree import DecisionTreeClassifier
 
-    table = influence.spec.table
+    table, rows, rng = (
+        influence.spec.table,
+        influence.model.rows,
+        influence.posterior.rng("referrals"),
+    )
+    decider = np.where(rows.judged, 0, np.where(rows.approved, 1, 2))
     if not (decider.any() and table.roles.covariates):
         return np.zeros(len(table), dtype=int)
     x, sample = column_ranks(table.frame, list(table.roles.covariates)), rng.permutation(len(table))

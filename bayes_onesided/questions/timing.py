@@ -28,7 +28,7 @@ class TimingDoubt(NamedTuple):
         loans = (decisions[..., self.rows] * self.weight).swapaxes(0, 1)
         totals, group = np.zeros((2, len(coef), groups, len(decisions))), group[self.rows]
         for label in np.unique(group):
-            members = group == label
+            members = slice(None) if groups == 1 else group == label
             summed = self.gradient[:, members] @ loans[..., members].swapaxes(1, 2)
             totals[:, :, label] = (coef - self.centre) @ summed
         return totals

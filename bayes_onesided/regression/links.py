@@ -1,14 +1,35 @@
 """Quasi-likelihood regressions of a mean, which assume nothing of the outcome's shape."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
 
-from bayes_onesided._util.arrays import Floats, Stack, gram, linear_predictor, weighted_sums
+from bayes_onesided._util.arrays import (
+    LONG_BLOCK,
+    Floats,
+    Ints,
+    Stack,
+    blocks,
+    gram,
+    linear_predictor,
+    weighted_sums,
+)
 from bayes_onesided.families.math import softplus
-from bayes_onesided.regression.newton import Expansion
+from bayes_onesided.regression.newton import Expansion, Mode, added_up, newton
+
+_PILOT_ROWS = 50_000
+
+
+class WeightedTerms(NamedTuple):
+    """Some of a regression's `rows`, with their terms and their weights."""
+
+    rows: slice | Ints
+    terms: Stack
+    weight: Floats
 
 
 @dataclass(frozen=True)
@@ -68,22 +89,51 @@ class Link:
 
         It is concave even where the `target` y leaves the mean's range, as a pseudo-outcome may.
         """
-        scaled, weight = (target - self.shift) / self.unit, weight / self.dispersion
 
-        def expand(coef: Floats) -> tuple[float, Floats, Any]:
-            linear = self.centre + linear_predictor(coef, terms)
+        def expand(rows: slice, coef: Floats) -> tuple[float, Floats, Any]:
+            x, y = [matrix[:, rows] for matrix in terms], (target[rows] - self.shift) / self.unit
+            w, linear = weight[rows] / self.dispersion, self.centre + linear_predictor(coef, x)
             mean = self._inverse(linear)
             if self.kind == "logit":
-                cumulant, variance = softplus(linear), mean * (1 - mean)
+                cumulant, curvature = softplus(linear), w * mean * (1 - mean)
             else:
-                cumulant, variance = (
-                    (mean, mean) if self.kind == "log" else (linear**2 / 2, np.ones(1))
-                )
-            value = float(weight @ (scaled * linear - cumulant))
-            gradient = weighted_sums(terms, weight * (scaled - mean))
-            return value, gradient, lambda: gram(terms, weight * variance)
+                cumulant, curvature = (mean, w * mean) if self.kind == "log" else (linear**2 / 2, w)
+            gradient = weighted_sums(x, w * (y - mean))
+            return float(w @ (y * linear - cumulant)), gradient, partial(gram, x, curvature)
 
-        return expand
+        return added_up([partial(expand, rows) for rows in blocks(len(weight), LONG_BLOCK)])
+
+    def regress(
+        self,
+        parts: Sequence[WeightedTerms],
+        target: Floats,
+        precision: Floats,
+        tolerance: float,
+        prior_mean: Any = 0.0,
+        start: Floats | None = None,
+    ) -> Mode:
+        """Return the mode of a regression whose rows come in `parts`, as `newton` finds it.
+
+        Without a `start`, a long table's search begins on a thinned table, where steps are cheap.
+        """
+
+        def mode(point: Floats, most_rows: float) -> Mode:
+            expansions = []
+            for rows, terms, weight in parts:
+                step = 1 + int(len(weight) // most_rows)
+                thinned = [m[:, ::step].copy() for m in terms] if step > 1 else terms
+                expansions.append(
+                    self.expansion(
+                        thinned, target[rows][::step], weight[::step] * step if step > 1 else weight
+                    )
+                )
+            return newton(added_up(expansions), point, precision, tolerance, prior_mean)
+
+        if start is None:
+            start = prior_mean + 0 * precision
+            if len(target) > LONG_BLOCK:
+                start = mode(start, _PILOT_ROWS).point
+        return mode(start, np.inf)
 
     def _unbounded_mean(self, linear: Floats) -> Floats:
         return self.shift + self.unit * self._inverse(self.centre + linear)

@@ -1,14 +1,19 @@
 """A log likelihood with its gradient and Hessian, summed over blocks of rows."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import add
-from typing import Any
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Floats, Stack, blocks, group_sums, hessian_dtype
+from bayes_onesided._util.arrays import (
+    Floats,
+    Stack,
+    blocks,
+    gram,
+    group_sums,
+    hessian_dtype,
+    sum_of_tuples,
+)
 from bayes_onesided._util.parallel import parallel_map
 from bayes_onesided.families.jets import Jet
 from bayes_onesided.regression.newton import Mode, newton_with_scales
@@ -32,7 +37,7 @@ class LogLikelihood:
     def expand(self, coef: Floats) -> tuple[float, Floats, Callable[[], Floats]]:
         dtype = hessian_dtype(len(self.rows))
         tasks = [(self.terms, coef, self.rows[b], dtype) for b in task_blocks(len(self.rows))]
-        value, gradient, information = _sum_of_tuples(parallel_map(_accumulate, tasks))
+        value, gradient, information = sum_of_tuples(parallel_map(_accumulate, tasks))
         return value, gradient, lambda: information
 
     def mode(self, prior: CoefficientPrior) -> Mode:
@@ -82,12 +87,6 @@ def task_blocks(count: int) -> Iterator[slice]:
     return blocks(count, min(8192, count if count < 4000 else -(-count // 2)))
 
 
-@np.errstate(all="ignore")
-def _sum_of_tuples(parts: Iterable[tuple[Any, ...]]) -> tuple[Any, ...]:
-    """Add up tuples entry by entry."""
-    return reduce(lambda a, b: tuple(map(add, a, b)), parts)
-
-
 @np.errstate(all="ignore")  # A step too far gives NaN, which the line search then turns down.
 def _accumulate(
     row_log_likelihood: RowLogLikelihood, coef: Floats, rows: Rows, dtype: type
@@ -102,11 +101,15 @@ def _accumulate(
     spans = list(map(slice, ends[:-1], ends[1:]))
     gradient, information = np.zeros(ends[-1]), np.zeros((ends[-1], ends[-1]))
     for i, first in terms.first.items():
-        gradient[spans[i]] = matrices[i] @ first
-    cast: list[Floats] = [matrix.astype(dtype, copy=False) for matrix in matrices]
+        gradient[spans[i]] = matrices[i].dot(first)
     for (i, j), second in terms.second.items():
+        if i == j and np.all(second <= 0):  # Then half of the products will do.
+            curvature = np.broadcast_to(-second, len(rows))
+            information[spans[i], spans[i]] = gram([matrices[i]], curvature, dtype)
+            continue
         narrow, wide = sorted((i, j), key=lambda k: len(matrices[k]))
-        block = (cast[narrow] * np.asarray(-second, dtype=dtype)) @ cast[wide].T
+        scaled = np.multiply(matrices[narrow], -second, dtype=dtype, casting="same_kind")
+        block = scaled @ matrices[wide].T.astype(dtype, copy=False)
         information[spans[narrow], spans[wide]] = block
         information[spans[wide], spans[narrow]] = block.T
     return float(terms.value.sum()), gradient, information

@@ -1,12 +1,14 @@
 """Newton's method for a log likelihood with a normal prior."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import LinAlgError, cho_solve, cholesky
 
-from bayes_onesided._util.arrays import Floats
+from bayes_onesided._util.arrays import Floats, sum_of_tuples
+from bayes_onesided._util.parallel import thread_map
 from bayes_onesided.regression.scales import match_scales
 from bayes_onesided.specification.parameters import CoefficientPrior
 
@@ -84,6 +86,22 @@ def newton(
         ) @ posterior_gradient < tolerance and length == 1:
             return mode._replace(point=point + step, converged=True)
     return mode
+
+
+def added_up(parts: Sequence[Expansion]) -> Expansion:
+    """Return the expansion of a sum of log likelihoods, such as those of blocks of rows."""
+
+    @np.errstate(all="ignore")
+    def called(function: Callable[..., Any], *arguments: Floats) -> Any:
+        return function(*arguments)
+
+    def expand(point: Floats) -> tuple[float, Floats, Callable[[], Floats]]:
+        expanded = list(thread_map(called, [(part, point) for part in parts]))
+        value, gradient = sum_of_tuples(terms[:2] for terms in expanded)
+        informations = [terms[2:] for terms in expanded]
+        return value, gradient, lambda: reduce(np.add, thread_map(called, informations))
+
+    return parts[0] if len(parts) == 1 else expand
 
 
 def newton_with_scales(

@@ -9,7 +9,7 @@ from bayes_onesided._util.arrays import Floats, zero_crossings
 from bayes_onesided._util.checks import Check
 from bayes_onesided.diagnostics.direction import covariate_selection
 from bayes_onesided.estimation.totals import add_up
-from bayes_onesided.evaluation.totals import draw_totals, point_values
+from bayes_onesided.evaluation.totals import mean_totals, point_values
 from bayes_onesided.evaluation.values import ValueDraws, mean_outcomes
 from bayes_onesided.evidence.instrument import Instrument
 from bayes_onesided.evidence.scan import Evidence
@@ -26,7 +26,9 @@ MISLEADING = (
     "undeclared rule",
     "instrument balance",
 )
-_GRID_POINTS = 7  # The gains are interpolated between this many values of γ.
+# The gains are interpolated between values of γ this many default prior SDs apart, if that takes
+# no more than so many steps.
+_GRID_STEP, _MAX_STEPS = 0.125, 6
 _STRONG_SELECTION = 0.75  # In default prior SDs. For two levels it is an odds ratio of 4.5.
 
 
@@ -102,7 +104,8 @@ def stress(values: ValueDraws, checks: Mapping[str, Check]) -> Stress | None:
     if not influence.spec.likelihood.judged:
         return None
     low, high = np.array([plausible_range(evidence, checks) for evidence in influence.evidence]).T
-    path = np.linspace(low, high, _GRID_POINTS if (high > low).any() else 1)
+    steps = np.ceil(np.max(high - low) / influence.spec.default_selection_sd / _GRID_STEP)
+    path = np.linspace(low, high, 1 + int(min(steps, _MAX_STEPS)))
     mean_question, rejected_means, policy_values = Question.mean(influence.spec.table), [], []
     for selection in path:
         pseudo = influence.point_estimate(selection)
@@ -110,7 +113,7 @@ def stress(values: ValueDraws, checks: Mapping[str, Check]) -> Stress | None:
             mean_outcomes(add_up(pseudo, mean_question.ledger).clipped())[0, 0, -1]
         )
         policy_values.append(point_values(pseudo, values.question))
-    totals = draw_totals(influence, mean_question.ledger, "debiased").clipped()
+    totals = mean_totals(influence, "debiased")
     ends = [*rejected_means, *np.quantile(mean_outcomes(totals)[:, 0, -1], [0.05, 0.95])]
     grid, centre = (
         path.mean(axis=1),

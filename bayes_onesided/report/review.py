@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_onesided._util.checks import Answer, Check, Doubt, distinct
+from bayes_onesided._util.parallel import side_by_side
 from bayes_onesided.diagnostics.leaks import standardised_shadows
 from bayes_onesided.diagnostics.periods import approval_changes
 from bayes_onesided.diagnostics.suite import Examiner
@@ -33,7 +34,8 @@ from bayes_onesided.sensitivity.answers import Findings, Study
 from bayes_onesided.sensitivity.assumptions import leak_curve, selection_curve
 
 TODAY = "today"
-_CURVE_DRAWS, _LEAK_STEPS = 120, 4  # The default studies are coarse, to keep a report quick.
+# The default studies are coarse, to keep a report quick.
+_CURVE_DRAWS, _SELECTION_STEPS, _LEAK_STEPS = 120, 6, 4
 _DEFAULT_VOLUME = 1000  # A batch has this many applications if the user gives no volume.
 
 
@@ -142,12 +144,14 @@ def review(
         overall = _proposal_values(influence, choice)
     elif values is None:
         mean = values_module.mean(influence, Question.mean(table), "debiased")
-    checks = examiner.all(overall.question if overall else None)
-    swap_sets, outlooks = swaps(overall, bad) if overall else None, []
-    if overall and swap_sets:
-        stresses = dict.fromkeys([1, odds] if np.nansum(swap_sets.bad_rate) else [1])
-        outlooks = forecast(overall, volume or _DEFAULT_VOLUME, list(stresses), bad)
     backtests = [r for r in others if isinstance(r, MonitorDraws) and is_backtest(r)]
+    studies, backtests, (checks, stressed), (swap_sets, outlooks) = side_by_side(
+        lambda: _default_studies(influence, overall, mean) if studies is None else studies,
+        lambda: backtests or [default_backtest(influence)],
+        lambda: _checks_and_stress(examiner, overall),
+        lambda: _swaps_and_outlooks(overall, volume or _DEFAULT_VOLUME, odds, bad),
+        rows=len(table),
+    )
     return Review(
         posterior=influence.posterior,
         values=values,
@@ -157,18 +161,41 @@ def review(
         cutoffs=curve,
         choice=choice,
         alternatives=alternatives,
-        backtests=backtests or [default_backtest(influence)],
+        backtests=backtests,
         drifts=drifts(influence, curve, others),
-        studies=_default_studies(influence, overall) if studies is None else studies,
+        studies=studies,
         checks=checks,
         others=[record for record in others if not is_backtest(record)],
         readings=selection_estimates(influence),
         fit_doubts=examiner.doubts("debiased") + examiner.misfit_doubts(),
         swaps=swap_sets,
-        stress=stress(overall, checks) if overall else None,
+        stress=stressed,
         outlooks=outlooks,
         changes=None if table.period is None else approval_changes(influence.spec),
     )
+
+
+def _checks_and_stress(
+    examiner: Examiner, values: ValueDraws | None
+) -> tuple[dict[str, Check], Stress | None]:
+    """Return the checks, and the gains over the range of γ that they leave plausible."""
+    if values is None:
+        return examiner.all(None), None
+    checks = examiner.all(
+        values.question, values.totals if values.estimator == "debiased" else None
+    )
+    return checks, stress(values, checks)
+
+
+def _swaps_and_outlooks(
+    values: ValueDraws | None, volume: float, odds: float, bad: Any
+) -> tuple[Swaps | None, list[ForecastDraws]]:
+    """Return the swap sets, and a batch's forecast, which is also stressed if any loan goes bad."""
+    if values is None:
+        return None, []
+    swap_sets = swaps(values, bad)
+    stresses = dict.fromkeys([1, odds] if np.nansum(swap_sets.bad_rate) else [1])
+    return swap_sets, forecast(values, volume, list(stresses), bad)
 
 
 def _proposal_values(influence: InfluenceFunctions, choice: Choice) -> ValueDraws:
@@ -181,16 +208,18 @@ def _proposal_values(influence: InfluenceFunctions, choice: Choice) -> ValueDraw
     return replace(values, doubts=(*values.doubts, *curve.doubts))
 
 
-def _default_studies(influence: InfluenceFunctions, values: ValueDraws | None) -> list[Findings]:
+def _default_studies(
+    influence: InfluenceFunctions, values: ValueDraws | None, mean: MeanDraws | None
+) -> list[Findings]:
     """Return the curves over γ and, if a shadow is used to learn γ, over its leak."""
     spec, thinned = influence.spec, Examiner(influence.thinned(_CURVE_DRAWS))
     question = values.question if values else Question.mean(spec.table)
     study = Study(thinned, question, values is not None)
-    if values and values.estimator != "missing_at_random":
-        study = replace(study, estimator=values.estimator)
+    if (answer := values or mean) and answer.estimator != "missing_at_random":
+        study = replace(study, estimator=answer.estimator, question_doubts=answer.doubts)
     if not spec.likelihood.judged or influence.posterior.run.user_terms:
         return []
-    curves = [selection_curve(study)]
+    curves = [selection_curve(study, steps=_SELECTION_STEPS)]
     if not (spec.selection_priors.fixed or spec.identify == "bound") and (
         shadows := standardised_shadows(spec)
     ):

@@ -119,7 +119,7 @@ def _fitted_on(influence: InfluenceFunctions, rows: Bools) -> InfluenceFunctions
             table.recorded_frame[rows], roles, spec.family, table.reader
         )
         settings = spec.terms, family, spec.identify, spec.priors, spec.learned.boost
-        spec = replace(specify(with_rules(part), *settings), wording=spec.wording)
+        spec = specify(with_rules(part), *settings, wording=spec.wording)
     except DataError as error:
         raise DataError(
             f"The book cannot be fitted without one of the folds, so try more folds=. {error}"

@@ -83,6 +83,7 @@ class Study:
     """A fit, and the `question` to answer under every setting.
 
     Unless it `has_policies`, the question is the mean outcome. `method` says how to refit.
+    `question_doubts` are those about the policies, if the question has been answered already.
     """
 
     examiner: Examiner
@@ -90,6 +91,7 @@ class Study:
     has_policies: bool
     estimator: str = "debiased"
     method: str | None = "laplace"
+    question_doubts: tuple[Doubt, ...] | None = None
 
     @classmethod
     def of(
@@ -123,7 +125,8 @@ class Study:
         """Return the draws under every setting, along a new dimension."""
         label = self.posterior.progress_label("Sensitivity")
         # Users draw a curve in response to the checks, so it repeats only doubts about policies.
-        doubts = evaluate(self.influence, self.question, self.estimator).doubts
+        if (doubts := self.question_doubts) is None:
+            doubts = evaluate(self.influence, self.question, self.estimator).doubts
         doubts += self.examiner.doubts(self.estimator) if AS_FITTED in settings else ()
         if CURRENT_EXECUTOR.get() is None:
             # One at a time: each fills the cores by itself, and holds a copy of the rows.
@@ -197,11 +200,11 @@ class Study:
             draws = xr.Dataset({"mean": mean, "selection_debiased": draws["selection_debiased"]})
             rejected_mean = mean.sel(applicants="rejected").mean().item()
         elif influence.spec.selection_priors.fixed and self.estimator == "debiased":
-            point_pseudo = influence.point_estimate(influence.spec.selection_priors.table[..., 0])
-            point_totals = add_up(
-                point_pseudo, Question.mean(influence.spec.table).ledger
-            ).clipped()
-            rejected_mean = mean_outcomes(point_totals)[0, 0, -1]
+            centre, ledger = (
+                influence.draws("debiased").centred(),
+                Question.mean(influence.spec.table).ledger,
+            )
+            rejected_mean = mean_outcomes(add_up(centre, ledger).clipped())[0, 0, -1]
         if STRATUM in draws.dims:  # One figure for γ stands beside the values: the groups' mean.
             draws["selection_debiased"] = draws["selection_debiased"].mean(STRATUM)
             draws = draws.drop_vars(STRATUM)

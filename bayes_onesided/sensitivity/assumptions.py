@@ -212,9 +212,15 @@ def covariates(
 
 
 def selection_curve(
-    study: Study, grid: Sequence[float] | None = None, spanning: Sequence[float] = ()
+    study: Study,
+    grid: Sequence[float] | None = None,
+    spanning: Sequence[float] = (),
+    steps: int = 10,
 ) -> Findings:
-    """Return the answers along a grid of fixed γ. The default grid also covers `spanning`."""
+    """Return the answers along a grid of fixed γ.
+
+    The default grid has about so many `steps`, and also covers `spanning`.
+    """
     spec = study.posterior.spec
     selection_draws = study.posterior.draws.selection * (study.estimator != "missing_at_random")
     fitted = xr.DataArray(study.posterior.by_chain(selection_draws.mean(axis=1)), dims=SAMPLE_DIMS)
@@ -228,7 +234,7 @@ def selection_curve(
             *np.quantile(selection_draws, [0.005, 0.995]),
             *belief.value([-1.0, 1.0]),
         ]
-        points = round_grid(min(ends), max(ends))
+        points = round_grid(min(ends), max(ends), steps)
     else:
         points = read_grid(grid)
     settings = {x: partial(under_priors, replace(spec.priors, selection=x)) for x in points}

@@ -110,4 +110,6 @@ def _with_learned_columns(built: _DesignAndMatrix, learned: LearnedColumns) -> _
     """Return a design and its matrix with the learned columns appended, if there are any."""
     if learned.values is None:
         return built
-    return replace(built[0], learned=learned.names), np.vstack([built[1], learned.values])
+    return replace(built[0], learned=learned.names), np.vstack(
+        [built[1], learned.values], dtype=built[1].dtype
+    )

@@ -86,8 +86,12 @@ def with_instrument(
     outcome, approval = (
         replace(d, learned=(*d.learned, name)) for d in (designs.covariates, designs.approval)
     )
-    first = np.vstack([matrices[0], term.values])
-    last = first if matrices[2] is matrices[0] else np.vstack([matrices[2], term.values])
+    first = np.vstack([matrices[0], term.values], dtype=matrices[0].dtype)
+    last = (
+        first
+        if matrices[2] is matrices[0]
+        else np.vstack([matrices[2], term.values], dtype=matrices[2].dtype)
+    )
     return Designs(outcome, designs.shadow, approval), (first, matrices[1], last)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from bayes_onesided._util.arrays import Floats, Ints
+from bayes_onesided._util.arrays import Floats, Ints, take_rows
 from bayes_onesided.families import Family, Law, Predictor
 from bayes_onesided.families.math import Tensor, exp, softplus
 
@@ -43,7 +43,7 @@ class Features:
         return len(self.leak)
 
     def __getitem__(self, rows: Any) -> Self:
-        return type(self)(**{f.name: getattr(self, f.name)[..., rows] for f in fields(self)})
+        return type(self)(**{f.name: take_rows(getattr(self, f.name), rows) for f in fields(self)})
 
 
 @dataclass(frozen=True, eq=False)

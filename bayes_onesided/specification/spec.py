@@ -419,6 +419,7 @@ def specify(
     identify: str,
     priors: Priors,
     boost: Boost | None = None,
+    wording: str = "lending",
 ) -> Specification:
     """Learn the designs and calibrate the family."""
     if identify not in ("auto", "shadow", "formula", "bound"):
@@ -434,7 +435,9 @@ def specify(
             f"Column {table.roles.outcome!r} does not suit the {family.name} family: {error}."
         ) from error
     designs, matrices, learned = learn_designs(table, terms, boost or Boost())
-    spec = Specification(table, designs, matrices, family, calibration, identify, priors, learned)
+    spec = Specification(
+        table, designs, matrices, family, calibration, identify, priors, learned, wording
+    )
     if (count := len(spec.parameters.group)) > MAX_COEFFICIENTS:
         raise DataError(
             f"The {family.name} family needs {count:,} coefficients for these terms, and the "

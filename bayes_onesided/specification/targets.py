@@ -87,7 +87,7 @@ def fit_additive(matrix: Floats, sd: Floats, target: Target, rows: Ints) -> tupl
         mean = target.mean(coef @ matrix)
         variance = mean * (1 - mean) if target.binary else 1.0
         hessian = gram([matrix], weight * variance) + np.diag(precision)
-        gradient = matrix @ (weight * (y - mean)) - precision * coef
+        gradient = matrix.dot(weight * (y - mean)) - precision * coef
         step, current_loss = np.linalg.solve(hessian, gradient), loss(coef)
         coef = coef + next(
             (s * step for s in 0.5 ** np.arange(12) if loss(coef + s * step) < current_loss), 0

@@ -19,6 +19,7 @@ _MAX_ROWS_PER_CLASS = 10_000
 _MAX_CUT_OFFS = 20
 # A cut-off must take in this many more marked rows than others.
 _MIN_GAIN = 5
+_MIN_GAP = 1e-9  # Values that are closer differ only by rounding, and no edge falls between them.
 # Single columns are preferred unless they misplace this much more of the marked rows.
 _TOLERANCE = 0.02
 # Loose enough for a linear rule's coefficients to show its direction, though it separates the rows.
@@ -107,16 +108,14 @@ class ZoneFinder:
         gain, axes = np.where(marked[rows], count, -count), np.flatnonzero(allowed)
         values = self.axes[axes] @ self.terms[:, rows]
         orders = np.argsort(values, axis=1)
+        can_split = np.diff(np.take_along_axis(values, orders, axis=1)) > _MIN_GAP
         zones, left = list[Zone](), np.ones(len(marked), dtype=bool)
         while len(axes) and len(zones) < _MAX_CUT_OFFS and (marked & left).any():
-            open_gain = gain * left[rows]
-            gains = [
-                _best_edge(sign * x[order[::sign]], open_gain[order[::sign]])[1]
-                for x, order in zip(values, orders, strict=True)
-                for sign in (1, -1)
-            ]
+            under = (gain * left[rows])[orders].cumsum(axis=1)
+            sides = under[:, :-1], under[:, -1:] - under[:, :-1]
+            gains = np.transpose([side.max(axis=1, where=can_split, initial=0) for side in sides])
             best, flipped = divmod(int(np.argmax(gains)), 2)
-            if max(gains) < _MIN_GAIN:
+            if gains.max() < _MIN_GAIN:
                 break
             weights, column = (-1) ** flipped * self.axes[axes[best]], self.columns[axes[best]]
             zones.append(self._zone(weights, (column,), marked & left, others & left))
@@ -129,7 +128,7 @@ class ZoneFinder:
         """Standardise an index, and place its edge on all the rows."""
         index = Zone(weights, 0.0, columns).index_of(self.terms)
         unit, order = index.std() or 1.0, np.argsort(index)
-        edge = _best_edge(index[order], (1.0 * marked - others)[order])[0]
+        edge = _best_edge(index[order], (1.0 * marked - others)[order])
         return Zone(weights / unit, edge / unit, columns, float(index[self.loans].std() / unit))
 
     def _varying_axes(self) -> Bools:
@@ -161,10 +160,9 @@ def _subsample(marked: Bools, others: Bools) -> tuple[Ints, Floats]:
     return np.concatenate(sides), np.repeat([marked.sum(), others.sum()] / sizes, sizes)
 
 
-def _best_edge(ascending: Floats, gain: Floats) -> tuple[float, float]:
-    """Return the threshold under which the rows' total gain is greatest, and that total."""
-    if not len(gaps := np.flatnonzero(np.diff(ascending) > 1e-9)):
-        return -np.inf, 0.0
-    totals = np.cumsum(gain)[gaps]
-    last = gaps[totals.argmax()]
-    return float(ascending[last : last + 2].mean()), float(totals.max())
+def _best_edge(ascending: Floats, gain: Floats) -> float:
+    """Return the threshold under which the rows' total gain is greatest."""
+    if not len(gaps := np.flatnonzero(np.diff(ascending) > _MIN_GAP)):
+        return -np.inf
+    last = gaps[np.cumsum(gain)[gaps].argmax()]
+    return float(ascending[last : last + 2].mean())

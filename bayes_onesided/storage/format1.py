@@ -79,10 +79,14 @@ def specification(
     ready_made = learned.values
     if instrument and instrument.usable:
         ready_made = with_instrument_values(ready_made, instrument.values)
+    covariates, shadow = (d.matrix(table.frame, table.reader, ready_made) for d in designs[:2])
+    approval = covariates
+    if designs.approval != designs.covariates:
+        approval = designs.approval.matrix(table.frame, table.reader, ready_made)
     return Specification(
         table=table,
         designs=designs,
-        matrices=tuple(design.matrix(table.frame, table.reader, ready_made) for design in designs),
+        matrices=(covariates, shadow, approval),
         family=family,
         calibration=Calibration(
             [_predictor(predictor) for predictor in stored["predictors"]],

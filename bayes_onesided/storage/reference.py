@@ -13,17 +13,15 @@ from bayes_onesided import __version__
 from bayes_onesided._util.checks import Doubt
 from bayes_onesided._util.display import format_figure
 from bayes_onesided.estimation.estimators import InfluenceFunctions
-from bayes_onesided.evaluation.totals import draw_totals
+from bayes_onesided.evaluation.totals import mean_totals
 from bayes_onesided.evaluation.values import mean_outcomes
-from bayes_onesided.questions.question import Question
 
 _TOLERANCE = 0.01  # in posterior SDs. Rounding on another machine moves an answer by far less.
 
 
 def reference_answers(influence: InfluenceFunctions) -> dict[str, list[float]]:
     """Return the posterior mean and SD of each γ, and of the mean outcome on each side."""
-    totals = draw_totals(influence, Question.mean(influence.spec.table).ledger, "debiased")
-    _, approved, rejected = mean_outcomes(totals.clipped())[:, 0].T
+    _, approved, rejected = mean_outcomes(mean_totals(influence, "debiased"))[:, 0].T
     strata = influence.spec.strata
     names = [f"γ for {name}" for name in strata.names] if strata else ["γ"]
     draws = dict(zip(names, influence.posterior.draws.selection.T, strict=True))

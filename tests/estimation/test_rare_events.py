@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import bayes_onesided as bo
-from bayes_onesided.estimation.rare_events import BOOTSTRAP_CUT, MODEL_SHARE, bundled_gamma
+from bayes_onesided.estimation.rare_events import LEAST_SHARE_GIVEN_UP, MODEL_SHARE, bundled_gamma
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayes_onesided.ReliabilityWarning")
 
@@ -58,7 +58,7 @@ def test_three_levels_have_the_multinomial_s_covariance(quick_fit):
     chances = table.y.value_counts(normalize=True)
     amounts = table.y.map(payoff).dropna()
     # The clean rows' own residuals are all alike, and the bootstrap keeps part of them.
-    from_residuals = (np.sqrt(1 - BOOTSTRAP_CUT) - 1) ** 2 * 100 * (1 - amounts.mean()) ** 2
+    from_residuals = (np.sqrt(1 - LEAST_SHARE_GIVEN_UP) - 1) ** 2 * 100 * (1 - amounts.mean()) ** 2
     expected = MODEL_SHARE * 100 * amounts.var() + from_residuals
     assert len(chances) == 3 and (earned - count).var() == pytest.approx(expected, rel=0.2)
 

@@ -26,6 +26,8 @@ from bayes_onesided.errors import DataError
 # These limits on a design's size bound the time and memory that a fit takes.
 MAX_DESIGN_COLUMNS = 1500
 MAX_DESIGN_CELLS = 600_000_000
+# A longer matrix is stored in single precision. Its terms are standardised, so that loses 10⁻⁷ SDs.
+_MAX_DOUBLE_ROWS = 2_000_000
 
 
 class EncodedFactor(NamedTuple):
@@ -49,7 +51,7 @@ class _Block(NamedTuple):
     choice: tuple[int, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Design:
     """The recipe by which a table becomes a design matrix.
 
@@ -92,7 +94,8 @@ class Design:
 
         `learned` holds the values of the learned columns, if the design has any.
         """
-        matrix = np.empty((self.width, len(frame)))
+        double = len(frame) <= _MAX_DOUBLE_ROWS
+        matrix = np.empty((self.width, len(frame)), dtype=float if double else np.float32)
         starts = np.cumsum([self.intercept, *(len(block.piece.labels) for block in self._blocks)])
         matrix[: starts[0]], start = 1.0, starts[-1]
 
@@ -178,7 +181,7 @@ def learn_design(
             f"{MAX_DESIGN_CELLS:,} cells. Use fewer terms, or sample the rows and pass weights=."
         )
     matrix = design.matrix(frame, reader)
-    means = matrix.mean(axis=1)
+    means = matrix.mean(axis=1, dtype=float)
     means[: int(intercept)] = 0.0
     matrix -= means[:, None]
     return replace(design, means=tuple(means.tolist())), matrix

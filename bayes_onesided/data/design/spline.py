@@ -36,9 +36,10 @@ def learn_spline(x: Floats) -> tuple[Floats, Floats]:
     curvature = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")(knots[1:-1], 2)
     values = np.linalg.pinv(np.linalg.cholesky(mass).T @ curvature)
 
-    line = np.vander(x, 2)
-    values -= np.vander(knots, 2) @ np.linalg.lstsq(line, spline_basis(x, knots, values).T)[0]
-    _, singular, rotation = np.linalg.svd(spline_basis(x, knots, values).T, full_matrices=False)
+    # R of a QR decomposition holds both the functions' regression on a line, and what is left.
+    r = np.linalg.qr(np.vstack([x, np.ones(len(x)), spline_basis(x, knots, values)]).T, "r")
+    values -= np.vander(knots, 2) @ np.linalg.solve(r[:2, :2], r[:2, 2:])
+    _, singular, rotation = np.linalg.svd(r[2:, 2:], full_matrices=False)
     size = (np.arange(len(singular)) + 1.5) ** -2.0
     values = values @ rotation.T * (np.sqrt(len(x)) / singular * size / np.linalg.norm(size))
     return knots, values * np.where(values[-1] < 0, -1, 1)
