@@ -42,7 +42,7 @@ def relevance(influence: InfluenceFunctions, evidence: Evidence) -> Check:
 
     I is the shadow's information and σ is the prior's spread.
     """
-    spec, measure = influence.spec, "the data's share of the information on γ"
+    spec, measure = influence.spec, "the shadow's share of the information on γ"
     shadows = list(spec.table.roles.shadow)
     if evidence.prior.fixed:
         return Check(measure, np.nan, "untestable", "γ is fixed, so no shadow is needed.")

@@ -63,9 +63,10 @@ class PolicyValues(WithDrift[ValueDraws]):
         anybody there is a `referral_rate`, and `approval_rate` includes the approved referrals.
         An outcome with two levels gives the `bad_rate` of the policy's loans, with its interval.
 
-        `unsupported` is the share of a policy's approvals that go to rejected applicants whose
-        past chance of approval was under 2%. From 1% on, `flag` says so, and for a bounded
-        outcome `worst_case` and `best_case` give the value if they all turn out badly or well.
+        `unsupported` is the share of a policy's approvals whose outcomes are extrapolated, since
+        like applicants had under a 2% chance of a loan with a known outcome, and the test cell has
+        few of them. From 1% on, `flag` says so, and for a bounded outcome `worst_case` and
+        `best_case` give the value if they all turn out badly or well.
 
         Parameters
         ----------

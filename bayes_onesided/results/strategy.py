@@ -54,7 +54,7 @@ class StrategyCurve(WithDrift[CutoffDraws]):
         """Return a row for each cut-off: each figure's mean, and its `_lower` and `_upper` bound.
 
         `p_better` is the probability of earning more than the baseline. `unsupported` is the
-        share of approvals that go to rejected applicants whose past chance was under 2%.
+        share of approvals whose outcomes are extrapolated, as in `PolicyValues.summary`.
 
         Parameters
         ----------
