@@ -51,7 +51,8 @@ class OneSidedModel(Displayed):
         who took the case, an interviewer or a random incentive. It may be labels or a number, and
         empty where a rule decided. New applicants do not need it.
     event
-        The level that counts as 1, for two labels such as good and bad.
+        The level that counts as 1, for two labels such as good and bad. With a family of two
+        levels, it is the label that takes the higher score.
     family
         The outcome's distribution, from `bo.families`. The default is Bernoulli for two values,
         else Gaussian.
@@ -81,7 +82,8 @@ class OneSidedModel(Displayed):
     test_cell, test_chance
         A yes/no column: the process rejected this row, and a lottery then approved it. It counts
         as rejected whatever `approved` says, and its outcome is read. `test_chance` is a reject's
-        chance in that lottery: a number, or a column that may hold zeros.
+        chance in that lottery: a number, or a column that may hold zeros. On an approved row, that
+        column is read only if its value could be a reject's.
     booked
         A yes/no column: the offer was taken up. One that was not has no outcome and earns
         nothing. It may be empty on rejects.
@@ -91,18 +93,27 @@ class OneSidedModel(Displayed):
     duration, horizon, bad
         For loans that may still run, in place of `matured`. `duration` is how many periods each
         was watched, until it ended or the data were cut, and the outcome is empty while it runs.
-        A loan is bad only if it defaults by its `horizon`, a number or a column. `bad` is the
-        outcome's value for a default: unless you say, the one that is not the event.
+        A loan is bad only if it defaults by its `horizon`, a number from 2 to 600 or a column. A
+        horizon that varies joins the covariates, and a row that is no loan and has none takes that
+        of a random loan, with a warning. `bad` is the outcome's value for a default. Unless you
+        say, it is an event that is named like one, such as `charged_off`, or else the level that
+        is not the event.
     period
         When each application was decided: dates, numbers or an ordered category. Approval and the
         outcome may then drift, each by a shrunk walk that is never extrapolated, and
-        `Fit.diagnose` says when approval changed. New rows without it are of the latest period.
+        `Fit.diagnose` says when approval changed. Dates are grouped by month, or by day if they
+        span under four months, and over 240 distinct numbers are cut into 60 bands. A date far
+        from the rest is named, and counts in the nearest period. `Fit.predict` takes rows without
+        the column to be of the latest period. In a new table, the order of the categories places
+        a new label.
     boost
         Whether to add learned columns to the terms: out-of-fold boosted guesses of approval and
         of each shadow, which catch steps and interactions. `"auto"` adds them from 3,000 rows, if
-        there is no formula and they predict better than the additive terms. A cut-off with
-        exceptions gets a column of its own. `True` always adds them, `False` never does, and a
-        scikit-learn regressor makes them in place of the trees.
+        there is no formula and they predict better than the additive terms. `True` always adds
+        them, `False` never does, and a scikit-learn regressor makes them in place of the trees.
+        Each guess learns from at most 80,000 rows and 40 columns, with fixed seeds, and a shadow
+        of categories gets one for each of its three commonest levels. Whatever this says, a
+        cut-off with exceptions gets a column of its own, unless there is an `approval_formula`.
     selection_by
         A column of 2 to 20 groups, such as a trial's arms or a lender's channels. Each group has
         its own γ. The column joins the covariates if it is not among them.

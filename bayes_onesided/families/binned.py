@@ -22,8 +22,10 @@ _MIN_ROWS_PER_BIN = 50
 class Binned(Family):
     """Cuts the outcome into at most `bins` bins, and models the bin by a multinomial logit.
 
-    The shape within a bin comes from the data. Use it for profits and other lumpy amounts. It is
-    too coarse where the columns nearly determine the outcome.
+    Use it for profits and other lumpy amounts. The approved outcomes are cut by k-means, and bins
+    of under 50 rows are merged. The shape within a bin comes from the data, is the same for
+    everybody, and has no uncertainty. Bins are too coarse where the columns nearly determine the
+    outcome.
 
     Parameters
     ----------

@@ -66,8 +66,11 @@ class Calibration:
 class Law(Protocol):
     """The outcome's distribution among the approved, one for each row, in the outcome's own units.
 
-    Write `logp` and `log_mgf` with arithmetic and `bo.families.math`. The other methods only
-    ever see NumPy arrays.
+    `Family.law`, `logp` and `log_mgf` run on NumPy arrays, on PyTensor variables, and on values
+    that carry their own derivatives. So write them with `+ - * /`, fixed powers and
+    `bo.families.math`. The other methods only ever see NumPy arrays. Inputs may have a leading axis
+    of draws, so let everything broadcast. K must be finite at −γ and −2γ wherever γ's prior has
+    mass.
 
     Examples
     --------
@@ -121,7 +124,10 @@ class Family(Protocol):
 
     @property
     def outcome_range(self) -> tuple[float, float]:
-        """The least and the greatest value that a numeric outcome can take."""
+        """The least and the greatest value that a numeric outcome can take.
+
+        Extrapolated means stay within it if both ends are finite, or above 0 for `(0, np.inf)`.
+        """
         return -np.inf, np.inf
 
     @abstractmethod

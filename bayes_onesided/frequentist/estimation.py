@@ -76,6 +76,7 @@ def estimate(
     regressor
         Any scikit-learn regressor, for the conditional means; for an outcome with two values it
         may be a classifier. It is cloned. The default is a penalised additive spline model.
+        Predicted probabilities are held between 0.005 and 0.995.
     folds
         The folds for cross-fitting; 1 means none. The default is 5 with a `regressor`, else 1.
     outcome_formula

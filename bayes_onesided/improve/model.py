@@ -21,6 +21,11 @@ from bayes_onesided.improve.settings import GreyBox, Names, Setting
 class ImprovementModel(Displayed):
     """Logged decisions of an incumbent who saw other things than the learner will.
 
+    Labels are read as in `OneSidedModel`. A warning names any wild value: one that is parted from
+    the rest by ten times their range or, if it looks like a code such as 9999, by that range. In an
+    observation it is held at the nearest ordinary value, and in a reward it is used as it stands.
+    A code near the ordinary values, such as −1 for an age, is not noticed.
+
     Parameters
     ----------
     data
@@ -39,9 +44,12 @@ class ImprovementModel(Displayed):
     weights
         A column that counts repeats of each episode.
     features
-        "table", "linear", "spline", "learned" or a scikit-learn transformer. By default,
-        discrete columns form a table if the log can fill it. Otherwise continuous columns get
-        splines, with products and boosted trees where the log shows a need for them.
+        "table", "linear", "spline", "learned" or a scikit-learn transformer. Text, categories and
+        numbers with at most ten values are discrete. By default they form a table of up to 2,000
+        cells if the log can fill it, and are otherwise additive. Continuous columns get splines
+        or, if rows are few, those that bend most do. Products of two or three columns are added
+        where a score test finds them. What the incumbent read also gets cross-fitted boosted trees
+        where they help, and "learned" extends these to the observation and the proxies.
 
     Examples
     --------

@@ -67,6 +67,12 @@ class Setting(ABC):
 class WhiteBox(Setting):
     """The log holds every column that the incumbent read.
 
+    Boosted trees never fit exactly. Where they are used, the answer is also computed with trees
+    that learned from an eighth of the rows. The change between the two estimates the error that
+    remains, so the answer is moved that much further, and its intervals are widened by as much.
+    When it judges a policy, a white box searches for curves, products and trees whatever the
+    model's `features` says.
+
     Parameters
     ----------
     incumbent
@@ -158,7 +164,8 @@ class ObservationProxies(Setting):
     """A black box, where the learner sees something that the incumbent does not read.
 
     That and the previous observation are proxies for a hidden state. The first step is not
-    identified.
+    identified. The proxies count as weak if n·ρ² is under 10 for each coefficient, where ρ is the
+    last of the canonical correlations that `n_states` calls for.
 
     Parameters
     ----------
@@ -167,7 +174,8 @@ class ObservationProxies(Setting):
     n_states
         The number of values that the hidden state takes.
     solver
-        `"game"`, `"generative"` or `"two_stage"`.
+        `"game"` solves the minimax game in closed form, `"two_stage"` is two-stage regression, and
+        `"generative"` models one proxy given the other. On discrete columns the three agree.
     last_action
         Whether the previous action joins the previous observation.
 

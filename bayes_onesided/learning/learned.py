@@ -90,6 +90,17 @@ class LearnedPolicy(Result[LearnedPolicyRecord]):
     Call it on a table to get True for each applicant to approve, or pass it to `Fit.evaluate`.
     It keeps none of the applicants' rows.
 
+    A tree may use up to 100 columns. Numbers, yes/no columns and ordered categories are cut at
+    every point of their order. A category of up to 5 levels, with "missing" counted as one, is
+    split into every subset. One of up to 1,000 levels is cut in the order of their mean payoffs.
+    Missing values may go to either side, or stand alone. A `DecisionTreeClassifier` is grown
+    greedily on the same splits. Any other classifier gets an indicator for each level and, for a
+    gap, the column's median and an indicator.
+
+    A threshold is a round number between its two neighbours, and is used as printed. A level or a
+    gap that no row in a branch had goes with the larger side. In new rows, a level that was not
+    seen in learning is refused, and so is a gap in a column that had none.
+
     Examples
     --------
     >>> rule = fit.learn(payoff={1: 0.15, 0: -0.6}, depth=1, draws=0)
@@ -131,7 +142,8 @@ class LearnedPolicy(Result[LearnedPolicyRecord]):
     def approval_probability(self, data: Any) -> pd.Series:
         """Return, for each row, the probability that the best policy of the class approves it.
 
-        This is the share of draws whose best rule does. Those may use any of the `features`.
+        This is the share of draws whose best rule does. Those may use any of the `features`. Above
+        5,000 rows, they choose their thresholds among 256 quantiles.
 
         Parameters
         ----------
