@@ -18,7 +18,11 @@ from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.seeds import sampling_units
 from bayes_onesided.estimation.draws import NuisanceDraws
 from bayes_onesided.evaluation.fitted_means import FittedMeans, WeightedRows, project_process
-from bayes_onesided.evaluation.referrals import action_on_actual_side, judged_projections
+from bayes_onesided.evaluation.referrals import (
+    action_on_actual_side,
+    fitted_mean_sums,
+    judged_projections,
+)
 from bayes_onesided.inference.bootstrap import Bootstrap
 from bayes_onesided.questions.ledgers import (
     PopulationLedger,
@@ -43,13 +47,13 @@ def population_corrections(
     terms, projections = underwriters.terms, judged_projections(pseudo, ledger, underwriters)
     # Only the underwriters' approvals earn anything, and those are the first side.
     new_ledger = replace(ledger.new, decisions=actions_of(ledger.new)[:, REFER] * [[1], [0]])
-    on_means = underwriters.decisions(actions_of(ledger)[:, REFER])[1]
-    on_means[:, 0] -= action_on_actual_side(pseudo, ledger, REFER)
+    referred = action_on_actual_side(pseudo, ledger, REFER)[:, None] * [[1], [0]]
     yield 1, FittedMeans(projections, terms.new).summed(new_ledger, new_rows)
     yield (
-        1,
-        FittedMeans(projections, terms.book).summed(replace(ledger, decisions=on_means), book_rows),
+        -1,
+        FittedMeans(projections, terms.book).summed(replace(ledger, decisions=referred), book_rows),
     )
+    yield from fitted_mean_sums(projections, ledger, underwriters, book_rows)
 
 
 def population_sizes(pseudo: NuisanceDraws, ledger: PopulationLedger) -> Floats:

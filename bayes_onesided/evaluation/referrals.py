@@ -12,7 +12,7 @@ import numpy as np
 from bayes_onesided._util.arrays import Floats
 from bayes_onesided._util.memo import memoised
 from bayes_onesided.estimation.draws import NuisanceDraws
-from bayes_onesided.estimation.ledger import Ledger
+from bayes_onesided.estimation.ledger import Ledger, Totals
 from bayes_onesided.evaluation.fitted_means import FittedMeans, WeightedRows, project_process
 from bayes_onesided.evaluation.projections import Projection
 from bayes_onesided.questions.referrals import REFER, Underwriters, actions_of
@@ -49,12 +49,30 @@ def referral_corrections(
     pseudo: NuisanceDraws, ledger: Ledger, underwriters: Underwriters
 ) -> Iterator[tuple[int, dict[str, Floats]]]:
     """Yield what referred rows that a rule decided add to each total, if any, with its sign."""
+    if underwriters.decisions(actions_of(ledger)[:, REFER])[1].any():
+        projections = judged_projections(pseudo, ledger, underwriters)
+        yield from fitted_mean_sums(projections, ledger, underwriters, _book_rows(pseudo))
+
+
+def fitted_mean_sums(
+    projections: list[Projection], ledger: Ledger, underwriters: Underwriters, rows: WeightedRows
+) -> Iterator[tuple[int, dict[str, Floats]]]:
+    """Yield the sums of the referrals' terms in the fitted means, each with its sign.
+
+    A row of a kind that was never judged has terms on both sides, which nearly cancel with its ψ.
+    They are all counted on the side of its past decision, where ψ is. Apart, they would lie outside
+    the sides' ranges, and would be clipped.
+    """
+    means = FittedMeans(projections, underwriters.terms.book)
     on_means = underwriters.decisions(actions_of(ledger)[:, REFER])[1]
-    if on_means.any():
-        means = FittedMeans(
-            judged_projections(pseudo, ledger, underwriters), underwriters.terms.book
-        )
-        yield 1, means.summed(replace(ledger, decisions=on_means), _book_rows(pseudo))
+    crossing = on_means * (underwriters.ruled[::-1] & underwriters.never_judged)
+    yield 1, means.summed(replace(ledger, decisions=on_means - crossing), rows)
+    if crossing.any():
+        sums = means.summed(replace(ledger, decisions=crossing), rows)
+        for name in (name for name in Totals._fields if name.startswith("approved")):
+            other = name.replace("approved", "rejected")
+            sums[name], sums[other] = sums[other], sums[name]
+        yield 1, sums
 
 
 def book_referral_totals(pseudo: NuisanceDraws, ledger: Ledger, action: int) -> Floats:

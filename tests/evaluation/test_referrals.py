@@ -272,3 +272,14 @@ def test_what_cannot_refer_says_so(fit, loans_decided_by_rule):
 def loans_decided_by_rule(quick_fit):
     book = bo.datasets.simulate_book("cutoff", 600, random_seed=0)
     return quick_fit(book.data, 10, **book.roles)
+
+
+def test_referring_a_rule_s_approvals_clips_nothing_from_the_value(quick_fit):
+    """Their terms in the judged rejects' mean must not cancel the range of a few real rejects."""
+    book = bo.datasets.simulate_book("zones", 6000, test_chance=0.1, random_seed=0)
+    fit = quick_fit(book.data, 50, **book.roles, boost=False)
+    few_rejects = bo.Rule("bureau_score >= 590 AND bureau_score < 600")
+    policy = bo.Strategy(approve=few_rejects, refer=bo.Rule("bureau_score >= 600"))
+    draws = fit.evaluate(policy, payoff={1: 0.2, 0: -1}).idata["posterior"]
+    difference = draws["value"] - draws["value"].sel(policy="status quo")
+    np.testing.assert_allclose(difference, draws["gain"], atol=0.05 * draws["gain"].std().item())
