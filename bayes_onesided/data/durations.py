@@ -217,8 +217,9 @@ def _numbers_on_loans(reader: Reader, series: pd.Series, loans: Bools, what: str
     values = np.full(len(series), np.nan)
     values[loans] = reader.numbers(reader.without_special_codes(series[loans]))
     remedy = (
-        "Every loan needs one, whether it has ended or still runs. If they were made after the "
-        "day on which the data were cut, leave out the applications that came after it."
+        "Every loan needs one, whether it has ended or still runs. If those offers were not taken "
+        "up, mark the ones that were with booked=. If they were made after the day on which the "
+        "data were cut, leave out the applications that came after it."
     )
     columns.refuse_gaps(series, loans & np.isnan(values), remedy, what)
     return values

@@ -18,6 +18,10 @@ from bayes_onesided.errors import DataError
 
 # A book looks stale if it was quiet for this long before `as_of`, after so many closings.
 _MAX_QUIET_DAYS, _MIN_CLOSINGS = 62, 20
+_NOT_LOANS = (
+    "An offer that was not taken up is no loan: empty its opening date, and give the model the "
+    "offers that were as booked=."
+)
 
 
 def follow_up(
@@ -36,7 +40,8 @@ def follow_up(
     Parameters
     ----------
     table
-        A pandas or Polars table. It may hold the rejected applicants too, with no opening date.
+        A pandas or Polars table. It may also hold rejected applicants, and offers that were not
+        taken up. Both must have no opening date, and the model then needs `booked=`.
     opened, closed
         The columns of the dates on which each loan began and ended. They hold datetimes, periods,
         or text that can be read in only one way, such as `Dec-2011` or `1 Dec 2024`. The closing
@@ -103,7 +108,7 @@ def follow_up(
             raise DataError(
                 f"Column {statuses.name!r} (the status) has "
                 f"{columns.describe_first_cell(statuses, unlisted)}, which is not in bad=, good= "
-                "or running=. Add it to one of them."
+                f"or running=. If those are loans, add it to one of them. {_NOT_LOANS}"
             )
     # A loan with a closing date and no status may have ended too.
     unlisted |= loans & columns.blanks(statuses) & ~columns.blanks(closing)
@@ -185,7 +190,7 @@ def _status_doubts(statuses: pd.Series, closing: pd.Series, unlisted: Bools) -> 
     yield Doubt(
         f"In column {statuses.name!r}, these were taken for loans that still run: "
         f"{', '.join(described)}{more}. Add any that have ended to bad= or good=, and list the "
-        "rest in running=."
+        f"rest in running=. {_NOT_LOANS}"
     )
 
 
