@@ -87,7 +87,7 @@ def _soundness_sentence(review: Review, source: str) -> str:
         for group, reading in groups
         if source in reading.sound
     ]
-    opening = " Going by the other evidence, the chance that it is sound is"
+    opening = " Going by the other evidence, the chance that this assumption holds is"
     return f"{opening} {', '.join(chances)}." if chances else ""
 
 

@@ -94,8 +94,8 @@ def sections(review: Review, style: Style) -> Iterator[Section]:
     flattery = style.money(choice.optimism, error)
     blocks += [
         f"Picking the best of many flatters its gain, here by about {flattery} {style.per}. The "
-        "low end of its interval above has been lowered by that much. The ranges further down "
-        "make no such allowance.",
+        "low end of its interval above has been lowered by that much, and so has the gain behind "
+        "the chance that it does better. The figures further down make no such allowance.",
         Picture(partial(Cutoff(choice).plot, prob=style.prob), "What each candidate would gain."),
     ]
     yield Section("The limits" if choice.limits else "How the proposal was chosen", blocks)

@@ -237,10 +237,10 @@ def _policy_case(review: Review, i: int, table: pd.DataFrame) -> Case:
                 f"is within its own error: {range_description}."
             )
         else:
-            stands = "beats" if row["gain"] > 0 else "fails to beat"
+            side = "above" if row["gain"] > 0 else "at or below"
             case.notes.append(
-                f"It {stands} {case.against} over the whole plausible range of selection, though "
-                f"{range_description}."
+                f"Its expected gain stays {side} zero over the whole plausible range of selection, "
+                f"though {range_description}."
             )
     if misleading_checks(review.checks):
         (case.faults if case.caveats else case.notes).append(evidence.misleading_words(review))
@@ -251,7 +251,10 @@ def _add_extrapolation(case: Case, base: pd.Series, share_in: float, share_out: 
     """Add to the case how far its gain rests on kinds of loan that were almost never made."""
     row, gain = case.row, case.row["gain"]
     # A gain could vanish if the policy's extrapolated loans do badly; a loss, if the baseline's do.
-    sides = ("its", row, 1, share_in), (f"{case.against}'s", base, -1, share_out)
+    sides = (
+        (f"{case.name}'s" if case.name == _PROPOSED else "its", row, 1, share_in),
+        (f"{case.against}'s", base, -1, share_out),
+    )
     for whose, side, sign, swapped_share in sides:
         if side["unsupported"] >= NOTABLE_SHARE:
             sentence = (
