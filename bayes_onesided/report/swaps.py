@@ -1,16 +1,17 @@
 """The figures that a credit committee asks for first: who is approved, swapped, and bad."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from bayes_onesided._util.arrays import Bools, Floats, ratio
+from bayes_onesided.estimation.ledger import Ledger
 from bayes_onesided.evaluation.bad_counts import bad_levels, with_bad_count
 from bayes_onesided.evaluation.swap_sets import four_sets
 from bayes_onesided.evaluation.totals import approval_rates, draw_totals, reweighted_book
 from bayes_onesided.evaluation.values import ValueDraws
-from bayes_onesided.questions.ledgers import COUNT, PAYOFF, with_policies
+from bayes_onesided.questions.ledgers import COUNT, OUTCOME, PAYOFF, map_ledgers, with_policies
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +48,16 @@ def swaps(values: ValueDraws, bad: Any = None) -> Swaps:
         sets = np.stack([four_sets(actions[base[0]], policy)[1:3] for policy in actions], axis=1)
         return np.concatenate([actions, *sets])
 
-    joint_ledger = with_policies(ledger, with_swap_sets)
-    unclipped = draw_totals(
-        influence, with_bad_count(influence, joint_ledger, bad), values.estimator
-    )
-    totals = unclipped.clipped()
+    def counts_only(ledger: Ledger) -> Ledger:
+        """Set the outcome's and the payoff's amounts to 0, which costs nothing to add up."""
+        amounts = ledger.amounts.copy()
+        amounts[[OUTCOME, PAYOFF]] = 0.0
+        return replace(ledger, amounts=amounts)
+
+    joint_ledger = with_bad_count(influence, with_policies(ledger, with_swap_sets), bad)
+    totals = draw_totals(
+        influence, map_ledgers(joint_ledger, counts_only), values.estimator
+    ).clipped()
     sums, sums_out, sums_in = np.split((totals.approved + totals.rejected)[:, 0], 3, axis=1)
     _, share_out, share_in = np.split(approval_rates(totals)[:, 0], 3, axis=1)
     reject_decisions = reweighted_book(influence.missing_at_random, ledger)[1].decisions[
