@@ -32,7 +32,8 @@ from bayes_onesided.influence.pseudo_outcomes import (
     with_event,
 )
 from bayes_onesided.nuisance.regressions import FittedRows
-from bayes_onesided.regression.links import LOGIT, Link
+from bayes_onesided.nuisance.trend_means import TrendMeans
+from bayes_onesided.regression.links import LOGIT
 from bayes_onesided.specification.likelihood import Features, Likelihood
 
 type Index = slice | Ints
@@ -70,7 +71,7 @@ class CoefficientDraws(NamedTuple):
 class Predictors[T]:
     """Something for each linear predictor, apart from the approval model's, that ψ depends on.
 
-    They are the `follow_up`'s own, the inputs of the outcome's `law`, each target's
+    They are the `follow_up`'s own, the inputs of the outcome's `law`, each regression of the
     `trend`, and the log odds of `booking` an offer. Any but the law's may be empty.
     """
 
@@ -144,7 +145,7 @@ class GroupDraws(NuisanceDraws):
 
     `approval` has the coefficients b of the balance at each draw's γ. They were solved for at the
     `pivots`, which are positions among the draws, in order of γ. `law`, `trend` and
-    `follow_up` are as in `Predictors`, and `links` are those of the trends. The last two
+    `follow_up` are as in `Predictors`, and `trend_means` turns the trends into means. The last two
     fields choose the estimator.
     """
 
@@ -153,7 +154,7 @@ class GroupDraws(NuisanceDraws):
     law: Sequence[CoefficientDraws]
     trend: Sequence[CoefficientDraws]
     follow_up: Sequence[CoefficientDraws]
-    links: Sequence[Link]
+    trend_means: TrendMeans
     pivots: Ints
     weighted: bool = True
     cell_weight: float = 0.0
@@ -200,10 +201,11 @@ class GroupDraws(NuisanceDraws):
         def of_block(rows: FittedRows) -> Floats:
             tilt = -self.selection[middle, None] * rows.judged_reject
             means = np.vstack(self.likelihood.law(rows.law_inputs[:, None]).tilted_outcomes(tilt))
-            for mean, link, coef in zip(means, self.links, self.trend, strict=False):
-                trend = link.mean(linear_predictor(coef.centre[middle], coef.terms(rows)))[0]
-                mean[:] = np.where(rows.judged, mean + rows.trend_share * (trend - mean), trend)
-            return means
+            if not self.trend:
+                return means
+            linear = (linear_predictor(c.centre[middle], c.terms(rows)) for c in self.trend)
+            trend = np.vstack(self.trend_means.targets(linear))
+            return np.where(rows.judged, means + rows.trend_share * (trend - means), trend)
 
         return self._by_blocks(of_block)
 
@@ -255,7 +257,7 @@ class GroupDraws(NuisanceDraws):
         tilted, doubly_tilted = law.tilted_outcomes(-gamma), law.tilted_outcomes(-2 * gamma)
         unused = [None] * len(tilted)
         untilted = law.tilted_outcomes(0 * gamma) if book.unseen else unused
-        trend = map(Link.mean, self.links, linear.trend) if book.needs_trend else unused
+        trend = self.trend_means.targets(linear.trend) if book.needs_trend else unused
         target_means = list(map(ConditionalMeans, untilted, tilted, doubly_tilted, trend))
         booking = LOGIT.mean(linear.booking[0]) if linear.booking else None
 

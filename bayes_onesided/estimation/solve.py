@@ -130,7 +130,9 @@ def draw_nuisance(posterior: Posterior, evidence: Evidence, form: ApprovalForm) 
     law = CoefficientDraws(np.broadcast_to(mean := coef.mean(axis=0), coef.shape), coef - mean)
     if posterior.run.user_terms:  # They shift the trend as they shifted the law.
         shift = [mean[s] - model.outcome.point[s] for s in varying_spans(model.likelihood)]
-        for i, (trend, mean_model) in enumerate(zip(trends, model.target_means, strict=False)):
+        for i, (trend, mean_model) in enumerate(
+            zip(trends, model.trend_means.models, strict=False)
+        ):
             step = mean_model.input_derivatives @ shift
             step = np.pad(step, (0, trend.centre.shape[1] - len(step)))
             trends[i] = trend._replace(centre=trend.centre + step)
@@ -156,7 +158,7 @@ def draw_nuisance(posterior: Posterior, evidence: Evidence, form: ApprovalForm) 
         ],
         trend=trends,
         follow_up=follow_up,
-        links=model.links,
+        trend_means=model.trend_means,
         pivots=pivots,
     )
 
@@ -199,8 +201,9 @@ def _solve_along(
         at = Balanced(model, form, selection, solutions)
         score = at.by_blocks(attrgetter("efficient_score"))
         solved = [Solved(at.mode, np.nan_to_num(by_unit(at.basis, score)))]
-        for i, mean_model in enumerate(model.target_means if book.needs_trend else ()):
-            mode, gradients = at.regress_mean(i, mean_model, parts, at.responses.by_row[i])
+        for i, mean_model in enumerate(model.trend_means.models if book.needs_trend else ()):
+            response = model.trend_means.responses(at.responses.by_row)[i]
+            mode, gradients = at.regress_mean(i, mean_model, parts, response)
             by_part = (
                 by_unit(part.terms, gradient, part.rows)
                 for part, gradient in zip(parts, gradients, strict=True)

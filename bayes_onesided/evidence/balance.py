@@ -32,7 +32,8 @@ from bayes_onesided.influence.pseudo_outcomes import (
     pseudo_outcomes,
 )
 from bayes_onesided.nuisance.extrapolation import ALMOST_NEVER
-from bayes_onesided.nuisance.regressions import FittedRows, MeanModel, Regressions
+from bayes_onesided.nuisance.regressions import FittedRows, Regressions
+from bayes_onesided.nuisance.trend_means import MeanModel
 from bayes_onesided.regression.links import WeightedTerms
 from bayes_onesided.regression.newton import Expansion, Mode, added_up, newton
 from bayes_onesided.specification.beliefs import Belief

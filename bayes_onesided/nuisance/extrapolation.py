@@ -231,16 +231,17 @@ def _beyond(zone: Zone, rows: Features) -> Floats:
     return np.maximum(zone.edge - zone.index_of(rows.covariates), 0) / _unit(zone)
 
 
-def trend_precision(spec: Specification, trend: Trend, rows: Rows, link: Link) -> Floats:
-    """Return the prior precision of each of the trend's coefficients.
+def trend_precision(
+    spec: Specification, trend: Trend, rows: Rows, link: Link, response: Floats
+) -> Floats:
+    """Return the prior precision of each coefficient, for a `response` times (1, *targets).
 
     Each column's line, and each curve, has a scale of its own with a half-normal prior. It gets its
     typical value given the seen loans, with a shift for those that were picked by judgement.
     """
     sd, groups = _prior_sd(spec, trend, link)
-    coefficients = spec.table.target_coefficients
     sd, groups = np.append(sd, spec.priors.coefficient_scale), np.append(groups, -1)
-    outcome = coefficients[0] + coefficients[1:] @ rows.targets
+    outcome = response[0] + response[1:] @ rows.targets
     parts = trend.weighted_terms(
         rows, rows.weight * rows.in_outcome_regression * (1 - rows.override)
     )

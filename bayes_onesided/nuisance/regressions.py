@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -15,6 +14,7 @@ from bayes_onesided.followup import follow_loans
 from bayes_onesided.followup.interface import FollowUp, LoanOutcomes
 from bayes_onesided.nuisance import lottery
 from bayes_onesided.nuisance.extrapolation import ALMOST_NEVER, Trend, trend_precision
+from bayes_onesided.nuisance.trend_means import MeanModel, TrendMeans, response_combinations
 from bayes_onesided.regression.links import Link
 from bayes_onesided.regression.log_likelihood import LogLikelihood
 from bayes_onesided.regression.newton import Mode, ridged_cholesky
@@ -68,18 +68,6 @@ class FittedRows(Rows):
         return self.weight * np.where(self.judged, chance, self.seen)
 
 
-class MeanModel(NamedTuple):
-    """How a mean is regressed on the outcome's terms: its link, and its normal prior.
-
-    `input_derivatives` are those of the link's predictor in each input of the outcome's law.
-    """
-
-    link: Link
-    prior_mean: Floats
-    prior_precision: Floats
-    input_derivatives: Floats
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Regressions:
     """The modes of the `outcome`'s law, of `approval` and, unless all offers book, of `booking`.
@@ -87,10 +75,11 @@ class Regressions:
     `covariances` are those of the first two, with the sandwich where it is called for.
 
     A target is the outcome itself or, for levels, the indicator of each level but the first. The
-    outcome as a number is `outcome_terms` times (1, *targets). `target_means` say how to regress
-    each target's mean on the terms of the `trend`, to extrapolate it. `outcome_mean` says how to
-    regress that number's on the outcome's own terms, with the usual prior `mean_precision`.
-    `outcome_centre` is the mean, among the seen rows, of what selection acts on.
+    outcome as a number is `outcome_terms` times (1, *targets). Each target has one of the `links`.
+    `trend_means` say how to regress their means on the terms of the `trend`, to extrapolate them.
+    `outcome_mean` says how to regress that number's on the outcome's own terms, with the usual
+    prior `mean_precision`. `outcome_centre` is the mean, among the seen rows, of what selection
+    acts on.
     """
 
     likelihood: Likelihood
@@ -101,7 +90,8 @@ class Regressions:
     follow_up: FollowUp
     covariances: tuple[Floats, Floats]
     trend: Trend
-    target_means: list[MeanModel]
+    links: list[Link]
+    trend_means: TrendMeans
     outcome_mean: MeanModel
     outcome_terms: Floats
     mean_precision: Floats
@@ -117,10 +107,6 @@ class Regressions:
         return information, precision * np.concatenate(
             [mode.point - mode.prior_mean for mode in modes]
         )
-
-    @property
-    def links(self) -> list[Link]:
-        return [target.link for target in self.target_means]
 
     @property
     def link(self) -> Link:
@@ -204,11 +190,7 @@ def fit_regressions(spec: Specification) -> Regressions:
         covariances[1],
     )
     (links, link), terms = _links(spec, fitted), spec.table.target_coefficients
-    target_terms = np.eye(len(terms))[1:]  # Each target is a combination of (1, *targets).
-    extrapolating_precision = precision
-    if fitted.trend_share.any() or not rows.judged.all():
-        trend = trend.suited_to(link)
-        extrapolating_precision = trend_precision(spec, trend, rows, link)
+    trend = trend.suited_to(link)
     return Regressions(
         likelihood=likelihood,
         rows=fitted,
@@ -218,10 +200,8 @@ def fit_regressions(spec: Specification) -> Regressions:
         follow_up=followed.follow_up,
         covariances=covariances,
         trend=trend,
-        target_means=[
-            _mean_model(spec, *pair, extrapolating_precision)
-            for pair in zip(links, target_terms, strict=True)
-        ],
+        links=links,
+        trend_means=_trend_means(spec, trend, fitted, links, precision),
         outcome_mean=_mean_model(spec, link, terms, precision),
         outcome_terms=terms,
         mean_precision=precision,
@@ -303,6 +283,21 @@ def _typical_precision(spec: Specification, outcome: Mode) -> Floats:
     return prior.precision(
         typical_scales(prior.groups, prior.smooth_scale, scales, outcome.point, covariance)
     )
+
+
+def _trend_means(
+    spec: Specification, trend: Trend, rows: FittedRows, links: list[Link], precision: Floats
+) -> TrendMeans:
+    """Set up the regressions that extrapolate. If no row needs them, they keep the `precision`."""
+    combinations, models = response_combinations(spec.table.level_values), []
+    if len(links) > 1:
+        rates = np.r_[1, np.average(rows.targets, axis=1, weights=rows.weight * rows.seen)]
+        links = [Link.between(0, 1, rate) for rate in combinations @ rates]
+    for link, response in zip(links, combinations, strict=True):
+        if rows.trend_share.any() or not rows.judged.all():
+            precision = trend_precision(spec, trend, rows, link, response)
+        models.append(_mean_model(spec, link, response, precision))
+    return TrendMeans(combinations, models)
 
 
 def _mean_model(spec: Specification, link: Link, terms: Floats, precision: Floats) -> MeanModel:

@@ -153,10 +153,10 @@ class UnseenLaw:
         by_group = (
             (rows.stratum == group)
             * np.array(
-                [
-                    link.mean(linear_predictor(drawn.centre[draws] + drawn.deviation[draws], terms))
-                    for link, drawn in zip(self.model.links, group_outcome.trend, strict=True)
-                ]
+                self.model.trend_means.targets(
+                    linear_predictor(drawn.centre[draws] + drawn.deviation[draws], terms)
+                    for drawn in group_outcome.trend
+                )
             )
             for group, group_outcome in enumerate(groups)
         )
