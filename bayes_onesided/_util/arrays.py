@@ -137,6 +137,5 @@ def group_sums(stack: Stack, weight: Floats, group: Ints, groups: int) -> Floats
         w = np.broadcast_to(weight, len(group))[rows]
         return np.stack([np.bincount(group[rows], x * w, groups) for x in columns], axis=1)
 
-    return reduce(
-        np.add, thread_map(of_block, zip(list(blocks(len(group), LONG_BLOCK)) or [slice(0)]))
-    )
+    pieces = list(blocks(len(group), LONG_BLOCK)) or [slice(0)]
+    return reduce(np.add, thread_map(of_block, zip(pieces)))

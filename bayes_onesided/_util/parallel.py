@@ -83,11 +83,11 @@ def thread_map[T](
 def side_by_side(*parts: Callable[[], Any], rows: int) -> list[Any]:
     """Return the results of unlike parts of one job on a table of so many `rows`.
 
-        Give the slowest first. Each part may spread its own work. On a long table that fills the
-        cores,
-    so the parts then run in turn, and only one holds memory at a time.
+    Give the slowest first. Each part may spread its own work. On a long table that fills the cores,
+    so the parts then run in turn, and only one holds memory at a time. They also do with the user's
+    executor, which may pickle an object while another part is adding a result to it.
     """
-    if _confined() or rows > _MAX_ROWS_SIDE_BY_SIDE:
+    if _confined() or rows > _MAX_ROWS_SIDE_BY_SIDE or CURRENT_EXECUTOR.get() is not None:
         return [part() for part in parts]
     with ExitStack() as stack:
         stack.enter_context(single_threaded())

@@ -40,10 +40,8 @@ def level_events(spec: Specification, nuisance: NuisanceDraws) -> Iterator[Event
         part, parts = rows[seen[block]], []
         part = replace(part, outcomes=FinalOutcomes(part.outcomes.risk_passed))
         for level, code in zip(order, encoded, strict=True):
-            targets, codes = (
-                np.outer(np.eye(levels)[1:, level], part.seen),
-                np.full((1, len(part)), code),
-            )
+            targets = np.outer(np.eye(levels)[1:, level], part.seen)
+            codes = np.full((1, len(part)), code)
             at_level = replace(centre, rows=replace(part, targets=targets, encoded=codes))
             parts.append([_parts(at_level, loans, None) for loans in counted])
         return np.array(parts)
@@ -57,13 +55,10 @@ def level_events(spec: Specification, nuisance: NuisanceDraws) -> Iterator[Event
         effect = psi[k] - later
         later = later + hazard * effect
         residual = outcomes[k] - hazard * outcomes[k:].sum(axis=0)
-        variance = (
-            _at_least_one_event_a_band(at_risk * hazard * (1 - hazard))
-            * rows.outcomes.risk_passed[seen]
-        )
-        yield _towards_rarer(
-            Event(seen, residual, variance, dict(zip(counted, effect, strict=True))), hazard
-        )
+        variance = _at_least_one_event_a_band(at_risk * hazard * (1 - hazard))
+        variance *= rows.outcomes.risk_passed[seen]
+        effects = dict(zip(counted, effect, strict=True))
+        yield _towards_rarer(Event(seen, residual, variance, effects), hazard)
 
 
 def defined_event(nuisance: NuisanceDraws, event: Floats) -> Event:
@@ -75,12 +70,8 @@ def defined_event(nuisance: NuisanceDraws, event: Floats) -> Event:
         loans: (_parts(centre, loans, always) - _parts(centre, loans, never))[..., seen]
         for loans in ((True, False) if nuisance.booking else (True,))
     }
-    return _towards_rarer(
-        Event(
-            seen, event[0, seen] - chance, _at_least_one_event_a_band(chance * (1 - chance)), effect
-        ),
-        chance,
-    )
+    variance = _at_least_one_event_a_band(chance * (1 - chance))
+    return _towards_rarer(Event(seen, event[0, seen] - chance, variance, effect), chance)
 
 
 def _at_least_one_event_a_band(variance: Floats) -> Floats:

@@ -158,10 +158,8 @@ class EventNoise:
 
     def _by_unit_and_bundle(self, values: Floats, members: Ints) -> tuple[Floats, Floats]:
         """Add up (member, column) by unit and by bundle, each row with its loading on those."""
-        unit, starts = (
-            self.rows.resampling_unit[self.event.seen[members]],
-            np.arange(len(members) + 1),
-        )
+        unit = self.rows.resampling_unit[self.event.seen[members]]
+        starts = np.arange(len(members) + 1)
         shapes = [(noise.shape[1], len(members)) for noise in (self.weights, self.gamma)]
         values = np.ascontiguousarray(values)
         return (
@@ -192,11 +190,8 @@ def noise_totals(noise: EventNoise, ledger: Ledger, weight: Floats) -> Floats:
         part = ledger.on(seen[members])
         slopes = part.amounts[sloped, 1:] * weight[seen[members]]
         by_side = np.einsum("qtr,str->sqr", slopes, effect[..., members])
-        return (
-            (part.decisions.swapaxes(0, 1)[:, :, None] * by_side[:, None])
-            .reshape(-1, len(members))
-            .T
-        )
+        by_policy = part.decisions.swapaxes(0, 1)[:, :, None] * by_side[:, None]
+        return by_policy.reshape(-1, len(members)).T
 
     totals = np.zeros((2, len(noise.weights), ledger.groups, shape[1], len(ledger.amounts)))
     group = ledger.group[seen]
