@@ -29,7 +29,7 @@ from bayes_onesided._util.arrays import (
 from bayes_onesided._util.parallel import parallel_map
 from bayes_onesided.estimation.ledger import Entry, Ledger, zero_totals
 
-_PIECE_ROWS = 16_384  # in one task
+_PIECE_ROWS = 16_384, 32_768  # in one task: half of the rows, within these limits
 _PROBED_ROWS = 8192  # at a time, to bound the memory of their terms
 _MIN_SAMPLE_ROWS, _MIN_SAMPLE_SHARE = 2048, 1 / 16  # of each group's rows, for the gradients
 FINITE_STEP = 1e-4
@@ -131,12 +131,13 @@ class _Layout(NamedTuple):
 
 def _pieces(ledger: Ledger, counted: Bools) -> Iterator[tuple[int, slice | Ints]]:
     """Cut each group's `counted` rows into tasks. Slices, where they will do, copy nothing."""
+    size = int(np.clip(-(-len(counted) // 2), *_PIECE_ROWS))
     if ledger.groups == 1 and counted.mean() > 0.5:
-        yield from ((0, block) for block in blocks(len(ledger.group), _PIECE_ROWS))
+        yield from ((0, block) for block in blocks(len(ledger.group), size))
         return
     order = np.flatnonzero(counted)[np.argsort(ledger.group[counted], kind="stable")]
     for group, rows in enumerate(np.split(order, np.bincount(ledger.group[order]).cumsum()[:-1])):
-        yield from ((group, rows[block]) for block in blocks(len(rows), _PIECE_ROWS))
+        yield from ((group, rows[block]) for block in blocks(len(rows), size))
 
 
 def _merged[K](pairs: Iterable[tuple[K, Floats]]) -> dict[K, Floats]:
